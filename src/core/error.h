@@ -1,0 +1,19 @@
+// The one pending error. The first failure wins, so code that unwinds cannot hide the cause.
+#ifndef LN_CORE_ERROR_H
+#define LN_CORE_ERROR_H
+
+#include "linnet.h"
+
+#define LN_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+void ln_error_set(ln_status status, const char *format, ...) LN_PRINTF(2);
+// Puts "context: " before the pending message.
+void ln_error_prefix(const char *format, ...) LN_PRINTF(1);
+// Gives a pending error of status `from` the status `to`.
+void ln_error_recast(ln_status from, ln_status to);
+bool ln_failed(void);
+
+// Always false, for `return ln_fail(...)`. A macro, so that compilers and analysers know that.
+#define ln_fail(...) (ln_error_set(__VA_ARGS__), false)
+
+#endif

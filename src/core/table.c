@@ -1,0 +1,60 @@
+#include "core/table.h"
+
+#include <string.h>
+
+#include "core/memory.h"
+
+typedef struct ln_table_entry {
+  const void *key;
+  void *value;
+  size_t size;
+  uint32_t hash;
+} entry;
+
+// FNV-1a, with the high bits folded in because the low ones choose the entry.
+static uint32_t hash_of(const unsigned char *key, size_t size) {
+  uint32_t hash = 2166136261U;
+  for (size_t i = 0; i < size; i++) hash = (hash ^ key[i]) * 16777619U;
+  return hash ^ (hash >> 15);
+}
+
+static entry *probe(const ln_table *table, const void *key, size_t size, uint32_t hash) {
+  for (size_t at = hash;; at++) {
+    entry *found = &table->entries[at & (table->capacity - 1)];
+    if (!found->key) return found;
+    if (found->hash == hash && found->size == size && !memcmp(found->key, key, size)) return found;
+  }
+}
+
+static bool grow(ln_table *table) {
+  ln_table grown = {.count = table->count, .capacity = ln_max(16, table->capacity * 2)};
+  grown.entries = ln_alloc_zeroed(grown.capacity, sizeof(entry));
+  if (!grown.entries) return false;
+  for (size_t i = 0; i < table->capacity; i++) {
+    const entry *old = &table->entries[i];
+    if (old->key) *probe(&grown, old->key, old->size, old->hash) = *old;
+  }
+  ln_free(table->entries);
+  *table = grown;
+  return true;
+}
+
+void *ln_table_get(const ln_table *table, const void *key, size_t size) {
+  return table->count ? probe(table, key, size, hash_of(key, size))->value : NULL;
+}
+
+void **ln_table_slot(ln_table *table, const void *key, size_t size) {
+  if (table->count * 2 >= table->capacity && !grow(table)) return NULL;
+  uint32_t hash = hash_of(key, size);
+  entry *found = probe(table, key, size, hash);
+  if (!found->key) {
+    *found = (entry){.key = key, .size = size, .hash = hash};
+    table->count++;
+  }
+  return &found->value;
+}
+
+void ln_table_clear(ln_table *table) {
+  ln_free(table->entries);
+  *table = (ln_table){0};
+}

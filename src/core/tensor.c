@@ -1,0 +1,194 @@
+#include "core/tensor.h"
+
+#include <string.h>
+
+#include "core/error.h"
+
+enum { HEADER_SIZE = (sizeof(ln_tensor) + 15) / 16 * 16 };
+
+static bool count_elements(const ln_shape *shape, size_t *count) {
+  uint64_t product = 1;
+  bool empty = false;
+  for (size_t i = 0; i < shape->rank; i++) {
+    size_t dim = shape->dims[i];
+    empty |= dim == 0;
+    if (dim) product *= ln_min(dim, LN_MAX_ELEMENTS + 1);
+    if (product > LN_MAX_ELEMENTS) {
+      return ln_fail(LN_LIMIT, "a tensor of shape %s is over the limit of %zu elements",
+                     LN_SHOW(shape), LN_MAX_ELEMENTS);
+    }
+  }
+  *count = empty ? 0 : (size_t)product;
+  return true;
+}
+
+static ln_tensor *allocate(ln_type type, const ln_shape *shape, size_t count, size_t bytes) {
+  ln_tensor *tensor = ln_alloc(ln_size_add(HEADER_SIZE, bytes), 1);
+  if (!tensor) return NULL;
+  tensor->references = 1;
+  tensor->type = type;
+  tensor->layout = LN_DENSE;
+  tensor->count = count;
+  tensor->data = (char *)tensor + HEADER_SIZE;
+  tensor->base = NULL;
+  tensor->capacity = bytes;
+  tensor->shape = *shape;
+  return tensor;
+}
+
+ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape) {
+  size_t count;
+  if (!count_elements(shape, &count)) return NULL;
+  ln_tensor *tensor = allocate(type, shape, count, ln_size_mul(count, ln_type_size(type)));
+  if (tensor && ln_type_in(type, LN_CONTAINERS | LN_TYPE(STRING))) {
+    memset(tensor->data, 0, tensor->capacity);
+  }
+  return tensor;
+}
+
+static void set_strides(ln_tensor *tensor, const ptrdiff_t *strides) {
+  if (!tensor->count) return;
+  size_t dense = 1;
+  for (size_t i = tensor->shape.rank; i--; dense *= tensor->shape.dims[i]) {
+    tensor->strides[i] = strides[i];
+    if (tensor->shape.dims[i] > 1 && strides[i] != (ptrdiff_t)dense) tensor->layout = LN_STRIDED;
+  }
+}
+
+ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order) {
+  ln_tensor *tensor = ln_tensor_new(type, shape);
+  if (!tensor) return NULL;
+  ptrdiff_t strides[LN_MAX_RANK] = {0};
+  size_t stride = 1;
+  for (size_t i = shape->rank; i--; stride *= shape->dims[order[i]]) {
+    strides[order[i]] = (ptrdiff_t)stride;
+  }
+  set_strides(tensor, strides);
+  return tensor;
+}
+
+ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes) {
+  ln_tensor *tensor = allocate(weight->type, &weight->shape, weight->count, bytes);
+  if (!tensor) return NULL;
+  tensor->layout = LN_PACKED;
+  memset(tensor->data, 0, bytes);
+  return tensor;
+}
+
+ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
+                          ptrdiff_t offset) {
+  size_t count;
+  if (!count_elements(shape, &count)) return NULL;
+  ln_tensor *view = allocate(source->type, shape, count, 0);
+  if (!view || !count) return view;
+  view->base = ln_tensor_retain(source->base ? source->base : source);
+  view->data = (char *)source->data + offset * (ptrdiff_t)ln_type_size(source->type);
+  if (strides) set_strides(view, strides);
+  return view;
+}
+
+ln_tensor *ln_tensor_create(ln_type type, size_t rank, const size_t *dims) {
+  ln_shape shape = {0};
+  for (size_t i = 0; i < rank; i++) {
+    if (!ln_shape_push(&shape, (int64_t)dims[i])) return NULL;
+  }
+  return ln_tensor_new(type, &shape);
+}
+
+void ln_tensor_release(ln_tensor *tensor) {
+  if (!tensor || --tensor->references) return;
+  if (tensor->base) {
+    ln_tensor_release(tensor->base);
+  } else if (ln_type_in(tensor->type, LN_CONTAINERS)) {
+    for (size_t i = 0; i < tensor->count; i++) ln_tensor_release(ln_tensor_items(tensor)[i]);
+  }
+  ln_free(tensor);
+}
+
+ln_type ln_tensor_type(const ln_tensor *tensor) { return tensor->type; }
+size_t ln_tensor_rank(const ln_tensor *tensor) { return tensor->shape.rank; }
+const size_t *ln_tensor_dims(const ln_tensor *tensor) { return tensor->shape.dims; }
+void *ln_tensor_data(const ln_tensor *tensor) { return tensor->data; }
+
+void ln_tensor_strides(const ln_tensor *tensor, ptrdiff_t *strides) {
+  size_t dense = 1;
+  for (size_t i = tensor->shape.rank; i--; dense *= tensor->shape.dims[i]) {
+    strides[i] = tensor->layout == LN_STRIDED ? tensor->strides[i] : (ptrdiff_t)dense;
+  }
+}
+
+void ln_tensor_broadcast_strides(const ln_tensor *tensor, size_t rank, ptrdiff_t *strides) {
+  size_t missing = rank - tensor->shape.rank;
+  ln_tensor_strides(tensor, strides + missing);
+  for (size_t i = 0; i < rank; i++) {
+    if (i < missing || tensor->shape.dims[i - missing] == 1) strides[i] = 0;
+  }
+}
+
+bool ln_tensor_has_order(const ln_tensor *tensor, const size_t *order) {
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(tensor, strides);
+  size_t expected = 1;
+  for (size_t i = tensor->shape.rank; i--;) {
+    size_t dim = tensor->shape.dims[order[i]];
+    if (dim > 1 && strides[order[i]] != (ptrdiff_t)expected) return !tensor->count;
+    expected *= dim;
+  }
+  return true;
+}
+
+bool ln_tensor_order(const ln_tensor *tensor, size_t *order) {
+  const ptrdiff_t *strides = tensor->strides;
+  bool dense = tensor->layout != LN_STRIDED;
+  // An insertion sort, which leaves axes of equal stride as they were.
+  for (size_t axis = 0; axis < tensor->shape.rank; axis++) {
+    size_t at = axis;
+    for (; !dense && at && strides[order[at - 1]] < strides[axis]; at--) order[at] = order[at - 1];
+    order[at] = axis;
+  }
+  return dense || ln_tensor_has_order(tensor, order);
+}
+
+bool ln_tensor_is_unshared(const ln_tensor *tensor) {
+  return tensor->references == 1 && (!tensor->base || tensor->base->references == 1);
+}
+
+size_t ln_tensor_raw_bytes(const ln_tensor *tensor) {
+  return (size_t)(((uint64_t)tensor->count * ln_type_bits(tensor->type) + 7) / 8);
+}
+
+void ln_tensor_decode(ln_tensor *tensor) {
+  uint8_t *bytes = tensor->data;
+  size_t bits = ln_type_bits(tensor->type);
+  if (tensor->type == LN_BOOL) {
+    for (size_t i = 0; i < tensor->count; i++) bytes[i] = bytes[i] != 0;
+  } else if (bits < 8) {
+    unsigned sign = ln_type_in(tensor->type, LN_TYPE(INT4) | LN_TYPE(INT2)) ? 1U << (bits - 1) : 0;
+    size_t per_byte = 8 / bits;
+    // Backwards, so that no byte is overwritten before it is read.
+    for (size_t i = tensor->count; i--;) {
+      unsigned field = (bytes[i / per_byte] >> (i % per_byte * bits)) & ((1U << bits) - 1);
+      bytes[i] = (uint8_t)((field ^ sign) - sign);
+    }
+  }
+}
+
+ln_tensor *ln_tensor_encode(const ln_tensor *tensor) {
+  ln_tensor *raw = ln_tensor_new(LN_UINT8, LN_SHAPE(ln_tensor_raw_bytes(tensor)));
+  if (!raw) return NULL;
+  const uint8_t *elements = tensor->data;
+  uint8_t *bytes = memset(raw->data, 0, raw->count);
+  size_t bits = ln_type_bits(tensor->type), per_byte = 8 / bits;
+  for (size_t i = 0; i < tensor->count; i++) {
+    bytes[i / per_byte] |= (uint8_t)((elements[i] & ((1U << bits) - 1)) << (i % per_byte * bits));
+  }
+  return raw;
+}
+
+ln_string *ln_string_new(ln_arena *arena, const void *bytes, size_t size) {
+  ln_string *string = ln_arena_alloc(arena, ln_size_add(size, sizeof *string + 1), 1);
+  if (!string) return NULL;
+  string->size = (uint32_t)size;
+  if (bytes) memcpy(string->bytes, bytes, size);
+  return string;
+}

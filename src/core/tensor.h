@@ -1,0 +1,72 @@
+// Tensors, and the containers that hold them. All are counted references.
+#ifndef LN_CORE_TENSOR_H
+#define LN_CORE_TENSOR_H
+
+#include "core/memory.h"
+#include "core/shape.h"
+#include "core/type.h"
+
+typedef enum {
+  LN_DENSE,   // row-major
+  LN_STRIDED, // element i lies at data + sum(i[d] * strides[d]): transposed, sliced, channels-last
+  LN_PACKED,  // a weight in the private form of the operator that packed it
+} ln_layout;
+
+struct ln_tensor {
+  uint32_t references;
+  ln_type type;
+  ln_layout layout;
+  size_t count; // the product of the dims
+  void *data;
+  ln_tensor *base; // owns `data`, if this tensor does not
+  size_t capacity; // bytes of data that this tensor owns
+  ln_shape shape;
+  ptrdiff_t strides[LN_MAX_RANK]; // in elements; set only when LN_STRIDED
+};
+
+ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape);
+// A tensor whose axes lie in memory in the given order, outermost first.
+ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order);
+// Stands for `weight`, with its type and shape, and holds `bytes` of zeros to pack it into.
+ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);
+// Shares the data of `source`, from `offset` elements on. NULL strides mean row-major, and strides
+// that amount to that give a dense view. The caller keeps the view within the source's data.
+ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
+                          ptrdiff_t offset);
+
+static inline ln_tensor *ln_tensor_retain(ln_tensor *tensor) {
+  tensor->references++;
+  return tensor;
+}
+
+static inline size_t ln_tensor_bytes(const ln_tensor *tensor) {
+  return tensor->count * ln_type_size(tensor->type);
+}
+
+// Bytes of ONNX's raw_data for a tensor of numbers.
+size_t ln_tensor_raw_bytes(const ln_tensor *tensor);
+
+// The items of a sequence, or the keys and values of a map. They are never strided.
+static inline ln_tensor **ln_tensor_items(const ln_tensor *container) { return container->data; }
+
+// The strides of a dense or strided tensor.
+void ln_tensor_strides(const ln_tensor *tensor, ptrdiff_t *strides);
+// The strides that read `tensor` as if it were broadcast to `rank` dims: 0 where it repeats.
+void ln_tensor_broadcast_strides(const ln_tensor *tensor, size_t rank, ptrdiff_t *strides);
+// The order of the axes in memory, outermost first. Returns whether the elements fill `count`
+// places from `data` on, as those of a dense tensor or of a transpose of one do.
+bool ln_tensor_order(const ln_tensor *tensor, size_t *order);
+// Whether the elements lie without gaps in the given order of axes.
+bool ln_tensor_has_order(const ln_tensor *tensor, const size_t *order);
+// Whether the holder of this reference is the only one who can see the data.
+bool ln_tensor_is_unshared(const ln_tensor *tensor);
+
+// A string of `size` bytes, copied from `bytes` unless that is NULL.
+ln_string *ln_string_new(ln_arena *arena, const void *bytes, size_t size);
+
+static inline size_t ln_string_size(const ln_string *string) { return string ? string->size : 0; }
+static inline const char *ln_string_text(const ln_string *string) {
+  return string ? string->bytes : "";
+}
+
+#endif

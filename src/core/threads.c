@@ -1,0 +1,100 @@
+#include "core/threads.h"
+
+#ifndef LN_THREADS
+
+void ln_threads_set_count(unsigned count) { (void)count; }
+void ln_worker_serve(unsigned index) { (void)index; }
+unsigned ln_thread_count(void) { return 1; }
+
+unsigned ln_threads_for(uint64_t cost) {
+  (void)cost;
+  return 1;
+}
+
+void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void *context) {
+  (void)cost_per_item;
+  if (count) task(context, 0, count, 0);
+}
+
+#else
+
+#include <stdatomic.h>
+
+#include "core/memory.h"
+
+enum {
+  MIN_SHARED_COST = 40 * 1000, // about 10 microseconds; below it, moving the data costs more
+  MIN_WAKING_COST = 400 * 1000, // waking a worker takes the caller about 10 microseconds
+  PIECES_PER_THREAD = 8,
+  IDLE_SPINS = 1 << 21, // about a millisecond, which bridges the gaps between a run's jobs
+};
+
+static unsigned thread_count = 1;
+
+// Written only while no piece is unclaimed or running, and read only after claiming one.
+static struct {
+  ln_task *task;
+  const void *context;
+  size_t count, pieces;
+} job;
+
+// The caller never waits for a worker to arrive, only for pieces that one has claimed. So workers
+// may be slow to start, asleep or busy with another model.
+static _Alignas(64) atomic_uint unclaimed; // pieces left at the front, and 16 bits up at the back
+static _Alignas(64) atomic_uint unfinished;
+static _Alignas(64) atomic_uint serving;
+
+// Even threads take pieces from the front and odd ones from the back. Each so tends to get the
+// same part of successive tensors, which is then still in its cache.
+static bool run_one_piece(unsigned thread) {
+  unsigned range = atomic_load(&unclaimed), front, back;
+  do {
+    front = range & 0xffff;
+    back = range >> 16;
+    if (front == back) return false;
+  } while (!atomic_compare_exchange_weak(&unclaimed, &range,
+                                         thread & 1 ? range - 0x10000 : range + 1));
+  uint64_t piece = thread & 1 ? back - 1 : front;
+  job.task(job.context, (size_t)(piece * job.count / job.pieces),
+           (size_t)((piece + 1) * job.count / job.pieces), thread);
+  atomic_fetch_sub(&unfinished, 1);
+  return true;
+}
+
+void ln_threads_set_count(unsigned count) {
+  thread_count = (unsigned)ln_max(1, ln_min(count, LN_MAX_THREADS));
+}
+
+void ln_worker_serve(unsigned index) {
+  if (index >= thread_count) return;
+  atomic_fetch_add(&serving, 1);
+  for (unsigned idle = 0; idle < IDLE_SPINS; idle++) {
+    if (run_one_piece(index)) idle = 0;
+  }
+  atomic_fetch_sub(&serving, 1);
+}
+
+unsigned ln_thread_count(void) { return thread_count; }
+
+unsigned ln_threads_for(uint64_t cost) { return cost < MIN_SHARED_COST ? 1 : thread_count; }
+
+void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void *context) {
+  uint64_t cost = count * cost_per_item;
+  if (count < 2 || ln_threads_for(cost) == 1) {
+    if (count) task(context, 0, count, 0);
+    return;
+  }
+  size_t pieces = ln_min(count, (size_t)thread_count * PIECES_PER_THREAD);
+  if (pieces > cost / (MIN_SHARED_COST / 4)) pieces = (size_t)(cost / (MIN_SHARED_COST / 4));
+  job.task = task;
+  job.context = context;
+  job.count = count;
+  job.pieces = pieces;
+  atomic_store(&unfinished, (unsigned)pieces);
+  atomic_store(&unclaimed, (unsigned)pieces << 16);
+  if (cost >= MIN_WAKING_COST && atomic_load(&serving) + 1 < thread_count) ln_host_wake_workers();
+  while (run_one_piece(0)) {}
+  while (atomic_load(&unfinished)) {}
+}
+
+#endif

@@ -1,0 +1,169 @@
+// Linnet's engine: reads an ONNX model and runs it.
+//
+// The life of a model is new, read (any number of times), parse, fill the external data, prepare,
+// then any number of runs. Call the engine from one thread; only ln_worker_serve runs on others.
+// A function that fails returns false or NULL, and leaves the cause for ln_error_take.
+#ifndef LINNET_H
+#define LINNET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// ---- What the embedder defines
+
+// Milliseconds on a clock that never goes back.
+double ln_host_now(void);
+// Asks idle workers to call ln_worker_serve, and returns without waiting for them.
+void ln_host_wake_workers(void);
+
+// ---- Errors
+
+typedef enum {
+  LN_OK,
+  LN_INVALID_MODEL,
+  LN_UNSUPPORTED,
+  LN_INVALID_INPUT,
+  LN_RUN_FAILED,
+  LN_OUT_OF_MEMORY,
+  LN_LIMIT,
+} ln_status;
+
+// Returns the pending error and clears it. Its message stays until the next failure.
+ln_status ln_error_take(void);
+const char *ln_error_message(void);
+
+// ---- Memory and threads
+
+// Allocations that would bring the engine's total above `bytes` fail. Returns the old limit.
+size_t ln_memory_set_limit(size_t bytes);
+size_t ln_memory_in_use(void);
+
+enum { LN_MAX_THREADS = 64 };
+
+// How many threads may share a job, the calling one included. Builds without threads keep 1.
+void ln_threads_set_count(unsigned count);
+// Helps with jobs as thread `index`, from 1 to count - 1, and returns once they stop coming.
+void ln_worker_serve(unsigned index);
+
+// ---- Values
+
+enum { LN_MAX_RANK = 16 };
+
+// ONNX's TensorProto.DataType, then the containers.
+typedef enum {
+  LN_UNDEFINED,
+  LN_FLOAT32,
+  LN_UINT8,
+  LN_INT8,
+  LN_UINT16,
+  LN_INT16,
+  LN_INT32,
+  LN_INT64,
+  LN_STRING,
+  LN_BOOL,
+  LN_FLOAT16,
+  LN_FLOAT64,
+  LN_UINT32,
+  LN_UINT64,
+  LN_COMPLEX64,
+  LN_COMPLEX128,
+  LN_BFLOAT16,
+  LN_FLOAT8E4M3FN,
+  LN_FLOAT8E4M3FNUZ,
+  LN_FLOAT8E5M2,
+  LN_FLOAT8E5M2FNUZ,
+  LN_UINT4,
+  LN_INT4,
+  LN_FLOAT4E2M1,
+  LN_FLOAT8E8M0,
+  LN_UINT2,
+  LN_INT2,
+  LN_SEQUENCE, // dims [n]: its elements are ln_tensor pointers, each holding a reference
+  LN_MAP,      // dims [2]: like a sequence of two tensors, the keys and the values
+  LN_NONE,     // dims [0]: an empty optional; a full one is just its content
+  LN_TYPE_COUNT,
+} ln_type;
+
+typedef struct ln_tensor ln_tensor;
+
+// The elements of a string tensor point at these. NULL is the empty string.
+typedef struct {
+  uint32_t size;
+  char bytes[]; // UTF-8, followed by a zero that `size` does not count
+} ln_string;
+
+// Numbers start unset; strings and the items of containers start as NULL.
+ln_tensor *ln_tensor_create(ln_type type, size_t rank, const size_t *dims);
+void ln_tensor_release(ln_tensor *tensor);
+ln_type ln_tensor_type(const ln_tensor *tensor);
+size_t ln_tensor_rank(const ln_tensor *tensor);
+const size_t *ln_tensor_dims(const ln_tensor *tensor);
+void *ln_tensor_data(const ln_tensor *tensor);
+
+// The engine keeps one byte for each element of a 2- or 4-bit type, and 0 or 1 for a bool. Decode
+// turns ONNX's raw_data, written at the start of a tensor's data, into that form. Encode gives the
+// raw_data of a 2- or 4-bit tensor as a new uint8 tensor.
+void ln_tensor_decode(ln_tensor *tensor);
+ln_tensor *ln_tensor_encode(const ln_tensor *tensor);
+
+// ---- Loading
+
+typedef struct ln_model ln_model;
+
+// A model that is only inspected keeps no weights, and can be described but not prepared.
+ln_model *ln_model_new(bool inspect_only);
+void ln_model_free(ln_model *model);
+
+// Takes the next piece of the file. Weights go straight to their own allocations.
+bool ln_model_read(ln_model *model, const void *bytes, size_t size);
+// Ends the file and builds the graph.
+bool ln_model_parse(ln_model *model);
+
+// JSON, valid from parse until prepare:
+//   { irVersion, producerName, producerVersion, domain, modelVersion, docString, graphName,
+//     opsets: [[domain, version]], properties: [[key, value]], weightBytes,
+//     inputs: [value], outputs: [value], operators: [{ name, domain, opset, count, supported }] }
+// A value is { name, hasDefault?, type }. A type is null if undeclared, or one of
+//   { tensor: ln_type, dims: (number | string | null)[] | null }, { sequence: type },
+//   { optional: type }, { map: type, key: ln_type }.
+const char *ln_model_describe(const ln_model *model);
+
+// A weight that lies in another file. The embedder copies it to `data` before prepare.
+typedef struct {
+  uint64_t offset;
+  const char *location;
+  void *data;
+  size_t size;
+} ln_external;
+
+// NULL past the last one.
+const ln_external *ln_model_external(const ln_model *model, size_t index);
+
+bool ln_model_prepare(ln_model *model, bool optimize);
+
+// ---- Running
+
+// Inputs and outputs are numbered as in the description. A run goes: feed, want, start, resume
+// until done, output, end. Call ln_run_end after any failure too, or to cancel.
+
+// A string of `size` unset bytes for a feed. It lives until the run ends.
+ln_string *ln_run_new_string(ln_model *model, size_t size);
+// Takes over the caller's reference. Operators check what they get; the declared type and shape
+// are for the embedder to check.
+void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
+void ln_run_want(ln_model *model, size_t output);
+bool ln_run_start(ln_model *model, bool profile);
+
+typedef enum { LN_STEP_FAILED, LN_STEP_PAUSED, LN_STEP_DONE } ln_step;
+
+// Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
+ln_step ln_run_resume(ln_model *model, double milliseconds);
+// A wanted output of a finished run, in row-major order. It lives until the run ends.
+const ln_tensor *ln_run_output(const ln_model *model, size_t output);
+// JSON of a profiled run, in order of first execution; shapes are those of that execution:
+//   [{ name, operator, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...] }]
+const char *ln_run_profile(ln_model *model);
+void ln_run_end(ln_model *model);
+
+#endif

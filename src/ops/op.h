@@ -1,0 +1,179 @@
+// What an operator is, and what it is given. docs/adding-an-operator.md walks through one.
+#ifndef LN_OPS_OP_H
+#define LN_OPS_OP_H
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "ops/attribute.h"
+
+// ---- One execution of one node
+
+typedef struct {
+  // Omitted optional inputs are NULL, up to the length of the signature at least. Inputs are
+  // checked against the signature, and are dense unless the operator's flags say otherwise.
+  ln_tensor **in;
+  // Set through ln_output and its like. The evaluator owns these, after a failure too.
+  ln_tensor **out;
+  size_t input_count, output_count;
+  // What `configure` filled in. Only an LN_STATEFUL operator changes it in a run.
+  void *params;
+  int opset;   // the version that the model imports of the operator's domain
+  int variant; // from the table row
+  // Names the path taken, for profiles.
+  const char *kernel;
+  // Where new strings go.
+  ln_arena *strings;
+  // Bits of the outputs that stay as the operator made them, when its inputs were widened.
+  uint32_t keep_type;
+
+  // For operators with subgraphs; see ln_enter.
+  size_t entries;     // how often this execution has entered a subgraph so far
+  ln_tensor *results; // a sequence: the outputs of the subgraph that has just finished
+  ln_tensor *state;   // the operator's own, kept until the execution ends
+
+  // The evaluator's.
+  const bool *wanted;
+  ln_vector *temporaries;
+  ln_tensor *arguments;
+  const ln_body *next_body;
+  bool declined;
+} ln_call;
+
+// A fault in the values at hand. The evaluator adds the node's name and operator.
+#define ln_reject(...) ln_fail(LN_RUN_FAILED, __VA_ARGS__)
+
+// Whether anything reads this output. Making one that is unwanted, or that the node lacks, is
+// harmless.
+static inline bool ln_wants(const ln_call *call, size_t output) {
+  return output < call->output_count && call->wanted[output];
+}
+
+// Each of these returns NULL once an error is set. What they return belongs to the evaluator, so
+// an operator that fails just returns false.
+
+// A dense output with unset numbers.
+ln_tensor *ln_output(ln_call *call, size_t index, ln_type type, const ln_shape *shape);
+// Makes a new reference, or NULL from a failed call, an output. Replaces an earlier one.
+ln_tensor *ln_output_take(ln_call *call, size_t index, ln_tensor *tensor);
+// An output that is `tensor` itself.
+ln_tensor *ln_output_share(ln_call *call, size_t index, ln_tensor *tensor);
+// An output with the type, shape and order in memory of `input`, which has no gaps. It is `input`
+// itself if nothing else can see that, so write each element only after reading it.
+ln_tensor *ln_output_in_place(ln_call *call, size_t index, ln_tensor *input);
+
+// Holds a new reference, or NULL from a failed call, until the operator returns.
+ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor);
+// A dense tensor, or unset memory, that lasts until the operator returns.
+ln_tensor *ln_temporary(ln_call *call, ln_type type, const ln_shape *shape);
+void *ln_scratch(ln_call *call, size_t count, size_t size);
+
+// `tensor` itself if it is as asked, or else a temporary copy that is.
+ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor);
+ln_tensor *ln_as_ordered(ln_call *call, ln_tensor *tensor, const size_t *order);
+ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor); // in any order
+ln_tensor *ln_as_type(ln_call *call, ln_tensor *tensor, ln_type type); // dense too
+
+// New references, for code outside a call: a dense tensor with the same elements, converted.
+ln_tensor *ln_tensor_dense(ln_tensor *tensor);
+ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type);
+// Copies `source`, broadcast if need be, into `target` of the same type. Either may be strided,
+// so a view makes this a copy to or from part of a tensor.
+void ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
+
+// Runs a subgraph once the operator returns true, on a new reference to a sequence of arguments.
+// The operator is then called again, with `results` set and `entries` one higher.
+bool ln_enter(ln_call *call, const ln_body *body, ln_tensor *arguments);
+// For a fused operator that cannot take these inputs: runs the nodes that it replaced instead.
+bool ln_decline(ln_call *call);
+
+// ---- Reading small inputs and checking shapes. Each fails with a message that uses `name`.
+
+// Element `index` of a dense tensor of any LN_CONVERTIBLE type.
+int64_t ln_int_at(const ln_tensor *tensor, size_t index);
+double ln_float_at(const ln_tensor *tensor, size_t index);
+
+// The only element of a tensor of any rank. NULL leaves `*value` at its default.
+bool ln_read_int(const ln_tensor *tensor, const char *name, int64_t *value);
+bool ln_read_float(const ln_tensor *tensor, const char *name, double *value);
+// A list of dims.
+bool ln_read_shape(const ln_tensor *tensor, const char *name, ln_shape *shape);
+// Turns an axis in [-rank, rank) into one in [0, rank).
+bool ln_resolve_axis(int64_t axis, size_t rank, size_t *resolved);
+// A list of distinct axes, resolved and in the order given. NULL is the empty list.
+bool ln_read_axes(const ln_tensor *tensor, size_t rank, size_t axes[LN_MAX_RANK], size_t *count);
+
+// These accept NULL, an omitted input.
+bool ln_expect_rank(const ln_tensor *tensor, const char *name, size_t lowest, size_t highest);
+bool ln_expect_shape(const ln_tensor *tensor, const char *name, const ln_shape *shape);
+bool ln_expect_count(const ln_tensor *tensor, const char *name, size_t count);
+bool ln_expect_type(const ln_tensor *tensor, const char *name, ln_types types);
+
+// ---- The table
+
+typedef enum {
+  LN_ONNX,
+  LN_ML,
+  LN_PREVIEW,
+  LN_TRAINING,
+  LN_MICROSOFT,
+  LN_FUSED, // made by passes; a model cannot name these
+  LN_DOMAIN_COUNT,
+} ln_domain;
+
+enum {
+  // The evaluator converts inputs of LN_FLOATS types up, and converts outputs of that wider type
+  // back to the type of the first input that it widened. Packed inputs stay as they are.
+  LN_WIDEN_HALVES = 1 << 0, // float16 and bfloat16 become float32
+  LN_WIDEN_FLOATS = 1 << 1, // all become float64, so that a rare operator is written once
+  // Results differ from run to run, so the node is never folded or merged.
+  LN_STATEFUL = 1 << 2,
+};
+
+enum { LN_LATEST = UINT8_MAX, LN_ANY_NUMBER = UINT8_MAX };
+#define LN_ALL_INPUTS UINT32_MAX
+
+typedef struct {
+  const char *name;
+  uint8_t since, until; // the opsets of its domain that this row serves
+  uint8_t outputs;      // at most; 0 means 1
+  uint8_t domain;
+  uint8_t flags;
+  uint8_t variant; // lets one function serve several rows
+  uint16_t params_size;
+  // One letter for each input. Those after `|` may be omitted, and `+` repeats the last one.
+  //   T, U  one of `types` or `second_types`; inputs with the same letter have the same type
+  //   l int64    i int32 or int64    b bool    f float32    x any of LN_FLOATS    q int8 or uint8
+  //   n any of LN_CONVERTIBLE    a any tensor    s sequence    * anything
+  const char *inputs;
+  ln_types types, second_types;
+  // Bits of the inputs that may be strided. LN_ALL_INPUTS covers any number of them.
+  uint32_t strided;
+  // Attributes that later opsets made inputs, by name and apart by spaces. The loader turns them
+  // into constant inputs 1, 2 and so on, so that operators and passes know only the newer form.
+  const char *promoted;
+
+  bool (*run)(ln_call *call);
+  // Reads and checks attributes once, at load, into zeroed params. May be NULL.
+  bool (*configure)(ln_config *config, void *params);
+  // Called at load with only the constant inputs set, unchecked but for their types. To replace
+  // input i with an LN_PACKED form, it makes that output i. `run` must take both forms.
+  bool (*pack)(ln_call *call);
+} ln_op;
+
+// A row: its name, opsets, signature and function, then any other fields by name.
+#define LN_OP(op_name, first, last, signature, ...)                                                \
+  {.name = #op_name, .since = (first), .until = (last), .inputs = (signature), .run = __VA_ARGS__}
+// The fields for a `configure` function and its params.
+#define LN_PARAMS(type, function) .params_size = sizeof(type), .configure = (function)
+
+typedef struct {
+  const ln_op *rows;
+  size_t count;
+} ln_op_family;
+
+// Defines a file's table. Its name is listed in ops/families.h.
+#define LN_FAMILY(family, ...)                                                                     \
+  static const ln_op family##_rows[] = {__VA_ARGS__};                                              \
+  const ln_op_family ln_##family##_ops = {family##_rows, LN_COUNT_OF(family##_rows)}
+
+#endif

@@ -1,0 +1,86 @@
+# Run by build.sh, from the top of the checkout.
+
+.PHONY: package binaries
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+VARIANTS := simd relaxed simd-threads relaxed-threads
+
+package: binaries
+binaries: $(VARIANTS:%=dist/linnet-%.wasm)
+
+# ---- protobuf-c's runtime, and its code for ONNX's messages
+
+GENERATED := build/generated
+PROTOBUF := $(GENERATED)/onnx-ml.pb-c.c $(GENERATED)/protobuf-c.c
+
+# CODE_SIZE leaves the names of messages and fields out.
+$(GENERATED)/onnx-ml.pb-c.c: $(ONNX_PACKAGE)/onnx-ml.proto
+	mkdir -p $(@D)
+	sed 's/optimize_for = LITE_RUNTIME/optimize_for = CODE_SIZE/' $< >$(@D)/onnx-ml.proto
+	PATH="$(PROTOC_BIN):$$PATH" protoc -I$(@D) --c_out=$(@D) onnx-ml.proto
+
+$(GENERATED)/protobuf-c.c: $(PROTOBUF_C)/protobuf-c/protobuf-c.c
+	mkdir -p $(@D)
+	cp $< $(<D)/protobuf-c.h $(@D)
+
+# ---- Objects
+
+KERNELS := $(wildcard src/kernels/*.c)
+THREADS := src/core/threads.c
+PORTABLE := $(filter-out $(KERNELS) $(THREADS),$(wildcard src/*/*.c src/ops/*/*.c)) $(PROTOBUF)
+
+# Fused multiply-adds are asked for by name, so that each build rounds the same way everywhere.
+ENGINE_FLAGS := -std=c11 -Isrc -isystem $(GENERATED) -isystem $(PROTOBUF_C) -MMD -MP \
+  -Wall -Wextra -Werror -Wshadow -Wvla -Wmissing-prototypes -Wno-missing-field-initializers \
+  -ffp-contract=off -fno-math-errno -fno-strict-aliasing
+
+# Only the kernels differ with relaxed SIMD, and only the thread pool with threads, so the four
+# binaries share the other objects. A short memory.copy is slow in V8; see wasm/runtime.c.
+WASM_FLAGS := $(ENGINE_FLAGS) -DNDEBUG -msimd128 -mno-bulk-memory-opt -Oz
+build/simd/src/kernels/%.o build/relaxed/src/kernels/%.o: WASM_FLAGS += -O3 -fno-unroll-loops
+build/simd/src/core/%.o build/threads/src/core/%.o build/simd/src/graph/run.o \
+  build/simd/src/ops/call.o build/simd/src/ops/invoke.o \
+  build/simd/wasm/runtime.o: WASM_FLAGS += -O2 -fno-unroll-loops -fno-vectorize
+build/simd/$(GENERATED)/%.o: WASM_FLAGS += -w
+build/relaxed/%.o: WASM_FLAGS += -mrelaxed-simd
+build/threads/%.o: WASM_FLAGS += -DLN_THREADS -matomics
+
+define compile_into
+build/$(1)/%.o: %.c wasm/build/Makefile | $(PROTOBUF)
+	mkdir -p $$(@D)
+	emcc $$(WASM_FLAGS) -c $$< -o $$@
+endef
+$(foreach folder,simd relaxed threads,$(eval $(call compile_into,$(folder))))
+
+objects = $(patsubst %.c,build/$(1)/%.o,$(2))
+
+# ---- Binaries
+
+# No JavaScript comes from Emscripten. The one-thread libc serves the threaded binaries too:
+# workers call only its pure functions.
+LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-O3) --no-entry -sSTANDALONE_WASM \
+  -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=1MB -sMAXIMUM_MEMORY=4GB \
+  -sSTACK_SIZE=512KB -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 \
+  -Wl,--unresolved-symbols=report-all
+dist/%-threads.wasm: LINK_FLAGS += -Wl,--shared-memory,--no-check-features
+
+dist/linnet-simd.wasm: $(call objects,simd,$(KERNELS) $(THREADS))
+dist/linnet-relaxed.wasm: $(call objects,relaxed,$(KERNELS)) $(call objects,simd,$(THREADS))
+dist/linnet-simd-threads.wasm: $(call objects,simd,$(KERNELS)) $(call objects,threads,$(THREADS))
+dist/linnet-relaxed-threads.wasm: $(call objects,relaxed,$(KERNELS)) \
+  $(call objects,threads,$(THREADS))
+
+# Its name says how the binaries were last linked, so that a change of mode links them again.
+LINK_MODE := build/linked-$(if $(QUICK),quick,release)
+$(LINK_MODE):
+	mkdir -p $(@D)
+	rm -f build/linked-*
+	touch $@
+
+dist/%.wasm: $(call objects,simd,$(PORTABLE) $(wildcard wasm/*.c)) $(LINK_MODE)
+	mkdir -p $(@D)
+	emcc $(LINK_FLAGS) $(filter %.o,$^) -o $@
+
+-include $(shell find build -name '*.d' 2>/dev/null)
+-include wasm/build/*.mk

@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# Finds the build's tools, or installs pinned ones into the cache. Sourced, not run.
+
+LINNET_CACHE=${LINNET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/linnet}
+
+die() {
+  printf 'linnet: %s\n' "$@" >&2
+  exit 1
+}
+
+# conda_prefix NAME PACKAGE...: prints the folder that holds these packages, installing them once.
+conda_prefix() {
+  local prefix=$LINNET_CACHE/$1 installer
+  shift
+  if [[ ! -f $prefix/.packages || $(<"$prefix/.packages") != "$*" ]]; then
+    installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+      die "this needs $*, from conda-forge." \
+        "Install micromamba (https://mamba.readthedocs.io), mamba or conda, and run it again."
+    echo "linnet: installing $* into $prefix" >&2
+    rm -rf "$prefix"
+    "$installer" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+      die "could not install $*"
+    echo "$*" >"$prefix/.packages"
+  fi
+  echo "$prefix"
+}
+
+# Prints the folder of ONNX's Python package, which holds onnx-ml.proto and the backend cases.
+onnx_package() {
+  local prefix
+  prefix=$(conda_prefix onnx onnx=1.22) || exit
+  dirname "$(find "$prefix/lib" -name onnx-ml.proto -path '*/site-packages/onnx/*' | head -n 1)"
+}
+
+# Emscripten 4.0.9 is the oldest that is known to build this.
+has_recent_emscripten() {
+  local version
+  version=$(emcc -dumpversion 2>/dev/null) || return 1
+  [[ $(printf '4.0.9\n%s\n' "$version" | sort -V | head -n 1) == 4.0.9 ]]
+}
+
+use_emscripten() {
+  has_recent_emscripten && return
+  local prefix
+  prefix=$(conda_prefix emscripten emscripten=4.0.9)
+  # The binaryen that comes with that package is too old for its own optimised links.
+  EM_BINARYEN_ROOT=$(conda_prefix binaryen binaryen=121)
+  export EM_BINARYEN_ROOT PATH=$prefix/bin:$PATH
+}
+
+# Debian's source package is the release tarball itself, and a mirror is often nearer than GitHub.
+download_debian_source() (
+  command -v apt-get >/dev/null || exit 1
+  mkdir -p sources lists/partial cache
+  shopt -s nullglob
+  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+    [[ -f $list ]] && grep -q debian "$list" &&
+      sed -E 's/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$list" >"sources/${list##*/}"
+  done
+  private=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$PWD/sources"
+    -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
+  apt-get "${private[@]}" update
+  apt-get "${private[@]}" source --download-only protobuf-c && mv "protobuf-c_$1.orig.tar.gz" "$2"
+) >/dev/null 2>&1
+
+# Prints the folder of protobuf-c's source, whose runtime no binary package holds.
+protobuf_c_source() {
+  local version=1.4.1 sum=4cc4facd508172f3e0a4d3a8736225d472418aee35b4ad053384b137b220339f
+  local name=protobuf-c-$version
+  [[ -d $LINNET_CACHE/$name ]] || (
+    work=$(mktemp -d "$LINNET_CACHE/download.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    cd "$work" || exit
+    download_debian_source $version source.tar.gz ||
+      curl -fsSL -o source.tar.gz \
+        "https://github.com/protobuf-c/protobuf-c/releases/download/v$version/$name.tar.gz" ||
+      die "could not download $name"
+    [[ $(node -p 'crypto.createHash("sha256").update(fs.readFileSync(0)).digest("hex")' \
+      <source.tar.gz) == "$sum" ]] || die "the download of $name has the wrong checksum"
+    tar xzf source.tar.gz && mv "$name" "$LINNET_CACHE/"
+  ) || exit
+  echo "$LINNET_CACHE/$name"
+}
+
+# Puts emcc and make on PATH, and exports what the Makefile reads.
+use_toolchain() {
+  mkdir -p "$LINNET_CACHE"
+  use_emscripten
+  command -v make >/dev/null || PATH=$(conda_prefix make make)/bin:$PATH
+  PROTOC_BIN=$(conda_prefix protobuf-c protobuf-c=1.5.2)/bin
+  ONNX_PACKAGE=$(onnx_package)
+  PROTOBUF_C=$(protobuf_c_source)
+  export PROTOC_BIN ONNX_PACKAGE PROTOBUF_C
+}
