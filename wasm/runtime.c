@@ -1,12 +1,12 @@
 // The parts of libc whose stock forms are slow in a JavaScript engine.
 #include <stdint.h>
 #include <string.h>
-#include <unistd.h>
 #include <wasm_simd128.h>
 
 enum { PAGE_SIZE = 64 * 1024, BULK_SIZE = 512 };
 
 extern char __heap_base; // NOLINT(bugprone-reserved-identifier): the linker's name
+void *sbrk(intptr_t increment);
 
 // Each memory.grow detaches the buffer and nudges the garbage collector, so grow in large steps.
 // Pages that are never touched cost nothing.
