@@ -13,8 +13,7 @@ typedef struct {
 } ln_shape;
 
 // A pointer to a literal shape, such as LN_SHAPE(rows, columns).
-#define LN_SHAPE(...)                                                                              \
-  (&(ln_shape){sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), {__VA_ARGS__}})
+#define LN_SHAPE(...) (&(ln_shape){sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), {__VA_ARGS__}})
 
 extern const ln_shape ln_scalar_shape;
 

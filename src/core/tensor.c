@@ -71,7 +71,6 @@ ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes) {
   ln_tensor *tensor = allocate(weight->type, &weight->shape, weight->count, bytes);
   if (!tensor) return NULL;
   tensor->layout = LN_PACKED;
-  memset(tensor->data, 0, bytes);
   return tensor;
 }
 

@@ -27,7 +27,8 @@ struct ln_tensor {
 ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape);
 // A tensor whose axes lie in memory in the given order, outermost first.
 ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order);
-// Stands for `weight`, with its type and shape, and holds `bytes` of zeros to pack it into.
+// Stands for `weight`, with its type and shape, and holds `bytes` to pack it into. Set every byte:
+// nodes share packed weights that compare equal.
 ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);
 // Shares the data of `source`, from `offset` elements on. NULL strides mean row-major, and strides
 // that amount to that give a dense view. The caller keeps the view within the source's data.

@@ -23,7 +23,7 @@ void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void
 #include "core/memory.h"
 
 enum {
-  MIN_SHARED_COST = 40 * 1000, // about 10 microseconds; below it, moving the data costs more
+  MIN_SHARED_COST = 40 * 1000,  // about 10 microseconds; below it, moving the data costs more
   MIN_WAKING_COST = 400 * 1000, // waking a worker takes the caller about 10 microseconds
   PIECES_PER_THREAD = 8,
   IDLE_SPINS = 1 << 21, // about a millisecond, which bridges the gaps between a run's jobs
@@ -52,8 +52,8 @@ static bool run_one_piece(unsigned thread) {
     front = range & 0xffff;
     back = range >> 16;
     if (front == back) return false;
-  } while (!atomic_compare_exchange_weak(&unclaimed, &range,
-                                         thread & 1 ? range - 0x10000 : range + 1));
+  } while (
+      !atomic_compare_exchange_weak(&unclaimed, &range, thread & 1 ? range - 0x10000 : range + 1));
   uint64_t piece = thread & 1 ? back - 1 : front;
   job.task(job.context, (size_t)(piece * job.count / job.pieces),
            (size_t)((piece + 1) * job.count / job.pieces), thread);

@@ -12,10 +12,10 @@ static const ln_attribute *find(const ln_config *config, const char *name) {
 static const ln_attribute *find_kind(const ln_config *config, const char *name,
                                      ln_attribute_kind kind) {
   static const char *const kinds[] = {
-      [LN_ATTRIBUTE_FLOAT] = "a float",       [LN_ATTRIBUTE_INT] = "an int",
-      [LN_ATTRIBUTE_STRING] = "a string",     [LN_ATTRIBUTE_TENSOR] = "a tensor",
-      [LN_ATTRIBUTE_GRAPH] = "a graph",       [LN_ATTRIBUTE_FLOATS] = "a list of floats",
-      [LN_ATTRIBUTE_INTS] = "a list of ints", [LN_ATTRIBUTE_STRINGS] = "a list of strings",
+      [LN_ATTRIBUTE_FLOAT] = "a float",         [LN_ATTRIBUTE_INT] = "an int",
+      [LN_ATTRIBUTE_STRING] = "a string",       [LN_ATTRIBUTE_TENSOR] = "a tensor",
+      [LN_ATTRIBUTE_GRAPH] = "a graph",         [LN_ATTRIBUTE_FLOATS] = "a list of floats",
+      [LN_ATTRIBUTE_INTS] = "a list of ints",   [LN_ATTRIBUTE_STRINGS] = "a list of strings",
       [LN_ATTRIBUTE_OTHER] = "of another kind",
   };
   const ln_attribute *found = find(config, name);

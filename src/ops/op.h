@@ -70,7 +70,7 @@ void *ln_scratch(ln_call *call, size_t count, size_t size);
 // `tensor` itself if it is as asked, or else a temporary copy that is.
 ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor);
 ln_tensor *ln_as_ordered(ln_call *call, ln_tensor *tensor, const size_t *order);
-ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor); // in any order
+ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor);            // in any order
 ln_tensor *ln_as_type(ln_call *call, ln_tensor *tensor, ln_type type); // dense too
 
 // New references, for code outside a call: a dense tensor with the same elements, converted.

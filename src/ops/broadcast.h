@@ -1,0 +1,43 @@
+// The walk over broadcast inputs that every elementwise operator shares.
+#ifndef LN_OPS_BROADCAST_H
+#define LN_OPS_BROADCAST_H
+
+#include "kernels/stages.h"
+#include "ops/op.h"
+
+enum { LN_MAX_OPERANDS = 8 };
+
+// A few thousand elements of the output, which are contiguous, and the inputs' elements for them.
+// Element (r, c) of an input is r * row_stride + c * step elements after `data`; a step is 0 or 1.
+typedef struct {
+  size_t rows, columns;
+  void *out;
+  struct {
+    const void *data;
+    ptrdiff_t row_stride;
+    size_t step;
+  } in[LN_MAX_OPERANDS];
+} ln_block;
+
+// May run on any thread, so it neither allocates nor fails.
+typedef void ln_block_function(const void *context, const ln_block *block);
+
+typedef struct {
+  ln_tensor *const *inputs; // dense or strided
+  size_t input_count;
+  ln_type type;      // of the output
+  uint32_t reusable; // bits of the inputs whose elements the function reads before it writes there
+  size_t cost;       // about how many cycles four elements take
+  ln_block_function *function;
+  const void *context;
+} ln_elementwise;
+
+// Makes output 0, of the inputs' broadcast shape. It follows the largest input's order in memory,
+// and takes an input's place when it can.
+bool ln_elementwise_run(ln_call *call, const ln_elementwise *job);
+
+// Makes output 0 by passing inputs[0] through the stages. Those that have an operand take the
+// further inputs in turn. All are float32.
+bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
+
+#endif

@@ -1,0 +1,3 @@
+// Every LN_FAMILY, one a line. registry.c includes this list twice, so it has no guard.
+// clang-format off
+FAMILY(views)
