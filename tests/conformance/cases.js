@@ -1,0 +1,79 @@
+// Cases in the layout of ONNX's backend tests: a folder with model.onnx and data sets of .pb files.
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { assertClose } from '../support/compare.js';
+import { cached } from '../support/download.js';
+import { decode, readValue } from '../support/protobuf.js';
+import { onnxPackage, onnxPython, root } from '../support/toolchain.js';
+
+const SUITES = ['node', 'simple', 'pytorch-converted', 'pytorch-operator'];
+
+// As in onnx/backend/test/loader.
+const TOLERANCE = { rtol: 1e-3, atol: 1e-7 };
+
+const casesIn = (folder, suite) =>
+  readdirSync(folder).map((name) => ({ name: `${suite}/${name}`, folder: join(folder, name) }));
+
+export const backendCases = SUITES.flatMap((suite) =>
+  casesIn(join(onnxPackage, 'backend/test/data', suite), suite),
+);
+
+async function writeCorners() {
+  const sources = join(root, 'tests/conformance/corners');
+  const hash = createHash('sha256');
+  for (const file of ['casekit.py', 'cases.py']) hash.update(readFileSync(join(sources, file)));
+  return cached(join(root, 'build/corners', hash.digest('hex').slice(0, 16)), (scratch) => {
+    onnxPython(join(sources, 'cases.py'), join(scratch, 'cases'));
+    return join(scratch, 'cases');
+  });
+}
+
+export const cornerCases = casesIn(await writeCorners(), 'corners');
+export const allCases = [...backendCases, ...cornerCases];
+
+function readDataSet(folder, graph, byName) {
+  const files = readdirSync(folder);
+  const read = (prefix, declarations) =>
+    Object.fromEntries(
+      files
+        .filter((file) => file.startsWith(prefix))
+        .map((_, index) => {
+          const bytes = readFileSync(join(folder, `${prefix}_${index}.pb`));
+          const { name, type } = byName ? decode('TensorProto', bytes) : declarations[index];
+          return [name, readValue(bytes, type)];
+        }),
+    );
+  const defaults = new Set(graph.initializer.map(({ name }) => name));
+  const required = graph.input.filter(({ name }) => !defaults.has(name));
+  return { feeds: read('input', required), expected: read('output', graph.output) };
+}
+
+/** `{ bytes, dataSets: [{ feeds, expected }] }` */
+export function readCase({ folder }) {
+  const bytes = readFileSync(join(folder, 'model.onnx'));
+  const { graph } = decode('ModelProto', bytes);
+  const dataSets = readdirSync(folder)
+    .filter((name) => name.includes('_data_set_'))
+    .map((name) => readDataSet(join(folder, name), graph, name.startsWith('override')));
+  return { bytes, dataSets };
+}
+
+/**
+ * Why the case fails on the model that `open(bytes)` gives, or undefined if it passes. Each data
+ * set runs twice, because a later run reuses what an earlier one left.
+ */
+export async function failureOf({ bytes, dataSets }, open) {
+  let model;
+  try {
+    model = await open(bytes);
+    for (const { feeds, expected } of [...dataSets, ...dataSets]) {
+      assertClose({ ...(await model.run(feeds)) }, expected, TOLERANCE, 'outputs');
+    }
+    return undefined;
+  } catch (error) {
+    return `${error.code === 'ERR_ASSERTION' ? 'WRONG' : (error.code ?? error.name)}: ${error.message}`;
+  } finally {
+    model?.dispose();
+  }
+}

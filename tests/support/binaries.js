@@ -1,0 +1,21 @@
+// The one-thread binaries, for running a test on each.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { root } from './toolchain.js';
+
+/** `[{ name, wasm }]`. Node 20 lacks relaxed SIMD, so there it holds the plain binary alone. */
+export const binaries = ['simd', 'relaxed'].flatMap((name) => {
+  if (name === 'relaxed' && Number.parseInt(process.versions.node, 10) < 22) return [];
+  return {
+    name,
+    wasm: new WebAssembly.Module(readFileSync(join(root, `dist/linnet-${name}.wasm`))),
+  };
+});
+
+/** `[{ name, options }]`: each binary with `optimize` on and off, as options for `load`. */
+export const configurations = binaries.flatMap(({ name, wasm }) =>
+  [true, false].map((optimize) => ({
+    name: `${name}, optimize ${optimize ? 'on' : 'off'}`,
+    options: { wasm, optimize, threads: 1 },
+  })),
+);

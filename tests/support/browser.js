@@ -1,0 +1,20 @@
+// Headless Chromium, through Playwright.
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { chromium } from 'playwright-core';
+
+/** The program that the environment variable `setting` names, else the first of `names` on PATH. */
+export function findProgram(setting, names) {
+  const folders = process.env.PATH.split(delimiter);
+  const candidates = names.flatMap((name) => folders.map((folder) => join(folder, name)));
+  const program = process.env[setting] ?? candidates.find((path) => existsSync(path));
+  if (!program) throw new Error(`install ${names[0]}, or set ${setting} to its path`);
+  return program;
+}
+
+export const findChromium = () =>
+  findProgram('CHROMIUM', ['chromium', 'chromium-browser', 'google-chrome']);
+
+/** Resolves to Playwright's Browser, which the caller closes. */
+export const launchChromium = (flags = []) =>
+  chromium.launch({ executablePath: findChromium(), args: ['--disable-quic', ...flags] });
