@@ -77,3 +77,9 @@ export function distance(actual, expected) {
   }
   return error === 0 ? 0 : Math.sqrt(error / size);
 }
+
+/** The largest distance between the outputs of two runs. */
+export function outputsDistance(actual, expected) {
+  assert.deepEqual(Object.keys(actual).sort(), Object.keys(expected).sort());
+  return Math.max(...Object.keys(expected).map((name) => distance(actual[name], expected[name])));
+}

@@ -1,0 +1,87 @@
+// Times real models on Linnet and on onnxruntime-web.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { outputsDistance } from '../support/compare.js';
+import { largeModels, modelPath, models } from '../support/models.js';
+import { root } from '../support/toolchain.js';
+import { chart } from './chart.js';
+import { chromiumHost, nodeHost } from './hosts.js';
+import { median } from './measure.js';
+import { heading, table } from './report.js';
+
+const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
+
+  REGEX         only the models whose names match
+  --large       the second set of models, from Hugging Face
+  --threads N   for both engines (1)
+  --rounds N    processes for each engine and model, taken in turn (3)
+  --time MS     timed runs in each process last at least this long (500)
+  --chromium    in pages of headless Chromium instead of Node processes
+  --json FILE   also write the figures as JSON
+  --svg FILE    also write a chart`;
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    large: { type: 'boolean' },
+    threads: { type: 'string', default: '1' },
+    rounds: { type: 'string', default: '3' },
+    time: { type: 'string', default: '500' },
+    chromium: { type: 'boolean' },
+    json: { type: 'string' },
+    svg: { type: 'string' },
+    help: { type: 'boolean', short: 'h' },
+  },
+});
+const [threads, rounds, milliseconds] = [flags.threads, flags.rounds, flags.time].map(Number);
+const pattern = new RegExp(positionals[0] ?? '');
+const chosen = (flags.large ? largeModels : models).filter(({ name }) => pattern.test(name));
+const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
+if (flags.help || !areCounts || chosen.length === 0) {
+  console.log(USAGE);
+  process.exit(flags.help ? 0 : 2);
+}
+
+function medians(samples) {
+  const measures = ['runMs', 'firstMs', 'memoryMb'].filter((measure) => samples[0][measure]);
+  return Object.fromEntries(measures.map((key) => [key, median(samples.map((one) => one[key]))]));
+}
+
+async function compare(host, model) {
+  const path = await modelPath(model.name);
+  const samples = { linnet: [], peer: [] };
+  for (let round = 0; round < rounds; round++) {
+    for (const engine of round % 2 ? ['peer', 'linnet'] : ['linnet', 'peer']) {
+      samples[engine].push(await host.measure({ engine, model, path, threads, milliseconds }));
+    }
+  }
+  const distance = outputsDistance(samples.linnet[0].outputs, samples.peer[0].outputs);
+  return {
+    name: model.name,
+    tokens: model.tokens,
+    linnet: medians(samples.linnet),
+    peer: medians(samples.peer),
+    distance,
+    agrees: distance <= model.tolerance,
+  };
+}
+
+const host = flags.chromium ? await chromiumHost() : nodeHost();
+const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
+const peer = devDependencies['onnxruntime-web'];
+const results = { host: host.name, cpu: cpus()[0].model.trim(), threads, peer, rounds, rows: [] };
+try {
+  for (const model of chosen) {
+    console.error(`measuring ${model.name}`);
+    results.rows.push(await compare(host, model));
+  }
+} finally {
+  await host.close();
+}
+
+console.log(`Linnet beside onnxruntime-web ${peer}: ${heading(results)}\n\n${table(results)}`);
+if (flags.json) writeFileSync(flags.json, `${JSON.stringify(results, null, 2)}\n`);
+if (flags.svg) writeFileSync(flags.svg, chart(results));
+process.exitCode = results.rows.every((row) => row.agrees) ? 0 : 1;

@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { root } from '../support/toolchain.js';
+import { table } from './report.js';
+
+test('the table has ratios, their geometric mean and token rates', () => {
+  const row = (name, ours, theirs) => ({
+    name,
+    linnet: { runMs: ours },
+    peer: { runMs: theirs },
+    distance: 0,
+    agrees: true,
+  });
+  const text = table({ rows: [row('a', 1, 2), { ...row('b', 10, 80), tokens: 1, agrees: false }] });
+  assert.match(text, /\| a .* 2\.00× /);
+  assert.match(text, /\| b .* 8\.00× .* TOO FAR/);
+  assert.match(text, /Geometric mean .* 4\.00×/);
+  assert.match(text, /b: 100 tokens a second; the peer 12\.5/);
+});
+
+for (const host of ['Node', 'Chromium']) {
+  test(`the benchmark measures both engines in ${host}`, (t) => {
+    const folder = mkdtempSync(join(tmpdir(), 'linnet-'));
+    t.after(() => rmSync(folder, { recursive: true }));
+    const flags = ['--rounds=1', '--time=1', '--json=out.json', '--svg=out.svg', 'silero'];
+    if (host === 'Chromium') flags.push('--chromium');
+    execFileSync(process.execPath, [join(root, 'tests/bench/bench.js'), ...flags], {
+      cwd: folder,
+      stdio: 'pipe',
+    });
+
+    const results = JSON.parse(readFileSync(join(folder, 'out.json')));
+    const [{ linnet, peer, agrees }] = results.rows;
+    assert.ok(results.host.startsWith(host) && agrees);
+    for (const { runMs, firstMs } of [linnet, peer]) assert.ok(runMs > 0 && firstMs > 0);
+    assert.match(readFileSync(join(folder, 'out.svg'), 'utf8'), /silero-vad-v5/);
+  });
+}

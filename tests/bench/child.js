@@ -1,0 +1,11 @@
+// One measurement, in a process of its own.
+import { once } from 'node:events';
+import { measure } from './measure.js';
+
+const [job] = await once(process, 'message');
+const result = await measure(job, {
+  now: () => process.memoryUsage.rss(),
+  peak: () => process.resourceUsage().maxRSS * 1024,
+});
+// The peer's workers would keep the process alive.
+process.send(result, () => process.exit());

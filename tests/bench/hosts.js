@@ -1,0 +1,69 @@
+// Where measurements run. A host is `{ name, measure(job), close() }`.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { basename, dirname, join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { serve } from '../support/server.js';
+import { cache, root } from '../support/toolchain.js';
+
+const withSources = (job, sourceOf) => ({
+  ...job,
+  source: sourceOf(job.path),
+  externalData: job.model.externalData?.map((file) => ({
+    path: basename(file),
+    data: sourceOf(join(dirname(job.path), basename(file))),
+  })),
+});
+
+export function nodeHost() {
+  async function measure(job) {
+    // Linux starts a child's peak memory at its parent's, so a small shell stands between them.
+    const command = [
+      '-c',
+      '"$@"; exit',
+      'sh',
+      process.execPath,
+      join(root, 'tests/bench/child.js'),
+    ];
+    const stdio = ['ignore', 'inherit', 'inherit', 'ipc'];
+    const child = spawn('sh', command, { stdio, serialization: 'advanced' });
+    let result;
+    child.on('message', (message) => {
+      result = message;
+    });
+    child.send(withSources(job, (path) => path));
+    await once(child, 'close');
+    if (!result) throw new Error(`${job.engine} failed on ${job.model.name}`);
+    return result;
+  }
+  return { name: `Node ${process.versions.node}`, measure, close() {} };
+}
+
+export async function chromiumHost() {
+  const { launchChromium } = await import('../support/browser.js');
+  const urlOf = (name) => `/${relative(root, fileURLToPath(import.meta.resolve(name)))}`;
+  const imports = {
+    'linnet-onnx': urlOf('linnet-onnx'),
+    // The peer's smallest build, which has no GPU providers.
+    'onnxruntime-web': urlOf('onnxruntime-web/wasm'),
+  };
+  const body = `<script type="importmap">${JSON.stringify({ imports })}</script>`;
+  const routes = { '/': root, '/cache/': cache, '/bench.html': { body } };
+  const server = await serve(routes, { isolated: true });
+  const browser = await launchChromium();
+
+  async function measure(job) {
+    // A new page has a context of its own, with empty caches.
+    const page = await browser.newPage();
+    await page.goto(`${server.url}/bench.html`);
+    const result = await page.evaluate(
+      async (pageJob) => (await import('/tests/bench/measure.js')).measure(pageJob),
+      withSources(job, (path) => `/cache/${relative(cache, path)}`),
+    );
+    await page.close();
+    return result;
+  }
+
+  const close = () => Promise.all([browser.close(), server.close()]);
+  return { name: `Chromium ${browser.version()}`, measure, close };
+}

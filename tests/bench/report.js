@@ -1,0 +1,49 @@
+// The benchmark's results as a Markdown table.
+
+/** How many times better Linnet is than the peer in a measure; lower figures are better in all. */
+export const ratio = (row, measure) => row.peer[measure] / row.linnet[measure];
+
+export const geometricMean = (rows, measure) =>
+  Math.exp(rows.reduce((sum, row) => sum + Math.log(ratio(row, measure)), 0) / rows.length);
+
+export const figure = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
+export const times = (value) => `${value.toFixed(2)}×`;
+
+export const heading = ({ host, threads, cpu }) =>
+  `${host}, ${threads} thread${threads > 1 ? 's' : ''}, ${cpu}`;
+
+const TITLES = { runMs: 'Run, ms', firstMs: 'First result, ms', memoryMb: 'Added memory, MB' };
+
+function markdown(lines) {
+  const widths = lines[0].map((_, at) => Math.max(...lines.map((line) => line[at].length)));
+  const pad = (cell, at) => (at ? cell.padStart(widths[at]) : cell.padEnd(widths[at]));
+  const rule = widths.map((width, at) => '-'.repeat(width - 1) + (at ? ':' : '-'));
+  return [lines[0], rule, ...lines.slice(1)]
+    .map((line) => `| ${line.map(pad).join(' | ')} |`)
+    .join('\n');
+}
+
+export function table({ rows }) {
+  const measures = Object.keys(TITLES).filter((measure) => rows[0].linnet[measure]);
+  const cells = (row, measure) => [
+    figure(row.linnet[measure]),
+    figure(row.peer[measure]),
+    times(ratio(row, measure)),
+  ];
+  const rates = rows
+    .filter((row) => row.tokens)
+    .map(({ name, tokens, linnet, peer }) => {
+      const [ours, theirs] = [linnet, peer].map(({ runMs }) => figure((1000 * tokens) / runMs));
+      return `\n\n${name}: ${ours} tokens a second; the peer ${theirs}.`;
+    });
+  const lines = [
+    ['Model', ...measures.flatMap((measure) => [TITLES[measure], 'Peer', 'Ratio']), 'Distance'],
+    ...rows.map((row) => [
+      row.name,
+      ...measures.flatMap((measure) => cells(row, measure)),
+      row.distance.toExponential(1) + (row.agrees ? '' : ' TOO FAR'),
+    ]),
+    ['Geometric mean', ...measures.flatMap((key) => ['', '', times(geometricMean(rows, key))]), ''],
+  ];
+  return markdown(lines) + rates.join('');
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What the tests, the benchmark and the linters need besides the build's tools. Sourced from the top
+# of the checkout.
+
+# shellcheck source=wasm/build/toolchain.sh
+source wasm/build/toolchain.sh
+
+# Prints the folder of a Node with this major version, installing one if there is none at hand.
+node_folder() {
+  local node
+  for node in "$(command -v node)" "$LINNET_CACHE/emscripten/bin/node"; do
+    if [[ $("$node" --version 2>/dev/null) == "v$1."* ]]; then
+      dirname "$node"
+      return
+    fi
+  done
+  node=$(conda_prefix "node-$1" "nodejs=$1") || exit
+  echo "$node/bin"
+}
+
+# with_node MAJOR COMMAND...: only `node` itself goes on PATH, not all that lies beside it.
+with_node() {
+  local folder link=$PWD/build/node-$1
+  folder=$(node_folder "$1") || exit
+  mkdir -p "$link"
+  [[ $folder == "$link" ]] || ln -sf "$folder/node" "$link/node"
+  PATH=$link:$PATH "${@:2}"
+}
+
+install_packages() {
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] ||
+    npm ci --ignore-scripts --no-audit --no-fund >&2
+}
