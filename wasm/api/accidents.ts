@@ -1,0 +1,23 @@
+// Names the files that are commonly loaded in place of a model.
+
+/** How much of a file's start tells what it is. */
+export const HEAD_SIZE = 64;
+
+const IMPOSTORS: [RegExp, string][] = [
+  [/^$/, 'empty'],
+  [/^(\xef\xbb\xbf)?\s*<[!?a-z]/i, 'an HTML page; check the URL, and that the server has the file'],
+  [/^version https:\/\/git-lfs/, 'a Git LFS pointer; fetch the file itself with `git lfs pull`'],
+  [/^\x1f\x8b/, 'compressed with gzip; decompress it first'],
+  [/^PK\x03\x04/, 'a zip archive, such as a PyTorch checkpoint; unpack it or export it to ONNX'],
+  [/^.{4}\0{4}\{/s, 'a safetensors file, which holds weights but no graph; export it to ONNX'],
+  [/^.{4}TFL3/s, 'a TFLite model; convert it to ONNX'],
+  [/^.{4}ORTM/s, "in onnxruntime's .ort format; use the .onnx file that it was made from"],
+  [/^GGUF/, 'a GGUF model; export it to ONNX'],
+  [/^\s*[{[]\s*["{]/, "JSON, such as a server's error or a configuration"],
+];
+
+/** What a file is that the engine could not read, if its first bytes say. */
+export function recognise(head: number[]): string | undefined {
+  const text = String.fromCharCode(...head);
+  return IMPOSTORS.find(([signature]) => signature.test(text))?.[1];
+}

@@ -1,0 +1,41 @@
+export type ErrorCode =
+  | 'FETCH_FAILED'
+  | 'INVALID_MODEL'
+  | 'UNSUPPORTED'
+  | 'INVALID_INPUT'
+  | 'RUN_FAILED'
+  | 'OUT_OF_MEMORY'
+  | 'LIMIT'
+  | 'DISPOSED';
+
+/** Every failure of Linnet's own. An abort rejects with the signal's reason instead. */
+export class LinnetError extends Error {
+  override name = 'LinnetError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function fail(code: ErrorCode, message: string, cause?: unknown): never {
+  throw new LinnetError(code, message, cause === undefined ? undefined : { cause });
+}
+
+export function messageOf(error: unknown): string {
+  return (error as Error | undefined)?.message ?? String(error);
+}
+
+/** The built-in class of a value. Unlike instanceof, it holds across realms and loads nothing. */
+export function classOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice(8, -1);
+}
+
+/** A short description of something that a caller passed. */
+export function show(value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value.slice(0, 40));
+  if (Object(value) !== value) return String(value);
+  const name = classOf(value);
+  return `${/^[AEIO]/.test(name) ? 'an' : 'a'} ${name}`;
+}

@@ -1,0 +1,174 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+/** The class of `data` for each element type. */
+export interface TensorDataOf {
+  float32: Float32Array;
+  float64: Float64Array;
+  int8: Int8Array;
+  int16: Int16Array;
+  int32: Int32Array;
+  int64: BigInt64Array;
+  uint8: Uint8Array;
+  uint16: Uint16Array;
+  uint32: Uint32Array;
+  uint64: BigUint64Array;
+  bool: Uint8Array;
+  string: string[];
+  /** Bits; `toFloat32` decodes them. */
+  float16: Uint16Array;
+  bfloat16: Uint16Array;
+  /** Real and imaginary parts, interleaved. */
+  complex64: Float32Array;
+  complex128: Float64Array;
+  /** This type and those below are packed as in ONNX's `raw_data`. */
+  float8e4m3fn: Uint8Array;
+  float8e4m3fnuz: Uint8Array;
+  float8e5m2: Uint8Array;
+  float8e5m2fnuz: Uint8Array;
+  float8e8m0: Uint8Array;
+  float4e2m1: Uint8Array;
+  int4: Uint8Array;
+  uint4: Uint8Array;
+  int2: Uint8Array;
+  uint2: Uint8Array;
+}
+
+export type TensorType = keyof TensorDataOf;
+
+/** A plain object that owns its data, in row-major order. */
+export interface Tensor<Type extends TensorType = TensorType> {
+  type: Type;
+  dims: number[];
+  data: TensorDataOf[Type];
+}
+
+export type Scalar = number | bigint | boolean | string;
+
+/** A tensor, a sequence, a map or an empty optional. */
+export type Value = Tensor | Value[] | Map<bigint | string, Scalar> | null;
+
+export type FeedData = Scalar | ArrayBufferView | readonly FeedData[];
+
+export interface TensorFeed {
+  type?: TensorType;
+  dims?: readonly number[];
+  data: FeedData;
+}
+
+/** A value, or bare data whose dims follow from it and the input's declared shape. */
+export type Feed = TensorFeed | FeedData | readonly Feed[] | ReadonlyMap<Scalar, Scalar> | null;
+
+export type Feeds = Readonly<Record<string, Feed | undefined>>;
+
+/** Most models give tensors only. For others, name the types: `run<{ parts: Tensor[] }>(…)`. */
+export type Outputs = Record<string, Tensor>;
+
+/** A size, its symbolic name, or null if the model gives neither. */
+export type Dimension = number | string | null;
+
+export interface ValueInfo {
+  name: string;
+  /** An element type, `sequence<…>`, `optional<…>` or `map<key, value>`; null if undeclared. */
+  type: string | null;
+  /** Null if even the rank is undeclared. For a container, those of its tensors. */
+  dims: Dimension[] | null;
+}
+
+export interface Metadata {
+  irVersion: number;
+  producerName: string;
+  producerVersion: string;
+  domain: string;
+  modelVersion: number;
+  docString: string;
+  graphName: string;
+  /** Versions by domain. The default domain is `ai.onnx`. */
+  opsets: Record<string, number>;
+  properties: Record<string, string>;
+}
+
+export interface OperatorUse {
+  name: string;
+  domain: string;
+  opset: number;
+  count: number;
+  supported: boolean;
+}
+
+export interface ModelInfo {
+  /** The inputs that have no initializer. */
+  readonly inputs: ValueInfo[];
+  readonly outputs: ValueInfo[];
+  readonly metadata: Metadata;
+}
+
+export interface Inspection extends ModelInfo {
+  opsets: Record<string, number>;
+  operators: OperatorUse[];
+  /** Those of `operators` that keep the model from loading. */
+  unsupported: OperatorUse[];
+  weightBytes: number;
+}
+
+export interface NodeProfile {
+  name: string;
+  operator: string;
+  kernel: string;
+  calls: number;
+  milliseconds: number;
+  /** The dims of each, at the node's first call; null for one that is left out. */
+  inputs: (number[] | null)[];
+  outputs: (number[] | null)[];
+}
+
+type ReadySource = string | URL | ArrayBufferView | ArrayBufferLike | Blob | Response;
+
+/** A URL, a file path where there are files, the bytes, or a promise of one of those. */
+export type Source = ReadySource | PromiseLike<ReadySource>;
+
+export interface Progress {
+  loaded: number;
+  /** Null if the server does not say. It grows when the model turns out to have external data. */
+  total: number | null;
+}
+
+export interface InspectOptions {
+  /** The most bytes that the engine may allocate for this model. */
+  maxMemory?: number;
+  onProgress?: (progress: Progress) => void;
+  signal?: AbortSignal;
+  /** The engine's binary, for hosts that cannot find the file. */
+  wasm?: Source | WebAssembly.Module;
+}
+
+export interface LoadOptions extends InspectOptions {
+  /** By default up to 4 where shared memory works, else 1. */
+  threads?: number;
+  /** False runs the graph as it is written. */
+  optimize?: boolean;
+  /** Files of weights, by the location that the model gives. Others are read from beside it. */
+  externalData?: Readonly<Record<string, Source>>;
+}
+
+export interface RunSyncOptions {
+  /** Computes only what these outputs need. */
+  outputs?: readonly string[];
+}
+
+export interface RunOptions extends RunSyncOptions {
+  signal?: AbortSignal;
+}
+
+export interface AsyncModel extends ModelInfo, Disposable {
+  /** Concurrent calls queue, and each sees its feeds as they were at the call. */
+  run<Result = Outputs>(feeds?: Feeds, options?: RunOptions): Promise<Result>;
+  /** Runs once, and gives each node's time, in order of execution. */
+  profile(feeds?: Feeds, options?: RunOptions): Promise<NodeProfile[]>;
+  /** Gives the memory back and rejects pending runs. Harmless twice. */
+  dispose(): void;
+}
+
+export interface Model extends AsyncModel {
+  /** `run` without a promise, for audio and frame callbacks. */
+  runSync<Result = Outputs>(feeds?: Feeds, options?: RunSyncOptions): Result;
+}
