@@ -1,3 +1,5 @@
 // Every LN_FAMILY, one a line. registry.c includes this list twice, so it has no guard.
 // clang-format off
 FAMILY(views)
+FAMILY(softmax)
+FAMILY(layer_norm)

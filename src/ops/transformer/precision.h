@@ -1,0 +1,16 @@
+// For operators whose inputs and outputs have several float types, which LN_WIDEN_HALVES cannot
+// say.
+#ifndef LN_OPS_TRANSFORMER_PRECISION_H
+#define LN_OPS_TRANSFORMER_PRECISION_H
+
+#include "ops/op.h"
+
+// The type that arithmetic on `tensor` is done in.
+static inline ln_type ln_working_type(const ln_tensor *tensor) {
+  return tensor->type == LN_FLOAT64 ? LN_FLOAT64 : LN_FLOAT32;
+}
+
+// Converts an output, if the operator has made it.
+bool ln_convert_output(ln_call *call, size_t index, ln_type type);
+
+#endif
