@@ -1,0 +1,97 @@
+// If and Loop. Each is called again whenever the subgraph that it entered has finished.
+#include "ops/control/body.h"
+
+static bool read_condition(const ln_tensor *tensor, bool *holds) {
+  int64_t value = 1;
+  if (!ln_expect_type(tensor, "cond", LN_TYPE(BOOL)) || !ln_read_int(tensor, "cond", &value)) {
+    return false;
+  }
+  *holds = value != 0;
+  return true;
+}
+
+typedef struct {
+  const ln_body *then_branch, *else_branch;
+} branches;
+
+static bool configure_if(ln_config *config, void *params) {
+  branches *bodies = params;
+  bodies->then_branch = ln_read_body(config, "then_branch", 0, config->output_count);
+  bodies->else_branch = ln_read_body(config, "else_branch", 0, config->output_count);
+  return !ln_failed();
+}
+
+static bool branch(ln_call *call) {
+  const branches *bodies = call->params;
+  if (call->entries) {
+    for (size_t i = 0; i < call->output_count; i++) call->out[i] = ln_take_result(call, i);
+    return true;
+  }
+  bool holds;
+  return read_condition(call->in[0], &holds) &&
+         ln_enter(call, holds ? bodies->then_branch : bodies->else_branch,
+                  ln_tensor_new(LN_SEQUENCE, LN_SHAPE(0)));
+}
+
+// The inputs of the node and of its body are a count, a condition and the carried values.
+// The body gives a condition, the carried values and the scan outputs.
+enum { FIRST_CARRIED = 2 };
+
+static bool configure_loop(ln_config *config, void *body) {
+  size_t inputs = ln_max(config->input_count, FIRST_CARRIED);
+  size_t outputs = 1 + ln_max(config->output_count, inputs - FIRST_CARRIED);
+  *(const ln_body **)body = ln_read_body(config, "body", inputs, outputs);
+  return !ln_failed();
+}
+
+static ln_tensor *take_carried(ln_call *call, size_t index) {
+  if (call->entries) return ln_take_result(call, 1 + index);
+  ln_tensor *initial = call->in[FIRST_CARRIED + index];
+  // An omitted initial value is an empty optional.
+  return initial ? ln_tensor_retain(initial) : ln_tensor_new(LN_NONE, LN_SHAPE(0));
+}
+
+static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor *condition) {
+  ln_tensor *arguments = ln_hold(call, ln_tensor_new(LN_SEQUENCE, LN_SHAPE(body->input_count)));
+  if (!arguments) return false;
+  ln_tensor **items = ln_tensor_items(arguments);
+  items[0] = ln_tensor_new(LN_INT64, &ln_scalar_shape);
+  items[1] = ln_tensor_new(LN_BOOL, condition ? &condition->shape : &ln_scalar_shape);
+  for (size_t i = FIRST_CARRIED; i < body->input_count; i++) {
+    items[i] = take_carried(call, i - FIRST_CARRIED);
+  }
+  if (ln_failed()) return false;
+  *(int64_t *)items[0]->data = (int64_t)call->entries;
+  *(uint8_t *)items[1]->data = 1;
+  return ln_enter(call, body, ln_tensor_retain(arguments));
+}
+
+static bool loop(ln_call *call) {
+  const ln_body *body = *(const ln_body **)call->params;
+  size_t carried = body->input_count - FIRST_CARRIED;
+  ln_tensor **stacks = ln_state_items(call, call->output_count);
+  if (!stacks) return false;
+  const ln_tensor *condition = call->in[1];
+  if (call->entries) {
+    ln_tensor *const *results = ln_tensor_items(call->results);
+    for (size_t i = carried; i < call->output_count; i++) {
+      if (ln_wants(call, i) && !ln_stack_push(&stacks[i], results[1 + i])) return false;
+    }
+    // A loop with a count and no condition ignores the body's.
+    if (condition || !call->in[0]) condition = results[0];
+  }
+  int64_t limit = INT64_MAX;
+  bool holds;
+  if (!ln_read_int(call->in[0], "M", &limit) || !read_condition(condition, &holds)) return false;
+  if (holds && (int64_t)call->entries < limit) return enter_iteration(call, body, condition);
+  for (size_t i = 0; i < call->output_count; i++) {
+    call->out[i] = i < carried ? take_carried(call, i) : ln_stack_finish(stacks[i], body, 1 + i);
+  }
+  return !ln_failed();
+}
+
+LN_FAMILY(flow,
+          LN_OP(If, 1, LN_LATEST, "b", branch, .outputs = LN_ANY_NUMBER,
+                LN_PARAMS(branches, configure_if)),
+          LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .outputs = LN_ANY_NUMBER,
+                LN_PARAMS(const ln_body *, configure_loop)));

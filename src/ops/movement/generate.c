@@ -1,0 +1,156 @@
+// Operators that read a shape, or fill one.
+#include <math.h>
+
+#include "kernels/convert.h"
+#include "ops/movement/parts.h"
+
+typedef struct {
+  int64_t start, end;
+} axis_range;
+
+static bool configure_shape(ln_config *config, void *range) {
+  *(axis_range *)range =
+      (axis_range){ln_attr_int(config, "start", 0), ln_attr_int(config, "end", LN_MAX_RANK)};
+  return true;
+}
+
+static size_t clamp_axis(int64_t axis, size_t rank) {
+  if (axis < 0) axis += (int64_t)rank;
+  return axis<0 ? 0 : axis>(int64_t) rank ? rank : (size_t)axis;
+}
+
+static bool shape_of(ln_call *call) {
+  const axis_range *range = call->params;
+  const ln_shape *input = &call->in[0]->shape;
+  size_t start = clamp_axis(range->start, input->rank);
+  size_t count = ln_max(start, clamp_axis(range->end, input->rank)) - start;
+  ln_tensor *output = ln_output(call, 0, LN_INT64, LN_SHAPE(count));
+  if (!output) return false;
+  for (size_t i = 0; i < count; i++) ((int64_t *)output->data)[i] = (int64_t)input->dims[start + i];
+  return true;
+}
+
+static bool size_of(ln_call *call) {
+  ln_tensor *output = ln_output(call, 0, LN_INT64, &ln_scalar_shape);
+  if (output) *(int64_t *)output->data = (int64_t)call->in[0]->count;
+  return output;
+}
+
+static bool expand(ln_call *call) {
+  ln_tensor *input = call->in[0];
+  ln_shape shape;
+  if (!ln_read_shape(call->in[1], "shape", &shape)) return false;
+  if (!ln_shape_broadcast(&shape, &input->shape)) return false;
+  if (ln_shape_equal(&shape, &input->shape)) return ln_output_share(call, 0, input);
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_broadcast_strides(input, shape.rank, strides);
+  return ln_output_take(call, 0, ln_tensor_view(input, &shape, strides, 0));
+}
+
+static bool configure_constant_of_shape(ln_config *config, void *params) {
+  ln_tensor *value = *(ln_tensor **)params = ln_attr_tensor(config, "value");
+  return !value || value->count == 1 ||
+         ln_invalid("attribute 'value' has shape %s, expected 1 element", LN_SHOW(&value->shape));
+}
+
+static bool constant_of_shape(ln_call *call) {
+  ln_tensor *value = *(ln_tensor **)call->params;
+  ln_shape shape;
+  if (!ln_read_shape(call->in[0], "input", &shape)) return false;
+  if (!value) return ln_output_zeros(call, LN_FLOAT32, &shape);
+  ln_tensor *output = ln_output(call, 0, value->type, &shape);
+  if (!output) return false;
+  const ln_tensor scalar = {.type = value->type, .data = value->data};
+  ln_tensor_copy(output, &scalar);
+  return true;
+}
+
+static ln_tensor *output_list(ln_call *call, uint64_t count) {
+  ln_shape shape = {0};
+  if (!ln_shape_push(&shape, count < INT64_MAX ? (int64_t)count : INT64_MAX)) return NULL;
+  return ln_output(call, 0, call->in[0]->type, &shape);
+}
+
+static bool integer_range(ln_call *call) {
+  int64_t start = ln_int_at(call->in[0], 0), limit = ln_int_at(call->in[1], 0);
+  int64_t delta = ln_int_at(call->in[2], 0);
+  uint64_t span = (uint64_t)limit - (uint64_t)start, step = (uint64_t)delta, count = 0;
+  if (delta > 0 && limit > start) count = (span - 1) / step + 1;
+  if (delta < 0 && limit < start) count = (-span - 1) / -step + 1;
+  ln_tensor *output = output_list(call, count);
+  if (!output) return false;
+  for (size_t i = 0; i < count; i++) {
+    int64_t value = (int64_t)((uint64_t)start + i * step);
+    switch (output->type) {
+      case LN_INT16: ((int16_t *)output->data)[i] = (int16_t)value; break;
+      case LN_INT32: ((int32_t *)output->data)[i] = (int32_t)value; break;
+      default: ((int64_t *)output->data)[i] = value;
+    }
+  }
+  return true;
+}
+
+static bool range(ln_call *call) {
+  double start, limit, delta;
+  if (!ln_read_float(call->in[0], "start", &start) ||
+      !ln_read_float(call->in[1], "limit", &limit) ||
+      !ln_read_float(call->in[2], "delta", &delta)) {
+    return false;
+  }
+  if (delta == 0) return ln_reject("delta is 0");
+  if (!ln_type_in(call->in[0]->type, LN_FLOATS)) return integer_range(call);
+  bool single = call->in[0]->type == LN_FLOAT32;
+  double count = ceil((single ? (float)(limit - start) : limit - start) / delta);
+  if (isnan(count)) return ln_reject("start, limit and delta give no number of elements");
+  ln_tensor *output = output_list(call, count < 0 ? 0 : (uint64_t)fmin(count, 0x1p63));
+  if (!output) return false;
+  for (size_t i = 0; i < output->count; i++) {
+    double value = start + (double)i * delta;
+    if (single) {
+      ((float *)output->data)[i] = (float)value;
+    } else {
+      ((double *)output->data)[i] = value;
+    }
+  }
+  return true;
+}
+
+typedef struct {
+  int64_t diagonal;
+  ln_type type;
+} eye_params;
+
+static bool configure_eye_like(ln_config *config, void *params) {
+  *(eye_params *)params = (eye_params){ln_attr_int(config, "k", 0),
+                                       ln_attr_type(config, "dtype", LN_UNDEFINED, LN_CONVERTIBLE)};
+  return true;
+}
+
+static bool eye_like(ln_call *call) {
+  const eye_params *params = call->params;
+  const ln_tensor *input = call->in[0];
+  if (!ln_expect_rank(input, "input", 2, 2)) return false;
+  ln_tensor *output =
+      ln_output_zeros(call, params->type ? params->type : input->type, &input->shape);
+  if (!output) return false;
+  size_t columns = input->shape.dims[1], size = ln_type_size(output->type);
+  for (size_t row = 0; columns && row < input->shape.dims[0]; row++) {
+    uint64_t column = row + (uint64_t)params->diagonal;
+    if (column >= columns) continue;
+    char *element = (char *)output->data + (row * columns + (size_t)column) * size;
+    ln_convert(element, output->type, &(uint8_t){1}, LN_UINT8, 1);
+  }
+  return true;
+}
+
+LN_FAMILY(generate,
+          LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .strided = 1,
+                LN_PARAMS(axis_range, configure_shape)),
+          LN_OP(Size, 1, LN_LATEST, "a", size_of, .strided = 1),
+          LN_OP(Expand, 8, LN_LATEST, "al", expand, .strided = 1),
+          LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape,
+                LN_PARAMS(ln_tensor *, configure_constant_of_shape)),
+          LN_OP(Range, 11, LN_LATEST, "TTT", range,
+                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES),
+          LN_OP(EyeLike, 9, LN_LATEST, "n", eye_like, .strided = 1,
+                LN_PARAMS(eye_params, configure_eye_like)));

@@ -1,0 +1,187 @@
+// Pad, and the operators that are cases of it: Tile wraps around, and CenterCropPad adds zeros.
+#include "ops/movement/parts.h"
+
+typedef enum { CONSTANT, REFLECT, EDGE, WRAP } pad_mode;
+
+// Negative amounts crop, and do so before anything is added.
+typedef struct {
+  pad_mode mode;
+  const ln_tensor *value; // one element of the input's type; NULL for zero
+  int64_t before[LN_MAX_RANK], after[LN_MAX_RANK];
+} padding;
+
+// Fills `amount` positions of `region` along `axis`, from `edge` on in `direction` (1 or -1).
+// The `filled` positions up to and including `edge` hold data.
+static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t direction,
+                   size_t filled, size_t amount, const padding *how) {
+  static const uint64_t zero[2];
+  bool repeats_edge = how->mode == EDGE || filled == 1;
+  while (amount) {
+    // Each pass doubles what is filled, and keeps that a whole number of periods.
+    size_t length = amount;
+    if (how->mode != CONSTANT && !repeats_edge) {
+      length = ln_min(amount, filled - (how->mode == REFLECT));
+    }
+    size_t start = direction > 0 ? edge + 1 : edge - length;
+    ln_tensor target = *region, source = *region;
+    ln_box_narrow(&target, axis, start, length);
+    if (how->mode == CONSTANT) {
+      source.shape.rank = 0;
+      source.data = how->value ? how->value->data : (void *)zero;
+    } else if (repeats_edge) {
+      ln_box_narrow(&source, axis, edge, 1);
+    } else if (how->mode == WRAP) {
+      ln_box_narrow(&source, axis, direction > 0 ? start - filled : start + filled, length);
+    } else {
+      ln_box_narrow(&source, axis, 2 * edge - start, length);
+      source.strides[axis] = -source.strides[axis];
+    }
+    ln_tensor_copy(&target, &source);
+    edge = direction > 0 ? edge + length : start;
+    filled += length;
+    amount -= length;
+  }
+}
+
+static size_t positive_part(int64_t amount, size_t most) {
+  return amount<0 ? 0 : amount>(int64_t) most ? most : (size_t)amount;
+}
+
+static bool output_padded(ln_call *call, const padding *how) {
+  ln_tensor *input = call->in[0], kept, region;
+  ln_shape shape = {0};
+  size_t rank = input->shape.rank, starts[LN_MAX_RANK];
+  bool adds = false;
+  ln_box_whole(&kept, input);
+  for (size_t axis = 0; axis < rank; axis++) {
+    int64_t before = how->before[axis], after = how->after[axis];
+    size_t dim = input->shape.dims[axis];
+    if (!ln_shape_push(&shape, (int64_t)dim + before + after)) return false;
+    size_t first = positive_part(-before, dim);
+    ln_box_narrow(&kept, axis, first, dim - first - positive_part(-after, dim - first));
+    starts[axis] = positive_part(before, shape.dims[axis]);
+    adds |= before > 0 || after > 0;
+  }
+  if (!adds && ln_shape_equal(&shape, &input->shape)) return ln_output_share(call, 0, input);
+  ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_like(input, &shape));
+  if (!output || !output->count) return output;
+  if (how->mode != CONSTANT && !ln_shape_product(&kept.shape, 0, rank)) {
+    return ln_reject("only constant mode can pad the empty shape %s", LN_SHOW(&kept.shape));
+  }
+  // Inner axes go first, so that outer ones copy long runs. Each takes in the padding of the last.
+  size_t order[LN_MAX_RANK];
+  ln_tensor_order(output, order);
+  for (size_t done = rank + 1; done--;) {
+    ln_box_whole(&region, output);
+    for (size_t i = 0; i < done; i++) {
+      ln_box_narrow(&region, order[i], starts[order[i]], kept.shape.dims[order[i]]);
+    }
+    if (done == rank) {
+      ln_tensor_copy(&region, &kept);
+      continue;
+    }
+    size_t axis = order[done], start = starts[axis], length = kept.shape.dims[axis];
+    extend(&region, axis, start, -1, length, start, how);
+    extend(&region, axis, start + length - 1, 1, length, shape.dims[axis] - start - length, how);
+  }
+  return true;
+}
+
+// Small enough that sums and products with dims cannot overflow.
+static bool read_amount(const ln_tensor *list, size_t index, const char *name, int64_t *amount) {
+  *amount = ln_int_at(list, index);
+  return (*amount >= -INT32_MAX && *amount <= INT32_MAX) ||
+         ln_fail(LN_LIMIT, "%s holds %lld, which is over the limit of %d", name, (long long)*amount,
+                 INT32_MAX);
+}
+
+// The listed axes, or else all of them.
+static bool read_axes_or_all(const ln_tensor *list, size_t rank, size_t *axes, size_t *count) {
+  if (list) return ln_read_axes(list, rank, axes, count);
+  for (*count = 0; *count < rank; ++*count) axes[*count] = *count;
+  return true;
+}
+
+static bool configure_pad(ln_config *config, void *mode) {
+  *(pad_mode *)mode = (pad_mode)ln_attr_choice(config, "mode", "constant reflect edge wrap");
+  return true;
+}
+
+static bool pad(ln_call *call) {
+  const ln_tensor *input = call->in[0], *pads = call->in[1];
+  ln_tensor *value = call->in[2];
+  padding how = {*(pad_mode *)call->params};
+  size_t axes[LN_MAX_RANK], count;
+  if (!read_axes_or_all(call->in[3], input->shape.rank, axes, &count)) return false;
+  if (!ln_expect_count(pads, "pads", 2 * count)) return false;
+  for (size_t i = 0; i < count; i++) {
+    if (!read_amount(pads, i, "pads", &how.before[axes[i]]) ||
+        !read_amount(pads, count + i, "pads", &how.after[axes[i]])) {
+      return false;
+    }
+  }
+  if (how.mode == CONSTANT && value && value->count) {
+    // Before opset 11 the value is a float attribute, whatever the data's type.
+    bool converts = call->opset < 11 && ln_type_in(input->type, LN_CONVERTIBLE);
+    ln_types types = converts ? LN_CONVERTIBLE : (ln_types)1 << input->type;
+    if (!ln_expect_count(value, "constant_value", 1)) return false;
+    if (!ln_expect_type(value, "constant_value", types)) return false;
+    how.value = ln_as_type(call, value, input->type);
+    if (!how.value) return false;
+  }
+  return output_padded(call, &how);
+}
+
+static bool tile(ln_call *call) {
+  const ln_shape *input = &call->in[0]->shape;
+  const ln_tensor *repeats = call->in[1];
+  padding how = {WRAP};
+  size_t first = 0, count = input->rank;
+  if (call->opset < 6) {
+    int64_t axis;
+    count = 1;
+    if (!ln_read_int(call->in[2], "axis", &axis)) return false;
+    if (!ln_resolve_axis(axis, input->rank, &first)) return false;
+  }
+  if (!ln_expect_count(repeats, "repeats", count)) return false;
+  for (size_t i = 0; i < count; i++) {
+    int64_t times;
+    if (!read_amount(repeats, i, "repeats", &times)) return false;
+    if (times < 0) return ln_reject("repeats holds the negative number %lld", (long long)times);
+    how.after[first + i] = (times - 1) * (int64_t)input->dims[first + i];
+  }
+  return output_padded(call, &how);
+}
+
+static bool configure_center_crop_pad(ln_config *config, void *axes) {
+  *(ln_tensor **)axes = ln_attr_ints(config, "axes");
+  return true;
+}
+
+static bool center_crop_pad(ln_call *call) {
+  const ln_shape *input = &call->in[0]->shape;
+  padding how = {CONSTANT};
+  ln_shape target;
+  size_t axes[LN_MAX_RANK], count;
+  if (!read_axes_or_all(*(ln_tensor **)call->params, input->rank, axes, &count) ||
+      !ln_expect_count(call->in[1], "shape", count) ||
+      !ln_read_shape(call->in[1], "shape", &target)) {
+    return false;
+  }
+  for (size_t i = 0; i < count; i++) {
+    int64_t change = (int64_t)target.dims[i] - (int64_t)input->dims[axes[i]];
+    how.before[axes[i]] = change / 2;
+    how.after[axes[i]] = change - change / 2;
+  }
+  return output_padded(call, &how);
+}
+
+LN_FAMILY(pad,
+          LN_OP(Pad, 1, 1, "al|ai", pad, .strided = 1, .promoted = "paddings value",
+                LN_PARAMS(pad_mode, configure_pad)),
+          LN_OP(Pad, 2, LN_LATEST, "al|ai", pad, .strided = 1, .promoted = "pads value",
+                LN_PARAMS(pad_mode, configure_pad)),
+          LN_OP(Tile, 1, 5, "ann", tile, .strided = 1),
+          LN_OP(Tile, 6, LN_LATEST, "al", tile, .strided = 1),
+          LN_OP(CenterCropPad, 18, LN_LATEST, "ai", center_crop_pad, .strided = 1,
+                LN_PARAMS(ln_tensor *, configure_center_crop_pad)));
