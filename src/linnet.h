@@ -42,9 +42,13 @@ size_t ln_memory_in_use(void);
 enum { LN_MAX_THREADS = 64 };
 
 // How many threads may share a job, the calling one included. Builds without threads keep 1.
+// No worker may be serving.
 void ln_threads_set_count(unsigned count);
 // Helps with jobs as thread `index`, from 1 to count - 1, and returns once they stop coming.
 void ln_worker_serve(unsigned index);
+// Says that a worker left ln_worker_serve by a trap. A job that so loses a piece, or whose worker
+// vanishes, cannot finish: the calling thread sets an error and traps too.
+void ln_worker_abandon(void);
 
 // ---- Values
 

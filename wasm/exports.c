@@ -25,6 +25,7 @@ EXPORT(void *, allocate, size_t bytes) { return ln_alloc(bytes, 1); }
 EXPORT(void, release, void *block) { ln_free(block); }
 EXPORT(void, setThreads, unsigned count) { ln_threads_set_count(count); }
 EXPORT(void, serve, unsigned index) { ln_worker_serve(index); }
+EXPORT(void, abandon, void) { ln_worker_abandon(); }
 
 // ---- Tensors
 

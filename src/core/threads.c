@@ -4,6 +4,7 @@
 
 void ln_threads_set_count(unsigned count) { (void)count; }
 void ln_worker_serve(unsigned index) { (void)index; }
+void ln_worker_abandon(void) {}
 unsigned ln_thread_count(void) { return 1; }
 
 unsigned ln_threads_for(uint64_t cost) {
@@ -20,6 +21,7 @@ void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void
 
 #include <stdatomic.h>
 
+#include "core/error.h"
 #include "core/memory.h"
 
 enum {
@@ -43,6 +45,7 @@ static struct {
 static _Alignas(64) atomic_uint unclaimed; // pieces left at the front, and 16 bits up at the back
 static _Alignas(64) atomic_uint unfinished;
 static _Alignas(64) atomic_uint serving;
+static atomic_bool abandoned;
 
 // Even threads take pieces from the front and odd ones from the back. Each so tends to get the
 // same part of successive tensors, which is then still in its cache.
@@ -63,6 +66,7 @@ static bool run_one_piece(unsigned thread) {
 
 void ln_threads_set_count(unsigned count) {
   thread_count = (unsigned)ln_max(1, ln_min(count, LN_MAX_THREADS));
+  atomic_store(&serving, 0); // forgets workers that died
 }
 
 void ln_worker_serve(unsigned index) {
@@ -72,6 +76,20 @@ void ln_worker_serve(unsigned index) {
     if (run_one_piece(index)) idle = 0;
   }
   atomic_fetch_sub(&serving, 1);
+}
+
+void ln_worker_abandon(void) { atomic_store(&abandoned, true); }
+
+// A worker that is killed cannot say so, so give up after several seconds more than any piece could
+// take. Spins are counted, not time, which also passes while the whole process is suspended.
+static void wait_for_workers(uint64_t piece_cost) {
+  uint64_t patience = (1ULL << 33) + 256 * piece_cost;
+  while (atomic_load(&unfinished)) {
+    if (!patience-- || atomic_load(&abandoned)) {
+      ln_error_set(LN_RUN_FAILED, "a worker thread died");
+      __builtin_trap();
+    }
+  }
 }
 
 unsigned ln_thread_count(void) { return thread_count; }
@@ -94,7 +112,7 @@ void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void
   atomic_store(&unclaimed, (unsigned)pieces << 16);
   if (cost >= MIN_WAKING_COST && atomic_load(&serving) + 1 < thread_count) ln_host_wake_workers();
   while (run_one_piece(0)) {}
-  while (atomic_load(&unfinished)) {}
+  wait_for_workers(cost / pieces);
 }
 
 #endif

@@ -1,4 +1,5 @@
 // Names the files that are commonly loaded in place of a model.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: these match bytes
 
 /** How much of a file's start tells what it is. */
 export const HEAD_SIZE = 64;

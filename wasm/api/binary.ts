@@ -32,7 +32,9 @@ async function compileWhole(source: Source): Promise<WebAssembly.Module> {
   }
 }
 
-async function compile(pending: NonNullable<LoadOptions['wasm']>): Promise<WebAssembly.Module> {
+export async function compile(
+  pending: NonNullable<LoadOptions['wasm']>,
+): Promise<WebAssembly.Module> {
   let source = (await pending) as Source;
   if (classOf(source) === 'WebAssembly.Module') return source;
   const place =

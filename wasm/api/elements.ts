@@ -69,6 +69,11 @@ export function elementType(code: number): ElementType | undefined {
   return ELEMENT_TYPES[code - 1];
 }
 
+/** Copies a typed array, even a Buffer of Node's, whose own `slice` gives a view. */
+export function copyOfArray<T extends ArrayBufferView>(array: T): T {
+  return Uint8Array.prototype.slice.call(array) as never;
+}
+
 export function countOf(dims: readonly number[]): number {
   let count = 1;
   for (const dim of dims) count *= dim;

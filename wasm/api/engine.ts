@@ -1,6 +1,7 @@
 // One instance of the binary, with its memory. It holds one model.
 import { type ErrorCode, fail, messageOf } from './error.js';
 import { decodeText, now } from './host.js';
+import { leave, type Member, wake } from './pool.js';
 
 /** Signed, as wasm returns it: `>>> 0` makes it an offset. */
 export type Pointer = number;
@@ -8,6 +9,7 @@ export type Pointer = number;
 /** The functions of wasm/exports.c. A failure returns 0. */
 export interface Exports {
   _initialize?(): void;
+  _emscripten_stack_restore(top: Pointer): void;
   takeError(): number;
   errorMessage(): Pointer;
   limitMemory(bytes: number): void;
@@ -15,6 +17,7 @@ export interface Exports {
   release(block: Pointer): void;
   setThreads(count: number): void;
   serve(index: number): void;
+  abandon(): void;
 
   nextDims(): Pointer;
   newTensor(type: number, rank: number): Pointer;
@@ -57,33 +60,63 @@ const CODES: ErrorCode[] = [
 const PAGE_SIZE = 65536;
 const INITIAL_PAGES = 16;
 const MAX_PAGES = 65536;
+/** Of each worker. Pages that are never touched cost nothing. */
+const STACK_SIZE = 256 * 1024;
+
+function createMemory(maxBytes: number, shared: boolean): WebAssembly.Memory {
+  // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
+  const maximum = Math.min(MAX_PAGES, INITIAL_PAGES + Math.ceil((maxBytes * 2) / PAGE_SIZE));
+  return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+}
+
+/** Workers hold on to the memory of a model that was dropped without being disposed of. */
+const dropped = new FinalizationRegistry(leave);
 
 export class Engine {
   readonly exports: Exports;
   readonly memory: WebAssembly.Memory;
+  readonly #member: Member;
   #words: Uint32Array = new Uint32Array();
 
-  constructor(exports: Exports, memory: WebAssembly.Memory) {
-    this.exports = exports;
-    this.memory = memory;
+  constructor(member: Member) {
+    this.exports = member.exports;
+    this.memory = member.memory;
+    this.#member = member;
+    if (member.stackTops.length) dropped.register(this, member, this);
   }
 
-  static async create(module: WebAssembly.Module, maxMemory = Infinity): Promise<Engine> {
+  static async create(module: WebAssembly.Module, threads: number, maxMemory = Infinity) {
     const shared = WebAssembly.Module.imports(module).some(({ name }) => name === 'wakeWorkers');
-    // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
-    const maximum = Math.min(MAX_PAGES, INITIAL_PAGES + Math.ceil((maxMemory * 2) / PAGE_SIZE));
-    let memory: WebAssembly.Memory;
+    const workers = shared ? threads - 1 : 0;
+    const limit = maxMemory + workers * STACK_SIZE;
+    const member = { module, stackTops: [] as number[] } as Member;
     try {
-      memory = new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+      member.memory = createMemory(limit, shared);
+      const env = { memory: member.memory, now, wakeWorkers: () => wake(member) };
+      member.exports = (await WebAssembly.instantiate(module, { env })).exports as never;
+      member.exports._initialize?.();
+      member.exports.setThreads(workers + 1);
     } catch (error) {
-      const advice = 'dispose of models that are no longer needed';
-      fail('OUT_OF_MEMORY', `no room for another model (${messageOf(error)}): ${advice}`, error);
+      const reason = messageOf(error);
+      if (error instanceof RangeError || /memory$/.test(reason)) {
+        const advice = 'dispose of models that are no longer needed';
+        fail('OUT_OF_MEMORY', `no room for another model (${reason}): ${advice}`, error);
+      }
+      fail('UNSUPPORTED', `the binary is not Linnet's, or cannot run here: ${reason}`, error);
     }
-    const env = { memory, now, wakeWorkers() {} };
-    const exports = (await WebAssembly.instantiate(module, { env })).exports as unknown as Exports;
-    exports._initialize?.();
-    exports.limitMemory(Math.min(maxMemory, 2 ** 32 - 1));
-    return new Engine(exports, memory);
+    const { exports, stackTops } = member;
+    while (stackTops.length < workers) {
+      const stack = exports.allocate(STACK_SIZE) || fail('OUT_OF_MEMORY', 'no room for threads');
+      stackTops.push(stack + STACK_SIZE);
+    }
+    exports.limitMemory(Math.min(limit, 2 ** 32 - 1));
+    return new Engine(member);
+  }
+
+  /** Lets go of the memory, which the garbage collector then gives back. */
+  close(): void {
+    dropped.unregister(this);
+    leave(this.#member);
   }
 
   /** The memory as 32-bit words, good until the next call that may allocate. */
@@ -100,6 +133,11 @@ export class Engine {
   text(start: Pointer): string {
     const bytes = this.bytes(start);
     return decodeText(bytes.subarray(0, bytes.indexOf(0)));
+  }
+
+  /** Why the engine trapped. It leaves an error if it did so on purpose. */
+  crashReason(trap: unknown): string {
+    return this.exports.takeError() ? this.text(this.exports.errorMessage()) : messageOf(trap);
   }
 
   /** Passes a call's result on, or throws the engine's error if it is 0. */

@@ -17,6 +17,11 @@ export class LinnetError extends Error {
     super(message, options);
     this.code = code;
   }
+
+  /** Each entry of the package has a copy of this class, and knows the others' errors. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return (value as Error | undefined)?.name === 'LinnetError';
+  }
 }
 
 export function fail(code: ErrorCode, message: string, cause?: unknown): never {

@@ -2,6 +2,7 @@
 import { type DeclaredType, typeName } from './description.js';
 import {
   BOOL,
+  copyOfArray,
   countOf,
   ELEMENT_TYPES,
   type ElementType,
@@ -216,6 +217,9 @@ export function checkFeed(name: string, feed: unknown, declared: DeclaredType | 
 
 /** A copy that the caller's later changes do not reach. */
 export function snapshot(feed: Checked): Checked {
-  const data = feed.type >= SEQUENCE ? (feed.data as Checked[]).map(snapshot) : feed.data.slice();
-  return { ...feed, dims: [...feed.dims], data };
+  const { type, dims, data } = feed;
+  let copy: Checked['data'];
+  if (type >= SEQUENCE) copy = (data as Checked[]).map(snapshot);
+  else copy = type === STRING ? data.slice() : copyOfArray(data as NumberArray);
+  return { ...feed, dims: [...dims], data: copy };
 }

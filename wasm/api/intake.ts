@@ -79,14 +79,15 @@ export async function readModel(
 
 function externalWeights(engine: Engine): Map<string, Weight[]> {
   const files = new Map<string, Weight[]>();
-  for (let index = 0, at: number; (at = engine.exports.external(index) >>> 2); index++) {
+  for (let index = 0; ; index++) {
+    const at = engine.exports.external(index) >>> 2;
+    if (!at) return files;
     const [low = 0, high = 0, name = 0, data = 0, size = 0] = engine.words.subarray(at, at + 5);
     const location = engine.text(name);
     const weights = files.get(location) ?? [];
     files.set(location, weights);
     weights.push({ offset: high * 2 ** 32 + low, data, size });
   }
-  return files;
 }
 
 /** Where a file lies that the model names. A model may name nothing outside its own folder. */

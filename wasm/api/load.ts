@@ -5,6 +5,7 @@ import { fail, show } from './error.js';
 import { abortable } from './host.js';
 import { Pacer, readExternalData, readModel } from './intake.js';
 import { LoadedModel } from './model.js';
+import { threadCount } from './pool.js';
 import { openSource } from './source.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from './types.js';
 
@@ -25,10 +26,12 @@ async function open(
   checkCount(options, 'maxMemory');
   signal?.throwIfAborted();
   // The binary downloads and compiles while the model's request is under way.
-  const module = compiled(options.wasm, false);
+  const threads = threadCount(options.threads);
+  const module = compiled(options.wasm, threads > 1);
   const reader = await openSource(source, signal);
+  let engine: Engine | undefined;
   try {
-    const engine = await Engine.create(await abortable(module, signal), options.maxMemory);
+    engine = await Engine.create(await abortable(module, signal), threads, options.maxMemory);
     const pacer = new Pacer(options, reader.size);
     engine.check(engine.exports.open(inspectOnly));
     const description = await readModel(engine, reader, pacer);
@@ -42,8 +45,10 @@ async function open(
     }
     return [engine, description];
   } catch (error) {
-    if (!(error instanceof WebAssembly.RuntimeError)) throw error;
-    return fail('INVALID_MODEL', `the engine crashed on this model (${error.message})`, error);
+    engine?.close();
+    if (!engine || !(error instanceof WebAssembly.RuntimeError)) throw error;
+    const reason = engine.crashReason(error);
+    return fail('INVALID_MODEL', `the engine crashed on this model (${reason})`, error);
   } finally {
     reader.close?.();
   }

@@ -1,9 +1,10 @@
 // A loaded model: the order of its runs, and the steps of each.
 import { type Declaration, type Description, modelInfo } from './description.js';
-import type { Engine } from './engine.js';
+import { Engine } from './engine.js';
 import { classOf, fail, LinnetError, messageOf, show } from './error.js';
 import { type Checked, checkFeed, snapshot } from './feeds.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from './host.js';
+import { isStarting } from './pool.js';
 import type {
   Feeds,
   Metadata,
@@ -94,13 +95,13 @@ export class LoadedModel implements Model {
   }
 
   #close(reason: LinnetError): void {
+    if (this.#engine instanceof Engine) this.#engine.close();
     this.#engine = reason;
   }
 
   #live(): Engine {
     const engine = this.#engine;
-    if (engine instanceof LinnetError) fail(engine.code, engine.message, engine.cause);
-    return engine;
+    return engine instanceof Engine ? engine : fail(engine.code, engine.message, engine.cause);
   }
 
   async #runInSlices(feeds: Feeds | undefined, options: RunOptions | undefined, profile: boolean) {
@@ -114,10 +115,12 @@ export class LoadedModel implements Model {
     this.#busy = true;
     try {
       this.#begin(job);
-      while (!this.#resume(SLICE_MILLISECONDS)) {
-        await nextTurn();
+      let yields = isStarting();
+      do {
+        if (yields) await nextTurn();
         signal?.throwIfAborted();
-      }
+        yields = true;
+      } while (!this.#resume(SLICE_MILLISECONDS));
       return this.#collect(job);
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
@@ -144,7 +147,8 @@ export class LoadedModel implements Model {
     this.#busy = this.#queue.size > 0;
     for (const start of this.#queue) {
       this.#queue.delete(start);
-      return start();
+      start();
+      break;
     }
   }
 
@@ -201,7 +205,7 @@ export class LoadedModel implements Model {
   }
 
   #end(): void {
-    if (!(this.#engine instanceof LinnetError)) this.#engine.exports.end();
+    if (this.#engine instanceof Engine) this.#engine.exports.end();
   }
 
   /** After a trap the engine's state is unknown, so the model runs no more. */
@@ -215,7 +219,7 @@ export class LoadedModel implements Model {
         options,
       );
     }
-    const message = `the engine crashed (${messageOf(error)}); load the model again`;
+    const message = `the engine crashed (${this.#live().crashReason(error)}); load the model again`;
     const crash = new LinnetError('RUN_FAILED', message, options);
     this.#close(crash);
     return crash;

@@ -12,6 +12,13 @@ export interface Reader {
   close?(): void;
 }
 
+export const OPEN = Symbol();
+
+/** A source for the package's own use: linnet-onnx/worker reads from its page this way. */
+export interface Opener {
+  [OPEN](): Promise<Reader>;
+}
+
 function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
   const piece = bytes.subarray(start, start + target.length);
   target.set(piece);
@@ -73,7 +80,7 @@ function openStream(
 /** The URL that a source names, or the path if it is a file's. */
 export function locate(source: string | URL): string | URL {
   if (typeof source !== 'string') return source;
-  if (builtin && !globalThis.document && !/^(https?|file|blob|data):/i.test(source)) return source;
+  if (builtin && !/^(https?|file|blob|data):/i.test(source)) return source;
   try {
     return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
   } catch (error) {
@@ -111,8 +118,9 @@ function openResponse(response: Response, place: URL | undefined, signal?: Abort
   return openStream(body ?? new Blob().stream(), size || null, place, signal);
 }
 
-export async function openSource(pending: Source, signal?: AbortSignal): Promise<Reader> {
+export async function openSource(pending: Source | Opener, signal?: AbortSignal): Promise<Reader> {
   const source = await abortable(pending, signal);
+  if (Object(source)[OPEN]) return (source as Opener)[OPEN]();
   const kind = classOf(source);
   if (kind === 'String' || kind === 'URL') {
     const place = locate(source as string | URL);

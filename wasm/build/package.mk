@@ -15,6 +15,10 @@ $(INSTALLED): package-lock.json
 dist/index.js: $(TYPESCRIPT) wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
 	node wasm/build/bundle.js $(if $(QUICK),--quick)
 
+# The second copy is what TypeScript finds for require().
 dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	rm -rf $(@D)
 	node_modules/.bin/tsc >&2
+	mkdir $(@D)/cjs
+	cp $(@D)/*.d.ts $(@D)/cjs
+	echo '{ "type": "commonjs" }' >$(@D)/cjs/package.json

@@ -1,0 +1,32 @@
+// linnet-onnx/ort: onnxruntime-web's API on this engine.
+import * as ort from 'onnxruntime-common';
+import { createSession } from './ort-session.js';
+
+export * from 'onnxruntime-common';
+export default ort;
+
+const CPU_PROVIDERS = ['wasm', 'cpu', 'xnnpack'];
+const OTHER_PROVIDERS = ['webgpu', 'webgl', 'webnn', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn'];
+/** Above those of onnxruntime's own backends, in case one of them is loaded too. */
+const PRIORITY = 1000;
+/** Used only when asked for by name, and only if the real one is absent. */
+const STAND_IN_PRIORITY = -1000;
+
+let warned = false;
+
+const backend: ort.Backend = {
+  async init(provider) {
+    if (warned || CPU_PROVIDERS.includes(provider)) return;
+    warned = true;
+    console.warn(`linnet-onnx has no "${provider}" provider; the model runs on wasm.`);
+  },
+  createInferenceSessionHandler: createSession,
+};
+
+// A dev server may evaluate this file twice, and registering a name twice is an error.
+const KEY = Symbol.for('linnet-onnx.registered');
+if (!Reflect.has(ort.env, KEY)) {
+  Reflect.defineProperty(ort.env, KEY, { value: true });
+  for (const name of CPU_PROVIDERS) ort.registerBackend(name, backend, PRIORITY);
+  for (const name of OTHER_PROVIDERS) ort.registerBackend(name, backend, STAND_IN_PRIORITY);
+}

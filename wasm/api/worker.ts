@@ -1,0 +1,178 @@
+// linnet-onnx/worker: the same API, with each model in a worker of its own.
+import { compile } from './binary.js';
+import { Channel, type Message, type PageSide, type WorkerSide } from './channel.js';
+import { copyOfArray } from './elements.js';
+import { classOf, fail, LinnetError, messageOf } from './error.js';
+import { abortable } from './host.js';
+import { openSource, type Reader } from './source.js';
+import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
+import type {
+  AsyncModel,
+  Feeds,
+  Inspection,
+  InspectOptions,
+  LoadOptions,
+  ModelInfo,
+  RunOptions,
+  Source,
+  TensorFeed,
+} from './types.js';
+
+export { type ErrorCode, LinnetError } from './error.js';
+export { toFloat32 } from './to-float32.js';
+export type * from './types.js';
+
+/** For hosts without a bundler. Found by way of a binary, so that bundlers do not copy it twice. */
+function hostScript(): URL {
+  return new URL('worker-host.js', new URL('./linnet-simd.wasm', import.meta.url));
+}
+
+const LAUNCHERS: (() => AnyWorker)[] = [
+  () =>
+    nodeWorker(hostScript) ??
+    // Bundlers recognise exactly this form.
+    new Worker(new URL('./worker-host.js', import.meta.url), { type: 'module' }),
+  () => blobWorker(`import ${JSON.stringify(hostScript())}`),
+];
+
+/** A copy that the worker may take. Cloning a view would copy the whole buffer behind it. */
+function copyOf(feed: unknown): unknown {
+  if (ArrayBuffer.isView(feed)) return 'length' in feed ? copyOfArray(feed) : {};
+  if (Array.isArray(feed)) return feed.map(copyOf);
+  const { type, dims, data } = (feed ?? {}) as TensorFeed;
+  return data === undefined ? feed : { type, dims: copyOf(dims), data: copyOf(data) };
+}
+
+class Connection {
+  #worker: AnyWorker | undefined;
+  #channel!: Channel<WorkerSide>;
+  #closed = false;
+  #lastRun = 0;
+
+  async start(page: PageSide): Promise<void> {
+    let failure: unknown;
+    for (const launcher of LAUNCHERS) {
+      try {
+        if (!this.#closed) await this.#launch(launcher(), page);
+        return;
+      } catch (error) {
+        this.#worker?.terminate();
+        failure ??= error;
+      }
+    }
+    fail('FETCH_FAILED', `the model's worker did not start: ${messageOf(failure)}`, failure);
+  }
+
+  #launch(worker: AnyWorker, page: PageSide): Promise<void> {
+    const channel = new Channel<WorkerSide>(worker, page);
+    this.#worker = worker;
+    this.#channel = channel;
+    return new Promise((resolve, reject) => {
+      const onMessage = (message: Message | 0) => (message ? channel.receive(message) : resolve());
+      listen(worker, onMessage, (reason) => {
+        reject(reason);
+        const message = `the model's worker died (${messageOf(reason)}); load the model again`;
+        channel.close(new LinnetError('RUN_FAILED', message, { cause: reason }));
+        worker.terminate();
+      });
+    });
+  }
+
+  /** Node waits for the worker only while there is a call to answer. */
+  call: Channel<WorkerSide>['call'] = (method, ...parameters) => {
+    const worker = this.#worker as AnyWorker;
+    if ('ref' in worker) worker.ref();
+    return this.#channel.call(method, ...parameters).finally(() => {
+      if ('ref' in worker && this.#channel.isIdle) worker.unref();
+    });
+  };
+
+  async run(method: 'run' | 'profile', feeds: Feeds = {}, { signal, outputs }: RunOptions = {}) {
+    signal?.throwIfAborted();
+    const id = ++this.#lastRun;
+    const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [name, copyOf(feed)]);
+    // The worker says what is wrong with anything but an object.
+    const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOf(feeds);
+    try {
+      return (await abortable(this.call('run', id, method, sent, { outputs }), signal)) as never;
+    } catch (error) {
+      if (signal?.aborted) this.call('abort', id).catch(() => {});
+      if (signal?.aborted || error instanceof LinnetError) throw error;
+      return fail('INVALID_INPUT', `the feeds cannot be sent: ${messageOf(error)}`, error);
+    }
+  }
+
+  close = (): void => {
+    this.#closed = true;
+    this.#channel?.close(new LinnetError('DISPOSED', 'the model has been disposed of'));
+    this.#worker?.terminate();
+  };
+}
+
+/** Starts a worker, and hands it the model piece by piece. */
+async function open(method: 'load' | 'inspect', source: Source, options: LoadOptions) {
+  const { signal, onProgress, externalData = {}, wasm, threads, optimize, maxMemory } = options;
+  signal?.throwIfAborted();
+  const loading = new AbortController();
+  const abort = () => loading.abort(signal?.reason);
+  signal?.addEventListener('abort', abort);
+  // The download begins while the worker starts.
+  let reader = openSource(source, loading.signal);
+  const closeReader = () => reader.then((done: Reader) => done.close?.()).catch(() => {});
+
+  const page: PageSide = {
+    async open(location) {
+      if (location !== null) {
+        closeReader();
+        reader = openSource(externalData[location] as Source, loading.signal);
+      }
+      const { size, place } = await reader;
+      return typeof place === 'string' ? { size, path: place } : { size, url: place?.href };
+    },
+    async read(position, size) {
+      const piece = new Uint8Array(size);
+      return piece.subarray(0, await (await reader).read(piece, position));
+    },
+    progress(progress) {
+      try {
+        if (!loading.signal.aborted) onProgress?.(progress);
+      } catch (error) {
+        loading.abort(error);
+      }
+    },
+  };
+
+  const connection = new Connection();
+  try {
+    const started = Promise.all([wasm && compile(wasm), connection.start(page), reader]);
+    const [module] = await abortable(started, loading.signal);
+    const remote = { threads, optimize, maxMemory, externalData: Object.keys(externalData) };
+    const result = connection.call(method, { ...remote, wasm: module || undefined });
+    return [connection, await abortable(result, loading.signal)] as const;
+  } catch (error) {
+    connection.close();
+    throw error;
+  } finally {
+    signal?.removeEventListener('abort', abort);
+    closeReader();
+  }
+}
+
+/** Reads a model into a new worker, which lives until the model is disposed of. */
+export async function load(source: Source, options: LoadOptions = {}): Promise<AsyncModel> {
+  const [connection, info] = await open('load', source, options);
+  return {
+    ...(info as ModelInfo),
+    run: (feeds, runOptions) => connection.run('run', feeds, runOptions),
+    profile: (feeds, runOptions) => connection.run('profile', feeds, runOptions),
+    dispose: connection.close,
+    [Symbol.dispose]: connection.close,
+  };
+}
+
+/** Describes a model without keeping its weights, even one that cannot run here. */
+export async function inspect(source: Source, options: InspectOptions = {}): Promise<Inspection> {
+  const [connection, inspection] = await open('inspect', source, options);
+  connection.close();
+  return inspection as Inspection;
+}

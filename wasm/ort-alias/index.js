@@ -1,0 +1,2 @@
+export * from 'linnet-onnx/ort';
+export { default } from 'linnet-onnx/ort';
