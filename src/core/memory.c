@@ -67,6 +67,11 @@ void *ln_vector_extend(ln_vector *vector, size_t count, size_t item_size) {
   return first;
 }
 
+void ln_vector_clear(ln_vector *vector) {
+  ln_free(vector->items);
+  *vector = (ln_vector){0};
+}
+
 struct ln_arena_chunk {
   struct ln_arena_chunk *next;
   uint64_t bytes[];

@@ -23,7 +23,7 @@ void *ln_alloc(size_t count, size_t size);
 void *ln_alloc_zeroed(size_t count, size_t size);
 void ln_free(void *block);
 
-// A growing array of items of one size. All zeros is the empty one; free `items` with ln_free.
+// A growing array of items of one size. All zeros is the empty one.
 typedef struct {
   void *items;
   size_t count, capacity;
@@ -31,6 +31,7 @@ typedef struct {
 
 // Appends `count` unset items and returns the first. Earlier items may move.
 void *ln_vector_extend(ln_vector *vector, size_t count, size_t item_size);
+void ln_vector_clear(ln_vector *vector);
 #define LN_PUSH(vector, type) ((type *)ln_vector_extend(vector, 1, sizeof(type)))
 #define LN_ITEMS(vector, type) ((type *)(vector)->items)
 

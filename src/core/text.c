@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void append_bytes(ln_vector *text, const char *bytes, size_t size) {
+void ln_text_append_bytes(ln_vector *text, const char *bytes, size_t size) {
   char *end = ln_vector_extend(text, size + 1, 1);
   if (!end) return;
   memcpy(end, bytes, size);
@@ -18,20 +18,20 @@ void ln_text_append(ln_vector *text, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(piece, sizeof piece, format, arguments);
   va_end(arguments);
-  append_bytes(text, piece, strlen(piece));
+  ln_text_append_bytes(text, piece, strlen(piece));
 }
 
 void ln_text_append_quoted(ln_vector *text, const char *prefix, const char *value) {
-  append_bytes(text, prefix, strlen(prefix));
-  append_bytes(text, "\"", 1);
+  ln_text_append_bytes(text, prefix, strlen(prefix));
+  ln_text_append_bytes(text, "\"", 1);
   while (value && *value) {
     size_t plain = 0;
     while ((unsigned char)value[plain] >= ' ' && value[plain] != '"' && value[plain] != '\\') {
       plain++;
     }
-    append_bytes(text, value, plain);
+    ln_text_append_bytes(text, value, plain);
     value += plain;
     if (*value) ln_text_append(text, "\\u%04x", (unsigned)*value++);
   }
-  append_bytes(text, "\"", 1);
+  ln_text_append_bytes(text, "\"", 1);
 }

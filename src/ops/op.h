@@ -8,6 +8,8 @@
 
 // ---- One execution of one node
 
+typedef struct ln_epilogue ln_epilogue;
+
 typedef struct {
   // Omitted optional inputs are NULL, up to the length of the signature at least. Inputs are
   // checked against the signature, and are dense unless the operator's flags say otherwise.
@@ -25,6 +27,9 @@ typedef struct {
   ln_arena *strings;
   // Bits of the outputs that stay as the operator made them, when its inputs were widened.
   uint32_t keep_type;
+  // What a pass has fused onto the operator's result, or NULL; see ops/epilogue.h.
+  const ln_epilogue *epilogue;
+  size_t operand_count; // its operands, which follow the inputs in `in`
 
   // For operators with subgraphs; see ln_enter.
   size_t entries;     // how often this execution has entered a subgraph so far

@@ -1,0 +1,120 @@
+// The one form of a model: what the loader builds, the passes rewrite and the evaluator runs.
+#ifndef LN_GRAPH_GRAPH_H
+#define LN_GRAPH_GRAPH_H
+
+#include "ops/op.h"
+
+typedef struct ln_graph ln_graph;
+typedef struct ln_node ln_node;
+typedef struct ln_value ln_value;
+
+// A reading of a value: by a node, perhaps one in a subgraph, or as a graph's output.
+typedef struct ln_use {
+  ln_value *value; // NULL for an omitted input
+  ln_node *node;   // NULL for a graph's output
+  struct ln_use *next, **link;
+  bool last; // nothing reads the value after this, so the reader takes the reference
+} ln_use;
+
+struct ln_value {
+  const char *name;
+  ln_graph *graph;
+  ln_node *producer; // NULL for a constant or an input
+  ln_use *uses;
+  // A constant's tensor is freed with its last use. Any other value holds one only during a run:
+  // graphs do not recurse, so one place for each is enough.
+  ln_tensor *tensor;
+  bool is_constant;
+  ln_tensor *fallback; // the initializer of an input that has one
+  ln_tensor *packed;   // while weights are packed: the first packed form of this constant
+
+  ln_value *next_in_model, *next_captured;
+  uint32_t needed_in; // the latest schedule that reads it
+};
+
+struct ln_node {
+  const char *name;
+  const ln_op *op;
+  int opset;
+  ln_graph *graph;
+  ln_node *previous, *next;
+
+  ln_use *inputs;
+  ln_value **outputs; // never NULL; an omitted output is a value without uses
+  size_t input_count, output_count;
+  ln_attribute *attributes;
+  size_t attribute_count;
+  void *params;
+  ln_graph *bodies;   // those of its attributes, linked by `sibling`
+  ln_graph *replaced; // of a fused node: what runs if it declines, on the same inputs
+  // The last `operand_count` inputs belong to the epilogue, and not to the operator's signature.
+  ln_epilogue *epilogue;
+  size_t operand_count;
+
+  // From the schedule.
+  ln_node *next_live;
+  bool *wanted;
+  ln_value *captured; // read for the last time by its bodies, linked by `next_captured`
+
+  size_t mark; // for one walk over the graph to use as it likes
+};
+
+struct ln_graph {
+  ln_body body; // first, so that an operator's body is its graph
+  ln_model *model;
+  ln_node *owner; // NULL for the model's own graph
+  ln_graph *sibling;
+  ln_value **inputs;
+  ln_use *outputs;
+  ln_node *first, *last;
+
+  // The evaluator's frame: the node to run next, and its call while one of its bodies runs.
+  ln_node *first_live, *current;
+  ln_call call;
+  ln_tensor **slots; // room for any node's inputs and outputs
+  size_t slot_count;
+};
+
+// The current node may be removed; the next one may not.
+#define LN_EACH_NODE(node, graph)                                                                  \
+  for (ln_node *node = (graph)->first, *node##_after; node && (node##_after = node->next, true);   \
+       node = node##_after)
+#define LN_EACH_BODY(body, node) for (ln_graph *body = (node)->bodies; body; body = body->sibling)
+
+// All of these live in the model's arena.
+ln_graph *ln_graph_new(ln_model *model, ln_node *owner, size_t input_count, size_t output_count);
+ln_value *ln_value_new(ln_graph *graph, const char *name);
+// Takes over a reference, or NULL from a failed call.
+ln_value *ln_constant_new(ln_graph *graph, const char *name, ln_tensor *tensor);
+// In no graph yet, with no inputs set. Each output is for the caller to set.
+ln_node *ln_node_new(ln_model *model, const ln_op *op, size_t input_count, size_t output_count);
+// Keeps a new reference, or NULL from a failed call, for as long as the model lives.
+ln_tensor *ln_model_keep(ln_model *model, ln_tensor *tensor);
+
+// Points a use at `value`, which may be NULL.
+void ln_use_set(ln_use *use, ln_value *value);
+void ln_value_replace_uses(ln_value *old, ln_value *replacement);
+// Takes over a reference. The value's producer no longer sets it.
+void ln_value_make_constant(ln_value *value, ln_tensor *tensor);
+
+void ln_node_set_output(ln_node *node, size_t index, ln_value *value);
+// Adds omitted inputs until there are `count`.
+bool ln_node_extend_inputs(ln_node *node, size_t count);
+// Puts a node before `position`, or at the end if that is NULL, taking it out of any other graph.
+void ln_node_move(ln_node *node, ln_graph *graph, ln_node *position);
+// Takes a node out of its graph, and gives up every use by it and by its subgraphs.
+void ln_node_remove(ln_node *node);
+// The node of `graph` that is `node` or holds it in a subgraph, or NULL.
+ln_node *ln_node_within(ln_node *node, const ln_graph *graph);
+
+// What the ln_attr_ functions read a node's attributes through.
+ln_config ln_node_config(const ln_node *node);
+// Checks the node's arity, and has its operator read the attributes into new params.
+bool ln_node_configure(ln_node *node);
+// Puts the node's name and operator before the pending error's message. Returns false.
+bool ln_node_blame(const ln_node *node);
+
+// Orders the nodes so that each follows what it reads. Fails on a cycle.
+bool ln_graph_sort(ln_graph *graph);
+
+#endif

@@ -1,0 +1,52 @@
+#ifndef LN_GRAPH_MODEL_H
+#define LN_GRAPH_MODEL_H
+
+#include "graph/graph.h"
+
+typedef struct {
+  ln_external public;
+  ln_tensor *tensor;
+} ln_external_weight;
+
+enum { LN_UNSCHEDULED = 2 };
+
+struct ln_model {
+  ln_arena arena;
+  ln_graph *graph;
+  ln_value *values; // every one ever made, linked by `next_in_model`
+  ln_vector kept;   // of ln_tensor *
+
+  // Until the model is prepared.
+  struct ln_wire *wire;
+  ln_vector description;
+  ln_vector externals; // of ln_external_weight
+
+  // Which of the graph's outputs the coming run wants, and which the schedule was made for.
+  bool *wanted;
+  uint8_t *scheduled; // LN_UNSCHEDULED throughout while there is no whole schedule
+  uint32_t schedule_number;
+
+  ln_graph *frame;    // the innermost running graph; NULL unless a run is under way or has failed
+  ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
+  ln_arena run_strings;
+  ln_vector temporaries;
+  bool profiling;
+  ln_vector records; // see graph/profile.c
+  ln_vector report;
+};
+
+// Finds the nodes that the wanted outputs need, and where each value is read for the last time.
+bool ln_schedule(ln_model *model);
+
+// A call of `node` whose inputs and outputs lie in `slots`, all NULL. There must be room for
+// ln_node_slot_count of them.
+void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots);
+size_t ln_node_slot_count(const ln_node *node);
+// Releases all that the call holds.
+void ln_call_end(ln_call *call);
+
+// Adds one execution of a node to the profile.
+bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds);
+void ln_profile_clear(ln_model *model);
+
+#endif

@@ -1,0 +1,66 @@
+// One record for each node that a profiled run executes. A node's `mark` is 1 + its position.
+#include "core/text.h"
+#include "graph/model.h"
+
+typedef struct {
+  ln_node *node;
+  const char *kernel;
+  size_t calls;
+  double milliseconds;
+  ln_vector shapes; // JSON members
+} record;
+
+static void append_shapes(ln_vector *text, const char *name, ln_tensor *const *tensors,
+                          size_t count) {
+  ln_text_append(text, ",\"%s\":[", name);
+  for (size_t i = 0; i < count; i++) {
+    ln_text_append(text, "%s%s", i ? "," : "", tensors[i] ? LN_SHOW(&tensors[i]->shape) : "null");
+  }
+  ln_text_append(text, "]");
+}
+
+bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds) {
+  if (!node->mark) {
+    record *added = LN_PUSH(&model->records, record);
+    if (!added) return false;
+    *added = (record){.node = node};
+    node->mark = model->records.count;
+  }
+  record *found = &LN_ITEMS(&model->records, record)[node->mark - 1];
+  found->milliseconds += milliseconds;
+  if (call->next_body || found->calls++) return true;
+  found->kernel = call->kernel;
+  append_shapes(&found->shapes, "inputs", call->in, node->input_count);
+  append_shapes(&found->shapes, "outputs", call->out, call->output_count);
+  return !ln_failed();
+}
+
+const char *ln_run_profile(ln_model *model) {
+  ln_vector *text = &model->report;
+  text->count = 0;
+  ln_text_append(text, "[");
+  for (size_t i = 0; i < model->records.count; i++) {
+    const record *found = &LN_ITEMS(&model->records, record)[i];
+    const ln_node *node = found->node;
+    ln_text_append_quoted(
+        text, i ? ",{\"name\":" : "{\"name\":", *node->name ? node->name : node->outputs[0]->name);
+    ln_text_append_quoted(text, ",\"operator\":", node->op->name);
+    ln_text_append_quoted(text, ",\"kernel\":", found->kernel ? found->kernel : "plain");
+    ln_text_append(text, ",\"calls\":%zu,\"milliseconds\":%llue-6", found->calls,
+                   (unsigned long long)(found->milliseconds * 1e6));
+    ln_text_append_bytes(text, found->shapes.items, found->shapes.count);
+    ln_text_append(text, "}");
+  }
+  ln_text_append(text, "]");
+  return ln_failed() ? NULL : text->items;
+}
+
+void ln_profile_clear(ln_model *model) {
+  for (size_t i = 0; i < model->records.count; i++) {
+    record *found = &LN_ITEMS(&model->records, record)[i];
+    found->node->mark = 0;
+    ln_free(found->shapes.items);
+  }
+  ln_vector_clear(&model->records);
+  ln_vector_clear(&model->report);
+}

@@ -1,0 +1,234 @@
+// The evaluator. Each graph holds its own frame, so a run can stop between any two nodes, and
+// nesting uses none of the machine's stack.
+#include <math.h>
+#include <string.h>
+
+#include "graph/model.h"
+#include "ops/invoke.h"
+
+// The clock is a call to the host, so it is read only after about this many elements.
+enum { WORK_BETWEEN_CLOCKS = 1 << 17, WORK_OF_A_NODE = 256 };
+
+void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
+  ln_model *model = node->graph->model;
+  *call = (ln_call){
+      .out = slots,
+      .in = slots + node->output_count,
+      .input_count = node->input_count - node->operand_count,
+      .output_count = node->output_count,
+      .operand_count = node->operand_count,
+      .params = node->params,
+      .opset = node->opset,
+      .variant = node->op->variant,
+      .strings = &model->run_strings,
+      .epilogue = node->epilogue,
+      .wanted = node->wanted,
+      .temporaries = &model->temporaries,
+  };
+}
+
+static void release(ln_tensor **slot) {
+  if (!*slot) return;
+  ln_tensor_release(*slot);
+  *slot = NULL;
+}
+
+void ln_call_end(ln_call *call) {
+  if (!call->out) return;
+  size_t count = call->output_count + call->input_count + call->operand_count;
+  for (size_t i = 0; i < count; i++) release(&call->out[i]);
+  release(&call->results);
+  release(&call->state);
+  release(&call->arguments);
+  call->out = NULL;
+}
+
+// A new reference to the value's tensor. A dense copy is kept for later readers.
+static ln_tensor *take(const ln_use *use, bool may_be_strided) {
+  ln_value *value = use->value;
+  if (value->tensor->layout == LN_STRIDED && !may_be_strided) {
+    ln_tensor *dense = ln_tensor_dense(value->tensor);
+    if (!dense) return NULL;
+    ln_tensor_release(value->tensor);
+    value->tensor = dense;
+  }
+  ln_tensor *tensor = value->tensor;
+  if (!use->last) return ln_tensor_retain(tensor);
+  value->tensor = NULL;
+  return tensor;
+}
+
+// Moves a reference into a value, or drops it if nothing reads that.
+static void give(ln_value *value, ln_tensor **slot) {
+  if (value->needed_in != value->graph->model->schedule_number) {
+    release(slot);
+    return;
+  }
+  value->tensor = *slot;
+  *slot = NULL;
+}
+
+static bool begin_node(ln_graph *graph) {
+  const ln_node *node = graph->current;
+  ln_call *call = &graph->call;
+  ln_call_begin(call, node, graph->slots);
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (!node->inputs[i].value) continue;
+    call->in[i] = take(&node->inputs[i], i >= call->input_count || ln_takes_strided(node->op, i));
+    if (!call->in[i]) return false;
+  }
+  return true;
+}
+
+static bool finish_node(ln_graph *graph, size_t *work) {
+  const ln_node *node = graph->current;
+  ln_call *call = &graph->call;
+  for (size_t i = 0; i < node->output_count; i++) {
+    if (!node->wanted[i]) continue;
+    if (!call->out[i]) return ln_reject("it gives no output %zu for these inputs", i);
+    *work += ln_min(call->out[i]->count, WORK_BETWEEN_CLOCKS);
+    give(node->outputs[i], &call->out[i]);
+  }
+  ln_call_end(call);
+  for (ln_value *value = node->captured; value; value = value->next_captured)
+    release(&value->tensor);
+  graph->current = node->next_live;
+  return true;
+}
+
+static void enter(ln_graph *graph, ln_tensor **arguments) {
+  for (size_t i = 0; i < graph->body.input_count; i++) give(graph->inputs[i], &arguments[i]);
+  graph->current = graph->first_live;
+  graph->model->frame = graph;
+}
+
+static bool enter_body(ln_call *call) {
+  ln_graph *body = (ln_graph *)call->next_body;
+  ln_tensor *arguments = call->arguments;
+  if (arguments->count != body->body.input_count) {
+    return ln_reject("its subgraph has %zu inputs, expected %zu", body->body.input_count,
+                     arguments->count);
+  }
+  // Arguments that nothing else holds are moved, so that the body can reuse their memory.
+  if (!ln_tensor_is_unshared(arguments)) {
+    ln_tensor *copy = ln_tensor_new(LN_SEQUENCE, &arguments->shape);
+    if (!copy) return false;
+    for (size_t i = 0; i < copy->count; i++)
+      ln_tensor_items(copy)[i] = ln_tensor_retain(ln_tensor_items(arguments)[i]);
+    ln_tensor_release(arguments);
+    call->arguments = copy;
+  }
+  release(&call->results);
+  enter(body, ln_tensor_items(call->arguments));
+  release(&call->arguments);
+  call->next_body = NULL;
+  call->entries++;
+  return true;
+}
+
+// Starts the current node, or takes it up again after one of its bodies.
+static bool step(ln_graph *graph, size_t *work) {
+  ln_model *model = graph->model;
+  ln_node *node = graph->current;
+  ln_call *call = &graph->call;
+  if (call->out && call->declined) return finish_node(graph, work);
+
+  double start = model->profiling ? ln_host_now() : 0;
+  if (!call->out && !begin_node(graph)) return false;
+  if (!ln_invoke(node->op, call)) return false;
+  if (call->declined) {
+    for (size_t i = 0; i < call->output_count; i++) release(&call->out[i]);
+    enter(node->replaced, call->in);
+    return true;
+  }
+  if (model->profiling && !ln_profile_record(model, node, call, ln_host_now() - start))
+    return false;
+  return call->next_body ? enter_body(call) : finish_node(graph, work);
+}
+
+// Hands a finished graph's outputs to the node that holds it, or to the embedder.
+static bool leave(ln_graph *graph) {
+  ln_model *model = graph->model;
+  ln_graph *outer = graph->owner ? graph->owner->graph : NULL;
+  bool declined = outer && outer->call.declined;
+  ln_tensor **results;
+  if (declined) {
+    results = outer->call.out;
+  } else {
+    ln_tensor **sequence = outer ? &outer->call.results : &model->results;
+    *sequence = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(graph->body.output_count));
+    if (!*sequence) return false;
+    results = ln_tensor_items(*sequence);
+  }
+  for (size_t i = 0; i < graph->body.output_count; i++) {
+    if (!outer && !model->wanted[i]) continue;
+    results[i] = take(&graph->outputs[i], declined);
+    if (!results[i]) return false;
+  }
+  model->frame = outer;
+  return true;
+}
+
+ln_step ln_run_resume(ln_model *model, double milliseconds) {
+  double deadline = INFINITY;
+  for (size_t work = 0; model->frame; work += WORK_OF_A_NODE) {
+    if (work >= WORK_BETWEEN_CLOCKS) {
+      work = 0;
+      double now = milliseconds < INFINITY ? ln_host_now() : 0;
+      if (deadline == INFINITY) deadline = now + milliseconds;
+      if (now >= deadline) return LN_STEP_PAUSED;
+    }
+    ln_graph *graph = model->frame;
+    if (graph->current ? step(graph, &work) : leave(graph)) continue;
+    if (graph->current) ln_node_blame(graph->current);
+    return LN_STEP_FAILED;
+  }
+  return LN_STEP_DONE;
+}
+
+ln_string *ln_run_new_string(ln_model *model, size_t size) {
+  return ln_string_new(&model->run_strings, NULL, size);
+}
+
+void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor) {
+  ln_value *value = model->graph->inputs[input];
+  ln_tensor_release(value->tensor);
+  value->tensor = tensor;
+}
+
+void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = true; }
+
+bool ln_run_start(ln_model *model, bool profile) {
+  ln_graph *graph = model->graph;
+  if (!ln_schedule(model)) return false;
+  for (size_t i = 0; i < graph->body.input_count; i++) {
+    ln_value *input = graph->inputs[i];
+    if (input->tensor || input->needed_in != model->schedule_number) continue;
+    if (!input->fallback) return ln_fail(LN_INVALID_INPUT, "input '%s' is missing", input->name);
+    input->tensor = ln_tensor_retain(input->fallback);
+  }
+  model->profiling = profile;
+  model->frame = graph;
+  graph->current = graph->first_live;
+  return true;
+}
+
+const ln_tensor *ln_run_output(const ln_model *model, size_t output) {
+  return ln_tensor_items(model->results)[output];
+}
+
+void ln_run_end(ln_model *model) {
+  ln_graph *graph = model->graph;
+  for (ln_value *value = model->frame ? model->values : NULL; value; value = value->next_in_model) {
+    if (!value->is_constant) release(&value->tensor);
+  }
+  for (; model->frame; model->frame = model->frame->owner ? model->frame->owner->graph : NULL) {
+    ln_call_end(&model->frame->call);
+  }
+  for (size_t i = 0; i < graph->body.input_count; i++) release(&graph->inputs[i]->tensor);
+  memset(model->wanted, 0, graph->body.output_count);
+  release(&model->results);
+  ln_arena_clear(&model->run_strings);
+  if (model->profiling) ln_profile_clear(model);
+  model->profiling = false;
+}

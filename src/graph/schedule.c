@@ -1,0 +1,67 @@
+// One walk backwards through the graph: the first reading of a value that it meets is the last.
+#include <string.h>
+
+#include "graph/model.h"
+#include "ops/invoke.h"
+
+static void schedule_use(ln_use *use, const ln_graph *reader) {
+  ln_value *value = use->value;
+  uint32_t number = reader->model->schedule_number;
+  use->last = false;
+  if (!value || value->is_constant || value->needed_in == number) return;
+  value->needed_in = number;
+  if (value->graph == reader) {
+    use->last = true;
+  } else {
+    // A subgraph may run many times, so the value lasts until the node that holds it is done.
+    ln_node *holder = value->graph->current;
+    value->next_captured = holder->captured;
+    holder->captured = value;
+  }
+}
+
+size_t ln_node_slot_count(const ln_node *node) {
+  return ln_max(node->input_count, ln_signature_length(node->op)) + node->output_count;
+}
+
+static bool schedule_graph(ln_graph *graph, const bool *wanted) {
+  ln_model *model = graph->model;
+  size_t slot_count = 0;
+  // A graph's outputs are read after its nodes, so none of those may release one.
+  for (size_t i = graph->body.output_count; i--;) {
+    if (!wanted || wanted[i]) schedule_use(&graph->outputs[i], graph);
+  }
+  graph->first_live = NULL;
+  for (ln_node *node = graph->last; node; node = node->previous) {
+    bool live = false;
+    for (size_t i = 0; i < node->output_count; i++) {
+      live |= node->wanted[i] = node->outputs[i]->needed_in == model->schedule_number;
+    }
+    if (!live) continue;
+    node->next_live = graph->first_live;
+    node->captured = NULL;
+    graph->first_live = graph->current = node;
+    LN_EACH_BODY (body, node) {
+      if (!schedule_graph(body, NULL)) return false;
+    }
+    if (node->replaced && !schedule_graph(node->replaced, NULL)) return false;
+    for (size_t i = node->input_count; i--;) schedule_use(&node->inputs[i], graph);
+    slot_count = ln_max(slot_count, ln_node_slot_count(node));
+  }
+  if (slot_count <= graph->slot_count) return true;
+  ln_tensor **slots = ln_arena_alloc(&model->arena, slot_count, sizeof(ln_tensor *));
+  if (!slots) return false;
+  graph->slots = slots;
+  graph->slot_count = slot_count;
+  return true;
+}
+
+bool ln_schedule(ln_model *model) {
+  size_t count = model->graph->body.output_count;
+  if (!memcmp(model->wanted, model->scheduled, count)) return true;
+  model->schedule_number++;
+  memset(model->scheduled, LN_UNSCHEDULED, count);
+  if (!schedule_graph(model->graph, model->wanted)) return false;
+  memcpy(model->scheduled, model->wanted, count);
+  return true;
+}

@@ -1,0 +1,332 @@
+// Builds the graph: resolves names to values, expands functions and turns Constant into constants.
+#include <string.h>
+
+#include "onnx/reader.h"
+#include "ops/registry.h"
+
+// One expansion of a function.
+typedef struct {
+  const Onnx__FunctionProto *function;
+  const Onnx__NodeProto *caller;
+  const struct scope *caller_scope;
+} expansion;
+
+typedef struct scope {
+  ln_reader *reader;
+  ln_graph *graph;
+  const struct scope *outer; // NULL in a function's body, which captures nothing
+  const expansion *within;
+  ln_table names;
+} scope;
+
+// What a function's formal input names when the call leaves it out.
+static ln_value omitted;
+
+static ln_value *own_value(const scope *s, const char *name) {
+  return ln_table_get(&s->names, name, strlen(name));
+}
+
+static bool bind(scope *s, const char *name, ln_value *value) {
+  void **slot = ln_table_slot(&s->names, name, strlen(name));
+  if (!slot) return false;
+  if (*slot) return ln_invalid("value '%s' is defined twice", name);
+  *slot = value;
+  return true;
+}
+
+static ln_value *define(scope *s, const char *name) {
+  name = ln_arena_copy_text(&s->graph->model->arena, ln_or_empty(name));
+  ln_value *value = name ? ln_value_new(s->graph, name) : NULL;
+  return value && (!*name || bind(s, name, value)) ? value : NULL;
+}
+
+// Sets `*value` to NULL for an omitted one.
+static bool resolve(const scope *s, const char *name, ln_value **value) {
+  for (*value = NULL; *name && !*value; s = s->outer) {
+    if (!s) return ln_invalid("value '%s' is never defined", name);
+    *value = own_value(s, name);
+  }
+  if (*value == &omitted) *value = NULL;
+  return true;
+}
+
+static const Onnx__AttributeProto *find_attribute(Onnx__AttributeProto *const *list, size_t count,
+                                                  const char *name) {
+  for (size_t i = 0; i < count; i++) {
+    if (!strcmp(ln_or_empty(list[i]->name), name)) return list[i];
+  }
+  return NULL;
+}
+
+// Follows references to the attributes of enclosing calls, and moves `*s` to the scope in which
+// the result was written. NULL if the attribute is absent.
+static const Onnx__AttributeProto *dereference(const Onnx__AttributeProto *attribute,
+                                               const scope **s) {
+  const char *name = ln_or_empty(attribute->ref_attr_name);
+  const expansion *call = (*s)->within;
+  if (!*name) return attribute;
+  if (!call) return NULL;
+  const Onnx__AttributeProto *given =
+      find_attribute(call->caller->attribute, call->caller->n_attribute, name);
+  const scope *written = call->caller_scope;
+  if (given) given = dereference(given, &written);
+  if (!given)
+    return find_attribute(call->function->attribute_proto, call->function->n_attribute_proto, name);
+  *s = written;
+  return given;
+}
+
+static ln_graph *build_graph(ln_reader *reader, const Onnx__GraphProto *proto, const scope *outer,
+                             ln_node *owner);
+
+// Until opset 10 or so, many of today's inputs were attributes.
+static bool promote(ln_node *node, size_t input, const ln_attribute *attribute) {
+  ln_value *constant = ln_constant_new(node->graph, attribute->name, attribute->value);
+  if (!constant || !ln_node_extend_inputs(node, input + 1)) return false;
+  if (node->inputs[input].value)
+    return ln_invalid("'%s' is both an attribute and an input", attribute->name);
+  ln_use_set(&node->inputs[input], constant);
+  return true;
+}
+
+static bool add_attribute(const scope *s, ln_node *node, const Onnx__AttributeProto *written) {
+  ln_reader *reader = s->reader;
+  const Onnx__AttributeProto *proto = dereference(written, &s);
+  if (!proto) return true;
+  ln_attribute attribute = {ln_arena_copy_text(&reader->model->arena, ln_or_empty(written->name))};
+  if (!attribute.name) return false;
+  if (proto->g) {
+    ln_graph *body = build_graph(reader, proto->g, s, node);
+    if (!body) return false;
+    body->sibling = node->bodies;
+    node->bodies = body;
+    attribute.kind = LN_ATTRIBUTE_GRAPH;
+    attribute.body = &body->body;
+  } else {
+    if (!ln_read_attribute(reader, proto, &attribute.kind, &attribute.value)) return false;
+    int promoted = ln_word_index(ln_or_empty(node->op->promoted), attribute.name);
+    if (attribute.value && promoted >= 0) return promote(node, (size_t)promoted + 1, &attribute);
+    if (attribute.value && !ln_model_keep(reader->model, attribute.value)) return false;
+  }
+  node->attributes[node->attribute_count++] = attribute;
+  return true;
+}
+
+// Outputs were defined beforehand, so that nodes may come in any order.
+static ln_value *output_of(scope *s, const Onnx__NodeProto *proto, size_t index) {
+  return *proto->output[index] ? own_value(s, proto->output[index]) : define(s, "");
+}
+
+static size_t count_named(char *const *names, size_t count) {
+  while (count && !*names[count - 1]) count--;
+  return count;
+}
+
+static bool build_operator(scope *s, const Onnx__NodeProto *proto) {
+  ln_model *model = s->graph->model;
+  int64_t opset;
+  if (!ln_node_opset(s->reader, s->within ? s->within->function : NULL, proto, &opset))
+    return false;
+  const ln_op *op =
+      ln_op_find(ln_domain_named(ln_or_empty(proto->domain)), ln_or_empty(proto->op_type), opset);
+  if (!op) return ln_fail(LN_UNSUPPORTED, "unsupported operators: %s", ln_or_empty(proto->op_type));
+  size_t output_count =
+      op->outputs == LN_ANY_NUMBER ? proto->n_output : count_named(proto->output, proto->n_output);
+  ln_node *node = ln_node_new(model, op, proto->n_input, output_count);
+  if (!node) return false;
+  node->opset = (int)opset;
+  node->name = ln_arena_copy_text(&model->arena, ln_or_empty(proto->name));
+  node->attributes = ln_arena_alloc(&model->arena, proto->n_attribute, sizeof(ln_attribute));
+  if (!node->name || !node->attributes) return false;
+  for (size_t i = 0; i < output_count; i++) {
+    ln_value *output = output_of(s, proto, i);
+    if (!output) return false;
+    ln_node_set_output(node, i, output);
+  }
+  ln_node_move(node, s->graph, NULL);
+
+  for (size_t i = 0; i < proto->n_input; i++) {
+    ln_value *input;
+    if (!resolve(s, proto->input[i], &input)) return ln_node_blame(node);
+    ln_use_set(&node->inputs[i], input);
+  }
+  while (node->input_count && !node->inputs[node->input_count - 1].value) node->input_count--;
+  for (size_t i = 0; i < proto->n_attribute; i++) {
+    if (!add_attribute(s, node, proto->attribute[i]))
+      return proto->attribute[i]->g ? false : ln_node_blame(node);
+  }
+  return true;
+}
+
+static bool build_constant(scope *s, const Onnx__NodeProto *proto) {
+  if (proto->n_output != 1)
+    return ln_invalid("a Constant has %zu outputs, expected 1", proto->n_output);
+  ln_value *value = output_of(s, proto, 0);
+  for (size_t i = 0; value && i < proto->n_attribute; i++) {
+    const scope *written = s;
+    const Onnx__AttributeProto *attribute = dereference(proto->attribute[i], &written);
+    ln_attribute_kind kind;
+    ln_tensor *tensor = NULL;
+    if (attribute && !ln_read_attribute(s->reader, attribute, &kind, &tensor)) return false;
+    if (!tensor) continue;
+    ln_value_make_constant(value, tensor);
+    return true;
+  }
+  return ln_invalid("the Constant for '%s' has no value", proto->output[0]);
+}
+
+static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count);
+
+static bool connect_result(scope *inner, const char *formal, ln_value *actual) {
+  ln_value *result;
+  if (!actual || !resolve(inner, formal, &result)) return false;
+  ln_node *node = ln_node_new(inner->graph->model, ln_op_find(LN_ONNX, "Identity", 1), 1, 1);
+  if (!node) return false;
+  ln_use_set(&node->inputs[0], result);
+  ln_node_set_output(node, 0, actual);
+  ln_node_move(node, inner->graph, NULL);
+  return true;
+}
+
+static bool expand_in(scope *inner, scope *s) {
+  const Onnx__FunctionProto *function = inner->within->function;
+  const Onnx__NodeProto *caller = inner->within->caller;
+  if (caller->n_input > function->n_input || caller->n_output > function->n_output) {
+    return ln_invalid("a call has more inputs or outputs than function '%s'",
+                      ln_or_empty(function->name));
+  }
+  for (size_t i = 0; i < function->n_input; i++) {
+    ln_value *input;
+    if (!resolve(s, i < caller->n_input ? caller->input[i] : "", &input)) return false;
+    if (!bind(inner, function->input[i], input ? input : &omitted)) return false;
+  }
+  if (!build_nodes(inner, function->node, function->n_node)) return false;
+  for (size_t i = 0; i < caller->n_output; i++) {
+    if (*caller->output[i] && !connect_result(inner, function->output[i], output_of(s, caller, i)))
+      return false;
+  }
+  return true;
+}
+
+static bool build_node(scope *s, const Onnx__NodeProto *proto) {
+  // The survey cannot count subgraphs that are handed to functions as attributes.
+  if (++s->reader->node_count > LN_MAX_NODES)
+    return ln_fail(LN_LIMIT, "the model has more nodes than the limit of %d", LN_MAX_NODES);
+  const ln_function *called = ln_called_function(s->reader, proto);
+  if (!called) {
+    return strcmp(ln_or_empty(proto->op_type), "Constant") ? build_operator(s, proto)
+                                                           : build_constant(s, proto);
+  }
+  scope inner = {s->reader, s->graph, NULL, &(expansion){called->proto, proto, s}};
+  bool expanded = expand_in(&inner, s);
+  ln_table_clear(&inner.names);
+  return expanded;
+}
+
+static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count) {
+  if (!ln_reader_descend(s->reader)) return false;
+  for (size_t i = 0; i < count; i++) {
+    for (size_t o = 0; o < nodes[i]->n_output; o++) {
+      if (*nodes[i]->output[o] && !define(s, nodes[i]->output[o])) return false;
+    }
+  }
+  for (size_t i = 0; i < count; i++) {
+    if (!build_node(s, nodes[i])) return false;
+  }
+  s->reader->depth--;
+  return true;
+}
+
+static bool add_initializer(scope *s, const Onnx__TensorProto *named, ln_tensor *tensor) {
+  ln_value *value = tensor ? define(s, named->name) : NULL;
+  if (!value) {
+    ln_tensor_release(tensor);
+    return false;
+  }
+  ln_value_make_constant(value, tensor);
+  return true;
+}
+
+static bool add_inputs(scope *s, const Onnx__GraphProto *proto) {
+  ln_graph *graph = s->graph;
+  graph->body.input_count = 0;
+  for (size_t i = 0; i < proto->n_input; i++) {
+    const char *name = ln_or_empty(proto->input[i]->name);
+    ln_value *input = own_value(s, name);
+    if (input && input->is_constant) {
+      if (!ln_initializers_are_defaults(s->reader->proto)) continue;
+      input->is_constant = false;
+      input->fallback = input->tensor;
+      input->tensor = NULL;
+    } else if (!(input = define(s, name))) {
+      return false;
+    }
+    graph->inputs[graph->body.input_count++] = input;
+  }
+  return true;
+}
+
+static void note_declared_type(const Onnx__TypeProto *declared, ln_type *type, ln_shape *shape) {
+  if (!declared || declared->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) return;
+  const Onnx__TypeProto__Tensor *tensor = declared->tensor_type;
+  if (tensor->elem_type > 0 && tensor->elem_type < LN_SEQUENCE) *type = (ln_type)tensor->elem_type;
+  for (size_t i = 0; tensor->shape && i < ln_min(tensor->shape->n_dim, LN_MAX_RANK); i++) {
+    const Onnx__TensorShapeProto__Dimension *dim = tensor->shape->dim[i];
+    bool known = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+                 dim->dim_value >= 0 && dim->dim_value <= INT32_MAX;
+    shape->dims[shape->rank++] = known ? (size_t)dim->dim_value : 0;
+  }
+}
+
+static bool add_outputs(scope *s, const Onnx__GraphProto *proto) {
+  ln_graph *graph = s->graph;
+  ln_body *body = &graph->body;
+  body->output_types = ln_arena_alloc(&graph->model->arena, proto->n_output, sizeof(ln_type));
+  body->output_shapes = ln_arena_alloc(&graph->model->arena, proto->n_output, sizeof(ln_shape));
+  if (!body->output_types || !body->output_shapes) return false;
+  for (size_t i = 0; i < proto->n_output; i++) {
+    ln_value *output;
+    if (!resolve(s, ln_or_empty(proto->output[i]->name), &output)) return false;
+    if (!output)
+      return ln_invalid("output %zu of graph '%s' names no value", i, ln_or_empty(proto->name));
+    ln_use_set(&graph->outputs[i], output);
+    note_declared_type(proto->output[i]->type, &body->output_types[i], &body->output_shapes[i]);
+  }
+  return true;
+}
+
+static bool fill_graph(scope *s, const Onnx__GraphProto *proto) {
+  for (size_t i = 0; i < proto->n_initializer; i++) {
+    const Onnx__TensorProto *initializer = proto->initializer[i];
+    if (!add_initializer(s, initializer, ln_read_tensor(s->reader, initializer))) return false;
+  }
+  for (size_t i = 0; i < proto->n_sparse_initializer; i++) {
+    const Onnx__SparseTensorProto *sparse = proto->sparse_initializer[i];
+    if (!add_initializer(s, sparse->values, ln_read_sparse_tensor(s->reader, sparse))) return false;
+  }
+  return add_inputs(s, proto) && build_nodes(s, proto->node, proto->n_node) &&
+         add_outputs(s, proto) && ln_graph_sort(s->graph);
+}
+
+static ln_graph *build_graph(ln_reader *reader, const Onnx__GraphProto *proto, const scope *outer,
+                             ln_node *owner) {
+  scope s = {reader, ln_graph_new(reader->model, owner, proto->n_input, proto->n_output), outer,
+             outer ? outer->within : NULL};
+  bool built = s.graph && fill_graph(&s, proto);
+  ln_table_clear(&s.names);
+  return built ? s.graph : NULL;
+}
+
+bool ln_build(ln_reader *reader) {
+  ln_model *model = reader->model;
+  ln_graph *graph = build_graph(reader, reader->proto->graph, NULL, NULL);
+  if (!graph) return false;
+  size_t count = graph->body.output_count;
+  model->wanted = ln_arena_alloc(&model->arena, count, sizeof(bool));
+  model->scheduled = ln_arena_alloc(&model->arena, count, 1);
+  if (!model->wanted || !model->scheduled) return false;
+  memset(model->scheduled, LN_UNSCHEDULED, count);
+  model->schedule_number = 1;
+  model->graph = graph;
+  return true;
+}

@@ -1,0 +1,91 @@
+// A model's life, from its first byte to its release.
+#include "onnx/reader.h"
+#include "passes/passes.h"
+
+ln_model *ln_model_new(bool inspect_only) {
+  ln_model *model = ln_alloc_zeroed(1, sizeof *model);
+  if (!model) return NULL;
+  model->wire = ln_wire_new(!inspect_only);
+  if (model->wire) return model;
+  ln_free(model);
+  return NULL;
+}
+
+bool ln_model_read(ln_model *model, const void *bytes, size_t size) {
+  return !size || ln_wire_read(model->wire, bytes, size);
+}
+
+bool ln_model_parse(ln_model *model) {
+  ln_reader reader = {.model = model, .proto = ln_wire_finish(model->wire)};
+  bool parsed = reader.proto && ln_survey(&reader) && ln_describe(&reader, &model->description);
+  if (parsed && ln_wire_keeps_weights(model->wire))
+    parsed = ln_survey_check_support(&reader) && ln_build(&reader);
+  ln_table_clear(&reader.functions);
+  ln_table_clear(&reader.tally_names);
+  ln_arena_clear(&reader.arena);
+  ln_wire_free(model->wire);
+  model->wire = NULL;
+  return parsed;
+}
+
+const char *ln_model_describe(const ln_model *model) { return model->description.items; }
+
+const ln_external *ln_model_external(const ln_model *model, size_t index) {
+  return index < model->externals.count
+             ? &LN_ITEMS(&model->externals, ln_external_weight)[index].public
+             : NULL;
+}
+
+static void release_externals(ln_model *model, bool filled) {
+  for (size_t i = 0; i < model->externals.count; i++) {
+    ln_tensor *tensor = LN_ITEMS(&model->externals, ln_external_weight)[i].tensor;
+    if (filled) ln_tensor_decode(tensor);
+    ln_tensor_release(tensor);
+  }
+  ln_vector_clear(&model->externals);
+}
+
+static bool configure_graph(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    if (!ln_node_configure(node)) return false;
+    LN_EACH_BODY (body, node) {
+      if (!configure_graph(body)) return false;
+    }
+  }
+  return true;
+}
+
+static void release_unused_constants(ln_model *model) {
+  for (ln_value *value = model->values; value; value = value->next_in_model) {
+    if (value->uses) continue;
+    ln_tensor_release(value->tensor);
+    value->tensor = NULL;
+  }
+}
+
+bool ln_model_prepare(ln_model *model, bool optimize) {
+  ln_vector_clear(&model->description);
+  release_externals(model, true);
+  release_unused_constants(model);
+  if (!configure_graph(model->graph) || (optimize && !ln_optimize(model))) return false;
+  release_unused_constants(model);
+  return true;
+}
+
+void ln_model_free(ln_model *model) {
+  if (!model) return;
+  if (model->graph) ln_run_end(model);
+  for (ln_value *value = model->values; value; value = value->next_in_model) {
+    ln_tensor_release(value->tensor);
+    ln_tensor_release(value->fallback);
+  }
+  for (size_t i = 0; i < model->kept.count; i++)
+    ln_tensor_release(LN_ITEMS(&model->kept, ln_tensor *)[i]);
+  release_externals(model, false);
+  ln_wire_free(model->wire);
+  ln_vector_clear(&model->kept);
+  ln_vector_clear(&model->description);
+  ln_vector_clear(&model->temporaries);
+  ln_arena_clear(&model->arena);
+  ln_free(model);
+}

@@ -1,0 +1,76 @@
+// What the steps from protobuf-c's messages to a graph share.
+#ifndef LN_ONNX_READER_H
+#define LN_ONNX_READER_H
+
+#include "core/table.h"
+#include "graph/model.h"
+#include "onnx/wire.h"
+
+enum {
+  LN_MAX_NODES = 1000 * 1000, // with functions expanded
+  LN_MAX_NESTING = 64,        // of subgraphs and function calls together
+};
+
+typedef struct ln_function {
+  const Onnx__FunctionProto *proto;
+  struct ln_function *same_name;
+  size_t node_count; // with its calls expanded; 0 until surveyed
+  bool is_open;      // being surveyed
+} ln_function;
+
+// How often an operator occurs, at one opset.
+typedef struct ln_tally {
+  const char *name, *domain;
+  int64_t opset;
+  size_t count;
+  bool supported;
+  struct ln_tally *same_name, *next;
+} ln_tally;
+
+typedef struct {
+  ln_model *model;
+  const Onnx__ModelProto *proto;
+  ln_arena arena; // for what is needed only while reading
+  ln_table functions, tally_names;
+  ln_tally *tallies, **tallies_end;
+  uint64_t weight_bytes;
+  size_t depth, node_count;
+} ln_reader;
+
+static inline const char *ln_or_empty(const char *text) { return text ? text : ""; }
+
+// ---- survey.c
+
+// Indexes the functions, tallies operators and weights, and checks the limits.
+bool ln_survey(ln_reader *reader);
+// Fails, naming every operator that the survey found unsupported, if there is one.
+bool ln_survey_check_support(const ln_reader *reader);
+// The model's own function that a node calls, or NULL.
+ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node);
+// The opset of a node's domain, in `function` if that is not NULL.
+bool ln_node_opset(const ln_reader *reader, const Onnx__FunctionProto *function,
+                   const Onnx__NodeProto *node, int64_t *opset);
+// Counts one more level of nesting. The caller takes it off `depth` again.
+bool ln_reader_descend(ln_reader *reader);
+
+// ---- describe.c
+
+bool ln_describe(const ln_reader *reader, ln_vector *json);
+// Before IR version 4 every initializer had to be listed as an input, without being meant as one.
+static inline bool ln_initializers_are_defaults(const Onnx__ModelProto *model) {
+  return model->ir_version >= 4;
+}
+
+// ---- tensors.c; each gives a new reference
+
+ln_tensor *ln_read_tensor(ln_reader *reader, const Onnx__TensorProto *proto);
+ln_tensor *ln_read_sparse_tensor(ln_reader *reader, const Onnx__SparseTensorProto *proto);
+// Of any kind but a graph. Sets `*value` to NULL for LN_ATTRIBUTE_OTHER.
+bool ln_read_attribute(ln_reader *reader, const Onnx__AttributeProto *proto,
+                       ln_attribute_kind *kind, ln_tensor **value);
+
+// ---- build.c
+
+bool ln_build(ln_reader *reader);
+
+#endif

@@ -1,0 +1,175 @@
+// A walk over the messages that needs no weights and builds nothing, so that a model can be
+// inspected, and refused with all its reasons at once.
+#include <string.h>
+
+#include "core/text.h"
+#include "onnx/reader.h"
+#include "ops/registry.h"
+
+static bool same_text(const char *a, const char *b) {
+  return !strcmp(ln_or_empty(a), ln_or_empty(b));
+}
+
+static const char *domain_text(const char *domain) {
+  return *ln_or_empty(domain) ? domain : ln_domain_name(LN_ONNX);
+}
+
+static bool same_domain(const char *a, const char *b) {
+  return !strcmp(domain_text(a), domain_text(b));
+}
+
+ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node) {
+  const char *name = ln_or_empty(node->op_type);
+  ln_function *function = ln_table_get(&reader->functions, name, strlen(name));
+  while (function && !(same_domain(function->proto->domain, node->domain) &&
+                       same_text(function->proto->overload, node->overload))) {
+    function = function->same_name;
+  }
+  return function;
+}
+
+static bool index_function(ln_reader *reader, const Onnx__FunctionProto *proto) {
+  const char *name = ln_or_empty(proto->name);
+  ln_function *function = ln_arena_alloc(&reader->arena, 1, sizeof *function);
+  void **slot = function ? ln_table_slot(&reader->functions, name, strlen(name)) : NULL;
+  if (!slot) return false;
+  *function = (ln_function){.proto = proto, .same_name = *slot};
+  *slot = function;
+  return true;
+}
+
+static bool find_import(Onnx__OperatorSetIdProto *const *imports, size_t count, const char *domain,
+                        int64_t *opset) {
+  while (count--) {
+    *opset = imports[count]->version;
+    if (same_domain(imports[count]->domain, domain)) return true;
+  }
+  return false;
+}
+
+bool ln_node_opset(const ln_reader *reader, const Onnx__FunctionProto *function,
+                   const Onnx__NodeProto *node, int64_t *opset) {
+  const Onnx__ModelProto *model = reader->proto;
+  if (function &&
+      find_import(function->opset_import, function->n_opset_import, node->domain, opset))
+    return true;
+  if (find_import(model->opset_import, model->n_opset_import, node->domain, opset)) return true;
+  // Imports came with IR version 3, and an unknown domain is better reported as unsupported.
+  *opset = 1;
+  return model->ir_version < 3 || ln_domain_named(ln_or_empty(node->domain)) == LN_DOMAIN_COUNT ||
+         ln_invalid("operator %s is from domain '%s', which the model does not import",
+                    ln_or_empty(node->op_type), domain_text(node->domain));
+}
+
+bool ln_reader_descend(ln_reader *reader) {
+  return ++reader->depth <= LN_MAX_NESTING ||
+         ln_fail(LN_LIMIT, "subgraphs and function calls nest deeper than the limit of %d",
+                 LN_MAX_NESTING);
+}
+
+static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
+  const char *name = ln_or_empty(node->op_type), *domain = domain_text(node->domain);
+  void **slot = ln_table_slot(&reader->tally_names, name, strlen(name));
+  if (!slot) return false;
+  ln_tally *found = *slot;
+  while (found && (found->opset != opset || strcmp(found->domain, domain) != 0))
+    found = found->same_name;
+  if (!found) {
+    found = ln_arena_alloc(&reader->arena, 1, sizeof *found);
+    if (!found) return false;
+    ln_domain known = ln_domain_named(domain);
+    bool is_constant = known == LN_ONNX && !strcmp(name, "Constant"); // which the loader handles
+    *found =
+        (ln_tally){name, domain, opset, 0, is_constant || ln_op_find(known, name, opset), *slot};
+    *slot = *reader->tallies_end = found;
+    reader->tallies_end = &found->next;
+  }
+  found->count++;
+  return true;
+}
+
+static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
+  if (!tensor || tensor->data_type <= LN_UNDEFINED || tensor->data_type >= LN_SEQUENCE) return;
+  uint64_t bits = tensor->data_type == LN_STRING ? 0 : ln_type_bits((ln_type)tensor->data_type);
+  for (size_t i = 0; i < tensor->n_dims; i++) bits *= (uint64_t)tensor->dims[i];
+  reader->weight_bytes += (bits + 7) / 8;
+  for (size_t i = 0; i < tensor->n_string_data; i++)
+    reader->weight_bytes += tensor->string_data[i].len;
+}
+
+static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
+                         Onnx__NodeProto *const *nodes, size_t count, size_t *total);
+
+static bool survey_graph(ln_reader *reader, const Onnx__FunctionProto *function,
+                         const Onnx__GraphProto *graph, size_t *total) {
+  for (size_t i = 0; i < graph->n_initializer; i++) weigh(reader, graph->initializer[i]);
+  for (size_t i = 0; i < graph->n_sparse_initializer; i++)
+    weigh(reader, graph->sparse_initializer[i]->values);
+  return survey_nodes(reader, function, graph->node, graph->n_node, total);
+}
+
+static bool survey_function(ln_reader *reader, ln_function *function) {
+  const Onnx__FunctionProto *proto = function->proto;
+  if (function->is_open) return ln_invalid("function '%s' is recursive", ln_or_empty(proto->name));
+  if (function->node_count) return true;
+  function->is_open = true;
+  function->node_count = 1;
+  bool surveyed = survey_nodes(reader, proto, proto->node, proto->n_node, &function->node_count);
+  function->is_open = false;
+  return surveyed;
+}
+
+static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
+                         Onnx__NodeProto *const *nodes, size_t count, size_t *total) {
+  if (!ln_reader_descend(reader)) return false;
+  for (size_t i = 0; i < count; i++) {
+    const Onnx__NodeProto *node = nodes[i];
+    ln_function *called = ln_called_function(reader, node);
+    int64_t opset;
+    if (called ? !survey_function(reader, called)
+               : !ln_node_opset(reader, function, node, &opset) || !tally(reader, node, opset)) {
+      return false;
+    }
+    *total += called ? called->node_count : 1;
+    if (*total > LN_MAX_NODES) {
+      return ln_fail(LN_LIMIT,
+                     "the model, with its functions expanded, has more nodes than the limit of %d",
+                     LN_MAX_NODES);
+    }
+    for (size_t a = 0; a < node->n_attribute; a++) {
+      const Onnx__AttributeProto *attribute = node->attribute[a];
+      weigh(reader, attribute->t);
+      if (attribute->g && !survey_graph(reader, function, attribute->g, total)) return false;
+    }
+  }
+  reader->depth--;
+  return true;
+}
+
+bool ln_survey(ln_reader *reader) {
+  reader->tallies_end = &reader->tallies;
+  for (size_t i = 0; i < reader->proto->n_functions; i++) {
+    if (!index_function(reader, reader->proto->functions[i])) return false;
+  }
+  size_t total = 0;
+  return survey_graph(reader, NULL, reader->proto->graph, &total);
+}
+
+bool ln_survey_check_support(const ln_reader *reader) {
+  ln_vector list = {0};
+  for (const ln_tally *found = reader->tallies; found; found = found->next) {
+    if (found->supported) continue;
+    ln_domain domain = ln_domain_named(found->domain);
+    if (domain != LN_DOMAIN_COUNT && found->opset > ln_domain_newest(domain)) {
+      ln_error_set(
+          LN_UNSUPPORTED,
+          "the model uses opset %lld of %s, newer than %d, the newest that this version knows",
+          (long long)found->opset, found->domain, ln_domain_newest(domain));
+    }
+    ln_text_append(&list, "%s%.100s (%.100s, opset %lld)", list.count ? ", " : "", found->name,
+                   found->domain, (long long)found->opset);
+  }
+  if (list.count) ln_error_set(LN_UNSUPPORTED, "unsupported operators: %s", LN_ITEMS(&list, char));
+  ln_vector_clear(&list);
+  return !ln_failed();
+}

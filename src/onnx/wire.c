@@ -1,0 +1,244 @@
+#include "onnx/wire.h"
+
+#include <string.h>
+
+#include "core/error.h"
+
+enum {
+  MAX_DEPTH = 128,              // a subgraph takes three levels
+  MAX_MESSAGES = 1 << 23,       // nodes, attributes, tensors and the like
+  MAX_SKELETON = (1 << 29) - 1, // so that eight bytes for each of its bytes fit 32 bits
+  LENGTH_SIZE = 5,              // lengths are padded to this, and filled in when a message ends
+};
+
+enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
+enum { FLOAT_DATA = 4, RAW_DATA = 9, DOUBLE_DATA = 10 }; // TensorProto's
+
+typedef struct {
+  const ProtobufCMessageDescriptor *descriptor;
+  uint64_t end;  // in the file
+  size_t start;  // in the skeleton
+  uint32_t seen; // bits of the fields that may come only once
+} message;
+
+struct ln_wire {
+  bool keep_weights;
+  uint64_t position;
+  ln_vector skeleton, weights;
+  Onnx__ModelProto *model;
+
+  message open[MAX_DEPTH];
+  size_t depth, message_count;
+
+  // A field's tag and then its varint or length, which may straddle two pieces of the file.
+  uint64_t tag, number;
+  unsigned shift;
+
+  // What is left of a field's payload, and where it goes: nowhere if NULL.
+  uint64_t remaining;
+  uint8_t *target;
+};
+
+static void *allocate(void *context, size_t size) {
+  (void)context;
+  return ln_alloc(size, 1);
+}
+
+static void deallocate(void *context, void *block) {
+  (void)context;
+  ln_free(block);
+}
+
+static ProtobufCAllocator allocator = {allocate, deallocate, NULL};
+
+ln_wire *ln_wire_new(bool keep_weights) {
+  ln_wire *wire = ln_alloc_zeroed(1, sizeof *wire);
+  if (!wire) return NULL;
+  wire->keep_weights = keep_weights;
+  wire->open[0] = (message){&onnx__model_proto__descriptor, UINT64_MAX};
+  return wire;
+}
+
+void ln_wire_free(ln_wire *wire) {
+  if (!wire) return;
+  for (size_t i = 0; i < wire->weights.count; i++)
+    ln_tensor_release(LN_ITEMS(&wire->weights, ln_tensor *)[i]);
+  protobuf_c_message_free_unpacked((ProtobufCMessage *)wire->model, &allocator);
+  ln_vector_clear(&wire->weights);
+  ln_vector_clear(&wire->skeleton);
+  ln_free(wire);
+}
+
+bool ln_wire_keeps_weights(const ln_wire *wire) { return wire->keep_weights; }
+
+static bool malformed(const ln_wire *wire, const char *fault) {
+  return ln_fail(LN_INVALID_MODEL, "not a valid ONNX file: %s before byte %llu", fault,
+                 (unsigned long long)wire->position);
+}
+
+static uint8_t *reserve(ln_wire *wire, uint64_t size) {
+  if (size <= MAX_SKELETON - wire->skeleton.count)
+    return ln_vector_extend(&wire->skeleton, (size_t)size, 1);
+  ln_error_set(LN_LIMIT, "the model without its raw_data is over the limit of 512 MB");
+  return NULL;
+}
+
+static void write_varint(uint8_t *bytes, uint64_t value, size_t size) {
+  for (size_t i = 0; i < size; i++) bytes[i] = (uint8_t)(value >> (7 * i) | 0x80);
+  bytes[size - 1] &= 0x7f;
+}
+
+static bool emit_varint(ln_wire *wire, uint64_t value) {
+  size_t size = 1;
+  for (uint64_t rest = value >> 7; rest; rest >>= 7) size++;
+  uint8_t *bytes = reserve(wire, size);
+  if (bytes) write_varint(bytes, value, size);
+  return bytes;
+}
+
+static bool open_message(ln_wire *wire, const ProtobufCMessageDescriptor *descriptor,
+                         uint64_t size) {
+  if (wire->depth + 1 == MAX_DEPTH) {
+    return ln_fail(LN_LIMIT, "the model's messages nest deeper than the limit of %d", MAX_DEPTH);
+  }
+  if (++wire->message_count > MAX_MESSAGES) {
+    return ln_fail(LN_LIMIT, "the model has more messages than the limit of %d", MAX_MESSAGES);
+  }
+  if (!emit_varint(wire, wire->tag) || !reserve(wire, LENGTH_SIZE)) return false;
+  wire->open[++wire->depth] = (message){descriptor, wire->position + size, wire->skeleton.count};
+  return true;
+}
+
+static void close_messages(ln_wire *wire) {
+  for (; wire->open[wire->depth].end == wire->position; wire->depth--) {
+    size_t start = wire->open[wire->depth].start;
+    write_varint(LN_ITEMS(&wire->skeleton, uint8_t) + start - LENGTH_SIZE,
+                 wire->skeleton.count - start, LENGTH_SIZE);
+  }
+}
+
+static bool divert_weight(ln_wire *wire) {
+  if (!wire->keep_weights) return true;
+  uint32_t number = (uint32_t)wire->weights.count;
+  uint8_t *field = reserve(wire, 2 + sizeof number);
+  ln_tensor **weight = field ? LN_PUSH(&wire->weights, ln_tensor *) : NULL;
+  if (!weight) return false;
+  field[0] = RAW_DATA << 3 | DELIMITED;
+  field[1] = sizeof number;
+  memcpy(field + 2, &number, sizeof number);
+  *weight = ln_tensor_new(LN_UINT8, LN_SHAPE((size_t)wire->remaining));
+  if (*weight) wire->target = (*weight)->data;
+  return *weight;
+}
+
+// Declared types of intermediates are only hints, and training graphs are never run.
+static bool is_ignored(const ProtobufCMessageDescriptor *descriptor,
+                       const ProtobufCFieldDescriptor *field) {
+  if (descriptor == &onnx__graph_proto__descriptor)
+    return field->offset == offsetof(Onnx__GraphProto, value_info);
+  if (descriptor == &onnx__node_proto__descriptor) {
+    return field->offset == offsetof(Onnx__NodeProto, doc_string) ||
+           field->offset == offsetof(Onnx__NodeProto, metadata_props);
+  }
+  return field->descriptor == &onnx__training_info_proto__descriptor;
+}
+
+// Acts on a field whose tag, and varint or length if it has one, have been read.
+static bool begin_field(ln_wire *wire) {
+  message *holder = &wire->open[wire->depth];
+  unsigned id = (unsigned)(wire->tag >> 3), kind = wire->tag & 7;
+  uint64_t size = kind == DELIMITED ? wire->number : kind == FIXED64 ? 8 : kind == FIXED32 ? 4 : 0;
+  if (size > INT32_MAX || wire->position + size > holder->end) {
+    return malformed(wire, "a field runs past the end of its message");
+  }
+  wire->remaining = size;
+  wire->target = NULL;
+  const ProtobufCFieldDescriptor *field =
+      protobuf_c_message_descriptor_get_field(holder->descriptor, id);
+  if (!field || is_ignored(holder->descriptor, field)) return true;
+
+  // Packed floats and doubles are the same bytes as raw_data.
+  bool is_weight = holder->descriptor == &onnx__tensor_proto__descriptor && kind == DELIMITED &&
+                   size && (id == RAW_DATA || id == FLOAT_DATA || id == DOUBLE_DATA);
+  bool is_message = field->type == PROTOBUF_C_TYPE_MESSAGE;
+  if (is_weight || (is_message && field->label != PROTOBUF_C_LABEL_REPEATED)) {
+    uint32_t bit = 1U << (is_weight ? RAW_DATA : id);
+    if (holder->seen & bit) return malformed(wire, "a field comes twice");
+    holder->seen |= bit;
+  }
+  if (is_weight) return divert_weight(wire);
+  if (holder->descriptor == &onnx__tensor_proto__descriptor && id == RAW_DATA) return true;
+  if (is_message) {
+    if (kind != DELIMITED) return malformed(wire, "a field has the wrong type");
+    wire->remaining = 0;
+    return open_message(wire, field->descriptor, size);
+  }
+  if (!emit_varint(wire, wire->tag)) return false;
+  if ((kind == VARINT || kind == DELIMITED) && !emit_varint(wire, wire->number)) return false;
+  wire->target = reserve(wire, size);
+  return wire->target;
+}
+
+static bool read_header_byte(ln_wire *wire, uint8_t byte) {
+  if (!wire->shift) wire->number = 0;
+  wire->number |= (uint64_t)(byte & 0x7f) << wire->shift;
+  wire->shift = byte & 0x80 ? wire->shift + 7 : 0;
+  if (wire->shift) return wire->shift < 64 || malformed(wire, "a number is too long");
+  if (!wire->tag) {
+    wire->tag = wire->number;
+    unsigned kind = wire->tag & 7;
+    if (wire->tag < 8 || wire->tag > UINT32_MAX || (kind > DELIMITED && kind != FIXED32)) {
+      return malformed(wire, "a field has no valid tag");
+    }
+    if (kind == VARINT || kind == DELIMITED) return true;
+  }
+  bool begun = begin_field(wire);
+  wire->tag = 0;
+  return begun;
+}
+
+static bool is_between_fields(const ln_wire *wire) {
+  return !wire->remaining && !wire->tag && !wire->shift;
+}
+
+bool ln_wire_read(ln_wire *wire, const uint8_t *bytes, size_t size) {
+  for (const uint8_t *end = bytes + size; bytes < end;) {
+    if (wire->remaining) {
+      size_t count = ln_min((size_t)wire->remaining, (size_t)(end - bytes));
+      if (wire->target) wire->target = (uint8_t *)memcpy(wire->target, bytes, count) + count;
+      bytes += count;
+      wire->position += count;
+      wire->remaining -= count;
+    } else {
+      wire->position++;
+      if (!read_header_byte(wire, *bytes++)) return false;
+    }
+    if (is_between_fields(wire)) close_messages(wire);
+  }
+  return true;
+}
+
+const Onnx__ModelProto *ln_wire_finish(ln_wire *wire) {
+  if (wire->depth || !is_between_fields(wire)) {
+    uint64_t needed =
+        wire->depth ? wire->open[1].end : wire->position + wire->remaining + !wire->remaining;
+    ln_error_set(LN_INVALID_MODEL,
+                 "the file is cut off: it ends after %llu bytes, of at least %llu",
+                 (unsigned long long)wire->position, (unsigned long long)needed);
+    return NULL;
+  }
+  if (!reserve(wire, 0)) return NULL;
+  wire->model = (Onnx__ModelProto *)protobuf_c_message_unpack(
+      &onnx__model_proto__descriptor, &allocator, wire->skeleton.count, wire->skeleton.items);
+  ln_vector_clear(&wire->skeleton);
+  if (wire->model && wire->model->graph) return wire->model;
+  ln_error_set(LN_INVALID_MODEL, "not a valid ONNX file: %s",
+               wire->model ? "it has no graph" : "a field has the wrong type");
+  return NULL;
+}
+
+ln_tensor **ln_wire_weight(const ln_wire *wire, const Onnx__TensorProto *tensor) {
+  uint32_t number;
+  memcpy(&number, tensor->raw_data.data, sizeof number);
+  return &LN_ITEMS(&wire->weights, ln_tensor *)[number];
+}

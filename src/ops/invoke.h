@@ -1,0 +1,23 @@
+// Calling an operator: what is done around every one, so that none repeats it.
+#ifndef LN_OPS_INVOKE_H
+#define LN_OPS_INVOKE_H
+
+#include "ops/op.h"
+
+// How many entries of `in` the operator may read, however few inputs its node has.
+size_t ln_signature_length(const ln_op *op);
+// Whether a node may have this many inputs, and whether it may then leave one of them out.
+bool ln_signature_accepts(const ln_op *op, size_t input_count);
+bool ln_signature_may_omit(const ln_op *op, size_t input);
+
+static inline bool ln_takes_strided(const ln_op *op, size_t input) {
+  return input < 32 ? op->strided >> input & 1 : op->strided == LN_ALL_INPUTS;
+}
+
+// Checks the inputs' types, widens them if the operator asks, runs it and frees its temporaries.
+// The entries of `in` are references, and may be replaced by others.
+bool ln_invoke(const ln_op *op, ln_call *call);
+// The same for the operator's `pack`, which is not called if the types are wrong.
+bool ln_invoke_pack(const ln_op *op, ln_call *call);
+
+#endif
