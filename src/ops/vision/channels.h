@@ -1,0 +1,14 @@
+// Statistics of each channel of each image of an [N, C, ...] tensor, in either order in memory.
+#ifndef LN_OPS_VISION_CHANNELS_H
+#define LN_OPS_VISION_CHANNELS_H
+
+#include "ops/op.h"
+
+// `x` itself if it is dense or channels-last, or else a temporary copy that is.
+ln_tensor *ln_as_image(ln_call *call, ln_tensor *x);
+
+// A temporary [N, C, 1, ...] of the channels' means or, given those, their variances. `image`
+// comes from ln_as_image, and is float32 or float64.
+ln_tensor *ln_channel_moments(ln_call *call, const ln_tensor *image, const ln_tensor *means);
+
+#endif

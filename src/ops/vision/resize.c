@@ -1,0 +1,297 @@
+// Resize and Upsample: where each output lies in the input, and how its neighbours are weighted.
+#include <math.h>
+#include <string.h>
+
+#include "ops/vision/cubic.h"
+#include "ops/vision/separable.h"
+
+typedef enum { NEAREST, LINEAR, CUBIC } interpolation;
+typedef enum {
+  HALF_PIXEL,
+  HALF_PIXEL_SYMMETRIC,
+  PYTORCH_HALF_PIXEL,
+  TF_HALF_PIXEL_FOR_NN,
+  ASYMMETRIC,
+  ALIGN_CORNERS,
+  TF_CROP_AND_RESIZE,
+} coordinates;
+// Before opset 11 the rounding is down when enlarging, and up when shrinking.
+typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, BY_DIRECTION } rounding;
+typedef enum { STRETCH, NOT_LARGER, NOT_SMALLER } aspect_policy;
+
+typedef struct {
+  interpolation mode;
+  coordinates transform;
+  rounding nearest;
+  aspect_policy aspect;
+  bool antialias, exclude_outside;
+  float cubic_a, extrapolation;
+  float image_scales[4]; // of Upsample 1
+  const ln_tensor *axes;
+} resize_params;
+
+typedef struct {
+  size_t input, output;
+  double scale;
+  double length;     // of the output, before it is rounded to a whole number
+  double start, end; // of the crop, as shares of the input
+} resized_axis;
+
+static bool configure_resize(ln_config *config, void *data) {
+  resize_params *params = data;
+  int mode = ln_attr_choice(config, "mode", "nearest linear cubic bilinear");
+  params->mode = mode > CUBIC ? LINEAR : (interpolation)mode;
+  if (config->opset < 11) {
+    params->transform = ASYMMETRIC;
+    params->nearest = BY_DIRECTION;
+    params->cubic_a = -0.75F;
+    params->image_scales[0] = params->image_scales[1] = 1;
+    params->image_scales[2] = ln_attr_float(config, "height_scale", 0);
+    params->image_scales[3] = ln_attr_float(config, "width_scale", 0);
+    return true;
+  }
+  params->transform = (coordinates)ln_attr_choice(
+      config, "coordinate_transformation_mode",
+      "half_pixel half_pixel_symmetric pytorch_half_pixel tf_half_pixel_for_nn asymmetric "
+      "align_corners tf_crop_and_resize");
+  params->nearest = (rounding)ln_attr_choice(config, "nearest_mode",
+                                             "round_prefer_floor round_prefer_ceil floor ceil");
+  params->aspect = (aspect_policy)ln_attr_choice(config, "keep_aspect_ratio_policy",
+                                                 "stretch not_larger not_smaller");
+  params->antialias = ln_attr_int(config, "antialias", 0) != 0;
+  params->exclude_outside = ln_attr_int(config, "exclude_outside", 0) != 0;
+  params->cubic_a = ln_attr_float(config, "cubic_coeff_a", -0.75F);
+  params->extrapolation = ln_attr_float(config, "extrapolation_value", 0);
+  params->axes = ln_attr_ints(config, "axes");
+  return true;
+}
+
+// ---- The output's shape
+
+static bool set_output(resized_axis *axis, double scale, double length, double rounded) {
+  if (!(rounded >= 0)) return ln_reject("sizes must not be negative");
+  if (rounded > LN_MAX_ELEMENTS) {
+    return ln_fail(LN_LIMIT, "a resized axis is over the limit of %zu elements", LN_MAX_ELEMENTS);
+  }
+  axis->scale = scale;
+  axis->length = length;
+  axis->output = (size_t)rounded;
+  return axis->input || !axis->output || ln_reject("cannot enlarge an empty axis");
+}
+
+static bool apply_scale(resized_axis *axis, double scale) {
+  if (!(scale > 0)) return ln_reject("scales must be positive");
+  // In float32, as ONNX's shape inference has it: 0.7F of 10 is 7.
+  float length = (float)scale * (float)axis->input;
+  return scale == 1 || set_output(axis, scale, length, floorf(length));
+}
+
+static bool apply_sizes(const ln_tensor *sizes, aspect_policy aspect, const size_t *listed,
+                        resized_axis *axes) {
+  double common = NAN;
+  for (size_t i = 0; i < sizes->count; i++) {
+    resized_axis *axis = &axes[listed[i]];
+    double size = (double)ln_int_at(sizes, i), scale = size / (double)axis->input;
+    if (aspect == STRETCH && !set_output(axis, scale, size, size)) return false;
+    common = aspect == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
+  }
+  for (size_t i = 0; aspect != STRETCH && i < sizes->count; i++) {
+    resized_axis *axis = &axes[listed[i]];
+    double length = axis->input ? common * (double)axis->input : 0;
+    if (!set_output(axis, common, length, floor(length + 0.5))) return false;
+  }
+  return true;
+}
+
+// Opset 11 has no way to omit an input but to leave it empty.
+static const ln_tensor *given(const ln_tensor *input) {
+  return input && input->count ? input : NULL;
+}
+
+static bool read_axes(ln_call *call, resized_axis *axes) {
+  resize_params *params = call->params;
+  const ln_shape *shape = &call->in[0]->shape;
+  size_t listed[LN_MAX_RANK], count;
+  for (size_t i = 0; i < shape->rank; i++) {
+    size_t dim = shape->dims[listed[i] = i];
+    axes[i] = (resized_axis){dim, dim, 1, (double)dim, 0, 1};
+  }
+  if (!ln_read_axes(params->axes, shape->rank, listed, &count)) return false;
+  if (!count) count = shape->rank;
+  if (!count) return true;
+
+  const ln_tensor image_scales = {
+      .type = LN_FLOAT32, .count = 4, .data = params->image_scales, .shape = {1, {4}}};
+  const ln_tensor *scales =
+      call->opset < 7 ? &image_scales : given(call->in[call->opset < 11 ? 1 : 2]);
+  const ln_tensor *sizes = call->opset < 11 ? NULL : given(call->in[3]);
+  const ln_tensor *roi = params->transform == TF_CROP_AND_RESIZE ? given(call->in[1]) : NULL;
+  if (!scales == !sizes) return ln_reject("exactly one of scales and sizes must be given");
+  if (!ln_expect_count(scales, "scales", count) || !ln_expect_count(sizes, "sizes", count) ||
+      !ln_expect_count(roi, "roi", 2 * count)) {
+    return false;
+  }
+  for (size_t i = 0; i < count; i++) {
+    resized_axis *axis = &axes[listed[i]];
+    if (scales && !apply_scale(axis, ln_float_at(scales, i))) return false;
+    if (roi) axis->start = ln_float_at(roi, i);
+    if (roi) axis->end = ln_float_at(roi, count + i);
+  }
+  return scales || apply_sizes(sizes, params->aspect, listed, axes);
+}
+
+// ---- What each output reads
+
+static double source_position(const resize_params *params, const resized_axis *axis, size_t index) {
+  double x = (double)index, last = (double)axis->input - 1;
+  if (params->transform >= ALIGN_CORNERS) {
+    if (axis->output > 1) {
+      return axis->start * last + x * (axis->end - axis->start) * last / (axis->length - 1);
+    }
+    return params->transform == ALIGN_CORNERS ? 0 : (axis->start + axis->end) * last / 2;
+  }
+  if (params->transform == PYTORCH_HALF_PIXEL && axis->output == 1) return 0;
+  if (params->transform != ASYMMETRIC) x += 0.5;
+  // A scale is a float32, and only dividing as one gives the whole numbers that it was meant to.
+  x = params->mode == NEAREST ? (float)x / (float)axis->scale : x / axis->scale;
+  if (params->transform == HALF_PIXEL_SYMMETRIC) {
+    x += (double)axis->input / 2 * (1 - (double)axis->output / axis->length);
+  }
+  return params->transform <= PYTORCH_HALF_PIXEL ? x - 0.5 : x;
+}
+
+static uint32_t clamp_index(double position, size_t length) {
+  if (position >= (double)length) return (uint32_t)length - 1;
+  return position > 0 ? (uint32_t)position : 0;
+}
+
+static double round_position(rounding mode, double x, double scale) {
+  if (mode == BY_DIRECTION) mode = scale < 1 ? CEIL : FLOOR;
+  if (mode == PREFER_FLOOR) return ceil(x - 0.5);
+  if (mode == PREFER_CEIL) return floor(x + 0.5);
+  return mode == FLOOR ? floor(x) : ceil(x);
+}
+
+// Weighs the inputs within `radius` of x. Those past an edge give their weight to the edge.
+static ln_span weigh_neighbours(const resize_params *params, size_t length, double x, double radius,
+                                double *weights) {
+  double first = floor(x - radius) + 1, total = 0;
+  ln_span span = {clamp_index(first, length), 0};
+  for (size_t tap = 0; first + (double)tap < x + radius; tap++) {
+    double at = first + (double)tap, share = fabs(at - x) / radius;
+    if (params->exclude_outside && (at < 0 || at >= (double)length)) continue;
+    double weight = params->mode == CUBIC ? ln_cubic_weight(2 * share, params->cubic_a) : 1 - share;
+    span.count = clamp_index(at, length) - span.first + 1;
+    weights[span.count - 1] += weight;
+    total += weight;
+  }
+  for (size_t i = 0; total != 0 && i < span.count; i++) weights[i] /= total;
+  return span;
+}
+
+static bool plan_axis(ln_call *call, const resized_axis *axis, ln_type weight_type,
+                      ln_filter_axis *plan) {
+  const resize_params *params = call->params;
+  double radius = params->mode == CUBIC ? 2 : 1;
+  if (params->antialias && axis->scale < 1) radius /= axis->scale;
+  size_t width = params->mode == NEAREST ? 0 : clamp_index(2 * radius + 1, axis->input) + 1;
+  ln_span *spans = ln_scratch(call, axis->output, sizeof *spans);
+  ln_tensor *weights = ln_temporary(call, LN_FLOAT64, LN_SHAPE(axis->output, width));
+  if (!spans || !weights) return false;
+  memset(weights->data, 0, ln_tensor_bytes(weights));
+  for (size_t o = 0; o < axis->output; o++) {
+    // A crop may ask for any position at all. What lies outside is overwritten later.
+    double x = fmin(fmax(source_position(params, axis, o), -1), (double)axis->input);
+    if (width) {
+      spans[o] =
+          weigh_neighbours(params, axis->input, x, radius, (double *)weights->data + o * width);
+    } else {
+      spans[o] =
+          (ln_span){clamp_index(round_position(params->nearest, x, axis->scale), axis->input), 1};
+    }
+  }
+  if (!(weights = ln_as_type(call, weights, weight_type))) return false;
+  *plan = (ln_filter_axis){axis->input, axis->output, 1, spans, weights->data, width};
+  return true;
+}
+
+// ---- The operator
+
+// Fills the parts of a crop that lie outside the input.
+static bool extrapolate(ln_call *call, ln_tensor *y, const resized_axis *axes) {
+  const resize_params *params = call->params;
+  ln_tensor *value = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
+  if (!value) return false;
+  *(float *)value->data = params->extrapolation;
+  if (ln_type_in(y->type, LN_CONVERTIBLE)) {
+    if (!(value = ln_as_type(call, value, y->type))) return false;
+  } else {
+    if (!(value = ln_temporary(call, y->type, &ln_scalar_shape))) return false;
+    memset(value->data, 0, ln_tensor_bytes(value));
+    if (y->type == LN_COMPLEX64) *(float *)value->data = params->extrapolation;
+    if (y->type == LN_COMPLEX128) *(double *)value->data = params->extrapolation;
+  }
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(y, strides);
+  for (size_t i = 0; i < y->shape.rank; i++) {
+    ln_shape slice = y->shape;
+    slice.dims[i] = 1;
+    for (size_t o = 0; (axes[i].start != 0 || axes[i].end != 1) && o < axes[i].output; o++) {
+      float x = (float)source_position(params, &axes[i], o);
+      if (x >= 0 && x <= (float)(axes[i].input - 1)) continue;
+      ln_tensor *outside = ln_tensor_view(y, &slice, strides, (ptrdiff_t)o * strides[i]);
+      if (!outside) return false;
+      ln_tensor_copy(outside, value);
+      ln_tensor_release(outside);
+    }
+  }
+  return true;
+}
+
+// Takes the float64 results for an integer type to the nearest that it holds.
+static ln_tensor *round_to(ln_call *call, ln_tensor *y, ln_type type) {
+  double range = type == LN_BOOL ? 2 : ldexp(1, (int)ln_type_bits(type));
+  double low = ln_type_in(type, LN_SIGNED) ? -range / 2 : 0, *values = y->data;
+  for (size_t i = 0; i < y->count; i++) {
+    values[i] = fmin(fmax(rint(values[i]), low), low + range - 1);
+  }
+  return ln_as_type(call, y, type);
+}
+
+static bool resize(ln_call *call) {
+  const resize_params *params = call->params;
+  ln_tensor *x = call->in[0];
+  resized_axis axes[LN_MAX_RANK];
+  if (!read_axes(call, axes)) return false;
+  ln_shape shape = x->shape;
+  for (size_t i = 0; i < shape.rank; i++) shape.dims[i] = axes[i].output;
+  size_t count = ln_shape_product(&shape, 0, shape.rank);
+  if (!count || count > LN_MAX_ELEMENTS) return ln_output(call, 0, x->type, &shape);
+
+  bool interpolates = params->mode != NEAREST, changes = false;
+  bool rounds = interpolates && !ln_type_in(x->type, LN_FLOATS | LN_COMPLEX);
+  if (rounds && !ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL))) return false;
+  bool single = x->type == LN_FLOAT32 || x->type == LN_COMPLEX64;
+  ln_filter_axis plans[LN_MAX_RANK] = {0};
+  for (size_t i = 0; i < shape.rank; i++) {
+    const resized_axis *axis = &axes[i];
+    if (axis->scale == 1 && axis->start == 0 && axis->end == 1) continue;
+    if (!plan_axis(call, axis, single ? LN_FLOAT32 : LN_FLOAT64, &plans[i])) return false;
+    changes = true;
+  }
+  if (!changes) return ln_output_share(call, 0, x);
+
+  call->kernel = interpolates ? "separable" : "nearest";
+  ln_tensor *y = rounds ? ln_as_type(call, x, LN_FLOAT64) : x;
+  if (y)
+    y = ln_filter_separably(call, y, interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, plans);
+  if (!y || (params->transform == TF_CROP_AND_RESIZE && !extrapolate(call, y, axes))) return false;
+  return ln_output_share(call, 0, rounds ? round_to(call, y, x->type) : y);
+}
+
+#define RESIZE(name, first, last, signature, ...)                                                  \
+  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES, .strided = 1,              \
+        LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
+
+LN_FAMILY(resize, RESIZE(Upsample, 1, 6, "a"), RESIZE(Upsample, 7, 10, "af", .promoted = "scales"),
+          RESIZE(Resize, 10, 10, "af"), RESIZE(Resize, 11, LN_LATEST, "a|xfl"));
