@@ -22,6 +22,11 @@ typedef struct {
   size_t pixel_stride; // in elements; more than `channels` for one group of several
 } ln_patches;
 
+// A line runs along the last axis; lines and their taps are counted over all the other axes.
+size_t ln_patches_line_taps(const ln_patches *patches);
+// The line of the input that this tap of a line of the output reads, or -1 if it reads padding.
+ptrdiff_t ln_patches_line(const ln_patches *patches, size_t output_line, size_t line_tap);
+
 // Writes rows [first, first + count), `row_bytes` apart. Padding is the byte `fill`.
 void ln_patches_gather(const ln_patches *patches, const void *image, size_t element_size,
                        uint8_t fill, size_t first, size_t count, void *rows, size_t row_bytes);

@@ -14,7 +14,7 @@ void ln_qgemm_pack(void *packed, const void *b, bool is_signed, size_t k, size_t
 
 typedef enum {
   LN_QGEMM_INT32,   // the sums
-  LN_QGEMM_FLOAT32, // epilogue(sums as floats); a leading Mul and Add cost next to nothing
+  LN_QGEMM_FLOAT32, // epilogue(sums as floats)
   LN_QGEMM_UINT8,   // those floats rounded, ties to even, plus c_zero, saturated
   LN_QGEMM_INT8,
 } ln_qgemm_output;
