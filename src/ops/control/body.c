@@ -1,7 +1,5 @@
 #include "ops/control/body.h"
 
-#include <string.h>
-
 #include "ops/movement/parts.h"
 
 const ln_body *ln_read_body(ln_config *config, const char *name, size_t inputs, size_t outputs) {
@@ -23,31 +21,16 @@ ln_tensor *ln_take_result(ln_call *call, size_t index) {
   return result;
 }
 
-static ln_tensor *empty_stack(ln_type type, const ln_shape *item) {
-  ln_shape shape = {1, {0}};
-  for (size_t i = 0; i < item->rank; i++) {
-    if (!ln_shape_push(&shape, (int64_t)item->dims[i])) return NULL;
-  }
-  return ln_tensor_new(type, &shape);
-}
-
-bool ln_stack_push(ln_tensor **stack, const ln_tensor *item) {
-  const char *name = "a scan output";
-  if (!ln_expect_type(item, name, *stack ? (ln_types)1 << (*stack)->type : LN_TENSORS)) {
-    return false;
-  }
-  if (!*stack) *stack = empty_stack(item->type, &item->shape);
-  if (!*stack) return false;
-  ln_shape expected = {(*stack)->shape.rank - 1};
-  memcpy(expected.dims, (*stack)->shape.dims + 1, expected.rank * sizeof(size_t));
-  void *place = ln_expect_shape(item, name, &expected) ? ln_tensor_grow(stack) : NULL;
-  if (place) memcpy(place, item->data, ln_tensor_bytes(item));
-  return place;
-}
-
-ln_tensor *ln_stack_finish(ln_tensor *stack, const ln_body *body, size_t output) {
-  if (stack) return ln_tensor_retain(stack);
+ln_tensor *ln_body_output_pattern(ln_tensor *pattern, const ln_body *body, size_t output) {
   ln_type type = body->output_types[output];
-  return empty_stack(ln_type_in(type, LN_TENSORS) ? type : LN_FLOAT32,
-                     &body->output_shapes[output]);
+  pattern->type = ln_type_in(type, LN_TENSORS) ? type : LN_FLOAT32;
+  pattern->shape = body->output_shapes[output];
+  return pattern;
+}
+
+ln_tensor *ln_stack_new(const ln_tensor *pattern, size_t axis, size_t count) {
+  ln_shape shape = pattern->shape;
+  if (!ln_expect_type(pattern, "a scan output", LN_TENSORS)) return NULL;
+  if (!ln_shape_insert(&shape, axis, (int64_t)count)) return NULL;
+  return ln_tensor_new(pattern->type, &shape);
 }

@@ -12,9 +12,9 @@ ln_tensor **ln_state_items(ln_call *call, size_t count);
 // Takes the reference to an output of the body, so that the next pass may work on it in place.
 ln_tensor *ln_take_result(ln_call *call, size_t index);
 
-// Copies `item` to the end of a new first axis. `*stack` starts as NULL.
-bool ln_stack_push(ln_tensor **stack, const ln_tensor *item);
-// A new reference to `stack`, or if that is NULL to a stack of none of the body's `output`.
-ln_tensor *ln_stack_finish(ln_tensor *stack, const ln_body *body, size_t output);
+// Gives `pattern` the declared type and shape of an output, for a body that never ran.
+ln_tensor *ln_body_output_pattern(ln_tensor *pattern, const ln_body *body, size_t output);
+// A new tensor with room along a new axis for `count` items like `pattern`.
+ln_tensor *ln_stack_new(const ln_tensor *pattern, size_t axis, size_t count);
 
 #endif

@@ -1,5 +1,6 @@
 // If and Loop. Each is called again whenever the subgraph that it entered has finished.
 #include "ops/control/body.h"
+#include "ops/movement/parts.h"
 
 static bool read_condition(const ln_tensor *tensor, bool *holds) {
   int64_t value = 1;
@@ -66,6 +67,19 @@ static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor 
   return ln_enter(call, body, ln_tensor_retain(arguments));
 }
 
+static bool push(ln_tensor **stack, const ln_tensor *item) {
+  ln_tensor *grown = *stack ? ln_tensor_grown(*stack) : ln_stack_new(item, 0, 1);
+  ln_tensor_release(*stack);
+  *stack = grown;
+  return grown && ln_tensor_place(grown, 0, grown->shape.dims[0] - 1, item);
+}
+
+static ln_tensor *finished_stack(ln_tensor *stack, const ln_body *body, size_t output) {
+  if (stack) return ln_tensor_retain(stack);
+  ln_tensor pattern;
+  return ln_stack_new(ln_body_output_pattern(&pattern, body, output), 0, 0);
+}
+
 static bool loop(ln_call *call) {
   const ln_body *body = *(const ln_body **)call->params;
   size_t carried = body->input_count - FIRST_CARRIED;
@@ -75,7 +89,7 @@ static bool loop(ln_call *call) {
   if (call->entries) {
     ln_tensor *const *results = ln_tensor_items(call->results);
     for (size_t i = carried; i < call->output_count; i++) {
-      if (ln_wants(call, i) && !ln_stack_push(&stacks[i], results[1 + i])) return false;
+      if (ln_wants(call, i) && !push(&stacks[i], results[1 + i])) return false;
     }
     // A loop with a count and no condition ignores the body's.
     if (condition || !call->in[0]) condition = results[0];
@@ -85,7 +99,7 @@ static bool loop(ln_call *call) {
   if (!ln_read_int(call->in[0], "M", &limit) || !read_condition(condition, &holds)) return false;
   if (holds && (int64_t)call->entries < limit) return enter_iteration(call, body, condition);
   for (size_t i = 0; i < call->output_count; i++) {
-    call->out[i] = i < carried ? take_carried(call, i) : ln_stack_finish(stacks[i], body, 1 + i);
+    call->out[i] = i < carried ? take_carried(call, i) : finished_stack(stacks[i], body, 1 + i);
   }
   return !ln_failed();
 }

@@ -1,4 +1,6 @@
 // Changes of element type.
+#include "ops/movement/cast.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -6,7 +8,6 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/convert.h"
 #include "ops/movement/parts.h"
 
 #define CASTABLE (LN_CONVERTIBLE | LN_TYPE(STRING))
@@ -21,16 +22,12 @@ typedef struct {
   ln_convert_options options;
 } cast_job;
 
-static void *element(const ln_tensor *tensor, size_t index) {
-  return (char *)tensor->data + index * ln_type_size(tensor->type);
-}
-
 static bool is_float(ln_type type) { return ln_type_in(type, LN_FLOATS | LN_MINIFLOATS); }
 
 static void convert_part(const void *context, size_t begin, size_t end, unsigned thread) {
   (void)thread;
   const cast_job *job = context;
-  ln_convert_with(element(job->output, begin), job->output->type, element(job->input, begin),
+  ln_convert_with(ln_element(job->output, begin), job->output->type, ln_element(job->input, begin),
                   job->input->type, end - begin, job->options);
 }
 
@@ -54,7 +51,7 @@ static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t 
 }
 
 static bool parse_number(const cast_job *job, size_t index) {
-  const ln_string *string = *(ln_string **)element(job->input, index);
+  const ln_string *string = *(ln_string **)ln_element(job->input, index);
   const char *text = ln_string_text(string), *end = text + ln_string_size(string);
   ln_type type = job->output->type;
   char *stop;
@@ -66,7 +63,7 @@ static bool parse_number(const cast_job *job, size_t index) {
   if (stop == text || stop + strspn(stop, " \t\r\n") != end) {
     return ln_reject("'%.40s' is not a number", text);
   }
-  ln_convert_with(element(job->output, index), type, is_integer ? (void *)&integer : &real,
+  ln_convert_with(ln_element(job->output, index), type, is_integer ? (void *)&integer : &real,
                   is_integer ? LN_UINT64 : LN_FLOAT64, 1, job->options);
   return true;
 }
@@ -86,30 +83,34 @@ static bool configure_cast(ln_config *config, void *params) {
   return ln_attr_require(config, "to");
 }
 
-static bool cast(ln_call *call) {
-  const cast_params *params = call->params;
-  ln_tensor *input = call->in[0];
-  ln_type type = params->to ? params->to : call->in[1]->type;
-  if (type == input->type) return ln_output_share(call, 0, input);
+ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_options options) {
+  if (type == input->type) return input;
   input = ln_as_gapless(call, input);
-  if (!input) return false;
+  if (!input) return NULL;
   size_t order[LN_MAX_RANK];
   ln_tensor_order(input, order);
-  ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_ordered(type, &input->shape, order));
-  if (!output) return false;
-  cast_job job = {input, output, params->options};
+  ln_tensor *output = ln_hold(call, ln_tensor_new_ordered(type, &input->shape, order));
+  if (!output) return NULL;
+  cast_job job = {input, output, options};
   if (type != LN_STRING && input->type != LN_STRING) {
     ln_parallel(input->count, 1, convert_part, &job);
-    return true;
+    return output;
   }
-  for (size_t i = 0; i < input->count && !ln_failed(); i++) {
+  for (size_t i = 0; i < input->count; i++) {
     if (type == LN_STRING) {
-      *(ln_string **)element(output, i) = format_number(call->strings, input, i);
+      *(ln_string **)ln_element(output, i) = format_number(call->strings, input, i);
     } else {
       parse_number(&job, i);
     }
+    if (ln_failed()) return NULL;
   }
-  return !ln_failed();
+  return output;
+}
+
+static bool cast(ln_call *call) {
+  const cast_params *params = call->params;
+  ln_type type = params->to ? params->to : call->in[1]->type;
+  return ln_output_share(call, 0, ln_cast(call, call->in[0], type, params->options));
 }
 
 static bool configure_bit_cast(ln_config *config, void *type) {

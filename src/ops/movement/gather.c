@@ -25,6 +25,13 @@ static bool output_rows(ln_call *call, ln_tensor *data, size_t axis, const size_
   return true;
 }
 
+static bool resolve_all(const ln_tensor *indices, size_t size, size_t *rows) {
+  for (size_t i = 0; i < indices->count; i++) {
+    if (!ln_resolve_index(ln_int_at(indices, i), size, &rows[i])) return false;
+  }
+  return true;
+}
+
 static bool gather(ln_call *call) {
   ln_tensor *data = call->in[0];
   const ln_tensor *indices = call->in[1];
@@ -32,10 +39,7 @@ static bool gather(ln_call *call) {
   if (!ln_resolve_axis(*(int64_t *)call->params, data->shape.rank, &axis)) return false;
   size_t count = indices->count;
   size_t *rows = count <= LN_COUNT_OF(few) ? few : ln_scratch(call, count, sizeof *rows);
-  if (!rows) return false;
-  for (size_t i = 0; i < count; i++) {
-    if (!ln_resolve_index(ln_int_at(indices, i), data->shape.dims[axis], &rows[i])) return false;
-  }
+  if (!rows || !resolve_all(indices, data->shape.dims[axis], rows)) return false;
   if (count == 1 && indices->shape.rank < 2) {
     return ln_output_take(call, 0,
                           indices->shape.rank ? ln_tensor_range(data, axis, rows[0], 1)
@@ -158,11 +162,23 @@ static bool compress(ln_call *call) {
   return output_rows(call, data, axis, rows, count, &shape);
 }
 
-LN_FAMILY(gather,
-          LN_OP(Gather, 1, LN_LATEST, "ai", gather, .strided = 1,
-                LN_PARAMS(int64_t, ln_configure_axis)),
-          LN_OP(GatherElements, 11, LN_LATEST, "ai", gather_elements,
-                LN_PARAMS(int64_t, ln_configure_axis)),
-          LN_OP(GatherND, 11, LN_LATEST, "ai", gather_nd, LN_PARAMS(size_t, configure_gather_nd)),
-          LN_OP(Compress, 9, LN_LATEST, "ab", compress,
-                LN_PARAMS(compress_params, configure_compress)));
+// Gathers along the last axis, and gives a list the shape of a batch of one.
+static bool array_feature_extractor(ln_call *call) {
+  ln_tensor *data = call->in[0];
+  const ln_tensor *indices = call->in[1];
+  size_t *rows = ln_scratch(call, indices->count, sizeof *rows), axis = data->shape.rank - 1;
+  if (!rows || !ln_expect_rank(data, "X", 1, LN_MAX_RANK)) return false;
+  if (!resolve_all(indices, data->shape.dims[axis], rows)) return false;
+  ln_shape shape = axis ? data->shape : *LN_SHAPE(1, 1);
+  shape.dims[shape.rank - 1] = indices->count;
+  return output_rows(call, data, axis, rows, indices->count, &shape);
+}
+
+LN_FAMILY(
+    gather,
+    LN_OP(ArrayFeatureExtractor, 1, LN_LATEST, "al", array_feature_extractor, .domain = LN_ML),
+    LN_OP(Gather, 1, LN_LATEST, "ai", gather, .strided = 1, LN_PARAMS(int64_t, ln_configure_axis)),
+    LN_OP(GatherElements, 11, LN_LATEST, "ai", gather_elements,
+          LN_PARAMS(int64_t, ln_configure_axis)),
+    LN_OP(GatherND, 11, LN_LATEST, "ai", gather_nd, LN_PARAMS(size_t, configure_gather_nd)),
+    LN_OP(Compress, 9, LN_LATEST, "ab", compress, LN_PARAMS(compress_params, configure_compress)));

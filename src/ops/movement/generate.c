@@ -57,12 +57,9 @@ static bool constant_of_shape(ln_call *call) {
   ln_tensor *value = *(ln_tensor **)call->params;
   ln_shape shape;
   if (!ln_read_shape(call->in[0], "input", &shape)) return false;
-  if (!value) return ln_output_zeros(call, LN_FLOAT32, &shape);
-  ln_tensor *output = ln_output(call, 0, value->type, &shape);
-  if (!output) return false;
-  const ln_tensor scalar = {.type = value->type, .data = value->data};
-  ln_tensor_copy(output, &scalar);
-  return true;
+  ln_tensor *output = ln_output(call, 0, value ? value->type : LN_FLOAT32, &shape);
+  if (output) ln_tensor_fill(output, value ? value->data : NULL);
+  return output;
 }
 
 static ln_tensor *output_list(ln_call *call, uint64_t count) {
@@ -133,12 +130,41 @@ static bool eye_like(ln_call *call) {
   ln_tensor *output =
       ln_output_zeros(call, params->type ? params->type : input->type, &input->shape);
   if (!output) return false;
-  size_t columns = input->shape.dims[1], size = ln_type_size(output->type);
+  size_t columns = input->shape.dims[1];
   for (size_t row = 0; columns && row < input->shape.dims[0]; row++) {
     uint64_t column = row + (uint64_t)params->diagonal;
     if (column >= columns) continue;
-    char *element = (char *)output->data + (row * columns + (size_t)column) * size;
+    void *element = ln_element(output, row * columns + (size_t)column);
     ln_convert(element, output->type, &(uint8_t){1}, LN_UINT8, 1);
+  }
+  return true;
+}
+
+static bool configure_one_hot(ln_config *config, void *axis) {
+  *(int64_t *)axis = ln_attr_int(config, "axis", -1);
+  return true;
+}
+
+static bool one_hot(ln_call *call) {
+  const ln_tensor *indices = call->in[0], *values = call->in[2];
+  ln_shape shape = indices->shape;
+  int64_t depth;
+  size_t axis;
+  if (!ln_read_int(call->in[1], "depth", &depth) || !ln_expect_count(values, "values", 2) ||
+      !ln_resolve_axis(*(int64_t *)call->params, shape.rank + 1, &axis) ||
+      !ln_shape_insert(&shape, axis, depth)) {
+    return false;
+  }
+  ln_tensor *output = ln_output(call, 0, values->type, &shape);
+  if (!output) return false;
+  ln_tensor_fill(output, values->data);
+  size_t inner = ln_shape_product(&shape, axis + 1, shape.rank);
+  for (size_t i = 0; i < indices->count; i++) {
+    int64_t hot = ln_int_at(indices, i);
+    if (hot < 0 && indices->type != LN_UINT64) hot += depth;
+    if (hot < 0 || hot >= depth) continue;
+    size_t row = i / inner * (size_t)depth + (size_t)hot;
+    ln_copy_element(output, row * inner + i % inner, values, 1);
   }
   return true;
 }
@@ -152,5 +178,6 @@ LN_FAMILY(generate,
                 LN_PARAMS(ln_tensor *, configure_constant_of_shape)),
           LN_OP(Range, 11, LN_LATEST, "TTT", range,
                 .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES),
+          LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, LN_PARAMS(int64_t, configure_one_hot)),
           LN_OP(EyeLike, 9, LN_LATEST, "n", eye_like, .strided = 1,
                 LN_PARAMS(eye_params, configure_eye_like)));

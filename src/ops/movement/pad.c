@@ -14,7 +14,6 @@ typedef struct {
 // The `filled` positions up to and including `edge` hold data.
 static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t direction,
                    size_t filled, size_t amount, const padding *how) {
-  static const uint64_t zero[2];
   bool repeats_edge = how->mode == EDGE || filled == 1;
   while (amount) {
     // Each pass doubles what is filled, and keeps that a whole number of periods.
@@ -26,9 +25,10 @@ static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t 
     ln_tensor target = *region, source = *region;
     ln_box_narrow(&target, axis, start, length);
     if (how->mode == CONSTANT) {
-      source.shape.rank = 0;
-      source.data = how->value ? how->value->data : (void *)zero;
-    } else if (repeats_edge) {
+      ln_tensor_fill(&target, how->value ? how->value->data : NULL);
+      return;
+    }
+    if (repeats_edge) {
       ln_box_narrow(&source, axis, edge, 1);
     } else if (how->mode == WRAP) {
       ln_box_narrow(&source, axis, direction > 0 ? start - filled : start + filled, length);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/copy.h"
+
 bool ln_configure_axis(ln_config *config, void *axis) {
   *(int64_t *)axis = ln_attr_int(config, "axis", 0);
   return true;
@@ -12,6 +14,33 @@ bool ln_resolve_index(int64_t index, size_t size, size_t *resolved) {
   *resolved = (size_t)position;
   return position < size ||
          ln_reject("index %lld is out of range for a length of %zu", (long long)index, size);
+}
+
+bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length) {
+  int64_t given = lengths ? ln_int_at(lengths, index) : (int64_t)longest;
+  *length = (size_t)given;
+  return (given >= 0 && given <= (int64_t)longest) ||
+         ln_reject("sequence_lens holds %lld, expected 0 to %zu", (long long)given, longest);
+}
+
+bool ln_shape_insert(ln_shape *shape, size_t axis, int64_t dim) {
+  if (!ln_shape_push(shape, dim)) return false;
+  for (size_t i = shape->rank - 1; i > axis; i--) shape->dims[i] = shape->dims[i - 1];
+  shape->dims[axis] = (size_t)dim;
+  return true;
+}
+
+void ln_copy_element(ln_tensor *target, size_t to, const ln_tensor *source, size_t from) {
+  memcpy(ln_element(target, to), ln_element(source, from), ln_type_size(source->type));
+}
+
+void ln_tensor_fill(ln_tensor *target, const void *value) {
+  static const uint64_t zero[2];
+  static const ptrdiff_t repeat[LN_MAX_RANK];
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(target, strides);
+  ln_copy_strided(target->data, strides, value ? value : zero, repeat, &target->shape,
+                  ln_type_size(target->type));
 }
 
 ln_tensor *ln_output_zeros(ln_call *call, ln_type type, const ln_shape *shape) {
@@ -114,24 +143,23 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
   return whole;
 }
 
+bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, const ln_tensor *item) {
+  ln_tensor *place = ln_tensor_pick(whole, axis, position);
+  bool fits = place && ln_expect_type(item, "an item", (ln_types)1 << whole->type) &&
+              ln_expect_shape(item, "an item", &place->shape);
+  if (fits) ln_tensor_copy(place, item);
+  ln_tensor_release(place);
+  return fits;
+}
+
 static ln_tensor *stack(ln_tensor *const *parts, size_t count, size_t axis) {
-  const ln_shape *first = &parts[0]->shape;
-  ln_shape shape = {0};
-  for (size_t i = 0; i <= first->rank; i++) {
-    size_t dim = i == axis ? count : first->dims[i - (i > axis)];
-    if (!ln_shape_push(&shape, (int64_t)dim)) return NULL;
-  }
+  ln_shape shape = parts[0]->shape;
+  if (!ln_shape_insert(&shape, axis, (int64_t)count)) return NULL;
   ln_tensor *whole = ln_tensor_new(parts[0]->type, &shape);
   for (size_t i = 0; whole && i < count; i++) {
-    bool fits = ln_expect_type(parts[i], "a part", (ln_types)1 << whole->type) &&
-                ln_expect_shape(parts[i], "a part", first);
-    ln_tensor *place = fits ? ln_tensor_pick(whole, axis, i) : NULL;
-    if (!place) {
-      ln_tensor_release(whole);
-      return NULL;
-    }
-    ln_tensor_copy(place, parts[i]);
-    ln_tensor_release(place);
+    if (ln_tensor_place(whole, axis, i, parts[i])) continue;
+    ln_tensor_release(whole);
+    return NULL;
   }
   return whole;
 }
@@ -146,24 +174,24 @@ ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, int64_t axis, b
   return count == 1 ? ln_tensor_retain(parts[0]) : join(parts + first, count - first, resolved);
 }
 
-void *ln_tensor_grow(ln_tensor **tensor) {
-  ln_tensor *old = *tensor, *grown = old;
-  size_t length = old->shape.dims[0], bytes = ln_tensor_bytes(old);
-  size_t row = ln_shape_product(&old->shape, 1, old->shape.rank);
-  size_t needed = ln_size_add(bytes, ln_size_mul(row, ln_type_size(old->type)));
-  if (needed > old->capacity || !row || !ln_tensor_is_unshared(old)) {
-    ln_shape roomy = old->shape;
+ln_tensor *ln_tensor_grown(ln_tensor *tensor) {
+  ln_tensor *grown;
+  size_t length = tensor->shape.dims[0], bytes = ln_tensor_bytes(tensor);
+  size_t row = ln_shape_product(&tensor->shape, 1, tensor->shape.rank);
+  size_t needed = ln_size_add(bytes, ln_size_mul(row, ln_type_size(tensor->type)));
+  if (row && needed <= tensor->capacity && ln_tensor_is_unshared(tensor)) {
+    grown = ln_tensor_retain(tensor);
+  } else {
+    ln_shape roomy = tensor->shape;
     roomy.dims[0] += 1 + (row ? length / 2 : 0);
-    grown = ln_tensor_new(old->type, &roomy);
+    grown = ln_tensor_new(tensor->type, &roomy);
     if (!grown) return NULL;
-    memcpy(grown->data, old->data, bytes);
-    for (size_t i = 0; old->type == LN_SEQUENCE && i < length; i++) {
-      ln_tensor_retain(ln_tensor_items(old)[i]);
+    memcpy(grown->data, tensor->data, bytes);
+    for (size_t i = 0; tensor->type == LN_SEQUENCE && i < length; i++) {
+      ln_tensor_retain(ln_tensor_items(tensor)[i]);
     }
-    ln_tensor_release(old);
-    *tensor = grown;
   }
   grown->shape.dims[0] = length + 1;
   grown->count = (length + 1) * row;
-  return (char *)grown->data + bytes;
+  return grown;
 }

@@ -8,6 +8,19 @@
 bool ln_configure_axis(ln_config *config, void *axis);
 // Turns an index in [-size, size) into one in [0, size).
 bool ln_resolve_index(int64_t index, size_t size, size_t *resolved);
+// An element of the input sequence_lens, which is 0 to `longest`; that if it is omitted.
+bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length);
+// Inserts a dim before position `axis`. Fails as ln_shape_push does.
+bool ln_shape_insert(ln_shape *shape, size_t axis, int64_t dim);
+
+static inline void *ln_element(const ln_tensor *tensor, size_t index) {
+  return (char *)tensor->data + index * ln_type_size(tensor->type);
+}
+// Copies one element between dense tensors of the same type.
+void ln_copy_element(ln_tensor *target, size_t to, const ln_tensor *source, size_t from);
+// Sets all of `target` to the element at `value`, or to zero if that is NULL.
+void ln_tensor_fill(ln_tensor *target, const void *value);
+
 // A dense output of zeros, or of empty strings.
 ln_tensor *ln_output_zeros(ln_call *call, ln_type type, const ln_shape *shape);
 // A new tensor whose axes lie in memory as those of `pattern` do, which has the same rank.
@@ -17,6 +30,9 @@ ln_tensor *ln_tensor_new_like(const ln_tensor *pattern, const ln_shape *shape);
 void ln_box_whole(ln_tensor *box, const ln_tensor *tensor);
 void ln_box_narrow(ln_tensor *box, size_t axis, size_t start, size_t length);
 
+// Copies `item` to one position of an axis of `whole`, whose other dims and type it must have.
+bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, const ln_tensor *item);
+
 // These return new references.
 
 // A view of [start, start + length) along an axis.
@@ -25,9 +41,8 @@ ln_tensor *ln_tensor_range(ln_tensor *tensor, size_t axis, size_t start, size_t 
 ln_tensor *ln_tensor_pick(ln_tensor *tensor, size_t axis, size_t position);
 // Joins one or more tensors along an axis: one of theirs, or a new one.
 ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, int64_t axis, bool new_axis);
-
-// Lengthens the first axis of a dense tensor or a sequence by one, in amortised constant time.
-// `*tensor` is replaced if it is full or shared. Returns the new, unset elements.
-void *ln_tensor_grow(ln_tensor **tensor);
+// A dense tensor or a sequence whose first axis is one longer, with the new elements unset. It is
+// `tensor` itself if that is unshared and has room, so appending takes amortised constant time.
+ln_tensor *ln_tensor_grown(ln_tensor *tensor);
 
 #endif
