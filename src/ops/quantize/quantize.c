@@ -1,0 +1,231 @@
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "ops/quantize/quantize.h"
+
+#include <math.h>
+
+#include "core/threads.h"
+#include "kernels/convert.h"
+#include "kernels/stages.h"
+
+#define QUANTIZED_INTEGERS (LN_SMALL_INTEGERS | LN_TYPE(INT16) | LN_TYPE(UINT16))
+#define QUANTIZED (QUANTIZED_INTEGERS | LN_FLOAT8S | LN_TYPE(FLOAT4E2M1))
+
+ln_quantization ln_quantization_of(ln_type type) {
+  int32_t levels = 1 << ln_type_bits(type);
+  int32_t low = ln_type_in(type, LN_SIGNED | LN_TYPE(INT4) | LN_TYPE(INT2)) ? -levels / 2 : 0;
+  return (ln_quantization){1, 0, low, low + levels - 1};
+}
+
+ln_tensor *ln_tensor_new_like(const ln_tensor *tensor, ln_type type) {
+  size_t order[LN_MAX_RANK];
+  if (tensor->layout == LN_DENSE) return ln_tensor_new(type, &tensor->shape);
+  ln_tensor_order(tensor, order);
+  return ln_tensor_new_ordered(type, &tensor->shape, order);
+}
+
+static bool configure(ln_config *config, void *params) {
+  ln_quantize_params *attributes = params;
+  attributes->axis = ln_attr_int(config, "axis", 1);
+  attributes->block_size = ln_attr_size(config, "block_size", 0, 0, LN_MAX_ELEMENTS);
+  attributes->output_type =
+      ln_attr_type(config, "output_dtype", LN_UNDEFINED, config->variant ? LN_FLOATS : QUANTIZED);
+  attributes->precision = ln_attr_type(config, "precision", LN_UNDEFINED, LN_FLOATS);
+  attributes->saturate = ln_attr_int(config, "saturate", 1) != 0;
+  return true;
+}
+
+enum { GROUP = 16, BLOCK = 256 };
+
+// Neighbours in memory whose scales and zero points are the same (step 0) or neighbours too.
+typedef struct {
+  const void *x;
+  void *y;
+  size_t count, step;
+  const float *scales, *zeros;
+} stretch;
+
+// In memory the elements are [outer, length, inner], with the quantised axis in the middle.
+typedef struct mapping {
+  const ln_tensor *x, *y;
+  size_t length, inner, block_size;
+  const float *scales, *zeros;
+  ln_type precision;
+  bool saturate, dequantizes;
+  // Whether the kernels take these types.
+  bool is_plain;
+  ln_quantization range;
+} mapping;
+
+static void round_to(ln_type precision, double *values, size_t count) {
+  double narrow[BLOCK];
+  ln_convert(narrow, precision, values, LN_FLOAT64, count);
+  ln_convert(values, LN_FLOAT64, narrow, precision, count);
+}
+
+static void quantize_any(const mapping *job, const stretch *part) {
+  double values[BLOCK], scales[BLOCK];
+  size_t count = part->count;
+  ln_convert(values, LN_FLOAT64, part->x, job->x->type, count);
+  for (size_t i = 0; i < count; i++) scales[i] = part->scales[i * part->step];
+  round_to(job->precision, values, count);
+  round_to(job->precision, scales, count);
+  for (size_t i = 0; i < count; i++) values[i] /= scales[i];
+  round_to(job->precision, values, count);
+  bool is_integer = ln_type_in(job->y->type, QUANTIZED_INTEGERS);
+  for (size_t i = 0; i < count; i++) {
+    double zero = part->zeros ? part->zeros[i * part->step] : 0;
+    if (is_integer) {
+      double value = rint(values[i]) + zero;
+      values[i] = value > job->range.high  ? job->range.high
+                  : value > job->range.low ? value
+                                           : job->range.low;
+    } else if (zero != 0) { // adding 0 would lose the sign of -0
+      values[i] += zero;
+    }
+  }
+  ln_convert_with(part->y, job->y->type, values, LN_FLOAT64, count,
+                  (ln_convert_options){.overflow = !job->saturate});
+}
+
+static void dequantize_any(const mapping *job, const stretch *part) {
+  float values[BLOCK];
+  ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
+  const ln_stage stages[] = {{LN_STAGE_SUB, .operand = {part->zeros, 0, part->step}},
+                             {LN_STAGE_MUL, .operand = {part->scales, 0, part->step}}};
+  ln_stages_apply((ln_stages){stages + !part->zeros, 2 - !part->zeros},
+                  &(ln_tile){values, 0, 1, part->count});
+  ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
+}
+
+// The longest stretch from element `first` on.
+static stretch stretch_at(const mapping *job, size_t first) {
+  size_t row = first / job->inner, column = first % job->inner;
+  size_t position = row % job->length, index = position, block = job->block_size;
+  stretch part = {.x = (char *)job->x->data + first * ln_type_size(job->x->type),
+                  .y = (char *)job->y->data + first * ln_type_size(job->y->type),
+                  .count = job->inner - column,
+                  .step = (block != 0) == (job->inner > 1)};
+  if (block) {
+    size_t blocks_before = row / job->length * ln_ceil_div(job->length, block) + position / block;
+    index = blocks_before * job->inner + column;
+  }
+  if (job->inner == 1) {
+    part.count = ln_min(job->length - position, block ? block - position % block : SIZE_MAX);
+  }
+  part.scales = job->scales + index;
+  part.zeros = job->zeros ? job->zeros + index : NULL;
+  return part;
+}
+
+static void map_groups(const void *context, size_t begin, size_t end, unsigned thread) {
+  (void)thread;
+  const mapping *job = context;
+  ln_quantization quantization = job->range;
+  for (size_t at = begin * GROUP, last = ln_min(end * GROUP, job->x->count); at < last;) {
+    stretch part = stretch_at(job, at);
+    part.count = ln_min(part.count, last - at);
+    if (job->is_plain && !part.step) {
+      quantization.scale = *part.scales;
+      if (part.zeros) quantization.zero = (int32_t)*part.zeros;
+      if (job->dequantizes) ln_dequantize(&quantization, part.x, part.y, part.count);
+      if (!job->dequantizes) ln_quantize(&quantization, part.x, part.y, part.count);
+    } else {
+      part.count = ln_min(part.count, BLOCK);
+      (job->dequantizes ? dequantize_any : quantize_any)(job, &part);
+    }
+    at += part.count;
+  }
+}
+
+// Checks the scale's shape, and sets which elements share a scale.
+static bool find_granularity(const ln_call *call, mapping *job) {
+  const ln_quantize_params *params = call->params;
+  const ln_tensor *x = job->x, *scale = call->in[1];
+  job->length = 1;
+  job->inner = x->count;
+  if (scale->count == 1) return true;
+  size_t axis;
+  if (!ln_resolve_axis(x->shape.rank == 1 ? 0 : params->axis, x->shape.rank, &axis)) return false;
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(x, strides);
+  job->length = x->shape.dims[axis];
+  job->inner = job->length > 1 ? (size_t)strides[axis]
+                               : ln_shape_product(&x->shape, axis + 1, x->shape.rank);
+  job->block_size = params->block_size;
+  if (!job->block_size) return ln_expect_count(scale, "the scale", job->length);
+  ln_shape blocks = x->shape;
+  blocks.dims[axis] = ln_ceil_div(job->length, job->block_size);
+  return ln_expect_shape(scale, "the scale", &blocks);
+}
+
+static bool map_elements(ln_call *call, mapping *job, ln_type output_type) {
+  const ln_quantize_params *params = call->params;
+  ln_tensor *x = (params->block_size ? ln_as_dense : ln_as_gapless)(call, call->in[0]);
+  ln_tensor *scale = ln_as_type(call, call->in[1], LN_FLOAT32), *zero = call->in[2];
+  if (!(job->x = x) || !scale || !find_granularity(call, job)) return false;
+  if (!ln_expect_count(zero, "the zero point", scale->count)) return false;
+  if (zero && !(zero = ln_as_type(call, zero, LN_FLOAT32))) return false;
+  job->scales = scale->data;
+  job->zeros = zero ? zero->data : NULL;
+  job->y = ln_output_take(call, 0, ln_tensor_new_like(x, output_type));
+  if (!job->y) return false;
+  ln_type real = job->dequantizes ? output_type : x->type;
+  ln_type quantized = job->dequantizes ? x->type : output_type;
+  if (ln_type_in(quantized, QUANTIZED_INTEGERS)) job->range = ln_quantization_of(quantized);
+  job->is_plain = real == LN_FLOAT32 && job->precision == LN_FLOAT32 &&
+                  ln_type_in(quantized, LN_SMALL_INTEGERS);
+  if (job->is_plain) call->kernel = "simd";
+  ln_parallel(ln_ceil_div(x->count, GROUP),
+              job->dequantizes ? LN_DEQUANTIZE_COST : LN_QUANTIZE_COST, map_groups, job);
+  return true;
+}
+
+static bool quantize(ln_call *call) {
+  const ln_quantize_params *params = call->params;
+  const ln_tensor *scale = call->in[1], *zero = call->in[2];
+  ln_type type = params->output_type ? params->output_type : zero ? zero->type : LN_UINT8;
+  // Only from opset 23 does the scale's type set the precision of the division.
+  bool is_half = call->opset >= 23 && ln_type_in(scale->type, LN_HALVES);
+  mapping job = {.precision = params->precision ? params->precision
+                              : is_half         ? scale->type
+                                                : LN_FLOAT32,
+                 .saturate = params->saturate};
+  return ln_expect_type(zero, "the zero point", (ln_types)1 << type) &&
+         map_elements(call, &job, type);
+}
+
+static bool dequantize(ln_call *call) {
+  const ln_quantize_params *params = call->params;
+  ln_type type = params->output_type ? params->output_type : call->in[1]->type;
+  mapping job = {.precision = LN_FLOAT32, .dequantizes = true};
+  return map_elements(call, &job, ln_type_in(type, LN_FLOATS) ? type : LN_FLOAT32);
+}
+
+static bool dynamic_quantize(ln_call *call) {
+  const ln_tensor *x = ln_as_gapless(call, call->in[0]);
+  ln_tensor *y = x ? ln_output_take(call, 0, ln_tensor_new_like(x, LN_UINT8)) : NULL;
+  ln_tensor *scale = ln_output(call, 1, LN_FLOAT32, &ln_scalar_shape);
+  ln_tensor *zero = ln_output(call, 2, LN_UINT8, &ln_scalar_shape);
+  if (!y || !scale || !zero) return false;
+  call->kernel = "simd";
+  ln_quantization chosen = ln_quantize_dynamic(x->data, y->data, x->count);
+  *(float *)scale->data = chosen.scale;
+  *(uint8_t *)zero->data = (uint8_t)chosen.zero;
+  return true;
+}
+
+#define QUANTIZE_FIELDS                                                                            \
+  .types = LN_FLOATS | LN_TYPE(INT32), .second_types = QUANTIZED, .strided = 1,                    \
+  LN_PARAMS(ln_quantize_params, configure)
+#define DEQUANTIZE_FIELDS                                                                          \
+  .types = QUANTIZED | LN_TYPE(INT32), .variant = 1, .strided = 1,                                 \
+  LN_PARAMS(ln_quantize_params, configure)
+
+LN_FAMILY(quantize, LN_OP(QuantizeLinear, 10, LN_LATEST, "Tn|U", quantize, QUANTIZE_FIELDS),
+          LN_OP(QuantizeLinear, 1, LN_LATEST, "Tn|U", quantize, QUANTIZE_FIELDS,
+                .domain = LN_MICROSOFT),
+          LN_OP(DequantizeLinear, 10, LN_LATEST, "Tn|T", dequantize, DEQUANTIZE_FIELDS),
+          LN_OP(DequantizeLinear, 1, LN_LATEST, "Tn|T", dequantize, DEQUANTIZE_FIELDS,
+                .domain = LN_MICROSOFT),
+          LN_OP(DynamicQuantizeLinear, 11, LN_LATEST, "f", dynamic_quantize, .outputs = 3,
+                .strided = 1));

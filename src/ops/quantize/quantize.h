@@ -1,0 +1,25 @@
+// What the operators on quantised tensors share.
+#ifndef LN_OPS_QUANTIZE_QUANTIZE_H
+#define LN_OPS_QUANTIZE_QUANTIZE_H
+
+#include "kernels/quantize.h"
+#include "ops/op.h"
+
+// The integer types whose elements take a byte in memory.
+#define LN_SMALL_INTEGERS (LN_BYTES | LN_SUBBYTE_INTEGERS)
+
+// The attributes of QuantizeLinear and DequantizeLinear. Types are LN_UNDEFINED if absent.
+typedef struct {
+  int64_t axis;
+  size_t block_size;
+  ln_type output_type, precision;
+  bool saturate;
+} ln_quantize_params;
+
+// The range of an integer type of up to 16 bits, with a scale of 1 and a zero point of 0.
+ln_quantization ln_quantization_of(ln_type type);
+
+// A new tensor with the shape and the order in memory of a gapless one.
+ln_tensor *ln_tensor_new_like(const ln_tensor *tensor, ln_type type);
+
+#endif
