@@ -1,0 +1,37 @@
+// Products with a recurrent layer's W or R, in whichever form those are.
+#ifndef LN_OPS_RECURRENT_WEIGHTS_H
+#define LN_OPS_RECURRENT_WEIGHTS_H
+
+#include "ops/op.h"
+
+typedef struct {
+  // Floats [directions, n, k] or bytes [directions, k, n], either dense or packed.
+  ln_tensor *tensor;
+  // How many of the last columns are multiplied apart from the others. Floats only.
+  size_t tail;
+  // For bytes: one of each for each direction, or for each of its columns.
+  const ln_tensor *scales, *zeros;
+} ln_recurrent_weights;
+
+// A new reference to the packed form of a rank-3 tensor that is not float64.
+ln_tensor *ln_recurrent_pack(const ln_recurrent_weights *weights);
+
+// c = a * weights + bias, for the tail's columns or for the others. `bias` and `c` start at
+// column 0. Numbers are float64 if the weights are, and otherwise float32.
+typedef struct {
+  size_t direction, rows;
+  bool is_tail;
+  const void *a, *bias;
+  size_t a_stride;
+  void *c; // dense, with all n columns
+  // For weights of bytes, which need a dense `a`: room for a byte for each of its elements, and
+  // for a float for each column.
+  uint8_t *quantized;
+  float *factors;
+} ln_recurrent_product;
+
+// Weights of bytes must be packed.
+bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
+                           const ln_recurrent_product *product);
+
+#endif
