@@ -16,7 +16,7 @@ ln_quantization ln_quantization_of(ln_type type) {
   return (ln_quantization){1, 0, low, low + levels - 1};
 }
 
-ln_tensor *ln_tensor_new_like(const ln_tensor *tensor, ln_type type) {
+ln_tensor *ln_tensor_new_retyped(const ln_tensor *tensor, ln_type type) {
   size_t order[LN_MAX_RANK];
   if (tensor->layout == LN_DENSE) return ln_tensor_new(type, &tensor->shape);
   ln_tensor_order(tensor, order);
@@ -167,7 +167,7 @@ static bool map_elements(ln_call *call, mapping *job, ln_type output_type) {
   if (zero && !(zero = ln_as_type(call, zero, LN_FLOAT32))) return false;
   job->scales = scale->data;
   job->zeros = zero ? zero->data : NULL;
-  job->y = ln_output_take(call, 0, ln_tensor_new_like(x, output_type));
+  job->y = ln_output_take(call, 0, ln_tensor_new_retyped(x, output_type));
   if (!job->y) return false;
   ln_type real = job->dequantizes ? output_type : x->type;
   ln_type quantized = job->dequantizes ? x->type : output_type;
@@ -203,7 +203,7 @@ static bool dequantize(ln_call *call) {
 
 static bool dynamic_quantize(ln_call *call) {
   const ln_tensor *x = ln_as_gapless(call, call->in[0]);
-  ln_tensor *y = x ? ln_output_take(call, 0, ln_tensor_new_like(x, LN_UINT8)) : NULL;
+  ln_tensor *y = x ? ln_output_take(call, 0, ln_tensor_new_retyped(x, LN_UINT8)) : NULL;
   ln_tensor *scale = ln_output(call, 1, LN_FLOAT32, &ln_scalar_shape);
   ln_tensor *zero = ln_output(call, 2, LN_UINT8, &ln_scalar_shape);
   if (!y || !scale || !zero) return false;

@@ -20,6 +20,6 @@ typedef struct {
 ln_quantization ln_quantization_of(ln_type type);
 
 // A new tensor with the shape and the order in memory of a gapless one.
-ln_tensor *ln_tensor_new_like(const ln_tensor *tensor, ln_type type);
+ln_tensor *ln_tensor_new_retyped(const ln_tensor *tensor, ln_type type);
 
 #endif
