@@ -37,9 +37,7 @@ export function typeName(type: DeclaredType | null | undefined): string | null {
 }
 
 function dimsOf(type: DeclaredType | null | undefined): Dimension[] | null {
-  if (!type) return null;
-  const dims = type.dims?.map((dim) => (dim === '' || (dim as number) < 0 ? null : dim));
-  return dims ?? dimsOf(type.sequence ?? type.optional);
+  return type ? (type.dims?.slice() ?? dimsOf(type.sequence ?? type.optional)) : null;
 }
 
 function valueInfo({ name, type }: Declaration): ValueInfo {
@@ -53,7 +51,7 @@ export function modelInfo(description: Description): ModelInfo {
     outputs: outputs.map(valueInfo),
     metadata: {
       ...rest,
-      opsets: Object.fromEntries(opsets.map(([domain, version]) => [domain || 'ai.onnx', version])),
+      opsets: Object.fromEntries(opsets),
       properties: Object.fromEntries(properties),
     },
   };

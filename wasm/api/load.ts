@@ -36,10 +36,7 @@ async function open(
     engine.check(engine.exports.open(inspectOnly));
     const description = await readModel(engine, reader, pacer);
     if (!inspectOnly) {
-      // An unsupported operator fails prepare at once, and is not worth a download of weights.
-      if (description.operators.every(({ supported }) => supported)) {
-        await readExternalData(engine, reader.place, pacer);
-      }
+      await readExternalData(engine, reader.place, pacer);
       engine.check(engine.exports.prepare(options.optimize ?? true));
       await pacer.advance(0);
     }
