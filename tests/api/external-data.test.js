@@ -50,7 +50,11 @@ describeEachEntry(({ load }) => {
     const homeless = linnetError('FETCH_FAILED', /"w\.bin".*externalData/);
     await assert.rejects(load(modelWith('w.bin')), homeless);
     for (const offset of [16, 2 ** 40, 2n ** 62n]) {
-      for (const source of [weights, new Blob([weights]), join(folderWith(t, { weights }), 'weights')]) {
+      for (const source of [
+        weights,
+        new Blob([weights]),
+        join(folderWith(t, { weights }), 'weights'),
+      ]) {
         const loading = load(modelWith('w.bin', offset), { externalData: { 'w.bin': source } });
         await assert.rejects(loading, linnetError('INVALID_MODEL', /"w\.bin".*too short/));
       }
@@ -72,7 +76,7 @@ test('weights may overlap, and lie in any order, in a file that streams', async 
   assert.deepEqual(model.runSync().y, vector('float32', expected));
 });
 
-test("a model cannot name a file outside its folder or on another origin", async (t) => {
+test('a model cannot name a file outside its folder or on another origin', async (t) => {
   const folder = folderWith(t, { secret: weights });
   const other = await serve({ '/secret': { body: weights } });
   const routes = { '/secret': { body: weights } };
@@ -95,6 +99,9 @@ test("a model cannot name a file outside its folder or on another origin", async
   for (const location of ['%2e%2e/secret', '.\t./secret', ` ${elsewhere}`]) {
     await assert.rejects(load(location), linnetError('FETCH_FAILED', /404/));
   }
-  assert.deepEqual(server.requests.filter((path) => !path.startsWith('/models/')), []);
+  assert.deepEqual(
+    server.requests.filter((path) => !path.startsWith('/models/')),
+    [],
+  );
   assert.deepEqual(other.requests, []);
 });

@@ -41,7 +41,10 @@ test('fetches choose outputs, and fill tensors that are given', async () => {
   assert.equal((await session.run({ x }, { sum })).sum, sum);
   assert.deepEqual([...sum.data], [2, 3, 5]);
   const misfit = session.run({ x }, { sum: sum.reshape([3]) });
-  await assert.rejects(misfit, linnetError('INVALID_INPUT', /float32 \[1, 3\], but got float32 \[3\]/));
+  await assert.rejects(
+    misfit,
+    linnetError('INVALID_INPUT', /float32 \[1, 3\], but got float32 \[3\]/),
+  );
   await assert.rejects(session.run({ x }, { terminate: true }), /terminate/);
 });
 

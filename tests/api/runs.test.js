@@ -104,7 +104,10 @@ describeEachEntry(({ load, inspect }) => {
     running.abort();
     await assert.rejects(endless, { name: 'AbortError' });
     const results = await Promise.all(queued);
-    assert.deepEqual(results.map(({ y }) => y.data[0]), [2, 8, 24]);
+    assert.deepEqual(
+      results.map(({ y }) => y.data[0]),
+      [2, 8, 24],
+    );
     await assert.rejects(model.run({}, { signal: running.signal }), { name: 'AbortError' });
   });
 

@@ -1,0 +1,69 @@
+// Opens a page in Chromium or Firefox, and waits for what it reports.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { findProgram, launchChromium } from '../support/browser.js';
+import { serve } from '../support/server.js';
+
+const FIREFOX_SETTINGS = {
+  'network.dns.disabled': true, // keeps it to loopback
+  'network.captive-portal-service.enabled': false,
+  'network.connectivity-service.enabled': false,
+  'datareporting.policy.dataSubmissionEnabled': false,
+  'browser.aboutwelcome.enabled': false,
+};
+
+/** Each opens a URL, and resolves to a function that closes the browser. */
+export const browsers = {
+  async Chromium(url, onError) {
+    const browser = await launchChromium();
+    const page = await browser.newPage();
+    page.on('pageerror', onError);
+    await page.goto(url, { waitUntil: 'commit' });
+    return () => browser.close();
+  },
+
+  // Playwright drives only its own build of Firefox.
+  async Firefox(url) {
+    const profile = mkdtempSync(join(tmpdir(), 'linnet-firefox-'));
+    const settings = Object.entries(FIREFOX_SETTINGS);
+    const lines = settings.map(([name, value]) => `user_pref("${name}", ${value});\n`);
+    writeFileSync(join(profile, 'user.js'), lines.join(''));
+    const program = findProgram('FIREFOX', ['firefox-esr', 'firefox']);
+    const parameters = ['--headless', '--no-remote', '--profile', profile, url];
+    const firefox = spawn(program, parameters, { stdio: 'ignore', detached: true });
+    const exited = once(firefox, 'exit');
+    return async () => {
+      process.kill(-firefox.pid, 'SIGKILL');
+      await exited;
+      rmSync(profile, { recursive: true, maxRetries: 5 });
+    };
+  },
+};
+
+/** What the page passes to `report` of pages/probe.js. */
+export async function visit(browser, url) {
+  const { promise, resolve, reject } = Promise.withResolvers();
+  const receive = async (request, response) => {
+    resolve(await json(request));
+    response.end();
+  };
+  const inbox = await serve({ '/': receive }, { cors: true });
+  const timer = setTimeout(() => reject(new Error(`${url} reported nothing`)), 240e3);
+  const address = new URL(url);
+  address.searchParams.set('inbox', inbox.url);
+  let close;
+  try {
+    promise.catch(() => {});
+    close = await browsers[browser](address.href, reject);
+    const { result, error } = await promise;
+    if (error) throw new Error(error);
+    return result;
+  } finally {
+    clearTimeout(timer);
+    await Promise.all([close?.(), inbox.close()]);
+  }
+}

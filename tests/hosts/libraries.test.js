@@ -1,0 +1,112 @@
+// Unmodified libraries give the same results on Linnet as on onnxruntime.
+import assert from 'node:assert/strict';
+import { globSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { test } from 'node:test';
+import wavefile from 'wavefile';
+import { launchChromium } from '../support/browser.js';
+import { huggingFaceFile, speechSamplePath } from '../support/models.js';
+import { serve } from '../support/server.js';
+import { cache } from '../support/toolchain.js';
+import { createApp, importFrom, install, npm, pack, run } from './apps.js';
+import { visit } from './browsers.js';
+
+const TOKENIZER = ['config.json', 'tokenizer.json', 'tokenizer_config.json'];
+const MODEL_FILES = {
+  'Xenova/all-MiniLM-L6-v2': [...TOKENIZER, 'onnx/model.onnx'],
+  'Xenova/whisper-tiny': [
+    ...TOKENIZER,
+    'generation_config.json',
+    'preprocessor_config.json',
+    'onnx/encoder_model_quantized.onnx',
+    'onnx/decoder_model_merged_quantized.onnx',
+  ],
+};
+const SIGN = ['Linnet sings at dawn', 'Platform 42'];
+
+const models = join(cache, 'huggingface');
+const [withPeer, withLinnet] = [createApp('libraries'), createApp('libraries')];
+const samples = join(withPeer, 'samples');
+
+async function writeInputs() {
+  for (const [repository, files] of Object.entries(MODEL_FILES)) {
+    for (const file of files) await huggingFaceFile(repository, file);
+  }
+  const wav = new wavefile.WaveFile(readFileSync(await speechSamplePath()));
+  wav.toBitDepth('32f');
+  writeFileSync(samples, wav.getSamples(false, Float32Array));
+
+  const browser = await launchChromium();
+  const page = await browser.newPage({ viewport: { width: 640, height: 256 } });
+  await page.setContent(`<body style="font: 40px sans-serif; margin: 40px"><p>${SIGN.join('<p>')}`);
+  for (const app of [withPeer, withLinnet]) await page.screenshot({ path: join(app, 'sign.png') });
+  await browser.close();
+}
+
+/** The steps of docs/migration.md. */
+async function migrate(app) {
+  const [linnet, alias] = [await pack('.', app), await pack('wasm/ort-alias', app)];
+  await npm(app, 'pkg', 'set', `dependencies.linnet-onnx=file:${linnet}`);
+  for (const peer of ['onnxruntime-web', 'onnxruntime-node']) {
+    await npm(app, 'pkg', 'set', `overrides.${peer}=file:${alias}`);
+  }
+  await install(app);
+}
+
+await Promise.all([
+  writeInputs(),
+  migrate(withLinnet),
+  pack('.', withPeer).then((tarball) => install(withPeer, tarball)),
+]);
+
+const inNode = async (app) =>
+  JSON.parse(await run(app, process.execPath, ['script.js', models, samples]));
+const expected = await inNode(withPeer);
+
+function assertSameAsPeer({ embed, findSpeech }) {
+  assert.equal(embed.length, 2 * 384);
+  const difference = Math.max(...embed.map((value, i) => Math.abs(value - expected.embed[i])));
+  assert.ok(difference < 1e-4, `embeddings differ by ${difference}`);
+  assert.ok(findSpeech.length > 1);
+  assert.deepEqual(findSpeech, expected.findSpeech);
+}
+
+test('with the overrides, none of the peer is installed', () => {
+  const binariesIn = (cwd) => globSync('node_modules/**/onnxruntime-*/**/*.{wasm,node}', { cwd });
+  assert.notDeepEqual(binariesIn(withPeer), []);
+  assert.deepEqual(binariesIn(withLinnet), []);
+});
+
+test("transformers.js, vad-web and ocr-node give the peer's results in Node", async () => {
+  const results = await inNode(withLinnet);
+  assertSameAsPeer(results);
+  // Quantised rounding may move a comma.
+  const words = (text) => text.toLowerCase().match(/\w+/g).join(' ');
+  assert.match(words(results.transcribe), /ask not what your country can do for you/);
+  assert.equal(words(results.transcribe), words(expected.transcribe));
+  assert.deepEqual([results.read, expected.read], [SIGN, SIGN]);
+});
+
+const alias = [{ find: /^onnxruntime-(web|node)(\/.*)?$/, replacement: 'linnet-onnx/ort' }];
+
+for (const [way, app, resolve] of [
+  ['overrides', withLinnet, {}],
+  ['an alias', withPeer, { alias }],
+]) {
+  test(`transformers.js and vad-web give the peer's results in Chromium, by ${way}`, async (t) => {
+    await (await importFrom(app, 'vite')).build({ root: app, logLevel: 'error', resolve });
+    const site = await serve({
+      '/': join(app, 'dist'),
+      '/models/': models,
+      '/samples': samples,
+      '/vad': join(app, 'node_modules/@ricky0123/vad-web/dist/silero_vad_legacy.onnx'),
+    });
+    t.after(site.close);
+    const binaries = globSync(join(app, 'dist/**/*.wasm')).map((path) => basename(path));
+    assert.ok(
+      binaries.every((name) => name.startsWith('linnet-')),
+      String(binaries),
+    );
+    assertSameAsPeer(await visit('Chromium', site.url));
+  });
+}
