@@ -1,14 +1,29 @@
 #include "ops/vision/channels.h"
 
+#include <string.h>
+
 #include "kernels/moments.h"
 #include "ops/window.h"
+
+ln_tensor *ln_as_channels_last(ln_call *call, ln_tensor *x) {
+  if (!x) return NULL;
+  size_t order[LN_MAX_RANK];
+  ln_channels_last_order(x->shape.rank, order);
+  return ln_as_ordered(call, x, order);
+}
+
+ln_tensor *ln_output_channels_last(ln_call *call, ln_type type, const ln_shape *shape) {
+  size_t order[LN_MAX_RANK];
+  ln_channels_last_order(shape->rank, order);
+  ln_tensor *y = ln_output_take(call, 0, ln_tensor_new_ordered(type, shape, order));
+  if (y) memset(y->data, 0, ln_tensor_bytes(y));
+  return y;
+}
 
 ln_tensor *ln_as_image(ln_call *call, ln_tensor *x) {
   if (x->layout == LN_DENSE) return x;
   if (x->type != LN_FLOAT32 || x->strides[1] != 1) return ln_as_dense(call, x);
-  size_t order[LN_MAX_RANK];
-  ln_channels_last_order(x->shape.rank, order);
-  return ln_as_ordered(call, x, order);
+  return ln_as_channels_last(call, x);
 }
 
 ln_tensor *ln_channel_moments(ln_call *call, const ln_tensor *image, const ln_tensor *means) {
