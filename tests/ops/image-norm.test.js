@@ -18,14 +18,24 @@ differential('BatchNormalization', 50, (random) => {
   const opset = random.pick([7, 9, 14, 15]);
   const spatial = opset === 7 ? random.int(0, 1) : undefined;
   const inputs = terms(random, spatial === 0 ? dims.slice(1) : [dims[1]], 4);
-  return imageCase(random, 'BatchNormalization', dims, inputs, { epsilon: 0.01, spatial }, { opset });
+  return imageCase(
+    random,
+    'BatchNormalization',
+    dims,
+    inputs,
+    { epsilon: 0.01, spatial },
+    { opset },
+  );
 });
 
 differential('BatchNormalization in training mode', 25, (random) => {
   const dims = image(random);
   const attributes = { training_mode: 1, momentum: random.float() };
   const inputs = terms(random, [dims[1]], 4);
-  return imageCase(random, 'BatchNormalization', dims, inputs, attributes, { outputs: 3, tolerance });
+  return imageCase(random, 'BatchNormalization', dims, inputs, attributes, {
+    outputs: 3,
+    tolerance,
+  });
 });
 
 differential('InstanceNormalization', 40, (random) => {
@@ -38,7 +48,14 @@ differential('GroupNormalization', 30, (random) => {
   const groups = random.int(1, 5);
   const dims = image(random, undefined, groups * random.int(1, 6));
   const inputs = terms(random, [dims[1]], 2);
-  return imageCase(random, 'GroupNormalization', dims, inputs, { num_groups: groups }, { tolerance });
+  return imageCase(
+    random,
+    'GroupNormalization',
+    dims,
+    inputs,
+    { num_groups: groups },
+    { tolerance },
+  );
 });
 
 differential('LRN', 15, (random) => {
@@ -54,7 +71,14 @@ differential('LpNormalization', 20, (random) => {
 
 differential('MeanVarianceNormalization', 20, (random) => {
   const axes = random.pick([undefined, [2, 3], [1], [0, 2]]);
-  return imageCase(random, 'MeanVarianceNormalization', random.dims(4, 4, 6), [], { axes }, { tolerance });
+  return imageCase(
+    random,
+    'MeanVarianceNormalization',
+    random.dims(4, 4, 6),
+    [],
+    { axes },
+    { tolerance },
+  );
 });
 
 test('GroupNormalization 18 has one scale for each group', () => {
@@ -80,6 +104,12 @@ test('an even LRN window reaches further forwards', () => {
 
 test('faults are named', async () => {
   const [x, two] = [tensor('float32', [1, 3], [1, 2, 3]), vector('float32', [1, 2])];
-  await assert.rejects(run(oneNode('InstanceNormalization', [x, two, two])), /scale .* expected 3 elements/);
-  await assert.rejects(run(oneNode('GroupNormalization', [x, two, two], { num_groups: 2 })), /3 channels do not divide into 2 groups/);
+  await assert.rejects(
+    run(oneNode('InstanceNormalization', [x, two, two])),
+    /scale .* expected 3 elements/,
+  );
+  await assert.rejects(
+    run(oneNode('GroupNormalization', [x, two, two], { num_groups: 2 })),
+    /3 channels do not divide into 2 groups/,
+  );
 });

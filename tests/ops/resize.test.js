@@ -20,7 +20,12 @@ function target(random, dims, kept, bySize = random.bool()) {
 differential('nearest', 100, (random) => {
   const dims = random.bool(0.7) ? image(random) : random.dims(random.int(1, 5), 2, 5);
   const transform = random.pick(['half_pixel', 'asymmetric', 'align_corners']);
-  const inputs = target(random, dims, random.pick([0, 2, 2]), transform === 'align_corners' || undefined);
+  const inputs = target(
+    random,
+    dims,
+    random.pick([0, 2, 2]),
+    transform === 'align_corners' || undefined,
+  );
   const attributes = {
     coordinate_transformation_mode: transform,
     nearest_mode: random.pick(ROUNDINGS),
@@ -71,7 +76,8 @@ differential('Upsample, and Resize before opset 11', 30, (random) => {
   const factor = () => random.pick([opset === 10 ? 0.6 : 1, 1.5, 2, 3]);
   const scales = [1, 1, factor(), factor()];
   const mode = random.pick(['nearest', 'linear']);
-  const [inputs, attributes] = opset === 7 ? [[], { mode, scales }] : [[floats(...scales)], { mode }];
+  const [inputs, attributes] =
+    opset === 7 ? [[], { mode, scales }] : [[floats(...scales)], { mode }];
   const operator = opset === 10 ? 'Resize' : 'Upsample';
   return imageCase(random, operator, image(random), inputs, attributes, { opset });
 });
@@ -92,14 +98,19 @@ test('interpolated integers are rounded and saturate', async () => {
 });
 
 test('complex numbers are interpolated part by part', () =>
-  resizes(tensor('complex64', [2], [0, 2, 4, 6]), 0.5, { mode: 'linear' }, tensor('complex64', [1], [2, 4])));
+  resizes(
+    tensor('complex64', [2], [0, 2, 4, 6]),
+    0.5,
+    { mode: 'linear' },
+    tensor('complex64', [1], [2, 4]),
+  ));
 
 test('an output may be empty', () => resizes(floats(1, 2), 0.25, {}, floats()));
 
 test('Upsample 1 takes its scales from two attributes', () => {
   const x = tensor('float32', [1, 1, 1, 2], [1, 2]);
-  const expected = [tensor('float32', [1, 1, 2, 2], [1, 2, 1, 2])];
-  const attributes = { height_scale: 2.25, width_scale: 1.25 };
+  const expected = [tensor('float32', [1, 1, 2, 3], [1, 1, 2, 1, 1, 2])];
+  const attributes = { height_scale: 2.25, width_scale: 1.5 };
   return check(oneNode('Upsample', [x], attributes, { opset: 6, expected }));
 });
 
@@ -113,5 +124,6 @@ test('faults are named', async () => {
     [[x, null, null, vector('int64', [-1])], /sizes must not be negative/],
     [[floats(), null, null, vector('int64', [1])], /cannot enlarge an empty axis/],
   ];
-  for (const [inputs, message] of faults) await assert.rejects(run(oneNode('Resize', inputs)), message);
+  for (const [inputs, message] of faults)
+    await assert.rejects(run(oneNode('Resize', inputs)), message);
 });

@@ -4,7 +4,11 @@ import { check, differential, oneNode, run } from '../support/differential.js';
 import { CHANNELS, imageCase } from '../support/images.js';
 import { elementCount, scalar, tensor, vector } from '../support/onnx.js';
 
-const image = (random, rank = 2) => [random.int(1, 2), random.pick(CHANNELS), ...random.dims(rank, 2, 9)];
+const image = (random, rank = 2) => [
+  random.int(1, 2),
+  random.pick(CHANNELS),
+  ...random.dims(rank, 2, 9),
+];
 
 differential('GridSample', 80, (random) => {
   const rank = random.pick([2, 2, 3]);
@@ -12,7 +16,10 @@ differential('GridSample', 80, (random) => {
   const mode = random.pick(['linear', 'nearest', 'cubic'].slice(0, 5 - rank));
   // The peer moves a cubic sample's centre inside the image, where PyTorch pads only its taps.
   const reach = mode === 'cubic' ? 1 : 4;
-  const grid = random.tensor('float32', [dims[0], ...random.dims(rank), rank], { min: -reach, max: reach });
+  const grid = random.tensor('float32', [dims[0], ...random.dims(rank), rank], {
+    min: -reach,
+    max: reach,
+  });
   return imageCase(random, 'GridSample', dims, [grid], {
     mode,
     padding_mode: random.pick(['zeros', 'border', 'reflection']),
@@ -27,12 +34,21 @@ differential('AffineGrid', 15, (random) => {
   return oneNode('AffineGrid', [theta, vector('int64', size)], { align_corners: random.int(0, 1) });
 });
 
-const corners = (random) => [random.float(-6, 6), random.float(-6, 6), random.float(6, 20), random.float(6, 20)];
+const corners = (random) => [
+  random.float(-6, 6),
+  random.float(-6, 6),
+  random.float(6, 20),
+  random.float(6, 20),
+];
 
 differential('RoiAlign', 50, (random) => {
   const dims = image(random);
   const images = random.dims(random.int(1, 4), 0, dims[0] - 1);
-  const rois = tensor('float32', [images.length, 4], images.flatMap(() => corners(random)));
+  const rois = tensor(
+    'float32',
+    [images.length, 4],
+    images.flatMap(() => corners(random)),
+  );
   return imageCase(random, 'RoiAlign', dims, [rois, vector('int64', images)], {
     mode: random.pick(['avg', 'avg', 'max']),
     output_height: random.int(1, 4),
@@ -46,7 +62,11 @@ differential('RoiAlign', 50, (random) => {
 differential('MaxRoiPool', 20, (random) => {
   const dims = image(random);
   const images = random.dims(random.int(1, 4), 0, dims[0] - 1);
-  const rois = tensor('float32', [images.length, 5], images.flatMap((index) => [index, ...corners(random)]));
+  const rois = tensor(
+    'float32',
+    [images.length, 5],
+    images.flatMap((index) => [index, ...corners(random)]),
+  );
   const attributes = { pooled_shape: random.dims(2), spatial_scale: random.pick([0.5, 1]) };
   return imageCase(random, 'MaxRoiPool', dims, [rois], attributes);
 });
@@ -64,7 +84,9 @@ differential('NonMaxSuppression', 40, (random) => {
 });
 
 function randomWindow(random, rank) {
-  const [kernel, strides, dilations] = [3, 2, 2].map((most) => random.dims(rank, 1, most));
+  // The peer's Col2Im goes wrong with dilations in three dimensions.
+  const limits = [3, 2, rank === 2 ? 2 : 1];
+  const [kernel, strides, dilations] = limits.map((most) => random.dims(rank, 1, most));
   const pads = random.dims(2 * rank, 0, 2);
   const spans = kernel.map((size, axis) => (size - 1) * dilations[axis] + 1);
   const sizes = spans.map((span) => span + random.int(0, 7));
@@ -78,7 +100,13 @@ function randomWindow(random, rank) {
 differential('Col2Im', 25, (random) => {
   const { kernel, sizes, places, attributes } = randomWindow(random, random.int(2, 3));
   const dims = [random.int(1, 2), random.int(1, 3) * elementCount(kernel), elementCount(places)];
-  return imageCase(random, 'Col2Im', dims, [vector('int64', sizes), vector('int64', kernel)], attributes);
+  return imageCase(
+    random,
+    'Col2Im',
+    dims,
+    [vector('int64', sizes), vector('int64', kernel)],
+    attributes,
+  );
 });
 
 differential('DeformConv', 30, (random) => {
@@ -94,7 +122,10 @@ differential('DeformConv', 30, (random) => {
   ];
   Object.assign(attributes, { group, offset_group: offsetGroups });
   const dims = [images, channels * group, ...sizes];
-  return imageCase(random, 'DeformConv', dims, inputs, attributes, { wide: [0, 1, 2, 3, 4], opset: 22 });
+  return imageCase(random, 'DeformConv', dims, inputs, attributes, {
+    wide: [0, 1, 2, 3, 4],
+    opset: 22,
+  });
 });
 
 const pixel = tensor('float32', [1, 1, 1, 1], [8]);
@@ -110,11 +141,20 @@ test('a vast region takes no longer than the image', () => {
   return check(oneNode('RoiAlign', inputs, { mode: 'max' }, { expected: [pixel] }));
 });
 
+test('Col2Im dilates in three dimensions', () => {
+  const [x, sizes] = [tensor('float32', [1, 2, 2], [1, 2, 3, 4]), vector('int64', [1, 1, 4])];
+  const expected = [tensor('float32', [1, 1, 1, 1, 4], [1, 2, 3, 4])];
+  const inputs = [x, sizes, vector('int64', [1, 1, 2])];
+  return check(oneNode('Col2Im', inputs, { dilations: [1, 1, 2] }, { expected }));
+});
+
 test('Col2Im adds int64 exactly', () => {
   const large = 2n ** 60n;
   const x = tensor('int64', [1, 2, 2], [1n, large, 1n, 2n]);
   const expected = [tensor('int64', [1, 1, 3], [1n, large + 1n, 2n])];
-  return check(oneNode('Col2Im', [x, vector('int64', [3]), vector('int64', [2])], {}, { expected }));
+  return check(
+    oneNode('Col2Im', [x, vector('int64', [3]), vector('int64', [2])], {}, { expected }),
+  );
 });
 
 test('faults are named', async () => {
@@ -122,9 +162,15 @@ test('faults are named', async () => {
   const column = tensor('float32', [1, 1, 1], [1]);
   const faults = [
     [oneNode('RoiAlign', [pixel, roi, vector('int64', [1])]), /region 0 names an image/],
-    [oneNode('GridSample', [pixel, pixel]), /grid has shape \[1, 1, 1, 1\], expected \[1, 1, 1, 2\]/],
+    [
+      oneNode('GridSample', [pixel, pixel]),
+      /grid has shape \[1, 1, 1, 1\], expected \[1, 1, 1, 2\]/,
+    ],
     [oneNode('NonMaxSuppression', [roi, column]), /boxes has shape \[1, 4\], expected \[1, 1, 4\]/],
-    [oneNode('Col2Im', [column, vector('int64', [3]), vector('int64', [1])]), /expected \[1, 1, 3\]/],
+    [
+      oneNode('Col2Im', [column, vector('int64', [3]), vector('int64', [1])]),
+      /expected \[1, 1, 3\]/,
+    ],
   ];
   for (const [testCase, message] of faults) await assert.rejects(run(testCase), message);
 });
