@@ -25,6 +25,8 @@ typedef uint8_t u8x16 __attribute__((vector_size(16)));
 // V8 optimises a function only between calls of it, so hot loops live in functions of their own.
 #define LN_NOINLINE __attribute__((noinline))
 #define LN_UNROLL _Pragma("clang loop unroll(full)")
+// Keeps the compiler from growing a loop that serves only leftovers or rare cases.
+#define LN_SCALAR _Pragma("clang loop vectorize(disable)")
 #define LN_SHUFFLE __builtin_shufflevector
 
 // ---- Loads and stores; none needs alignment

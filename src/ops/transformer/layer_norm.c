@@ -209,7 +209,7 @@ static bool embed_layer_norm(ln_call *call) {
         .outputs = (output_count), LN_PARAMS(norm_params, configure_norm))
 #define SUM_NORM(name, signature, function, kind, output_count)                                    \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT, .variant = (kind),        \
-        .outputs = (output_count), .types = LN_HALVES | LN_TYPE(FLOAT32),                          \
+        .outputs = (output_count), .types = LN_NARROW_FLOATS,                                      \
         LN_PARAMS(norm_params, configure_last_axis))
 
 // onnxruntime's optimiser writes LayerNormalization into models older than its opset 17.

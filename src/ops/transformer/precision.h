@@ -5,6 +5,8 @@
 
 #include "ops/op.h"
 
+#define LN_NARROW_FLOATS (LN_HALVES | LN_TYPE(FLOAT32))
+
 // The type that arithmetic on `tensor` is done in.
 static inline ln_type ln_working_type(const ln_tensor *tensor) {
   return tensor->type == LN_FLOAT64 ? LN_FLOAT64 : LN_FLOAT32;

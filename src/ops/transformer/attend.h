@@ -1,0 +1,74 @@
+// What the attention operators share: heads as views, the cache, and the call of the kernel.
+#ifndef LN_OPS_TRANSFORMER_ATTEND_H
+#define LN_OPS_TRANSFORMER_ATTEND_H
+
+#include "kernels/attention.h"
+#include "ops/op.h"
+
+// A stack of matrices, dense or strided, one for each head once it is broadcast to `shape`.
+typedef struct {
+  ln_tensor *tensor;
+  const ln_shape *shape; // NULL for the tensor's own
+} ln_stack;
+
+typedef struct {
+  // By the kernel's numbering. Keys and values may have one matrix for each group of heads. The
+  // results and scores are set by ln_attend.
+  ln_stack stacks[LN_MATRIX_COUNT];
+  // The settings; sizes, strides and heads are set by ln_attend.
+  ln_attention job;
+  ln_shape scores_shape; // [..., queries, keys]
+  bool wants_scores;
+  // For each index of the first of two batch axes, or else `span` for all.
+  const ln_attention_span *spans;
+  ln_attention_span span;
+  const ln_tensor *sinks; // one for all heads, or one for each of the last batch axis
+} ln_attending;
+
+// Takes q, k and v as [batch, heads, length, size], after checking that they fit each other. A
+// scale of 0 means 1 / sqrt(size).
+bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_tensor *v,
+                     float scale);
+// The same after appending k and v to `past[0]` and `past[1]`, if given, as outputs 1 and 2. The
+// queries' positions follow the past.
+bool ln_attend_with_past(ln_call *call, ln_attending *attending, ln_tensor *q, ln_tensor *k,
+                         ln_tensor *v, ln_tensor *const past[2], float scale);
+// Adds a mask, unless it is NULL: numbers to add to the scores, or bools that keep them.
+bool ln_attend_mask(ln_attending *attending, ln_tensor *mask, const char *name);
+// Computes in float32, or in float64 if the queries are that. The results lie in memory with the
+// queries outside the last batch axis, so that merging the heads moves nothing.
+bool ln_attend(ln_call *call, ln_attending *attending);
+// Attends, and makes output 0, [batch, length, heads * size] if `merged`, and the scores if
+// `scores_output` is not 0 and is wanted. They take the type of input 0.
+bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
+                          size_t scores_output);
+
+// A negative number of keys means no limit.
+static inline ln_attention_reach ln_reach_of(int64_t keys) {
+  return (ln_attention_reach){keys >= 0 && keys <= INT32_MAX, (size_t)keys};
+}
+
+// Element `index` of a dense tensor plus `extra`, which must come to between 0 and `most`.
+bool ln_read_length(const ln_tensor *tensor, const char *name, size_t index, int extra, size_t most,
+                    size_t *length);
+
+// Reads the attribute `name` and kv_num_heads, which must divide it.
+bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads);
+// These fail as unsupported: on any other value of an attribute, and on an input from `first` on.
+bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported);
+bool ln_refuse_inputs(const ln_call *call, size_t first);
+
+// The plain path.
+bool ln_attention_f64(const ln_attention *job);
+
+// These return temporaries, or NULL after a failure, and pass on a NULL `tensor`.
+
+// Part of one axis.
+ln_tensor *ln_slice_axis(ln_call *call, ln_tensor *tensor, size_t axis, size_t first, size_t count);
+// [batch, length, heads * size] as [batch, heads, length, size]. A tensor of rank 4 is that
+// already.
+ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads);
+// `past`, which may be NULL, followed by `tensor` along an axis.
+ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis);
+
+#endif

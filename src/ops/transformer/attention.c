@@ -1,0 +1,67 @@
+// The standard's Attention.
+#include "ops/transformer/attend.h"
+
+typedef struct {
+  size_t heads, key_heads;
+  float scale;
+  bool scaled_to_zero;
+  ln_attention settings;
+} attention_params;
+
+static bool configure_attention(ln_config *config, void *data) {
+  attention_params *params = data;
+  params->heads = ln_attr_size(config, "q_num_heads", 0, 0, INT32_MAX);
+  params->key_heads = ln_attr_size(config, "kv_num_heads", 0, 0, INT32_MAX);
+  params->scale = ln_attr_float(config, "scale", 0);
+  params->scaled_to_zero = params->scale == 0 && ln_attr_has(config, "scale");
+  ln_attention *settings = &params->settings;
+  settings->softcap = ln_attr_float(config, "softcap", 0);
+  settings->scores_stage = (ln_scores_stage)ln_attr_size(config, "qk_matmul_output_mode", 0, 0, 3);
+  int64_t before = ln_attr_int(config, "left_window_size", -1);
+  int64_t after = ln_attr_int(config, "right_window_size", -1);
+  if (ln_attr_int(config, "is_causal", 0)) after = 0;
+  settings->before = ln_reach_of(before);
+  settings->after = ln_reach_of(after);
+  return true;
+}
+
+// With a cache that is kept outside, the queries are the last of each sample's keys.
+static bool read_spans(ln_call *call, ln_attending *attending, ln_tensor *counts) {
+  if (!counts) return true;
+  if (!ln_expect_count(counts, "nonpad_kv_seqlen", attending->scores_shape.dims[0])) return false;
+  ln_attention_span *spans = ln_scratch(call, counts->count, sizeof *spans);
+  if (!(attending->spans = spans)) return false;
+  for (size_t i = 0; i < counts->count; i++) {
+    size_t count;
+    if (!ln_read_length(counts, "nonpad_kv_seqlen", i, 0, attending->scores_shape.dims[3], &count))
+      return false;
+    spans[i] = (ln_attention_span){ln_min(count, attending->span.keys), count};
+  }
+  return true;
+}
+
+static bool attention(ln_call *call) {
+  enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+  const attention_params *params = call->params;
+  ln_tensor **in = call->in;
+  ln_tensor *q = ln_split_heads(call, in[Q], "Q", params->heads);
+  ln_tensor *k = ln_split_heads(call, in[K], "K", params->key_heads);
+  ln_tensor *v = ln_split_heads(call, in[V], "V", params->key_heads);
+  ln_attending attending = {.job = params->settings};
+  if (!ln_attend_with_past(call, &attending, q, k, v, in + PAST_KEY, params->scale)) return false;
+  if (params->scaled_to_zero) attending.job.scale = 0;
+  const ln_tensor *mask = in[MASK];
+  if (mask && mask->shape.rank) {
+    // From opset 24 on, keys beyond the end of the mask are padding.
+    size_t covered = mask->shape.dims[mask->shape.rank - 1];
+    if (call->opset >= 24 || covered != 1)
+      attending.span.keys = ln_min(attending.span.keys, covered);
+  }
+  return ln_attend_mask(&attending, in[MASK], "attn_mask") &&
+         read_spans(call, &attending, in[KEY_COUNTS]) &&
+         ln_attend_to_outputs(call, &attending, in[Q]->shape.rank == 3, 3);
+}
+
+LN_FAMILY(attention, LN_OP(Attention, 23, LN_LATEST, "TTU|nTUl", attention, .outputs = 4,
+                           .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = 0x3f,
+                           LN_PARAMS(attention_params, configure_attention)));

@@ -1,0 +1,224 @@
+// com.microsoft's MultiHeadAttention, and its Attention, which makes the projections too.
+#include "kernels/gemm.h"
+#include "ops/movement/views.h"
+#include "ops/transformer/attend.h"
+#include "ops/transformer/precision.h"
+
+typedef struct {
+  size_t heads;
+  float scale, masked_score;
+  bool causal;
+  const ln_tensor *hidden_sizes;
+} multi_head_params;
+
+static bool configure_multi_head(ln_config *config, void *data) {
+  multi_head_params *params = data;
+  params->heads = ln_attr_size(config, "num_heads", 1, 1, INT32_MAX);
+  params->scale = ln_attr_float(config, "scale", 0);
+  params->masked_score = ln_attr_float(config, "mask_filter_value", -10000);
+  params->causal = ln_attr_int(config, "unidirectional", 0) == 1;
+  params->hidden_sizes = ln_attr_ints(config, "qkv_hidden_sizes");
+  return ln_attr_require(config, "num_heads") && ln_refuse_attribute(config, "do_rotary", 0) &&
+         ln_refuse_attribute(config, "past_present_share_buffer", 0);
+}
+
+// The mask has a flag for each key or for each query and key. Or it lists the end of each sample's
+// keys, and then perhaps their starts.
+static bool add_padding_mask(ln_call *call, ln_attending *attending, const ln_tensor *mask) {
+  if (!mask) return true;
+  const size_t *dims = attending->scores_shape.dims;
+  size_t batch = dims[0], keys = dims[3], rank = mask->shape.rank, rows = rank == 3 ? dims[2] : 1;
+  bool has_starts = mask->count == 2 * batch;
+  if (rank == 1
+          ? !has_starts && mask->count != 3 * batch + 2 && !ln_expect_count(mask, "the mask", batch)
+          : !ln_expect_shape(mask, "the mask",
+                             rank == 3 ? LN_SHAPE(batch, rows, keys) : LN_SHAPE(batch, keys))) {
+    return false;
+  }
+  ln_tensor *added = ln_temporary(call, LN_FLOAT32, LN_SHAPE(batch, 1, rows, keys));
+  if (!added) return false;
+  float masked_score = ((const multi_head_params *)call->params)->masked_score;
+  for (size_t i = 0; i < added->count; i++) {
+    int64_t key = (int64_t)(i % keys);
+    bool kept = rank > 1 ? ln_int_at(mask, i) > 0
+                         : key < ln_int_at(mask, i / keys) &&
+                               (!has_starts || key >= ln_int_at(mask, batch + i / keys));
+    ((float *)added->data)[i] = kept ? 0 : masked_score;
+  }
+  return ln_attend_mask(attending, added, "the mask");
+}
+
+static bool finish(ln_call *call, ln_attending *attending, const ln_tensor *padding,
+                   ln_tensor *bias, size_t scores_output) {
+  const multi_head_params *params = call->params;
+  attending->job.after.limited = params->causal && attending->scores_shape.dims[2] > 1;
+  attending->job.scores_stage = LN_SCORES_MASKED;
+  return ln_attend_mask(attending, bias, "attention_bias") &&
+         add_padding_mask(call, attending, padding) &&
+         ln_attend_to_outputs(call, attending, true, scores_output);
+}
+
+// ---- MultiHeadAttention
+
+// Part `index` of [batch, length, heads, parts, size], as [batch, heads, length, size].
+static ln_tensor *unpack(ln_call *call, ln_tensor *packed, size_t parts, size_t index) {
+  if (!ln_expect_rank(packed, "a packed input", 5, 5)) return NULL;
+  const size_t *dims = packed->shape.dims;
+  if (!ln_expect_shape(packed, "a packed input",
+                       LN_SHAPE(dims[0], dims[1], dims[2], parts, dims[4]))) {
+    return NULL;
+  }
+  ptrdiff_t from[5];
+  ln_tensor_strides(packed, from);
+  ptrdiff_t strides[] = {from[0], from[2], from[1], from[4]};
+  return ln_hold(call, ln_tensor_view(packed, LN_SHAPE(dims[0], dims[2], dims[1], dims[4]), strides,
+                                      (ptrdiff_t)index * from[3]));
+}
+
+// Adds to [batch, heads, length, size] the part of `bias` that starts at `first`.
+static ln_tensor *add_bias(ln_call *call, ln_tensor *x, const ln_tensor *bias, size_t first) {
+  ln_tensor *sum = ln_temporary(call, LN_FLOAT32, &x->shape);
+  if (!sum) return NULL;
+  ln_tensor_copy(sum, x);
+  size_t heads = x->shape.dims[1], length = x->shape.dims[2], size = x->shape.dims[3];
+  for (size_t head = 0; head * length * size < sum->count; head++) {
+    ln_stage add = {LN_STAGE_ADD,
+                    .operand = {(float *)bias->data + first + head % heads * size, 0, 1}};
+    ln_stages_apply((ln_stages){&add, 1},
+                    &(ln_tile){(float *)sum->data + head * length * size, size, length, size});
+  }
+  return sum;
+}
+
+static bool multi_head_attention(ln_call *call) {
+  enum { Q, K, V, BIAS, PADDING, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, FIRST_UNSUPPORTED };
+  const multi_head_params *params = call->params;
+  ln_tensor **in = call->in, *qkv[3];
+  if (!ln_refuse_inputs(call, FIRST_UNSUPPORTED)) return false;
+  if (in[V] && !in[K]) return ln_reject("value needs key");
+  // The last input that is given holds those after it too.
+  size_t last = in[V] ? V : in[K] ? K : Q, starts[4] = {0};
+  for (size_t i = Q; i <= V; i++) {
+    const char *name = i == Q ? "query" : i == K ? "key" : "value";
+    qkv[i] = i < last || last == V ? ln_split_heads(call, in[i], name, params->heads)
+                                   : unpack(call, in[last], V + 1 - last, i - last);
+    if (!qkv[i]) return false;
+    starts[i + 1] = ln_size_add(starts[i], qkv[i]->shape.dims[1] * qkv[i]->shape.dims[3]);
+  }
+  if (!ln_expect_count(in[BIAS], "bias", starts[3])) return false;
+  for (size_t i = Q; in[BIAS] && i <= V; i++) {
+    // Keys and values that come split into heads are a cache, with the bias already in it.
+    if (in[i] && in[i]->shape.rank == 4) continue;
+    qkv[i] = add_bias(call, qkv[i], in[BIAS], starts[i]);
+  }
+  ln_attending attending = {0};
+  return ln_attend_with_past(call, &attending, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
+                             params->scale) &&
+         finish(call, &attending, in[PADDING], in[ATTENTION_BIAS], 3);
+}
+
+// ---- Attention
+
+enum { INPUT, WEIGHTS, BIAS, PADDING, PAST, ATTENTION_BIAS };
+
+static ln_tensor *packed_weights(ln_call *call) {
+  ln_tensor *weights = call->in[WEIGHTS];
+  if (weights->layout == LN_PACKED) return weights;
+  size_t k = weights->shape.dims[0], n = weights->shape.dims[1];
+  size_t bytes = ln_size_mul(ln_gemm_packed_size(k, n), sizeof(float));
+  ln_tensor *floats = ln_as_type(call, weights, LN_FLOAT32);
+  ln_tensor *packed = floats ? ln_hold(call, ln_tensor_new_packed(weights, bytes)) : NULL;
+  if (packed && bytes) ln_gemm_pack(packed->data, floats->data, k, n, (ptrdiff_t)n, 1);
+  return packed;
+}
+
+static bool pack_attention(ln_call *call) {
+  const ln_tensor *weights = call->in[WEIGHTS];
+  return !weights || weights->shape.rank != 2 ||
+         ln_output_share(call, WEIGHTS, packed_weights(call));
+}
+
+// Q, K and V, side by side along the last axis.
+static ln_tensor *project(ln_call *call) {
+  ln_tensor **in = call->in;
+  if (!ln_expect_rank(in[INPUT], "input", 3, 3) || !ln_expect_rank(in[WEIGHTS], "weights", 2, 2)) {
+    return NULL;
+  }
+  const size_t *dims = in[INPUT]->shape.dims;
+  size_t n = in[WEIGHTS]->shape.dims[1];
+  if (!ln_expect_shape(in[WEIGHTS], "weights", LN_SHAPE(dims[2], n)) ||
+      !ln_expect_count(in[BIAS], "bias", n)) {
+    return NULL;
+  }
+  ln_tensor *weights = packed_weights(call);
+  ln_tensor *projected = ln_temporary(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], n));
+  if (!weights || !projected) return NULL;
+  ln_stage add = {LN_STAGE_ADD, .operand = {in[BIAS] ? in[BIAS]->data : NULL, 0, 1}};
+  ln_gemm product = {dims[0] * dims[1],
+                     n,
+                     dims[2],
+                     in[INPUT]->data,
+                     dims[2],
+                     .b = weights->data,
+                     .c = projected->data,
+                     .c_stride = n,
+                     .epilogue = {&add, in[BIAS] != NULL}};
+  return !projected->count || ln_gemm_run(&product) ? projected : NULL;
+}
+
+static bool split_projection(ln_call *call, ln_tensor *projected, ln_tensor *qkv[3]) {
+  const multi_head_params *params = call->params;
+  if (!projected || !ln_expect_count(params->hidden_sizes, "qkv_hidden_sizes", 3)) return false;
+  size_t first = 0, all = projected->shape.dims[2];
+  for (size_t i = 0; i < 3; i++) {
+    size_t size = all / 3;
+    if (params->hidden_sizes &&
+        !ln_read_length(params->hidden_sizes, "qkv_hidden_sizes", i, 0, all - first, &size)) {
+      return false;
+    }
+    ln_tensor *part = ln_slice_axis(call, projected, 2, first, size);
+    if (!(qkv[i] = ln_split_heads(call, part, "a projection", params->heads))) return false;
+    first += size;
+  }
+  return first == all || ln_reject("weights has %zu columns, expected %zu", all, first);
+}
+
+// The past and the present stack the keys and the values: [2, batch, heads, length, size].
+static bool update_stacked_cache(ln_call *call, ln_tensor *qkv[3]) {
+  ln_shape shape = qkv[1]->shape;
+  const size_t *dims = shape.dims;
+  if (!ln_expect_shape(qkv[2], "the value", &shape)) return false;
+  ptrdiff_t strides[5] = {(ptrdiff_t)(dims[1] * dims[3])};
+  ln_tensor_strides(qkv[1], strides + 1);
+  ln_tensor *added = ln_hold(
+      call, ln_tensor_view(qkv[1], LN_SHAPE(2, dims[0], dims[1], dims[2], dims[3]), strides, 0));
+  ln_tensor *present = ln_output_share(call, 1, ln_append_to_past(call, call->in[PAST], added, 3));
+  if (!present) return false;
+  shape.dims[2] = present->shape.dims[3];
+  for (size_t i = 0; i < 2; i++) {
+    ln_tensor *half = ln_slice_axis(call, present, 0, i, 1);
+    if (!half || !(qkv[1 + i] = ln_hold(call, ln_tensor_reshaped(half, &shape)))) return false;
+  }
+  return true;
+}
+
+static bool projected_attention(ln_call *call) {
+  ln_tensor **in = call->in, *qkv[3];
+  ln_attending attending = {0};
+  return split_projection(call, project(call), qkv) &&
+         (!(in[PAST] || ln_wants(call, 1)) || update_stacked_cache(call, qkv)) &&
+         ln_attend_heads(&attending, qkv[0], qkv[1], qkv[2],
+                         ((const multi_head_params *)call->params)->scale) &&
+         finish(call, &attending, in[PADDING], in[ATTENTION_BIAS], 0);
+}
+
+#define MULTI_HEAD(name, signature, function, ...)                                                 \
+  LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
+        .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                                       \
+        LN_PARAMS(multi_head_params, configure_multi_head), __VA_ARGS__)
+
+LN_FAMILY(multi_head_attention,
+          MULTI_HEAD(MultiHeadAttention, "T|TTTiTTTii", multi_head_attention, .outputs = 4,
+                     .strided = 0xe7),
+          MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, .outputs = 2,
+                     .pack = pack_attention));

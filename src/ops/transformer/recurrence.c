@@ -1,0 +1,131 @@
+// LinearAttention and CausalConvWithState, of the standard and of com.microsoft.
+#include "kernels/recurrence.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/stages.h"
+#include "ops/transformer/attend.h"
+#include "ops/transformer/precision.h"
+
+typedef struct {
+  size_t heads, key_heads;
+  float scale;
+  bool gated, delta;
+} linear_params;
+
+static bool configure_linear(ln_config *config, void *data) {
+  linear_params *params = data;
+  enum { GATED_DELTA, GATED, DELTA };
+  int rule = ln_attr_choice(config, "update_rule", "gated_delta gated delta linear");
+  params->gated = rule == GATED_DELTA || rule == GATED;
+  params->delta = rule == GATED_DELTA || rule == DELTA;
+  params->scale = ln_attr_float(config, "scale", 0);
+  return ln_require_head_counts(config, "q_num_heads", &params->heads, &params->key_heads) &&
+         ln_refuse_attribute(config, "state_window", 0);
+}
+
+static const float *floats_of(ln_call *call, ln_tensor *tensor) {
+  tensor = tensor ? ln_as_type(call, tensor, LN_FLOAT32) : NULL;
+  return tensor ? tensor->data : NULL;
+}
+
+// A gate has `narrow` or `wide` numbers for each token. Sets whether it is the latter.
+static bool expect_gate(const ln_tensor *gate, const char *name, bool needed, const size_t *dims,
+                        size_t narrow, size_t wide, bool *is_wide) {
+  if (!gate == needed) return ln_reject("update_rule %s %s", needed ? "needs" : "takes no", name);
+  *is_wide = gate && !ln_shape_equal(&gate->shape, LN_SHAPE(dims[0], dims[1], narrow));
+  return !*is_wide || ln_expect_shape(gate, name, LN_SHAPE(dims[0], dims[1], wide));
+}
+
+static bool linear_attention(ln_call *call) {
+  enum { Q, K, V, PAST, DECAY, BETA };
+  const linear_params *params = call->params;
+  ln_tensor **in = call->in;
+  if (!ln_expect_rank(in[Q], "query", 3, 3) || !ln_expect_rank(in[V], "value", 3, 3)) return false;
+  const size_t *dims = in[Q]->shape.dims;
+  size_t heads = params->key_heads;
+  size_t depth = dims[2] / params->heads, width = in[V]->shape.dims[2] / heads;
+  ln_linear_attention job = {dims[0], dims[1], heads, params->heads / heads, depth, width};
+  const ln_shape *state_shape = LN_SHAPE(dims[0], heads, depth, width);
+  if (!ln_split_heads(call, in[Q], "query", params->heads) ||
+      !ln_expect_shape(in[K], "key", LN_SHAPE(dims[0], dims[1], heads * depth)) ||
+      !ln_expect_shape(in[V], "value", LN_SHAPE(dims[0], dims[1], heads * width)) ||
+      !ln_expect_shape(in[PAST], "past_state", state_shape) ||
+      !expect_gate(in[DECAY], "decay", params->gated, dims, heads, heads * depth,
+                   &job.decay_by_depth) ||
+      !expect_gate(in[BETA], "beta", params->delta, dims, 1, heads, &job.beta_by_head)) {
+    return false;
+  }
+  job.scale = params->scale != 0 ? params->scale : 1 / sqrtf((float)depth);
+  job.q = floats_of(call, in[Q]);
+  job.k = floats_of(call, in[K]);
+  job.v = floats_of(call, in[V]);
+  job.beta = floats_of(call, in[BETA]);
+  const float *log_decay = floats_of(call, in[DECAY]), *past = floats_of(call, in[PAST]);
+  float *decay = log_decay ? ln_scratch(call, in[DECAY]->count, sizeof *decay) : NULL;
+  ln_tensor *results =
+      ln_output(call, 0, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], ln_size_mul(params->heads, width)));
+  ln_tensor *state = ln_output(call, 1, LN_FLOAT32, state_shape);
+  if (ln_failed()) return false;
+  if (decay) ln_stage_map_row(&(ln_stage){LN_STAGE_EXP}, log_decay, decay, in[DECAY]->count);
+  job.decay = decay;
+  job.results = results->data;
+  job.state = past ? memcpy(state->data, past, ln_tensor_bytes(state))
+                   : memset(state->data, 0, ln_tensor_bytes(state));
+  if (results->count) ln_linear_attention_run(&job);
+  return ln_convert_output(call, 0, in[Q]->type) &&
+         ln_convert_output(call, 1, in[in[PAST] ? PAST : Q]->type);
+}
+
+typedef struct {
+  size_t dilation;
+  bool activated;
+} conv_params;
+
+static bool configure_conv(ln_config *config, void *params) {
+  *(conv_params *)params = (conv_params){ln_attr_size(config, "dilation", 1, 1, INT32_MAX),
+                                         ln_attr_choice(config, "activation", "none silu swish")};
+  return ln_refuse_attribute(config, "ndim", 1) && ln_refuse_attribute(config, "state_window", 0) &&
+         ln_refuse_attribute(config, "channels_last", 0);
+}
+
+static bool causal_conv(ln_call *call) {
+  const conv_params *params = call->params;
+  ln_tensor *x = call->in[0], *weight = call->in[1], *bias = call->in[2], *past = call->in[3];
+  if (!ln_expect_rank(x, "input", 3, 3) || !ln_expect_rank(weight, "weight", 3, 3)) return false;
+  const size_t *dims = x->shape.dims;
+  size_t taps = ln_max(weight->shape.dims[2], 1), carried = ln_size_mul(taps - 1, params->dilation);
+  const ln_shape *state_shape = LN_SHAPE(dims[0], dims[1], carried);
+  if (!ln_expect_shape(weight, "weight", LN_SHAPE(dims[1], 1, taps)) ||
+      !ln_expect_count(bias, "bias", dims[1]) ||
+      !ln_expect_shape(past, "past_state", state_shape)) {
+    return false;
+  }
+  if (!past) {
+    if (!(past = ln_temporary(call, LN_FLOAT32, state_shape))) return false;
+    memset(past->data, 0, ln_tensor_bytes(past));
+  }
+  ln_tensor *padded = ln_append_to_past(call, past, x, 2);
+  ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &x->shape);
+  if (!y || !ln_output_share(call, 1, ln_slice_axis(call, padded, 2, dims[2], carried)))
+    return false;
+  if (!y->count) return true;
+  ln_causal_conv_run(&(ln_causal_conv){dims[0] * dims[1], dims[1], dims[2], taps, params->dilation,
+                                       padded->data, weight->data, bias ? bias->data : NULL,
+                                       y->data});
+  if (params->activated) {
+    ln_stage_map_row(&(ln_stage){LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
+  }
+  return true;
+}
+
+#define RECURRENCES(in_domain, first)                                                              \
+  LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention, .domain = (in_domain),     \
+        .outputs = 2, .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,                 \
+        LN_PARAMS(linear_params, configure_linear)),                                               \
+      LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
+            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES, .strided = 0x9,     \
+            LN_PARAMS(conv_params, configure_conv))
+
+LN_FAMILY(recurrence, RECURRENCES(LN_ONNX, 27), RECURRENCES(LN_MICROSOFT, 1));
