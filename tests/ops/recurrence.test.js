@@ -1,0 +1,50 @@
+// LinearAttention and CausalConvWithState. The peer has them in com.microsoft only.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { differential, oneNode, run } from '../support/differential.js';
+import { tensor } from '../support/onnx.js';
+import { withStridedFeeds } from '../support/strided.js';
+
+differential('LinearAttention', 50, (random) => {
+  const [batch, length, keyHeads, group] = random.dims(4, 1, 3);
+  const [depth, width] = random.dims(2, 2, 11);
+  const rule = random.pick(['linear', 'gated', 'delta', 'gated_delta']);
+  const tokens = (size, range) => random.tensor('float32', [batch, length, size], range);
+  const inputs = [
+    ...[group * depth, depth, width].map((size) => tokens(keyHeads * size)),
+    random.bool() ? random.tensor('float32', [batch, keyHeads, depth, width]) : null,
+    rule.includes('gated') ? tokens(keyHeads * random.pick([1, depth]), { max: 0 }) : null,
+    rule.includes('delta') ? tokens(random.pick([1, keyHeads]), { min: 0 }) : null,
+  ];
+  const attributes = {
+    q_num_heads: keyHeads * group,
+    kv_num_heads: keyHeads,
+    update_rule: rule,
+    scale: random.pick([undefined, 0.5]),
+  };
+  return oneNode('com.microsoft.LinearAttention', inputs, attributes, { outputs: 2 });
+});
+
+differential('CausalConvWithState', 40, (random) => {
+  const [batch, channels, taps] = random.dims(3, 1, 4);
+  const floats = (...dims) => random.tensor('float32', dims);
+  const inputs = [
+    floats(batch, channels, random.int(1, 12)),
+    floats(channels, 1, taps),
+    random.bool() ? floats(channels) : null,
+    random.bool() ? floats(batch, channels, taps - 1) : null,
+  ];
+  const attributes = { activation: random.pick([undefined, 'none', 'silu', 'swish']) };
+  const testCase = oneNode('com.microsoft.CausalConvWithState', inputs, attributes, { outputs: 2 });
+  return withStridedFeeds(random, testCase);
+});
+
+test('LinearAttention refuses gates that do not match its rule', async () => {
+  const x = tensor('float32', [1, 1, 2], [1, 2]);
+  const attempt = (inputs, rule) => {
+    const attributes = { q_num_heads: 1, kv_num_heads: 1, update_rule: rule };
+    return run(oneNode('LinearAttention', inputs, attributes, { opset: 27 }));
+  };
+  await assert.rejects(attempt([x, x, x], 'gated'), /update_rule needs decay/);
+  await assert.rejects(attempt([x, x, x, null, x], 'linear'), /update_rule takes no decay/);
+});
