@@ -48,6 +48,11 @@ ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, 
   return present;
 }
 
+float ln_attr_nonzero_scale(const ln_config *config) {
+  float scale = ln_attr_float(config, "scale", 0);
+  return scale != 0 ? scale : NAN;
+}
+
 bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads) {
   *heads = ln_attr_size(config, name, 1, 1, INT32_MAX);
   *key_heads = ln_attr_size(config, "kv_num_heads", 1, 1, INT32_MAX);
@@ -97,7 +102,7 @@ bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_ten
   attending->stacks[LN_KEYS].tensor = k;
   attending->stacks[LN_VALUES].tensor = v;
   attending->scores_shape = *LN_SHAPE(dims[0], dims[1], dims[2], keys);
-  attending->job.scale = scale != 0 ? scale : 1 / sqrt((double)ln_max(dims[3], 1));
+  attending->job.scale = !isnan(scale) ? scale : 1 / sqrt((double)ln_max(dims[3], 1));
   attending->job.zero_rows = LN_ZERO_MASKED_ROWS;
   attending->span = (ln_attention_span){keys, keys};
   return true;

@@ -26,7 +26,7 @@ typedef struct {
 } ln_attending;
 
 // Takes q, k and v as [batch, heads, length, size], after checking that they fit each other. A
-// scale of 0 means 1 / sqrt(size).
+// scale of NaN means 1 / sqrt(size).
 bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_tensor *v,
                      float scale);
 // The same after appending k and v to `past[0]` and `past[1]`, if given, as outputs 1 and 2. The
@@ -52,6 +52,8 @@ static inline ln_attention_reach ln_reach_of(int64_t keys) {
 bool ln_read_length(const ln_tensor *tensor, const char *name, size_t index, int extra, size_t most,
                     size_t *length);
 
+// com.microsoft's scale, where 0 too asks for the default.
+float ln_attr_nonzero_scale(const ln_config *config);
 // Reads the attribute `name` and kv_num_heads, which must divide it.
 bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads);
 // These fail as unsupported: on any other value of an attribute, and on an input from `first` on.

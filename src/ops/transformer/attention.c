@@ -1,10 +1,11 @@
 // The standard's Attention.
+#include <math.h>
+
 #include "ops/transformer/attend.h"
 
 typedef struct {
   size_t heads, key_heads;
   float scale;
-  bool scaled_to_zero;
   ln_attention settings;
 } attention_params;
 
@@ -12,8 +13,7 @@ static bool configure_attention(ln_config *config, void *data) {
   attention_params *params = data;
   params->heads = ln_attr_size(config, "q_num_heads", 0, 0, INT32_MAX);
   params->key_heads = ln_attr_size(config, "kv_num_heads", 0, 0, INT32_MAX);
-  params->scale = ln_attr_float(config, "scale", 0);
-  params->scaled_to_zero = params->scale == 0 && ln_attr_has(config, "scale");
+  params->scale = ln_attr_float(config, "scale", NAN);
   ln_attention *settings = &params->settings;
   settings->softcap = ln_attr_float(config, "softcap", 0);
   settings->scores_stage = (ln_scores_stage)ln_attr_size(config, "qk_matmul_output_mode", 0, 0, 3);
@@ -49,7 +49,6 @@ static bool attention(ln_call *call) {
   ln_tensor *v = ln_split_heads(call, in[V], "V", params->key_heads);
   ln_attending attending = {.job = params->settings};
   if (!ln_attend_with_past(call, &attending, q, k, v, in + PAST_KEY, params->scale)) return false;
-  if (params->scaled_to_zero) attending.job.scale = 0;
   const ln_tensor *mask = in[MASK];
   if (mask && mask->shape.rank) {
     // From opset 24 on, keys beyond the end of the mask are padding.

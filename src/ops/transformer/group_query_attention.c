@@ -30,7 +30,7 @@ typedef struct {
 
 static bool configure_group_query(ln_config *config, void *data) {
   group_query_params *params = data;
-  params->scale = ln_attr_float(config, "scale", 0);
+  params->scale = ln_attr_nonzero_scale(config);
   params->rotates = ln_attr_int(config, "do_rotary", 0) == 1;
   params->interleaved = ln_attr_int(config, "rotary_interleaved", 0) == 1;
   params->smooth = ln_attr_int(config, "smooth_softmax", 0) == 1;

@@ -14,7 +14,7 @@ typedef struct {
 static bool configure_multi_head(ln_config *config, void *data) {
   multi_head_params *params = data;
   params->heads = ln_attr_size(config, "num_heads", 1, 1, INT32_MAX);
-  params->scale = ln_attr_float(config, "scale", 0);
+  params->scale = ln_attr_nonzero_scale(config);
   params->masked_score = ln_attr_float(config, "mask_filter_value", -10000);
   params->causal = ln_attr_int(config, "unidirectional", 0) == 1;
   params->hidden_sizes = ln_attr_ints(config, "qkv_hidden_sizes");

@@ -1,0 +1,111 @@
+// FlexAttention. Its subgraphs see all scores at once, so with them it goes step by step.
+#include <math.h>
+#include <string.h>
+
+#include "kernels/gemm.h"
+#include "ops/control/body.h"
+#include "ops/transformer/attend.h"
+#include "ops/transformer/precision.h"
+#include "ops/transformer/softmax.h"
+
+enum { Q, K, V };
+enum { MODIFY_SCORES, MODIFY_PROBABILITIES, STEP_COUNT };
+
+typedef struct {
+  const ln_body *modifiers[STEP_COUNT];
+  float scale;
+  ln_type precision;
+} flex_params;
+
+static bool configure_flex(ln_config *config, void *data) {
+  flex_params *params = data;
+  for (size_t step = 0; step < STEP_COUNT; step++) {
+    const char *name = step == MODIFY_SCORES ? "score_mod" : "prob_mod";
+    if (ln_attr_has(config, name)) params->modifiers[step] = ln_read_body(config, name, 1, 1);
+  }
+  params->scale = ln_attr_float(config, "scale", NAN);
+  params->precision = ln_attr_type(config, "softmax_precision", LN_UNDEFINED, LN_FLOATS);
+  return true;
+}
+
+static bool enter_modifier(ln_call *call, const ln_body *body, ln_tensor *scores) {
+  ln_type type = ((const flex_params *)call->params)->precision;
+  ln_tensor *arguments = ln_hold(call, ln_tensor_new(LN_SEQUENCE, LN_SHAPE(1)));
+  return arguments &&
+         (*ln_tensor_items(arguments) = ln_tensor_converted(scores, type ? type : scores->type)) &&
+         ln_enter(call, body, ln_tensor_retain(arguments));
+}
+
+static ln_tensor *normalized(ln_call *call, const ln_tensor *scores) {
+  ln_tensor *weights = ln_temporary(call, scores->type, &scores->shape);
+  size_t keys = scores->shape.dims[3];
+  if (weights && weights->count) {
+    ln_softmax_of(scores->type,
+                  &(ln_softmax){scores->data, weights->data, scores->count / keys, keys, 1});
+  }
+  return weights;
+}
+
+static bool mix_values(ln_call *call, const ln_tensor *weights) {
+  const size_t *dims = weights->shape.dims;
+  ln_tensor *v = ln_as_type(call, call->in[V], weights->type);
+  size_t keys = dims[3], width = call->in[V]->shape.dims[3];
+  ln_tensor *y = ln_output(call, 0, weights->type, LN_SHAPE(dims[0], dims[1], dims[2], width));
+  if (!v || !y) return false;
+  memset(y->data, 0, ln_tensor_bytes(y));
+  for (size_t row = 0; row * width < y->count; row++) {
+    size_t first = row / dims[2] / (dims[1] / v->shape.dims[1]) * keys * width;
+    if (y->type == LN_FLOAT32) {
+      ln_gemm product = {1,
+                         width,
+                         keys,
+                         (float *)weights->data + row * keys,
+                         .b = (float *)v->data + first,
+                         .c = (float *)y->data + row * width};
+      ln_gemm_unpacked(&product, width);
+      continue;
+    }
+    const double *weight = (double *)weights->data + row * keys, *value = (double *)v->data + first;
+    double *result = (double *)y->data + row * width;
+    for (size_t i = 0; i < keys * width; i++) result[i % width] += weight[i / width] * value[i];
+  }
+  return ln_convert_output(call, 0, call->in[Q]->type);
+}
+
+static bool flex_attention(ln_call *call) {
+  const flex_params *params = call->params;
+  ln_tensor **in = call->in, *scores;
+  ln_attending attending = {0};
+  if (!ln_expect_rank(in[Q], "Q", 4, 4) || !ln_expect_rank(in[K], "K", 4, 4) ||
+      !ln_expect_rank(in[V], "V", 4, 4) ||
+      !ln_attend_heads(&attending, in[Q], in[K], in[V], params->scale)) {
+    return false;
+  }
+  if (!params->modifiers[MODIFY_SCORES] && !params->modifiers[MODIFY_PROBABILITIES]) {
+    return ln_attend_to_outputs(call, &attending, false, 0);
+  }
+  // The steps that are done: each entry finishes one, and a missing first one is passed over.
+  size_t step = call->entries ? call->entries + !params->modifiers[MODIFY_SCORES] : 0;
+  if (step) {
+    scores = ln_tensor_items(call->results)[0];
+    if (!ln_expect_type(scores, "a subgraph's output", LN_FLOATS) ||
+        !ln_expect_shape(scores, "a subgraph's output", &attending.scores_shape)) {
+      return false;
+    }
+    scores = ln_as_type(call, scores, ln_working_type(in[Q]));
+  } else {
+    attending.wants_scores = true;
+    attending.stacks[LN_VALUES].tensor = ln_slice_axis(call, in[V], 3, 0, 0);
+    if (ln_failed() || !ln_attend(call, &attending)) return false;
+    scores = attending.stacks[LN_SCORES].tensor;
+  }
+  for (; scores && step < STEP_COUNT; step++) {
+    if (step == MODIFY_PROBABILITIES && !(scores = normalized(call, scores))) return false;
+    if (params->modifiers[step]) return enter_modifier(call, params->modifiers[step], scores);
+  }
+  return scores && mix_values(call, scores);
+}
+
+LN_FAMILY(flex_attention, LN_OP(FlexAttention, 1, LN_LATEST, "TTT", flex_attention,
+                                .domain = LN_PREVIEW, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
+                                LN_PARAMS(flex_params, configure_flex)));
