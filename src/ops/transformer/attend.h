@@ -1,9 +1,9 @@
-// What the attention operators share: heads as views, the cache, and the call of the kernel.
+// From the tensors of an attention operator to a call of the kernel.
 #ifndef LN_OPS_TRANSFORMER_ATTEND_H
 #define LN_OPS_TRANSFORMER_ATTEND_H
 
 #include "kernels/attention.h"
-#include "ops/op.h"
+#include "ops/transformer/heads.h"
 
 // A stack of matrices, dense or strided, one for each head once it is broadcast to `shape`.
 typedef struct {
@@ -48,29 +48,7 @@ static inline ln_attention_reach ln_reach_of(int64_t keys) {
   return (ln_attention_reach){keys >= 0 && keys <= INT32_MAX, (size_t)keys};
 }
 
-// Element `index` of a dense tensor plus `extra`, which must come to between 0 and `most`.
-bool ln_read_length(const ln_tensor *tensor, const char *name, size_t index, int extra, size_t most,
-                    size_t *length);
-
-// com.microsoft's scale, where 0 too asks for the default.
-float ln_attr_nonzero_scale(const ln_config *config);
-// Reads the attribute `name` and kv_num_heads, which must divide it.
-bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads);
-// These fail as unsupported: on any other value of an attribute, and on an input from `first` on.
-bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported);
-bool ln_refuse_inputs(const ln_call *call, size_t first);
-
 // The plain path.
 bool ln_attention_f64(const ln_attention *job);
-
-// These return temporaries, or NULL after a failure, and pass on a NULL `tensor`.
-
-// Part of one axis.
-ln_tensor *ln_slice_axis(ln_call *call, ln_tensor *tensor, size_t axis, size_t first, size_t count);
-// [batch, length, heads * size] as [batch, heads, length, size]. A tensor of rank 4 is that
-// already.
-ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads);
-// `past`, which may be NULL, followed by `tensor` along an axis.
-ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis);
 
 #endif

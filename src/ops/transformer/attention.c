@@ -33,7 +33,7 @@ static bool read_spans(ln_call *call, ln_attending *attending, ln_tensor *counts
   if (!(attending->spans = spans)) return false;
   for (size_t i = 0; i < counts->count; i++) {
     size_t count;
-    if (!ln_read_length(counts, "nonpad_kv_seqlen", i, 0, attending->scores_shape.dims[3], &count))
+    if (!ln_read_bounded(counts, "nonpad_kv_seqlen", i, 0, attending->scores_shape.dims[3], &count))
       return false;
     spans[i] = (ln_attention_span){ln_min(count, attending->span.keys), count};
   }

@@ -74,7 +74,8 @@ static const ln_attention_span *read_spans(ln_call *call, size_t batch, size_t q
   if (!ln_expect_count(call->in[LAST_KEYS], "seqlens_k", batch)) return NULL;
   ln_attention_span *spans = ln_scratch(call, batch, sizeof *spans);
   for (size_t i = 0; spans && i < batch; i++) {
-    if (!ln_read_length(call->in[LAST_KEYS], "seqlens_k", i, 1, total, &spans[i].keys)) return NULL;
+    if (!ln_read_bounded(call->in[LAST_KEYS], "seqlens_k", i, 1, total, &spans[i].keys))
+      return NULL;
     spans[i].position = ln_max(spans[i].keys, queries);
   }
   return spans;
@@ -131,7 +132,7 @@ static bool group_query_attention(ln_call *call) {
     return ln_reject("seqlens_k or total_sequence_length is missing");
   size_t total;
   if (!split_inputs(call, qkv) || !ln_expect_count(in[TOTAL], "total_sequence_length", 1) ||
-      !ln_read_length(in[TOTAL], "total_sequence_length", 0, 0, INT32_MAX, &total) ||
+      !ln_read_bounded(in[TOTAL], "total_sequence_length", 0, 0, INT32_MAX, &total) ||
       !ln_expect_count(in[SINKS], "head_sink", params->heads)) {
     return false;
   }

@@ -173,7 +173,7 @@ static bool split_projection(ln_call *call, ln_tensor *projected, ln_tensor *qkv
   for (size_t i = 0; i < 3; i++) {
     size_t size = all / 3;
     if (params->hidden_sizes &&
-        !ln_read_length(params->hidden_sizes, "qkv_hidden_sizes", i, 0, all - first, &size)) {
+        !ln_read_bounded(params->hidden_sizes, "qkv_hidden_sizes", i, 0, all - first, &size)) {
       return false;
     }
     ln_tensor *part = ln_slice_axis(call, projected, 2, first, size);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "kernels/stages.h"
-#include "ops/transformer/attend.h"
+#include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "kernels/convert.h"
 #include "kernels/rotary.h"
-#include "ops/transformer/attend.h"
+#include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 
 static size_t row_size(const ln_tensor *cache) { return cache->shape.dims[cache->shape.rank - 1]; }

@@ -1,0 +1,99 @@
+#include "ops/transformer/heads.h"
+
+#include <math.h>
+
+ln_tensor *ln_slice_axis(ln_call *call, ln_tensor *tensor, size_t axis, size_t first,
+                         size_t count) {
+  if (!tensor) return NULL;
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(tensor, strides);
+  ln_shape shape = tensor->shape;
+  shape.dims[axis] = count;
+  ptrdiff_t offset = count ? (ptrdiff_t)first * strides[axis] : 0;
+  return ln_hold(call, ln_tensor_view(tensor, &shape, strides, offset));
+}
+
+ln_tensor *ln_move_axis(ln_call *call, ln_tensor *tensor, size_t rank, size_t from, size_t to) {
+  if (!tensor) return NULL;
+  ptrdiff_t before[LN_MAX_RANK], after[LN_MAX_RANK];
+  ln_tensor_broadcast_strides(tensor, rank, before);
+  size_t missing = rank - tensor->shape.rank;
+  ln_shape shape = {rank};
+  for (size_t i = 0; i < rank; i++) {
+    size_t other = i - (i > to), axis = i == to ? from : other + (other >= from);
+    shape.dims[i] = axis < missing ? 1 : tensor->shape.dims[axis - missing];
+    after[i] = before[axis];
+  }
+  return ln_hold(call, ln_tensor_view(tensor, &shape, after, 0));
+}
+
+ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads) {
+  if (!tensor || !ln_expect_rank(tensor, name, 3, 4)) return NULL;
+  if (tensor->shape.rank == 4) return tensor;
+  const size_t *dims = tensor->shape.dims;
+  if (!heads || dims[2] % heads) {
+    ln_error_set(LN_RUN_FAILED, "%s has shape %s, which does not split into %zu heads", name,
+                 LN_SHOW(&tensor->shape), heads);
+    return NULL;
+  }
+  ptrdiff_t from[3];
+  ln_tensor_strides(tensor, from);
+  size_t size = dims[2] / heads;
+  ptrdiff_t strides[] = {from[0], heads > 1 ? (ptrdiff_t)size * from[2] : 0, from[1], from[2]};
+  return ln_hold(call, ln_tensor_view(tensor, LN_SHAPE(dims[0], heads, dims[1], size), strides, 0));
+}
+
+ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis) {
+  if (!past || !tensor) return tensor;
+  ln_shape shape = tensor->shape;
+  size_t added = shape.dims[axis];
+  if (!ln_expect_rank(past, "the past", shape.rank, shape.rank)) return NULL;
+  size_t kept = shape.dims[axis] = past->shape.dims[axis];
+  if (!ln_expect_shape(past, "the past", &shape)) return NULL;
+  shape.dims[axis] += added;
+  ln_tensor *present = ln_temporary(call, tensor->type, &shape);
+  ln_tensor *front = ln_slice_axis(call, present, axis, 0, kept);
+  ln_tensor *back = ln_slice_axis(call, present, axis, kept, added);
+  if (!front || !back) return NULL;
+  ln_tensor_copy(front, past);
+  ln_tensor_copy(back, tensor);
+  return present;
+}
+
+float ln_attr_nonzero_scale(const ln_config *config) {
+  float scale = ln_attr_float(config, "scale", 0);
+  return scale != 0 ? scale : NAN;
+}
+
+bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads) {
+  *heads = ln_attr_size(config, name, 1, 1, INT32_MAX);
+  *key_heads = ln_attr_size(config, "kv_num_heads", 1, 1, INT32_MAX);
+  if (ln_failed() || !ln_attr_require(config, name) || !ln_attr_require(config, "kv_num_heads"))
+    return false;
+  return *heads % *key_heads == 0 ||
+         ln_invalid("%zu query heads cannot share %zu key heads", *heads, *key_heads);
+}
+
+bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported) {
+  int64_t value = ln_attr_int(config, name, supported);
+  return value == supported ||
+         ln_fail(LN_UNSUPPORTED, "%s = %lld is not supported", name, (long long)value);
+}
+
+bool ln_refuse_inputs(const ln_call *call, size_t first) {
+  for (size_t i = first; i < call->input_count; i++) {
+    if (call->in[i]) return ln_fail(LN_UNSUPPORTED, "input %zu is not supported", i);
+  }
+  return true;
+}
+
+bool ln_read_bounded(const ln_tensor *tensor, const char *name, size_t index, int extra,
+                     size_t most, size_t *length) {
+  int64_t value = ln_int_at(tensor, index), highest = (int64_t)most - extra;
+  if (value < -extra || value > highest) {
+    return ln_reject("%s holds %lld, expected %d to %lld", name, (long long)value, -extra,
+                     (long long)highest);
+  }
+  *length = (size_t)(value + extra);
+  return true;
+}
