@@ -12,9 +12,9 @@ typedef struct ln_table_entry {
 } entry;
 
 // FNV-1a, with the high bits folded in because the low ones choose the entry.
-static uint32_t hash_of(const unsigned char *key, size_t size) {
+uint32_t ln_hash(const void *key, size_t size) {
   uint32_t hash = 2166136261U;
-  for (size_t i = 0; i < size; i++) hash = (hash ^ key[i]) * 16777619U;
+  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)key)[i]) * 16777619U;
   return hash ^ (hash >> 15);
 }
 
@@ -40,12 +40,12 @@ static bool grow(ln_table *table) {
 }
 
 void *ln_table_get(const ln_table *table, const void *key, size_t size) {
-  return table->count ? probe(table, key, size, hash_of(key, size))->value : NULL;
+  return table->count ? probe(table, key, size, ln_hash(key, size))->value : NULL;
 }
 
 void **ln_table_slot(ln_table *table, const void *key, size_t size) {
   if (table->count * 2 >= table->capacity && !grow(table)) return NULL;
-  uint32_t hash = hash_of(key, size);
+  uint32_t hash = ln_hash(key, size);
   entry *found = probe(table, key, size, hash);
   if (!found->key) {
     *found = (entry){.key = key, .size = size, .hash = hash};

@@ -16,4 +16,6 @@ void *ln_table_get(const ln_table *table, const void *key, size_t size);
 void **ln_table_slot(ln_table *table, const void *key, size_t size);
 void ln_table_clear(ln_table *table);
 
+uint32_t ln_hash(const void *key, size_t size);
+
 #endif

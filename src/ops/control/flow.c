@@ -46,10 +46,8 @@ static bool configure_loop(ln_config *config, void *body) {
 }
 
 static ln_tensor *take_carried(ln_call *call, size_t index) {
-  if (call->entries) return ln_take_result(call, 1 + index);
-  ln_tensor *initial = call->in[FIRST_CARRIED + index];
-  // An omitted initial value is an empty optional.
-  return initial ? ln_tensor_retain(initial) : ln_tensor_new(LN_NONE, LN_SHAPE(0));
+  return call->entries ? ln_take_result(call, 1 + index)
+                       : ln_tensor_retain(call->in[FIRST_CARRIED + index]);
 }
 
 static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor *condition) {

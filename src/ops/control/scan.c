@@ -162,7 +162,6 @@ static bool check_batch(const ln_call *call, size_t *batch) {
   const scan_params *scan = call->params;
   for (size_t i = 0; i < scan->body->input_count; i++) {
     const ln_tensor *input = call->in[1 + i];
-    if (!input) return ln_reject("input %zu is omitted", 1 + i);
     if (!ln_expect_rank(input, "an input", i < scan->carried ? 1 : 2, LN_MAX_RANK)) return false;
     if (i && input->shape.dims[0] != *batch) {
       return ln_reject("inputs have batches of %zu and %zu", *batch, input->shape.dims[0]);
@@ -246,7 +245,6 @@ static bool sequence_map(ln_call *call) {
   if (!arguments) return false;
   for (size_t i = 0; i < call->input_count; i++) {
     ln_tensor *input = call->in[i];
-    if (!input) return ln_reject("input %zu is omitted", i);
     if (input->type == LN_SEQUENCE) {
       if (!ln_expect_count(input, "a sequence", length)) return false;
       input = ln_tensor_items(input)[step];

@@ -15,10 +15,7 @@ typedef struct {
 
 static ln_tensor *output_copy(ln_call *call) {
   ln_tensor *data = call->in[0];
-  bool aliased = false;
-  for (size_t i = 1; i < call->input_count; i++) aliased |= call->in[i] == data;
-  ln_tensor *output =
-      aliased ? ln_output(call, 0, data->type, &data->shape) : ln_output_in_place(call, 0, data);
+  ln_tensor *output = ln_output_in_place(call, 0, data);
   if (output && output != data) ln_tensor_copy(output, data);
   return output;
 }
