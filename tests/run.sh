@@ -22,4 +22,4 @@ install_packages
 slow='hosts|zoo|fuzz'
 run_tests 26 "$slow"
 # Node 20 has no relaxed SIMD. What runs natively or in a browser is the same under it.
-run_tests 20 "$slow|native|web|ops|passes|bench"
+run_tests 20 "$slow|native|operators|web|ops|passes|bench"

@@ -5,7 +5,12 @@
 
 #include "core/error.h"
 
-enum { ALIGNMENT = 16, ARENA_CHUNK_SIZE = 16 * 1024 };
+// Tests make this 0, so that each item of an arena has its own guards and can fail by itself.
+#ifndef ARENA_CHUNK_SIZE
+#define ARENA_CHUNK_SIZE (16 * 1024)
+#endif
+
+enum { ALIGNMENT = 16 };
 
 // Lies just before each block. In wasm malloc aligns to 8 only, and never returns memory to the
 // system, which makes it the buffer pool too: a steady run reuses the blocks of the last one.

@@ -74,6 +74,6 @@ export async function failureOf({ bytes, dataSets }, open) {
   } catch (error) {
     return `${error.code === 'ERR_ASSERTION' ? 'WRONG' : (error.code ?? error.name)}: ${error.message}`;
   } finally {
-    model?.dispose();
+    await model?.dispose();
   }
 }

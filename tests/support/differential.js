@@ -9,22 +9,33 @@
 //     test('Neg of int8 wraps', () =>
 //       check(oneNode('Neg', [scalar('int8', -128)], {}, { expected: [scalar('int8', -128)] })));
 //
-// SEED=17 repeats one seed, and SEEDS=1000 tries more of them.
+// SEED=17 repeats one seed, and SEEDS=1000 tries more of them. NATIVE=1 also runs every case under
+// ASan and UBSan, after `./build.sh native`. CORPUS=folder saves the cases as seeds for the fuzzers.
 import { test } from 'node:test';
 import { inspect } from 'node:util';
 import { load } from 'linnet-onnx';
+import { saveSeed } from '../fuzz/seed.js';
+import { loadNatively } from '../native/engine.js';
 import { configurations } from './binaries.js';
 import { assertClose, buildModel, createRandom, node } from './onnx.js';
 
 export { binaries, configurations } from './binaries.js';
 
+const checkedConfigurations = [
+  ...configurations,
+  ...(process.env.NATIVE ? [true, false] : []).map((optimize) => ({
+    name: `native, optimize ${optimize ? 'on' : 'off'}`,
+    options: { native: true, optimize },
+  })),
+];
+
 /** Loads, runs once and disposes. `options` are those of `load`. */
 export async function runModel(bytes, feeds, options = { threads: 1 }) {
-  const model = await load(bytes, options);
+  const model = await (options.native ? loadNatively : load)(bytes, options);
   try {
     return await model.run(feeds);
   } finally {
-    model.dispose();
+    await model.dispose();
   }
 }
 
@@ -92,8 +103,9 @@ export async function check(testCase) {
   const { feeds = {}, tolerance, peerMayLack } = testCase;
   const bytes = modelOf(testCase);
   const expected = testCase.expected ?? (await peerOutputs(bytes, feeds, peerMayLack));
+  if (process.env.CORPUS) saveSeed(process.env.CORPUS, bytes, feeds);
   if (!expected) return false;
-  for (const { name, options } of configurations) {
+  for (const { name, options } of checkedConfigurations) {
     try {
       assertClose({ ...(await runModel(bytes, feeds, options)) }, expected, tolerance, 'outputs');
     } catch (error) {

@@ -39,10 +39,12 @@ has_recent_emscripten() {
   [[ $(printf '4.0.9\n%s\n' "$version" | sort -V | head -n 1) == 4.0.9 ]]
 }
 
+emscripten_prefix() { conda_prefix emscripten emscripten=4.0.9; }
+
 use_emscripten() {
   has_recent_emscripten && return
   local prefix
-  prefix=$(conda_prefix emscripten emscripten=4.0.9)
+  prefix=$(emscripten_prefix)
   # The binaryen that comes with that package is too old for its own optimised links.
   EM_BINARYEN_ROOT=$(conda_prefix binaryen binaryen=121)
   export EM_BINARYEN_ROOT PATH=$prefix/bin:$PATH

@@ -1,0 +1,95 @@
+// The native builds of the engine, behind a `load` like the API's. They take whole tensors as
+// feeds. A sanitizer's report becomes an error with the code CRASHED.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { root } from '../support/toolchain.js';
+import { counted, createReader, encodeValue, words } from './wire.js';
+
+const [LOAD, RUN, EXHAUST, DISPOSE] = [0, 1, 2, 3];
+const CODES = 'OK INVALID_MODEL UNSUPPORTED INVALID_INPUT RUN_FAILED OUT_OF_MEMORY LIMIT'.split(
+  ' ',
+);
+
+export const sanitizerSettings = {
+  // New memory is all ones, which as floats are NaN, so that reading it shows in the results.
+  ASAN_OPTIONS: 'malloc_fill_byte=255:max_malloc_fill_size=16777216:allocator_may_return_null=1',
+  UBSAN_OPTIONS: 'print_stacktrace=1',
+  TSAN_OPTIONS: 'halt_on_error=1:atexit_sleep_ms=0',
+};
+
+const failure = (code, message) => Object.assign(new Error(message), { code });
+
+function startProcess(threads) {
+  const program = join(root, 'build/native', threads > 1 ? 'serve-threads' : 'serve');
+  const child = spawn(program, [threads], { env: { ...process.env, ...sanitizerSettings } });
+  const pipes = [child, child.stdout, child.stderr];
+  const output = child.stdout[Symbol.asyncIterator]();
+  const closed = once(child, 'close');
+  let report = '';
+  child.stderr.on('data', (text) => {
+    report += text;
+  });
+  // A crash is reported once, by the request that it cuts short.
+  child.stdin.on('error', () => {});
+
+  async function request(command, ...parts) {
+    for (const pipe of pipes) pipe.ref();
+    child.stdin.write(Buffer.concat([words(command), counted(Buffer.concat(parts))]));
+    const chunks = [];
+    for (let size = 0; size < 8 || size < 8 + Buffer.concat(chunks, 8).readUInt32LE(4); ) {
+      const { value, done } = await output.next();
+      if (done) throw await closed.then((end) => failure('CRASHED', report || `ended: ${end}`));
+      chunks.push(value);
+      size += value.length;
+    }
+    // An idle engine keeps no test alive, and ends when its input does.
+    for (const pipe of pipes) pipe.unref();
+    const reply = Buffer.concat(chunks);
+    if (reply[0]) throw failure(CODES[reply[0]], reply.subarray(8).toString());
+    return reply.subarray(8);
+  }
+  return { request, isAlive: () => !child.stdout.readableEnded };
+}
+
+const idle = new Map();
+
+/** One thread runs under ASan and UBSan, and more under ThreadSanitizer. */
+export async function loadNatively(bytes, { optimize = true, threads = 1 } = {}) {
+  const engine = idle.get(threads) ?? startProcess(threads);
+  idle.delete(threads);
+
+  async function dispose() {
+    if (!engine.isAlive()) return;
+    await engine.request(DISPOSE);
+    idle.set(threads, engine);
+  }
+
+  const description = await engine.request(LOAD, words(optimize), bytes).catch(async (error) => {
+    await dispose();
+    throw error;
+  });
+  const { inputs, outputs } = JSON.parse(description);
+
+  async function send(command, feeds) {
+    const parts = inputs.flatMap(({ name }, index) =>
+      Object.hasOwn(feeds, name) ? [words(index), encodeValue(feeds[name])] : [],
+    );
+    return createReader(await engine.request(command, words(outputs.length), ...parts));
+  }
+  const readOutputs = (reply) =>
+    Object.fromEntries(outputs.map(({ name }) => [name, reply.value()]));
+
+  return {
+    run: async (feeds) => readOutputs(await send(RUN, feeds)),
+    /** Fails each allocation of a load and a run in turn, and runs once more after each. */
+    async exhaust(feeds) {
+      const reply = await send(EXHAUST, feeds);
+      const laterRuns = [];
+      while (reply.left() > 4) laterRuns.push(readOutputs(reply));
+      return { laterRuns, allocations: reply.word() };
+    },
+    /** Also checks that nothing leaked. */
+    dispose,
+  };
+}

@@ -1,0 +1,81 @@
+#include "native/host.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void host_abort(const char *file, int line, const char *condition) {
+  (void)fprintf(stderr, "%s:%d: required %s; the last error was: %s\n", file, line, condition,
+                ln_error_message());
+  abort();
+}
+
+// Ticks when read, so that a run pauses at the same nodes every time.
+double ln_host_now(void) {
+  static double ticks;
+  return ++ticks;
+}
+
+// ---- Workers
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static unsigned wakes;
+
+void ln_host_wake_workers(void) {
+  pthread_mutex_lock(&lock);
+  wakes++;
+  pthread_cond_broadcast(&woken);
+  pthread_mutex_unlock(&lock);
+}
+
+static void *work(void *index) {
+  for (unsigned seen = 0;;) {
+    pthread_mutex_lock(&lock);
+    while (wakes == seen) pthread_cond_wait(&woken, &lock);
+    seen = wakes;
+    pthread_mutex_unlock(&lock);
+    ln_worker_serve(*(const unsigned *)index);
+  }
+}
+
+void host_start_workers(unsigned threads) {
+  static unsigned indices[LN_MAX_THREADS];
+  ln_threads_set_count(threads);
+  for (unsigned i = 1; i < threads; i++) {
+    pthread_t thread;
+    indices[i] = i;
+    REQUIRE(!pthread_create(&thread, NULL, work, &indices[i]) && !pthread_detach(thread));
+  }
+}
+
+// ---- Allocation
+
+static size_t countdown;
+
+void host_fail_allocation(size_t n) { countdown = n; }
+bool host_failure_is_pending(void) { return countdown; }
+void *host_malloc(size_t size) { return countdown && !--countdown ? NULL : malloc(size); }
+
+// ---- Loading
+
+ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspect_only) {
+  ln_model *model = ln_model_new(inspect_only);
+  if (!model) return NULL;
+  bool fine = true;
+  for (size_t at = 0; fine && at < size; at += piece) {
+    fine = ln_model_read(model, bytes + at, piece < size - at ? piece : size - at);
+  }
+  if (fine && ln_model_parse(model)) return model;
+  ln_model_free(model);
+  return NULL;
+}
+
+bool host_prepare(ln_model *model, bool optimize) {
+  const ln_external *external;
+  for (size_t i = 0; (external = ln_model_external(model, i)); i++) {
+    memset(external->data, 0, external->size);
+  }
+  return ln_model_prepare(model, optimize);
+}

@@ -1,0 +1,26 @@
+// The embedder's side of linnet.h for native programs, and what they share.
+#ifndef TESTS_NATIVE_HOST_H
+#define TESTS_NATIVE_HOST_H
+
+#include "linnet.h"
+
+// Unlike assert, it is for conditions with effects too.
+#define REQUIRE(condition) ((condition) ? (void)0 : host_abort(__FILE__, __LINE__, #condition))
+_Noreturn void host_abort(const char *file, int line, const char *condition);
+
+// Starts the workers that make up `threads` with the calling one.
+void host_start_workers(unsigned threads);
+
+// The engine's malloc in these builds.
+void *host_malloc(size_t size);
+// Makes the Nth allocation from now fail, counting from 1. 0 lets all succeed.
+void host_fail_allocation(size_t n);
+// Whether that allocation is yet to come.
+bool host_failure_is_pending(void);
+
+// Reads a model in pieces of `piece` bytes, and parses it. NULL leaves an error.
+ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspect_only);
+// Prepares a model whose external weights are all zeros.
+bool host_prepare(ln_model *model, bool optimize);
+
+#endif

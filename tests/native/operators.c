@@ -1,0 +1,15 @@
+// Prints the rows of the operator table that a model can name, as one line of JSON each.
+#include <stdio.h>
+
+#include "ops/registry.h"
+
+int main(void) {
+  const ln_op *op;
+  for (size_t i = 0; (op = ln_op_at(i)); i++) {
+    if (op->domain == LN_FUSED || !op->run) continue;
+    printf("{\"domain\": \"%s\", \"name\": \"%s\", \"since\": %d, \"until\": %d, \"newest\": %d, "
+           "\"inputs\": \"%s\", \"outputs\": %d, \"T\": %u, \"U\": %u}\n",
+           ln_domain_name(op->domain), op->name, op->since, op->until, ln_domain_newest(op->domain),
+           op->inputs, op->outputs ? op->outputs : 1, op->types, op->second_types);
+  }
+}

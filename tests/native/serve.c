@@ -1,0 +1,117 @@
+// usage: serve THREADS
+// Loads and runs models for engine.js, one at a time. A request on the standard input is a command
+// and counted bytes; its reply is an ln_status and counted bytes, which on failure are the message.
+#define _POSIX_C_SOURCE 200809L // NOLINT: the name is reserved for this use
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "native/host.h"
+#include "native/wire.h"
+
+enum { LOAD, RUN, EXHAUST, DISPOSE };
+enum { PIECE_SIZE = 1000 };
+
+static ln_model *model;
+static uint8_t *load_request;
+static wire file;
+static bool optimize;
+
+static void dispose(void) {
+  if (model) ln_model_free(model);
+  model = NULL;
+  REQUIRE(ln_memory_in_use() == 0);
+}
+
+// Replies with the description.
+static bool load(FILE *reply) {
+  model = host_parse(file.at, file.end - file.at, PIECE_SIZE, false);
+  const char *description = model ? ln_model_describe(model) : NULL;
+  if (description) REQUIRE(fputs(description, reply) >= 0);
+  if (description && host_prepare(model, optimize)) return true;
+  dispose();
+  return false;
+}
+
+// The request is the number of outputs, then each feed's index and value. Replies with the outputs.
+static bool run(wire request, FILE *reply) {
+  size_t outputs = wire_take_word(&request);
+  bool fine = true;
+  while (fine && request.at < request.end) {
+    size_t input = wire_take_word(&request);
+    ln_tensor *value = wire_take_value(&request, model);
+    if (value) ln_run_feed(model, input, value);
+    fine = value;
+  }
+  for (size_t i = 0; i < outputs; i++) ln_run_want(model, i);
+  fine = fine && ln_run_start(model, false) && ln_run_resume(model, INFINITY) == LN_STEP_DONE;
+  for (size_t i = 0; fine && i < outputs; i++) {
+    const ln_tensor *value = ln_run_output(model, i);
+    fine = value && wire_put_value(reply, value);
+  }
+  ln_run_end(model);
+  return fine;
+}
+
+// Fails each allocation of a load and a run in turn. Replies with the outputs of a second run of
+// each model that did load, and then with the number of allocations.
+static void exhaust(wire request, FILE *reply) {
+  FILE *discard = fopen("/dev/null", "w");
+  REQUIRE(discard);
+  size_t n = 0;
+  for (bool reached = true; reached;) {
+    dispose();
+    host_fail_allocation(++n);
+    bool fine = load(discard) && run(request, discard);
+    reached = !host_failure_is_pending();
+    host_fail_allocation(0);
+    REQUIRE(ln_error_take() == (fine ? LN_OK : LN_OUT_OF_MEMORY));
+    REQUIRE(fine || reached);
+    if (model) REQUIRE(run(request, reply));
+  }
+  wire_put_word(reply, n - 1);
+  REQUIRE(!fclose(discard));
+}
+
+// Takes over `bytes`.
+static bool obey(uint32_t command, uint8_t *bytes, size_t size, FILE *reply) {
+  wire request = {bytes, bytes + size};
+  if (command == LOAD) {
+    dispose();
+    free(load_request);
+    load_request = bytes;
+    optimize = wire_take_word(&request);
+    file = request;
+    return load(reply);
+  }
+  bool fine = command != RUN || run(request, reply);
+  if (command == EXHAUST) exhaust(request, reply);
+  if (command == DISPOSE) dispose();
+  free(bytes);
+  return fine;
+}
+
+int main(int count, char **arguments) {
+  REQUIRE(count == 2);
+  host_start_workers((unsigned)strtoul(arguments[1], NULL, 10));
+  for (uint32_t head[2]; fread(head, sizeof head, 1, stdin) == 1;) {
+    uint8_t *request = malloc(head[1] + (size_t)1);
+    REQUIRE(request && fread(request, 1, head[1], stdin) == head[1]);
+    char *text;
+    size_t size;
+    FILE *reply = open_memstream(&text, &size);
+    REQUIRE(reply);
+    bool fine = obey(head[0], request, head[1], reply);
+    REQUIRE(!fclose(reply));
+
+    ln_status status = ln_error_take();
+    REQUIRE(fine == (status == LN_OK));
+    wire_put_word(stdout, status);
+    wire_put_bytes(stdout, fine ? text : ln_error_message(),
+                   fine ? size : strlen(ln_error_message()));
+    REQUIRE(!fflush(stdout));
+    free(text);
+  }
+  dispose();
+}

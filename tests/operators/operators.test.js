@@ -1,0 +1,72 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { onnxPython } from '../support/toolchain.js';
+import { rows } from './rows.js';
+import { table, tablePath } from './table.js';
+
+const REFUSED = ['Gradient', 'ImageDecoder'];
+const OLDEST_OPSETS = { 'ai.onnx': 6 };
+
+const schemas = JSON.parse(onnxPython('tests/operators/schemas.py'));
+const isSameOperator = (a, b) => a.domain === b.domain && a.name === b.name;
+
+/** The opsets in which a version is the operator's current one. */
+function opsetsOf(schema) {
+  const family = schemas.filter(({ domain }) => domain === schema.domain);
+  const later = family.filter((other) => other.name === schema.name && other.since > schema.since);
+  const newest = Math.max(...family.map(({ since }) => since));
+  const end = Math.min(newest + 1, ...later.map(({ since }) => since));
+  const first = Math.max(schema.since, OLDEST_OPSETS[schema.domain] ?? 1);
+  return Array.from({ length: end - first }, (_, index) => first + index);
+}
+
+/** What the engine calls a schema's type. A full optional is just its content. */
+function kindsOf(type) {
+  const [, outer, inner] = /^(\w+)\((.*)\)$/.exec(type);
+  if (outer === 'optional') return [...kindsOf(inner), 'none'];
+  if (outer === 'tensor') return [{ float: 'float32', double: 'float64' }[inner] ?? inner];
+  return [outer === 'seq' ? 'sequence' : outer];
+}
+
+function* gapsOf(schema, row) {
+  if (row.outputs < Math.min(schema.outputs, 255)) yield `has ${row.outputs} outputs`;
+  for (const [index, { name, option, types }] of schema.inputs.entries()) {
+    const taken = row.inputs[index] ?? (row.variadic ? row.inputs.at(-1) : []);
+    const missing = new Set(types.flatMap(kindsOf).filter((kind) => !taken.includes(kind)));
+    if (missing.size) yield `lacks ${[...missing].join(', ')} for ${name}`;
+    if (option === 'Optional' && index < row.required) yield `requires ${name}`;
+    if (option === 'Variadic' && !row.variadic) yield `takes only one ${name}`;
+  }
+}
+
+test('every version of every ONNX operator has a row that takes all its inputs and types', () => {
+  assert.ok(schemas.length > 600);
+  const gaps = new Set();
+  for (const schema of schemas) {
+    if (schema.deprecated || REFUSED.includes(schema.name)) continue;
+    for (const opset of opsetsOf(schema)) {
+      const row = rows.find(
+        (r) => isSameOperator(r, schema) && r.since <= opset && opset <= r.until,
+      );
+      for (const gap of row ? gapsOf(schema, row) : ['has no row']) {
+        gaps.add(`${schema.name}-${schema.since} ${gap}`);
+      }
+    }
+  }
+  assert.ok(gaps.size === 0, [...gaps].sort().join('\n'));
+});
+
+test('no two rows serve the same version', () => {
+  const overlaps = (a, b) =>
+    a !== b && isSameOperator(a, b) && a.since <= b.until && b.since <= a.until;
+  const doubled = rows.filter((row) => rows.some((other) => overlaps(row, other)));
+  assert.deepEqual(
+    doubled.map(({ name }) => name),
+    [],
+  );
+});
+
+test('docs/operators.md is current', () => {
+  assert.ok(readFileSync(tablePath, 'utf8') === table, 'run `npm run operators`');
+});

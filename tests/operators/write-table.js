@@ -1,0 +1,4 @@
+import { writeFileSync } from 'node:fs';
+import { table, tablePath } from './table.js';
+
+writeFileSync(tablePath, table);
