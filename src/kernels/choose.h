@@ -1,0 +1,25 @@
+// Comparisons, masks, and choices between two arrays. The output may be one of the inputs.
+#ifndef LN_KERNELS_CHOOSE_H
+#define LN_KERNELS_CHOOSE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Adjacent elements if the step is 1, or one repeated element if it is 0.
+typedef struct {
+  const void *data;
+  size_t step;
+} ln_row;
+
+// A comparison is the set of outcomes for which it holds. With NaN there is no outcome.
+enum { LN_LESS = 1, LN_EQUAL = 2, LN_GREATER = 4 };
+
+void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes);
+// The lesser or the greater of each pair, as `outcome` says, or NaN if either is.
+void ln_extreme_f32(float *out, ln_row a, ln_row b, size_t count, unsigned outcome);
+// For bools. Bit n of `truth` is the result where n of the two are true.
+void ln_logic(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned truth);
+// `a` where the bool is true, else `b`. Elements are `size` bytes.
+void ln_select(void *out, ln_row condition, ln_row a, ln_row b, size_t count, size_t size);
+
+#endif

@@ -1,0 +1,235 @@
+// Elementwise arithmetic on two or more inputs. Integers wrap.
+#include <math.h>
+
+#include "ops/math/operands.h"
+#include "ops/math/wide.h"
+
+// Those up to PRELU have a stage for float32.
+typedef enum {
+  ADD,
+  SUB,
+  MUL,
+  DIV,
+  PRELU,
+  MIN,
+  MAX,
+  POW,
+  MOD,
+  FMOD,
+  AND,
+  OR,
+  XOR,
+  SHIFT_LEFT,
+  SHIFT_RIGHT,
+} operation;
+
+typedef struct {
+  operation kind;
+  _Atomic bool *divided_by_zero;
+} arithmetic;
+
+#define EACH(field, value)                                                                         \
+  for (; a < end; a++, b++) a->field = (value);                                                    \
+  break
+
+static void keep_extremes(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
+  unsigned better = ((const arithmetic *)map->context)->kind == MIN ? LN_LESS : LN_GREATER;
+  for (size_t i = 0; i < count; i++) {
+    unsigned order = ln_number_order(b[i], a[i], map->wide);
+    if (order ? order == better : isnan(b[i].f)) a[i] = b[i];
+  }
+}
+
+static double floored_remainder(double a, double b) {
+  double rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
+  const ln_number *end = a + count;
+  switch (((const arithmetic *)map->context)->kind) {
+    case ADD: EACH(f, a->f + b->f);
+    case SUB: EACH(f, a->f - b->f);
+    case MUL: EACH(f, a->f * b->f);
+    case DIV: EACH(f, a->f / b->f);
+    case PRELU: EACH(f, a->f < 0 ? a->f * b->f : a->f);
+    case POW: EACH(f, b->f == 2 ? a->f * a->f : pow(a->f, b->f));
+    case MOD: EACH(f, floored_remainder(a->f, b->f));
+    default: EACH(f, fmod(a->f, b->f));
+  }
+}
+
+// The quotient is truncated. The remainder has the sign of `a` for FMOD, and that of `b` for MOD.
+static uint64_t divide(const arithmetic *job, ln_number a, ln_number b, bool is_signed) {
+  if (!b.u) return *job->divided_by_zero = true;
+  if (!is_signed) return job->kind == DIV ? a.u / b.u : a.u % b.u;
+  if (b.i == -1) return job->kind == DIV ? -a.u : 0; // the lowest int64 would trap
+  if (job->kind == DIV) return (uint64_t)(a.i / b.i);
+  int64_t rest = a.i % b.i;
+  return (uint64_t)(job->kind == MOD && rest && (rest ^ b.i) < 0 ? rest + b.i : rest);
+}
+
+static uint64_t raise(const arithmetic *job, ln_number base, ln_number exponent, bool is_signed) {
+  if (is_signed && exponent.i < 0 && base.i != 1 && base.i != -1) {
+    return base.u ? 0 : (*job->divided_by_zero = true);
+  }
+  uint64_t result = 1;
+  for (; exponent.u; exponent.u >>= 1, base.u *= base.u) result *= exponent.u & 1 ? base.u : 1;
+  return result;
+}
+
+static void combine_integers(const ln_wide_map *map, ln_number *a, const ln_number *b,
+                             size_t count) {
+  const arithmetic *job = map->context;
+  const ln_number *end = a + count;
+  bool is_signed = map->wide == LN_INT64;
+  switch (job->kind) {
+    case ADD: EACH(u, a->u + b->u);
+    case SUB: EACH(u, a->u - b->u);
+    case MUL: EACH(u, a->u * b->u);
+    case PRELU: EACH(u, is_signed && a->i < 0 ? a->u * b->u : a->u);
+    case POW: EACH(u, raise(job, *a, *b, is_signed));
+    case AND: EACH(u, a->u & b->u);
+    case OR: EACH(u, a->u | b->u);
+    case XOR: EACH(u, a->u ^ b->u);
+    case SHIFT_LEFT: EACH(u, b->u < 64 ? a->u << b->u : 0);
+    case SHIFT_RIGHT: EACH(u, b->u < 64 ? a->u >> b->u : 0);
+    default: EACH(u, divide(job, *a, *b, is_signed));
+  }
+}
+
+static void extreme_row(const void *kind, void *out, const ln_row *in, size_t count) {
+  ln_extreme_f32(out, in[0], in[1], count, *(const operation *)kind == MIN ? LN_LESS : LN_GREATER);
+}
+
+// Makes output 0, of the first operand's type.
+static bool combine(ln_call *call, operation kind, ln_tensor *const operands[2]) {
+  static const uint8_t stages[] = {
+      [ADD] = LN_STAGE_ADD, [SUB] = LN_STAGE_SUB,     [MUL] = LN_STAGE_MUL,
+      [DIV] = LN_STAGE_DIV, [PRELU] = LN_STAGE_PRELU,
+  };
+  ln_type type = operands[0]->type, wide = ln_wide_type(type);
+  if (type == LN_FLOAT32 && kind <= MAX) {
+    call->kernel = "simd";
+    if (kind >= MIN) return ln_map_rows(call, operands, 2, type, extreme_row, &kind);
+    ln_stage stage = {stages[kind]};
+    if (operands[0]->count >= operands[1]->count || kind == PRELU) {
+      return ln_elementwise_stages(call, operands, (ln_stages){&stage, 1});
+    }
+    // A stage is quickest when it is its operand that repeats.
+    if (kind == SUB) stage.kind = LN_STAGE_SUB_FROM;
+    if (kind == DIV) stage.kind = LN_STAGE_DIV_INTO;
+    return ln_elementwise_stages(call, (ln_tensor *[]){operands[1], operands[0]},
+                                 (ln_stages){&stage, 1});
+  }
+  // Only an exponent can be of another type.
+  if (wide == LN_INT64) wide = ln_wide_type(operands[1]->type);
+  _Atomic bool divided_by_zero = false;
+  ln_wide_map map = {wide == LN_FLOAT64 ? combine_reals : combine_integers,
+                     &(arithmetic){kind, &divided_by_zero},
+                     {operands[0], operands[1]},
+                     type,
+                     wide};
+  if (kind == MIN || kind == MAX) map.function = keep_extremes;
+  return ln_map_wide(call, &map) && (!divided_by_zero || ln_reject("integer division by zero"));
+}
+
+static bool binary(ln_call *call) {
+  ln_tensor *operands[2];
+  return ln_read_operands(call, call->params, operands) && combine(call, call->variant, operands);
+}
+
+static bool power(ln_call *call) {
+  ln_tensor *base = call->in[0];
+  const ln_tensor *exponents = call->in[1];
+  if (base->type == LN_FLOAT32 && exponents->count == 1 &&
+      exponents->shape.rank <= base->shape.rank) {
+    double exponent = ln_float_at(exponents, 0);
+    if (exponent == 0.5 || exponent == 2 || exponent == 3) {
+      ln_stage stages[] = {{exponent == 0.5 ? LN_STAGE_SQRT : LN_STAGE_SQUARE}, {LN_STAGE_MUL}};
+      call->kernel = "simd";
+      return ln_elementwise_stages(call, (ln_tensor *[]){base, base},
+                                   (ln_stages){stages, exponent == 3 ? 2 : 1});
+    }
+  }
+  return binary(call);
+}
+
+static bool prelu(ln_call *call) {
+  // Before opset 7, exporters wrote a list of slopes for the channels.
+  const ln_shape *x = &call->in[0]->shape, *slope = &call->in[1]->shape;
+  bool by_channel =
+      call->opset < 7 && x->rank > 1 && slope->rank == 1 && *slope->dims == x->dims[1];
+  ln_tensor *operands[2];
+  return ln_read_operands(call, &(ln_alignment){by_channel, 1}, operands) &&
+         combine(call, PRELU, operands);
+}
+
+static bool configure_mod(ln_config *config, void *kind) {
+  *(operation *)kind = ln_attr_int(config, "fmod", 0) ? FMOD : MOD;
+  return true;
+}
+
+static bool configure_shift(ln_config *config, void *kind) {
+  *(operation *)kind = SHIFT_LEFT + ln_attr_choice(config, "direction", "LEFT RIGHT");
+  return ln_attr_require(config, "direction");
+}
+
+static bool configured(ln_call *call) {
+  return combine(call, *(operation *)call->params, call->in);
+}
+
+// Combines output 0 with one more operand.
+static bool combine_further(ln_call *call, operation kind, ln_tensor *operand) {
+  ln_tensor *so_far = ln_hold(call, ln_tensor_retain(call->out[0]));
+  if (!so_far) return false;
+  ln_output_take(call, 0, NULL);
+  bool done = combine(call, kind, (ln_tensor *[]){so_far, operand});
+  // Let go of it at once, so that any number of inputs need room for two results only.
+  ln_tensor **held = LN_ITEMS(call->temporaries, ln_tensor *);
+  if (held[call->temporaries->count - 1] == so_far)
+    ln_tensor_release(held[--call->temporaries->count]);
+  return done;
+}
+
+static bool variadic(ln_call *call) {
+  if (call->input_count == 1) return ln_output_share(call, 0, call->in[0]);
+  bool done = combine(call, call->variant, call->in);
+  for (size_t i = 2; done && i < call->input_count; i++) {
+    done = combine_further(call, call->variant, call->in[i]);
+  }
+  return done;
+}
+
+static bool mean(ln_call *call) {
+  ln_tensor *count = ln_temporary(call, LN_FLOAT64, &ln_scalar_shape);
+  if (!count) return false;
+  *(double *)count->data = (double)call->input_count;
+  count = ln_as_type(call, count, call->in[0]->type);
+  return count && variadic(call) && combine_further(call, DIV, count);
+}
+
+#define ON_NUMBERS .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALVES
+#define ALIGNED(kind) .variant = (kind), LN_PARAMS(ln_alignment, ln_configure_alignment)
+#define BITWISE(kind) .types = LN_INTEGERS, .strided = LN_ALL_INPUTS, ALIGNED(kind)
+
+// clang-format off
+LN_FAMILY(arithmetic,
+  LN_OP(Add, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(ADD)),
+  LN_OP(Sub, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(SUB)),
+  LN_OP(Mul, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(MUL)),
+  LN_OP(Div, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(DIV)),
+  LN_OP(Pow, 1, LN_LATEST, "TU", power, .types = LN_NUMBERS, .second_types = LN_NUMBERS,
+        .strided = LN_ALL_INPUTS, ALIGNED(POW)),
+  LN_OP(Mod, 10, LN_LATEST, "TT", configured, ON_NUMBERS, LN_PARAMS(operation, configure_mod)),
+  LN_OP(PRelu, 1, LN_LATEST, "TT", prelu, ON_NUMBERS),
+  LN_OP(Min, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MIN),
+  LN_OP(Max, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MAX),
+  LN_OP(Sum, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = ADD),
+  LN_OP(Mean, 1, LN_LATEST, "T+", mean, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
+        .flags = LN_WIDEN_HALVES, .variant = ADD),
+  LN_OP(BitwiseAnd, 18, LN_LATEST, "TT", binary, BITWISE(AND)),
+  LN_OP(BitwiseOr, 18, LN_LATEST, "TT", binary, BITWISE(OR)),
+  LN_OP(BitwiseXor, 18, LN_LATEST, "TT", binary, BITWISE(XOR)),
+  LN_OP(BitShift, 11, LN_LATEST, "TT", configured, .types = LN_UNSIGNED, .strided = LN_ALL_INPUTS,
+        LN_PARAMS(operation, configure_shift)));
