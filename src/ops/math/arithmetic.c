@@ -181,14 +181,10 @@ static bool configured(ln_call *call) {
 
 // Combines output 0 with one more operand.
 static bool combine_further(ln_call *call, operation kind, ln_tensor *operand) {
-  ln_tensor *so_far = ln_hold(call, ln_tensor_retain(call->out[0]));
-  if (!so_far) return false;
-  ln_output_take(call, 0, NULL);
+  ln_tensor *so_far = call->out[0];
+  call->out[0] = NULL;
   bool done = combine(call, kind, (ln_tensor *[]){so_far, operand});
-  // Let go of it at once, so that any number of inputs need room for two results only.
-  ln_tensor **held = LN_ITEMS(call->temporaries, ln_tensor *);
-  if (held[call->temporaries->count - 1] == so_far)
-    ln_tensor_release(held[--call->temporaries->count]);
+  ln_tensor_release(so_far);
   return done;
 }
 
