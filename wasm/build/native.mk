@@ -18,8 +18,8 @@ build/native/address/src/%.o: NATIVE_FLAGS += -fsanitize=fuzzer-no-link
 build/native/address/src/kernels/%.o: NATIVE_FLAGS += -fno-sanitize-coverage=trace-cmp
 build/native/thread/%.o: NATIVE_FLAGS += -fsanitize=thread -DLN_THREADS
 build/native/%/src/core/memory.o: NATIVE_FLAGS += -Dmalloc=host_malloc
-# protobuf-c passes a null pointer with a length of 0 to memcpy.
-build/native/address/$(GENERATED)/%.o: NATIVE_FLAGS += -w -fno-sanitize=nonnull-attribute
+# protobuf-c copies no bytes from a null pointer, and calls initialisers through a common type.
+build/native/address/$(GENERATED)/%.o: NATIVE_FLAGS += -w -fno-sanitize=nonnull-attribute,function
 build/native/thread/$(GENERATED)/%.o: NATIVE_FLAGS += -w
 
 define compile_natively
