@@ -83,6 +83,10 @@ static bool begin_node(ln_graph *graph) {
 static bool finish_node(ln_graph *graph, size_t *work) {
   const ln_node *node = graph->current;
   ln_call *call = &graph->call;
+  // Inputs count too: a reduction does much work for a small output.
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (call->in[i]) *work += ln_min(call->in[i]->count, WORK_BETWEEN_CLOCKS);
+  }
   for (size_t i = 0; i < node->output_count; i++) {
     if (!node->wanted[i]) continue;
     if (!call->out[i]) return ln_reject("it gives no output %zu for these inputs", i);

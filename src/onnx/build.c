@@ -93,6 +93,8 @@ static bool add_attribute(const scope *s, ln_node *node, const Onnx__AttributePr
   ln_reader *reader = s->reader;
   const Onnx__AttributeProto *proto = dereference(written, &s);
   if (!proto) return true;
+  size_t repeated = proto == written ? 0 : protobuf_c_message_get_packed_size(&proto->base);
+  if (!ln_extent_add(&reader->built, (ln_extent){.bytes = repeated})) return false;
   ln_attribute attribute = {ln_arena_copy_text(&reader->model->arena, ln_or_empty(written->name))};
   if (!attribute.name) return false;
   if (proto->g) {
@@ -210,8 +212,7 @@ static bool expand_in(scope *inner, scope *s) {
 
 static bool build_node(scope *s, const Onnx__NodeProto *proto) {
   // The survey cannot count subgraphs that are handed to functions as attributes.
-  if (++s->reader->node_count > LN_MAX_NODES)
-    return ln_fail(LN_LIMIT, "the model has more nodes than the limit of %d", LN_MAX_NODES);
+  if (!ln_extent_add(&s->reader->built, (ln_extent){1})) return false;
   const ln_function *called = ln_called_function(s->reader, proto);
   if (!called) {
     return strcmp(ln_or_empty(proto->op_type), "Constant") ? build_operator(s, proto)

@@ -9,13 +9,26 @@
 enum {
   LN_MAX_NODES = 1000 * 1000, // with functions expanded
   LN_MAX_NESTING = 64,        // of subgraphs and function calls together
+  LN_MAX_EXPANSION = 1 << 28, // bytes of the functions' messages, counted once for each call
+  LN_MAX_LIST = 256,          // attributes of a node or function, and imports: these are searched
 };
+
+// Stands for three strings or numbers in a table. Items whose keys collide are chained.
+typedef struct {
+  uint32_t hashes[3];
+} ln_key;
+
+// How much a graph or function amounts to, with its calls expanded.
+typedef struct {
+  size_t nodes, bytes;
+} ln_extent;
 
 typedef struct ln_function {
   const Onnx__FunctionProto *proto;
-  struct ln_function *same_name;
-  size_t node_count; // with its calls expanded; 0 until surveyed
-  bool is_open;      // being surveyed
+  ln_key key;
+  struct ln_function *same_key;
+  ln_extent extent; // 0 until surveyed
+  bool is_open;     // being surveyed
 } ln_function;
 
 // How often an operator occurs, at one opset.
@@ -24,7 +37,8 @@ typedef struct ln_tally {
   int64_t opset;
   size_t count;
   bool supported;
-  struct ln_tally *same_name, *next;
+  ln_key key;
+  struct ln_tally *same_key, *next;
 } ln_tally;
 
 typedef struct {
@@ -34,7 +48,8 @@ typedef struct {
   ln_table functions, tally_names;
   ln_tally *tallies, **tallies_end;
   uint64_t weight_bytes;
-  size_t depth, node_count;
+  size_t depth;
+  ln_extent built;
 } ln_reader;
 
 static inline const char *ln_or_empty(const char *text) { return text ? text : ""; }
@@ -50,6 +65,8 @@ ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *
 // The opset of a node's domain, in `function` if that is not NULL.
 bool ln_node_opset(const ln_reader *reader, const Onnx__FunctionProto *function,
                    const Onnx__NodeProto *node, int64_t *opset);
+// Adds to `total`, and fails if that is then over a limit.
+bool ln_extent_add(ln_extent *total, ln_extent more);
 // Counts one more level of nesting. The caller takes it off `depth` again.
 bool ln_reader_descend(ln_reader *reader);
 

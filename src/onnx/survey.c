@@ -18,22 +18,40 @@ static bool same_domain(const char *a, const char *b) {
   return !strcmp(domain_text(a), domain_text(b));
 }
 
+static uint32_t hash_text(const char *text) {
+  return ln_hash(ln_or_empty(text), strlen(ln_or_empty(text)));
+}
+
+static ln_key key_of(const char *domain, const char *name, uint32_t version) {
+  return (ln_key){{hash_text(domain_text(domain)), hash_text(name), version}};
+}
+
 ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node) {
-  const char *name = ln_or_empty(node->op_type);
-  ln_function *function = ln_table_get(&reader->functions, name, strlen(name));
-  while (function && !(same_domain(function->proto->domain, node->domain) &&
+  ln_key key = key_of(node->domain, node->op_type, hash_text(node->overload));
+  ln_function *function = ln_table_get(&reader->functions, &key, sizeof key);
+  while (function && !(same_text(function->proto->name, node->op_type) &&
+                       same_domain(function->proto->domain, node->domain) &&
                        same_text(function->proto->overload, node->overload))) {
-    function = function->same_name;
+    function = function->same_key;
   }
   return function;
 }
 
+static bool check_list(size_t count, const char *items) {
+  return count <= LN_MAX_LIST ||
+         ln_fail(LN_LIMIT, "a list of %zu %s is over the limit of %d", count, items, LN_MAX_LIST);
+}
+
 static bool index_function(ln_reader *reader, const Onnx__FunctionProto *proto) {
-  const char *name = ln_or_empty(proto->name);
+  if (!check_list(proto->n_opset_import, "imports") ||
+      !check_list(proto->n_attribute_proto, "attributes"))
+    return false;
   ln_function *function = ln_arena_alloc(&reader->arena, 1, sizeof *function);
-  void **slot = function ? ln_table_slot(&reader->functions, name, strlen(name)) : NULL;
+  if (!function) return false;
+  *function = (ln_function){proto, key_of(proto->domain, proto->name, hash_text(proto->overload))};
+  void **slot = ln_table_slot(&reader->functions, &function->key, sizeof(ln_key));
   if (!slot) return false;
-  *function = (ln_function){.proto = proto, .same_name = *slot};
+  function->same_key = *slot;
   *slot = function;
   return true;
 }
@@ -67,20 +85,35 @@ bool ln_reader_descend(ln_reader *reader) {
                  LN_MAX_NESTING);
 }
 
+bool ln_extent_add(ln_extent *total, ln_extent more) {
+  total->nodes += more.nodes;
+  total->bytes += more.bytes;
+  if (total->nodes > LN_MAX_NODES) {
+    return ln_fail(LN_LIMIT,
+                   "the model, with its functions expanded, has more nodes than the limit of %d",
+                   LN_MAX_NODES);
+  }
+  return total->bytes <= LN_MAX_EXPANSION ||
+         ln_fail(LN_LIMIT, "the model's functions expand past the limit of %d MB",
+                 LN_MAX_EXPANSION >> 20);
+}
+
 static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
   const char *name = ln_or_empty(node->op_type), *domain = domain_text(node->domain);
-  void **slot = ln_table_slot(&reader->tally_names, name, strlen(name));
-  if (!slot) return false;
-  ln_tally *found = *slot;
-  while (found && (found->opset != opset || strcmp(found->domain, domain) != 0))
-    found = found->same_name;
+  ln_key key = key_of(domain, name, ln_hash(&opset, sizeof opset));
+  ln_tally *found = ln_table_get(&reader->tally_names, &key, sizeof key);
+  while (found && !(found->opset == opset && same_text(found->name, name) &&
+                    same_text(found->domain, domain)))
+    found = found->same_key;
   if (!found) {
     found = ln_arena_alloc(&reader->arena, 1, sizeof *found);
     if (!found) return false;
     ln_domain known = ln_domain_named(domain);
     bool is_constant = known == LN_ONNX && !strcmp(name, "Constant"); // which the loader handles
-    *found =
-        (ln_tally){name, domain, opset, 0, is_constant || ln_op_find(known, name, opset), *slot};
+    *found = (ln_tally){name, domain, opset, 0, is_constant || ln_op_find(known, name, opset), key};
+    void **slot = ln_table_slot(&reader->tally_names, &found->key, sizeof key);
+    if (!slot) return false;
+    found->same_key = *slot;
     *slot = *reader->tallies_end = found;
     reader->tallies_end = &found->next;
   }
@@ -98,10 +131,10 @@ static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
 }
 
 static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
-                         Onnx__NodeProto *const *nodes, size_t count, size_t *total);
+                         Onnx__NodeProto *const *nodes, size_t count, ln_extent *total);
 
 static bool survey_graph(ln_reader *reader, const Onnx__FunctionProto *function,
-                         const Onnx__GraphProto *graph, size_t *total) {
+                         const Onnx__GraphProto *graph, ln_extent *total) {
   for (size_t i = 0; i < graph->n_initializer; i++) weigh(reader, graph->initializer[i]);
   for (size_t i = 0; i < graph->n_sparse_initializer; i++)
     weigh(reader, graph->sparse_initializer[i]->values);
@@ -111,16 +144,16 @@ static bool survey_graph(ln_reader *reader, const Onnx__FunctionProto *function,
 static bool survey_function(ln_reader *reader, ln_function *function) {
   const Onnx__FunctionProto *proto = function->proto;
   if (function->is_open) return ln_invalid("function '%s' is recursive", ln_or_empty(proto->name));
-  if (function->node_count) return true;
+  if (function->extent.nodes) return true;
   function->is_open = true;
-  function->node_count = 1;
-  bool surveyed = survey_nodes(reader, proto, proto->node, proto->n_node, &function->node_count);
+  function->extent = (ln_extent){1, protobuf_c_message_get_packed_size(&proto->base)};
+  bool surveyed = survey_nodes(reader, proto, proto->node, proto->n_node, &function->extent);
   function->is_open = false;
   return surveyed;
 }
 
 static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
-                         Onnx__NodeProto *const *nodes, size_t count, size_t *total) {
+                         Onnx__NodeProto *const *nodes, size_t count, ln_extent *total) {
   if (!ln_reader_descend(reader)) return false;
   for (size_t i = 0; i < count; i++) {
     const Onnx__NodeProto *node = nodes[i];
@@ -130,12 +163,9 @@ static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
                : !ln_node_opset(reader, function, node, &opset) || !tally(reader, node, opset)) {
       return false;
     }
-    *total += called ? called->node_count : 1;
-    if (*total > LN_MAX_NODES) {
-      return ln_fail(LN_LIMIT,
-                     "the model, with its functions expanded, has more nodes than the limit of %d",
-                     LN_MAX_NODES);
-    }
+    if (!ln_extent_add(total, called ? called->extent : (ln_extent){1}) ||
+        !check_list(node->n_attribute, "attributes"))
+      return false;
     for (size_t a = 0; a < node->n_attribute; a++) {
       const Onnx__AttributeProto *attribute = node->attribute[a];
       weigh(reader, attribute->t);
@@ -148,11 +178,11 @@ static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
 
 bool ln_survey(ln_reader *reader) {
   reader->tallies_end = &reader->tallies;
+  if (!check_list(reader->proto->n_opset_import, "imports")) return false;
   for (size_t i = 0; i < reader->proto->n_functions; i++) {
     if (!index_function(reader, reader->proto->functions[i])) return false;
   }
-  size_t total = 0;
-  return survey_graph(reader, NULL, reader->proto->graph, &total);
+  return survey_graph(reader, NULL, reader->proto->graph, &(ln_extent){0});
 }
 
 bool ln_survey_check_support(const ln_reader *reader) {

@@ -8,7 +8,7 @@ import { allCases, failureOf, readCase } from './cases.js';
 
 const pattern = new RegExp(process.argv[2] ?? '', 'i');
 const cases = allCases.filter(({ name }) => pattern.test(name));
-const open = process.env.NATIVE ? loadNatively : load;
+const open = process.env.NATIVE ? (bytes, { optimize }) => loadNatively(bytes, { optimize }) : load;
 let passed = 0;
 
 for (const testCase of cases) {

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { root } from '../support/toolchain.js';
 import { counted, createReader, encodeValue, words } from './wire.js';
 
-const [LOAD, RUN, EXHAUST, DISPOSE] = [0, 1, 2, 3];
+const [LOAD, RUN, EXHAUST, DISPOSE, USAGE] = [0, 1, 2, 3, 4];
 const CODES = 'OK INVALID_MODEL UNSUPPORTED INVALID_INPUT RUN_FAILED OUT_OF_MEMORY LIMIT'.split(
   ' ',
 );
@@ -21,8 +21,8 @@ export const sanitizerSettings = {
 const failure = (code, message) => Object.assign(new Error(message), { code });
 
 function startProcess(threads) {
-  const program = join(root, 'build/native', threads > 1 ? 'serve-threads' : 'serve');
-  const child = spawn(program, [threads], { env: { ...process.env, ...sanitizerSettings } });
+  const program = join(root, 'build/native', threads ? 'serve-threads' : 'serve');
+  const child = spawn(program, [threads ?? 1], { env: { ...process.env, ...sanitizerSettings } });
   const pipes = [child, child.stdout, child.stderr];
   const output = child.stdout[Symbol.asyncIterator]();
   const closed = once(child, 'close');
@@ -54,8 +54,8 @@ function startProcess(threads) {
 
 const idle = new Map();
 
-/** One thread runs under ASan and UBSan, and more under ThreadSanitizer. */
-export async function loadNatively(bytes, { optimize = true, threads = 1 } = {}) {
+/** Runs under ASan and UBSan, or under ThreadSanitizer if `threads` is given. */
+export async function loadNatively(bytes, { optimize = true, threads } = {}) {
   const engine = idle.get(threads) ?? startProcess(threads);
   idle.delete(threads);
 
@@ -88,6 +88,11 @@ export async function loadNatively(bytes, { optimize = true, threads = 1 } = {})
       const laterRuns = [];
       while (reply.left() > 4) laterRuns.push(readOutputs(reply));
       return { laterRuns, allocations: reply.word() };
+    },
+    /** Since the last call; the work is in thousands of basic blocks, and needs `threads`. */
+    async usage() {
+      const reply = createReader(await engine.request(USAGE));
+      return { peakBytes: reply.word(), work: reply.word() };
     },
     /** Also checks that nothing leaked. */
     dispose,

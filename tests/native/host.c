@@ -50,13 +50,32 @@ void host_start_workers(unsigned threads) {
   }
 }
 
-// ---- Allocation
+// ---- Allocation and work
+
+static _Thread_local host_usage usage;
+
+host_usage host_take_usage(void) {
+  host_usage taken = usage;
+  usage = (host_usage){0};
+  return taken;
+}
+
+#ifdef LN_THREADS
+// NOLINTBEGIN: the compiler calls it by this name
+void __sanitizer_cov_trace_pc(void);
+__attribute__((no_sanitize("thread"))) void __sanitizer_cov_trace_pc(void) { usage.blocks++; }
+// NOLINTEND
+#endif
 
 static size_t countdown;
 
 void host_fail_allocation(size_t n) { countdown = n; }
 bool host_failure_is_pending(void) { return countdown; }
-void *host_malloc(size_t size) { return countdown && !--countdown ? NULL : malloc(size); }
+
+void *host_malloc(size_t size) {
+  if (ln_memory_in_use() + size > usage.peak_bytes) usage.peak_bytes = ln_memory_in_use() + size;
+  return countdown && !--countdown ? NULL : malloc(size);
+}
 
 // ---- Loading
 

@@ -18,6 +18,13 @@ void host_fail_allocation(size_t n);
 // Whether that allocation is yet to come.
 bool host_failure_is_pending(void);
 
+// Since the last call: the most bytes that the engine held, and the basic blocks that this thread
+// ran. Only the threaded build counts those.
+typedef struct {
+  size_t peak_bytes, blocks;
+} host_usage;
+host_usage host_take_usage(void);
+
 // Reads a model in pieces of `piece` bytes, and parses it. NULL leaves an error.
 ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspect_only);
 // Prepares a model whose external weights are all zeros.

@@ -10,7 +10,7 @@
 #include "native/host.h"
 #include "native/wire.h"
 
-enum { LOAD, RUN, EXHAUST, DISPOSE };
+enum { LOAD, RUN, EXHAUST, DISPOSE, USAGE };
 enum { PIECE_SIZE = 1000 };
 
 static ln_model *model;
@@ -88,6 +88,11 @@ static bool obey(uint32_t command, uint8_t *bytes, size_t size, FILE *reply) {
   bool fine = command != RUN || run(request, reply);
   if (command == EXHAUST) exhaust(request, reply);
   if (command == DISPOSE) dispose();
+  if (command == USAGE) {
+    host_usage usage = host_take_usage();
+    wire_put_word(reply, usage.peak_bytes);
+    wire_put_word(reply, usage.blocks / 1000);
+  }
   free(bytes);
   return fine;
 }

@@ -68,9 +68,10 @@ const namesOf = (names) =>
     ? (names.match(/\S+/g) ?? []).map((name) => (name === '_' ? '' : name))
     : names;
 
-function splitDomain(operator) {
+function splitDomain(identifier) {
+  const [operator, overload] = identifier.split(':');
   const dot = operator.lastIndexOf('.');
-  return { domain: operator.slice(0, Math.max(dot, 0)), name: operator.slice(dot + 1) };
+  return { domain: operator.slice(0, Math.max(dot, 0)), name: operator.slice(dot + 1), overload };
 }
 
 /**
@@ -83,9 +84,9 @@ export function node(operator, inputs, outputs, attributes = {}, name = undefine
 }
 
 function nodeMessage({ operator, inputs, outputs, attributes, name }) {
-  const { domain, name: opType } = splitDomain(operator);
+  const { domain, name: opType, overload } = splitDomain(operator);
   const attribute = attributeMessages(attributes);
-  return { opType, domain, name, input: inputs, output: outputs, attribute };
+  return { opType, domain, overload, name, input: inputs, output: outputs, attribute };
 }
 
 function typeMessage(type) {
@@ -183,6 +184,7 @@ export function modelMessage({ opset, irVersion = 10, functions = [], metadata =
  *   `{ values, indices, dims }`.
  * - `opset`: a number or `{ domain: version }`. Other domains in use are imported by themselves.
  * - `functions`: `[{ name: 'local.Leak', inputs, outputs, nodes, attributes?, defaults?, opset? }]`.
+ *   A name may end in `:overload`.
  * - `metadata`, `irVersion`.
  */
 export const buildModel = (description) => encode('ModelProto', modelMessage(description));

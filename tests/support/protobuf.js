@@ -4,6 +4,9 @@ import protobuf from 'protobufjs';
 import { onnxPackage } from './toolchain.js';
 import { TYPE_NAMES, TYPES, typeCode } from './types.js';
 
+// Tests of the limits nest deeper than the library allows by default.
+protobuf.util.recursionLimit = 1000;
+
 const schema = new protobuf.Root();
 schema.resolvePath = (_, file) => join(onnxPackage, basename(file));
 schema.loadSync('onnx-data.proto').resolveAll();

@@ -17,9 +17,12 @@ build/native/address/%.o: NATIVE_FLAGS += $(ADDRESS) -DARENA_CHUNK_SIZE=0
 build/native/address/src/%.o: NATIVE_FLAGS += -fsanitize=fuzzer-no-link
 build/native/address/src/kernels/%.o: NATIVE_FLAGS += -fno-sanitize-coverage=trace-cmp
 build/native/thread/%.o: NATIVE_FLAGS += -fsanitize=thread -DLN_THREADS
+build/native/thread/src/%.o build/native/thread/$(GENERATED)/%.o: \
+  NATIVE_FLAGS += $(if $(filter src/kernels/%,$<),,-fsanitize-coverage=trace-pc)
 build/native/%/src/core/memory.o: NATIVE_FLAGS += -Dmalloc=host_malloc
-# protobuf-c copies no bytes from a null pointer, and calls initialisers through a common type.
-build/native/address/$(GENERATED)/%.o: NATIVE_FLAGS += -w -fno-sanitize=nonnull-attribute,function
+# protobuf-c copies no bytes from a null pointer, calls initialisers through a common type and shifts
+# into the sign bit, all of which clang compiles as meant.
+build/native/address/$(GENERATED)/%.o: NATIVE_FLAGS += -w -fno-sanitize=nonnull-attribute,function,shift-base
 build/native/thread/$(GENERATED)/%.o: NATIVE_FLAGS += -w
 
 define compile_natively
