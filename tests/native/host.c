@@ -74,7 +74,9 @@ bool host_failure_is_pending(void) { return countdown; }
 
 void *host_malloc(size_t size) {
   if (ln_memory_in_use() + size > usage.peak_bytes) usage.peak_bytes = ln_memory_in_use() + size;
-  return countdown && !--countdown ? NULL : malloc(size);
+  bool fails = countdown == 1;
+  if (countdown) countdown--;
+  return fails ? NULL : malloc(size);
 }
 
 // ---- Loading

@@ -63,7 +63,7 @@ bool ln_cell_configure(const ln_config *config, ln_cell_kind kind, ln_cell *cell
       int usual = i || kind == LN_RNN ? TANH : SIGMOID, function = usual;
       if (names) {
         const char *name = ln_string_text(((ln_string **)names->data)[named++]);
-        for (function = 0; strcasecmp(name, functions[function].name);) {
+        for (function = 0; strcasecmp(name, functions[function].name) != 0;) {
           if (++function == FUNCTION_COUNT) return ln_invalid("activation '%s' is unknown", name);
         }
       }
