@@ -1,0 +1,97 @@
+#include "ops/epilogue.h"
+
+#include "ops/movement/views.h"
+
+void ln_finish_add(ln_finish *finish, ln_stage stage, ln_tensor *operand) {
+  finish->stages[finish->count] = stage;
+  finish->operands[finish->count++] = operand;
+}
+
+static bool as_matrix(const ln_tensor *tensor, const ln_shape *shape, const size_t *order,
+                      ln_operand *operand) {
+  if (!ln_shape_broadcasts_to(&tensor->shape, shape)) return false;
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_broadcast_strides(tensor, shape->rank, strides);
+  *operand = (ln_operand){tensor->data};
+  int64_t rows = 1;
+  for (size_t i = shape->rank; i--;) {
+    size_t axis = order ? order[i] : i;
+    if (i + 1 == shape->rank) {
+      operand->step = shape->dims[axis] > 1 ? (size_t)strides[axis] : 1;
+    } else if (shape->dims[axis] > 1) {
+      if (rows == 1) operand->row_stride = strides[axis];
+      if (strides[axis] != rows * operand->row_stride) return false;
+      rows *= (int64_t)shape->dims[axis];
+    }
+  }
+  return operand->step <= 1;
+}
+
+bool ln_finish_bind(ln_call *call, ln_finish *finish, const ln_tensor *result,
+                    const size_t *order) {
+  ln_tensor **operands = call->in + call->input_count;
+  for (size_t i = 0; call->epilogue && i < call->epilogue->count; i++) {
+    ln_stage stage = call->epilogue->stages[i];
+    ln_tensor *operand = ln_stage_has_operand(stage.kind) ? *operands++ : NULL;
+    // An integer product's bias is int32, and comes first.
+    ln_types allowed =
+        LN_TYPE(FLOAT32) | (i == 0 && ln_type_in(call->in[0]->type, LN_BYTES) ? LN_TYPE(INT32) : 0);
+    if (!ln_expect_type(operand, "an operand fused into it", allowed)) return false;
+    if (operand && operand->type != LN_FLOAT32 &&
+        !(operand = ln_as_type(call, operand, LN_FLOAT32)))
+      return false;
+    ln_finish_add(finish, stage, operand);
+  }
+  for (; result && finish->bound < finish->count; finish->bound++) {
+    const ln_tensor *operand = finish->operands[finish->bound];
+    if (operand &&
+        !as_matrix(operand, &result->shape, order, &finish->stages[finish->bound].operand))
+      break;
+  }
+  return true;
+}
+
+ln_stages ln_finish_stages(const ln_finish *finish, size_t row, size_t column,
+                           ln_stage room[LN_MAX_STAGES]) {
+  if (!row && !column) return (ln_stages){finish->stages, finish->bound};
+  for (size_t i = 0; i < finish->bound; i++) {
+    room[i] = finish->stages[i];
+    if (ln_stage_has_operand(room[i].kind))
+      room[i].operand = ln_operand_at(room[i].operand, row, column);
+  }
+  return (ln_stages){room, finish->bound};
+}
+
+bool ln_finish_complete(ln_call *call, const ln_finish *finish, ln_tensor *result) {
+  if (finish->bound == finish->count) {
+    ln_output_share(call, 0, result);
+  } else {
+    ln_tensor *inputs[LN_MAX_OPERANDS] = {result};
+    for (size_t i = finish->bound, count = 1; i < finish->count; i++) {
+      if (finish->operands[i]) inputs[count++] = finish->operands[i];
+    }
+    ln_stages rest = {finish->stages + finish->bound, finish->count - finish->bound};
+    if (!ln_elementwise_stages(call, inputs, rest)) return false;
+  }
+  const ln_shape *shape = &call->out[0]->shape;
+  if (!call->epilogue || shape->rank >= call->epilogue->least_rank) return true;
+  ln_shape raised = {call->epilogue->least_rank};
+  for (size_t i = 0; i < raised.rank; i++) raised.dims[i] = 1;
+  return ln_shape_broadcast(&raised, shape) &&
+         ln_output_take(call, 0, ln_tensor_reshaped(call->out[0], &raised));
+}
+
+// A chain of elementwise operators with nothing before it.
+static bool elementwise_chain(ln_call *call) {
+  for (size_t i = 0; i <= call->operand_count; i++) {
+    if (call->in[i]->type != LN_FLOAT32) return ln_decline(call);
+  }
+  call->kernel = "stages";
+  ln_finish finish;
+  finish.count = finish.bound = 0;
+  return ln_finish_bind(call, &finish, NULL, NULL) &&
+         ln_finish_complete(call, &finish, call->in[0]);
+}
+
+LN_FAMILY(epilogue, LN_OP(Elementwise, 1, LN_LATEST, "*", elementwise_chain, .domain = LN_FUSED,
+                          .strided = 1));

@@ -1,0 +1,173 @@
+// Conv, and com.microsoft's FusedConv, which adds a tensor and applies an activation.
+#include <math.h>
+
+#include "kernels/conv.h"
+#include "kernels/copy.h"
+#include "kernels/gemm.h"
+#include "ops/linear/convolution.h"
+#include "ops/linear/product.h"
+
+typedef struct {
+  ln_conv_params conv;
+  bool activates;
+  ln_stage activation;
+} fused_conv_params;
+
+static bool configure(ln_config *config, void *memory) {
+  static const struct {
+    ln_stage stage;
+    size_t parameters;
+  } activations[] = {
+      {{LN_STAGE_CLAMP, 0, INFINITY}, 0}, {{LN_STAGE_TANH}, 0},  {{LN_STAGE_SIGMOID}, 0},
+      {{LN_STAGE_LEAKY_RELU}, 1},         {{LN_STAGE_CLAMP}, 2}, {{LN_STAGE_HARD_SIGMOID}, 2}};
+  fused_conv_params *params = memory;
+  params->activates = config->variant && ln_attr_has(config, "activation");
+  if (params->activates) {
+    int choice =
+        ln_attr_choice(config, "activation", "Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid");
+    const ln_tensor *given = ln_attr_floats(config, "activation_params");
+    size_t needed = activations[choice].parameters;
+    if (needed && (!given || given->count != needed))
+      return ln_invalid("attribute 'activation_params' should hold %zu numbers", needed);
+    params->activation = activations[choice].stage;
+    if (needed > 0) params->activation.alpha = (float)ln_float_at(given, 0);
+    if (needed > 1) params->activation.beta = (float)ln_float_at(given, 1);
+  }
+  return ln_conv_configure(config, &params->conv);
+}
+
+static bool is_depthwise(const ln_shape *weights, size_t groups) {
+  return weights->rank <= 4 && weights->dims[0] == groups && weights->dims[1] == 1 && groups >= 4;
+}
+
+// A new reference: [taps, channels] if depthwise, and otherwise each group's packed B in turn.
+static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups) {
+  size_t n = weights->shape.dims[0] / groups,
+         k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
+  bool depthwise = is_depthwise(&weights->shape, groups);
+  ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32);
+  if (!matrix || !(matrix = ln_conv_weight_matrix(call, matrix))) return NULL;
+  size_t group_size = depthwise ? k : ln_gemm_packed_size(k, n);
+  ln_tensor *packed =
+      ln_tensor_new_packed(weights, ln_size_mul(ln_size_mul(group_size, groups), sizeof(float)));
+  if (packed && depthwise)
+    ln_transpose_x32(packed->data, (ptrdiff_t)groups, matrix->data, (ptrdiff_t)k, groups, k);
+  for (size_t group = 0; packed && !depthwise && group < groups; group++) {
+    ln_gemm_pack((float *)packed->data + group * group_size,
+                 (const float *)matrix->data + group * n * k, k, n, 1, (ptrdiff_t)k);
+  }
+  return packed;
+}
+
+static bool pack(ln_call *call) {
+  size_t groups = ((const ln_conv_params *)call->params)->groups;
+  ln_tensor *weights = call->in[1];
+  if (!ln_conv_weights_fit(weights, groups) || weights->type == LN_FLOAT64) return true;
+  return ln_output_take(call, 1, pack_weights(call, weights, groups));
+}
+
+static bool multiply_groups(const ln_convolution *conv, const float *weights,
+                            const ln_finish *finish, float *result) {
+  for (size_t group = 0; group < conv->groups; group++) {
+    ln_stage room[LN_MAX_STAGES];
+    ln_gemm gemm = {
+        .m = conv->pixels,
+        .n = conv->n,
+        .k = conv->k,
+        .a = (const float *)conv->input->data + group * conv->patches.channels,
+        .a_stride = conv->in_channels,
+        .patches = conv->is_pointwise ? NULL : &conv->patches,
+        .b = weights + group * ln_gemm_packed_size(conv->k, conv->n),
+        .c = result + group * conv->n,
+        .c_stride = conv->out_channels,
+        .epilogue = ln_finish_stages(finish, 0, group * conv->n, room),
+    };
+    if (!ln_gemm_run(&gemm)) return false;
+  }
+  return true;
+}
+
+static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_finish *finish,
+                            float *result) {
+  ln_tensor *weights = call->in[1];
+  bool prepared = weights->layout == LN_PACKED;
+  if (!prepared && !(weights = ln_hold(call, pack_weights(call, weights, conv->groups))))
+    return false;
+  const ln_window_axis *axes = conv->window.axes;
+  ln_conv_2d plane = {
+      .images = conv->result.dims[0],
+      .in_channels = conv->in_channels,
+      .out_channels = conv->out_channels,
+      .y = conv->window.rank > 1 ? axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
+      .x = axes[conv->window.rank - 1],
+      .input = conv->input->data,
+      .weights = weights->data,
+      .output = result,
+      .epilogue = {finish->stages, finish->bound},
+  };
+  if (is_depthwise(&weights->shape, conv->groups)) {
+    call->kernel = "depthwise";
+    ln_depthwise_run(&plane);
+    return true;
+  }
+  // Winograd rounds differently, so a model that is not optimised goes without it.
+  if (prepared && conv->groups == 1 && conv->window.rank == 2 && ln_winograd_pays(&plane)) {
+    call->kernel = "winograd";
+    return ln_winograd_run(&plane);
+  }
+  call->kernel = conv->is_pointwise ? "gemm" : "gemm on patches";
+  return multiply_groups(conv, weights->data, finish, result);
+}
+
+static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {
+  const ln_tensor *weights = ln_conv_weight_matrix(call, call->in[1]), *bias = call->in[2];
+  double *patch = ln_scratch(call, conv->k, sizeof *patch);
+  if (!weights || !patch) return false;
+  for (size_t pixel = 0; pixel < conv->pixels; pixel++, result += conv->out_channels) {
+    for (size_t group = 0; group < conv->groups; group++) {
+      ln_patches_gather(&conv->patches,
+                        (const double *)conv->input->data + group * conv->patches.channels,
+                        sizeof *patch, 0, pixel, 1, patch, 0);
+      ln_plain_multiply(
+          &(ln_plain_product){LN_FLOAT64, 1, conv->n, conv->k, patch,
+                              (const double *)weights->data + group * conv->n * conv->k, 0, 1,
+                              (ptrdiff_t)conv->k, result + group * conv->n});
+    }
+    for (size_t i = 0; bias && i < conv->out_channels; i++) result[i] += ln_float_at(bias, i);
+  }
+  return true;
+}
+
+static bool conv(ln_call *call) {
+  const fused_conv_params *params = call->params;
+  ln_tensor *bias = call->in[2];
+  ln_convolution plan;
+  if (!ln_convolution_plan(call, &plan, &params->conv, call->in[0], &call->in[1]->shape) ||
+      !ln_expect_count(bias, "the bias", plan.out_channels) ||
+      (call->epilogue && !ln_expect_type(plan.input, "the input", LN_TYPE(FLOAT32)))) {
+    return false;
+  }
+  ln_tensor *result =
+      ln_hold(call, ln_tensor_new_ordered(plan.input->type, &plan.result, plan.order));
+  if (!result) return false;
+  if (result->type == LN_FLOAT64) {
+    return (!result->count || convolve_doubles(call, &plan, result->data)) &&
+           ln_output_share(call, 0, result);
+  }
+
+  ln_finish finish;
+  finish.count = finish.bound = 0;
+  if (bias) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, NULL);
+  if (call->variant && call->in[3]) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, call->in[3]);
+  if (params->activates) ln_finish_add(&finish, params->activation, NULL);
+  return ln_finish_bind(call, &finish, result, plan.order) &&
+         (!result->count || convolve_floats(call, &plan, &finish, result->data)) &&
+         ln_finish_complete(call, &finish, result);
+}
+
+#define CONVOLUTION                                                                                \
+  .flags = LN_WIDEN_HALVES, .strided = 1 | 8, .pack = pack, LN_PARAMS(fused_conv_params, configure)
+
+LN_FAMILY(conv, LN_OP(Conv, 1, LN_LATEST, "TT|T", conv, .types = LN_FLOATS, CONVOLUTION),
+          LN_OP(FusedConv, 1, LN_LATEST, "TT|TT", conv, .types = LN_HALVES | LN_TYPE(FLOAT32),
+                .variant = 1, .domain = LN_MICROSOFT, CONVOLUTION));
