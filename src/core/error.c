@@ -38,6 +38,10 @@ void ln_error_recast(ln_status from, ln_status to) {
   if (pending == from) pending = to;
 }
 
+void ln_error_forgive(void) {
+  if (pending != LN_OUT_OF_MEMORY) pending = LN_OK;
+}
+
 bool ln_failed(void) { return pending != LN_OK; }
 
 ln_status ln_error_take(void) {

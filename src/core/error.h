@@ -11,6 +11,8 @@ void ln_error_set(ln_status status, const char *format, ...) LN_PRINTF(2);
 void ln_error_prefix(const char *format, ...) LN_PRINTF(1);
 // Gives a pending error of status `from` the status `to`.
 void ln_error_recast(ln_status from, ln_status to);
+// Drops a pending error, unless it is a lack of memory.
+void ln_error_forgive(void);
 bool ln_failed(void);
 
 // Always false, for `return ln_fail(...)`. A macro, so that compilers and analysers know that.

@@ -101,14 +101,15 @@ bool ln_node_extend_inputs(ln_node *node, size_t count) {
   return true;
 }
 
-static void unlink_node(ln_node *node) {
+void ln_node_unlink(ln_node *node) {
+  if (!node->graph) return;
   *(node->previous ? &node->previous->next : &node->graph->first) = node->next;
   *(node->next ? &node->next->previous : &node->graph->last) = node->previous;
   node->graph = NULL;
 }
 
 void ln_node_move(ln_node *node, ln_graph *graph, ln_node *position) {
-  if (node->graph) unlink_node(node);
+  ln_node_unlink(node);
   node->graph = graph;
   node->next = position;
   node->previous = position ? position->previous : graph->last;
@@ -128,7 +129,7 @@ void ln_node_remove(ln_node *node) {
   for (size_t i = 0; i < node->input_count; i++) ln_use_set(&node->inputs[i], NULL);
   LN_EACH_BODY (body, node) empty_graph(body);
   if (node->replaced) empty_graph(node->replaced);
-  unlink_node(node);
+  ln_node_unlink(node);
 }
 
 ln_node *ln_node_within(ln_node *node, const ln_graph *graph) {

@@ -102,7 +102,9 @@ void ln_node_set_output(ln_node *node, size_t index, ln_value *value);
 bool ln_node_extend_inputs(ln_node *node, size_t count);
 // Puts a node before `position`, or at the end if that is NULL, taking it out of any other graph.
 void ln_node_move(ln_node *node, ln_graph *graph, ln_node *position);
-// Takes a node out of its graph, and gives up every use by it and by its subgraphs.
+// Takes a node out of its graph, if it is in one.
+void ln_node_unlink(ln_node *node);
+// The same, and gives up every use by it and by its subgraphs.
 void ln_node_remove(ln_node *node);
 // The node of `graph` that is `node` or holds it in a subgraph, or NULL.
 ln_node *ln_node_within(ln_node *node, const ln_graph *graph);

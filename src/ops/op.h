@@ -132,6 +132,8 @@ enum {
   LN_WIDEN_FLOATS = 1 << 1, // all become float64, so that a rare operator is written once
   // Results differ from run to run, so the node is never folded or merged.
   LN_STATEFUL = 1 << 2,
+  // It applies `epilogue`, which a pass gives it only where its result is known to be float32.
+  LN_TAKES_EPILOGUE = 1 << 3,
 };
 
 enum { LN_LATEST = UINT8_MAX, LN_ANY_NUMBER = UINT8_MAX };

@@ -166,7 +166,8 @@ static bool conv(ln_call *call) {
 }
 
 #define CONVOLUTION                                                                                \
-  .flags = LN_WIDEN_HALVES, .strided = 1 | 8, .pack = pack, LN_PARAMS(fused_conv_params, configure)
+  .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 1 | 8, .pack = pack,                    \
+  LN_PARAMS(fused_conv_params, configure)
 
 LN_FAMILY(conv, LN_OP(Conv, 1, LN_LATEST, "TT|T", conv, .types = LN_FLOATS, CONVOLUTION),
           LN_OP(FusedConv, 1, LN_LATEST, "TT|TT", conv, .types = LN_HALVES | LN_TYPE(FLOAT32),

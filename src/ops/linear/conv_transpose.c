@@ -241,6 +241,7 @@ static bool conv_transpose(ln_call *call) {
   return ln_finish_complete(call, &finish, job.result);
 }
 
-LN_FAMILY(conv_transpose, LN_OP(ConvTranspose, 1, LN_LATEST, "TT|T", conv_transpose,
-                                .types = LN_FLOATS, .flags = LN_WIDEN_HALVES, .strided = 1,
-                                .pack = pack, LN_PARAMS(transpose_params, configure)));
+LN_FAMILY(conv_transpose,
+          LN_OP(ConvTranspose, 1, LN_LATEST, "TT|T", conv_transpose, .types = LN_FLOATS,
+                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 1, .pack = pack,
+                LN_PARAMS(transpose_params, configure)));

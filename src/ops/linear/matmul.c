@@ -197,7 +197,7 @@ static bool matmul(ln_call *call) {
 }
 
 #define PRODUCT                                                                                    \
-  .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES, .strided = 3, .pack = pack,                       \
+  .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 3, .pack = pack,   \
   LN_PARAMS(matmul_params, configure)
 
 LN_FAMILY(matmul, LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT),

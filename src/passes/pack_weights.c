@@ -1,0 +1,52 @@
+// Gives each operator its constant inputs in the form that its kernels read. A weight is freed with
+// its last use, so the next one is packed into its space.
+#include <string.h>
+
+#include "ops/invoke.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
+  return a->capacity == b->capacity && !memcmp(a->data, b->data, a->capacity);
+}
+
+static bool use_packed(ln_use *use, ln_tensor *packed) {
+  ln_value *weight = use->value;
+  if (weight->packed && same_bytes(weight->packed, packed)) packed = weight->packed;
+  ln_value *replacement = ln_constant_new(weight->graph, weight->name, ln_tensor_retain(packed));
+  if (!replacement) return false;
+  if (!weight->packed) weight->packed = packed;
+  ln_use_set(use, replacement);
+  return true;
+}
+
+static bool pack_node(ln_node *node) {
+  size_t count = ln_node_slot_count(node);
+  ln_tensor **slots = ln_alloc_zeroed(2 * count, sizeof(ln_tensor *));
+  if (!slots) return false;
+  ln_call call;
+  ln_call_begin(&call, node, slots);
+  call.output_count = count;
+  call.in = slots + count;
+  for (size_t i = 0; i < call.input_count; i++) {
+    ln_tensor *constant = ln_constant_of(ln_input(node, i));
+    if (constant) call.in[i] = ln_tensor_retain(constant);
+  }
+  if (ln_invoke_pack(node->op, &call)) {
+    for (size_t i = 0; i < call.input_count && !ln_failed(); i++) {
+      if (call.out[i]) use_packed(&node->inputs[i], call.out[i]);
+    }
+  } else {
+    ln_error_forgive(); // a run reports it, if it reaches this node
+  }
+  ln_call_end(&call);
+  ln_free(slots);
+  return !ln_failed();
+}
+
+bool ln_pack_weights(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    if (node->op->pack && !pack_node(node)) return false;
+  }
+  return true;
+}

@@ -1,0 +1,110 @@
+#include "passes/rewrite.h"
+
+#include "ops/registry.h"
+
+bool ln_node_is(const ln_node *node, const char *names) {
+  return node && !node->epilogue && ln_word_index(names, node->op->name) >= 0;
+}
+
+ln_value *ln_input(const ln_node *node, size_t index) {
+  return node && index < node->input_count ? node->inputs[index].value : NULL;
+}
+
+ln_value *ln_other_input(const ln_node *node, const ln_value *value) {
+  return ln_input(node, ln_input(node, 0) == value);
+}
+
+ln_tensor *ln_constant_of(const ln_value *value) {
+  return value && value->is_constant ? value->tensor : NULL;
+}
+
+bool ln_scalar_of(const ln_value *value, float *number) {
+  const ln_tensor *tensor = ln_constant_of(value);
+  if (!tensor || tensor->type != LN_FLOAT32 || tensor->count != 1) return false;
+  *number = *(const float *)tensor->data;
+  return true;
+}
+
+ln_node *ln_sole_reader(const ln_value *value) {
+  ln_node *reader = value && value->uses && !value->uses->next ? value->uses->node : NULL;
+  return reader && reader->graph == value->graph ? reader : NULL;
+}
+
+ln_node *ln_sole_producer(const ln_value *value, const char *names) {
+  return ln_sole_reader(value) && ln_node_is(value->producer, names) ? value->producer : NULL;
+}
+
+ln_node *ln_node_insert(ln_node *position, const ln_op *op, ln_value *const *inputs,
+                        size_t input_count, size_t output_count) {
+  ln_graph *graph = position->graph;
+  ln_node *node = op ? ln_node_new(graph->model, op, input_count, output_count) : NULL;
+  if (!node || !(node->params = ln_arena_alloc(&graph->model->arena, 1, op->params_size)))
+    return NULL;
+  node->name = position->name;
+  node->opset = op->since;
+  for (size_t i = 0; i < output_count; i++) {
+    ln_value *output =
+        ln_value_new(graph, i < position->output_count ? position->outputs[i]->name : "");
+    if (!output) return NULL;
+    ln_node_set_output(node, i, output);
+  }
+  for (size_t i = 0; i < input_count; i++) ln_use_set(&node->inputs[i], inputs[i]);
+  ln_node_move(node, graph, position);
+  return node;
+}
+
+static bool is_unread(const ln_node *node) {
+  for (size_t i = 0; i < node->output_count; i++) {
+    if (node->outputs[i]->uses) return false;
+  }
+  return true;
+}
+
+void ln_node_prune(ln_node *node) {
+  if (!is_unread(node)) return;
+  // A removed node's `next` is free to link those that are still to be looked at.
+  const ln_graph *graph = node->graph;
+  ln_node_unlink(node);
+  node->next = NULL;
+  while (node) {
+    ln_node *pending = node->next;
+    for (size_t i = 0; i < node->input_count; i++) {
+      ln_node *producer = node->inputs[i].value ? node->inputs[i].value->producer : NULL;
+      ln_use_set(&node->inputs[i], NULL);
+      if (!producer || producer->graph != graph || !is_unread(producer)) continue;
+      ln_node_unlink(producer);
+      producer->next = pending;
+      pending = producer;
+    }
+    ln_node_remove(node);
+    node = pending;
+  }
+}
+
+ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value *const *inputs,
+                 size_t input_count) {
+  ln_node *last = nodes[count - 1];
+  ln_node *fused =
+      ln_node_insert(last, ln_op_find(LN_FUSED, name, 1), inputs, input_count, last->output_count);
+  ln_graph *replaced =
+      fused ? ln_graph_new(last->graph->model, fused, input_count, last->output_count) : NULL;
+  if (!replaced) return NULL;
+  for (size_t i = 0; i < input_count; i++) {
+    if (!(replaced->inputs[i] = ln_value_new(replaced, inputs[i] ? inputs[i]->name : "")))
+      return NULL;
+  }
+  fused->replaced = replaced;
+  for (size_t i = 0; i < last->output_count; i++) {
+    ln_value_replace_uses(last->outputs[i], fused->outputs[i]);
+    ln_use_set(&replaced->outputs[i], last->outputs[i]);
+  }
+  for (ln_node *const *node = nodes; node < nodes + count; node++) {
+    ln_node_move(*node, replaced, NULL);
+    for (ln_use *use = (*node)->inputs; use < (*node)->inputs + (*node)->input_count; use++) {
+      for (size_t i = 0; i < input_count; i++) {
+        if (use->value && use->value == inputs[i]) ln_use_set(use, replaced->inputs[i]);
+      }
+    }
+  }
+  return fused;
+}

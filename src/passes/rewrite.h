@@ -1,0 +1,42 @@
+// Reading and editing a graph, for the passes. The readers accept NULL and then match nothing, so
+// a pattern is a chain of calls with one check at its end.
+#ifndef LN_PASSES_REWRITE_H
+#define LN_PASSES_REWRITE_H
+
+#include "graph/model.h"
+
+// Whether a node's operator is one of `names`, which are apart by spaces, with nothing fused on.
+// The domains that share a name give it the same meaning.
+bool ln_node_is(const ln_node *node, const char *names);
+// NULL for an input that is omitted.
+ln_value *ln_input(const ln_node *node, size_t index);
+// Of a node with two inputs, the one that is not `value`.
+ln_value *ln_other_input(const ln_node *node, const ln_value *value);
+// The tensor of a constant, which is dense until weights are packed. An initializer that a feed
+// may override is no constant.
+ln_tensor *ln_constant_of(const ln_value *value);
+// Whether the value is a float32 constant with one element, of any rank.
+bool ln_scalar_of(const ln_value *value, float *number);
+
+// The node that reads the value, if that is its only use and lies in the same graph. A graph's
+// output, a capture and a second input of one node each count as a use.
+ln_node *ln_sole_reader(const ln_value *value);
+// The node that makes the value, if it is one of `names` and the value has a sole reader.
+ln_node *ln_sole_producer(const ln_value *value, const char *names);
+
+// A new node before `position`, with its name and new outputs. Its params are zeroed: fill them
+// in, or give it attributes and call ln_node_configure. `op` may be NULL, in a build for certain
+// models that lacks it; the result is then NULL with no error set.
+ln_node *ln_node_insert(ln_node *position, const ln_op *op, ln_value *const *inputs,
+                        size_t input_count, size_t output_count);
+// Removes a node whose outputs have no uses, and likewise the nodes that only it read.
+void ln_node_prune(ln_node *node);
+
+// Replaces `nodes` with one node of the LN_FUSED operator `name`, which takes over the outputs of
+// the last of them. They lie in one graph, each listed after those that it reads, and nothing else
+// reads the other outputs. They become the subgraph that runs if the operator declines, on the
+// same `inputs`, so it must not pack those. Returns as ln_node_insert does.
+ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value *const *inputs,
+                 size_t input_count);
+
+#endif
