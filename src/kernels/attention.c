@@ -7,7 +7,7 @@
 
 // A row is one query of one head. The rows that share keys run query by query, so that a block of
 // them sees a narrow window of keys and decoding reads a group's keys once.
-enum { BLOCK_ROWS = 24, FEWEST_PACKED_ROWS = 9 };
+enum { BLOCK_ROWS = 48, FEWEST_PACKED_ROWS = 9 };
 
 // The parts of a thread's scratch memory.
 enum { PACKED_KEYS, PACKED_VALUES, BLOCK_QUERIES, BLOCK_WEIGHTS, BLOCK_RESULTS, PART_COUNT };
@@ -15,8 +15,8 @@ enum { PACKED_KEYS, PACKED_VALUES, BLOCK_QUERIES, BLOCK_WEIGHTS, BLOCK_RESULTS, 
 typedef struct {
   const ln_attention *job;
   bool packs;
-  size_t rows, blocks; // of one group
-  size_t weights_stride;
+  size_t rows, blocks;                   // of one group
+  size_t weights_stride, results_stride; // with room for whole panels
   float *scratch;
   size_t offsets[PART_COUNT + 1];
 } attention_plan;
@@ -174,6 +174,7 @@ static void score_block(const attention_plan *plan, const ln_attention_head *gro
                      .c_stride = plan->weights_stride};
   if (!product.n) return;
   if (plan->packs) {
+    product.n = ln_round_up(product.n, LN_GEMM_PANEL);
     product.b = parts[PACKED_KEYS] + keys.begin * job->depth;
     ln_gemm_serial(&product);
   } else {
@@ -191,13 +192,13 @@ static void mix_block(const attention_plan *plan, const ln_attention_head *group
                      .a = parts[BLOCK_WEIGHTS] + keys.begin,
                      .a_stride = plan->weights_stride,
                      .c = parts[BLOCK_RESULTS],
-                     .c_stride = job->width};
+                     .c_stride = plan->results_stride};
   if (!product.k || !product.n) {
-    memset(product.c, 0, rows * job->width * sizeof(float));
+    memset(product.c, 0, rows * product.c_stride * sizeof(float));
   } else if (plan->packs) {
-    // Panel by panel, because the block may use only part of each.
-    for (size_t column = 0; column < job->width; column += LN_GEMM_PANEL) {
-      product.n = ln_min(LN_GEMM_PANEL, job->width - column);
+    // Panel by panel, if the block uses only part of each.
+    product.n = product.k == group->span.keys ? plan->results_stride : LN_GEMM_PANEL;
+    for (size_t column = 0; column < job->width; column += product.n) {
       product.b = parts[PACKED_VALUES] + column * group->span.keys + keys.begin * LN_GEMM_PANEL;
       product.c = parts[BLOCK_RESULTS] + column;
       ln_gemm_serial(&product);
@@ -243,7 +244,7 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
   }
   mix_block(plan, group, rows, used, parts);
   for (size_t i = 0; i < rows; i++) {
-    ln_row_scale(parts[BLOCK_RESULTS] + i * job->width,
+    ln_row_scale(parts[BLOCK_RESULTS] + i * plan->results_stride,
                  float_at(job, block[i].head, LN_RESULTS, block[i].query, 0), job->width,
                  block[i].factor);
   }
@@ -266,7 +267,8 @@ static void attend_blocks(const void *context, size_t begin, size_t end, unsigne
 bool ln_attention_f32(const ln_attention *job) {
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
   attention_plan plan = {job, ln_attention_packs(job), .rows = job->queries * job->group,
-                         .weights_stride = ln_round_up(job->keys, 16) | 16};
+                         .weights_stride = ln_round_up(job->keys, 16) | 16,
+                         .results_stride = ln_round_up(job->width, LN_GEMM_PANEL)};
   plan.blocks = ln_ceil_div(plan.rows, BLOCK_ROWS);
   size_t rows = ln_min(plan.rows, BLOCK_ROWS);
   size_t sizes[PART_COUNT] = {
@@ -274,7 +276,7 @@ bool ln_attention_f32(const ln_attention *job) {
       [PACKED_VALUES] = plan.packs ? ln_gemm_packed_size(job->keys, job->width) : 0,
       [BLOCK_QUERIES] = rows * job->depth,
       [BLOCK_WEIGHTS] = ln_size_mul(rows, plan.weights_stride),
-      [BLOCK_RESULTS] = rows * job->width};
+      [BLOCK_RESULTS] = ln_size_mul(rows, plan.results_stride)};
   for (size_t i = 0; i < PART_COUNT; i++) {
     plan.offsets[i + 1] = ln_size_add(plan.offsets[i], ln_size_add(sizes[i], -sizes[i] % 16));
   }

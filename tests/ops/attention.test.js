@@ -60,7 +60,7 @@ function sliceKeys(source, first, end) {
 /** Few queries take one path and many another, in several blocks. */
 function randomHeads(random, type, least = 1) {
   const [batch, keyHeads, group] = random.dims(3, 1, 2);
-  const queries = random.pick([1, random.int(least, 8), random.int(9, 60)]);
+  const queries = random.pick([1, random.int(least, 8), random.int(9, 70)]);
   const [keys, depth, width] = [random.int(least, 50), random.int(1, 20), random.int(least, 20)];
   return {
     q: random.tensor(type, [batch, keyHeads * group, queries, depth]),
