@@ -1,0 +1,55 @@
+// Running sums and products.
+#include "ops/math/reductions.h"
+#include "ops/math/wide.h"
+
+enum { SUM, PRODUCT };
+
+typedef struct {
+  bool exclusive, reverse;
+} cumulative_params;
+
+static bool configure(ln_config *config, void *params) {
+  *(cumulative_params *)params =
+      (cumulative_params){ln_attr_int(config, "exclusive", 0), ln_attr_int(config, "reverse", 0)};
+  return true;
+}
+
+static bool accumulate(ln_call *call) {
+  const cumulative_params *params = call->params;
+  ln_tensor *input = call->in[0];
+  int64_t given;
+  size_t axis;
+  if (!ln_read_int(call->in[1], "axis", &given) ||
+      !ln_resolve_axis(given, input->shape.rank, &axis)) {
+    return false;
+  }
+  ln_type wide = ln_wide_type(input->type);
+  const ln_number *numbers = ln_widened(call, input, wide);
+  ln_tensor *result = ln_temporary(call, wide, &input->shape);
+  if (!numbers || !result) return false;
+  ln_lines lines = ln_lines_of(&input->shape, axis, axis + 1);
+  bool multiplies = call->variant == PRODUCT;
+  for (size_t line = 0; input->count && line < lines.outer * lines.inner; line++) {
+    ln_number total = wide == LN_FLOAT64 ? (ln_number){multiplies} : (ln_number){.u = multiplies};
+    size_t start = ln_line_start(lines, line);
+    for (size_t i = 0; i < lines.length; i++) {
+      size_t at = start + (params->reverse ? lines.length - 1 - i : i) * lines.inner;
+      ln_number before = total, x = numbers[at];
+      if (wide == LN_FLOAT64) {
+        total.f = multiplies ? total.f * x.f : total.f + x.f;
+      } else {
+        total.u = multiplies ? total.u * x.u : total.u + x.u;
+      }
+      ((ln_number *)result->data)[at] = params->exclusive ? before : total;
+    }
+  }
+  return ln_output_converted(call, 0, result, input->type);
+}
+
+#define RUNNING(kind)                                                                              \
+  .types = LN_NUMBERS, .variant = (kind), LN_PARAMS(cumulative_params, configure)
+
+// clang-format off
+LN_FAMILY(cumulative,
+  LN_OP(CumSum, 11, LN_LATEST, "Ti", accumulate, RUNNING(SUM)),
+  LN_OP(CumProd, 26, LN_LATEST, "Ti", accumulate, RUNNING(PRODUCT)));

@@ -1,0 +1,321 @@
+// Einsum, as a chain of batched matrix products. Diagonals and transposes are views.
+#include <string.h>
+
+#include "core/threads.h"
+#include "kernels/gemm.h"
+#include "ops/math/wide.h"
+
+// A label is a letter, or the number of one of the axes that an ellipsis stands for.
+enum { LABEL_COUNT = 128 };
+
+static bool is_letter(char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }
+
+static bool too_many_axes(void) {
+  return ln_fail(LN_LIMIT, "a tensor's rank is over the limit of %d", LN_MAX_RANK);
+}
+
+// ---- The equation
+
+// The params: a term for each input, then the output's, each ended by a comma. An ellipsis is '.'.
+static bool configure(ln_config *config, void *params) {
+  if (!ln_attr_require(config, "equation")) return false;
+  const char *equation = ln_attr_string(config, "equation", "");
+  char *terms = ln_arena_alloc(config->arena, strlen(equation) + LABEL_COUNT, 1), *end = terms;
+  if (!terms) return false;
+  *(char **)params = terms;
+  size_t uses[LABEL_COUNT] = {0}, inputs = 1;
+  bool in_output = false, has_ellipsis = false;
+  for (const char *at = equation; *at; at++) {
+    if (is_letter(*at)) {
+      size_t *used = &uses[(size_t)*at];
+      if (in_output && !*used) {
+        return ln_invalid("the output of equation '%s' repeats '%c', or no input has it", equation,
+                          *at);
+      }
+      *used = in_output ? 0 : *used + 1;
+      *end++ = *at;
+    } else if (!strncmp(at, "...", 3) && !has_ellipsis) {
+      has_ellipsis = true;
+      *end++ = '.';
+      at += 2;
+    } else if (!in_output && (*at == ',' || !strncmp(at, "->", 2))) {
+      in_output = *at == '-';
+      has_ellipsis = false;
+      *end++ = ',';
+      inputs += !in_output;
+      at += in_output;
+    } else if (*at != ' ') {
+      return ln_invalid("equation '%s' is malformed at character %td", equation, at - equation + 1);
+    }
+  }
+  if (!in_output) {
+    *end++ = ',';
+    *end++ = '.';
+    for (char letter = 'A'; letter <= 'z'; letter++) {
+      if (uses[(size_t)letter] == 1) *end++ = letter;
+    }
+  }
+  *end = ',';
+  return inputs == config->input_count ||
+         ln_invalid("equation '%s' has %zu inputs, and the node %zu", equation, inputs,
+                    config->input_count);
+}
+
+typedef struct {
+  size_t rank;
+  uint8_t of[LN_MAX_RANK];
+} labels;
+
+// Reads a term for a tensor of this rank, and steps past it. Ellipses line up at their ends.
+static bool read_term(const char **term, size_t rank, labels *read) {
+  size_t size = strcspn(*term, ",");
+  bool has_ellipsis = strcspn(*term, ".,") < size;
+  if (has_ellipsis ? rank + 1 < size : rank != size) {
+    return ln_reject("a term names %zu axes of a tensor of rank %zu", size - has_ellipsis, rank);
+  }
+  for (read->rank = 0; **term != ','; ++*term) {
+    if (**term != '.') read->of[read->rank++] = (uint8_t)**term;
+    for (size_t left = rank + 1 - size; **term == '.' && left--;)
+      read->of[read->rank++] = (uint8_t)left;
+  }
+  ++*term;
+  return true;
+}
+
+// ---- Products
+
+typedef struct {
+  ln_gemm gemm; // the first of the batch, with B not yet packed
+  float *packed;
+} float_products;
+
+static ln_gemm pack_product(const float_products *job, size_t index, unsigned thread) {
+  ln_gemm gemm = job->gemm;
+  float *packed = job->packed + thread * ln_gemm_packed_size(gemm.k, gemm.n);
+  ln_gemm_pack(packed, gemm.b + index * gemm.k * gemm.n, gemm.k, gemm.n, (ptrdiff_t)gemm.n, 1);
+  gemm.a += index * gemm.m * gemm.k;
+  gemm.b = packed;
+  gemm.c += index * gemm.m * gemm.n;
+  return gemm;
+}
+
+static void multiply_floats(const void *job, size_t begin, size_t end, unsigned thread) {
+  for (size_t index = begin; index < end; index++) {
+    ln_gemm gemm = pack_product(job, index, thread);
+    ln_gemm_serial(&gemm);
+  }
+}
+
+// Dense [batch, m, k] by [batch, k, n].
+static bool multiply(ln_call *call, ln_tensor *c, const ln_tensor *a, const ln_tensor *b,
+                     size_t batch, size_t k) {
+  size_t m = a->count / batch / k, n = b->count / batch / k;
+  if (c->type == LN_FLOAT32 && n > 1 && m > 1) {
+    float_products job = {
+        {.m = m,
+         .n = n,
+         .k = k,
+         .a = a->data,
+         .a_stride = k,
+         .b = b->data,
+         .c = c->data,
+         .c_stride = n},
+        ln_scratch(call, ln_gemm_packed_size(k, n),
+                   sizeof(float) * (batch > 1 ? ln_thread_count() : 1)),
+    };
+    if (!job.packed) return false;
+    call->kernel = "gemm";
+    if (batch > 1) {
+      ln_parallel(batch, (uint64_t)m * n * k / 4, multiply_floats, &job);
+      return true;
+    }
+    ln_gemm gemm = pack_product(&job, 0, 0);
+    return ln_gemm_run(&gemm);
+  }
+  for (size_t row = 0; row < batch * m; row++) {
+    size_t a_at = row * k, b_at = row / m * k * n;
+    if (c->type == LN_FLOAT32) {
+      ln_gemm gemm = {.m = 1,
+                      .n = n,
+                      .k = k,
+                      .a = (const float *)a->data + a_at,
+                      .a_stride = k,
+                      .b = (const float *)b->data + b_at,
+                      .c = (float *)c->data + row * n,
+                      .c_stride = n};
+      (n == 1 ? ln_gemm_unpacked_transposed : ln_gemm_unpacked)(&gemm, n == 1 ? k : n);
+      continue;
+    }
+    const ln_number *x = (const ln_number *)a->data + a_at, *y = (const ln_number *)b->data + b_at;
+    ln_number *sums = memset((ln_number *)c->data + row * n, 0, n * sizeof *sums);
+    for (size_t i = 0; i < k; i++, y += n) {
+      for (size_t j = 0; j < n; j++) {
+        if (c->type == LN_FLOAT64) {
+          sums[j].f += x[i].f * y[j].f;
+        } else {
+          sums[j].u += x[i].u * y[j].u;
+        }
+      }
+    }
+  }
+  return true;
+}
+
+// ---- Contraction
+
+typedef struct {
+  ln_tensor *tensor;
+  labels labels;
+} operand;
+
+typedef struct {
+  ln_call *call;
+  size_t sizes[LABEL_COUNT];
+  size_t
+      last_use[LABEL_COUNT]; // the last input that has the label; the output comes after them all
+} contraction;
+
+// Whether the operand changes along the label. An axis of size 1 is broadcast.
+static bool varies(const operand *x, uint8_t label) {
+  for (size_t i = 0; i < x->labels.rank; i++) {
+    if (x->labels.of[i] == label && x->tensor->shape.dims[i] != 1) return true;
+  }
+  return false;
+}
+
+static ln_shape shape_of(const contraction *job, const labels *axes) {
+  ln_shape shape = {axes->rank};
+  for (size_t i = 0; i < axes->rank; i++) shape.dims[i] = job->sizes[axes->of[i]];
+  return shape;
+}
+
+// A view with exactly these axes: transposed, broadcast, and along any diagonal.
+static ln_tensor *view_as(const contraction *job, const operand *x, const labels *axes) {
+  ptrdiff_t own[LN_MAX_RANK], strides[LN_MAX_RANK] = {0};
+  ln_tensor_broadcast_strides(x->tensor, x->labels.rank, own);
+  for (size_t i = 0; i < axes->rank; i++) {
+    for (size_t from = 0; from < x->labels.rank; from++) {
+      if (x->labels.of[from] == axes->of[i]) strides[i] += own[from];
+    }
+  }
+  ln_shape shape = shape_of(job, axes);
+  return ln_hold(job->call, ln_tensor_view(x->tensor, &shape, strides, 0));
+}
+
+static ln_tensor *arrange(const contraction *job, const operand *x, const labels *axes) {
+  ln_tensor *view = view_as(job, x, axes);
+  return view ? ln_as_dense(job->call, view) : NULL;
+}
+
+// What a label is to a product. The bits say which of A, B and the result have it.
+enum { IN_A = 1, IN_B = 2, IN_RESULT = 4 };
+enum { BATCH = 7, ROW = IN_A | IN_RESULT, SUMMED = IN_A | IN_B, COLUMN = IN_B | IN_RESULT };
+
+// Replaces `a` with its product with `b`, summed over the labels that no input after `step` has.
+static bool contract(const contraction *job, operand *a, const operand *b, size_t step) {
+  static const uint8_t roles[] = {BATCH, ROW, SUMMED, COLUMN};
+  labels axes[3] = {{0}}; // of A, B and the result
+  size_t batch = 1, depth = 1;
+  for (size_t r = 0; r < sizeof roles; r++) {
+    for (size_t at = 0; at < a->labels.rank + b->labels.rank; at++) {
+      uint8_t label = at < a->labels.rank ? a->labels.of[at] : b->labels.of[at - a->labels.rank];
+      int role = varies(a, label) * IN_A | varies(b, label) * IN_B;
+      if (role) role = job->last_use[label] > step ? role | IN_RESULT : SUMMED;
+      const labels *holder = &axes[role == COLUMN];
+      if (role != roles[r] || memchr(holder->of, label, holder->rank)) continue;
+      for (size_t i = 0; i < 3; i++) {
+        if (!(role >> i & 1)) continue;
+        if (axes[i].rank == LN_MAX_RANK) return too_many_axes();
+        axes[i].of[axes[i].rank++] = label;
+      }
+      if (role == BATCH) batch *= job->sizes[label];
+      if (role == SUMMED) depth *= job->sizes[label];
+    }
+  }
+  ln_shape shape = shape_of(job, &axes[2]);
+  const ln_tensor *left = arrange(job, a, &axes[0]), *right = arrange(job, b, &axes[1]);
+  *a = (operand){left && right ? ln_temporary(job->call, left->type, &shape) : NULL, axes[2]};
+  return a->tensor && multiply(job->call, a->tensor, left, right, batch, depth);
+}
+
+// Sums over the labels that only `x` varies along and that nothing later needs.
+static bool sum_private_labels(const contraction *job, operand *x, const operand *other,
+                               size_t step) {
+  contraction own = *job;
+  bool any = false;
+  for (size_t i = 0; i < x->labels.rank; i++) {
+    uint8_t label = x->labels.of[i];
+    if (other && varies(other, label)) own.last_use[label] = SIZE_MAX;
+    any |= own.last_use[label] <= step && varies(x, label);
+  }
+  if (!any) return true;
+  ln_tensor *one = ln_temporary(job->call, LN_UINT8, &ln_scalar_shape);
+  if (!one) return false;
+  *(uint8_t *)one->data = 1;
+  one = ln_as_type(job->call, one, x->tensor->type);
+  return one && contract(&own, x, &(operand){one}, step);
+}
+
+// Sets the labels' sizes and last uses, and the output's labels.
+static bool survey(contraction *job, const char *term, labels *output) {
+  const ln_call *call = job->call;
+  size_t ellipsis_rank = 0;
+  for (size_t label = 0; label < LABEL_COUNT; label++) job->sizes[label] = 1;
+  for (size_t input = 0; input < call->input_count; input++) {
+    const ln_shape *shape = &call->in[input]->shape;
+    labels axes;
+    if (!read_term(&term, shape->rank, &axes)) return false;
+    for (size_t i = 0; i < axes.rank; i++) {
+      size_t label = axes.of[i], dim = shape->dims[i], *size = &job->sizes[label];
+      size_t first = (size_t)((uint8_t *)memchr(axes.of, (int)label, axes.rank) - axes.of);
+      if (dim != shape->dims[first] || (dim != 1 && *size != 1 && dim != *size)) {
+        return ln_reject(
+            "axis %zu of input %zu, of shape %s, does not match the others of its label", i, input,
+            LN_SHOW(shape));
+      }
+      if (dim != 1) *size = dim;
+      job->last_use[label] = input;
+      if (label < LN_MAX_RANK) ellipsis_rank = ln_max(ellipsis_rank, label + 1);
+    }
+  }
+  size_t rank = strcspn(term, ",");
+  if (strchr(term, '.')) rank += ellipsis_rank - 1;
+  if (rank > LN_MAX_RANK) return too_many_axes();
+  if (!read_term(&term, rank, output)) return false;
+  for (size_t i = 0; i < rank; i++) job->last_use[output->of[i]] = SIZE_MAX;
+  return true;
+}
+
+static bool einsum(ln_call *call) {
+  const char *term = *(const char **)call->params;
+  contraction job = {call};
+  labels output;
+  if (!survey(&job, term, &output)) return false;
+  for (size_t i = 0; i < call->input_count; i++) {
+    if (call->in[i]->count) continue;
+    ln_shape shape = shape_of(&job, &output);
+    ln_tensor *zeros = ln_output(call, 0, call->in[0]->type, &shape);
+    if (zeros) memset(zeros->data, 0, ln_tensor_bytes(zeros));
+    return zeros;
+  }
+  ln_type type = call->in[0]->type;
+  operand result = {0};
+  for (size_t i = 0; i < call->input_count; i++) {
+    operand next = {call->in[i]};
+    if (type != LN_FLOAT32) next.tensor = ln_as_type(call, next.tensor, ln_wide_type(type));
+    if (!next.tensor || !read_term(&term, next.tensor->shape.rank, &next.labels)) return false;
+    if (!sum_private_labels(&job, &next, i ? &result : NULL, i)) return false;
+    if (!i) {
+      result = next;
+    } else if (!sum_private_labels(&job, &result, &next, i) || !contract(&job, &result, &next, i)) {
+      return false;
+    }
+  }
+  ln_tensor *view = view_as(&job, &result, &output);
+  if (view && view->type == type) return ln_output_share(call, 0, view);
+  return ln_output_converted(call, 0, view, type);
+}
+
+LN_FAMILY(einsum,
+          LN_OP(Einsum, 12, LN_LATEST, "T+", einsum, .types = LN_NUMBERS, .strided = LN_ALL_INPUTS,
+                .flags = LN_WIDEN_HALVES, LN_PARAMS(char *, configure)));

@@ -1,0 +1,204 @@
+// Random operators. Each node has a generator of its own, which carries on from run to run.
+#include <math.h>
+#include <string.h>
+
+#include "kernels/convert.h"
+#include "ops/math/reductions.h"
+#include "ops/math/wide.h"
+
+// ---- MT19937, seeded and read as by numpy.random.RandomState, which ONNX's reference uses
+
+enum { WORDS = 624, MIDDLE = 397 };
+
+typedef struct {
+  uint32_t words[WORDS];
+  size_t next;
+} generator;
+
+static void seed_generator(generator *g, uint32_t seed) {
+  g->words[0] = seed;
+  for (uint32_t i = 1; i < WORDS; i++)
+    g->words[i] = 1812433253 * (g->words[i - 1] ^ g->words[i - 1] >> 30) + i;
+}
+
+static uint32_t next_word(generator *g) {
+  size_t at = g->next;
+  g->next = (at + 1) % WORDS;
+  uint32_t x = (g->words[at] & 0x80000000) | (g->words[g->next] & 0x7FFFFFFF);
+  x = g->words[at] = g->words[(at + MIDDLE) % WORDS] ^ x >> 1 ^ (x & 1 ? 0x9908B0DF : 0);
+  x ^= x >> 11;
+  x ^= x << 7 & 0x9D2C5680;
+  x ^= x << 15 & 0xEFC60000;
+  return x ^ x >> 18;
+}
+
+// In [0, 1), with 53 random bits.
+static double next_uniform(generator *g) {
+  double high = next_word(g) >> 5;
+  return (high * 0x1p26 + (next_word(g) >> 6)) * 0x1p-53;
+}
+
+// Two standard normal numbers, by Marsaglia's polar method.
+static void next_normals(generator *g, double pair[2]) {
+  double square;
+  do {
+    pair[1] = 2 * next_uniform(g) - 1;
+    pair[0] = 2 * next_uniform(g) - 1;
+    square = pair[0] * pair[0] + pair[1] * pair[1];
+  } while (square >= 1 || square == 0);
+  double scale = sqrt(-2 * log(square) / square);
+  pair[0] *= scale;
+  pair[1] *= scale;
+}
+
+// ---- The operators
+
+enum { UNIFORM, NORMAL, BERNOULLI, MULTINOMIAL, DROPOUT };
+
+typedef struct {
+  generator generator;
+  ln_type type; // LN_UNDEFINED for the input's
+  const ln_tensor *shape;
+  double offset, scale;
+  size_t samples;
+} random_params;
+
+static uint32_t choose_seed(const ln_config *config) {
+  static uint32_t unseeded_nodes;
+  ln_number seed;
+  if (!ln_attr_has(config, "seed")) {
+    seed.f = ln_host_now();
+    seed.u += (uint64_t)++unseeded_nodes * 0x9E3779B9;
+  } else if (config->variant == DROPOUT) {
+    return (uint32_t)ln_attr_int(config, "seed", 0);
+  } else {
+    seed.f = ln_attr_float(config, "seed", 0);
+    if (seed.f >= 0 && seed.f <= UINT32_MAX && seed.f == floor(seed.f)) return (uint32_t)seed.f;
+  }
+  return (uint32_t)(seed.u ^ seed.u >> 32);
+}
+
+static bool configure(ln_config *config, void *untyped) {
+  random_params *params = untyped;
+  seed_generator(&params->generator, choose_seed(config));
+  if (config->variant == MULTINOMIAL) {
+    params->type = ln_attr_type(config, "dtype", LN_INT32, LN_INDICES);
+    params->samples = ln_attr_size(config, "sample_size", 1, 0, LN_MAX_ELEMENTS);
+    return true;
+  }
+  bool normal = config->variant == NORMAL;
+  params->type =
+      ln_attr_type(config, "dtype", config->input_count ? LN_UNDEFINED : LN_FLOAT32,
+                   config->variant == BERNOULLI ? LN_NUMBERS | LN_TYPE(BOOL) : LN_FLOATS);
+  params->offset = ln_attr_float(config, normal ? "mean" : "low", 0);
+  params->scale = normal ? ln_attr_float(config, "scale", 1)
+                         : ln_attr_float(config, "high", 1) - params->offset;
+  params->shape = ln_attr_ints(config, "shape");
+  return config->input_count || ln_attr_require(config, "shape");
+}
+
+static bool sample(ln_call *call) {
+  random_params *params = call->params;
+  const ln_tensor *like = call->input_count ? call->in[0] : NULL;
+  ln_shape shape;
+  if (like) {
+    shape = like->shape;
+    if (!params->type && !ln_expect_type(like, "without dtype, the input", LN_FLOATS)) return false;
+  } else if (!ln_read_shape(params->shape, "shape", &shape)) {
+    return false;
+  }
+  ln_tensor *output = ln_output(call, 0, like && !params->type ? like->type : params->type, &shape);
+  if (!output) return false;
+  enum { CHUNK = 128 };
+  double values[CHUNK];
+  for (size_t first = 0; first < output->count; first += CHUNK) {
+    size_t count = ln_min(CHUNK, output->count - first);
+    for (size_t i = 0; i < count; i++) {
+      if (call->variant != NORMAL) {
+        values[i] = next_uniform(&params->generator);
+      } else if (i % 2 == 0) {
+        next_normals(&params->generator, values + i);
+      }
+      values[i] = call->variant == BERNOULLI ? values[i] < ln_float_at(like, first + i)
+                                             : params->offset + params->scale * values[i];
+    }
+    ln_convert((char *)output->data + first * ln_type_size(output->type), output->type, values,
+               LN_FLOAT64, count);
+  }
+  return true;
+}
+
+// The first of `count` rising bounds that is above `value`, or else the last.
+static size_t first_above(const double *bounds, size_t count, double value) {
+  size_t low = 0, high = count - 1;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (bounds[middle] > value) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+static bool multinomial(ln_call *call) {
+  random_params *params = call->params;
+  const ln_tensor *input = call->in[0];
+  if (!ln_expect_rank(input, "the input", 2, 2)) return false;
+  size_t rows = input->shape.dims[0], classes = input->shape.dims[1];
+  ln_tensor *drawn = ln_temporary(call, LN_INT64, LN_SHAPE(rows, params->samples));
+  double *bounds = ln_scratch(call, rows ? classes : 0, sizeof *bounds);
+  if (!drawn || !bounds) return false;
+  int64_t *next = drawn->data;
+  for (size_t row = 0; drawn->count && row < rows; row++) {
+    const double *logits = (const double *)input->data + row * classes;
+    double log_total = ln_log_sum_exp(logits, classes, 1), total = 0;
+    if (!isfinite(log_total))
+      return ln_reject("row %zu gives no class a finite log-probability, or holds NaN", row);
+    for (size_t i = 0; i < classes; i++) bounds[i] = total += exp(logits[i] - log_total);
+    for (size_t i = 0; i < params->samples; i++) {
+      *next++ = (int64_t)first_above(bounds, classes, total * next_uniform(&params->generator));
+    }
+  }
+  return ln_output_converted(call, 0, drawn, params->type);
+}
+
+// Before opset 12 there is no way to ask for training, and the mask is of the data's type until 10.
+static bool dropout(ln_call *call) {
+  ln_tensor *input = call->in[0];
+  int64_t training = 0;
+  double ratio = 0.5;
+  if (!ln_read_int(call->in[2], "training_mode", &training)) return false;
+  if (!training && !ln_wants(call, 1)) return ln_output_share(call, 0, input);
+  ln_tensor *mask = ln_temporary(call, LN_BOOL, &input->shape);
+  if (!mask) return false;
+  uint8_t *kept = memset(mask->data, 1, mask->count);
+  if (!ln_output_converted(call, 1, mask, call->opset < 10 ? input->type : LN_BOOL)) return false;
+  if (!training) return ln_output_share(call, 0, input);
+
+  if (!ln_read_float(call->in[1], "ratio", &ratio)) return false;
+  if (!(ratio >= 0 && ratio < 1)) return ln_reject("ratio must be at least 0 and less than 1");
+  const ln_tensor *wide = ln_as_type(call, input, LN_FLOAT64);
+  ln_tensor *result = ln_temporary(call, LN_FLOAT64, &input->shape);
+  if (!wide || !result) return false;
+  for (size_t i = 0; i < input->count; i++) {
+    kept[i] = next_uniform(&((random_params *)call->params)->generator) >= ratio;
+    ((double *)result->data)[i] = kept[i] * ((const double *)wide->data)[i] / (1 - ratio);
+  }
+  return ln_output_converted(call, 0, result, input->type);
+}
+
+#define DRAWS(kind, more_flags)                                                                    \
+  .variant = (kind), .flags = LN_STATEFUL | (more_flags), LN_PARAMS(random_params, configure)
+
+// clang-format off
+LN_FAMILY(random,
+  LN_OP(RandomUniform, 1, LN_LATEST, "", sample, DRAWS(UNIFORM, 0)),
+  LN_OP(RandomNormal, 1, LN_LATEST, "", sample, DRAWS(NORMAL, 0)),
+  LN_OP(RandomUniformLike, 1, LN_LATEST, "a", sample, .strided = 1, DRAWS(UNIFORM, 0)),
+  LN_OP(RandomNormalLike, 1, LN_LATEST, "a", sample, .strided = 1, DRAWS(NORMAL, 0)),
+  LN_OP(Bernoulli, 15, LN_LATEST, "x", sample, DRAWS(BERNOULLI, 0)),
+  LN_OP(Multinomial, 7, LN_LATEST, "x", multinomial, DRAWS(MULTINOMIAL, LN_WIDEN_FLOATS)),
+  LN_OP(Dropout, 1, LN_LATEST, "T|nb", dropout, .outputs = 2, .types = LN_FLOATS | LN_FLOAT8S,
+        .strided = 1, DRAWS(DROPOUT, 0)));
