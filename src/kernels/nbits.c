@@ -22,17 +22,17 @@ static const uint32_t *panel_words(const ln_nbits_matrix *b, size_t panel) {
   return b->words + panel * b->blocks * (b->block_size / 16 * b->bits / 2) * PANEL;
 }
 
-// Those of one block of one panel. `index` counts blocks over all panels.
-LN_INLINE void load_zeros(const ln_nbits_matrix *b, size_t index, f32x4 zeros[VECTORS]) {
+// The negated zero points of one block of one panel. `index` counts blocks over all panels.
+LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offsets[VECTORS]) {
   if (b->zeros) {
-    u16x8 both = (u16x8)i16x8_load_u8(b->zeros + index * PANEL);
-    zeros[0] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 0, 1, 2, 3), i32x4));
-    zeros[1] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 4, 5, 6, 7), i32x4));
+    i16x8 both = -i16x8_load_u8(b->zeros + index * PANEL);
+    offsets[0] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 0, 1, 2, 3), i32x4));
+    offsets[1] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 4, 5, 6, 7), i32x4));
   } else if (b->float_zeros) {
-    EACH(v, VECTORS) zeros[v] = f32x4_load(b->float_zeros + index * PANEL + 4 * v);
+    EACH(v, VECTORS) offsets[v] = -f32x4_load(b->float_zeros + index * PANEL + 4 * v);
   } else {
-    static const float middles[] = {[2] = 2, [4] = 8, [8] = 128};
-    zeros[0] = zeros[1] = f32x4_splat(middles[b->bits]);
+    static const float defaults[] = {[2] = -2, [4] = -8, [8] = -128};
+    offsets[0] = offsets[1] = f32x4_splat(defaults[b->bits]);
   }
 }
 
@@ -41,7 +41,9 @@ typedef struct {
   void *scratch;     // A's rows as a kernel wants them, or room for each thread to expand weights
   size_t row_bytes;  // of the former
   size_t panel_step; // how many panels fit in the latter
-  uint32_t mask;     // of one weight; V8 would rebuild a literal vector at each use
+  // Of the first four weights in a word. V8 would rebuild literal vectors at each use, and the
+  // compiler converts numbers that it knows are positive with the slow unsigned instruction.
+  uint32_t masks[4];
 } nbits_job;
 
 static void store_row(const ln_nbits_product *product, size_t row, size_t panel,
@@ -82,25 +84,28 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
   const float *a = (const float *)((char *)job->scratch + row * job->row_bytes);
   const uint32_t *words = panel_words(b, panel);
   u32x4 masks[4];
-  EACH(i, span) masks[i] = (u32x4)i32x4_splat((int32_t)(job->mask << i * bits));
+  EACH(i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
   f32x4 totals[VECTORS] = {0};
   for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
-    f32x4 sums[2][VECTORS] = {0}, zeros[VECTORS];
+    f32x4 sums[2][VECTORS] = {0}, offsets[VECTORS];
     for (const float *end = a + b->block_size; a < end; a += per_word, words += PANEL) {
       u32x4 fields[VECTORS];
       EACH(v, VECTORS) fields[v] = load_words(words + 4 * v);
-      EACH(i, per_word) {
-        f32x4 factor = f32x4_splat(a[i]);
-        EACH(v, VECTORS) {
-          if (i && i % span == 0) fields[v] >>= span * bits;
-          f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & masks[i % span]));
-          sums[i % 2][v] = f32x4_madd(weights, factor, sums[i % 2][v]);
+      // Unrolled, this would run out of registers.
+      for (size_t first = 0; first < per_word; first += span) {
+        EACH(i, span) {
+          f32x4 factor = f32x4_splat(a[first + i]);
+          EACH(v, VECTORS) {
+            f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & masks[i]));
+            sums[i % 2][v] = f32x4_madd(weights, factor, sums[i % 2][v]);
+          }
         }
+        EACH(v, VECTORS) fields[v] >>= span * bits;
       }
     }
-    load_zeros(b, index, zeros);
+    load_offsets(b, index, offsets);
     EACH(v, VECTORS) {
-      f32x4 sum = sums[0][v] + sums[1][v] - zeros[v] * *a;
+      f32x4 sum = f32x4_madd(offsets[v], f32x4_splat(*a), sums[0][v] + sums[1][v]);
       totals[v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[v]);
     }
   }
@@ -177,7 +182,7 @@ LN_INLINE i32x4 finish(partial_sums sums) { return sums; }
 
 typedef struct {
   uint8_t steps[CHUNK_WORDS * STEPS * 4];
-  float scale, minus_sum;
+  float scale, sum;
 } chunk;
 
 static LN_NOINLINE void prepare_chunk(const float *a, chunk *prepared) {
@@ -193,8 +198,7 @@ static LN_NOINLINE void prepare_chunk(const float *a, chunk *prepared) {
   EACH(i, CHUNK / 8) sums += i16x8_load_i8(q + 8 * i);
   arrange(q, prepared->steps);
   prepared->scale = scale / GAIN;
-  prepared->minus_sum =
-      f32x4_sum(f32x4_from_i32(i32x4_dot(sums, i16x8_splat(-1))) + poison) * scale;
+  prepared->sum = f32x4_sum(f32x4_from_i32(i32x4_dot(sums, i16x8_splat(1))) + poison) * scale;
 }
 
 static void prepare_task(const void *context, size_t begin, size_t end, unsigned thread) {
@@ -216,7 +220,7 @@ LN_INLINE void integer_rows(const size_t rows, const nbits_job *job, size_t row,
   const size_t chunks = job->row_bytes / sizeof(chunk);
   const unsigned chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK);
   const chunk *a = (const chunk *)job->scratch + row * chunks;
-  const uint32_t *words = panel_words(b, panel), mask = job->mask;
+  const uint32_t *words = panel_words(b, panel), mask = job->masks[0];
   f32x4 totals[TILE_ROWS][VECTORS];
   EACH(r, rows) EACH(v, VECTORS) totals[r][v] = f32x4_splat(0);
   for (size_t at = 0; at < chunks; at++, a++) {
@@ -232,11 +236,11 @@ LN_INLINE void integer_rows(const size_t rows, const nbits_job *job, size_t row,
       }
     }
     size_t index = panel * b->blocks + (at >> chunks_log);
-    f32x4 zeros[VECTORS];
-    load_zeros(b, index, zeros);
+    f32x4 offsets[VECTORS];
+    load_offsets(b, index, offsets);
     EACH(r, rows) EACH(v, VECTORS) {
       f32x4 sum = f32x4_madd(f32x4_from_i32(finish(sums[r][v])), f32x4_splat(a[r * chunks].scale),
-                             zeros[v] * a[r * chunks].minus_sum);
+                             offsets[v] * a[r * chunks].sum);
       totals[r][v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[r][v]);
     }
   }
@@ -270,12 +274,12 @@ static void integer_task(const void *context, size_t begin, size_t end, unsigned
 static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *expanded) {
   const ln_nbits_matrix *b = &job->product->b;
   const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
-  const uint32_t *words = panel_words(b, panel), mask = job->mask;
+  const uint32_t *words = panel_words(b, panel), mask = job->masks[0];
   u32x4 fields[VECTORS] = {0};
   for (size_t at = 0, block = 0; at < b->k; block++) {
     size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
-    f32x4 zeros[VECTORS], scales[VECTORS];
-    load_zeros(b, index, zeros);
+    f32x4 offsets[VECTORS], scales[VECTORS];
+    load_offsets(b, index, offsets);
     EACH(v, VECTORS) scales[v] = f32x4_load(b->scales + index * PANEL + 4 * v);
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
@@ -284,7 +288,7 @@ static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *
       }
       EACH(v, VECTORS) {
         f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & mask));
-        f32x4_store(expanded + 4 * v, (weights - zeros[v]) * scales[v]);
+        f32x4_store(expanded + 4 * v, (weights + offsets[v]) * scales[v]);
         fields[v] >>= bits;
       }
     }
@@ -316,7 +320,8 @@ static void expanding_task(const void *context, size_t begin, size_t end, unsign
 const char *ln_nbits_multiply(const ln_nbits_product *product) {
   const ln_nbits_matrix *b = &product->b;
   size_t m = product->m, panels = ln_ceil_div(b->n, PANEL);
-  nbits_job job = {product, .mask = (1U << b->bits) - 1};
+  nbits_job job = {product};
+  EACH(i, 4) job.masks[i] = ((1U << b->bits) - 1) << i * b->bits;
   bool in_integers =
       product->may_quantize && b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   bool expands = !in_integers && (m > FEW_ROWS || b->block_of);

@@ -72,6 +72,14 @@ void ln_dequantize(const ln_quantization *quantization, const void *q, float *x,
   }
 }
 
+void ln_look_up_bytes(const uint8_t *table, const uint8_t *x, uint8_t *y, size_t count) {
+  size_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    LN_UNROLL for (size_t j = i; j < i + 8; j++) y[j] = table[x[j]];
+  }
+  for (; i < count; i++) y[i] = table[x[i]];
+}
+
 typedef struct {
   float low, high;
 } range;

@@ -19,6 +19,9 @@ enum { LN_QUANTIZE_COST = 12, LN_DEQUANTIZE_COST = 6 };
 void ln_quantize(const ln_quantization *quantization, const float *x, void *q, size_t count);
 void ln_dequantize(const ln_quantization *quantization, const void *q, float *x, size_t count);
 
+// y[i] = table[x[i]]
+void ln_look_up_bytes(const uint8_t *table, const uint8_t *x, uint8_t *y, size_t count);
+
 // Quantises to the uint8 range that just covers zero and all of x but its NaNs. Shares the work
 // between threads.
 ln_quantization ln_quantize_dynamic(const float *x, uint8_t *q, size_t count);

@@ -16,6 +16,19 @@ ln_quantization ln_quantization_of(ln_type type) {
   return (ln_quantization){1, 0, low, low + levels - 1};
 }
 
+bool ln_read_quantization(ln_tensor *const *scale_and_zero, ln_type type, ln_quantization *result) {
+  const ln_tensor *scale = scale_and_zero[0], *zero = scale_and_zero[1];
+  if (!scale) return ln_reject("a scale is missing");
+  if (!ln_expect_count(scale, "a scale", 1) || !ln_expect_count(zero, "a zero point", 1) ||
+      !ln_expect_type(zero, "a zero point", (ln_types)1 << type)) {
+    return false;
+  }
+  *result = ln_quantization_of(type);
+  result->scale = (float)ln_float_at(scale, 0);
+  if (zero) result->zero = type == LN_INT8 ? *(int8_t *)zero->data : *(uint8_t *)zero->data;
+  return true;
+}
+
 ln_tensor *ln_tensor_new_retyped(const ln_tensor *tensor, ln_type type) {
   size_t order[LN_MAX_RANK];
   if (tensor->layout == LN_DENSE) return ln_tensor_new(type, &tensor->shape);
@@ -137,12 +150,28 @@ static void map_groups(const void *context, size_t begin, size_t end, unsigned t
   }
 }
 
+static void run_mapping(const mapping *job) {
+  ln_parallel(ln_ceil_div(job->x->count, GROUP),
+              job->dequantizes ? LN_DEQUANTIZE_COST : LN_QUANTIZE_COST, map_groups, job);
+}
+
+ln_tensor *ln_as_mapped(ln_call *call, ln_tensor *tensor, ln_type type,
+                        const ln_quantization *quantization) {
+  const ln_tensor *x = ln_as_gapless(call, tensor);
+  ln_tensor *y = x ? ln_hold(call, ln_tensor_new_retyped(x, type)) : NULL;
+  if (!y) return NULL;
+  run_mapping(&(mapping){x, y, .length = 1, .inner = SIZE_MAX, .scales = &quantization->scale,
+                         .dequantizes = type == LN_FLOAT32, .is_plain = true,
+                         .range = *quantization});
+  return y;
+}
+
 // Checks the scale's shape, and sets which elements share a scale.
 static bool find_granularity(const ln_call *call, mapping *job) {
   const ln_quantize_params *params = call->params;
   const ln_tensor *x = job->x, *scale = call->in[1];
   job->length = 1;
-  job->inner = x->count;
+  job->inner = SIZE_MAX;
   if (scale->count == 1) return true;
   size_t axis;
   if (!ln_resolve_axis(x->shape.rank == 1 ? 0 : params->axis, x->shape.rank, &axis)) return false;
@@ -175,8 +204,7 @@ static bool map_elements(ln_call *call, mapping *job, ln_type output_type) {
   job->is_plain = real == LN_FLOAT32 && job->precision == LN_FLOAT32 &&
                   ln_type_in(quantized, LN_SMALL_INTEGERS);
   if (job->is_plain) call->kernel = "simd";
-  ln_parallel(ln_ceil_div(x->count, GROUP),
-              job->dequantizes ? LN_DEQUANTIZE_COST : LN_QUANTIZE_COST, map_groups, job);
+  run_mapping(job);
   return true;
 }
 
@@ -201,16 +229,23 @@ static bool dequantize(ln_call *call) {
   return map_elements(call, &job, ln_type_in(type, LN_FLOATS) ? type : LN_FLOAT32);
 }
 
-static bool dynamic_quantize(ln_call *call) {
-  const ln_tensor *x = ln_as_gapless(call, call->in[0]);
-  ln_tensor *y = x ? ln_output_take(call, 0, ln_tensor_new_retyped(x, LN_UINT8)) : NULL;
-  ln_tensor *scale = ln_output(call, 1, LN_FLOAT32, &ln_scalar_shape);
-  ln_tensor *zero = ln_output(call, 2, LN_UINT8, &ln_scalar_shape);
+bool ln_dynamic_quantize(ln_call *call, ln_tensor *input, ln_tensor *results[3]) {
+  const ln_tensor *x = ln_as_gapless(call, input);
+  ln_tensor *y = results[0] = x ? ln_hold(call, ln_tensor_new_retyped(x, LN_UINT8)) : NULL;
+  ln_tensor *scale = results[1] = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
+  ln_tensor *zero = results[2] = ln_temporary(call, LN_UINT8, &ln_scalar_shape);
   if (!y || !scale || !zero) return false;
-  call->kernel = "simd";
   ln_quantization chosen = ln_quantize_dynamic(x->data, y->data, x->count);
   *(float *)scale->data = chosen.scale;
   *(uint8_t *)zero->data = (uint8_t)chosen.zero;
+  return true;
+}
+
+static bool dynamic_quantize(ln_call *call) {
+  ln_tensor *results[3];
+  if (!ln_dynamic_quantize(call, call->in[0], results)) return false;
+  for (size_t i = 0; i < call->output_count; i++) ln_output_share(call, i, results[i]);
+  call->kernel = "simd";
   return true;
 }
 

@@ -1,0 +1,241 @@
+// The 8-bit products and convolutions that come with their scales.
+#include "ops/linear/integer.h"
+#include "ops/linear/product.h"
+#include "ops/quantize/borrow.h"
+#include "ops/quantize/quantize.h"
+
+// The inputs that QLinearMatMul, QLinearConv and QGemm start with.
+enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, REST };
+
+// A float32 temporary of the given shape: each number times `factor`, over `divisor`.
+static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *shape, float factor,
+                           float divisor) {
+  const ln_tensor *x = ln_as_type(call, numbers, LN_FLOAT32);
+  ln_tensor *y = x ? ln_temporary(call, LN_FLOAT32, shape) : NULL;
+  if (!y) return NULL;
+  const ln_stage stages[] = {{LN_STAGE_MUL, .operand = {&factor}},
+                             {LN_STAGE_DIV, .operand = {&divisor}}};
+  ln_stages_map((ln_stages){stages, 2}, (ln_operand){x->data, 0, 1},
+                &(ln_tile){y->data, 0, 1, x->count});
+  return y;
+}
+
+static bool add_stage(ln_integer_product *product, ln_stage_kind kind, ln_tensor *operand) {
+  ln_finish_add(&product->finish, (ln_stage){kind}, operand);
+  return operand != NULL;
+}
+
+// ---- With a quantised input and output
+
+// What the product's result is to be. Passes leave the scale out for float32, as QGemm may, and
+// give a bias of floats.
+typedef struct {
+  ln_tensor *scale, *zero, *bias;
+  float alpha;
+  ln_shape columns; // of a list with one number for each, as it broadcasts against the result
+} target;
+
+static bool prepare(ln_call *call, ln_integer_product *product, const target *to) {
+  ln_tensor *const *in = call->in;
+  ln_quantization a, y = {.scale = 1};
+  *product = (ln_integer_product){in[A], in[B], in[A_ZERO], in[B_ZERO], .type = LN_FLOAT32};
+  if (to->scale) {
+    product->type = to->zero ? to->zero->type : in[A]->type;
+    if (!ln_read_quantization((ln_tensor *[]){to->scale, to->zero}, product->type, &y))
+      return false;
+    product->c_zero = y.zero;
+  }
+  size_t columns = ln_shape_product(&to->columns, 0, to->columns.rank);
+  bool is_uniform = in[B_SCALE]->count == 1;
+  if (!ln_read_quantization(in + A_SCALE, in[A]->type, &a) ||
+      !ln_expect_count(in[B_SCALE], "the weights' scale", is_uniform ? 1 : columns) ||
+      !add_stage(product, LN_STAGE_MUL,
+                 rescaled(call, in[B_SCALE], is_uniform ? &ln_scalar_shape : &to->columns,
+                          to->alpha * a.scale, y.scale))) {
+    return false;
+  }
+  if (!to->bias || to->bias->type == LN_INT32) {
+    product->bias = to->bias;
+    return true;
+  }
+  return ln_expect_count(to->bias, "the bias", columns) &&
+         add_stage(product, LN_STAGE_ADD, rescaled(call, to->bias, &to->columns, 1, y.scale));
+}
+
+static bool conv(ln_call *call) {
+  const ln_shape *weights = &call->in[B]->shape;
+  if (!ln_expect_rank(call->in[B], "w", 3, LN_MAX_RANK)) return false;
+  target to = {call->in[REST], call->in[REST + 1], call->in[REST + 2], 1, {weights->rank - 1}};
+  for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
+  ln_integer_product product;
+  return prepare(call, &product, &to) && ln_integer_conv(call, &product, call->params);
+}
+
+static bool configure_conv(ln_config *config, void *params) {
+  // Only onnxruntime's optimiser sets this, in graphs that are meant for the machine it ran on.
+  if (ln_attr_int(config, "channels_last", 0)) {
+    return ln_fail(LN_UNSUPPORTED, "attribute 'channels_last' is not supported");
+  }
+  return ln_conv_configure(config, params);
+}
+
+static bool pack_conv(ln_call *call) {
+  return ln_integer_pack_filters(call, B, ((const ln_conv_params *)call->params)->groups);
+}
+
+typedef struct {
+  float alpha;
+  bool a_transposed, b_transposed;
+} gemm_params;
+
+static bool configure_gemm(ln_config *config, void *params) {
+  *(gemm_params *)params =
+      (gemm_params){ln_attr_float(config, "alpha", 1), ln_attr_int(config, "transA", 0) != 0,
+                    ln_attr_int(config, "transB", 0) != 0};
+  return true;
+}
+
+static bool gemm(ln_call *call) {
+  const gemm_params *params = call->params;
+  ln_tensor *const *in = call->in;
+  if (!ln_expect_rank(in[A], "A", 2, 2) || !ln_expect_rank(in[B], "B", 2, 2)) return false;
+  ln_shape result = {
+      2, {in[A]->shape.dims[params->a_transposed], in[B]->shape.dims[!params->b_transposed]}};
+  ln_tensor *c = in[REST];
+  if (c && !ln_shape_broadcasts_to(&c->shape, &result)) return ln_expect_shape(c, "C", &result);
+  bool is_row = c && c->shape.rank && c->count == result.dims[1] &&
+                c->shape.dims[c->shape.rank - 1] == c->count;
+  target to = {in[REST + 1], in[REST + 2], is_row ? c : NULL, params->alpha, {1, {result.dims[1]}}};
+  ln_integer_product product;
+  if (!prepare(call, &product, &to)) return false;
+  if (c && !is_row) {
+    if (!ln_expect_type(c, "C", LN_TYPE(INT32))) return false;
+    // It is counted in the units of the sums, so it comes before their scale.
+    ln_tensor *scale = product.finish.operands[--product.finish.count];
+    if (!add_stage(&product, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32))) return false;
+    add_stage(&product, LN_STAGE_MUL, scale);
+  }
+  if (params->a_transposed && !(product.a = ln_swap_last_axes(call, product.a))) return false;
+  return ln_integer_matmul(call, &product, params->b_transposed);
+}
+
+static bool pack_gemm(ln_call *call) {
+  return ln_integer_pack_matrix(call, B, ((const gemm_params *)call->params)->b_transposed);
+}
+
+// Scales and zero points that are lists have one number for each row, except those of B.
+static ln_tensor *as_operand(ln_call *call, size_t input) {
+  ln_tensor *tensor = ln_as_type(call, call->in[input], LN_FLOAT32);
+  if (!tensor || input == A || input == B) return tensor;
+  const ln_shape *shape = tensor->count == 1 ? &ln_scalar_shape : &tensor->shape;
+  bool is_column = shape->rank == 1 && input != B_SCALE && input != B_ZERO;
+  return ln_hold(call,
+                 ln_tensor_view(tensor, is_column ? LN_SHAPE(tensor->count, 1) : shape, NULL, 0));
+}
+
+// A temporary: x through two stages, whose operands are those inputs.
+static ln_tensor *through(ln_call *call, ln_tensor *x, ln_stage_kind first, size_t first_input,
+                          ln_stage_kind second, size_t second_input) {
+  ln_tensor *inputs[] = {x, as_operand(call, first_input), as_operand(call, second_input)};
+  const ln_stage stages[] = {{first}, {second}};
+  if (!x || !inputs[1] || !inputs[2] ||
+      !ln_elementwise_stages(call, inputs, (ln_stages){stages, 2}))
+    return NULL;
+  return ln_hold(call, ln_tensor_retain(call->out[0]));
+}
+
+// For 8-bit floats, and for scales that the integer kernels do not take.
+static bool matmul_in_floats(ln_call *call) {
+  const ln_tensor *zero = call->in[REST + 1];
+  if (!ln_expect_type(zero, "y_zero_point", LN_BYTES | LN_FLOAT8S)) return false;
+  ln_tensor *factors[2];
+  for (size_t i = 0, input = A; i < 2; i++, input = B) {
+    factors[i] =
+        through(call, as_operand(call, input), LN_STAGE_SUB, input + 2, LN_STAGE_MUL, input + 1);
+  }
+  if (!ln_borrowed_run(call->params, call, factors, 2)) return false;
+  ln_tensor *y = ln_hold(call, ln_tensor_retain(call->out[0]));
+  y = through(call, y, LN_STAGE_DIV, REST, LN_STAGE_ADD, REST + 1);
+  if (!y || !ln_type_in(zero->type, LN_BYTES)) {
+    return y && ln_output_take(call, 0, ln_tensor_converted(y, zero->type));
+  }
+  ln_quantization range = ln_quantization_of(zero->type);
+  return ln_output_share(call, 0, ln_as_mapped(call, y, zero->type, &range));
+}
+
+static bool has_one_byte_zero(ln_tensor *const *scale_and_zero) {
+  return scale_and_zero[0]->count == 1 && scale_and_zero[1]->count == 1 &&
+         ln_type_in(scale_and_zero[1]->type, LN_BYTES);
+}
+
+static bool suits_integers(ln_tensor *const *in) {
+  return has_one_byte_zero(in + A_SCALE) && has_one_byte_zero(in + REST) &&
+         ln_type_in(in[B]->type, LN_BYTES) && (in[B_SCALE]->count == 1 || in[B]->shape.rank == 2);
+}
+
+static bool matmul(ln_call *call) {
+  const ln_shape *b = &call->in[B]->shape;
+  if (!suits_integers(call->in)) return matmul_in_floats(call);
+  target to = {
+      call->in[REST], call->in[REST + 1], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
+  ln_integer_product product;
+  return prepare(call, &product, &to) && ln_integer_matmul(call, &product, false);
+}
+
+static bool configure_matmul(ln_config *config, void *borrowed) {
+  return ln_borrow(config, "MatMul", 13, borrowed);
+}
+
+static bool pack_matmul(ln_call *call) {
+  for (size_t i = A_SCALE; i < call->input_count; i++) {
+    if (!call->in[i]) return true;
+  }
+  return !suits_integers(call->in) || ln_integer_pack_matrix(call, B, false);
+}
+
+// ---- With a float32 output
+
+// The product times both scales, plus the bias.
+static bool scaled_matmul(ln_call *call, ln_integer_product *product, ln_tensor *a_scale,
+                          ln_tensor *b_scale, ln_tensor *bias) {
+  product->type = LN_FLOAT32;
+  const ln_shape *shape = b_scale->count == 1 ? &ln_scalar_shape : &b_scale->shape;
+  float factor = a_scale->count == 1 ? (float)ln_float_at(a_scale, 0) : 1;
+  if (!add_stage(product, LN_STAGE_MUL, rescaled(call, b_scale, shape, factor, 1))) return false;
+  if (a_scale->count != 1) add_stage(product, LN_STAGE_MUL, a_scale);
+  if (bias) add_stage(product, LN_STAGE_ADD, bias);
+  return ln_integer_matmul(call, product, false);
+}
+
+static bool matmul_to_float(ln_call *call) {
+  ln_tensor *const *in = call->in;
+  if (!ln_expect_type(in[2], "a_scale", LN_TYPE(FLOAT32)) ||
+      !ln_expect_type(in[6], "bias", LN_TYPE(FLOAT32)))
+    return false;
+  return scaled_matmul(call, &(ln_integer_product){in[0], in[1], in[4], in[5]}, in[2], in[3],
+                       in[6]);
+}
+
+static bool dynamic_matmul(ln_call *call) {
+  ln_tensor *const *in = call->in;
+  ln_tensor *a[3];
+  return ln_dynamic_quantize(call, in[0], a) &&
+         scaled_matmul(call, &(ln_integer_product){a[0], in[1], a[2], in[3]}, a[1], in[2], in[4]);
+}
+
+static bool pack_second(ln_call *call) { return ln_integer_pack_matrix(call, 1, false); }
+
+#define BYTES .types = LN_BYTES, .second_types = LN_BYTES, .strided = 1
+#define CONV conv, BYTES, .pack = pack_conv, LN_PARAMS(ln_conv_params, configure_conv)
+
+LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, "TfTUfU|fqn", CONV),
+          LN_OP(QLinearConv, 1, LN_LATEST, "TfTUfU|fqn", CONV, .domain = LN_MICROSOFT),
+          LN_OP(QLinearMatMul, 10, LN_LATEST, "TxTUxUxn", matmul, .types = LN_BYTES | LN_FLOAT8S,
+                .second_types = LN_BYTES | LN_FLOAT8S, .strided = 1 << A | 1 << B,
+                .pack = pack_matmul, LN_PARAMS(ln_borrowed, configure_matmul)),
+          LN_OP(QGemm, 1, LN_LATEST, "TfTUfU|nfq", gemm, .domain = LN_MICROSOFT, BYTES,
+                .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)),
+          LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float,
+                .domain = LN_MICROSOFT, BYTES, .flags = LN_WIDEN_HALVES, .pack = pack_second),
+          LN_OP(DynamicQuantizeMatMul, 1, LN_LATEST, "fUf|Uf", dynamic_matmul,
+                .domain = LN_MICROSOFT, BYTES, .pack = pack_second));

@@ -1,0 +1,190 @@
+// The operators that static quantisation puts between its products. Each stands for
+// DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
+#include "core/threads.h"
+#include "ops/broadcast.h"
+#include "ops/quantize/borrow.h"
+#include "ops/quantize/quantize.h"
+
+enum { LEVELS = 256 };
+
+// ---- One input: a table of the 256 results
+
+typedef struct {
+  const uint8_t *x;
+  uint8_t *y;
+  uint8_t table[LEVELS];
+} table_job;
+
+static void look_up(const void *context, size_t begin, size_t end, unsigned thread) {
+  (void)thread;
+  const table_job *job = context;
+  ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
+}
+
+// A temporary: inputs[0], whose scale and zero point follow it, through the stages and into `to`.
+static ln_tensor *map_levels(ln_call *call, ln_tensor *const *inputs, ln_stages stages,
+                             const ln_quantization *to) {
+  ln_quantization from;
+  if (!ln_read_quantization(inputs + 1, inputs[0]->type, &from)) return NULL;
+  if (!stages.count && from.scale == to->scale && from.zero == to->zero) return inputs[0];
+  const ln_tensor *x = ln_as_gapless(call, inputs[0]);
+  ln_tensor *y = x ? ln_hold(call, ln_tensor_new_retyped(x, x->type)) : NULL;
+  if (!y) return NULL;
+  table_job job = {x->data, y->data};
+  float values[LEVELS];
+  for (size_t i = 0; i < LEVELS; i++) job.table[i] = (uint8_t)i;
+  ln_dequantize(&from, job.table, values, LEVELS);
+  ln_stages_apply(stages, &(ln_tile){values, 0, 1, LEVELS});
+  ln_quantize(to, values, job.table, LEVELS);
+  call->kernel = "table";
+  ln_parallel(x->count, 1, look_up, &job);
+  return y;
+}
+
+static bool configure_stage(ln_config *config, void *stage) {
+  *(ln_stage *)stage = (ln_stage){config->variant, ln_attr_float(config, "alpha", 0.01F)};
+  return true;
+}
+
+static bool activate(ln_call *call) {
+  ln_quantization to;
+  return ln_read_quantization(call->in + 3, call->in[0]->type, &to) &&
+         ln_output_share(call, 0, map_levels(call, call->in, (ln_stages){call->params, 1}, &to));
+}
+
+// ---- Two inputs: a few floats at a time
+
+typedef struct {
+  ln_stage_kind kind;
+  ln_quantization inputs[2], output;
+} binary_job;
+
+static void combine(const void *context, const ln_block *block) {
+  enum { WIDTH = 1024 };
+  const binary_job *job = context;
+  float values[2][WIDTH];
+  for (size_t row = 0; row < block->rows; row++) {
+    for (size_t column = 0; column < block->columns; column += WIDTH) {
+      size_t count = ln_min(WIDTH, block->columns - column);
+      ln_operand operands[2];
+      for (size_t i = 0; i < 2; i++) {
+        size_t step = block->in[i].step;
+        const char *from = (char *)block->in[i].data + (ptrdiff_t)row * block->in[i].row_stride;
+        ln_dequantize(&job->inputs[i], from + column * step, values[i], step ? count : 1);
+        operands[i] = (ln_operand){values[i], 0, step};
+      }
+      // Both operations commute, so the result can take the place of a whole row.
+      size_t first = !operands[0].step;
+      ln_stage stage = {job->kind, .operand = operands[!first]};
+      ln_stages_map((ln_stages){&stage, 1}, operands[first],
+                    &(ln_tile){values[first], 0, 1, count});
+      ln_quantize(&job->output, values[first], (char *)block->out + row * block->columns + column,
+                  count);
+    }
+  }
+}
+
+static bool binary(ln_call *call) {
+  if (!call->in[3]) return ln_reject("B is missing");
+  ln_type type = call->in[0]->type;
+  binary_job job = {call->variant};
+  call->kernel = "simd";
+  return ln_read_quantization(call->in + 1, type, &job.inputs[0]) &&
+         ln_read_quantization(call->in + 4, type, &job.inputs[1]) &&
+         ln_read_quantization(call->in + 6, type, &job.output) &&
+         ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[0], call->in[3]}, 2,
+                                                    type, 0, 8, combine, &job});
+}
+
+// ---- Borrowed operators
+
+enum { CONCAT, WHERE, AVERAGE_POOL, GLOBAL_AVERAGE_POOL, SOFTMAX };
+
+typedef struct {
+  ln_borrowed inner;
+  bool channels_last;
+} borrowing;
+
+static bool configure_borrowing(ln_config *config, void *into) {
+  static const char *const names[] = {"Concat", "Where", "AveragePool", "GlobalAveragePool",
+                                      "Softmax"};
+  borrowing *params = into;
+  params->channels_last = ln_attr_int(config, "channels_last", 0) != 0;
+  int opset = (int)ln_attr_size(config, "opset", 19, 1, LN_LATEST);
+  return ln_borrow(config, names[config->variant], opset, &params->inner);
+}
+
+static bool run_borrowed(ln_call *call, ln_tensor **inputs, size_t count) {
+  return ln_borrowed_run(&((borrowing *)call->params)->inner, call, inputs, count);
+}
+
+// Brings `count` tensors, each given with its scale and zero point after it, to one quantisation.
+static bool requantize_all(ln_call *call, ln_tensor *const *given, size_t count,
+                           ln_tensor *const *quantization, ln_tensor **results) {
+  ln_type type = quantization[1]->type;
+  ln_quantization to;
+  if (!ln_read_quantization(quantization, type, &to)) return false;
+  for (size_t i = 0; i < count; i++, given += 3) {
+    if (!ln_expect_type(*given, "an input", (ln_types)1 << type)) return false;
+    if (!(results[i] = map_levels(call, given, (ln_stages){0}, &to))) return false;
+  }
+  return true;
+}
+
+static bool concat(ln_call *call) {
+  size_t count = (call->input_count - 2) / 3;
+  if (call->input_count % 3 != 2) return ln_reject("each input needs a scale and a zero point");
+  ln_tensor **inputs = ln_scratch(call, count, sizeof(ln_tensor *));
+  return inputs && requantize_all(call, call->in + 2, count, call->in, inputs) &&
+         run_borrowed(call, inputs, count);
+}
+
+static bool where(ln_call *call) {
+  ln_tensor *inputs[3] = {call->in[0]};
+  return requantize_all(call, call->in + 1, 2, call->in + 7, inputs + 1) &&
+         run_borrowed(call, inputs, 3);
+}
+
+// A temporary view with the axes after the first turned by `turns` places to the right.
+static ln_tensor *turn_axes(ln_call *call, ln_tensor *tensor, size_t turns) {
+  ptrdiff_t before[LN_MAX_RANK], after[LN_MAX_RANK];
+  ln_shape shape = tensor->shape;
+  ln_tensor_strides(tensor, before);
+  for (size_t axis = 0; axis < shape.rank; axis++) {
+    size_t target = axis ? 1 + (axis - 1 + turns) % (shape.rank - 1) : 0;
+    shape.dims[target] = tensor->shape.dims[axis];
+    after[target] = before[axis];
+  }
+  return ln_hold(call, ln_tensor_view(tensor, &shape, after, 0));
+}
+
+static bool through_floats(ln_call *call) {
+  bool turns = ((borrowing *)call->params)->channels_last;
+  ln_tensor *x = turns ? turn_axes(call, call->in[0], 1) : call->in[0];
+  ln_type type = call->in[0]->type;
+  ln_quantization from, to;
+  if (!x || !ln_read_quantization(call->in + 1, type, &from) ||
+      !ln_read_quantization(call->in + 3, type, &to)) {
+    return false;
+  }
+  x = ln_as_mapped(call, x, LN_FLOAT32, &from);
+  if (!run_borrowed(call, &x, 1)) return false;
+  ln_tensor *y = ln_as_mapped(call, call->out[0], type, &to);
+  return ln_output_share(call, 0, y && turns ? turn_axes(call, y, y->shape.rank - 2) : y);
+}
+
+#define QLINEAR(name, signature, function, kind, ...)                                              \
+  LN_OP(QLinear##name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                  \
+        .types = LN_BYTES, .strided = LN_ALL_INPUTS, .variant = (kind), __VA_ARGS__)
+#define STAGE LN_PARAMS(ln_stage, configure_stage)
+#define BORROWED LN_PARAMS(borrowing, configure_borrowing)
+
+LN_FAMILY(qlinear, QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, STAGE),
+          QLINEAR(LeakyRelu, "Tf|TfT", activate, LN_STAGE_LEAKY_RELU, STAGE),
+          QLINEAR(Add, "Tf|TTfTfT", binary, LN_STAGE_ADD, .params_size = 0),
+          QLINEAR(Mul, "Tf|TTfTfT", binary, LN_STAGE_MUL, .params_size = 0),
+          QLINEAR(Concat, "fTTfn+", concat, CONCAT, BORROWED),
+          QLINEAR(Where, "bTfTTfTfT", where, WHERE, BORROWED),
+          QLINEAR(AveragePool, "Tf|TfT", through_floats, AVERAGE_POOL, BORROWED),
+          QLINEAR(GlobalAveragePool, "Tf|TfT", through_floats, GLOBAL_AVERAGE_POOL, BORROWED),
+          QLINEAR(Softmax, "Tf|TfT", through_floats, SOFTMAX, BORROWED));
