@@ -4,6 +4,20 @@ typedef bool pass(ln_graph *graph);
 
 static pass *const passes[] = {
     ln_remove_dead_nodes,
+    ln_remove_identities,
+    ln_fold_constants,
+    ln_merge_duplicates,
+    ln_sink_into_branches,
+
+    // These read DequantizeLinear of constants, which is folded after them.
+    ln_keep_weights_quantized,
+    ln_fold_dequantized_constants,
+
+    // From the larger patterns to the smaller, which would take their nodes.
+    ln_fold_into_convolutions,
+    ln_fuse_gates,
+    ln_fuse_epilogues,
+    ln_fuse_chains,
     ln_pack_weights,
 };
 
@@ -18,6 +32,9 @@ static bool apply(pass *rewrite, ln_graph *graph) {
 }
 
 bool ln_optimize(ln_model *model) {
+  enum { FOLDING_BYTES = 64 << 20, FOLDING_FACTOR = 24 };
+  model->folding_budget =
+      ln_size_add(FOLDING_BYTES, ln_size_mul(ln_memory_in_use(), FOLDING_FACTOR));
   for (size_t i = 0; i < LN_COUNT_OF(passes); i++) {
     if (!apply(passes[i], model->graph)) return false;
   }

@@ -10,9 +10,19 @@ bool ln_optimize(ln_model *model);
 // ---- Simplifying
 
 bool ln_remove_dead_nodes(ln_graph *graph);
+bool ln_remove_identities(ln_graph *graph);
+bool ln_fold_constants(ln_graph *graph);
+bool ln_fold_dequantized_constants(ln_graph *graph);
+bool ln_merge_duplicates(ln_graph *graph);
+bool ln_sink_into_branches(ln_graph *graph);
+bool ln_fold_into_convolutions(ln_graph *graph);
 
 // ---- Lowering
 
+bool ln_keep_weights_quantized(ln_graph *graph);
+bool ln_fuse_gates(ln_graph *graph);
+bool ln_fuse_epilogues(ln_graph *graph);
+bool ln_fuse_chains(ln_graph *graph);
 bool ln_pack_weights(ln_graph *graph);
 
 #endif

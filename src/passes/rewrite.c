@@ -1,9 +1,14 @@
 #include "passes/rewrite.h"
 
+#include "ops/math/operands.h"
 #include "ops/registry.h"
 
 bool ln_node_is(const ln_node *node, const char *names) {
   return node && !node->epilogue && ln_word_index(names, node->op->name) >= 0;
+}
+
+bool ln_node_is_binary(const ln_node *node, const char *names) {
+  return ln_node_is(node, names) && node->output_count && !((const ln_alignment *)node->params)->by_axis;
 }
 
 ln_value *ln_input(const ln_node *node, size_t index) {

@@ -8,6 +8,8 @@
 // Whether a node's operator is one of `names`, which are apart by spaces, with nothing fused on.
 // The domains that share a name give it the same meaning.
 bool ln_node_is(const ln_node *node, const char *names);
+// The same for Add and its like, if the node has its output and broadcasts by NumPy's rules.
+bool ln_node_is_binary(const ln_node *node, const char *names);
 // NULL for an input that is omitted.
 ln_value *ln_input(const ln_node *node, size_t index);
 // Of a node with two inputs, the one that is not `value`.

@@ -1,0 +1,118 @@
+// Runs at load the nodes whose inputs are all constant. A node that fails, or that would take time
+// or memory out of proportion to the model, is left for the runs that reach it.
+#include "ops/invoke.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+enum {
+  SMALL_BYTES = 16 * 1024,
+  // What one node may allocate: enough to turn 8-bit weights into float32.
+  GROWTH = 5,
+  FREE_GROWTH_BYTES = 1 << 20,
+};
+
+// Only these, whose time is linear in their sizes, are folded on inputs that are not small.
+static const char linear_operators[] =
+    "Add Cast CastLike Concat DequantizeLinear Div Expand Flatten Gather Mul Neg Pad "
+    "QuantizeLinear Reshape Shape Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where";
+
+// The bytes of a node's inputs, or SIZE_MAX if any is not constant.
+static size_t constant_bytes(const ln_node *node) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < node->input_count; i++) {
+    const ln_value *input = ln_input(node, i);
+    if (input) bytes = ln_size_add(bytes, input->is_constant ? ln_tensor_bytes(input->tensor) : SIZE_MAX);
+  }
+  return bytes;
+}
+
+// Leaves dense tensors in the wanted outputs, or returns false.
+static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
+  call->strings = &node->graph->model->arena;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (ln_input(node, i)) call->in[i] = ln_tensor_retain(ln_input(node, i)->tensor);
+  }
+  for (size_t i = 0; i < node->output_count; i++) node->wanted[i] = node->outputs[i]->uses != NULL;
+
+  size_t limit = ln_memory_set_limit(0);
+  ln_memory_set_limit(ln_min(limit, ln_size_add(ln_memory_in_use(), allowance)));
+  bool done = ln_invoke(node->op, call);
+  for (size_t i = 0; done && i < node->output_count; i++) {
+    ln_tensor *output = call->out[i];
+    if (!node->wanted[i]) continue;
+    done = output && ln_type_in(output->type, LN_TENSORS) &&
+           ln_output_take(call, i, ln_tensor_dense(output));
+  }
+  ln_memory_set_limit(limit);
+  ln_error_take();
+  return done;
+}
+
+static bool fold(ln_node *node) {
+  ln_model *model = node->graph->model;
+  size_t bytes = constant_bytes(node);
+  if (bytes >= model->folding_budget || node->bodies || node->replaced || node->epilogue ||
+      node->op->flags & LN_STATEFUL || (bytes > SMALL_BYTES && !ln_node_is(node, linear_operators))) {
+    return true;
+  }
+  ln_tensor **slots = ln_alloc_zeroed(ln_node_slot_count(node), sizeof(ln_tensor *));
+  if (!slots) return false;
+  ln_call call;
+  ln_call_begin(&call, node, slots);
+  size_t allowance = ln_size_add(ln_size_mul(bytes, GROWTH), FREE_GROWTH_BYTES);
+  if (evaluate(node, &call, allowance)) {
+    for (size_t i = 0; i < node->output_count; i++) {
+      if (!node->wanted[i]) continue;
+      bytes = ln_size_add(bytes, ln_tensor_bytes(call.out[i]));
+      ln_value_make_constant(node->outputs[i], ln_tensor_retain(call.out[i]));
+    }
+    ln_node_remove(node);
+  } else {
+    bytes = allowance;
+  }
+  model->folding_budget -= ln_min(bytes, model->folding_budget);
+  ln_call_end(&call);
+  ln_free(slots);
+  return true;
+}
+
+// The subgraph that an If is certain to take.
+static ln_graph *certain_branch(const ln_node *node) {
+  const ln_tensor *condition = ln_node_is(node, "If") ? ln_constant_of(ln_input(node, 0)) : NULL;
+  if (!condition || condition->type != LN_BOOL || condition->count != 1) return NULL;
+  ln_config config = ln_node_config(node);
+  return (ln_graph *)ln_attr_body(&config, ln_int_at(condition, 0) ? "then_branch" : "else_branch");
+}
+
+// The branch's nodes come to follow the If, so that they are folded next.
+static void inline_branch(ln_node *node, ln_graph *branch) {
+  while (branch->last) ln_node_move(branch->last, node->graph, node->next);
+  for (size_t i = 0; i < node->output_count; i++) {
+    ln_value_replace_uses(node->outputs[i], branch->outputs[i].value);
+  }
+}
+
+// Whether a pass for quantised models may want to see the node. Folding the transpose of a table
+// that something else reads would double it.
+static bool may_stay_quantized(const ln_node *node) {
+  return ln_node_is(node, "DequantizeLinear") ||
+         (ln_node_is(node, "Transpose") && ln_input(node, 0)->uses->next && node->output_count &&
+          ln_node_is(ln_sole_reader(node->outputs[0]), "DequantizeLinear"));
+}
+
+static bool fold_graph(ln_graph *graph, bool dequantize) {
+  for (ln_node *node = graph->first, *next; node; node = next) {
+    ln_graph *branch = certain_branch(node);
+    if (branch) inline_branch(node, branch);
+    next = node->next;
+    if (branch) {
+      ln_node_remove(node);
+    } else if ((dequantize || !may_stay_quantized(node)) && !fold(node)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool ln_fold_constants(ln_graph *graph) { return fold_graph(graph, false); }
+bool ln_fold_dequantized_constants(ln_graph *graph) { return fold_graph(graph, true); }

@@ -1,0 +1,130 @@
+// Runs a chain of elementwise nodes while each tile is in cache: as the epilogue of the product or
+// convolution before it, or else as one node.
+#include <math.h>
+
+#include "ops/invoke.h"
+#include "passes/node_stages.h"
+#include "passes/passes.h"
+
+enum { LONGEST_CHAIN = LN_MAX_STAGES };
+
+typedef struct {
+  ln_chain chain;
+  ln_node *nodes[LONGEST_CHAIN];
+  size_t count;
+} found_chain;
+
+static ln_value *result_of(const found_chain *found) { return found->nodes[found->count - 1]->outputs[0]; }
+
+static void follow(found_chain *found, ln_value *x) {
+  for (ln_node *node; ln_chain_extend(&found->chain, node = ln_sole_reader(x), x); x = node->outputs[0]) {
+    found->nodes[found->count++] = node;
+  }
+}
+
+// ---- Epilogues
+
+// After a product the order of rounding is free, so neighbouring affine stages become one.
+static void merge_affine_stages(ln_epilogue *epilogue) {
+  size_t count = 0;
+  for (size_t i = 0; i < epilogue->count; i++) {
+    ln_stage next = epilogue->stages[i];
+    if (count && epilogue->stages[count - 1].kind == LN_STAGE_AFFINE && next.kind == LN_STAGE_AFFINE) {
+      ln_stage *last = &epilogue->stages[count - 1];
+      ln_stage both = {LN_STAGE_AFFINE, last->alpha * next.alpha, last->beta * next.alpha + next.beta};
+      if (isnormal(both.alpha) && isfinite(both.beta)) {
+        *last = both;
+        continue;
+      }
+    }
+    epilogue->stages[count++] = next;
+  }
+  epilogue->count = count;
+}
+
+static bool casts_to_float32(const ln_node *node) {
+  if (!ln_node_is(node, "Cast") || node->opset < 6 || !node->output_count) return false;
+  ln_config config = ln_node_config(node);
+  return ln_attr_int(&config, "to", 0) == LN_FLOAT32;
+}
+
+// An integer product takes an epilogue that starts with its conversion, perhaps after a bias.
+static bool follow_conversion(found_chain *found, ln_value *sums) {
+  ln_node *node = ln_sole_reader(sums);
+  if (ln_node_is_binary(node, "Add")) {
+    found->chain = (ln_chain){{1, .stages = {{LN_STAGE_ADD}}}, {ln_other_input(node, sums)}, 1};
+    found->nodes[found->count++] = node;
+    node = ln_sole_reader(node->outputs[0]);
+  }
+  if (!casts_to_float32(node)) return false;
+  found->nodes[found->count++] = node;
+  follow(found, node->outputs[0]);
+  return true;
+}
+
+static bool has_float32_constant(const ln_node *node) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    const ln_tensor *constant = ln_constant_of(ln_input(node, i));
+    if (constant && constant->type == LN_FLOAT32) return true;
+  }
+  return false;
+}
+
+static bool find_epilogue(found_chain *found, const ln_node *node) {
+  if (ln_node_is(node, "MatMulInteger ConvInteger")) return follow_conversion(found, node->outputs[0]);
+  if (!(node->op->flags & LN_TAKES_EPILOGUE) || node->epilogue) return false;
+  follow(found, node->outputs[0]);
+  return found->count && (found->chain.epilogue.is_float32 || has_float32_constant(node));
+}
+
+// The node moves to the end of the chain, by which all the operands are ready.
+static bool attach_epilogue(ln_node *node, found_chain *found) {
+  const ln_chain *chain = &found->chain;
+  size_t first = ln_max(node->input_count, ln_signature_length(node->op));
+  merge_affine_stages(&found->chain.epilogue);
+  if (!ln_node_extend_inputs(node, first + chain->operand_count) || !ln_chain_attach(chain, node)) return false;
+  for (size_t i = 0; i < chain->operand_count; i++) ln_use_set(&node->inputs[first + i], chain->operands[i]);
+  ln_node_move(node, node->graph, found->nodes[found->count - 1]);
+  ln_node_set_output(node, 0, result_of(found));
+  for (size_t i = 0; i < found->count; i++) ln_node_remove(found->nodes[i]);
+  return true;
+}
+
+// Backwards, so that a residual is added by the later of its two products and none moves far.
+bool ln_fuse_epilogues(ln_graph *graph) {
+  for (ln_node *node = graph->last, *previous; node; node = previous) {
+    previous = node->previous;
+    found_chain found = {0};
+    if (node->output_count == 1 && find_epilogue(&found, node) && !attach_epilogue(node, &found)) return false;
+  }
+  return true;
+}
+
+// ---- Chains alone
+
+// Arithmetic on shapes is all of integers. It would only be declined in every run.
+static bool reads_a_shape(const ln_node *node) {
+  return ln_node_is(ln_input(node, 0)->producer, "Shape Size Gather");
+}
+
+static bool find_chain(found_chain *found, ln_node *node, ln_value *x) {
+  if (!x || !ln_chain_extend(&found->chain, node, x) || reads_a_shape(node)) return false;
+  found->nodes[found->count++] = node;
+  follow(found, node->outputs[0]);
+  return found->count > 1;
+}
+
+bool ln_fuse_chains(ln_graph *graph) {
+  for (ln_node *node = graph->first, *previous = NULL; node; node = previous ? previous->next : graph->first) {
+    ln_value *inputs[1 + LN_MAX_CHAIN_OPERANDS] = {ln_input(node, ln_constant_of(ln_input(node, 0)) != NULL)};
+    found_chain found = {0};
+    if (!find_chain(&found, node, inputs[0])) {
+      previous = node;
+      continue;
+    }
+    for (size_t i = 0; i < found.chain.operand_count; i++) inputs[1 + i] = found.chain.operands[i];
+    ln_node *fused = ln_fuse(found.nodes, found.count, "Elementwise", inputs, 1 + found.chain.operand_count);
+    if (!fused || !ln_chain_attach(&found.chain, fused)) return !ln_failed();
+  }
+  return true;
+}
