@@ -49,7 +49,7 @@ describeEachEntry(({ load }) => {
     await assert.rejects(load(path), linnetError('FETCH_FAILED', /"w\.bin".*ENOENT/));
     const homeless = linnetError('FETCH_FAILED', /"w\.bin".*externalData/);
     await assert.rejects(load(modelWith('w.bin')), homeless);
-    for (const offset of [16, 2 ** 40, 2n ** 62n]) {
+    for (const offset of [16, 2 ** 40, 10 ** 15 - 1]) {
       for (const source of [
         weights,
         new Blob([weights]),

@@ -42,7 +42,7 @@ describeEachEntry(({ load, inspect }) => {
     assert.equal(operators.find(({ name }) => name === 'Add').count, 1);
     assert.deepEqual(unsupported.map(({ name }) => name).sort(), ['Op', 'Unheard']);
     assert.deepEqual([weightBytes, opsets], [12, { 'ai.onnx': 21, my: 1 }]);
-    await assert.rejects(load(bytes), linnetError('UNSUPPORTED', /^(?=.*my\.Op)(?=.*Unheard)/));
+    await assert.rejects(load(bytes), linnetError('UNSUPPORTED', /^(?=.*Op \(my)(?=.*Unheard)/));
   });
 
   test('run gives every output, or those asked for', async (t) => {

@@ -30,15 +30,15 @@ test('an app type-checks against the declarations', () => {
   return run(app, join(root, 'node_modules/.bin/tsc'), [...flags, 'typed.ts']);
 });
 
-const fromConda = (name, version) =>
-  join(condaPrefix(`${name}-${version}`, `${name}=${version}`), 'bin');
+const fromConda = (name, spec) => join(condaPrefix(name, spec), 'bin', name.split('-')[0]);
 
 for (const [runtime, program, ...parameters] of [
   ['Node', () => process.execPath, 'script.js'],
   ['Node, with require', () => process.execPath, 'script.cjs'],
-  ['Node 20', () => join(fromConda('nodejs', 20), 'node'), 'script.js'],
-  ['Deno', () => join(fromConda('deno', 2), 'deno'), 'run', '--allow-read', 'script.js'],
-  ['Bun', () => join(fromConda('bun', 1), 'bun'), 'script.js'],
+  ['Node 20', () => fromConda('node-20', 'nodejs=20'), 'script.js'],
+  ['Deno', () => fromConda('deno-2', 'deno=2'), 'run', '--allow-read', 'script.js'],
+  // conda-forge's Bun 1.3.11 crashes whenever a worker ends, even an empty one.
+  ['Bun', () => 'npx', '--yes', '--prefer-offline', 'bun@1.5.0', 'script.js'],
 ]) {
   test(`it runs in ${runtime}`, async () => {
     const quiet = { DENO_NO_UPDATE_CHECK: '1', DO_NOT_TRACK: '1' };

@@ -120,8 +120,7 @@ async function readWeights(engine: Engine, reader: Reader, weights: Weight[], pa
     if (done < size) furthest = weight;
     while (done < size) {
       const target = engine.bytes(data + done, Math.min(size - done, EXTERNAL_PIECE_SIZE));
-      const isInside = offset + size <= Number.MAX_SAFE_INTEGER;
-      const count = isInside && (await reader.read(target, offset + done));
+      const count = await reader.read(target, offset + done);
       if (!count) {
         fail('INVALID_MODEL', `the file is too short: a weight ends at byte ${offset + size}`);
       }
