@@ -8,9 +8,10 @@ export function feedsOf({ feed }, seed = 1) {
     uniform: ({ min, max }) => random.float(min, max),
     tokens: ({ min, max }) => random.int(min, max - 1),
     const: ({ value }) => value,
+    list: ({ values }, index) => values[index],
     zeros: () => 0,
     ones: () => 1,
   };
-  const make = (input) => tensor(input.type, input.dims, () => fills[input.fill](input));
+  const make = (input) => tensor(input.type, input.dims, (at) => fills[input.fill](input, at));
   return Object.fromEntries(Object.entries(feed).map(([name, input]) => [name, make(input)]));
 }

@@ -1,23 +1,93 @@
-// The benchmark's second set, described as in tests/models.json. A model comes from a Hugging Face
+// Models beyond the ten, described as in tests/models.json. One comes from a Hugging Face
 // `repository`, or from `create()`, which resolves to a path in the cache. One whose run yields
 // `tokens` is also reported in tokens a second.
+import { huggingFaceFile } from './download.js';
+import { exportedClassifier, shrunk } from './exporters.js';
 
 const filled = (type, dims, fill, rest) => ({ type, dims, fill, ...rest });
+const listed = (type, dims, values) => filled(type, dims, 'list', { values });
 
-const miniLm = (name, file, tolerance) => ({
-  name: `minilm-${name}`,
+const miniLm = {
+  name: 'minilm-float32',
   repository: 'Xenova/all-MiniLM-L6-v2',
-  path: `onnx/${file}.onnx`,
-  tolerance,
+  path: 'onnx/model.onnx',
+  sha256: '759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e',
+  tolerance: 0.001,
   feed: {
     input_ids: filled('int64', [1, 128], 'tokens', { min: 1000, max: 30000 }),
     attention_mask: filled('int64', [1, 128], 'ones'),
     token_type_ids: filled('int64', [1, 128], 'zeros'),
   },
+};
+
+const miniLmInt8 = {
+  ...miniLm,
+  name: 'minilm-int8',
+  path: 'onnx/model_quantized.onnx',
+  sha256: 'afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1',
+  tolerance: 0.25,
+};
+
+const shrunkMiniLm = (form, tolerance) => ({
+  name: `minilm-${form}`,
+  create: async () =>
+    shrunk(await huggingFaceFile(miniLm.repository, miniLm.path, miniLm.sha256), form),
+  tolerance,
+  feed: miniLm.feed,
 });
 
-export const largeModels = [
-  miniLm('float32', 'model', 0.001),
-  miniLm('int8', 'model_quantized', 0.25),
-  miniLm('4-bit', 'model_q4', 0.001),
+const classifier = (name, repository, exporter) => ({
+  name,
+  create: () => exportedClassifier(repository, exporter),
+  tolerance: 0.001,
+  feed: { pixel_values: filled('float32', [1, 3, 224, 224], 'uniform', { min: -1, max: 1 }) },
+});
+
+const piper = {
+  name: 'piper',
+  repository: 'rhasspy/piper-voices',
+  path: 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx',
+  sha256: '6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22',
+  tolerance: 0.001,
+  feed: {
+    input: filled('int64', [1, 48], 'tokens', { min: 14, max: 39 }),
+    input_lengths: listed('int64', [1], [48]),
+    // The first and the last scale the noise, which no two runtimes draw alike.
+    scales: listed('float32', [3], [0, 1, 0]),
+  },
+};
+
+const kokoro = {
+  name: 'kokoro',
+  repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
+  path: 'onnx/model.onnx',
+  sha256: '8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb',
+  tolerance: 0.001,
+  feed: {
+    // "həlˈoʊ"
+    input_ids: listed('int64', [1, 8], [0, 50, 83, 54, 156, 57, 135, 0]),
+    style: filled('float32', [1, 256], 'uniform', { min: -0.2, max: 0.2 }),
+    speed: filled('float32', [1], 'ones'),
+  },
+};
+
+const networks = [
+  miniLm,
+  miniLmInt8,
+  shrunkMiniLm('4-bit', 0.001),
+  classifier('resnet-50', 'microsoft/resnet-50', 'dynamo'),
+  piper,
+];
+
+/** The benchmark's second table. */
+export const largeModels = [...networks];
+
+/** What `npm run test:zoo` compares with the peer in one run each. */
+export const checkedModels = [
+  ...networks,
+  shrunkMiniLm('float16', 0.01),
+  classifier('resnet-50-torchscript', 'microsoft/resnet-50', 'torchscript'),
+  classifier('vit', 'google/vit-base-patch16-224', 'dynamo'),
+  classifier('vit-torchscript', 'google/vit-base-patch16-224', 'torchscript'),
+  kokoro,
 ];

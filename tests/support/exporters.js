@@ -1,0 +1,43 @@
+// Models that nobody publishes as ONNX, made once by the scripts in tests/zoo/export.
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { cached, huggingFaceFile } from './download.js';
+import { cache, condaPrefix, root } from './toolchain.js';
+
+const scripts = join(root, 'tests/zoo/export');
+const requirements = join(scripts, 'requirements.txt');
+
+function python(...parameters) {
+  const prefix = condaPrefix('exporters', 'python=3.12', 'pytorch-cpu=2.13', 'pip');
+  execFileSync(join(prefix, 'bin/python'), ['-B', ...parameters], { stdio: ['ignore', 2, 2] });
+}
+
+/**
+ * The folder that `script PARAMETER... FOLDER` fills. It is made again when the script, the
+ * parameters or the pinned packages change.
+ */
+export function exportedFolder(script, ...parameters) {
+  const path = join(scripts, script);
+  const recipe = [readFileSync(path), readFileSync(requirements), ...parameters].join('\0');
+  const version = createHash('sha256').update(recipe).digest('hex').slice(0, 12);
+  return cached(join(cache, 'exported', `${basename(script, '.py')}-${version}`), (scratch) => {
+    console.error(`linnet: running ${script} ${parameters.join(' ')}`);
+    python('-m', 'pip', 'install', '--quiet', '--root-user-action=ignore', '-r', requirements);
+    const folder = join(scratch, 'files');
+    python(path, ...parameters, folder);
+    return folder;
+  });
+}
+
+/** An image classifier from Hugging Face, through PyTorch's 'dynamo' or 'torchscript' exporter. */
+export async function exportedClassifier(repository, exporter) {
+  await huggingFaceFile(repository, 'config.json');
+  const source = dirname(await huggingFaceFile(repository, 'model.safetensors'));
+  return join(await exportedFolder('classifier.py', source, exporter), 'model.onnx');
+}
+
+/** A float32 model with '4-bit' or 'float16' weights. */
+export const shrunk = async (path, form) =>
+  join(await exportedFolder('shrink.py', path, form), 'model.onnx');

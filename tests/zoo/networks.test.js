@@ -1,0 +1,22 @@
+// Published networks, and exports from PyTorch, against onnxruntime-web.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { outputsDistance } from '../support/compare.js';
+import { configurations, runModel } from '../support/differential.js';
+import { checkedModels } from '../support/large-models.js';
+import { feedsOf, pathOf } from '../support/models.js';
+import { runPeer } from '../support/peer.js';
+
+const threaded = { name: 'three threads', options: { threads: 3 } };
+
+for (const model of checkedModels) {
+  test(`${model.name} agrees with onnxruntime-web`, async (context) => {
+    const [path, feeds] = [await pathOf(model), feedsOf(model)];
+    const expected = await runPeer(path, feeds);
+    for (const { name, options } of [...configurations, threaded]) {
+      const distance = outputsDistance(await runModel(path, feeds, options), expected);
+      context.diagnostic(`${name}: ${distance.toExponential(1)}`);
+      assert.ok(distance <= model.tolerance, `${name}: the distance is ${distance}`);
+    }
+  });
+}
