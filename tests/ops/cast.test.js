@@ -89,7 +89,10 @@ test('64-bit integers stay exact, and round to floats once', async () => {
 
 test('floats that fit no integer give the same in vectors as alone', async () => {
   const input = [NaN, 1e30, -1e30, 300.7, -1.9, ...createRandom(1).dims(3)];
-  await expectCast(vector('float32', input.slice(0, 3)), vector('int32', [0, 2 ** 31 - 1, 2 ** 31]));
+  await expectCast(
+    vector('float32', input.slice(0, 3)),
+    vector('int32', [0, 2 ** 31 - 1, 2 ** 31]),
+  );
   for (const type of ['int32', 'int8', 'uint8']) {
     assert.deepEqual(
       await cast(vector('float32', input), type),

@@ -32,7 +32,8 @@ compare('Shape', 20, (random) => [
 compare('Slice', 120, (random) => {
   const data = someData(random, random.int(1, 4));
   const axes = someAxes(random, data.dims.length);
-  const edge = () => (random.bool(0.2) ? random.pick([2n ** 62n, -(2n ** 63n)]) : random.int(-6, 6));
+  const edge = () =>
+    random.bool(0.2) ? random.pick([2n ** 62n, -(2n ** 63n)]) : random.int(-6, 6);
   const [starts, ends] = [axes.map(edge), axes.map(edge)];
   if (random.bool(0.2)) return [[data], { starts, ends, axes }, { opset: 9 }];
   const steps = axes.map(() => random.pick([1, 1, 2, 3, -1, -2, 100]));
@@ -278,6 +279,9 @@ test('bad arguments are refused by name', async () => {
     ['ReverseSequence', [x, list([1, 2, 3])], {}, /sequence_lens holds 3, expected 0 to 2/],
     ['DepthToSpace', [tensor('int8', [1, 3, 1, 1], () => 0)], { blocksize: 2 }, /multiple of 4/],
   ]) {
-    await assert.rejects(run(oneNode(operator, inputs, attributes, { opset: 25, outputs })), message);
+    await assert.rejects(
+      run(oneNode(operator, inputs, attributes, { opset: 25, outputs })),
+      message,
+    );
   }
 });

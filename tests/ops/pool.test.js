@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, oneNode, run } from '../support/differential.js';
 import { CHANNELS, imageCase } from '../support/images.js';
-import { tensor, vector } from '../support/onnx.js';
+import { node, tensor, vector } from '../support/onnx.js';
 
 const row = (values, type = 'float32') => tensor(type, [1, 1, values.length], values);
 
@@ -96,6 +96,24 @@ test('MaxUnpool counts indices in the output, as MaxPool counted them in its inp
   ];
   const expected = [tensor('float32', [1, 2, 3], [0, 5, 0, 6, 0, 0])];
   return check(oneNode('MaxUnpool', inputs, { kernel_shape: [2], strides: [2] }, { expected }));
+});
+
+test('MaxUnpool counts in the implied shape only indices that would leave their windows', () => {
+  const inputs = [
+    tensor('float32', [1, 2, 1], [5, 6]),
+    tensor('int64', [1, 2, 1], [1, 2]),
+    vector('int64', [1, 2, 3]),
+  ];
+  const expected = [tensor('float32', [1, 2, 3], [0, 5, 0, 6, 0, 0])];
+  return check(oneNode('MaxUnpool', inputs, { kernel_shape: [2], strides: [2] }, { expected }));
+});
+
+differential('MaxUnpool puts back what MaxPool took', 30, (random) => {
+  const rank = random.int(1, 3);
+  const x = random.tensor('float32', [...random.dims(2, 1, 2), ...random.dims(rank, 3, 8)]);
+  const window = { kernel_shape: random.dims(rank, 2, 3), strides: random.dims(rank, 1, 3) };
+  const nodes = [node('MaxPool', 'x', 'p i', window), node('MaxUnpool', 'p i shape', 'y', window)];
+  return { nodes, feeds: { x, shape: vector('int64', x.dims) }, outputs: ['y'] };
 });
 
 test('faults are named', async () => {

@@ -80,7 +80,9 @@ test('StringSplit takes any ASCII white space, and keeps an empty last piece', a
 });
 
 differential('Tokenizer', 60, (random) => {
-  const texts = tensor('string', random.dims(random.int(1, 2)), () => someText(random, 'abé ,.', 9));
+  const texts = tensor('string', random.dims(random.int(1, 2)), () =>
+    someText(random, 'abé ,.', 9),
+  );
   const how = random.pick([
     { tokenexp: random.pick(['[a-z]+', '\\b\\w+\\b', 'a|ab|é*']), mincharnum: random.int(1, 2) },
     { separators: random.pick([[' '], [' +', ',|\\.']]), mincharnum: random.int(1, 2) },

@@ -165,25 +165,65 @@ static bool pool(ln_call *call) {
          pool_window(call, &window);
 }
 
+// Whether each index, counted in `shape`, lies in the window that its element was pooled from.
+static bool lie_in_windows(const ln_tensor *indices, const ln_window *window,
+                           const ln_shape *shape) {
+  for (size_t i = 0; i < indices->count; i++) {
+    uint64_t index = (uint64_t)ln_int_at(indices, i), pooled = i;
+    for (size_t at = window->rank; at--;) {
+      const ln_window_axis *axis = &window->axes[at];
+      size_t dim = shape->dims[at + 2];
+      if (!dim ||
+          index % dim + (uint64_t)axis->pad - pooled % axis->input * axis->stride >= axis->kernel) {
+        return false;
+      }
+      index /= dim;
+      pooled /= axis->input;
+    }
+    if (index != pooled) return false;
+  }
+  return true;
+}
+
+// MaxPool counts indices in its input, whose shape output_shape restates. ONNX's reference counts
+// them in the shape that the attributes imply, and pads the result. Pooling must undo unpooling, so
+// the second reading is taken only where it alone puts the elements in their own windows.
+static bool counts_in_implied(const ln_tensor *indices, const ln_window *window,
+                              const ln_shape *implied, const ln_shape *stated) {
+  for (size_t i = 0; i < implied->rank; i++) {
+    if (implied->dims[i] > stated->dims[i]) return false;
+  }
+  return !lie_in_windows(indices, window, stated) && lie_in_windows(indices, window, implied);
+}
+
+static size_t recount(size_t index, const ln_shape *from, const ln_shape *to) {
+  size_t offset = 0, stride = 1;
+  for (size_t at = from->rank; at--; index /= from->dims[at], stride *= to->dims[at]) {
+    offset += index % from->dims[at] * stride;
+  }
+  return offset;
+}
+
 static bool max_unpool(ln_call *call) {
-  const ln_tensor *x = call->in[0], *indices = call->in[1];
+  const ln_tensor *x = call->in[0], *indices = call->in[1], *stated = call->in[2];
   ln_window window;
   if (!ln_window_read(&window, &((const pool_params *)call->params)->window, &x->shape, NULL) ||
-      !ln_expect_shape(indices, "I", &x->shape)) {
+      !ln_expect_shape(indices, "I", &x->shape) ||
+      !ln_expect_count(stated, "output_shape", x->shape.rank)) {
     return false;
   }
-  ln_shape shape = {2, {x->shape.dims[0], x->shape.dims[1]}};
-  for (size_t i = 0; !call->in[2] && i < window.rank; i++) {
+  ln_shape implied = {2, {x->shape.dims[0], x->shape.dims[1]}};
+  for (size_t i = 0; i < window.rank; i++) {
     const ln_window_axis *axis = &window.axes[i];
     int64_t reach = ((int64_t)axis->input - 1) * (int64_t)axis->stride + (int64_t)axis->kernel;
-    if (!ln_shape_push(&shape, reach - axis->pad - axis->pad_end)) return false;
+    int64_t dim = reach - axis->pad - axis->pad_end;
+    if (!ln_shape_push(&implied, stated && dim < 0 ? 0 : dim)) return false;
   }
-  if (call->in[2] && !(ln_expect_count(call->in[2], "output_shape", x->shape.rank) &&
-                       ln_read_shape(call->in[2], "output_shape", &shape))) {
-    return false;
-  }
+  ln_shape shape = implied;
+  if (stated && !ln_read_shape(stated, "output_shape", &shape)) return false;
   ln_tensor *y = ln_output(call, 0, x->type, &shape);
   if (!y) return false;
+  bool recounts = stated && counts_in_implied(indices, &window, &implied, &shape);
   size_t size = ln_type_size(x->type);
   memset(y->data, 0, ln_tensor_bytes(y));
   for (size_t i = 0; i < x->count; i++) {
@@ -191,7 +231,8 @@ static bool max_unpool(ln_call *call) {
     if ((uint64_t)index >= y->count) {
       return ln_reject("index %lld is out of range for %s", (long long)index, LN_SHOW(&shape));
     }
-    memcpy((char *)y->data + (size_t)index * size, (const char *)x->data + i * size, size);
+    size_t offset = recounts ? recount((size_t)index, &implied, &shape) : (size_t)index;
+    memcpy((char *)y->data + offset * size, (const char *)x->data + i * size, size);
   }
   return true;
 }
