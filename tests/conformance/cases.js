@@ -12,6 +12,13 @@ const SUITES = ['node', 'simple', 'pytorch-converted', 'pytorch-operator'];
 // As in onnx/backend/test/loader.
 const TOLERANCE = { rtol: 1e-3, atol: 1e-7 };
 
+// Where the exact answer is 0, these two store 1.9e-7: the error of a transform in float32. Linnet
+// computes in float64 and gives 1e-15.
+const WIDER_TOLERANCES = {
+  'node/test_dft_inverse': { ...TOLERANCE, atol: 1e-6 },
+  'node/test_dft_inverse_opset19': { ...TOLERANCE, atol: 1e-6 },
+};
+
 const casesIn = (folder, suite) =>
   readdirSync(folder).map((name) => ({ name: `${suite}/${name}`, folder: join(folder, name) }));
 
@@ -22,7 +29,7 @@ export const backendCases = SUITES.flatMap((suite) =>
 async function writeCorners() {
   const sources = join(root, 'tests/conformance/corners');
   const hash = createHash('sha256');
-  for (const file of ['casekit.py', 'cases.py']) hash.update(readFileSync(join(sources, file)));
+  for (const file of readdirSync(sources)) hash.update(readFileSync(join(sources, file)));
   return cached(join(root, 'build/corners', hash.digest('hex').slice(0, 16)), (scratch) => {
     onnxPython(join(sources, 'cases.py'), join(scratch, 'cases'));
     return join(scratch, 'cases');
@@ -49,26 +56,28 @@ function readDataSet(folder, graph, byName) {
   return { feeds: read('input', required), expected: read('output', graph.output) };
 }
 
-/** `{ bytes, dataSets: [{ feeds, expected }] }` */
-export function readCase({ folder }) {
+/** `{ bytes, dataSets: [{ feeds, expected }], tolerance, isSeeded }` */
+export function readCase({ name, folder }) {
   const bytes = readFileSync(join(folder, 'model.onnx'));
   const { graph } = decode('ModelProto', bytes);
   const dataSets = readdirSync(folder)
-    .filter((name) => name.includes('_data_set_'))
-    .map((name) => readDataSet(join(folder, name), graph, name.startsWith('override')));
-  return { bytes, dataSets };
+    .filter((entry) => entry.includes('_data_set_'))
+    .map((entry) => readDataSet(join(folder, entry), graph, entry.startsWith('override')));
+  const isSeeded = graph.node.some(({ attribute }) => attribute.some((a) => a.name === 'seed'));
+  return { bytes, dataSets, tolerance: WIDER_TOLERANCES[name] ?? TOLERANCE, isSeeded };
 }
 
 /**
  * Why the case fails on the model that `open(bytes)` gives, or undefined if it passes. Each data
- * set runs twice, because a later run reuses what an earlier one left.
+ * set runs twice, because a later run reuses what an earlier one left; but a seed settles only
+ * the first run's random numbers.
  */
-export async function failureOf({ bytes, dataSets }, open) {
+export async function failureOf({ bytes, dataSets, tolerance, isSeeded }, open) {
   let model;
   try {
     model = await open(bytes);
-    for (const { feeds, expected } of [...dataSets, ...dataSets]) {
-      assertClose({ ...(await model.run(feeds)) }, expected, TOLERANCE, 'outputs');
+    for (const { feeds, expected } of isSeeded ? dataSets : [...dataSets, ...dataSets]) {
+      assertClose({ ...(await model.run(feeds)) }, expected, tolerance, 'outputs');
     }
     return undefined;
   } catch (error) {
