@@ -10,7 +10,7 @@
 //       check(oneNode('Neg', [scalar('int8', -128)], {}, { expected: [scalar('int8', -128)] })));
 //
 // SEED=17 repeats one seed, and SEEDS=1000 tries more of them. NATIVE=1 also runs every case under
-// ASan and UBSan, after `./build.sh native`. CORPUS=folder saves the cases as seeds for the fuzzers.
+// ASan and UBSan, after `./build.sh native`. CORPUS=folder only saves the cases, as fuzzing seeds.
 import { test } from 'node:test';
 import { inspect } from 'node:util';
 import { load } from 'linnet-onnx';
@@ -102,8 +102,11 @@ function explain(error, context) {
 export async function check(testCase) {
   const { feeds = {}, tolerance, peerMayLack } = testCase;
   const bytes = modelOf(testCase);
+  if (process.env.CORPUS) {
+    saveSeed(process.env.CORPUS, bytes, feeds);
+    return true;
+  }
   const expected = testCase.expected ?? (await peerOutputs(bytes, feeds, peerMayLack));
-  if (process.env.CORPUS) saveSeed(process.env.CORPUS, bytes, feeds);
   if (!expected) return false;
   for (const { name, options } of checkedConfigurations) {
     try {
