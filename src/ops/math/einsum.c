@@ -51,8 +51,8 @@ static bool configure(ln_config *config, void *params) {
   if (!in_output) {
     *end++ = ',';
     *end++ = '.';
-    for (char letter = 'A'; letter <= 'z'; letter++) {
-      if (uses[(size_t)letter] == 1) *end++ = letter;
+    for (int letter = 'A'; letter <= 'z'; letter++) {
+      if (uses[letter] == 1) *end++ = (char)letter;
     }
   }
   *end = ',';
