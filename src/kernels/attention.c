@@ -94,9 +94,9 @@ static LN_NOINLINE void report(const ln_attention *job, ln_scores_stage stage, f
                                const float *row, ln_key_range known, float factor) {
   if (stage != job->scores_stage) return;
   float unseen = stage == LN_SCORES_MASKED ? -INFINITY : 0;
-  LN_SCALAR for (size_t key = 0; key < job->keys; key++) {
-    scores[key] = key >= known.begin && key < known.end ? row[key] * factor : unseen;
-  }
+  LN_SCALAR for (size_t key = 0; key < known.begin; key++) scores[key] = unseen;
+  ln_row_scale(row + known.begin, scores + known.begin, known.end - known.begin, factor);
+  LN_SCALAR for (size_t key = known.end; key < job->keys; key++) scores[key] = unseen;
 }
 
 // Turns the `scored` part of a row into weights, and returns the factor that normalises them.

@@ -14,6 +14,8 @@ static pass *const passes[] = {
     ln_fold_dequantized_constants,
 
     // From the larger patterns to the smaller, which would take their nodes.
+    ln_fuse_layer_norm,
+    ln_fuse_attention,
     ln_fold_into_convolutions,
     ln_fuse_gates,
     ln_fuse_epilogues,

@@ -8,7 +8,8 @@ bool ln_node_is(const ln_node *node, const char *names) {
 }
 
 bool ln_node_is_binary(const ln_node *node, const char *names) {
-  return ln_node_is(node, names) && node->output_count && !((const ln_alignment *)node->params)->by_axis;
+  return ln_node_is(node, names) && node->output_count &&
+         !((const ln_alignment *)node->params)->by_axis;
 }
 
 ln_value *ln_input(const ln_node *node, size_t index) {
@@ -88,11 +89,17 @@ void ln_node_prune(ln_node *node) {
 
 ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value *const *inputs,
                  size_t input_count) {
+  return ln_fuse_keeping(nodes, count, name, inputs, input_count, NULL);
+}
+
+ln_node *ln_fuse_keeping(ln_node *const *nodes, size_t count, const char *name,
+                         ln_value *const *inputs, size_t input_count, ln_use *kept) {
   ln_node *last = nodes[count - 1];
+  size_t output_count = last->output_count + (kept != NULL);
   ln_node *fused =
-      ln_node_insert(last, ln_op_find(LN_FUSED, name, 1), inputs, input_count, last->output_count);
+      ln_node_insert(last, ln_op_find(LN_FUSED, name, 1), inputs, input_count, output_count);
   ln_graph *replaced =
-      fused ? ln_graph_new(last->graph->model, fused, input_count, last->output_count) : NULL;
+      fused ? ln_graph_new(last->graph->model, fused, input_count, output_count) : NULL;
   if (!replaced) return NULL;
   for (size_t i = 0; i < input_count; i++) {
     if (!(replaced->inputs[i] = ln_value_new(replaced, inputs[i] ? inputs[i]->name : "")))
@@ -102,6 +109,11 @@ ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value
   for (size_t i = 0; i < last->output_count; i++) {
     ln_value_replace_uses(last->outputs[i], fused->outputs[i]);
     ln_use_set(&replaced->outputs[i], last->outputs[i]);
+  }
+  if (kept) {
+    fused->outputs[output_count - 1]->name = kept->value->name;
+    ln_use_set(&replaced->outputs[output_count - 1], kept->value);
+    ln_use_set(kept, fused->outputs[output_count - 1]);
   }
   for (ln_node *const *node = nodes; node < nodes + count; node++) {
     ln_node_move(*node, replaced, NULL);

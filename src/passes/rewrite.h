@@ -40,5 +40,8 @@ void ln_node_prune(ln_node *node);
 // same `inputs`, so it must not pack those. Returns as ln_node_insert does.
 ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value *const *inputs,
                  size_t input_count);
+// The same, with one more output if `kept` is set: a graph's output that an earlier node makes.
+ln_node *ln_fuse_keeping(ln_node *const *nodes, size_t count, const char *name,
+                         ln_value *const *inputs, size_t input_count, ln_use *kept);
 
 #endif

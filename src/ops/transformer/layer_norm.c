@@ -1,19 +1,15 @@
 // Layer and root-mean-square normalisation, alone and with the sums that come before them.
-#include "kernels/layer_norm.h"
+#include "ops/transformer/layer_norm.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "kernels/convert.h"
+#include "kernels/layer_norm.h"
+#include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 
 enum { ROOT_MEAN_SQUARE, CENTERED };
-
-typedef struct {
-  int64_t axis;
-  float epsilon;
-  ln_type statistics_type;
-} norm_params;
 
 // What an operator's inputs and outputs stand for. Output 0 is the result.
 typedef struct {
@@ -78,12 +74,13 @@ static bool optional_output(ln_call *call, size_t index, ln_type type, const ln_
   return output != NULL;
 }
 
-static bool normalize(ln_call *call, const norm_roles *roles, ln_type result_type) {
-  const norm_params *params = call->params;
+static bool normalize(ln_call *call, const norm_roles *roles, int64_t first_axis,
+                      ln_type result_type) {
+  const ln_norm_params *params = call->params;
   ln_type type = ln_working_type(roles->x);
   ln_tensor *x = ln_as_type(call, roles->x, type);
   size_t axis;
-  if (!x || !ln_resolve_axis(params->axis, x->shape.rank, &axis)) return false;
+  if (!x || !ln_resolve_axis(first_axis, x->shape.rank, &axis)) return false;
   ln_layer_norm job = {.rows = ln_shape_product(&x->shape, 0, axis),
                        .columns = ln_shape_product(&x->shape, axis, x->shape.rank),
                        .x = x->data,
@@ -118,9 +115,9 @@ static bool normalize(ln_call *call, const norm_roles *roles, ln_type result_typ
 }
 
 static bool configure_norm(ln_config *config, void *params) {
-  *(norm_params *)params =
-      (norm_params){ln_attr_int(config, "axis", -1), ln_attr_float(config, "epsilon", 1e-5F),
-                    ln_attr_type(config, "stash_type", LN_FLOAT32, LN_FLOATS)};
+  *(ln_norm_params *)params =
+      (ln_norm_params){ln_attr_int(config, "axis", -1), ln_attr_float(config, "epsilon", 1e-5F),
+                       ln_attr_type(config, "stash_type", LN_FLOAT32, LN_FLOATS)};
   return true;
 }
 
@@ -131,11 +128,41 @@ static bool layer_norm(ln_call *call) {
     roles.mean_output = 1;
     roles.deviation_output = 2;
   }
-  return normalize(call, &roles, roles.scale->type);
+  return normalize(call, &roles, ((const ln_norm_params *)call->params)->axis, roles.scale->type);
+}
+
+static bool fits(const ln_tensor *operand, const ln_tensor *x) {
+  return !operand ||
+         (operand->type == x->type && ln_shape_broadcasts_to(&operand->shape, &x->shape));
+}
+
+static bool fused_layer_norm(ln_call *call) {
+  const ln_norm_params *params = call->params;
+  ln_tensor *x = call->in[0];
+  norm_roles roles = {.x = x, .scale = call->in[1], .shift = call->in[2]};
+  size_t rank = x->shape.rank;
+  int64_t axis = params->axis < 0 ? params->axis + (int64_t)rank : params->axis;
+  if (axis < 0 || axis >= (int64_t)rank || x->type != params->statistics_type || !x->count ||
+      !fits(roles.scale, x) || !fits(roles.shift, x)) {
+    return ln_decline(call);
+  }
+  size_t first = (size_t)axis, last = rank - 1;
+  if (first + params->axis_count == rank) {
+    return normalize(call, &roles, axis, x->type);
+  }
+  if (params->axis_count > 1) return ln_decline(call);
+
+  // One axis in the middle: the channels of an image, which mostly lie last in memory already.
+  roles.x = ln_move_axis(call, x, rank, first, last);
+  roles.scale = ln_move_axis(call, roles.scale, rank, first, last);
+  roles.shift = ln_move_axis(call, roles.shift, rank, first, last);
+  return !ln_failed() && normalize(call, &roles, -1, x->type) &&
+         ln_output_share(call, 0, ln_move_axis(call, call->out[0], rank, last, first));
 }
 
 static bool configure_last_axis(ln_config *config, void *params) {
-  *(norm_params *)params = (norm_params){-1, ln_attr_float(config, "epsilon", 1e-12F), LN_FLOAT32};
+  *(ln_norm_params *)params =
+      (ln_norm_params){-1, ln_attr_float(config, "epsilon", 1e-12F), LN_FLOAT32};
   return true;
 }
 
@@ -143,7 +170,7 @@ static bool skip_layer_norm(ln_call *call) {
   ln_tensor **in = call->in;
   bool centered = call->variant == CENTERED;
   norm_roles roles = {in[0], in[1], in[centered ? 4 : 3], in[2], centered ? in[3] : NULL, 1, 2, 3};
-  return normalize(call, &roles, in[0]->type);
+  return normalize(call, &roles, -1, in[0]->type);
 }
 
 // Adds to each row of `sum` the row of `table` that `ids` names, or else the one at its position.
@@ -200,17 +227,21 @@ static bool embed_layer_norm(ln_call *call) {
          (!in[SEGMENTS] ||
           add_embedding(call, sum, in[SEGMENT_IDS], "segment_ids", in[SEGMENTS])) &&
          (!ln_wants(call, 2) || ln_output_share(call, 2, sum)) &&
-         normalize(call, &(norm_roles){.x = sum, .scale = in[SCALE], .shift = in[SHIFT]}, type) &&
+         normalize(call, &(norm_roles){.x = sum, .scale = in[SCALE], .shift = in[SHIFT]}, -1,
+                   type) &&
          count_unmasked(call, in[MASK], batch, length);
 }
 
 #define NORM(name, first, signature, kind, output_count)                                           \
   LN_OP(name, first, LN_LATEST, signature, layer_norm, .variant = (kind),                          \
-        .outputs = (output_count), LN_PARAMS(norm_params, configure_norm))
+        .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
 #define SUM_NORM(name, signature, function, kind, output_count)                                    \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT, .variant = (kind),        \
         .outputs = (output_count), .types = LN_NARROW_FLOATS,                                      \
-        LN_PARAMS(norm_params, configure_last_axis))
+        LN_PARAMS(ln_norm_params, configure_last_axis))
+#define FUSED_NORM(name, kind)                                                                     \
+  LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm, .domain = LN_FUSED, .variant = (kind),       \
+        .strided = 1, .params_size = sizeof(ln_norm_params))
 
 // onnxruntime's optimiser writes LayerNormalization into models older than its opset 17.
 LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
@@ -218,4 +249,5 @@ LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
           NORM(SimplifiedLayerNormalization, 1, "xx", ROOT_MEAN_SQUARE, 2),
           SUM_NORM(SkipLayerNormalization, "TTT|TT", skip_layer_norm, CENTERED, 4),
           SUM_NORM(SkipSimplifiedLayerNormalization, "TTT|T", skip_layer_norm, ROOT_MEAN_SQUARE, 4),
-          SUM_NORM(EmbedLayerNormalization, "i|iTTTTTii", embed_layer_norm, CENTERED, 3));
+          SUM_NORM(EmbedLayerNormalization, "i|iTTTTTii", embed_layer_norm, CENTERED, 3),
+          FUSED_NORM(LayerNormalization, CENTERED), FUSED_NORM(RMSNormalization, ROOT_MEAN_SQUARE));

@@ -1,0 +1,144 @@
+// Finds layer and root-mean-square normalisation where an exporter has spelled them out:
+//
+//   centered = x - mean(x), or x itself
+//   y = centered / sqrt(mean(centered^2) + epsilon) * scale + shift
+#include "ops/transformer/layer_norm.h"
+#include "ops/transformer/precision.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+
+// The places of a match's nodes, by what they compute, and of its inputs.
+enum { MEAN, CENTERED, SQUARES, VARIANCE, PADDED, ROOT, INVERSE, TAIL };
+enum { X, SCALE, SHIFT };
+
+static ln_node *producer(const ln_value *value, const char *name) {
+  return value && ln_node_is(value->producer, name) ? value->producer : NULL;
+}
+
+static ln_node *reader(const ln_node *node, const char *name) {
+  ln_node *next = node ? ln_sole_reader(node->outputs[0]) : NULL;
+  return ln_node_is(next, name) ? next : NULL;
+}
+
+// A constant float that broadcasting cannot raise a rank by, or NULL.
+static const ln_tensor *number_of(const ln_value *value) {
+  const ln_tensor *tensor = ln_constant_of(value);
+  bool is_number = tensor && tensor->count == 1 && tensor->shape.rank <= 1;
+  return is_number && ln_type_in(tensor->type, LN_NARROW_FLOATS | LN_INDICES) ? tensor : NULL;
+}
+
+static bool equals(const ln_value *value, double number) {
+  const ln_tensor *tensor = number_of(value);
+  return tensor && ln_float_at(tensor, 0) == number;
+}
+
+// Whether the node is a mean that keeps its dims, over a run of axes.
+static bool read_axes(const ln_node *mean, ln_norm_params *params) {
+  const ln_tensor *list = ln_constant_of(ln_input(mean, 1));
+  if (!list || list->type != LN_INT64 || list->shape.rank != 1 || !list->count) return false;
+  const int64_t *axes = list->data;
+  if (axes[0] < -LN_MAX_RANK || axes[0] > LN_MAX_RANK) return false;
+  for (size_t i = 1; i < list->count; i++) {
+    if (axes[i] != axes[0] + (int64_t)i) return false;
+  }
+  params->axis = axes[0];
+  params->axis_count = list->count;
+  return ln_node_int(mean, "keepdims", 1);
+}
+
+// From the root back to what is squared, which it returns.
+static ln_value *match_deviation(ln_node **nodes, ln_norm_params *params) {
+  ln_node *padded = nodes[PADDED] = producer(ln_input(nodes[ROOT], 0), "Add");
+  size_t side = number_of(ln_input(padded, 0)) != NULL;
+  const ln_tensor *epsilon = number_of(ln_input(padded, !side));
+  nodes[VARIANCE] = producer(ln_input(padded, side), "ReduceMean");
+  if (!epsilon || !ln_type_in(epsilon->type, LN_NARROW_FLOATS)) return NULL;
+  if (!read_axes(nodes[VARIANCE], params)) return NULL;
+  params->epsilon = (float)ln_float_at(epsilon, 0);
+  params->statistics_type = epsilon->type;
+
+  ln_node *squares = nodes[SQUARES] = producer(ln_input(nodes[VARIANCE], 0), "Pow Mul");
+  ln_value *base = ln_input(squares, 0), *second = ln_input(squares, 1);
+  return (ln_node_is(squares, "Pow") ? equals(second, 2) : second == base) ? base : NULL;
+}
+
+// Returns the x of `centered` = x - mean(x), over the same axes as the variance.
+static ln_value *match_centering(ln_node **nodes, const ln_value *centered,
+                                 const ln_norm_params *params) {
+  ln_node *difference = producer(centered, "Sub");
+  ln_node *mean = producer(ln_input(difference, 1), "ReduceMean");
+  ln_norm_params own;
+  if (!read_axes(mean, &own) || own.axis != params->axis || own.axis_count != params->axis_count ||
+      ln_input(mean, 0) != ln_input(difference, 0)) {
+    return NULL;
+  }
+  nodes[MEAN] = mean;
+  nodes[CENTERED] = difference;
+  return ln_input(mean, 0);
+}
+
+static void append(ln_match *match, ln_node *node) { match->nodes[match->node_count++] = node; }
+
+// Takes in a Mul or Add by a weight, if that is what reads the match's result.
+static void append_affine(ln_match *match, const char *name, size_t input) {
+  ln_node *last = match->nodes[match->node_count - 1], *next = reader(last, name);
+  ln_value *weight = ln_other_input(next, last->outputs[0]);
+  if (!weight || !(weight->is_constant || weight->fallback)) return;
+  append(match, next);
+  match->inputs[input] = weight;
+}
+
+// TensorFlow's order: x * factor + (shift - mean * factor), with factor = scale / root.
+static bool match_distributed(ln_match *match, ln_node *product) {
+  ln_value *factor = product->outputs[0], *mean = match->nodes[MEAN]->outputs[0];
+  ln_node *scaled = NULL, *offset = NULL;
+  for (const ln_use *use = factor->uses; use; use = use->next) {
+    const ln_value *other = ln_node_is(use->node, "Mul") ? ln_other_input(use->node, factor) : NULL;
+    if (other == match->inputs[X]) scaled = use->node;
+    if (other == mean) offset = use->node;
+  }
+  ln_node *rest = reader(offset, "Sub"), *sum = reader(rest, "Add");
+  if (!sum || sum != reader(scaled, "Add") || ln_input(rest, 1) != offset->outputs[0]) return false;
+  match->inputs[SCALE] = ln_other_input(product, match->nodes[INVERSE]->outputs[0]);
+  match->inputs[SHIFT] = ln_input(rest, 0);
+  ln_node *const tail[] = {product, scaled, offset, rest, sum};
+  for (size_t i = 0; i < LN_COUNT_OF(tail); i++) append(match, tail[i]);
+  return ln_match_is_closed(match);
+}
+
+static bool match_norm(ln_node *root, ln_match *match, void *params) {
+  if (!ln_node_is(root, "Sqrt")) return false;
+  ln_node **nodes = match->nodes;
+  nodes[ROOT] = root;
+  ln_value *centered = match_deviation(nodes, params);
+  if (!centered) return false;
+  ln_value *x = match_centering(nodes, centered, params);
+  match->name = "LayerNormalization";
+  match->inputs[X] = x;
+  match->input_count = SHIFT + 1;
+  match->node_count = TAIL;
+
+  ln_node *normal = reader(root, "Div Reciprocal");
+  if (!normal || ln_input(normal, normal->input_count - 1) != root->outputs[0]) return false;
+  ln_value *numerator = ln_input(normal, 0);
+  if (normal->input_count == 1 || equals(numerator, 1)) {
+    nodes[INVERSE] = normal;
+    if (!(normal = reader(normal, "Mul"))) return false;
+    numerator = ln_other_input(normal, nodes[INVERSE]->outputs[0]);
+  }
+  if (numerator != centered) return x && nodes[INVERSE] && match_distributed(match, normal);
+  append(match, normal);
+  append_affine(match, "Mul", SCALE);
+  append_affine(match, "Add", SHIFT);
+  if (x && ln_match_is_closed(match)) return true;
+
+  // Whatever `centered` is, the rest divides it by its root mean square.
+  nodes[MEAN] = nodes[CENTERED] = NULL;
+  match->name = "RMSNormalization";
+  match->inputs[X] = centered;
+  return ln_match_is_closed(match);
+}
+
+bool ln_fuse_layer_norm(ln_graph *graph) {
+  return ln_fuse_matches(graph, match_norm, &(ln_norm_params){0});
+}
