@@ -16,6 +16,8 @@ typedef struct {
 
 // Each channel with a filter of its own; there are at least four. Weights are [y, x, channel].
 void ln_depthwise_run(const ln_conv_2d *conv);
+// The same on the calling thread, as within a task.
+void ln_depthwise_serial(const ln_conv_2d *conv);
 
 // Whether the window is a plain 3x3, on an image and channels large enough to repay the transforms.
 bool ln_winograd_pays(const ln_conv_2d *conv);

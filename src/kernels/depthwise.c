@@ -142,7 +142,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, uns
   }
 }
 
-void ln_depthwise_run(const ln_conv_2d *conv) {
+static depthwise_job plan(const ln_conv_2d *conv) {
   const ln_window_axis *x = &conv->x;
   depthwise_job job = {conv, variants};
   while (job.kernels->taps &&
@@ -150,6 +150,17 @@ void ln_depthwise_run(const ln_conv_2d *conv) {
     job.kernels++;
   job.segment = ln_round_up(ln_ceil_div(SEGMENT_ELEMENTS, conv->in_channels), job.kernels->width);
   job.segments = ln_ceil_div(x->output, job.segment);
+  return job;
+}
+
+void ln_depthwise_serial(const ln_conv_2d *conv) {
+  depthwise_job job = plan(conv);
+  convolve_segments(&job, 0, conv->images * conv->y.output * job.segments, 0);
+}
+
+void ln_depthwise_run(const ln_conv_2d *conv) {
+  const ln_window_axis *x = &conv->x;
+  depthwise_job job = plan(conv);
   uint64_t cost = (uint64_t)ln_min(job.segment, x->output) * conv->in_channels / 4 *
                   (conv->y.kernel * x->kernel / 2 + 2 + ln_stages_cost(conv->epilogue));
   ln_parallel(conv->images * conv->y.output * job.segments, cost, convolve_segments, &job);

@@ -50,10 +50,16 @@ static void store_row(const ln_nbits_product *product, size_t row, size_t panel,
                       const f32x4 sums[VECTORS]) {
   size_t n = product->b.n, column = panel * PANEL;
   for (size_t v = 0; v < VECTORS && column < n; v++, column += 4) {
-    f32x4 sum = sums[v];
-    if (product->bias) sum += f32x4_load_part(product->bias + column, n - column);
-    f32x4_store_part(product->c + row * n + column, sum, n - column);
+    f32x4_store_part(product->c + row * n + column, sums[v], n - column);
   }
+}
+
+// Applies the epilogue to rows [first, last) of panels [begin, end).
+static void finish_tile(const ln_nbits_product *product, size_t first, size_t last, size_t begin,
+                        size_t end) {
+  size_t n = product->b.n, column = begin * PANEL;
+  ln_stages_apply(product->epilogue, &(ln_tile){product->c + first * n + column, n, last - first,
+                                                ln_min(end * PANEL, n) - column, first, column});
 }
 
 // ---- A few rows of floats
@@ -126,6 +132,7 @@ static void float_task(const void *context, size_t begin, size_t end, unsigned t
   for (size_t panel = begin; panel < end; panel++) {
     for (size_t row = 0; row < job->product->m; row++) float_row_any(job, row, panel);
   }
+  finish_tile(job->product, 0, job->product->m, begin, end);
 }
 
 // ---- Rows rounded to 8 bits, with 4-bit weights
@@ -266,6 +273,7 @@ static void integer_task(const void *context, size_t begin, size_t end, unsigned
       for (; row + TILE_ROWS <= last; row += TILE_ROWS) integer_tile(job, row, panel);
       for (; row < last; row++) integer_row(job, row, panel);
     }
+    finish_tile(job->product, first, last, begin, end);
   }
 }
 
@@ -303,8 +311,7 @@ static void expanding_task(const void *context, size_t begin, size_t end, unsign
   for (size_t first = begin; first < end; first += job->panel_step) {
     size_t panels = ln_min(job->panel_step, end - first), column = first * PANEL;
     for (size_t i = 0; i < panels; i++) expand_panel(job, first + i, expanded + i * k * PANEL);
-    ln_stage bias = {LN_STAGE_ADD,
-                     .operand = {product->bias ? product->bias + column : NULL, 0, 1}};
+    ln_stage room[LN_MAX_STAGES];
     ln_gemm_serial(&(ln_gemm){.m = product->m,
                               .n = ln_min(panels * PANEL, n - column),
                               .k = k,
@@ -313,7 +320,7 @@ static void expanding_task(const void *context, size_t begin, size_t end, unsign
                               .b = expanded,
                               .c = product->c + column,
                               .c_stride = n,
-                              .epilogue = {&bias, product->bias != NULL}});
+                              .epilogue = ln_stages_at(product->epilogue, 0, column, room)});
   }
 }
 

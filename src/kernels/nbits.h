@@ -21,9 +21,9 @@ typedef struct {
   ln_nbits_matrix b;
   size_t m;
   const float *a;    // [m, k]
-  const float *bias; // [n], or NULL
   float *c;          // [m, n]
   bool may_quantize; // whether A may be rounded to 8 bits, in blocks of 32
+  ln_stages epilogue;
 } ln_nbits_product;
 
 // Shares the work between threads. Returns the name of the kernel, or NULL for lack of memory.

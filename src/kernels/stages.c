@@ -63,10 +63,10 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const sweep *job) {
 // Each kind, with its cost in cycles for four numbers.
 #define KINDS(X)                                                                                   \
   X(AFFINE, 1)                                                                                     \
-  X(CLAMP, 1) X(LEAKY_RELU, 2) X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8) X(SWISH, 8)       \
-      X(TANH, 8) X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1)         \
-          X(ABS, 1) X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4)          \
-              X(PRELU, 2)
+  X(CLAMP, 1)                                                                                      \
+  X(LEAKY_RELU, 2) X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8) X(SWISH, 8) X(TANH, 8)        \
+      X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) X(ABS, 1)          \
+          X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
 
 #define DEFINE_SWEEP(kind, cost)                                                                   \
   static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, job); }
@@ -152,6 +152,15 @@ void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
 
 void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count) {
   map_stage(stage, (ln_operand){x, 0, 1}, &(ln_tile){y, 0, 1, count});
+}
+
+ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room) {
+  for (size_t i = 0; i < stages.count; i++) {
+    room[i] = stages.stages[i];
+    if (ln_stage_has_operand(room[i].kind))
+      room[i].operand = ln_operand_at(room[i].operand, row, column);
+  }
+  return (ln_stages){room, stages.count};
 }
 
 size_t ln_stages_cost(ln_stages stages) {

@@ -77,6 +77,9 @@ void ln_stages_apply(ln_stages stages, const ln_tile *tile);
 // One stage without an operand, on `count` numbers. `y` may be `x`.
 void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count);
 
+// The stages for the part of their operands from (row, column) on. `room` holds them.
+ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room);
+
 // About how many cycles the stages take for four numbers.
 size_t ln_stages_cost(ln_stages stages);
 

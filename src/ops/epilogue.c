@@ -53,32 +53,32 @@ bool ln_finish_bind(ln_call *call, ln_finish *finish, const ln_tensor *result,
 
 ln_stages ln_finish_stages(const ln_finish *finish, size_t row, size_t column,
                            ln_stage room[LN_MAX_STAGES]) {
-  if (!row && !column) return (ln_stages){finish->stages, finish->bound};
-  for (size_t i = 0; i < finish->bound; i++) {
-    room[i] = finish->stages[i];
-    if (ln_stage_has_operand(room[i].kind))
-      room[i].operand = ln_operand_at(room[i].operand, row, column);
-  }
-  return (ln_stages){room, finish->bound};
+  ln_stages bound = {finish->stages, finish->bound};
+  return row || column ? ln_stages_at(bound, row, column, room) : bound;
 }
 
-bool ln_finish_complete(ln_call *call, const ln_finish *finish, ln_tensor *result) {
-  if (finish->bound == finish->count) {
-    ln_output_share(call, 0, result);
-  } else {
-    ln_tensor *inputs[LN_MAX_OPERANDS] = {result};
-    for (size_t i = finish->bound, count = 1; i < finish->count; i++) {
-      if (finish->operands[i]) inputs[count++] = finish->operands[i];
-    }
-    ln_stages rest = {finish->stages + finish->bound, finish->count - finish->bound};
-    if (!ln_elementwise_stages(call, inputs, rest)) return false;
-  }
+bool ln_raise_output_rank(ln_call *call, size_t least_rank) {
   const ln_shape *shape = &call->out[0]->shape;
-  if (!call->epilogue || shape->rank >= call->epilogue->least_rank) return true;
-  ln_shape raised = {call->epilogue->least_rank};
+  if (shape->rank >= least_rank) return true;
+  ln_shape raised = {least_rank};
   for (size_t i = 0; i < raised.rank; i++) raised.dims[i] = 1;
   return ln_shape_broadcast(&raised, shape) &&
          ln_output_take(call, 0, ln_tensor_reshaped(call->out[0], &raised));
+}
+
+bool ln_finish_complete(ln_call *call, const ln_finish *finish, ln_tensor *result) {
+  if (finish->bound == finish->count) ln_output_share(call, 0, result);
+  for (size_t next = finish->bound; next < finish->count;) {
+    ln_tensor *inputs[LN_MAX_OPERANDS] = {result};
+    ln_stages part = {finish->stages + next, 0};
+    for (size_t count = 1; next < finish->count && count < LN_MAX_OPERANDS; next++, part.count++) {
+      if (finish->operands[next]) inputs[count++] = finish->operands[next];
+    }
+    if (!ln_elementwise_stages(call, inputs, part)) return false;
+    if (next < finish->count && !(result = ln_hold(call, ln_tensor_retain(call->out[0]))))
+      return false;
+  }
+  return !call->epilogue || ln_raise_output_rank(call, call->epilogue->least_rank);
 }
 
 // A chain of elementwise operators with nothing before it.

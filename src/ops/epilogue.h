@@ -4,7 +4,7 @@
 
 #include "ops/broadcast.h"
 
-// An operator may add this many stages of its own, and one operand, before a fused epilogue.
+// An operator may add this many stages of its own before a fused epilogue.
 enum { LN_OWN_STAGES = 3 };
 
 // Stages that have an operand take the call's operands in turn.
@@ -34,5 +34,7 @@ ln_stages ln_finish_stages(const ln_finish *finish, size_t row, size_t column,
                            ln_stage room[LN_MAX_STAGES]);
 // Makes output 0 from `result`, through the stages that were not bound.
 bool ln_finish_complete(ln_call *call, const ln_finish *finish, ln_tensor *result);
+// Puts dims of 1 before those of output 0, until it has this rank.
+bool ln_raise_output_rank(ln_call *call, size_t least_rank);
 
 #endif

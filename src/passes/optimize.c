@@ -10,6 +10,8 @@ static pass *const passes[] = {
     ln_sink_into_branches,
 
     // These read DequantizeLinear of constants, which is folded after them.
+    ln_fuse_qdq,
+    ln_keep_blocks_quantized,
     ln_keep_weights_quantized,
     ln_fold_dequantized_constants,
 

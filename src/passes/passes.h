@@ -19,6 +19,8 @@ bool ln_fold_into_convolutions(ln_graph *graph);
 
 // ---- Lowering
 
+bool ln_fuse_qdq(ln_graph *graph);
+bool ln_keep_blocks_quantized(ln_graph *graph);
 bool ln_keep_weights_quantized(ln_graph *graph);
 bool ln_fuse_layer_norm(ln_graph *graph);
 bool ln_fuse_attention(ln_graph *graph);

@@ -140,3 +140,32 @@ test('scales that do not fit are refused', () => {
     /the weights' scale has shape \[2\], expected 1/,
   );
 });
+
+differential('depthwise ConvInteger is exact across its bands of rows', 12, (random) => {
+  const channels = random.int(4, 70);
+  const inputs = [
+    random.tensor('uint8', [random.int(1, 2), channels, ...random.dims(2, 30, 60)]),
+    constant(random.tensor('uint8', [channels, 1, ...random.dims(2, 1, 7)])),
+    random.tensor('uint8', []),
+    random.tensor('uint8', []),
+  ];
+  return oneNode('ConvInteger', inputs, {
+    group: channels,
+    pads: random.dims(4, 0, 12),
+    strides: random.dims(2, 1, 3),
+    dilations: random.dims(2, 1, 3),
+  });
+});
+
+test('depthwise sums beyond the integers of float32 are exact', () => {
+  const full = (dims) => tensor('uint8', dims, () => 255);
+  const expected = [tensor('int32', [1, 4, 1], () => 301 * 255 * 255)];
+  return check(
+    oneNode(
+      'ConvInteger',
+      [full([1, 4, 301]), constant(full([4, 1, 301]))],
+      { group: 4 },
+      { expected },
+    ),
+  );
+});

@@ -1,7 +1,9 @@
 #include "ops/linear/integer.h"
 
 #include "kernels/qgemm.h"
+#include "kernels/quantized_depthwise.h"
 #include "ops/linear/product.h"
+#include "ops/quantize/quantize.h"
 
 bool ln_integer_pack_matrix(ln_call *call, size_t input, bool transposed) {
   ln_tensor *b = call->in[input];
@@ -17,7 +19,25 @@ bool ln_integer_pack_matrix(ln_call *call, size_t input, bool transposed) {
   return true;
 }
 
+static bool is_depthwise(const ln_shape *weights, size_t groups) {
+  size_t taps = ln_shape_product(weights, 2, weights->rank);
+  return weights->rank <= 4 && weights->dims[0] == groups && weights->dims[1] == 1 && groups >= 4 &&
+         taps <= LN_MOST_EXACT_TAPS;
+}
+
+// A new reference to the weights as [taps, channels].
+static ln_tensor *pack_taps(ln_call *call, ln_tensor *weights) {
+  size_t channels = weights->shape.dims[0], taps = weights->count / channels;
+  const ln_tensor *dense = ln_as_dense(call, weights);
+  ln_tensor *packed = dense ? ln_tensor_new_packed(weights, weights->count) : NULL;
+  for (size_t i = 0; packed && i < weights->count; i++) {
+    ((uint8_t *)packed->data)[i % taps * channels + i / taps] = ((const uint8_t *)dense->data)[i];
+  }
+  return packed;
+}
+
 static ln_tensor *pack_filters(ln_call *call, ln_tensor *weights, size_t groups) {
+  if (is_depthwise(&weights->shape, groups)) return pack_taps(call, weights);
   size_t n = weights->shape.dims[0] / groups,
          k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
   size_t group_size = ln_qgemm_packed_size(k, n);
@@ -147,6 +167,39 @@ bool ln_integer_matmul(ln_call *call, ln_integer_product *p, bool b_transposed) 
   return ln_finish_complete(call, &p->finish, result);
 }
 
+static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
+                               const ln_convolution *plan, const ln_tensor *weights,
+                               const ln_tensor *result) {
+  size_t channels = plan->groups;
+  float *taps = ln_scratch(call, weights->count, sizeof *taps);
+  const ln_tensor *zeros = p->b_zero ? ln_as_type(call, p->b_zero, LN_FLOAT32) : NULL;
+  const ln_tensor *bias = p->bias ? ln_as_type(call, p->bias, LN_FLOAT32) : NULL;
+  if (ln_failed()) return false;
+  ln_quantization levels = ln_quantization_of(weights->type);
+  ln_dequantize(&levels, weights->data, taps, weights->count);
+  if (zeros) {
+    ln_stage shift = {LN_STAGE_SUB, .operand = {zeros->data, 0, zeros->count > 1}};
+    ln_stages_apply((ln_stages){&shift, 1}, &(ln_tile){taps, channels, plan->k, channels});
+  }
+  const ln_window_axis *axes = plan->window.axes;
+  ln_quantized_depthwise job = {
+      .conv = {plan->result.dims[0], channels, channels,
+               plan->window.rank > 1 ? axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
+               axes[plan->window.rank - 1], .weights = taps,
+               .epilogue = {p->finish.stages, p->finish.bound}},
+      .bias = bias ? bias->data : NULL,
+      .input = plan->input->data,
+      .from = ln_quantization_of(p->a->type),
+      .to = ln_quantization_of(p->type == LN_INT8 ? LN_INT8 : LN_UINT8),
+      .output = result->data,
+      .type = p->type,
+  };
+  job.from.zero = p->a_zero ? (int32_t)ln_int_at(p->a_zero, 0) : 0;
+  job.to.zero = p->c_zero;
+  call->kernel = "depthwise";
+  return ln_quantized_depthwise_run(&job);
+}
+
 bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params *params) {
   ln_convolution plan;
   ln_qgemm q;
@@ -162,6 +215,10 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params 
   if (result->count && weights->layout != LN_PACKED &&
       !(weights = ln_hold(call, pack_filters(call, weights, plan.groups))))
     return false;
+  if (result->count && is_depthwise(&weights->shape, plan.groups)) {
+    return convolve_depthwise(call, p, &plan, weights, result) &&
+           ln_finish_complete(call, &p->finish, result);
+  }
   call->kernel = plan.is_pointwise ? "qgemm" : "qgemm on patches";
   q.m = plan.pixels;
   q.n = plan.n;

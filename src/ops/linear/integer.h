@@ -8,7 +8,7 @@ typedef struct {
   ln_tensor *a;               // may be strided
   ln_tensor *b;               // may be packed
   ln_tensor *a_zero, *b_zero; // or NULL
-  const ln_tensor *bias;      // int32, one for each column or output channel, or NULL
+  ln_tensor *bias;            // int32, one for each column or output channel, or NULL
   // The result's: int32 for the sums, float32 for those through the stages, or an 8-bit type for
   // those rounded, plus `c_zero` and saturated.
   ln_type type;

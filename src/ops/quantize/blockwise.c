@@ -6,6 +6,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/nbits.h"
+#include "ops/epilogue.h"
 #include "ops/quantize/quantize.h"
 
 static size_t read_bits(const ln_config *config) {
@@ -121,21 +122,24 @@ static bool matmul_nbits(ln_call *call) {
     if (!tensor) return false;
     panels[input] = tensor->data;
   }
-  ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &shape);
-  if (!y || !y->count) return y;
-  if (!params->k) {
+  ln_tensor *y = ln_temporary(call, LN_FLOAT32, &shape);
+  ln_finish finish;
+  finish.count = finish.bound = 0;
+  if (bias) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, NULL);
+  if (!y || !ln_finish_bind(call, &finish, y, NULL)) return false;
+  ln_stages epilogue = {finish.stages, finish.bound};
+  if (!y->count || !params->k) {
     memset(y->data, 0, ln_tensor_bytes(y));
-    for (size_t i = 0; bias && i < y->count; i++) {
-      ((float *)y->data)[i] = ((float *)bias->data)[i % params->n];
-    }
-    return true;
+    if (y->count)
+      ln_stages_apply(epilogue, &(ln_tile){y->data, params->n, y->count / params->n, params->n});
+    return ln_finish_complete(call, &finish, y);
   }
   ln_nbits_product product = {.b = {params->k, params->n, params->bits, params->block_size,
                                     ln_ceil_div(params->k, params->block_size), panels[WEIGHTS],
                                     panels[SCALES], .block_of = block_of ? block_of->data : NULL},
                               .m = y->count / params->n,
                               .a = a->data,
-                              .bias = bias ? bias->data : NULL,
+                              .epilogue = epilogue,
                               .c = y->data,
                               .may_quantize = params->may_quantize};
   if (panels[ZEROS] && call->in[ZEROS]->type == LN_UINT8) {
@@ -144,7 +148,7 @@ static bool matmul_nbits(ln_call *call) {
     product.b.float_zeros = panels[ZEROS];
   }
   if (block_of && !check_blocks(block_of, &product.b)) return false;
-  return (call->kernel = ln_nbits_multiply(&product)) != NULL;
+  return (call->kernel = ln_nbits_multiply(&product)) && ln_finish_complete(call, &finish, y);
 }
 
 // ---- GatherBlockQuantized
@@ -247,7 +251,7 @@ static bool gather_blocks(ln_call *call) {
 LN_FAMILY(blockwise,
           LN_OP(MatMulNBits, 1, LN_LATEST, "TUT|niT", matmul_nbits, .domain = LN_MICROSOFT,
                 .types = LN_HALVES | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
-                .flags = LN_WIDEN_HALVES, .pack = pack_matmul,
+                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .pack = pack_matmul,
                 LN_PARAMS(ln_nbits_params, configure_matmul)),
           LN_OP(GatherBlockQuantized, 1, LN_LATEST, "Tix|T", gather_blocks, .domain = LN_MICROSOFT,
                 .types = LN_TYPE(UINT8) | LN_SUBBYTE_INTEGERS,

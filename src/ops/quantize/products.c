@@ -173,14 +173,19 @@ static bool suits_integers(ln_tensor *const *in) {
          ln_type_in(in[B]->type, LN_BYTES) && (in[B_SCALE]->count == 1 || in[B]->shape.rank == 2);
 }
 
-static bool matmul(ln_call *call) {
+static bool matmul_in_integers(ln_call *call) {
   const ln_shape *b = &call->in[B]->shape;
-  if (!suits_integers(call->in)) return matmul_in_floats(call);
   target to = {
       call->in[REST], call->in[REST + 1], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
   ln_integer_product product;
   return prepare(call, &product, &to) && ln_integer_matmul(call, &product, false);
 }
+
+static bool matmul(ln_call *call) {
+  return suits_integers(call->in) ? matmul_in_integers(call) : matmul_in_floats(call);
+}
+
+static bool pack_matrix(ln_call *call) { return ln_integer_pack_matrix(call, B, false); }
 
 static bool configure_matmul(ln_config *config, void *borrowed) {
   return ln_borrow(config, "MatMul", 13, borrowed);
@@ -190,7 +195,7 @@ static bool pack_matmul(ln_call *call) {
   for (size_t i = A_SCALE; i < call->input_count; i++) {
     if (!call->in[i]) return true;
   }
-  return !suits_integers(call->in) || ln_integer_pack_matrix(call, B, false);
+  return !suits_integers(call->in) || pack_matrix(call);
 }
 
 // ---- With a float32 output
@@ -227,15 +232,22 @@ static bool pack_second(ln_call *call) { return ln_integer_pack_matrix(call, 1, 
 
 #define BYTES .types = LN_BYTES, .second_types = LN_BYTES, .strided = 1
 #define CONV conv, BYTES, .pack = pack_conv, LN_PARAMS(ln_conv_params, configure_conv)
+#define GEMM gemm, BYTES, .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)
+// What a pass makes of a group that does not end in QuantizeLinear. It omits the output's scale.
+#define TO_FLOAT .domain = LN_FUSED, .flags = LN_TAKES_EPILOGUE
 
-LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, "TfTUfU|fqn", CONV),
-          LN_OP(QLinearConv, 1, LN_LATEST, "TfTUfU|fqn", CONV, .domain = LN_MICROSOFT),
+LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, "TfTUfUfq|n", CONV),
+          LN_OP(QLinearConv, 1, LN_LATEST, "TfTUfUfq|n", CONV, .domain = LN_MICROSOFT),
           LN_OP(QLinearMatMul, 10, LN_LATEST, "TxTUxUxn", matmul, .types = LN_BYTES | LN_FLOAT8S,
                 .second_types = LN_BYTES | LN_FLOAT8S, .strided = 1 << A | 1 << B,
                 .pack = pack_matmul, LN_PARAMS(ln_borrowed, configure_matmul)),
-          LN_OP(QGemm, 1, LN_LATEST, "TfTUfU|nfq", gemm, .domain = LN_MICROSOFT, BYTES,
-                .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)),
+          LN_OP(QGemm, 1, LN_LATEST, "TfTUfU|nfq", GEMM, .domain = LN_MICROSOFT),
+          LN_OP(ScaledConv, 1, LN_LATEST, "TfTUfU|fqn", CONV, TO_FLOAT),
+          LN_OP(ScaledGemm, 1, LN_LATEST, "TfTUfU|nfq", GEMM, TO_FLOAT),
+          LN_OP(ScaledMatMul, 1, LN_LATEST, "TfTUfU|fq", matmul_in_integers, BYTES,
+                .pack = pack_matrix, TO_FLOAT),
           LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float,
-                .domain = LN_MICROSOFT, BYTES, .flags = LN_WIDEN_HALVES, .pack = pack_second),
+                .domain = LN_MICROSOFT, BYTES, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE,
+                .pack = pack_second),
           LN_OP(DynamicQuantizeMatMul, 1, LN_LATEST, "fUf|Uf", dynamic_matmul,
-                .domain = LN_MICROSOFT, BYTES, .pack = pack_second));
+                .domain = LN_MICROSOFT, BYTES, .flags = LN_TAKES_EPILOGUE, .pack = pack_second));

@@ -2,23 +2,41 @@
 // DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
 #include "core/threads.h"
 #include "ops/broadcast.h"
+#include "ops/epilogue.h"
 #include "ops/quantize/borrow.h"
 #include "ops/quantize/quantize.h"
-
-enum { LEVELS = 256 };
 
 // ---- One input: a table of the 256 results
 
 typedef struct {
   const uint8_t *x;
   uint8_t *y;
-  uint8_t table[LEVELS];
+  const uint8_t *table;
 } table_job;
 
-static void look_up(const void *context, size_t begin, size_t end, unsigned thread) {
+static void look_up_part(const void *context, size_t begin, size_t end, unsigned thread) {
   (void)thread;
   const table_job *job = context;
   ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
+}
+
+// A temporary: the table's entry for each element.
+static ln_tensor *looked_up(ln_call *call, ln_tensor *input, const uint8_t *table, ln_type type) {
+  const ln_tensor *x = ln_as_gapless(call, input);
+  ln_tensor *y = x ? ln_hold(call, ln_tensor_new_retyped(x, type)) : NULL;
+  call->kernel = "table";
+  if (y) ln_parallel(x->count, 1, look_up_part, &(table_job){x->data, y->data, table});
+  return y;
+}
+
+static bool look_up(ln_call *call) {
+  const ln_look_up_params *params = call->params;
+  const ln_tensor *table = call->in[1];
+  if (!ln_expect_type(call->in[0], "x", (ln_types)1 << params->type) ||
+      !ln_expect_count(table, "the table", LN_LEVELS))
+    return false;
+  return ln_output_share(call, 0, looked_up(call, call->in[0], table->data, table->type)) &&
+         ln_raise_output_rank(call, params->least_rank);
 }
 
 // A temporary: inputs[0], whose scale and zero point follow it, through the stages and into `to`.
@@ -27,18 +45,13 @@ static ln_tensor *map_levels(ln_call *call, ln_tensor *const *inputs, ln_stages 
   ln_quantization from;
   if (!ln_read_quantization(inputs + 1, inputs[0]->type, &from)) return NULL;
   if (!stages.count && from.scale == to->scale && from.zero == to->zero) return inputs[0];
-  const ln_tensor *x = ln_as_gapless(call, inputs[0]);
-  ln_tensor *y = x ? ln_hold(call, ln_tensor_new_retyped(x, x->type)) : NULL;
-  if (!y) return NULL;
-  table_job job = {x->data, y->data};
-  float values[LEVELS];
-  for (size_t i = 0; i < LEVELS; i++) job.table[i] = (uint8_t)i;
-  ln_dequantize(&from, job.table, values, LEVELS);
-  ln_stages_apply(stages, &(ln_tile){values, 0, 1, LEVELS});
-  ln_quantize(to, values, job.table, LEVELS);
-  call->kernel = "table";
-  ln_parallel(x->count, 1, look_up, &job);
-  return y;
+  uint8_t table[LN_LEVELS];
+  float values[LN_LEVELS];
+  for (size_t i = 0; i < LN_LEVELS; i++) table[i] = (uint8_t)i;
+  ln_dequantize(&from, table, values, LN_LEVELS);
+  ln_stages_apply(stages, &(ln_tile){values, 0, 1, LN_LEVELS});
+  ln_quantize(to, values, table, LN_LEVELS);
+  return looked_up(call, inputs[0], table, inputs[0]->type);
 }
 
 static bool configure_stage(ln_config *config, void *stage) {
@@ -179,7 +192,10 @@ static bool through_floats(ln_call *call) {
 #define STAGE LN_PARAMS(ln_stage, configure_stage)
 #define BORROWED LN_PARAMS(borrowing, configure_borrowing)
 
-LN_FAMILY(qlinear, QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, STAGE),
+LN_FAMILY(qlinear,
+          LN_OP(LookUp, 1, LN_LATEST, "qq", look_up, .domain = LN_FUSED, .strided = 1,
+                .params_size = sizeof(ln_look_up_params)),
+          QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, STAGE),
           QLINEAR(LeakyRelu, "Tf|TfT", activate, LN_STAGE_LEAKY_RELU, STAGE),
           QLINEAR(Add, "Tf|TTfTfT", binary, LN_STAGE_ADD, .params_size = 0),
           QLINEAR(Mul, "Tf|TTfTfT", binary, LN_STAGE_MUL, .params_size = 0),

@@ -16,6 +16,14 @@ typedef struct {
   bool saturate;
 } ln_quantize_params;
 
+enum { LN_LEVELS = 256 };
+
+// Of the fused operator LookUp, whose inputs are an 8-bit tensor and a result for each level.
+typedef struct {
+  ln_type type;      // of the first input
+  size_t least_rank; // of the output, which constants such as [[0.5]] have raised
+} ln_look_up_params;
+
 // The range of an integer type of up to 16 bits, with a scale of 1 and a zero point of 0.
 ln_quantization ln_quantization_of(ln_type type);
 

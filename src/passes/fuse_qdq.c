@@ -1,0 +1,249 @@
+// A statically quantised model in the QDQ form wraps each float operator in DequantizeLinear and
+// QuantizeLinear. This runs those groups on the 8-bit tensors themselves.
+#include <math.h>
+#include <string.h>
+
+#include "ops/registry.h"
+#include "passes/passes.h"
+#include "passes/quantized.h"
+
+// ---- Building the fused node
+
+// The type that a QuantizeLinear makes or a DequantizeLinear takes, if that is known at load.
+static ln_type quantized_type(const ln_node *node) {
+  const ln_value *x = ln_input(node, 0), *zero = ln_input(node, 2);
+  if (zero) return zero->is_constant ? zero->tensor->type : LN_UNDEFINED;
+  if (ln_node_is(node, "QuantizeLinear")) {
+    ln_type stated = ((const ln_quantize_params *)node->params)->output_type;
+    return stated ? stated : LN_UINT8;
+  }
+  if (x->is_constant) return x->tensor->type;
+  return ln_node_is(x->producer, "QuantizeLinear") ? quantized_type(x->producer) : LN_UNDEFINED;
+}
+
+// The fused operators need zero points. These also keep a type known once its maker is replaced.
+static bool state_zero_point(ln_node *node) {
+  if (!ln_node_is(node, "QuantizeLinear DequantizeLinear") || ln_input(node, 2)) return true;
+  const ln_tensor *scale = ln_constant_of(ln_input(node, 1));
+  ln_type type = quantized_type(node);
+  if (!scale || scale->shape.rank > 1 || !ln_type_in(type, LN_BYTES)) return true;
+  ln_value *zero = ln_constant_new(node->graph, node->name, ln_tensor_new(type, &scale->shape));
+  if (!zero || !ln_node_extend_inputs(node, 3)) return false;
+  memset(zero->tensor->data, 0, scale->count);
+  ln_use_set(&node->inputs[2], zero);
+  return true;
+}
+
+// A conversion's scale and zero point.
+static void put_quantization(ln_value **inputs, const ln_node *conversion) {
+  for (size_t i = 0; i < 2; i++) inputs[i] = ln_input(conversion, 1 + i);
+}
+
+static void put_operand(ln_value **inputs, const ln_node *dequantize) {
+  inputs[0] = ln_input(dequantize, 0);
+  put_quantization(inputs + 1, dequantize);
+}
+
+// Replaces `last` with an operator that has the name and the attributes of `node`.
+static bool replace(const ln_node *node, ln_node *last, const ln_op *op, ln_value *const *inputs,
+                    size_t count) {
+  ln_node *fused = ln_node_insert(last, op, inputs, count, 1);
+  if (!fused) return !ln_failed();
+  fused->name = node->name;
+  fused->attributes = node->attributes;
+  fused->attribute_count = node->attribute_count;
+  return ln_node_configure(fused) && ln_node_supersede(last, fused);
+}
+
+// ---- Conv, Gemm and MatMul
+
+typedef struct {
+  ln_uniform x;
+  ln_quantized_constant w;
+  size_t columns;
+  ln_value *bias;
+} product;
+
+// The largest that a sum of products can be.
+static int64_t largest_sum(const product *p) {
+  return (int64_t)(p->w.levels->count / p->columns) * UINT8_MAX * UINT8_MAX;
+}
+
+// Whether the bias counts in the units of the sums, and can join them without overflow.
+static bool joins_sums(const product *p, const ln_quantized_constant *bias) {
+  if (bias->levels->type != LN_INT32 || bias->levels->shape.rank != 1 || bias->block_size ||
+      bias->levels->count != p->columns || bias->scales->type != LN_FLOAT32) {
+    return false;
+  }
+  for (size_t i = 0; i < p->columns; i++) {
+    size_t at = i % bias->scales->count;
+    double unit = p->x.quantization.scale * ln_float_at(p->w.scales, i % p->w.scales->count);
+    if (!(fabs(ln_float_at(bias->scales, at) / unit - 1) < 1e-6) ||
+        (bias->zeros && ln_int_at(bias->zeros, at)) ||
+        fabs(ln_float_at(bias->levels, i)) > (double)(INT32_MAX - largest_sum(p))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool read_bias(const ln_node *node, product *p) {
+  ln_config config = ln_node_config(node);
+  ln_quantized_constant quantized;
+  if (!(p->bias = ln_input(node, 2))) return true;
+  bool is_quantized = ln_is_quantized_constant(p->bias, &quantized) && !quantized.transpose;
+  const ln_tensor *bias = is_quantized ? quantized.levels : ln_constant_of(p->bias);
+  if (!bias || !bias->shape.rank || bias->shape.rank > 2 || bias->count != p->columns ||
+      bias->shape.dims[bias->shape.rank - 1] != p->columns ||
+      ln_attr_float(&config, "beta", 1) != 1) {
+    return false;
+  }
+  if (is_quantized && ln_attr_float(&config, "alpha", 1) == 1 && joins_sums(p, &quantized)) {
+    p->bias = ln_input(quantized.node, 0);
+  }
+  return true;
+}
+
+static bool read_product(const ln_node *node, product *p) {
+  ln_quantized_constant *w = &p->w;
+  if (!ln_node_is(node, "Conv Gemm MatMul") || node->output_count != 1 ||
+      !ln_is_dequantized(ln_input(node, 0), &p->x) ||
+      !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->levels->type, LN_BYTES) ||
+      w->scales->type != LN_FLOAT32 || !w->zeros || w->block_size) {
+    return false;
+  }
+  ln_config config = ln_node_config(node);
+  bool is_conv = ln_node_is(node, "Conv");
+  if (is_conv ? w->levels->shape.rank < 3 : w->levels->shape.rank != 2) return false;
+  size_t column_axis = !is_conv && !ln_attr_int(&config, "transB", 0) == !w->transpose;
+  p->columns = w->levels->shape.dims[column_axis];
+  return (w->scales->count == 1 || w->axis == column_axis) && largest_sum(p) <= INT32_MAX &&
+         read_bias(node, p);
+}
+
+// `y` quantises the product's result, or is NULL to leave that float32.
+static bool fuse_product(ln_node *node, const ln_uniform *y) {
+  enum { X, WEIGHTS = 3, REST = 6, MOST_INPUTS = 9 };
+  product p;
+  if (!read_product(node, &p)) return true;
+  bool is_conv = ln_node_is(node, "Conv"), is_gemm = ln_node_is(node, "Gemm");
+  ln_node *last = y ? y->node : node;
+  ln_value *in[MOST_INPUTS] = {0};
+  in[is_gemm ? REST : REST + 2] = p.bias;
+  put_operand(in + X, p.x.node);
+  put_operand(in + WEIGHTS, p.w.node);
+  if (y) put_quantization(in + REST + is_gemm, y->node);
+  if (p.w.transpose) {
+    const ln_node *transpose = ln_node_copy(p.w.transpose, last, in[WEIGHTS]);
+    if (!transpose) return false;
+    in[WEIGHTS] = transpose->outputs[0];
+  }
+  const ln_op *op = !y        ? ln_op_find(LN_FUSED,
+                                    is_conv   ? "ScaledConv"
+                                           : is_gemm ? "ScaledGemm"
+                                                     : "ScaledMatMul",
+                                           1)
+                    : is_gemm ? ln_op_find(LN_MICROSOFT, "QGemm", 1)
+                              : ln_op_find(LN_ONNX, is_conv ? "QLinearConv" : "QLinearMatMul", 10);
+  return replace(node, last, op, in, is_conv || is_gemm ? MOST_INPUTS : REST + 2);
+}
+
+// ---- Add, Mul and Concat
+
+static bool fuse_combination(const ln_node *node, const ln_uniform *y) {
+  ln_uniform x;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (!ln_is_dequantized(ln_input(node, i), &x) || x.type != y->type) return true;
+  }
+  bool is_concat = ln_node_is(node, "Concat");
+  const char *name = is_concat                 ? "QLinearConcat"
+                     : ln_node_is(node, "Add") ? "QLinearAdd"
+                                               : "QLinearMul";
+  size_t count = 3 * node->input_count + 2;
+  ln_value **inputs = ln_alloc(count, sizeof(ln_value *));
+  if (!inputs) return false;
+  put_quantization(inputs + (is_concat ? 0 : count - 2), y->node);
+  for (size_t i = 0; i < node->input_count; i++) {
+    put_operand(inputs + (is_concat ? 2 : 0) + 3 * i, ln_input(node, i)->producer);
+  }
+  bool done = replace(node, y->node, ln_op_find(LN_MICROSOFT, name, 1), inputs, count);
+  ln_free(inputs);
+  return done;
+}
+
+// ---- Operators that only choose elements
+
+static bool chooses_elements(const ln_node *node) {
+  if (!ln_node_is(node, "Resize")) {
+    return ln_node_is(node,
+                      "DepthToSpace Flatten Gather MaxPool Reshape Slice SpaceToDepth Squeeze "
+                      "Transpose Unsqueeze");
+  }
+  ln_config config = ln_node_config(node);
+  return !strcmp(ln_attr_string(&config, "mode", "nearest"), "nearest") &&
+         strcmp(ln_attr_string(&config, "coordinate_transformation_mode", ""),
+                "tf_crop_and_resize") != 0;
+}
+
+// Moves DequantizeLinear after the node, where it may meet a QuantizeLinear.
+static bool choose_before_dequantizing(ln_node *node) {
+  ln_uniform x;
+  if (node->output_count != 1 || !chooses_elements(node) ||
+      !ln_is_dequantized(ln_input(node, 0), &x) || ln_input(x.node, 0)->is_constant ||
+      !(ln_sole_reader(ln_input(node, 0)) ||
+        ln_node_is(ln_sole_reader(node->outputs[0]), "QuantizeLinear"))) {
+    return true;
+  }
+  const ln_node *chosen = ln_node_copy(node, node, ln_input(x.node, 0));
+  return chosen && ln_node_supersede(node, ln_node_copy(x.node, node, chosen->outputs[0]));
+}
+
+// ---- Groups, found from the QuantizeLinear that ends them
+
+// Whether the node is a Relu or a Clip that does nothing that saturation would not.
+static bool is_implied_clamp(const ln_node *node, const ln_quantization *to) {
+  if (!ln_node_is(node, "Relu Clip")) return false;
+  float bounds[] = {ln_node_is(node, "Relu") ? 0 : -INFINITY, INFINITY};
+  for (size_t i = 0; i < 2; i++) {
+    if (ln_input(node, 1 + i) && !ln_scalar_of(ln_input(node, 1 + i), &bounds[i])) return false;
+  }
+  return rintf(bounds[0] / to->scale) <= (float)(to->low - to->zero) &&
+         rintf(bounds[1] / to->scale) >= (float)(to->high - to->zero);
+}
+
+static bool fuse_group(const ln_uniform *y) {
+  ln_node *quantize = y->node, *node = ln_input(quantize, 0)->producer;
+  if (is_implied_clamp(node, &y->quantization)) {
+    ln_use_set(&quantize->inputs[0], ln_input(node, 0));
+    ln_node_prune(node);
+  }
+  ln_value *real = ln_input(quantize, 0);
+  ln_uniform x;
+  if (ln_is_dequantized(real, &x) && x.type == y->type &&
+      x.quantization.scale == y->quantization.scale &&
+      x.quantization.zero == y->quantization.zero) {
+    ln_value_replace_uses(quantize->outputs[0], ln_input(x.node, 0));
+    ln_node_prune(quantize);
+    return true;
+  }
+  if (ln_tabulate(quantize) || ln_failed()) return !ln_failed();
+  if ((node = ln_sole_producer(real, "Add Mul Concat"))) return fuse_combination(node, y);
+  return fuse_product(ln_sole_producer(real, "Conv Gemm MatMul"), y);
+}
+
+bool ln_fuse_qdq(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    if (!state_zero_point(node)) return false;
+  }
+  LN_EACH_NODE (node, graph) {
+    ln_uniform y;
+    if (!(ln_read_uniform(node, "QuantizeLinear", &y) ? fuse_group(&y)
+                                                      : choose_before_dequantizing(node))) {
+      return false;
+    }
+  }
+  LN_EACH_NODE (node, graph) {
+    if (!fuse_product(node, NULL)) return false;
+  }
+  return true;
+}

@@ -1,0 +1,152 @@
+// Spares the expansion of quantised weights: MatMulNBits multiplies by those in blocks, and a
+// Gather dequantises only what it picks.
+#include <string.h>
+
+#include "ops/quantize/blockwise.h"
+#include "ops/registry.h"
+#include "passes/passes.h"
+#include "passes/quantized.h"
+
+// ---- MatMul
+
+// A constant [N, bytes] of unsigned fields: each column of a matrix, filled out to `length`.
+static ln_value *column_fields(ln_node *node, const ln_tensor *matrix, const ln_shape *shape,
+                               size_t k_axis, size_t length) {
+  size_t bits = ln_type_bits(matrix->type), per_byte = 8 / bits,
+         bytes = ln_ceil_div(length, per_byte);
+  size_t k = shape->dims[k_axis], n = shape->dims[!k_axis];
+  size_t k_stride = k_axis ? 1 : n, n_stride = k_axis ? k : 1;
+  ln_value *fields =
+      ln_constant_new(node->graph, node->name, ln_tensor_new(LN_UINT8, LN_SHAPE(n, bytes)));
+  if (!fields) return NULL;
+  uint8_t *to = memset(fields->tensor->data, 0, n * bytes),
+          low = (uint8_t)ln_quantization_of(matrix->type).low;
+  for (size_t column = 0; column < n; column++, to += bytes) {
+    const uint8_t *from = (const uint8_t *)matrix->data + column * n_stride;
+    for (size_t i = 0, bit = 0; i < k; i++, bit += bits) {
+      to[bit / 8] |= (uint8_t)((uint8_t)(from[i * k_stride] - low) << bit % 8);
+    }
+  }
+  return fields;
+}
+
+static ln_value *column_scales(ln_node *node, const ln_quantized_constant *w) {
+  if (w->axis) return ln_input(w->node, 1);
+  const size_t *dims = w->scales->shape.dims;
+  ln_tensor *view = ln_tensor_view(w->scales, LN_SHAPE(dims[1], dims[0]),
+                                   (ptrdiff_t[]){1, (ptrdiff_t)dims[1]}, 0);
+  ln_value *scales = view ? ln_constant_new(node->graph, node->name, ln_tensor_dense(view)) : NULL;
+  ln_tensor_release(view);
+  return scales;
+}
+
+// MatMulNBits assumes the middle of the range, which is DequantizeLinear's 0 for a signed type.
+static ln_value *column_zeros(ln_node *node, const ln_quantized_constant *w) {
+  const ln_shape *shape = &w->scales->shape;
+  if (!w->zeros && ln_quantization_of(w->levels->type).low) return NULL;
+  ln_tensor *zeros = w->zeros ? ln_tensor_retain(w->zeros) : ln_tensor_new(w->levels->type, shape);
+  if (!zeros) return NULL;
+  if (!w->zeros) memset(zeros->data, 0, zeros->count);
+  ln_value *fields = column_fields(node, zeros, shape, w->axis, shape->dims[w->axis]);
+  ln_tensor_release(zeros);
+  return fields;
+}
+
+// Whether a Gemm does no more than MatMulNBits can: add one number to each column.
+static bool is_plain_product(const ln_node *node, size_t n) {
+  ln_config config = ln_node_config(node);
+  const ln_tensor *bias = ln_constant_of(ln_input(node, 2));
+  return !ln_attr_int(&config, "transA", 0) && ln_attr_float(&config, "alpha", 1) == 1 &&
+         (!ln_input(node, 2) || (bias && ln_shape_equal(&bias->shape, LN_SHAPE(n)) &&
+                                 ln_attr_float(&config, "beta", 1) == 1));
+}
+
+static bool multiply_in_blocks(ln_node *node) {
+  const ln_op *op = ln_op_find(LN_MICROSOFT, "MatMulNBits", 1);
+  ln_config config = ln_node_config(node);
+  ln_quantized_constant w;
+  // Another reader would have the weights expanded after all.
+  if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) ||
+      !ln_sole_reader(ln_input(node, 1)) || !ln_sole_reader(w.node->outputs[0])) {
+    return true;
+  }
+  size_t block = w.block_size, k_axis = !ln_attr_int(&config, "transB", 0) != !w.transpose;
+  if (w.levels->shape.rank != 2 || !ln_type_in(w.levels->type, LN_SMALL_INTEGERS) ||
+      !ln_type_in(w.scales->type, op->types) || w.axis != k_axis || block & (block - 1) ||
+      block < LN_NBITS_SMALLEST_BLOCK) {
+    return true;
+  }
+  size_t k = w.levels->shape.dims[k_axis], n = w.levels->shape.dims[!k_axis];
+  if (block > ln_min(k, LN_NBITS_LARGEST_BLOCK) || !is_plain_product(node, n)) return true;
+  ln_value *inputs[] = {
+      ln_input(node, 0),
+      column_fields(node, w.levels, &w.levels->shape, k_axis, ln_round_up(k, block)),
+      column_scales(node, &w),
+      column_zeros(node, &w),
+      NULL,
+      ln_input(node, 2)};
+  ln_node *product = ln_failed() ? NULL : ln_node_insert(node, op, inputs, LN_COUNT_OF(inputs), 1);
+  if (product)
+    *(ln_nbits_params *)product->params =
+        (ln_nbits_params){k, n, ln_type_bits(w.levels->type), block};
+  return ln_node_supersede(node, product);
+}
+
+// ---- Gather
+
+// A Gather from an input of the DequantizeLinear, which is seen in the given shape.
+static ln_value *gathered(ln_node *gather, const ln_node *dequantize, size_t input,
+                          const ln_shape *shape) {
+  ln_value *source = ln_input(dequantize, input);
+  if (!ln_shape_equal(&source->tensor->shape, shape)) {
+    source = ln_constant_new(gather->graph, source->name,
+                             ln_tensor_view(source->tensor, shape, NULL, 0));
+  }
+  const ln_node *copy = ln_node_copy(gather, gather, source);
+  return copy ? copy->outputs[0] : NULL;
+}
+
+static bool gather_before_dequantizing(ln_node *node) {
+  ln_quantized_constant table;
+  if (!ln_is_quantized_constant(ln_input(node, 0), &table) || table.transpose) return true;
+  const ln_shape *shape = &table.levels->shape;
+  ln_config config = ln_node_config(node);
+  int64_t rank = (int64_t)shape->rank, axis = ln_attr_int(&config, "axis", 0),
+          scale_axis = (int64_t)table.axis;
+  if (axis < 0) axis += rank;
+  ln_shape scales = table.scales->shape;
+  size_t block = table.block_size;
+  if (table.scales->count > 1 && scale_axis == axis) {
+    // One scale for each row of a matrix is the same as blocks that are a row long.
+    if (block || rank != 2) return true;
+    scale_axis = !axis;
+    scales = *shape;
+    block = scales.dims[scale_axis];
+    scales.dims[scale_axis] = 1;
+  }
+  ln_value *inputs[3] = {0};
+  for (size_t i = 0; i < (block ? table.zeros ? 3 : 2 : 1); i++) {
+    if (!(inputs[i] = gathered(node, table.node, i, i ? &scales : shape))) return false;
+  }
+  ln_node *dequantize = ln_node_copy(table.node, node, inputs[0]);
+  if (!dequantize) return false;
+  for (size_t i = 1; i < 3 && inputs[i]; i++) ln_use_set(&dequantize->inputs[i], inputs[i]);
+  ln_quantize_params *params = dequantize->params;
+  // The indices may have any rank, so an axis after theirs counts from the end.
+  params->axis = scale_axis < axis ? scale_axis : scale_axis - rank;
+  params->block_size = block;
+  return ln_node_supersede(node, dequantize);
+}
+
+// Gathers go first: a table that is also a model's last matrix then has one reader.
+bool ln_keep_blocks_quantized(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    if (ln_node_is(node, "Gather") && node->output_count && !gather_before_dequantizing(node))
+      return false;
+  }
+  LN_EACH_NODE (node, graph) {
+    if (ln_node_is(node, "MatMul Gemm") && node->output_count && !multiply_in_blocks(node))
+      return false;
+  }
+  return true;
+}

@@ -1,0 +1,92 @@
+#include "passes/quantized.h"
+
+#include <string.h>
+
+static bool is_conversion(const ln_node *node, const char *name) {
+  return ln_node_is(node, name) && node->output_count == 1;
+}
+
+bool ln_read_uniform(ln_node *node, const char *name, ln_uniform *uniform) {
+  float scale;
+  // Within these bounds, scales multiply and divide without overflow.
+  if (!is_conversion(node, name) || !ln_scalar_of(ln_input(node, 1), &scale) ||
+      !(scale > 1e-12F && scale < 1e12F)) {
+    return false;
+  }
+  const ln_quantize_params *params = node->params;
+  const ln_tensor *zero = ln_constant_of(ln_input(node, 2));
+  if (!zero || zero->count != 1) return false;
+  ln_type type = zero->type;
+  ln_type result = ln_node_is(node, "QuantizeLinear") ? type : LN_FLOAT32;
+  if (!ln_type_in(type, LN_BYTES) || (params->output_type && params->output_type != result) ||
+      (params->precision && params->precision != LN_FLOAT32)) {
+    return false;
+  }
+  *uniform = (ln_uniform){node, type, ln_quantization_of(type)};
+  uniform->quantization.scale = scale;
+  uniform->quantization.zero = (int32_t)ln_int_at(zero, 0);
+  return true;
+}
+
+bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform) {
+  return value && ln_read_uniform(value->producer, "DequantizeLinear", uniform);
+}
+
+static bool swaps_two_axes(const ln_node *node) {
+  if (!is_conversion(node, "Transpose")) return false;
+  ln_config config = ln_node_config(node);
+  const ln_tensor *order = ln_attr_ints(&config, "perm");
+  return !order || (order->count == 2 && ln_int_at(order, 0) == 1 && ln_int_at(order, 1) == 0);
+}
+
+static bool read_granularity(ln_quantized_constant *c) {
+  const ln_quantize_params *params = c->node->params;
+  ln_shape shape = c->levels->shape;
+  int64_t rank = (int64_t)shape.rank, axis = rank == 1 ? 0 : params->axis;
+  if (c->scales->count == 1) return true;
+  if (axis < -rank || axis >= rank) return false;
+  c->axis = (size_t)(axis < 0 ? axis + rank : axis);
+  c->block_size = params->block_size;
+  if (!c->block_size) return c->scales->count == shape.dims[c->axis];
+  shape.dims[c->axis] = ln_ceil_div(shape.dims[c->axis], c->block_size);
+  return ln_shape_equal(&shape, &c->scales->shape);
+}
+
+bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
+  *c = (ln_quantized_constant){value ? value->producer : NULL};
+  if (swaps_two_axes(c->node)) {
+    c->transpose = c->node;
+    c->node = ln_input(c->transpose, 0)->producer;
+  }
+  if (!is_conversion(c->node, "DequantizeLinear")) return false;
+  c->levels = ln_constant_of(ln_input(c->node, 0));
+  c->scales = ln_constant_of(ln_input(c->node, 1));
+  c->zeros = ln_constant_of(ln_input(c->node, 2));
+  if (!c->levels || !c->levels->count || !c->scales) return false;
+  ln_type stated = ((const ln_quantize_params *)c->node->params)->output_type;
+  bool zeros_fit = c->zeros
+                       ? c->zeros->type == c->levels->type && c->zeros->count == c->scales->count
+                       : !ln_input(c->node, 2);
+  return zeros_fit && (!stated || stated == c->scales->type) &&
+         (!c->transpose || c->levels->shape.rank == 2) && read_granularity(c);
+}
+
+ln_node *ln_node_copy(const ln_node *original, ln_node *position, ln_value *first) {
+  ln_node *copy = first ? ln_node_insert(position, original->op, &first, 1, 1) : NULL;
+  if (!copy || !ln_node_extend_inputs(copy, original->input_count)) return NULL;
+  for (size_t i = 1; i < original->input_count; i++)
+    ln_use_set(&copy->inputs[i], ln_input(original, i));
+  copy->name = original->name;
+  copy->opset = original->opset;
+  copy->attributes = original->attributes;
+  copy->attribute_count = original->attribute_count;
+  if (original->params) memcpy(copy->params, original->params, original->op->params_size);
+  return copy;
+}
+
+bool ln_node_supersede(ln_node *old, const ln_node *replacement) {
+  if (!replacement) return !ln_failed();
+  ln_value_replace_uses(old->outputs[0], replacement->outputs[0]);
+  ln_node_prune(old);
+  return true;
+}
