@@ -2,7 +2,6 @@
 
 import numpy as np
 from casekit import LOCAL, Case, case, f32, function, i64, node, noise, sparse, subgraph, typed
-
 from onnx import AttributeProto, TensorProto
 
 
