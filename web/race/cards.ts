@@ -1,0 +1,89 @@
+// The results of a race, as one card for each measure.
+import { barChart } from '../shared/bars.ts';
+import { element } from '../shared/dom.ts';
+import { formatBytes, formatTime } from '../shared/format.ts';
+import { ENGINES } from './protocol.ts';
+import { distance, median, type Score, type Scores } from './race.ts';
+
+interface Measure {
+  title: string;
+  of(score: Score): number;
+  format(value: number): string;
+  words: [better: string, worse: string];
+}
+
+const MEASURES: Measure[] = [
+  {
+    title: 'Run time',
+    of: ({ times }) => median(times),
+    format: formatTime,
+    words: ['faster', 'slower'],
+  },
+  {
+    title: 'Time to first result',
+    of: ({ milliseconds }) => milliseconds,
+    format: formatTime,
+    words: ['sooner', 'later'],
+  },
+  {
+    title: 'Engine download',
+    of: ({ downloadedBytes }) => downloadedBytes,
+    format: formatBytes,
+    words: ['smaller', 'larger'],
+  },
+];
+
+const DISTANCE = 'Output distance';
+const SAME_ANSWER = 1e-3;
+const OUTPUTS_SHOWN = 3;
+
+const card = (title: string, verdict: string, ...rest: HTMLElement[]) =>
+  element(
+    'section',
+    { className: 'card measure' },
+    element('h2', {}, title),
+    element('p', { className: 'verdict' }, verdict),
+    ...rest,
+  );
+
+/** Holds the place of a result that is still to come. */
+function blank(title: string): HTMLElement {
+  const bars = ENGINES.map((label) => ({ label, value: 0, text: '', muted: true }));
+  return card(title, '–', barChart(bars));
+}
+
+function comparison({ title, of, format, words: [better, worse] }: Measure, scores: Scores) {
+  const ratio = of(scores[1]) / of(scores[0]);
+  if (Number.isNaN(ratio)) return blank(title);
+  const factor = Math.max(ratio, 1 / ratio);
+  const bars = scores.map((score, index) => ({
+    label: score.engine,
+    value: of(score),
+    text: format(of(score)),
+    muted: index > 0,
+  }));
+  const verdict = `${factor.toFixed(factor < 10 ? 1 : 0)}× ${ratio >= 1 ? better : worse}`;
+  return card(title, verdict, barChart(bars));
+}
+
+function agreement([own, peer]: Scores): HTMLElement {
+  const distances = Object.entries(peer.outputs)
+    .map(([name, wanted]) => ({ name, apart: distance(own.outputs[name], wanted) }))
+    .sort((a, b) => b.apart - a.apart);
+  const worst = distances[0]?.apart;
+  if (worst === undefined) return card(DISTANCE, 'No tensors to compare');
+  const bars = distances.slice(0, OUTPUTS_SHOWN).map(({ name, apart }) => ({
+    label: name,
+    value: Math.min(apart, 1),
+    text: apart.toExponential(1),
+  }));
+  const difference = worst < 1 ? `${(100 * worst).toFixed(1)}% apart` : 'Different answers';
+  const note = element('p', { className: 'note' }, 'Relative L2; quantised models differ more.');
+  const verdict = worst < SAME_ANSWER ? 'The same answer' : difference;
+  return card(DISTANCE, verdict, barChart(bars, 1), note);
+}
+
+export const resultCards = (scores?: Scores): HTMLElement[] => [
+  ...MEASURES.map((measure) => (scores ? comparison(measure, scores) : blank(measure.title))),
+  scores ? agreement(scores) : blank(DISTANCE),
+];

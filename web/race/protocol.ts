@@ -1,0 +1,22 @@
+// What the race page and its runners say to each other.
+import type { Tensor, TensorFeed } from 'linnet-onnx';
+
+export const ENGINES = ['Linnet', 'onnxruntime-web'] as const;
+export type EngineName = (typeof ENGINES)[number];
+
+export interface Entry {
+  engine: EngineName;
+  model: Uint8Array;
+  feeds: Record<string, TensorFeed>;
+  threads: number;
+}
+
+export interface FirstResult {
+  milliseconds: number;
+  downloadedBytes: number;
+  outputs: Record<string, Tensor>;
+}
+
+/** An entry is answered with a FirstResult, and a duration with the mean time of each batch. */
+export type Request = Entry | number;
+export type Reply = { result: FirstResult | number[] } | { error: string };
