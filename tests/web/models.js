@@ -1,0 +1,72 @@
+// Small models and files for the playground and the race.
+import { dump } from 'npyjs';
+import { buildModel, node, scalar, vector } from '../support/onnx.js';
+import { upload } from './site.js';
+
+const floats = (...dims) => ({ type: 'float32', dims });
+const model = (description, name = 'model.onnx') =>
+  upload(name, buildModel({ opset: 21, ...description }));
+
+export const sum = model({
+  inputs: { a: floats('rows', 2), b: floats('rows', 2) },
+  nodes: [node('Add', 'a b', 'sum', {}, 'adder')],
+  outputs: 'sum',
+});
+
+export const negation = (...dims) =>
+  model({
+    inputs: { x: dims.length ? floats(...dims) : 'float32' },
+    nodes: [node('Neg', 'x', 'y')],
+    outputs: 'y',
+  });
+
+export const halves = model({
+  inputs: { x: { type: 'int64', dims: [2] } },
+  nodes: [node('SplitToSequence', 'x', 'parts')],
+  outputs: { parts: { sequence: 'int64' } },
+});
+
+export const unsupported = model({
+  inputs: { x: floats(1) },
+  nodes: [node('Relu', 'x', 'y'), node('acme.Conjure', 'y', 'z')],
+  outputs: 'z',
+});
+
+export const endless = model({
+  initializers: { always: scalar('bool', 1) },
+  inputs: { x: floats(1) },
+  nodes: [
+    node('Loop', '_ always x', 'y', {
+      body: {
+        inputs: 'step going value',
+        nodes: [node('Identity', 'going', 'still'), node('Neg', 'value', 'next')],
+        outputs: 'still next',
+      },
+    }),
+  ],
+  outputs: 'y',
+});
+
+const weights = vector('float32', [10, 20]);
+export const weightsFile = upload('weights.bin', weights.data.buffer);
+export const withExternalData = (location) =>
+  model({
+    inputs: { x: floats(2) },
+    initializers: { w: { ...weights, external: { location } } },
+    nodes: [node('Add', 'x w', 'y')],
+    outputs: 'y',
+  });
+
+/** Text that would make an element if a page took it for HTML. */
+export const markup = (role) => `<b class="markup">${role}</b>`;
+
+export const fullOfMarkup = model(
+  {
+    inputs: { [markup('input')]: floats(markup('dim')) },
+    nodes: [node('Neg', [markup('input')], [markup('output')], {}, markup('node'))],
+    outputs: [markup('output')],
+  },
+  '<b class="markup">.onnx',
+);
+
+export const npy = (values, dims) => upload('values.npy', dump(values, dims));
