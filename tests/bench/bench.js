@@ -15,6 +15,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
 
   REGEX         only the models whose names match
   --large       the second set of models, from Hugging Face
+  --kernels     single operators, as a share of the machine's peak, on one thread in Node
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
@@ -25,6 +26,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
+    kernels: { type: 'boolean' },
     large: { type: 'boolean' },
     threads: { type: 'string', default: '1' },
     rounds: { type: 'string', default: '3' },
@@ -39,9 +41,15 @@ const [threads, rounds, milliseconds] = [flags.threads, flags.rounds, flags.time
 const pattern = new RegExp(positionals[0] ?? '');
 const chosen = (flags.large ? largeModels : models).filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
-if (flags.help || !areCounts || chosen.length === 0) {
+if (flags.help || !areCounts || !(chosen.length || flags.kernels)) {
   console.log(USAGE);
   process.exit(flags.help ? 0 : 2);
+}
+
+if (flags.kernels) {
+  const { kernelTable } = await import('./kernels.js');
+  console.log(await kernelTable(pattern, rounds, milliseconds));
+  process.exit();
 }
 
 function medians(samples) {

@@ -40,3 +40,10 @@ for (const host of ['Node', 'Chromium']) {
     assert.match(readFileSync(join(folder, 'out.svg'), 'utf8'), /silero-vad-v5/);
   });
 }
+
+test('the kernel table has the peaks, and a share of one', () => {
+  const flags = ['--kernels', '--rounds=1', '--time=20', '^float32 MatMul 128'];
+  const text = execFileSync(process.execPath, [join(root, 'tests/bench/bench.js'), ...flags]);
+  assert.match(`${text}`, /^Peaks: float32 [\d.]+, int8 [\d.]+\./);
+  assert.match(`${text}`, /\| float32 MatMul 128×384×1536 \| +[\d.]+ \| +\d+% \|/);
+});

@@ -14,7 +14,7 @@ export const heading = ({ host, threads, cpu }) =>
 
 const TITLES = { runMs: 'Run, ms', firstMs: 'First result, ms', memoryMb: 'Added memory, MB' };
 
-function markdown(lines) {
+export function markdown(lines) {
   const widths = lines[0].map((_, at) => Math.max(...lines.map((line) => line[at].length)));
   const pad = (cell, at) => (at ? cell.padStart(widths[at]) : cell.padEnd(widths[at]));
   const rule = widths.map((width, at) => '-'.repeat(width - 1) + (at ? ':' : '-'));

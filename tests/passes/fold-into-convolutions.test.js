@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential } from '../support/differential.js';
 import { createRandom, vector } from '../support/onnx.js';
-import { assertRuns, nodesOf, operatorsRun, withOtherReaders } from './rewrites.js';
+import { assertRuns, nodesOf, operatorsRun, overriding, withOtherReaders } from './rewrites.js';
 
 function normalised(random, operator = random.pick(['Conv', 'ConvTranspose'])) {
   const floats = (dims, range) => random.tensor('float32', dims, range);
@@ -51,8 +51,9 @@ test('batch normalisation stays if something else reads its input', async () => 
 
 test('weights and statistics that a feed may override are not folded', async () => {
   for (const name of ['w', 'mean']) {
-    const testCase = normalised(createRandom(2));
-    testCase.feeds[name] = createRandom(3).tensor('float32', testCase.initializers[name].dims);
+    const plain = normalised(createRandom(2));
+    const value = createRandom(3).tensor('float32', plain.initializers[name].dims);
+    const testCase = await overriding(plain, name, value);
     await check(testCase);
     await assertRuns(testCase, 'BatchNormalization', true);
   }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, run } from '../support/differential.js';
 import { createRandom, scalar, tensor, vector } from '../support/onnx.js';
-import { assertRuns, nodesOf, operatorsRun, withOtherReaders } from './rewrites.js';
+import { assertRuns, nodesOf, operatorsRun, overriding, withOtherReaders } from './rewrites.js';
 
 // ---- Activations written as a gate
 
@@ -57,9 +57,7 @@ test('what only looks like an activation keeps its own constants', async () => {
 });
 
 test('a constant that a feed may override is read in each run', async () => {
-  const testCase = gated(GATES.gelu);
-  testCase.feeds.one = scalar('float32', 5);
-  await check(testCase);
+  await check(await overriding(gated(GATES.gelu), 'one', scalar('float32', 5)));
 });
 
 test('a fused node runs the nodes that it replaced on other types', async () => {

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { load } from 'linnet-onnx';
 import { modelOf } from '../support/differential.js';
 import { node, scalar } from '../support/onnx.js';
+import { runPeer } from '../support/peer.js';
 
 /** `'Sub x mean: d'` as a node; attributes come from `attributes`, by output or else by operator. */
 export const nodesOf = (lines, attributes = {}) =>
@@ -41,4 +42,11 @@ export function withOtherReaders(testCase, name) {
     adding(node('Neg', name, 'extra')),
     adding(node('If', 'choice', 'extra', branches), { choice: scalar('bool', 1) }),
   ];
+}
+
+/** The case with an initializer overridden by a feed, which the peer takes only as an initializer. */
+export async function overriding(testCase, name, value) {
+  const replaced = { ...testCase, initializers: { ...testCase.initializers, [name]: value } };
+  const expected = await runPeer(modelOf(replaced), testCase.feeds);
+  return { ...testCase, feeds: { ...testCase.feeds, [name]: value }, expected };
 }

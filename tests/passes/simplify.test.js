@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, run } from '../support/differential.js';
 import { createRandom, node, scalar, vector } from '../support/onnx.js';
-import { nodesOf, operatorsRun } from './rewrites.js';
+import { nodesOf, operatorsRun, overriding } from './rewrites.js';
 
 const x = createRandom(1).tensor('float32', [2, 3]);
 const w = vector('float32', [1, 2, 3]);
@@ -30,12 +30,14 @@ const folded = { nodes: nodesOf(['Cos w: c', 'Sin c: s', 'Max x s: y']), outputs
 test('nodes on constants are folded', () =>
   checkRuns({ ...folded, feeds: { x }, initializers: { w } }, ['Max']));
 
-test('an initializer that a feed may override is not folded', () =>
-  checkRuns({ ...folded, feeds: { x, w: vector('float32', [4, 5, 6]) }, initializers: { w } }, [
+test('an initializer that a feed may override is not folded', async () => {
+  const testCase = { ...folded, feeds: { x }, initializers: { w } };
+  await checkRuns(await overriding(testCase, 'w', vector('float32', [4, 5, 6])), [
     'Cos',
     'Sin',
     'Max',
-  ]));
+  ]);
+});
 
 test('random numbers are neither folded nor merged', async () => {
   const nodes = nodesOf(['RandomUniformLike w: a', 'RandomUniformLike w: b']);
