@@ -67,6 +67,23 @@ static void change_alike(Onnx__ModelProto *model) {
   }
 }
 
+// Gives tensors an extent of zero beside a huge one, which costs no memory and must cost no time.
+static void hollow_out(Onnx__ModelProto *model) {
+  const Onnx__TensorProto *example = tree_pick(model, TENSOR);
+  if (!example || example->n_dims < 2) return;
+  size_t empty = random_below(example->n_dims), huge = random_below(example->n_dims);
+  int64_t to_empty = example->dims[empty], to_widen = example->dims[huge];
+  int64_t extent = INT32_MAX >> random_below(8);
+  message_list tensors = tree_find(model, TENSOR);
+  for (size_t i = 0; i < tensors.count; i++) {
+    Onnx__TensorProto *tensor = (Onnx__TensorProto *)tensors.items[i];
+    if (empty >= tensor->n_dims || tensor->dims[empty] != to_empty) continue;
+    if (huge < tensor->n_dims && tensor->dims[huge] == to_widen) tensor->dims[huge] = extent;
+    tensor->dims[empty] = 0;
+    refill(tensor);
+  }
+}
+
 // ---- Any field of any message
 
 static size_t item_size(ProtobufCType type) {
@@ -170,7 +187,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, uns
   static void (*const changes[])(Onnx__ModelProto *) = {
       set_element,      set_element,      set_element,      change_alike,     change_alike,
       change_any_field, change_any_field, change_any_field, change_any_field, change_any_field,
-      change_operator,  change_opset,     freeze_inputs};
+      change_operator,  change_opset,     freeze_inputs, hollow_out};
   tree_begin(seed);
   Onnx__ModelProto *model = random_below(100) < fuzz_raw_percent ? NULL : tree_parse(bytes, size);
   if (!model) return LLVMFuzzerMutate(bytes, size, capacity);
