@@ -21,7 +21,7 @@ check_format() {
   fi
 }
 
-check_tidy() { ./build.sh tidy; }
+check_tidy() { MAKEFLAGS=--keep-going ./build.sh tidy; }
 check_shell() { files '*.sh' .ci/run | xargs -0 shellcheck -x; }
 check_js() { biome check --error-on-warnings ${fix:+--write} .; }
 

@@ -11,11 +11,16 @@ typedef struct ln_table_entry {
   uint32_t hash;
 } entry;
 
-// FNV-1a, with the high bits folded in because the low ones choose the entry.
+// Seeded by the clock, so that a file cannot be written with names that all collide.
 uint32_t ln_hash(const void *key, size_t size) {
-  uint32_t hash = 2166136261U;
-  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)key)[i]) * 16777619U;
-  return hash ^ (hash >> 15);
+  static uint64_t seed;
+  if (!seed) seed = (uint64_t)(ln_host_now() * 1e6) | 1;
+  uint64_t hash = seed;
+  for (size_t i = 0; i < size; i++) {
+    hash = (hash ^ ((const uint8_t *)key)[i]) * 0x9E3779B97F4A7C15U;
+    hash ^= hash >> 32;
+  }
+  return (uint32_t)hash;
 }
 
 static entry *probe(const ln_table *table, const void *key, size_t size, uint32_t hash) {

@@ -187,7 +187,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, uns
   static void (*const changes[])(Onnx__ModelProto *) = {
       set_element,      set_element,      set_element,      change_alike,     change_alike,
       change_any_field, change_any_field, change_any_field, change_any_field, change_any_field,
-      change_operator,  change_opset,     freeze_inputs, hollow_out};
+      change_operator,  change_opset,     freeze_inputs,    hollow_out};
   tree_begin(seed);
   Onnx__ModelProto *model = random_below(100) < fuzz_raw_percent ? NULL : tree_parse(bytes, size);
   if (!model) return LLVMFuzzerMutate(bytes, size, capacity);

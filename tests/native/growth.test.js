@@ -1,6 +1,7 @@
 // Ten times the model takes about ten times the memory and the work, counted in basic blocks.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { nodesOf } from '../passes/rewrites.js';
 import { buildModel, node, scalar, tensor, vector } from '../support/onnx.js';
 import { loadNatively } from './engine.js';
 
@@ -39,6 +40,49 @@ function calls(count, nameOf) {
     { functions },
   );
 }
+
+/** The condition is a constant unless it is among the `inputs`. */
+function branches(count, inputs) {
+  const branch = (i) => ({ nodes: [node('Neg', `v${i}`, `inner${i}`)], outputs: `inner${i}` });
+  const choose = (i) =>
+    node('If', 'yes', `v${i + 1}`, { then_branch: branch(i), else_branch: branch(i) });
+  return chain(range(count, choose), {
+    inputs: { v0: x, ...inputs },
+    initializers: { yes: scalar('bool', 1) },
+  });
+}
+
+/** A chain of `count` blocks. In `lines`, `x` and `y` are a block's input and output. */
+function blocks(count, lines, { input, initializers, attributes }) {
+  const block = (index) => {
+    const ends = { x: `v${index}`, y: `v${index + 1}` };
+    const rename = (name) => ends[name] ?? (initializers[name] ? name : `${name}${index}`);
+    return nodesOf(lines, attributes).map((each) => ({
+      ...each,
+      inputs: each.inputs.map(rename),
+      outputs: each.outputs.map(rename),
+    }));
+  };
+  return { nodes: range(count, block).flat(), outputs: [`v${count}`], initializers, input };
+}
+
+/** The node makes `item`: a scan output, or the next `list` if the loop carries one. */
+function loop(trips, inner, carriesList) {
+  const body = {
+    inputs: carriesList ? 'i go list' : 'i go',
+    nodes: [node('Identity', 'go', 'again'), inner],
+    outputs: 'again item',
+  };
+  const inputs = carriesList ? 'n _ empty' : 'n _';
+  return {
+    nodes: [node('SequenceEmpty', [], 'empty'), node('Loop', inputs, 'y', { body })],
+    initializers: { n: vector('int64', [trips]) },
+    outputs: 'y',
+  };
+}
+
+const quarters = (...dims) => tensor('float32', dims, () => 0.25);
+const half = scalar('float32', 0.5);
 
 // The smaller size, and the model of a size.
 const SHAPES = {
@@ -93,32 +137,71 @@ const SHAPES = {
       outputs: range(n, (i) => `y${i}`),
     }),
   ],
-  'a chain of branches': [
-    1000,
-    (n) => {
-      const branch = (i) => ({ nodes: [node('Neg', `v${i}`, `inner${i}`)], outputs: `inner${i}` });
-      const choose = (i) =>
-        node('If', 'yes', `v${i + 1}`, { then_branch: branch(i), else_branch: branch(i) });
-      return chain(range(n, choose), { initializers: { yes: scalar('bool', 1) } });
-    },
-  ],
-  'the trips of a loop': [
+  'a chain of certain branches': [1000, (n) => branches(n, {})],
+  'a chain of open branches': [1000, (n) => branches(n, { yes: 'bool' })],
+  'the trips of a loop': [2000, (n) => loop(n, node('Neg', 'v0', 'item'))],
+  'a sequence that a loop appends to': [
     2000,
-    (n) => {
-      const nodes = [node('Identity', 'go', 'again'), node('Neg', 'v0', 'item')];
-      const body = { inputs: 'i go', nodes, outputs: 'again item' };
-      return chain([node('Loop', 'n _', 'v1', { body })], {
-        initializers: { n: vector('int64', [n]) },
-      });
-    },
+    (n) => loop(n, node('SequenceInsert', 'list v0', 'item'), true),
+  ],
+  'a chain of scalings after a product': [
+    1000,
+    (n) =>
+      chain([step('MatMul', 0, 'w'), ...range(n, (i) => step('Mul', i + 1, 'half'))], {
+        initializers: { w: quarters(4, 4), half },
+      }),
+  ],
+  'residual convolutions': [
+    200,
+    (n) =>
+      blocks(
+        n,
+        [
+          'Conv x w: a',
+          'BatchNormalization a r r r r: b',
+          'Sigmoid b: c',
+          'Mul b c: d',
+          'Add d x: y',
+        ],
+        { input: quarters(1, 4, 2, 2), initializers: { w: quarters(4, 4, 1, 1), r: quarters(4) } },
+      ),
+  ],
+  'transformer layers': [
+    100,
+    (n) =>
+      blocks(
+        n,
+        [
+          ...['MatMul x w: q', 'Transpose x: k', 'MatMul q k: s', 'Mul s half: t', 'Softmax t: p'],
+          ...['MatMul p x: a', 'ReduceMean a last: m', 'Sub a m: d', 'Mul d d: e'],
+          ...['ReduceMean e last: f', 'Add f half: g', 'Sqrt g: h', 'Div d h: y'],
+        ],
+        {
+          input: quarters(1, 3, 4),
+          initializers: { w: quarters(4, 4), half, last: vector('int64', [-1]) },
+          attributes: { Transpose: { perm: [0, 2, 1] } },
+        },
+      ),
+  ],
+  'quantised layers': [
+    200,
+    (n) =>
+      blocks(
+        n,
+        [
+          ...['QuantizeLinear x half zero: q', 'DequantizeLinear q half zero: a'],
+          ...['DequantizeLinear w half zero: b', 'MatMul a b: y'],
+        ],
+        { initializers: { w: tensor('int8', [4, 4], () => 1), half, zero: scalar('int8', 0) } },
+      ),
   ],
   'many functions': [1000, (n) => calls(n, (i) => `local.F${i}`)],
   'overloads of one function': [1000, (n) => calls(n, (i) => `local.F:${i}`)],
 };
 
-async function usageOf(graph) {
-  const model = await loadNatively(buildModel({ inputs: { v0: x }, ...graph }), { threads: 1 });
-  await model.run({ v0: x });
+async function usageOf({ input = x, ...graph }) {
+  const model = await loadNatively(buildModel({ inputs: { v0: input }, ...graph }), { threads: 1 });
+  await model.run({ v0: input });
   const usage = await model.usage();
   await model.dispose();
   return usage;
