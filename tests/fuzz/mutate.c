@@ -236,6 +236,8 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const 
                                  size_t second_size, uint8_t *bytes, size_t capacity,
                                  unsigned seed) {
   tree_begin(seed);
+  // libFuzzer would cross half of the time, and most crosses fail at their first shape check.
+  if (random_below(4)) return 0;
   Onnx__ModelProto *model = tree_parse(first, first_size), *donor = tree_parse(second, second_size);
   if (!model || !donor) return 0;
   Onnx__NodeProto *node = tree_pick(model, NODE), *other = tree_pick(donor, NODE);

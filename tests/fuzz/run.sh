@@ -18,7 +18,9 @@ with_node 26 node tests/fuzz/write-seeds.js $seeds
 CORPUS=$seeds SEEDS=12 with_node 26 node --test --test-reporter=dot tests/{ops,passes}/*.test.js
 
 export UBSAN_OPTIONS=print_stacktrace=1
-flags=(-max_len=16384 -timeout=25 -artifact_prefix=build/fuzz/findings/ -print_final_stats=1)
+# The entropic schedule takes longer than these targets do, and few models survive many changes.
+flags=(-max_len=16384 -timeout=25 -entropic=0 -mutate_depth=2
+  -artifact_prefix=build/fuzz/findings/ -print_final_stats=1)
 
 if (($#)); then
   exec "build/$folder/fuzz-$1" "${flags[@]}" -max_total_time="$2" "${@:3}" "build/fuzz/$1" $seeds

@@ -17,8 +17,8 @@ THREAD_OBJECTS := $(call objects,$(NATIVE)/thread,$(ENGINE))
 
 # The fuzzers' coverage counters cost little, so every program shares these objects.
 build/$(NATIVE)/address/%.o: NATIVE_FLAGS += $(ADDRESS) -DARENA_CHUNK_SIZE=0
-build/$(NATIVE)/address/src/%.o: NATIVE_FLAGS += -fsanitize=fuzzer-no-link
-build/$(NATIVE)/address/src/kernels/%.o: NATIVE_FLAGS += -fno-sanitize-coverage=trace-cmp
+build/$(NATIVE)/address/src/%.o: NATIVE_FLAGS += -fsanitize=fuzzer-no-link \
+  $(if $(filter src/onnx/%,$<),,-fno-sanitize-coverage=trace-cmp)
 build/$(NATIVE)/thread/%.o: NATIVE_FLAGS += -fsanitize=thread -DLN_THREADS
 build/$(NATIVE)/thread/src/%.o build/$(NATIVE)/thread/$(GENERATED)/%.o: \
   NATIVE_FLAGS += $(if $(filter src/kernels/%,$<),,-fsanitize-coverage=trace-pc)
