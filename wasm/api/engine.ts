@@ -1,6 +1,6 @@
 // One instance of the binary, with its memory. It holds one model.
 import { type ErrorCode, fail, messageOf } from './error.js';
-import { decodeText, now } from './host.js';
+import { decodeText, hastenCollection, now } from './host.js';
 import { leave, type Member, wake } from './pool.js';
 
 /** Signed, as wasm returns it: `>>> 0` makes it an offset. */
@@ -62,6 +62,8 @@ const INITIAL_PAGES = 16;
 const MAX_PAGES = 65536;
 /** Of each worker. Pages that are never touched cost nothing. */
 const STACK_SIZE = 256 * 1024;
+/** A memory above this size is worth a garbage collection of its own. */
+const LARGE_MEMORY = 32 * 2 ** 20;
 
 function createMemory(maxBytes: number, shared: boolean): WebAssembly.Memory {
   // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
@@ -117,6 +119,7 @@ export class Engine {
   close(): void {
     dropped.unregister(this);
     leave(this.#member);
+    if (this.memory.buffer.byteLength > LARGE_MEMORY) hastenCollection();
   }
 
   /** The memory as 32-bit words, good until the next call that may allocate. */

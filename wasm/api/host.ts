@@ -26,6 +26,16 @@ export function nextTurn(): Promise<unknown> {
   });
 }
 
+/**
+ * Only a garbage collection frees a wasm memory, and an idle program has none. A large buffer
+ * starts one, and its own pages are never touched. It waits until the caller's stack is gone.
+ */
+export function hastenCollection(): void {
+  nextTurn()
+    .then(() => new ArrayBuffer(2 ** 28))
+    .catch(() => {}); // a failed allocation has collected too
+}
+
 /** Settles as `promise` does, or as soon as `signal` aborts. */
 export function abortable<T>(promise: T, signal: AbortSignal | undefined): T | Promise<Awaited<T>> {
   if (!signal) return promise;
