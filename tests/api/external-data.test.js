@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -49,6 +50,10 @@ describeEachEntry(({ load }) => {
     await assert.rejects(load(path), linnetError('FETCH_FAILED', /"w\.bin".*ENOENT/));
     const homeless = linnetError('FETCH_FAILED', /"w\.bin".*externalData/);
     await assert.rejects(load(modelWith('w.bin')), homeless);
+    const late = new Promise((resolve) => setTimeout(resolve, 10, modelWith('w.bin')));
+    const externalData = { 'w.bin': Promise.reject(new Error('offline')) };
+    const offline = linnetError('FETCH_FAILED', /"w\.bin".*offline/);
+    await assert.rejects(load(late, { externalData }), offline);
     for (const offset of [16, 2 ** 40, 10 ** 15 - 1]) {
       for (const source of [
         weights,
@@ -74,6 +79,38 @@ test('weights may overlap, and lie in any order, in a file that streams', async 
   const model = await main.load(bytes, { externalData: { w } });
   const expected = [40, 50, 0, 10, 20, 30, 10, 20, 30, 40, 0, 10, 20, 30];
   assert.deepEqual(model.runSync().y, vector('float32', expected));
+});
+
+test('a page or a pointer in place of the weights is named, even if it is long enough', async () => {
+  for (const [text, message] of [
+    ['<!DOCTYPE html><title>App</title>', /"w\.bin": the file is an HTML page/],
+    ['version https://git-lfs.github.com/spec/v1\n', /"w\.bin": the file is a Git LFS pointer/],
+  ]) {
+    for (const offset of [0, 4, 4000]) {
+      const externalData = { 'w.bin': new Response(text) };
+      const loading = main.load(modelWith('w.bin', offset), { externalData });
+      await assert.rejects(loading, linnetError('INVALID_MODEL', message));
+    }
+  }
+  // A short signature is a number like any other.
+  const externalData = { 'w.bin': Uint8Array.of(0x1f, 0x8b, 0, 0, ...weights.subarray(4)) };
+  await assertSum(main.load(modelWith('w.bin'), { externalData }));
+});
+
+test("links are followed within a model's folder, and within that of its target", async (t) => {
+  const blobs = folderWith(t, { model: modelWith('w.bin'), weights });
+  const snapshot = folderWith(t, { 'copy.onnx': modelWith('w.bin') });
+  symlinkSync(join(blobs, 'model'), join(snapshot, 'm.onnx'));
+  symlinkSync(join(blobs, 'weights'), join(snapshot, 'w.bin'));
+  await assertSum(main.load(join(snapshot, 'm.onnx')));
+  symlinkSync('weights', join(blobs, 'w.bin'));
+  symlinkSync(blobs, join(snapshot, 'folder'));
+  await assertSum(main.load(join(snapshot, 'folder/model')));
+
+  const outside = linnetError('INVALID_MODEL', /"w\.bin" lies outside/);
+  const copy = join(snapshot, 'copy.onnx');
+  for (const source of [copy, pathToFileURL(copy)])
+    await assert.rejects(main.load(source), outside);
 });
 
 test('a model cannot name a file outside its folder or on another origin', async (t) => {

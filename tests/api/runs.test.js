@@ -67,6 +67,7 @@ describeEachEntry(({ load, inspect }) => {
       [{ x, z: 1 }, {}, /no input "z"; its inputs are "x"/],
       [{ x }, { outputs: ['z'] }, /no output "z"; its outputs are "sum", "product"/],
       [{ x }, { outputs: 'sum' }, /expected an array of names/],
+      [{ x }, { signal: {} }, /expected an AbortSignal/],
       [[x], {}, /expected an object of feeds by input name, but got an Array/],
       [null, {}, /but got null/],
       [{ x: () => x }, {}, /Function|cannot be sent/],
@@ -130,9 +131,19 @@ describeEachEntry(({ load, inspect }) => {
   });
 
   test('options that make no sense are refused', async () => {
-    for (const options of [{ threads: 0 }, { threads: '2' }, { maxMemory: NaN }]) {
-      await assert.rejects(load(zeros, options), linnetError('INVALID_INPUT', /^option \w+: /));
+    for (const [name, value] of [
+      ['threads', 0],
+      ['threads', '2'],
+      ['maxMemory', NaN],
+      ['optimize', 'false'],
+      ['onProgress', 5],
+      ['signal', new AbortController()],
+      ['externalData', [{ path: 'w.bin', data: 'w.bin' }]],
+    ]) {
+      const refusal = linnetError('INVALID_INPUT', RegExp(`^option ${name}: expected`));
+      await assert.rejects(load(zeros, { [name]: value }), refusal);
     }
+    await assert.rejects(load(zeros, null), linnetError('INVALID_INPUT', /^options: .*got null/));
   });
 });
 
@@ -158,6 +169,10 @@ test('a feed that does not fit in memory leaves nothing behind', async () => {
     assert.throws(tooMany, linnetError('OUT_OF_MEMORY', /memory/));
   }
   assert.equal(model.runSync({ x: [item, item] }).y.length, 2);
+});
+
+test('a model is not a plain object, so reactive frameworks do not wrap it', async () => {
+  assert.equal(String(await main.load(arithmetic())), '[object LinnetModel]');
 });
 
 test('a trap closes that model and no other', async (t) => {

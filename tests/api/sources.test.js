@@ -84,6 +84,8 @@ describeEachEntry(({ load }) => {
     ]) {
       await assert.rejects(load(source), linnetError('FETCH_FAILED', message));
     }
+    const rejected = linnetError('FETCH_FAILED', /rejected: fetch failed/);
+    await assert.rejects(load(fetch(`${url}/rude.onnx`)), rejected);
     await assert.rejects(load(), linnetError('INVALID_INPUT', /expected a URL.*got undefined/));
   });
 

@@ -44,6 +44,7 @@ for (const [title, declared, feed, expected] of [
   ['the end of uint64', 'uint64', [2n ** 64n - 1n]],
   ['bigints for floats', 'float32', [3n], ['float32', [1], [3]]],
   ['pixels', 'uint8', Uint8ClampedArray.of(255), ['uint8', [1], [255]]],
+  ['pixels for floats', 'float32', Uint8ClampedArray.of(255, 3), ['float32', [2], [255, 3]]],
   ['a view', 'float32', Float32Array.of(1, 2, 3).subarray(1), ['float32', [2], [2, 3]]],
   ['bytes for bool', 'bool', Uint8Array.of(0, 7), ['bool', [2], [0, 1]]],
   ['numbers for float16', 'float16', [2049, -0.5], ['float16', [2], [2048, -0.5]]],

@@ -1,13 +1,24 @@
-// Names the files that are commonly loaded in place of a model.
+// Names the files that are commonly loaded in place of a model or its weights.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these match bytes
 
 /** How much of a file's start tells what it is. */
 export const HEAD_SIZE = 64;
 
-const IMPOSTORS: [RegExp, string][] = [
-  [/^$/, 'empty'],
-  [/^(\xef\xbb\xbf)?\s*<[!?a-z]/i, 'an HTML page; check the URL, and that the server has the file'],
+type Signatures = [RegExp, string][];
+
+const HTML = 'an HTML page; check the URL, and that the server has the file';
+
+/** These are too long for raw weights to begin with by chance. */
+export const NOT_WEIGHTS: Signatures = [
+  [/^(\xef\xbb\xbf)?\s*<(!doctype html|html[ >])/i, HTML],
   [/^version https:\/\/git-lfs/, 'a Git LFS pointer; fetch the file itself with `git lfs pull`'],
+];
+
+/** These hold only for a file that the engine could not read. */
+export const NOT_MODELS: Signatures = [
+  ...NOT_WEIGHTS,
+  [/^$/, 'empty'],
+  [/^(\xef\xbb\xbf)?\s*<[!?a-z]/i, HTML],
   [/^\x1f\x8b/, 'compressed with gzip; decompress it first'],
   [/^PK\x03\x04/, 'a zip archive, such as a PyTorch checkpoint; unpack it or export it to ONNX'],
   [/^.{4}\0{4}\{/s, 'a safetensors file, which holds weights but no graph; export it to ONNX'],
@@ -17,8 +28,8 @@ const IMPOSTORS: [RegExp, string][] = [
   [/^\s*[{[]\s*["{]/, "JSON, such as a server's error or a configuration"],
 ];
 
-/** What a file is that the engine could not read, if its first bytes say. */
-export function recognise(head: number[]): string | undefined {
+/** What a file is, if its first bytes say. */
+export function recognise(head: Iterable<number>, signatures: Signatures): string | undefined {
   const text = String.fromCharCode(...head);
-  return IMPOSTORS.find(([signature]) => signature.test(text))?.[1];
+  return signatures.find(([signature]) => signature.test(text))?.[1];
 }

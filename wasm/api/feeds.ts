@@ -126,6 +126,11 @@ function convert(name: string, items: Items, type: ElementType, { array }: Eleme
   const start = unsigned ? 0 : -end;
   const isString = type.code === STRING;
   const result = (isString ? items : new array(items.length)) as unknown[];
+  // Floats can hold whatever a typed array of numbers has, such as an image's bytes.
+  if (!isString && !bits && ArrayBuffer.isView(items) && typeof items[0] === 'number') {
+    (result as unknown as NumberArray).set(items);
+    return result;
+  }
   for (let i = 0; i < items.length; i++) {
     const item = items[i] as number;
     const kind = typeof item;

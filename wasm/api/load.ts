@@ -1,30 +1,23 @@
 import { compiled } from './binary.js';
 import { type Description, modelInfo } from './description.js';
 import { Engine } from './engine.js';
-import { fail, show } from './error.js';
+import { fail } from './error.js';
+import { readExternalData } from './external-data.js';
 import { abortable } from './host.js';
-import { Pacer, readExternalData, readModel } from './intake.js';
+import { Pacer, readModel } from './intake.js';
 import { LoadedModel } from './model.js';
+import { checkLoadOptions } from './options.js';
 import { threadCount } from './pool.js';
 import { openSource } from './source.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from './types.js';
-
-function checkCount(options: LoadOptions, name: 'threads' | 'maxMemory'): void {
-  const value = options[name];
-  if (value !== undefined && !(typeof value === 'number' && value >= 1)) {
-    fail('INVALID_INPUT', `option ${name}: expected a number of 1 or more, but got ${show(value)}`);
-  }
-}
 
 async function open(
   source: Source,
   options: LoadOptions,
   inspectOnly: boolean,
 ): Promise<[Engine, Description]> {
+  checkLoadOptions(options);
   const { signal } = options;
-  checkCount(options, 'threads');
-  checkCount(options, 'maxMemory');
-  signal?.throwIfAborted();
   // The binary downloads and compiles while the model's request is under way.
   const threads = threadCount(options.threads);
   const module = compiled(options.wasm, threads > 1);
@@ -58,7 +51,8 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
 
 /** Describes a model without keeping its weights, even one that cannot run here. */
 export async function inspect(source: Source, options: InspectOptions = {}): Promise<Inspection> {
-  const [, description] = await open(source, options, true);
+  const [engine, description] = await open(source, options, true);
+  engine.close();
   const info = modelInfo(description);
   const { operators, weightBytes } = description;
   const unsupported = operators.filter(({ supported }) => !supported);

@@ -4,6 +4,7 @@ import { Engine } from './engine.js';
 import { classOf, fail, LinnetError, messageOf, show } from './error.js';
 import { type Checked, checkFeed, snapshot } from './feeds.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from './host.js';
+import { checkSignal } from './options.js';
 import { isStarting } from './pool.js';
 import type {
   Feeds,
@@ -94,6 +95,11 @@ export class LoadedModel implements Model {
     this.dispose();
   }
 
+  /** Also keeps Vue from wrapping a model in a proxy, through which private fields do not work. */
+  get [Symbol.toStringTag](): string {
+    return 'LinnetModel';
+  }
+
   #close(reason: LinnetError): void {
     if (this.#engine instanceof Engine) this.#engine.close();
     this.#engine = reason;
@@ -106,7 +112,7 @@ export class LoadedModel implements Model {
 
   async #runInSlices(feeds: Feeds | undefined, options: RunOptions | undefined, profile: boolean) {
     const signal = options?.signal;
-    signal?.throwIfAborted();
+    checkSignal(signal);
     const job = this.#plan(feeds, options, profile);
     if (this.#busy) {
       for (const feed of job.feeds) feed[1] = snapshot(feed[1]);

@@ -7,7 +7,7 @@ export interface Reader {
   /** The URL or path, where there is one. */
   place?: string | URL;
   size: number | null;
-  /** Fills the start of `target`, and says how much: 0 at the end. Positions never go back. */
+  /** Fills the start of `target`, and says how much: 0 at the end. Positions never decrease. */
   read(target: Uint8Array, position: number): number | Promise<number>;
   close?(): void;
 }
@@ -119,7 +119,9 @@ function openResponse(response: Response, place: URL | undefined, signal?: Abort
 }
 
 export async function openSource(pending: Source | Opener, signal?: AbortSignal): Promise<Reader> {
-  const source = await abortable(pending, signal);
+  const rejected = (error: unknown) =>
+    fail('FETCH_FAILED', `the promise of a file was rejected: ${messageOf(error)}`, error);
+  const source = await abortable(Promise.resolve(pending).catch(rejected), signal);
   if (Object(source)[OPEN]) return (source as Opener)[OPEN]();
   const kind = classOf(source);
   if (kind === 'String' || kind === 'URL') {

@@ -4,6 +4,7 @@ import { Channel, type Message, type PageSide, type WorkerSide } from './channel
 import { copyOfArray } from './elements.js';
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { abortable } from './host.js';
+import { checkLoadOptions, checkSignal } from './options.js';
 import { openSource, type Reader } from './source.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
 import type {
@@ -87,8 +88,9 @@ class Connection {
     });
   };
 
-  async run(method: 'run' | 'profile', feeds: Feeds = {}, { signal, outputs }: RunOptions = {}) {
-    signal?.throwIfAborted();
+  async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: RunOptions) {
+    const { signal, outputs } = options ?? {};
+    checkSignal(signal);
     const id = ++this.#lastRun;
     const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [name, copyOf(feed)]);
     // The worker says what is wrong with anything but an object.
@@ -111,8 +113,8 @@ class Connection {
 
 /** Starts a worker, and hands it the model piece by piece. */
 async function open(method: 'load' | 'inspect', source: Source, options: LoadOptions) {
+  checkLoadOptions(options);
   const { signal, onProgress, externalData = {}, wasm, threads, optimize, maxMemory } = options;
-  signal?.throwIfAborted();
   const loading = new AbortController();
   const abort = () => loading.abort(signal?.reason);
   signal?.addEventListener('abort', abort);
