@@ -20,7 +20,13 @@ export const negation = (...dims) =>
     outputs: 'y',
   });
 
-export const halves = model({
+export const halfPrecision = model({
+  inputs: { x: { type: 'float16', dims: [2, 3] } },
+  nodes: [node('Transpose', 'x', 'y')],
+  outputs: { y: 'float16' },
+});
+
+export const splitting = model({
   inputs: { x: { type: 'int64', dims: [2] } },
   nodes: [node('SplitToSequence', 'x', 'parts')],
   outputs: { parts: { sequence: 'int64' } },

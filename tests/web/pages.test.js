@@ -86,6 +86,10 @@ test("the race takes the visitor's model, with threads where there is isolation"
   assert.deepEqual(await amountsOf(page, 'Output distance'), ['0.0e+0']);
   assert.ok((await page.innerText('#results')).includes(models.markup('output')));
   assert.equal(await page.locator('.markup').count(), 0);
+
+  await page.setInputFiles('#file', models.halfPrecision);
+  await outcome(page);
+  assert.deepEqual(await amountsOf(page, 'Output distance'), ['0.0e+0']);
 });
 
 test('speech is found in the sample, in a file and from the microphone', async (t) => {

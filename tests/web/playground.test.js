@@ -82,7 +82,7 @@ test('takes dims for an input of any shape, and shows sequences', async (t) => {
   await feed(page, 0, 'Typed', '7');
   assert.deepEqual(await run(page), ['-7, -7, -7']);
 
-  await page.setInputFiles('#file', models.halves);
+  await page.setInputFiles('#file', models.splitting);
   await outcome(page);
   await feed(page, 0, 'Typed', '16777217, -3');
   assert.deepEqual(await run(page), ['16777217', '-3']);

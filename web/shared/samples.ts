@@ -57,6 +57,7 @@ export function typicalFill({ name, type }: ValueInfo): Fill {
 }
 
 const ARRAYS = {
+  float16: globalThis.Float16Array,
   float32: Float32Array,
   float64: Float64Array,
   int8: Int8Array,
