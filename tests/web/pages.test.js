@@ -69,7 +69,7 @@ test('the race measures both engines, on a host without isolation', async (t) =>
   await assertFitsPhone(page);
 
   await page.setInputFiles('#file', upload('empty.onnx', ''));
-  assert.match(await outcome(page, 'failed'), /^This is not a valid ONNX model: .*empty/);
+  assert.match(await outcome(page, 'failed'), /^That could not be opened: .*empty/);
   assert.deepEqual(await verdictsOf(page), ['–', '–', '–', '–']);
 });
 

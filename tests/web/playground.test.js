@@ -111,10 +111,10 @@ test('takes dropped files, with external data from any folder', async (t) => {
 
 test('says what is wrong with a broken or unsupported file', async (t) => {
   const [page, words] = await open(t, upload('model.onnx', '<!doctype html>'), 'failed');
-  assert.match(words, /^This is not a valid ONNX model: .*an HTML page/);
+  assert.match(words, /^That could not be opened: .*an HTML page/);
 
   await page.setInputFiles('#file', upload('half.onnx', models.sum.buffer.subarray(0, 50)));
-  assert.match(await outcome(page, 'failed'), /^This is not a valid ONNX model: .*cut/);
+  assert.match(await outcome(page, 'failed'), /^That could not be opened: .*cut/);
 
   await page.setInputFiles('#file', models.unsupported);
   assert.match(await outcome(page, 'failed'), /^Linnet cannot run this model: .*Conjure/);

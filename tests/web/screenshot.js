@@ -2,9 +2,9 @@
 // usage: tests/with-build.sh tests/web/screenshot.js
 import { outcome, startSite } from './site.js';
 
-const site = await startSite();
+const site = await startSite(['--disable-lcd-text']);
 try {
-  const page = await site.browser.newPage({ viewport: { width: 1000, height: 680 } });
+  const page = await site.browser.newPage({ viewport: { width: 1000, height: 666 } });
   await page.goto(site.isolated);
   await outcome(page);
   await page.screenshot({ path: 'docs/images/demo.png', animations: 'disabled' });

@@ -11,7 +11,7 @@ import { formatBytes } from './format.ts';
 
 const PLAIN_WORDS: Record<ErrorCode, string> = {
   FETCH_FAILED: 'A file could not be read',
-  INVALID_MODEL: 'This is not a valid ONNX model',
+  INVALID_MODEL: 'That could not be opened',
   UNSUPPORTED: 'Linnet cannot run this model',
   INVALID_INPUT: 'An input does not fit the model',
   RUN_FAILED: 'The model could not run on these values',
