@@ -21,10 +21,16 @@ static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *
   // Counting from `low` lets signed and unsigned results narrow alike.
   const i32x4 origin = i32x4_splat(ROUNDER_BITS + to->low - to->zero);
   const u8x16 base = (u8x16){0} + (uint8_t)to->low;
+  const bool divides = to->scale != 1;
   for (const float *end = x + count; x < end; x += GROUP, q += GROUP) {
+    f32x4 ratios[4];
     i32x4 steps[4];
+    LN_UNROLL for (size_t i = 0; i < 4; i++) ratios[i] = f32x4_load(x + 4 * i);
+    if (divides) {
+      LN_UNROLL for (size_t i = 0; i < 4; i++) ratios[i] /= scale;
+    }
     LN_UNROLL for (size_t i = 0; i < 4; i++) {
-      f32x4 ratio = f32x4_min(f32x4_max(low, f32x4_load(x + 4 * i) / scale), high);
+      f32x4 ratio = f32x4_min(f32x4_max(low, ratios[i]), high);
       steps[i] = (i32x4)(ratio + round) - origin;
     }
     u8x16 bytes = u8x16_narrow(i16x8_narrow(steps[0], steps[1]), i16x8_narrow(steps[2], steps[3]));

@@ -21,17 +21,22 @@ static ln_type quantized_type(const ln_node *node) {
   return ln_node_is(x->producer, "QuantizeLinear") ? quantized_type(x->producer) : LN_UNDEFINED;
 }
 
+static ln_value *zero_of(const ln_node *node, ln_type type) {
+  ln_value *zero = ln_constant_new(node->graph, node->name, ln_tensor_new(type, &ln_scalar_shape));
+  if (zero) *(uint8_t *)zero->tensor->data = 0;
+  return zero;
+}
+
 // The fused operators need zero points. These also keep a type known once its maker is replaced.
 static bool state_zero_point(ln_node *node) {
-  if (!ln_node_is(node, "QuantizeLinear DequantizeLinear") || ln_input(node, 2)) return true;
-  const ln_tensor *scale = ln_constant_of(ln_input(node, 1));
+  float scale;
+  if (!ln_node_is(node, "QuantizeLinear DequantizeLinear") || ln_input(node, 2) ||
+      !ln_scalar_of(ln_input(node, 1), &scale))
+    return true;
   ln_type type = quantized_type(node);
-  if (!scale || scale->shape.rank > 1 || !ln_type_in(type, LN_BYTES)) return true;
-  ln_value *zero = ln_constant_new(node->graph, node->name, ln_tensor_new(type, &scale->shape));
-  if (!zero || !ln_node_extend_inputs(node, 3)) return false;
-  memset(zero->tensor->data, 0, scale->count);
-  ln_use_set(&node->inputs[2], zero);
-  return true;
+  if (!ln_type_in(type, LN_BYTES)) return true;
+  if (ln_node_extend_inputs(node, 3)) ln_use_set(&node->inputs[2], zero_of(node, type));
+  return !ln_failed();
 }
 
 // A conversion's scale and zero point.
@@ -109,7 +114,7 @@ static bool read_product(const ln_node *node, product *p) {
   if (!ln_node_is(node, "Conv Gemm MatMul") || node->output_count != 1 ||
       !ln_is_dequantized(ln_input(node, 0), &p->x) ||
       !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->levels->type, LN_BYTES) ||
-      w->scales->type != LN_FLOAT32 || !w->zeros || w->block_size) {
+      w->scales->type != LN_FLOAT32 || w->block_size) {
     return false;
   }
   ln_config config = ln_node_config(node);
@@ -132,6 +137,7 @@ static bool fuse_product(ln_node *node, const ln_uniform *y) {
   in[is_gemm ? REST : REST + 2] = p.bias;
   put_operand(in + X, p.x.node);
   put_operand(in + WEIGHTS, p.w.node);
+  if (!p.w.zeros && !(in[WEIGHTS + 2] = zero_of(node, p.w.levels->type))) return false;
   if (y) put_quantization(in + REST + is_gemm, y->node);
   if (p.w.transpose) {
     const ln_node *transpose = ln_node_copy(p.w.transpose, last, in[WEIGHTS]);

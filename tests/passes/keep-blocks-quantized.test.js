@@ -17,7 +17,7 @@ function quantized(random, dims, scaleDims, types = ['int4', 'uint4', 'int8', 'u
   return [initializers, `DequantizeLinear ${Object.keys(initializers).join(' ')}: w`];
 }
 
-function product(random, { form = 'MatMul', block = 32, alongK = true, gemm = {} } = {}) {
+function product(random, { form = 'MatMul', block = 32, alongK = true, gemm = {}, types } = {}) {
   const [k, n] = [random.int(block + 1, 150), random.int(2, 20)];
   const dims = form === 'MatMul' ? [k, n] : [n, k];
   const axis = (form === 'MatMul') === alongK ? 0 : 1;
@@ -25,6 +25,7 @@ function product(random, { form = 'MatMul', block = 32, alongK = true, gemm = {}
     random,
     dims,
     dims.with(axis, Math.ceil(dims[axis] / block)),
+    types,
   );
   const rest = {
     MatMul: ['MatMul x w: y'],
@@ -48,6 +49,12 @@ differential('a product with weights in blocks runs as MatMulNBits', 30, async (
   const testCase = product(random, { form, block: random.pick([16, 32, 64]) });
   assert.deepEqual(await operatorsRun(testCase), ['MatMulNBits']);
   return testCase;
+});
+
+differential('so does one with 2-bit weights', 6, async (random) => {
+  const testCase = { ...product(random, { types: ['int2', 'uint2'] }), opset: 25 };
+  await assertRuns(testCase, 'MatMulNBits', true);
+  return { ...testCase, expected: { ...(await run(testCase, { optimize: false })) } };
 });
 
 test('other products, and weights that are read elsewhere or overridden, are left alone', async () => {

@@ -3,6 +3,7 @@
 // `tokens` is also reported in tokens a second.
 import { huggingFaceFile } from './download.js';
 import { exportedClassifier, shrunk } from './exporters.js';
+import { languageModel } from './language-model.js';
 
 const filled = (type, dims, fill, rest) => ({ type, dims, fill, ...rest });
 const listed = (type, dims, values) => filled(type, dims, 'list', { values });
@@ -79,8 +80,26 @@ const networks = [
   piper,
 ];
 
+// One step of decoding, after 64 tokens.
+const decoder = {
+  name: 'smollm2-135m-4-bit',
+  create: () => languageModel.path(0),
+  tokens: 1,
+  tolerance: 0.001,
+  feed: {
+    input_ids: filled('int64', [1, 1], 'tokens', { min: 1000, max: 30000 }),
+    attention_mask: filled('int64', [1, 65], 'ones'),
+    ...Object.fromEntries(
+      languageModel.caches.map((name) => [
+        `past_key_values.${name}`,
+        filled('float32', languageModel.cacheDims(64), 'uniform', { min: -1, max: 1 }),
+      ]),
+    ),
+  },
+};
+
 /** The benchmark's second table. */
-export const largeModels = [...networks];
+export const largeModels = [...networks, decoder];
 
 /** What `npm run test:zoo` compares with the peer in one run each. */
 export const checkedModels = [

@@ -72,27 +72,36 @@ typedef struct {
   ln_quantization inputs[2], output;
 } binary_job;
 
+enum { TILE_ELEMENTS = 2048 };
+
+// An input's part of a tile, as floats in `room`.
+static ln_operand dequantize_part(const binary_job *job, const ln_block *block, size_t input,
+                                  const ln_tile *tile, float *room) {
+  ptrdiff_t stride = block->in[input].row_stride;
+  size_t step = block->in[input].step, width = step ? tile->columns : 1;
+  size_t rows = stride ? tile->rows : 1, run = stride == (ptrdiff_t)width ? rows : 1;
+  const char *from =
+      (const char *)block->in[input].data + (ptrdiff_t)tile->row * stride + tile->column * step;
+  for (size_t row = 0; row < rows; row += run) {
+    ln_dequantize(&job->inputs[input], from + (ptrdiff_t)row * stride, room + row * width,
+                  run * width);
+  }
+  return (ln_operand){room, stride ? (ptrdiff_t)width : 0, step};
+}
+
 static void combine(const void *context, const ln_block *block) {
-  enum { WIDTH = 1024 };
   const binary_job *job = context;
-  float values[2][WIDTH];
-  for (size_t row = 0; row < block->rows; row++) {
-    for (size_t column = 0; column < block->columns; column += WIDTH) {
-      size_t count = ln_min(WIDTH, block->columns - column);
-      ln_operand operands[2];
-      for (size_t i = 0; i < 2; i++) {
-        size_t step = block->in[i].step;
-        const char *from = (char *)block->in[i].data + (ptrdiff_t)row * block->in[i].row_stride;
-        ln_dequantize(&job->inputs[i], from + column * step, values[i], step ? count : 1);
-        operands[i] = (ln_operand){values[i], 0, step};
-      }
-      // Both operations commute, so the result can take the place of a whole row.
-      size_t first = !operands[0].step;
-      ln_stage stage = {job->kind, .operand = operands[!first]};
-      ln_stages_map((ln_stages){&stage, 1}, operands[first],
-                    &(ln_tile){values[first], 0, 1, count});
-      ln_quantize(&job->output, values[first], (char *)block->out + row * block->columns + column,
-                  count);
+  float values[3][TILE_ELEMENTS];
+  size_t rows = ln_max(TILE_ELEMENTS / block->columns, 1);
+  for (size_t row = 0; row < block->rows; row += rows) {
+    for (size_t column = 0; column < block->columns; column += TILE_ELEMENTS) {
+      size_t columns = ln_min(TILE_ELEMENTS, block->columns - column);
+      ln_tile tile = {values[2], columns, ln_min(rows, block->rows - row), columns, row, column};
+      ln_operand x = dequantize_part(job, block, 0, &tile, values[0]);
+      ln_stage stage = {job->kind, .operand = dequantize_part(job, block, 1, &tile, values[1])};
+      ln_stages_map((ln_stages){&stage, 1}, x, &(ln_tile){tile.data, columns, tile.rows, columns});
+      ln_quantize(&job->output, tile.data, (char *)block->out + row * block->columns + column,
+                  tile.rows * columns);
     }
   }
 }
