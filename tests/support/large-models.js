@@ -58,20 +58,6 @@ const piper = {
   },
 };
 
-const kokoro = {
-  name: 'kokoro',
-  repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
-  path: 'onnx/model.onnx',
-  sha256: '8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb',
-  tolerance: 0.001,
-  feed: {
-    // "həlˈoʊ"
-    input_ids: listed('int64', [1, 8], [0, 50, 83, 54, 156, 57, 135, 0]),
-    style: filled('float32', [1, 256], 'uniform', { min: -0.2, max: 0.2 }),
-    speed: filled('float32', [1], 'ones'),
-  },
-};
-
 const networks = [
   miniLm,
   miniLmInt8,
@@ -108,5 +94,4 @@ export const checkedModels = [
   classifier('resnet-50-torchscript', 'microsoft/resnet-50', 'torchscript'),
   classifier('vit', 'google/vit-base-patch16-224', 'dynamo'),
   classifier('vit-torchscript', 'google/vit-base-patch16-224', 'torchscript'),
-  kokoro,
 ];

@@ -15,6 +15,10 @@ const toValue = (plain) =>
     ? plain.map(toMap)
     : tensor(plain.type, plain.dims, (index) => plain.values[index] ?? NaN);
 
+// onnxruntime sums in float32, so a score near 0 has the rounding error of the large ones.
+const toleranceOf = ({ type, values }) =>
+  type === 'float32' ? { atol: 1e-5 + 1e-6 * Math.max(...values.map(Math.abs)) } : {};
+
 const folder = await exportedFolder('tabular.py');
 const files = readdirSync(folder).filter((file) => file.endsWith('.json'));
 assert.ok(files.length > 0);
@@ -26,7 +30,7 @@ for (const file of files) {
     for (const { options } of configurations) {
       const actual = await runModel(join(folder, `${name}.onnx`), { X: toValue(X) }, options);
       for (const [output, expected] of Object.entries(outputs)) {
-        assertClose(actual[output], toValue(expected), {}, output);
+        assertClose(actual[output], toValue(expected), toleranceOf(expected), output);
       }
     }
   });

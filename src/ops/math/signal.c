@@ -31,6 +31,7 @@ typedef struct {
   size_t parts; // numbers in a sample: 1 if real, 2 if complex
   size_t frames, step;
   const double *window; // or NULL
+  bool for_phases;      // a spectrogram of a real signal
   // Set by run_transforms.
   const double *input;
   double *output;
@@ -55,6 +56,13 @@ static void load_frame(const transforms *job, size_t index, ln_complex *frame) {
   }
 }
 
+// The first and middle bins of a real signal are real, so if negative their angle is pi. PyTorch
+// exports atan2 in a form that gives -pi unless the imaginary part is above 0, which audibly harms
+// vocoders. This part is too small to change the bin's size even in float64.
+static ln_complex above_branch_cut(double real) {
+  return (ln_complex){real, real < 0 && isfinite(real) ? real * -0x1p-54 : 0};
+}
+
 static void transform_frames(const void *context, size_t begin, size_t end, unsigned thread) {
   const transforms *job = context;
   ln_complex *work = job->work + 2 * job->fft.size * thread;
@@ -67,6 +75,7 @@ static void transform_frames(const void *context, size_t begin, size_t end, unsi
     const ln_complex *spectrum = ln_fft_run(&job->fft, work);
     for (size_t i = 0, at = ln_line_start(lines, index); i < job->bins; i++, at += lines.inner) {
       ln_complex value = spectrum[i] * scale;
+      if (job->for_phases && (!i || 2 * i == job->fft.length)) value = above_branch_cut(value[0]);
       job->output[at * parts] = value[0];
       if (parts == 2) job->output[at * parts + 1] = value[1];
     }
@@ -144,6 +153,7 @@ static bool stft(ln_call *call) {
   if (length > dims[1])
     return ln_reject("a frame of %zu samples is longer than the signal of %zu", length, dims[1]);
   job.frames = (dims[1] - length) / job.step + 1;
+  job.for_phases = job.parts == 1;
   job.window = window ? window->data : NULL;
   return run_transforms(call, &job, length, *LN_SHAPE(dims[0], job.frames, 0), 2);
 }
