@@ -6,7 +6,13 @@
 #include "kernels/qgemm_tile.h"
 #include "kernels/simd.h"
 
-enum { PANEL = LN_QGEMM_PANEL, STRIP_ELEMENTS = 3072 };
+enum {
+  PANEL = LN_QGEMM_PANEL,
+  ROWS = LN_QGEMM_ROWS,
+  STRIP_ELEMENTS = 3072,
+  FEWEST_ROWS_IN_RUNS = 48,
+  SHORTEST_RUN = 3
+};
 
 typedef struct {
   const ln_qgemm *qgemm;
@@ -18,52 +24,60 @@ typedef struct {
   size_t a_stride, strip_rows;
   char *scratch; // for each thread: a block of A', its rows' sums, and a strip of sums
   size_t scratch_size;
+  // If the kernel sums in runs: for each thread, those of a block of B, and which block that is.
+  ln_qgemm_run_start *runs;
+  size_t runs_size, *runs_column;
 } qgemm_job;
 
-// Turns `k` bytes of A into a row of A' and returns its sum. `from` may be the second half of `to`,
-// or all of it unless the row is widened.
-static LN_NOINLINE uint32_t prepare_row(const qgemm_job *job, uint8_t *to, const uint8_t *from,
-                                        size_t k) {
+// Turns four rows of A into A', in the form that the microkernels read, and returns their sums.
+static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const uint8_t *const *rows,
+                                     uint32_t *row_sums) {
   const bool wide = job->kind == LN_DOT_WIDE;
-  const uint8_t flip = job->flip, to_unsigned = job->kind == LN_DOT_SIGNED ? 0x80 : 0;
+  const uint8_t to_unsigned = job->kind == LN_DOT_SIGNED ? 0x80 : 0;
+  const size_t k = job->qgemm->k;
+  const u8x16 zero = {0}, flips = zero + job->flip, offsets = zero + to_unsigned;
   const i16x8 ones = i16x8_splat(1);
-  const u8x16 zero = {0}, flips = zero + flip, offsets = zero + to_unsigned;
-  i32x4 sums = {0};
-  size_t i = 0;
-  for (; i + 16 <= k; i += 16) {
-    u8x16 bytes = u8x16_load(from + i) ^ flips, positive = bytes ^ offsets;
-    i16x8 low =
-        (i16x8)LN_SHUFFLE(positive, zero, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    i16x8 high = (i16x8)LN_SHUFFLE(positive, zero, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14,
-                                   30, 15, 31);
-    sums = (i32x4)((u32x4)sums + (u32x4)i32x4_dot(low + high, ones));
-    u8x16_store(wide ? to + 2 * i : to + i, wide ? (u8x16)low : bytes);
-    if (wide) u8x16_store(to + 2 * i + 16, (u8x16)high);
-  }
-  uint32_t sum = (uint32_t)sums[0] + (uint32_t)sums[1] + (uint32_t)sums[2] + (uint32_t)sums[3];
-  for (; i < job->layout.depth; i++) {
-    uint8_t byte = i < k ? from[i] ^ flip : 0;
-    sum += i < k ? byte ^ to_unsigned : 0;
-    if (wide) {
-      ((uint16_t *)to)[i] = byte;
+  u32x4 sums = (u32x4)i32x4_splat((int32_t)(0 - (uint32_t)ln_round_up(k, 16) * to_unsigned));
+  for (size_t i = 0; i < k; i += 16) {
+    f32x4 words[ROWS];
+    if (i + 16 <= k) {
+      LN_UNROLL for (size_t r = 0; r < ROWS; r++) words[r] = (f32x4)u8x16_load(rows[r] + i);
     } else {
-      to[i] = byte;
+      u8x16 last[ROWS] = {flips, flips, flips, flips};
+      for (size_t r = 0; r < ROWS; r++) memcpy(&last[r], rows[r] + i, k - i);
+      LN_UNROLL for (size_t r = 0; r < ROWS; r++) words[r] = (f32x4)last[r];
     }
+    f32x4_transpose(words);
+    u16x8 pairs = {0};
+    LN_UNROLL for (size_t j = 0; j < 4; j++) {
+      u8x16 bytes = (u8x16)words[j] ^ flips;
+      u16x8 positive = (u16x8)(bytes ^ offsets), even = positive << 8 >> 8, odd = positive >> 8;
+      pairs += even + odd;
+      u8x16_store(to, wide ? (u8x16)even : bytes);
+      if (wide) u8x16_store(to += 16, (u8x16)odd);
+      to += 16;
+    }
+    sums += (u32x4)i32x4_dot((i16x8)pairs, ones);
   }
-  return sum - (uint32_t)k * to_unsigned;
+  u8x16_store(row_sums, (u8x16)sums);
 }
 
-static void prepare_block(const qgemm_job *job, size_t first, size_t rows, uint8_t *block,
+static void prepare_block(const qgemm_job *job, size_t first, size_t count, uint8_t *block,
                           uint32_t *row_sums) {
   const ln_qgemm *q = job->qgemm;
-  uint8_t *gathered = block + (job->kind == LN_DOT_WIDE ? job->layout.depth : 0);
+  // Patches are gathered a tile further on, so that each is read before it is written over.
+  uint8_t *gathered = block + ROWS * job->a_stride;
   if (q->patches)
-    ln_patches_gather(q->patches, q->a, 1, (uint8_t)q->a_zero, first, rows, gathered,
+    ln_patches_gather(q->patches, q->a, 1, (uint8_t)q->a_zero, first, count, gathered,
                       job->a_stride);
-  for (size_t r = 0; r < rows; r++) {
-    const uint8_t *from = q->patches ? gathered + r * job->a_stride
-                                     : (const uint8_t *)q->a + (first + r) * q->a_stride;
-    row_sums[r] = prepare_row(job, block + r * job->a_stride, from, q->k);
+  for (size_t row = 0; row < count; row += ROWS) {
+    const uint8_t *rows[ROWS];
+    for (size_t r = 0; r < ROWS; r++) {
+      size_t at = ln_min(row + r, count - 1);
+      rows[r] = q->patches ? gathered + at * job->a_stride
+                           : (const uint8_t *)q->a + (first + at) * q->a_stride;
+    }
+    prepare_rows(job, block + row * job->a_stride, rows, row_sums + row);
   }
 }
 
@@ -119,6 +133,21 @@ static LN_NOINLINE void requantize(const ln_qgemm *q, const ln_tile *tile) {
   }
 }
 
+static const ln_qgemm_run_start *runs_of_block(const qgemm_job *job, size_t column, size_t columns,
+                                               unsigned thread) {
+  if (!job->runs) return NULL;
+  ln_qgemm_run_start *runs = job->runs + thread * job->runs_size;
+  const int8_t *b = job->qgemm->b;
+  size_t depth = job->layout.depth;
+  for (size_t at = 0; job->runs_column[thread] != column && at < columns; at += PANEL) {
+    ln_qgemm_find_runs(runs + at / PANEL * ln_qgemm_most_runs(depth),
+                       b + job->layout.panels + (column + at) * depth, depth,
+                       ((const ln_qgemm_header *)b)->run_groups);
+  }
+  job->runs_column[thread] = column;
+  return runs;
+}
+
 static void multiply_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
   const qgemm_job *job = context;
   const ln_qgemm *q = job->qgemm;
@@ -135,6 +164,7 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, unsig
     size_t rows = ln_min(blocking.rows, q->m - first),
            columns = ln_min(blocking.columns, q->n - column);
     if (task == begin || !column) prepare_block(job, first, rows, block, row_sums);
+    const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, thread);
     for (size_t row = 0; row < rows; row += job->strip_rows) {
       ln_tile tile = {(float *)sums, blocking.columns, ln_min(job->strip_rows, rows - row),
                       columns,       first + row,      column};
@@ -143,7 +173,7 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, unsig
           block + row * job->a_stride, job->a_stride,
           (const int8_t *)b + job->layout.panels + column * job->layout.depth,
           (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
-          (const ln_qgemm_spill *)(b + job->layout.spills), sums, blocking.columns});
+          (const ln_qgemm_spill *)(b + job->layout.spills), sums, blocking.columns, runs});
       if (!narrow) {
         tile.data = (float *)q->c + tile.row * q->c_stride + column;
         tile.row_stride = q->c_stride;
@@ -181,28 +211,36 @@ bool ln_qgemm_run(const ln_qgemm *q) {
   qgemm_job job = {q, (ln_dot_kind)((const ln_qgemm_header *)q->b)->kind,
                    ln_qgemm_layout_of(q->k, q->n)};
   job.flip = q->a_signed != (job.kind == LN_DOT_SIGNED) ? 0x80 : 0;
-  job.a_stride = job.layout.depth * (job.kind == LN_DOT_WIDE ? 2 : 1);
+  job.a_stride = ln_round_up(q->k, 16) * (job.kind == LN_DOT_WIDE ? 2 : 1);
   uint64_t cost = (uint64_t)q->m * q->n * (q->k + 4 * ln_stages_cost(q->epilogue) + 16) / 16;
   unsigned threads = ln_threads_for(cost);
   job.blocking = ln_choose_blocking(
-      (ln_product_size){q->m, q->n, job.a_stride, job.layout.depth, LN_QGEMM_ROWS, threads});
-  job.blocking.rows = ln_min(job.blocking.rows, q->m);
+      (ln_product_size){q->m, q->n, job.a_stride, job.layout.depth, ROWS, threads});
+  job.blocking.rows = ln_min(job.blocking.rows, ln_round_up(q->m, ROWS));
   job.strip_rows =
-      ln_min(ln_max(STRIP_ELEMENTS / job.blocking.columns / LN_QGEMM_ROWS, 1) * LN_QGEMM_ROWS,
-             job.blocking.rows);
-  job.scratch_size =
-      ln_size_add(ln_size_mul(job.blocking.rows, ln_size_add(job.a_stride, sizeof(uint32_t))),
-                  job.strip_rows * job.blocking.columns * sizeof(int32_t) + 64);
+      ln_min(ln_max(STRIP_ELEMENTS / job.blocking.columns / ROWS, 1) * ROWS, job.blocking.rows);
+  job.scratch_size = ln_size_add(
+      ln_size_mul(job.blocking.rows + ROWS, ln_size_add(job.a_stride, sizeof(uint32_t))),
+      job.strip_rows * job.blocking.columns * sizeof(int32_t) + 64);
 
   size_t columns = ln_round_up(q->n, 4), tasks = job.blocking.down * job.blocking.across;
   job.column_terms = ln_alloc(columns, 2 * sizeof(uint32_t));
   job.scratch = ln_alloc(threads, job.scratch_size);
-  bool allocated = job.column_terms && job.scratch;
+  size_t runs_column[LN_MAX_THREADS];
+  bool in_runs =
+      q->m >= FEWEST_ROWS_IN_RUNS && ((const ln_qgemm_header *)q->b)->run_groups >= SHORTEST_RUN;
+  if (in_runs) {
+    job.runs_size = ln_size_mul(job.blocking.columns / PANEL, ln_qgemm_most_runs(job.layout.depth));
+    job.runs = ln_alloc(job.runs_size, threads * sizeof *job.runs);
+    job.runs_column = memset(runs_column, 0xff, sizeof runs_column);
+  }
+  bool allocated = job.column_terms && job.scratch && (job.runs || !in_runs);
   if (allocated) {
     job.b_shifts = job.column_terms + columns;
     fill_column_terms(&job);
     ln_parallel(tasks, cost / tasks, multiply_blocks, &job);
   }
+  ln_free(job.runs);
   ln_free(job.scratch);
   ln_free(job.column_terms);
   return allocated;

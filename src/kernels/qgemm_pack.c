@@ -1,5 +1,6 @@
+#include <stdlib.h>
+
 #include "kernels/qgemm_tile.h"
-#include "kernels/simd.h"
 
 enum {
   PANEL = LN_QGEMM_PANEL,
@@ -70,16 +71,20 @@ static LN_NOINLINE void read_rows(const source *b, size_t first, size_t depth, i
   }
 }
 
-// Asymmetric weights cluster about their zero point, which a sample of them reveals.
-static int8_t estimate_centre(const source *b) {
-  enum { SAMPLES = 1024 };
-  int32_t sum = 0;
+// Asymmetric weights cluster about their zero point, which a sample of them reveals, as it does
+// their usual size. A lane takes two from each group, and a run aims at half of its limit of 255.
+static void sample_weights(const source *b, ln_qgemm_header *header) {
+  enum { SAMPLES = 512, USUAL_RUN_SIZE = 120, LONGEST_RUN = 16 };
+  int8_t samples[SAMPLES];
+  int32_t sum = 0, sizes = 1;
   for (size_t i = 0; i < SAMPLES; i++) {
-    sum += (int8_t)(b->data[(ptrdiff_t)(i * 7919 % b->k) * b->k_stride +
-                            (ptrdiff_t)(i * 104729 % b->n) * b->n_stride] ^
-                    b->flip);
+    sum += samples[i] = (int8_t)(b->data[(ptrdiff_t)(i * 7919 % b->k) * b->k_stride +
+                                         (ptrdiff_t)(i * 104729 % b->n) * b->n_stride] ^
+                                 b->flip);
   }
-  return (int8_t)(sum / SAMPLES);
+  header->centre = sum / SAMPLES;
+  for (size_t i = 0; i < SAMPLES; i++) sizes += abs(samples[i] - header->centre);
+  header->run_groups = (uint32_t)ln_min(USUAL_RUN_SIZE * SAMPLES / 2 / (size_t)sizes, LONGEST_RUN);
 }
 
 // Moves as much of `rest` into `group` as a saturating product allows. True if some is left.
@@ -101,12 +106,12 @@ typedef struct {
   size_t count, capacity;
 } spill_list;
 
-static bool spill_group(int8_t *group, int8_t centre, size_t offset, spill_list *spills) {
+static bool spill_group(int8_t *group, int8_t centre, size_t row, spill_list *spills) {
   int16_t rest[GROUP_BYTES];
   for (size_t i = 0; i < GROUP_BYTES; i++) rest[i] = (int16_t)(group[i] - centre);
   for (int8_t *target = group; cut_to_fit(rest, target);) {
     if (spills->count == spills->capacity) return false;
-    spills->items[spills->count].offset = (uint32_t)offset;
+    spills->items[spills->count].row = (uint32_t)row;
     target = spills->items[spills->count++].weights;
   }
   return true;
@@ -128,9 +133,10 @@ static LN_NOINLINE bool finish_panel(int8_t *group, size_t depth, const ln_qgemm
     }
     u8x16 left = u8x16_load(group), right = u8x16_load(group + 16);
     if (header->kind == LN_DOT_WIDE) {
-      u8x16_store(group, (u8x16)LN_SHUFFLE((u16x8)left, (u16x8)right, 0, 2, 4, 6, 8, 10, 12, 14));
-      u8x16_store(group + 16,
-                  (u8x16)LN_SHUFFLE((u16x8)left, (u16x8)right, 1, 3, 5, 7, 9, 11, 13, 15));
+      u8x16_store(group, LN_SHUFFLE(left, right, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26,
+                                    28, 30));
+      u8x16_store(group + 16, LN_SHUFFLE(left, right, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25,
+                                         27, 29, 31));
     } else if (header->kind == LN_DOT_SATURATING &&
                (unsafe[0] | unsafe[1] | unsafe[2] | unsafe[3])) {
       if (!spill_group(group, (int8_t)header->centre, row, spills)) return false;
@@ -152,7 +158,7 @@ static bool pack_as(char *packed, const source *b, ln_dot_kind kind) {
   memset(packed + layout.spills, 0, layout.size - layout.spills);
   ln_qgemm_header *header = (ln_qgemm_header *)packed;
   header->kind = (int32_t)kind;
-  if (kind == LN_DOT_SATURATING && b->k && b->n) header->centre = (int32_t)estimate_centre(b);
+  if (kind == LN_DOT_SATURATING && b->k && b->n) sample_weights(b, header);
 
   int8_t *panels = (int8_t *)packed + layout.panels;
   for (size_t row = 0; row < b->k; row += PACK_DEPTH)

@@ -2,23 +2,14 @@
 #ifndef LN_KERNELS_QGEMM_TILE_H
 #define LN_KERNELS_QGEMM_TILE_H
 
+#include "kernels/byte_dot.h"
 #include "kernels/qgemm.h"
 
 enum { LN_QGEMM_PANEL = 8, LN_QGEMM_ROWS = 4, LN_QGEMM_GROUP_BYTES = 4 * LN_QGEMM_PANEL };
 
-// Relaxed SIMD leaves open what its dot product does with a second operand above 127, and A is
-// that operand. Each engine and CPU does one of three things, which a probe tells apart.
-typedef enum {
-  LN_DOT_WIDE,       // no relaxed dot product: A is widened to 16 bits
-  LN_DOT_UNSIGNED,   // reads A as uint8 (x86-64 with AVX-VNNI)
-  LN_DOT_SIGNED,     // reads A as int8 (ARM)
-  LN_DOT_SATURATING, // reads A as uint8, but saturates each sum of two products to 16 bits
-} ln_dot_kind;
-
-ln_dot_kind ln_probe_dot(void);
-
 // B, less `centre`, is a panel for each 8 columns, and a panel is a group for each 4 rows. A group
-// holds each column's four weights side by side; for LN_DOT_WIDE it is two such groups of two.
+// holds each column's four weights side by side; for LN_DOT_WIDE it is two groups, of the even rows
+// and the odd.
 //
 // Under LN_DOT_SATURATING, two neighbouring weights of one sign may add up to at most 128, or 255
 // times them could saturate. Trained weights rarely pass that. Those that do are cut down, and
@@ -26,12 +17,13 @@ ln_dot_kind ln_probe_dot(void);
 typedef struct {
   int32_t kind;
   int32_t centre;
-  uint32_t unused[2];
+  uint32_t run_groups; // how many groups nearly always make a run; see qgemm_runs.c
+  uint32_t unused;
 } ln_qgemm_header;
 
 typedef struct {
   int8_t weights[LN_QGEMM_GROUP_BYTES];
-  uint32_t offset; // into a row of A
+  uint32_t row; // of B
 } ln_qgemm_spill;
 
 // Where the parts of a packed B lie, in bytes from its header.
@@ -44,8 +36,18 @@ typedef struct {
 
 ln_qgemm_layout ln_qgemm_layout_of(size_t k, size_t n);
 
-// Writes the sums of `rows` rows of A, in the form that `kind` reads and `depth` elements long,
-// with whole panels.
+typedef struct {
+  uint8_t lanes[32]; // what the 16-bit sums start from
+  uint32_t end;      // in bytes of the panel
+} ln_qgemm_run_start;
+
+// A panel has at most this many runs. The first is none: it holds what the 32-bit sums start from.
+static inline size_t ln_qgemm_most_runs(size_t depth) { return depth / 4 + 1; }
+void ln_qgemm_find_runs(ln_qgemm_run_start *runs, const int8_t *panel, size_t depth,
+                        size_t longest);
+
+// Writes the sums of `rows` rows of A with whole panels, and of any more that fill the last tile.
+// A tile's rows take turns, each with the four bytes that meet one group of B.
 typedef struct {
   ln_dot_kind kind;
   size_t rows, panels, depth;
@@ -56,6 +58,7 @@ typedef struct {
   const ln_qgemm_spill *spills;
   int32_t *sums;
   size_t sums_stride;
+  const ln_qgemm_run_start *runs; // if set, the room for each panel in turn
 } ln_qgemm_strip;
 
 void ln_qgemm_tiles(const ln_qgemm_strip *strip);

@@ -108,6 +108,16 @@ LN_INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) {
 LN_INLINE f32x4 f32x4_abs(f32x4 a) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_abs((v128_t)a), fabsf(a[i]));
 }
+LN_INLINE i8x16 i8x16_abs(i8x16 a) {
+  LN_LANEWISE(i8x16, 16, wasm_i8x16_abs((v128_t)a), (int8_t)(a[i] < 0 ? -a[i] : a[i]));
+}
+LN_INLINE bool u8x16_any(u8x16 a) {
+#ifdef __wasm_simd128__
+  return wasm_v128_any_true((v128_t)a);
+#else
+  return memcmp(&a, &(u8x16){0}, sizeof a) != 0;
+#endif
+}
 LN_INLINE f32x4 f32x4_sqrt(f32x4 a) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_sqrt((v128_t)a), sqrtf(a[i]));
 }

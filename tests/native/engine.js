@@ -11,6 +11,9 @@ const CODES = 'OK INVALID_MODEL UNSUPPORTED INVALID_INPUT RUN_FAILED OUT_OF_MEMO
   ' ',
 );
 
+/** The ways in which CPUs multiply bytes, in the order of src/kernels/byte_dot.h. */
+export const DOT_KINDS = ['wide', 'unsigned', 'signed', 'saturating'];
+
 export const sanitizerSettings = {
   // New memory is all ones, which as floats are NaN, so that reading it shows in the results.
   ASAN_OPTIONS: 'malloc_fill_byte=255:max_malloc_fill_size=16777216:allocator_may_return_null=1',
@@ -20,9 +23,10 @@ export const sanitizerSettings = {
 
 const failure = (code, message) => Object.assign(new Error(message), { code });
 
-function startProcess(threads) {
+function startProcess(threads, dot) {
   const program = join(root, 'build/native', threads ? 'serve-threads' : 'serve');
-  const child = spawn(program, [threads ?? 1], { env: { ...process.env, ...sanitizerSettings } });
+  const env = { ...process.env, ...sanitizerSettings };
+  const child = spawn(program, [threads ?? 1, DOT_KINDS.indexOf(dot)], { env });
   const pipes = [child, child.stdout, child.stderr];
   const output = child.stdout[Symbol.asyncIterator]();
   const closed = once(child, 'close');
@@ -55,14 +59,15 @@ function startProcess(threads) {
 const idle = new Map();
 
 /** Runs under ASan and UBSan, or under ThreadSanitizer if `threads` is given. */
-export async function loadNatively(bytes, { optimize = true, threads } = {}) {
-  const engine = idle.get(threads) ?? startProcess(threads);
-  idle.delete(threads);
+export async function loadNatively(bytes, { optimize = true, threads, dot = 'saturating' } = {}) {
+  const kind = `${threads} ${dot}`;
+  const engine = idle.get(kind) ?? startProcess(threads, dot);
+  idle.delete(kind);
 
   async function dispose() {
     if (!engine.isAlive()) return;
     await engine.request(DISPOSE);
-    idle.set(threads, engine);
+    idle.set(kind, engine);
   }
 
   const description = await engine.request(LOAD, words(optimize), bytes).catch(async (error) => {

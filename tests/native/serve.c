@@ -1,4 +1,4 @@
-// usage: serve THREADS
+// usage: serve THREADS DOT_KIND
 // Loads and runs models for engine.js, one at a time. A request on the standard input is a command
 // and counted bytes; its reply is an ln_status and counted bytes, which on failure are the message.
 #define _POSIX_C_SOURCE 200809L // NOLINT: the name is reserved for this use
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/byte_dot.h"
 #include "native/host.h"
 #include "native/wire.h"
 
@@ -98,7 +99,8 @@ static bool obey(uint32_t command, uint8_t *bytes, size_t size, FILE *reply) {
 }
 
 int main(int count, char **arguments) {
-  REQUIRE(count == 2);
+  REQUIRE(count == 3);
+  ln_imitated_dot = (ln_dot_kind)strtoul(arguments[2], NULL, 10);
   host_start_workers((unsigned)strtoul(arguments[1], NULL, 10));
   for (uint32_t head[2]; fread(head, sizeof head, 1, stdin) == 1;) {
     uint8_t *request = malloc(head[1] + (size_t)1);
