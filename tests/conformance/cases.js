@@ -26,17 +26,26 @@ export const backendCases = SUITES.flatMap((suite) =>
   casesIn(join(onnxPackage, 'backend/test/data', suite), suite),
 );
 
-async function writeCorners() {
-  const sources = join(root, 'tests/conformance/corners');
+/** The cases that the first of these scripts writes, kept until one of them changes. */
+export async function writtenCases(suite, scripts, ...parameters) {
   const hash = createHash('sha256');
-  for (const file of readdirSync(sources)) hash.update(readFileSync(join(sources, file)));
-  return cached(join(root, 'build/corners', hash.digest('hex').slice(0, 16)), (scratch) => {
-    onnxPython(join(sources, 'cases.py'), join(scratch, 'cases'));
-    return join(scratch, 'cases');
-  });
+  for (const script of scripts) hash.update(readFileSync(script));
+  const folder = await cached(
+    join(root, 'build', suite, hash.digest('hex').slice(0, 16)),
+    (scratch) => {
+      onnxPython(scripts[0], ...parameters, join(scratch, 'cases'));
+      return join(scratch, 'cases');
+    },
+  );
+  return casesIn(folder, suite);
 }
 
-export const cornerCases = casesIn(await writeCorners(), 'corners');
+const corners = join(root, 'tests/conformance/corners');
+const cornerScripts = ['cases.py', ...readdirSync(corners).filter((file) => file.endsWith('.py'))];
+export const cornerCases = await writtenCases(
+  'corners',
+  cornerScripts.map((file) => join(corners, file)),
+);
 export const allCases = [...backendCases, ...cornerCases];
 
 function readDataSet(folder, graph, byName) {

@@ -60,6 +60,8 @@ export const table = `# Operators
 
 The operators that a model may use. \`npm run operators\` writes this page from the table in
 \`src/ops\`. To check one model, use \`inspect\`, which names whatever in it is unsupported.
+Constant, which the loader turns into a value, works in every version too. ImageDecoder and
+Gradient are refused.
 
 | Group | Element types |
 | --- | --- |
