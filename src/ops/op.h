@@ -168,8 +168,15 @@ typedef struct {
 } ln_op;
 
 // A row: its name, opsets, signature and function, then any other fields by name.
-#define LN_OP(op_name, first, last, signature, ...)                                                \
+#define LN_ROW(op_name, first, last, signature, ...)                                               \
   {.name = #op_name, .since = (first), .until = (last), .inputs = (signature), .run = __VA_ARGS__}
+// A build for certain models has its own form of these two; see wasm/tailor/rows.h.
+#ifndef LN_OP
+#define LN_OP LN_ROW
+// Whether the build has an operator, or a feature that wasm/tailor/probe.c names. Large code that
+// only they need stands behind this.
+#define LN_LINKED(name) true
+#endif
 // The fields for a `configure` function and its params.
 #define LN_PARAMS(type, function) .params_size = sizeof(type), .configure = (function)
 

@@ -11,7 +11,7 @@ import { threadCount } from './pool.js';
 import { openSource } from './source.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from './types.js';
 
-async function open(
+export async function open(
   source: Source,
   options: LoadOptions,
   inspectOnly: boolean,

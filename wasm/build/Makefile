@@ -61,15 +61,18 @@ objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 # workers call only its pure functions.
 LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-O3) --no-entry -sSTANDALONE_WASM \
   -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=1MB -sMAXIMUM_MEMORY=4GB \
-  -sSTACK_SIZE=512KB -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 \
+  -sSTACK_SIZE=512KB -Wno-version-check -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 \
   -Wl,--unresolved-symbols=report-all
-dist/%-threads.wasm: LINK_FLAGS += -Wl,--shared-memory,--no-check-features
+%-threads.wasm: LINK_FLAGS += -Wl,--shared-memory,--no-check-features
 
-dist/linnet-simd.wasm: $(call objects,simd,$(KERNELS) $(THREADS))
-dist/linnet-relaxed.wasm: $(call objects,relaxed,$(KERNELS)) $(call objects,simd,$(THREADS))
-dist/linnet-simd-threads.wasm: $(call objects,simd,$(KERNELS)) $(call objects,threads,$(THREADS))
-dist/linnet-relaxed-threads.wasm: $(call objects,relaxed,$(KERNELS)) \
-  $(call objects,threads,$(THREADS))
+# A variant's whole binary, and the one that tailor.mk makes.
+both = dist/linnet-$(1).wasm build/for/linnet-$(1).wasm
+
+$(call both,simd) $(call both,simd-threads): $(call objects,simd,$(KERNELS))
+$(call both,relaxed) $(call both,relaxed-threads): $(call objects,relaxed,$(KERNELS))
+$(call both,simd) $(call both,relaxed): $(call objects,simd,$(THREADS))
+$(call both,simd-threads) $(call both,relaxed-threads): $(call objects,threads,$(THREADS))
+SHARED := $(PORTABLE) $(wildcard wasm/*.c)
 
 # Its name says how the binaries were last linked, so that a change of mode links them again.
 LINK_MODE := build/linked-$(if $(QUICK),quick,release)
@@ -78,7 +81,7 @@ $(LINK_MODE):
 	rm -f build/linked-*
 	touch $@
 
-dist/%.wasm: $(call objects,simd,$(PORTABLE) $(wildcard wasm/*.c)) $(LINK_MODE)
+dist/%.wasm: $(call objects,simd,$(SHARED)) $(LINK_MODE)
 	mkdir -p $(@D)
 	emcc $(LINK_FLAGS) $(filter %.o,$^) -o $@
 

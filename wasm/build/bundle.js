@@ -30,6 +30,7 @@ await Promise.all([
     external,
     ...locatedBy("require('node:url').pathToFileURL(__filename)"),
   }),
+  bundle([], { entryPoints: { cli: 'wasm/cli/main.ts' }, format: 'esm', platform: 'node' }),
   bundle(['ort'], {
     format: 'iife',
     globalName: 'ort',

@@ -2,7 +2,7 @@
 
 .PHONY: javascript
 
-TYPESCRIPT := $(shell find wasm/api -name '*.ts')
+TYPESCRIPT := $(shell find wasm/api wasm/cli -name '*.ts')
 INSTALLED := node_modules/.package-lock.json
 
 package: javascript

@@ -37,7 +37,8 @@ static bool configure(ln_config *config, void *memory) {
 }
 
 static bool is_depthwise(const ln_shape *weights, size_t groups) {
-  return weights->rank <= 4 && weights->dims[0] == groups && weights->dims[1] == 1 && groups >= 4;
+  return LN_LINKED(groups) && weights->rank <= 4 && weights->dims[0] == groups &&
+         weights->dims[1] == 1 && groups >= 4;
 }
 
 // A new reference: [taps, channels] if depthwise, and otherwise each group's packed B in turn.
@@ -111,7 +112,8 @@ static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_
     return true;
   }
   // Winograd rounds differently, so a model that is not optimised goes without it.
-  if (prepared && conv->groups == 1 && conv->window.rank == 2 && ln_winograd_pays(&plane)) {
+  if (LN_LINKED(planes) && prepared && conv->groups == 1 && conv->window.rank == 2 &&
+      ln_winograd_pays(&plane)) {
     call->kernel = "winograd";
     return ln_winograd_run(&plane);
   }

@@ -92,7 +92,9 @@ static step later_fold(step fold) { return fold == SQUARES || fold == MAGNITUDES
 
 static double finish(int steps, double total, size_t count) {
   if (steps & AVERAGE) return total / (double)count;
-  return steps & ROOT ? sqrt(total) : steps & LOGARITHM ? log(total) : total;
+  return steps & ROOT                                   ? sqrt(total)
+         : LN_LINKED(ReduceLogSum) && steps & LOGARITHM ? log(total)
+                                                        : total;
 }
 
 static bool reduce_floats(ln_call *call, const plan *p, step fold) {
@@ -163,7 +165,7 @@ static bool reduce_numbers(ln_call *call, const plan *p, step fold) {
     for (size_t at = 0; at < lines.outer * lines.inner; at++) {
       const ln_number *line = from + ln_line_start(lines, at);
       ln_number total = identity(fold, type, wide);
-      if (fold == LOG_SUM_EXP) {
+      if (LN_LINKED(ReduceLogSumExp) && fold == LOG_SUM_EXP) {
         total.f = ln_log_sum_exp(&line->f, lines.length, lines.inner);
       } else {
         for (size_t i = 0; i < lines.length; i++)

@@ -96,6 +96,10 @@ ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_opt
     ln_parallel(input->count, 1, convert_part, &job);
     return output;
   }
+  if (!LN_LINKED(text)) {
+    ln_error_set(LN_UNSUPPORTED, "this binary was built for models without strings");
+    return NULL;
+  }
   for (size_t i = 0; i < input->count; i++) {
     if (type == LN_STRING) {
       *(ln_string **)ln_element(output, i) = format_number(call->strings, input, i);

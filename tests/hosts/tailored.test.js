@@ -1,0 +1,75 @@
+// The binaries of `./build.sh --for`, under the installed package.
+import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { gzipSync } from 'node:zlib';
+import { modelOf, oneNode } from '../support/differential.js';
+import { feedsOf } from '../support/feeds.js';
+import { modelNamed, modelPath } from '../support/models.js';
+import { scalar, typeCode, vector } from '../support/onnx.js';
+import { root } from '../support/toolchain.js';
+import { createEmptyApp, importFrom, install, pack, run } from './apps.js';
+
+const app = createEmptyApp();
+await install(app, await pack('.', app));
+const { load } = await importFrom(app, 'linnet-onnx');
+
+const VARIANTS = ['simd', 'relaxed', 'simd-threads', 'relaxed-threads'];
+const buildFor = (...models) => run(app, join(root, 'build.sh'), ['--for', ...models]);
+const binary = (folder, variant) => readFileSync(join(folder, `linnet-${variant}.wasm`));
+const tailored = (variant) => binary(join(root, 'build/for'), variant);
+const whole = (variant) => binary(join(app, 'node_modules/linnet-onnx/dist'), variant);
+
+/** The outputs, and the operators and kernels that gave them. */
+async function outcome(source, feeds, options) {
+  const model = await load(source, { threads: 2, ...options });
+  try {
+    const steps = (await model.profile(feeds)).map(({ operator, kernel }) => [operator, kernel]);
+    return { steps, outputs: await model.run(feeds) };
+  } finally {
+    model.dispose();
+  }
+}
+
+async function assertSameAsWhole(source, feeds) {
+  for (const variant of VARIANTS) {
+    for (const optimize of [true, false]) {
+      assert.deepEqual(
+        await outcome(source, feeds, { optimize, wasm: tailored(variant) }),
+        await outcome(source, feeds, { optimize, wasm: whole(variant) }),
+      );
+    }
+  }
+}
+
+const toText = oneNode('Cast', [scalar('float32', 1.5)], { to: typeCode('string') });
+
+test("Silero's binaries are at most 80 KB gzipped, and give the same bits", async (t) => {
+  const path = await modelPath('silero-vad-v5');
+  await buildFor(path);
+  for (const variant of VARIANTS) {
+    const { length } = gzipSync(tailored(variant), { level: 9 });
+    t.diagnostic(`${variant}: ${length} bytes`);
+    assert.ok(length <= 80e3, `${variant} has ${length} bytes`);
+  }
+  await assertSameAsWhole(path, feedsOf(modelNamed('silero-vad-v5')));
+
+  const wasm = tailored('simd');
+  const other = modelOf(oneNode('Softmax', [vector('float32', [1])]));
+  await assert.rejects(load(other, { wasm }), { code: 'UNSUPPORTED', message: /Softmax/ });
+  await assert.rejects(outcome(modelOf(toText), toText.feeds, { wasm }), /without strings/);
+});
+
+test('one build serves several models, with their fusions and kernels', async () => {
+  const names = ['ppocr-cls', 'ppocr-det'];
+  const paths = await Promise.all(names.map(modelPath));
+  writeFileSync(join(app, 'to text.onnx'), modelOf(toText));
+  await buildFor(...paths, 'to text.onnx');
+  for (const [at, name] of names.entries())
+    await assertSameAsWhole(paths[at], feedsOf(modelNamed(name)));
+  await assertSameAsWhole(modelOf(toText), toText.feeds);
+});
+
+test('a model that does not load stops the build', () =>
+  assert.rejects(buildFor('absent.onnx'), /absent\.onnx/));

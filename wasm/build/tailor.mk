@@ -1,0 +1,38 @@
+# Binaries for certain models: `./build.sh --for MODEL...`. It makes `probe`, with which choose.js
+# learns what the models use, and then `tailored`.
+
+.PHONY: probe tailored
+
+TAILOR := build/tailor
+PASSES = $(shell sed -n 's/^bool \(ln_[a-z_0-9]*\)(ln_graph \*graph);.*/\1/p' src/passes/passes.h)
+
+# ---- The probe
+
+probe: $(TAILOR)/probe.wasm $(TAILOR)/choose.js
+	echo $(PASSES) >$(TAILOR)/passes
+
+WRAPPED = ln_op_find ln_optimize $(PASSES)
+build/simd/wasm/tailor/probe.o: WASM_FLAGS += '-DWATCH_PASSES=$(foreach pass,$(PASSES),WATCH($(pass)))'
+
+$(TAILOR)/probe.wasm: $(call objects,simd,$(SHARED) $(KERNELS) $(THREADS) wasm/tailor/probe.c)
+	mkdir -p $(@D)
+	emcc $(LINK_FLAGS) -O1 $(WRAPPED:%=-Wl,--wrap=%) $^ -o $@
+
+$(TAILOR)/choose.js: wasm/tailor/choose.ts $(TYPESCRIPT) $(INSTALLED)
+	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node --log-level=warning --outfile=$@
+
+# ---- The binaries
+
+tailored: $(VARIANTS:%=build/for/linnet-%.wasm)
+	wc -c $^ | sed '$$d'
+
+# The tables of operators are compiled again with only the chosen rows, and the linker drops the
+# code of the others.
+TABLES := $(shell grep -rlE --include='*.c' 'LN_FAMILY|LN_LINKED' src)
+$(eval $(call compile_into,tailor))
+build/tailor/%.o: WASM_FLAGS += -w -I$(TAILOR) -include wasm/tailor/rows.h
+
+build/for/%.wasm: $(call objects,simd,$(filter-out $(TABLES),$(SHARED))) \
+  $(call objects,tailor,$(TABLES) $(TAILOR)/idle.c) $(LINK_MODE)
+	mkdir -p $(@D)
+	emcc $(LINK_FLAGS) $$(cat $(TAILOR)/idle.flags) $(filter %.o,$^) -o $@

@@ -1,0 +1,118 @@
+import { inspect, load } from '../api/load.js';
+import type { Feeds, Model, NodeProfile, OperatorUse, Value, ValueInfo } from '../api/types.js';
+import { readFeeds, saveOutputs } from './files.js';
+import { addGeneratedFeeds } from './generate.js';
+import { type Flags, UsageError, wholeNumber } from './options.js';
+import { section, showBytes, showDims, showTime, showValue } from './text.js';
+
+/** What a command found, for --json and for people. */
+interface Report {
+  data: unknown;
+  lines: string[];
+  failed?: boolean;
+}
+
+interface Command {
+  flags: string[];
+  execute(source: string, feeds: string[], flags: Flags): Promise<Report>;
+}
+
+const BENCH_MILLISECONDS = 2000;
+const SLOWEST_NODES = 10;
+
+async function inspectModel(source: string, extra: string[], { wasm }: Flags): Promise<Report> {
+  if (extra.length) throw new UsageError('inspect takes one model');
+  let fileBytes = 0;
+  const found = await inspect(source, { wasm, onProgress: ({ loaded }) => (fileBytes = loaded) });
+  const { producerName, producerVersion } = found.metadata;
+  const opsets = Object.entries(found.opsets).map((entry) => entry.join(' '));
+  const valueRow = ({ name, type, dims }: ValueInfo) => [name, type ?? '?', showDims(dims)];
+  const operatorRow = (use: OperatorUse) => [use.name, use.domain, String(use.count)];
+  const commonestFirst = found.operators.toSorted((a, b) => b.count - a.count);
+  const lines = [
+    ...section(source, [
+      ['producer', `${producerName} ${producerVersion}`],
+      ['opsets', opsets.join(', ')],
+      ['file', showBytes(fileBytes)],
+      ['weights', showBytes(found.weightBytes)],
+    ]).slice(1),
+    ...section('Inputs', found.inputs.map(valueRow)),
+    ...section('Outputs', found.outputs.map(valueRow)),
+    ...section('Operators', commonestFirst.map(operatorRow)),
+    ...section('Unsupported', found.unsupported.map(operatorRow)),
+  ];
+  return { data: { ...found, fileBytes }, lines, failed: found.unsupported.length > 0 };
+}
+
+function open(source: string, flags: Flags): Promise<Model> {
+  const threads =
+    flags.threads === undefined ? undefined : wholeNumber(flags.threads, 'threads', 1);
+  return load(source, { threads, optimize: !flags['no-optimize'], wasm: flags.wasm });
+}
+
+async function run(source: string, given: string[], flags: Flags): Promise<Report> {
+  const model = await open(source, flags);
+  const feeds = Object.fromEntries(await readFeeds(given, model.inputs));
+  const outputs = await model.run<Record<string, Value>>(feeds, { outputs: flags.output });
+  if (flags.save !== undefined) {
+    const paths = await saveOutputs(outputs, flags.save);
+    return { data: paths, lines: [...paths].map((entry) => entry.join(': ')) };
+  }
+  const lines = Object.entries(outputs).map(([name, value]) => `${name}: ${showValue(value)}`);
+  return { data: outputs, lines };
+}
+
+/** Times runs until `isEnough`, and gives their milliseconds in rising order. */
+function timeRuns(model: Model, feeds: Feeds, isEnough: (runs: number, spent: number) => boolean) {
+  const times: number[] = [];
+  const begin = performance.now();
+  do {
+    const start = performance.now();
+    model.runSync(feeds);
+    times.push(performance.now() - start);
+  } while (!isEnough(times.length, performance.now() - begin));
+  return times.sort((a, b) => a - b) as [number, ...number[]];
+}
+
+async function bench(source: string, given: string[], flags: Flags): Promise<Report> {
+  const wanted = flags.runs === undefined ? undefined : wholeNumber(flags.runs, 'runs', 1);
+  const start = performance.now();
+  const model = await open(source, flags);
+  const loading = performance.now() - start;
+  const values = await readFeeds(given, model.inputs);
+  addGeneratedFeeds(values, model.inputs, flags);
+  const feeds = Object.fromEntries(values);
+
+  const [first] = timeRuns(model, feeds, () => true);
+  const times = timeRuns(model, feeds, (runs, spent) =>
+    wanted ? runs === wanted : spent > BENCH_MILLISECONDS,
+  );
+  const median = times[times.length >> 1] as number;
+  const milliseconds = { load: loading, first, median, fastest: times[0] };
+  const nodes = await model.profile(feeds);
+  const total = nodes.reduce((sum, node) => sum + node.milliseconds, 0);
+  const slowest = nodes.sort((a, b) => b.milliseconds - a.milliseconds).slice(0, SLOWEST_NODES);
+
+  const timeRows = Object.entries(milliseconds).map(([name, time]) => [name, showTime(time)]);
+  const nodeRow = (node: NodeProfile) => [
+    showTime(node.milliseconds),
+    `${Math.round((100 * node.milliseconds) / (total || 1))}%`,
+    node.operator,
+    node.kernel,
+    showDims(node.outputs[0] ?? null),
+    node.name,
+  ];
+  const lines = [
+    ...section(`${source}, ${times.length} runs`, timeRows).slice(1),
+    ...section('Slowest nodes', slowest.map(nodeRow)),
+  ];
+  return { data: { runs: times.length, milliseconds, slowest }, lines };
+}
+
+const LOADING = ['threads', 'no-optimize', 'wasm'];
+
+export const COMMANDS = new Map<string, Command>([
+  ['inspect', { execute: inspectModel, flags: ['wasm'] }],
+  ['run', { execute: run, flags: [...LOADING, 'output', 'save'] }],
+  ['bench', { execute: bench, flags: [...LOADING, 'dim', 'shape', 'runs'] }],
+]);
