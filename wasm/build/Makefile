@@ -74,12 +74,9 @@ $(call both,simd) $(call both,relaxed): $(call objects,simd,$(THREADS))
 $(call both,simd-threads) $(call both,relaxed-threads): $(call objects,threads,$(THREADS))
 SHARED := $(PORTABLE) $(wildcard wasm/*.c)
 
-# Its name says how the binaries were last linked, so that a change of mode links them again.
-LINK_MODE := build/linked-$(if $(QUICK),quick,release)
-$(LINK_MODE):
-	mkdir -p $(@D)
-	rm -f build/linked-*
-	touch $@
+# It says how the binaries were last linked, and changes only when they need linking again.
+LINK_MODE := build/link-mode
+$(shell mkdir -p build; echo 'quick=$(QUICK)' | cmp -s - $(LINK_MODE) || echo 'quick=$(QUICK)' >$(LINK_MODE))
 
 dist/%.wasm: $(call objects,simd,$(SHARED)) $(LINK_MODE)
 	mkdir -p $(@D)
