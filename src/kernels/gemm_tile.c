@@ -2,26 +2,23 @@
 
 #include "kernels/simd.h"
 
-enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8 };
+enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, LONG_TURN = 8 };
 
-// ROWS rows from `row` on, in tiles of PANELS panels from `panel` on for as long as those fit.
-// A single row is bound by the latency of its additions, so the fewer rows, the more panels.
-LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_strip *strip,
-                        size_t row, size_t panel) {
-  const size_t VECTORS = 2 * PANELS, k = strip->k;
+typedef f32x4 tile_sums[LN_GEMM_ROWS][MOST_VECTORS];
+
+// Adds the product of ROWS rows of A with VECTORS / 2 panels of B.
+//
+// V8 spends an instruction on each address that changes, and the CPU cannot decode those as fast as
+// it multiplies, so a turn of the loop takes several steps. Testing for the end after each keeps
+// the compilers from mixing the steps, which would need more registers than there are.
+LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
+                          const float *first_row, size_t a_stride, const float *b, size_t k) {
+  const size_t STEPS = ROWS >= 4 ? LONG_TURN : 1;
   const float *a[LN_GEMM_ROWS];
-  LN_UNROLL for (size_t r = 0; r < ROWS; r++) a[r] = strip->a + (row + r) * strip->a_stride;
-
-  for (; panel + PANELS <= strip->panels; panel += PANELS) {
-    const size_t column = panel * PANEL;
-    f32x4 sums[LN_GEMM_ROWS][MOST_VECTORS];
-    LN_UNROLL for (size_t v = 0; v < VECTORS; v++) {
-      f32x4 bias = strip->bias ? f32x4_load(strip->bias + column + 4 * v) : f32x4_splat(0);
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) sums[r][v] = bias;
-    }
-
-    const float *b = strip->b + column * k;
-    for (size_t i = 0; i < k; i++, b += PANEL) {
+  LN_UNROLL for (size_t r = 0; r < ROWS; r++) a[r] = first_row + r * a_stride;
+  for (size_t left = k;; left -= STEPS) {
+    LN_UNROLL for (size_t i = 0; i < STEPS; i++, b += PANEL) {
+      if (left == i) return;
       f32x4 weights[MOST_VECTORS];
       LN_UNROLL for (size_t v = 0; v < VECTORS; v++) weights[v] =
           f32x4_load(b + v / 2 * PANEL * k + v % 2 * 4);
@@ -31,6 +28,28 @@ LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_st
             f32x4_madd(x, weights[v], sums[r][v]);
       }
     }
+    LN_UNROLL for (size_t r = 0; r < ROWS; r++) a[r] += STEPS;
+    LN_OPAQUE(b);
+    LN_UNROLL for (size_t r = 0; r < ROWS; r++) LN_OPAQUE(a[r]);
+    LN_OPAQUE(left);
+  }
+}
+
+// ROWS rows from `row` on, in tiles of PANELS panels from `panel` on for as long as those fit.
+// A single row is bound by the latency of its additions, so the fewer rows, the more panels.
+LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_strip *strip,
+                        size_t row, size_t panel) {
+  const size_t VECTORS = 2 * PANELS, k = strip->k;
+  for (; panel + PANELS <= strip->panels; panel += PANELS) {
+    const size_t column = panel * PANEL;
+    tile_sums sums;
+    LN_UNROLL for (size_t v = 0; v < VECTORS; v++) {
+      f32x4 bias = strip->bias ? f32x4_load(strip->bias + column + 4 * v) : f32x4_splat(0);
+      LN_UNROLL for (size_t r = 0; r < ROWS; r++) sums[r][v] = bias;
+    }
+
+    accumulate(ROWS, VECTORS, sums, strip->a + row * strip->a_stride, strip->a_stride,
+               strip->b + column * k, k);
 
     if (strip->residual.data) {
       LN_UNROLL for (size_t r = 0; r < ROWS; r++) {

@@ -27,6 +27,8 @@ typedef uint8_t u8x16 __attribute__((vector_size(16)));
 #define LN_UNROLL _Pragma("clang loop unroll(full)")
 // Keeps the compiler from growing a loop that serves only leftovers or rare cases.
 #define LN_SCALAR _Pragma("clang loop vectorize(disable)")
+// Hides where a pointer or a count came from, so that the compiler addresses memory as written.
+#define LN_OPAQUE(variable) __asm__("" : "+r"(variable))
 #define LN_SHUFFLE __builtin_shufflevector
 
 // ---- Loads and stores; none needs alignment
