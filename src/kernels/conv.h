@@ -1,4 +1,4 @@
-// Convolutions of channels-last float32 images that have something quicker than patches and GEMM.
+// Convolutions of channels-last float32 images that have something quicker than the general way.
 #ifndef LN_KERNELS_CONV_H
 #define LN_KERNELS_CONV_H
 
@@ -19,10 +19,13 @@ void ln_depthwise_run(const ln_conv_2d *conv);
 // The same on the calling thread, as within a task.
 void ln_depthwise_serial(const ln_conv_2d *conv);
 
-// Whether the window is a plain 3x3, on an image and channels large enough to repay the transforms.
+// Whether the window suits Winograd's method, on an image and channels that repay its transforms.
 bool ln_winograd_pays(const ln_conv_2d *conv);
-// Winograd's F(4x4, 3x3), with a quarter of the multiplications. Weights are the packed B of the
-// same convolution as a GEMM. Fails only for lack of memory.
+// Weights are the packed B of the same convolution as a GEMM. Fails only for lack of memory.
 bool ln_winograd_run(const ln_conv_2d *conv);
+
+// A transposed convolution whose windows cover the output exactly once. Weights are the packed B
+// [in_channels, taps * out_channels]. Fails only for lack of memory.
+bool ln_enlarge_run(const ln_conv_2d *conv);
 
 #endif

@@ -4,7 +4,7 @@
 #include "core/threads.h"
 #include "kernels/simd.h"
 
-enum { TRANSPOSE_WIDTH = 64, BLOCK_BYTES = 32 * 1024 };
+enum { TRANSPOSE_WIDTH = 64, BLOCK_BYTES = 32 * 1024, LONG_RUN = 1024 };
 
 // Strides count bytes.
 typedef struct {
@@ -21,10 +21,65 @@ typedef struct {
   size_t block_rows, block_columns;
 } copy_job;
 
+// Runs of more than PIECES - 1 pieces and at most PIECES. The last may overlap the one before.
+LN_INLINE void copy_short_runs(const size_t PIECES, const size_t SIZE, char *to, const char *from,
+                               axis runs, size_t bytes) {
+  for (ptrdiff_t i = 0; i < (ptrdiff_t)runs.size; i++) {
+    LN_EACH (piece, PIECES) {
+      ptrdiff_t at = (ptrdiff_t)(piece + 1 < PIECES ? piece * SIZE : bytes - SIZE);
+      memcpy(to + i * runs.to + at, from + i * runs.from + at, SIZE);
+    }
+  }
+}
+
+LN_NOINLINE void ln_copy_runs(void *to, ptrdiff_t to_step, const void *from, ptrdiff_t from_step,
+                              size_t count, size_t bytes) {
+  const axis runs = {count, to_step, from_step};
+  if (bytes < 4 || bytes > LONG_RUN) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
+      memcpy((char *)to + i * to_step, (const char *)from + i * from_step, bytes);
+  } else if (bytes <= 8) {
+    copy_short_runs(2, 4, to, from, runs, bytes);
+  } else if (bytes <= 16) {
+    copy_short_runs(2, 8, to, from, runs, bytes);
+  } else if (bytes <= 32) {
+    copy_short_runs(2, 16, to, from, runs, bytes);
+  } else if (bytes <= 48) {
+    copy_short_runs(3, 16, to, from, runs, bytes);
+  } else {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+      char *target = (char *)to + i * to_step;
+      const char *source = (const char *)from + i * from_step;
+      for (size_t at = 0; at < bytes - 32; at += 32) {
+        LN_EACH (v, 2) u8x16_store(target + at + 16 * v, u8x16_load(source + at + 16 * v));
+      }
+      LN_EACH (v, 2)
+        u8x16_store(target + bytes - 32 + 16 * v, u8x16_load(source + bytes - 32 + 16 * v));
+    }
+  }
+}
+
+// Three planes into one, as a colour image's are for a convolution. Returns how many pixels it did.
+LN_INLINE size_t interleave_three(float *to, const float *from, ptrdiff_t from_stride,
+                                  size_t count) {
+  size_t done = 0;
+  for (; done + 4 <= count; done += 4, to += 12) {
+    f32x4 a = f32x4_load(from + done), b = f32x4_load(from + from_stride + done),
+          c = f32x4_load(from + 2 * from_stride + done);
+    f32x4 pixels[4] = {a, b, c, c};
+    f32x4_transpose(pixels);
+    LN_EACH (i, 3) f32x4_store(to + 3 * i, pixels[i]);
+    f32x4_store_part(to + 9, pixels[3], 3);
+  }
+  return done;
+}
+
 LN_NOINLINE void ln_transpose_x32(void *to, ptrdiff_t to_stride, const void *from,
                                   ptrdiff_t from_stride, size_t rows, size_t columns) {
   size_t whole_rows = rows & ~(size_t)3;
-  for (size_t column = 0; column < columns; column += 4) {
+  size_t column =
+      rows == 3 && to_stride == 3 ? interleave_three(to, from, from_stride, columns) : 0;
+  for (; column < columns; column += 4) {
     const float *source = (const float *)from + column;
     float *target = (float *)to + (ptrdiff_t)column * to_stride;
     size_t width = ln_min(4, columns - column), row = 0;
@@ -93,8 +148,12 @@ static void copy_blocks(const void *context, size_t begin, size_t end, unsigned 
       ln_transpose_x32(to, rows.to / 4, from, columns.from / 4, columns.size, rows.size);
       continue;
     }
-    // The longer side makes the inner loop, unless the rows are plain runs of bytes.
-    if (columns.size < ln_min(rows.size, columns.to == columns.from ? 4 : 16)) {
+    if (columns.to == (ptrdiff_t)job->element_size && columns.from == columns.to) {
+      ln_copy_runs(to, rows.to, from, rows.from, rows.size, columns.size * job->element_size);
+      continue;
+    }
+    // The longer side makes the inner loop.
+    if (columns.size < ln_min(rows.size, 16)) {
       axis longer = rows;
       rows = columns;
       columns = longer;

@@ -28,19 +28,19 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
   for (size_t next = 0; next < channels; next += 4) {
     const size_t channel = ln_min(next, channels - 4); // the last vector overlaps the one before
     f32x4 sums[PIXELS], bias = job->bias ? f32x4_load(job->bias + channel) : f32x4_splat(0);
-    LN_UNROLL for (size_t p = 0; p < WIDTH; p++) sums[p] = bias;
+    LN_EACH (p, WIDTH) sums[p] = bias;
 
     const float *weights = job->weights + channel;
     for (size_t row = 0; row < job->filter_rows; row++, weights += job->x.kernel * channels) {
       const float *input = job->input + row * job->input_row_step + channel;
       if (TAPS) {
         f32x4 taps[MOST_TAPS];
-        LN_UNROLL for (size_t t = 0; t < TAPS; t++) taps[t] = f32x4_load(weights + t * channels);
+        LN_EACH (t, TAPS) taps[t] = f32x4_load(weights + t * channels);
         size_t offset = start * channels;
         LN_UNROLL for (size_t i = 0; i < (WIDTH - 1) * STRIDE + TAPS; i++, offset += channels) {
           if (CHECKED && start + i >= input_width) continue;
           f32x4 value = f32x4_load(input + offset);
-          LN_UNROLL for (size_t p = 0; p < WIDTH; p++) {
+          LN_EACH (p, WIDTH) {
             if (i - p * STRIDE < TAPS) sums[p] = f32x4_madd(value, taps[i - p * STRIDE], sums[p]);
           }
         }
@@ -59,10 +59,10 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
 
     if (job->clamps) {
       const f32x4 low = f32x4_splat(job->low), high = f32x4_splat(job->high);
-      LN_UNROLL for (size_t p = 0; p < WIDTH; p++) sums[p] = f32x4_clamp(sums[p], low, high);
+      LN_EACH (p, WIDTH) sums[p] = f32x4_clamp(sums[p], low, high);
     }
     float *output = job->output + first * channels + channel;
-    LN_UNROLL for (size_t p = 0; p < WIDTH; p++) {
+    LN_EACH (p, WIDTH) {
       if (!CHECKED || p < pixels) f32x4_store(output + p * channels, sums[p]);
     }
   }

@@ -29,10 +29,10 @@ LN_INLINE void combine_piece(ln_filter_kind kind, size_t vectors, size_t size, u
                              const char *in, size_t step, size_t count, const float *weights,
                              char *out) {
   u8x16 results[UNROLLED];
-  LN_UNROLL for (size_t v = 0; v < vectors; v++) results[v] = empty;
+  LN_EACH (v, vectors) results[v] = empty;
   for (size_t tap = 0; tap < count; tap++) {
     f32x4 weight = f32x4_splat(kind == LN_FILTER_WEIGHTED ? weights[tap] : 0);
-    LN_UNROLL for (size_t v = 0; v < vectors; v++) {
+    LN_EACH (v, vectors) {
       const char *at = in + tap * step + v * VECTOR;
       u8x16 x = size == VECTOR ? u8x16_load(at)
                 : size == 1    ? (u8x16){0} + (uint8_t)*at
@@ -40,7 +40,7 @@ LN_INLINE void combine_piece(ln_filter_kind kind, size_t vectors, size_t size, u
       results[v] = include(kind, results[v], x, weight);
     }
   }
-  LN_UNROLL for (size_t v = 0; v < vectors; v++) {
+  LN_EACH (v, vectors) {
     if (kind == LN_FILTER_MEAN) results[v] = (u8x16)((f32x4)results[v] / f32x4_splat(*weights));
     __builtin_memcpy(out + v * VECTOR, &results[v], size);
   }

@@ -27,25 +27,26 @@ LN_INLINE f32x4 dot_words(f32x4 sum, u32x4 words, const float *a, const i32x4 ma
   return f32x4_madd(f32x4_from_i32((i32x4)(words >> 24)), f32x4_load(a + 12), sum) + even;
 }
 
-LN_NOINLINE void ln_byte_dots(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n, uint8_t flip) {
+LN_NOINLINE void ln_byte_dots(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n,
+                              uint8_t flip) {
   const u32x4 flips = (u32x4)i32x4_splat((int32_t)(flip * 0x01010101U));
   i32x4 masks[3];
-  LN_UNROLL for (size_t i = 0; i < 3; i++) masks[i] = i32x4_splat((int32_t)byte_masks[i]);
+  LN_EACH (i, 3) masks[i] = i32x4_splat((int32_t)byte_masks[i]);
   for (size_t column = 0; column < n; column += COLUMNS) {
     const uint8_t *rows[COLUMNS];
     f32x4 sums[COLUMNS];
-    LN_UNROLL for (size_t j = 0; j < COLUMNS; j++) {
+    LN_EACH (j, COLUMNS) {
       rows[j] = b + ln_min(column + j, n - 1) * k;
       sums[j] = f32x4_splat(0);
     }
     size_t i = 0;
     for (; i + 16 <= k; i += 16) {
-      LN_UNROLL for (size_t j = 0; j < COLUMNS; j++) {
+      LN_EACH (j, COLUMNS) {
         sums[j] = dot_words(sums[j], (u32x4)u8x16_load(rows[j] + i) ^ flips, prepared + i, masks);
       }
     }
     if (i < k) {
-      LN_UNROLL for (size_t j = 0; j < COLUMNS; j++) {
+      LN_EACH (j, COLUMNS) {
         uint8_t last[16] = {0};
         memcpy(last, rows[j] + i, k - i);
         sums[j] = dot_words(sums[j], (u32x4)u8x16_load(last) ^ flips, prepared + i, masks);

@@ -15,22 +15,20 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
                           const float *first_row, size_t a_stride, const float *b, size_t k) {
   const size_t STEPS = ROWS >= 4 ? LONG_TURN : 1;
   const float *a[LN_GEMM_ROWS];
-  LN_UNROLL for (size_t r = 0; r < ROWS; r++) a[r] = first_row + r * a_stride;
+  LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
   for (size_t left = k;; left -= STEPS) {
     LN_UNROLL for (size_t i = 0; i < STEPS; i++, b += PANEL) {
       if (left == i) return;
       f32x4 weights[MOST_VECTORS];
-      LN_UNROLL for (size_t v = 0; v < VECTORS; v++) weights[v] =
-          f32x4_load(b + v / 2 * PANEL * k + v % 2 * 4);
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) {
+      LN_EACH (v, VECTORS) weights[v] = f32x4_load(b + v / 2 * PANEL * k + v % 2 * 4);
+      LN_EACH (r, ROWS) {
         f32x4 x = f32x4_splat(a[r][i]);
-        LN_UNROLL for (size_t v = 0; v < VECTORS; v++) sums[r][v] =
-            f32x4_madd(x, weights[v], sums[r][v]);
+        LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
       }
     }
-    LN_UNROLL for (size_t r = 0; r < ROWS; r++) a[r] += STEPS;
+    LN_EACH (r, ROWS) a[r] += STEPS;
     LN_OPAQUE(b);
-    LN_UNROLL for (size_t r = 0; r < ROWS; r++) LN_OPAQUE(a[r]);
+    LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
     LN_OPAQUE(left);
   }
 }
@@ -43,33 +41,32 @@ LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_st
   for (; panel + PANELS <= strip->panels; panel += PANELS) {
     const size_t column = panel * PANEL;
     tile_sums sums;
-    LN_UNROLL for (size_t v = 0; v < VECTORS; v++) {
+    LN_EACH (v, VECTORS) {
       f32x4 bias = strip->bias ? f32x4_load(strip->bias + column + 4 * v) : f32x4_splat(0);
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) sums[r][v] = bias;
+      LN_EACH (r, ROWS) sums[r][v] = bias;
     }
 
     accumulate(ROWS, VECTORS, sums, strip->a + row * strip->a_stride, strip->a_stride,
                strip->b + column * k, k);
 
     if (strip->residual.data) {
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) {
+      LN_EACH (r, ROWS) {
         const float *residual =
             strip->residual.data + (ptrdiff_t)(row + r) * strip->residual.row_stride + column;
-        LN_UNROLL for (size_t v = 0; v < VECTORS; v++) sums[r][v] += f32x4_load(residual + 4 * v);
+        LN_EACH (v, VECTORS) sums[r][v] += f32x4_load(residual + 4 * v);
       }
     }
     const size_t c_stride = strip->c_stride;
     float *c = strip->c + row * c_stride + column;
     if (strip->clamps) {
       const f32x4 low = f32x4_splat(strip->low), high = f32x4_splat(strip->high);
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) {
-        LN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-            f32x4_store(c + r * c_stride + 4 * v, f32x4_clamp(sums[r][v], low, high));
+      LN_EACH (r, ROWS) {
+        LN_EACH (v, VECTORS)
+          f32x4_store(c + r * c_stride + 4 * v, f32x4_clamp(sums[r][v], low, high));
       }
     } else {
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) {
-        LN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-            f32x4_store(c + r * c_stride + 4 * v, sums[r][v]);
+      LN_EACH (r, ROWS) {
+        LN_EACH (v, VECTORS) f32x4_store(c + r * c_stride + 4 * v, sums[r][v]);
       }
     }
   }

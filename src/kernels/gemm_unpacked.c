@@ -5,14 +5,12 @@
 LN_INLINE void combine_rows(const size_t VECTORS, float *c, const float *a, const float *b,
                             size_t b_stride, size_t k) {
   f32x4 sums[8];
-  LN_UNROLL for (size_t v = 0; v < VECTORS; v++) sums[v] = f32x4_splat(0);
+  LN_EACH (v, VECTORS) sums[v] = f32x4_splat(0);
   for (size_t i = 0; i < k; i++) {
     f32x4 x = f32x4_splat(a[i]);
-    LN_UNROLL for (size_t v = 0; v < VECTORS; v++) sums[v] =
-        f32x4_madd(x, f32x4_load(b + i * b_stride + 4 * v), sums[v]);
+    LN_EACH (v, VECTORS) sums[v] = f32x4_madd(x, f32x4_load(b + i * b_stride + 4 * v), sums[v]);
   }
-  LN_UNROLL for (size_t v = 0; v < VECTORS; v++)
-      f32x4_store(c + 4 * v, f32x4_load(c + 4 * v) + sums[v]);
+  LN_EACH (v, VECTORS) f32x4_store(c + 4 * v, f32x4_load(c + 4 * v) + sums[v]);
 }
 
 // Adds `k` rows of B, each times an element of `a`, to `c`.
@@ -45,15 +43,14 @@ static LN_NOINLINE void dot_rows(float *c, const float *a, const float *b, size_
   for (size_t column = 0; column < n; column += 4) {
     const float *rows[4];
     f32x4 sums[4];
-    LN_UNROLL for (size_t j = 0; j < 4; j++) {
+    LN_EACH (j, 4) {
       rows[j] = b + ln_min(column + j, n - 1) * b_stride;
       sums[j] = f32x4_splat(0);
     }
     size_t i = 0;
     for (; i + 4 <= k; i += 4) {
       f32x4 x = f32x4_load(a + i);
-      LN_UNROLL for (size_t j = 0; j < 4; j++) sums[j] =
-          f32x4_madd(x, f32x4_load(rows[j] + i), sums[j]);
+      LN_EACH (j, 4) sums[j] = f32x4_madd(x, f32x4_load(rows[j] + i), sums[j]);
     }
     f32x4_transpose(sums);
     f32x4 total = (sums[0] + sums[1]) + (sums[2] + sums[3]);

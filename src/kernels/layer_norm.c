@@ -24,7 +24,7 @@ LN_INLINE float moment(const float *x, size_t count, float mean, bool squared) {
     size_t end = ln_min(count, i + PIECE);
     f32x4 sums[4] = {0};
     for (; i + 16 <= end; i += 16) {
-      LN_UNROLL for (size_t j = 0; j < 4; j++) {
+      LN_EACH (j, 4) {
         sums[j] = accumulate(sums[j], f32x4_load(x + i + 4 * j), center, squared);
       }
     }

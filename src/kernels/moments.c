@@ -16,9 +16,9 @@ typedef struct {
 // Adds up `count` pieces of `vectors` vectors that lie `step` apart, or their squared distances.
 LN_INLINE void accumulate(size_t vectors, const float *x, size_t step, size_t count, bool squared,
                           const f32x4 *centres, f32x4 *sums) {
-  LN_UNROLL for (size_t v = 0; v < vectors; v++) sums[v] = f32x4_splat(0);
+  LN_EACH (v, vectors) sums[v] = f32x4_splat(0);
   for (size_t i = 0; i < count; i++) {
-    LN_UNROLL for (size_t v = 0; v < vectors; v++) {
+    LN_EACH (v, vectors) {
       f32x4 term = f32x4_load(x + i * step + 4 * v);
       if (squared) term -= centres[v];
       sums[v] = squared ? f32x4_madd(term, term, sums[v]) : sums[v] + term;

@@ -14,8 +14,6 @@ enum {
   EXPANDED_FLOATS = 32 << 10, // how much of the matrix a thread expands at a time
 };
 
-#define EACH(index, count) LN_UNROLL for (size_t index = 0; index < (count); index++)
-
 LN_INLINE u32x4 load_words(const uint32_t *from) { return (u32x4)u8x16_load(from); }
 
 static const uint32_t *panel_words(const ln_nbits_matrix *b, size_t panel) {
@@ -29,7 +27,7 @@ LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offset
     offsets[0] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 0, 1, 2, 3), i32x4));
     offsets[1] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 4, 5, 6, 7), i32x4));
   } else if (b->float_zeros) {
-    EACH(v, VECTORS) offsets[v] = -f32x4_load(b->float_zeros + index * PANEL + 4 * v);
+    LN_EACH (v, VECTORS) offsets[v] = -f32x4_load(b->float_zeros + index * PANEL + 4 * v);
   } else {
     static const float defaults[] = {[2] = -2, [4] = -8, [8] = -128};
     offsets[0] = offsets[1] = f32x4_splat(defaults[b->bits]);
@@ -71,7 +69,7 @@ LN_INLINE size_t span_of(size_t bits) { return bits == 8 ? 2 : 4; }
 // Each block is its elements and then their sum, in a vector's room.
 static LN_NOINLINE void prepare_floats(const ln_nbits_matrix *b, const float *a, float *prepared) {
   f32x4 shrink, zero = f32x4_splat(0);
-  EACH(i, 4) shrink[i] = 1.0F / (float)(1 << i % span_of(b->bits) * b->bits);
+  LN_EACH (i, 4) shrink[i] = 1.0F / (float)(1 << i % span_of(b->bits) * b->bits);
   for (size_t block = 0, at = 0; block < b->blocks; block++, prepared += 4) {
     f32x4 sum = zero;
     for (size_t end = at + b->block_size; at < end; at += 4, prepared += 4) {
@@ -90,27 +88,27 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
   const float *a = (const float *)((char *)job->scratch + row * job->row_bytes);
   const uint32_t *words = panel_words(b, panel);
   u32x4 masks[4];
-  EACH(i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
+  LN_EACH (i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
   f32x4 totals[VECTORS] = {0};
   for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
     f32x4 sums[2][VECTORS] = {0}, offsets[VECTORS];
     for (const float *end = a + b->block_size; a < end; a += per_word, words += PANEL) {
       u32x4 fields[VECTORS];
-      EACH(v, VECTORS) fields[v] = load_words(words + 4 * v);
+      LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
       // Unrolled, this would run out of registers.
       for (size_t first = 0; first < per_word; first += span) {
-        EACH(i, span) {
+        LN_EACH (i, span) {
           f32x4 factor = f32x4_splat(a[first + i]);
-          EACH(v, VECTORS) {
+          LN_EACH (v, VECTORS) {
             f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & masks[i]));
             sums[i % 2][v] = f32x4_madd(weights, factor, sums[i % 2][v]);
           }
         }
-        EACH(v, VECTORS) fields[v] >>= span * bits;
+        LN_EACH (v, VECTORS) fields[v] >>= span * bits;
       }
     }
     load_offsets(b, index, offsets);
-    EACH(v, VECTORS) {
+    LN_EACH (v, VECTORS) {
       f32x4 sum = f32x4_madd(offsets[v], f32x4_splat(*a), sums[0][v] + sums[1][v]);
       totals[v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[v]);
     }
@@ -147,7 +145,7 @@ enum { STEPS = 2, GAIN = 1 };
 typedef i16x8 partial_sums;
 
 LN_INLINE void arrange(const int8_t *q, uint8_t *to) {
-  EACH(half, 2) {
+  LN_EACH (half, 2) {
     u8x16 x = u8x16_load(q + 16 * half);
     u8x16_store(to + 16 * half,
                 LN_SHUFFLE(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
@@ -172,7 +170,7 @@ typedef i32x4 partial_sums;
 
 LN_INLINE void arrange(const int8_t *q, uint8_t *to) {
   const i16x8 gains = {GAIN, GAIN, GAIN / 16, GAIN / 16, 1, 1, GAIN, GAIN};
-  EACH(word, CHUNK_WORDS) {
+  LN_EACH (word, CHUNK_WORDS) {
     i16x8 x = i16x8_load_i8(q + 8 * word);
     u8x16_store(to + 16 * word, (u8x16)(LN_SHUFFLE(x, x, 0, 4, 1, 5, 2, 6, 3, 7) * gains));
   }
@@ -202,7 +200,7 @@ static LN_NOINLINE void prepare_chunk(const float *a, chunk *prepared) {
   int8_t q[CHUNK];
   ln_quantize(&(ln_quantization){scale, 0, -INT8_MAX, INT8_MAX}, a, q, CHUNK);
   i16x8 sums = {0};
-  EACH(i, CHUNK / 8) sums += i16x8_load_i8(q + 8 * i);
+  LN_EACH (i, CHUNK / 8) sums += i16x8_load_i8(q + 8 * i);
   arrange(q, prepared->steps);
   prepared->scale = scale / GAIN;
   prepared->sum = f32x4_sum(f32x4_from_i32(i32x4_dot(sums, i16x8_splat(1))) + poison) * scale;
@@ -229,29 +227,31 @@ LN_INLINE void integer_rows(const size_t rows, const nbits_job *job, size_t row,
   const chunk *a = (const chunk *)job->scratch + row * chunks;
   const uint32_t *words = panel_words(b, panel), mask = job->masks[0];
   f32x4 totals[TILE_ROWS][VECTORS];
-  EACH(r, rows) EACH(v, VECTORS) totals[r][v] = f32x4_splat(0);
+  LN_EACH (r, rows)
+    LN_EACH (v, VECTORS) totals[r][v] = f32x4_splat(0);
   for (size_t at = 0; at < chunks; at++, a++) {
     partial_sums sums[TILE_ROWS][VECTORS] = {0};
     for (size_t word = 0; word < CHUNK_WORDS; word++, words += PANEL) {
-      EACH(step, STEPS) {
+      LN_EACH (step, STEPS) {
         u32x4 weights[VECTORS];
-        EACH(v, VECTORS) weights[v] = unpack(load_words(words + 4 * v), step, mask);
-        EACH(r, rows) {
+        LN_EACH (v, VECTORS) weights[v] = unpack(load_words(words + 4 * v), step, mask);
+        LN_EACH (r, rows) {
           i32x4 factors = i32x4_load_splat(a[r * chunks].steps + 4 * (word * STEPS + step));
-          EACH(v, VECTORS) sums[r][v] += multiply(factors, weights[v]);
+          LN_EACH (v, VECTORS) sums[r][v] += multiply(factors, weights[v]);
         }
       }
     }
     size_t index = panel * b->blocks + (at >> chunks_log);
     f32x4 offsets[VECTORS];
     load_offsets(b, index, offsets);
-    EACH(r, rows) EACH(v, VECTORS) {
-      f32x4 sum = f32x4_madd(f32x4_from_i32(finish(sums[r][v])), f32x4_splat(a[r * chunks].scale),
-                             offsets[v] * a[r * chunks].sum);
-      totals[r][v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[r][v]);
-    }
+    LN_EACH (r, rows)
+      LN_EACH (v, VECTORS) {
+        f32x4 sum = f32x4_madd(f32x4_from_i32(finish(sums[r][v])), f32x4_splat(a[r * chunks].scale),
+                               offsets[v] * a[r * chunks].sum);
+        totals[r][v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[r][v]);
+      }
   }
-  EACH(r, rows) store_row(job->product, row + r, panel, totals[r]);
+  LN_EACH (r, rows) store_row(job->product, row + r, panel, totals[r]);
 }
 
 static LN_NOINLINE void integer_row(const nbits_job *job, size_t row, size_t panel) {
@@ -288,13 +288,13 @@ static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *
     size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
     f32x4 offsets[VECTORS], scales[VECTORS];
     load_offsets(b, index, offsets);
-    EACH(v, VECTORS) scales[v] = f32x4_load(b->scales + index * PANEL + 4 * v);
+    LN_EACH (v, VECTORS) scales[v] = f32x4_load(b->scales + index * PANEL + 4 * v);
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
-        EACH(v, VECTORS) fields[v] = load_words(words + 4 * v);
+        LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
         words += PANEL;
       }
-      EACH(v, VECTORS) {
+      LN_EACH (v, VECTORS) {
         f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & mask));
         f32x4_store(expanded + 4 * v, (weights + offsets[v]) * scales[v]);
         fields[v] >>= bits;
@@ -328,7 +328,7 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
   const ln_nbits_matrix *b = &product->b;
   size_t m = product->m, panels = ln_ceil_div(b->n, PANEL);
   nbits_job job = {product};
-  EACH(i, 4) job.masks[i] = ((1U << b->bits) - 1) << i * b->bits;
+  LN_EACH (i, 4) job.masks[i] = ((1U << b->bits) - 1) << i * b->bits;
   bool in_integers =
       product->may_quantize && b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   bool expands = !in_integers && (m > FEW_ROWS || b->block_of);

@@ -1,20 +1,9 @@
 #include "kernels/patches.h"
 
-#include "core/memory.h"
-#include "kernels/simd.h"
+#include <string.h>
 
-// Equal runs of bytes, at equal distances.
-static LN_NOINLINE void copy_runs(char *to, size_t to_step, const char *from, size_t from_step,
-                                  size_t count, size_t bytes) {
-  if (bytes >= 16) {
-    for (; count--; to += to_step, from += from_step) {
-      for (size_t i = 0; i < bytes - 16; i += 16) u8x16_store(to + i, u8x16_load(from + i));
-      u8x16_store(to + bytes - 16, u8x16_load(from + bytes - 16));
-    }
-  } else {
-    for (size_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, bytes);
-  }
-}
+#include "core/memory.h"
+#include "kernels/copy.h"
 
 typedef struct {
   ln_window_axis axis;
@@ -40,8 +29,9 @@ static void gather_line(const line_job *job, const char *line, size_t x, size_t 
       if (at < 0 || at >= input) {
         memset(target, job->fill, job->tap_bytes);
       } else {
-        copy_runs(target, job->row_bytes, line + (size_t)at * job->pixel_bytes,
-                  run > 1 ? axis->stride * job->pixel_bytes : 0, run, taps * job->tap_bytes);
+        ln_copy_runs(target, (ptrdiff_t)job->row_bytes, line + (size_t)at * job->pixel_bytes,
+                     run > 1 ? (ptrdiff_t)(axis->stride * job->pixel_bytes) : 0, run,
+                     taps * job->tap_bytes);
       }
     }
     done += run;

@@ -29,7 +29,7 @@ void ln_compare_vectors(double *results, const double *x, const float *vectors, 
 void ln_descend_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *features) {
   for (uintptr_t moved = 1; moved;) {
     moved = 0;
-    LN_UNROLL for (size_t lane = 0; lane < LN_TREE_LANES; lane++) {
+    LN_EACH (lane, LN_TREE_LANES) {
       const ln_tree_node *node = nodes[lane];
       double value = features[node->feature];
       int outcome = (value <= node->threshold) + 2 * (value >= node->threshold);

@@ -41,15 +41,15 @@ static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const ui
   for (size_t i = 0; i < k; i += 16) {
     f32x4 words[ROWS];
     if (i + 16 <= k) {
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) words[r] = (f32x4)u8x16_load(rows[r] + i);
+      LN_EACH (r, ROWS) words[r] = (f32x4)u8x16_load(rows[r] + i);
     } else {
       u8x16 last[ROWS] = {flips, flips, flips, flips};
       for (size_t r = 0; r < ROWS; r++) memcpy(&last[r], rows[r] + i, k - i);
-      LN_UNROLL for (size_t r = 0; r < ROWS; r++) words[r] = (f32x4)last[r];
+      LN_EACH (r, ROWS) words[r] = (f32x4)last[r];
     }
     f32x4_transpose(words);
     u16x8 pairs = {0};
-    LN_UNROLL for (size_t j = 0; j < 4; j++) {
+    LN_EACH (j, 4) {
       u8x16 bytes = (u8x16)words[j] ^ flips;
       u16x8 positive = (u16x8)(bytes ^ offsets), even = positive << 8 >> 8, odd = positive >> 8;
       pairs += even + odd;
@@ -117,7 +117,7 @@ static LN_NOINLINE void requantize(const ln_qgemm *q, const ln_tile *tile) {
     uint8_t *to = (uint8_t *)q->c + (tile->row + r) * q->c_stride + tile->column;
     for (size_t c = 0; c < tile->columns; c += PANEL) {
       i32x4 halves[2];
-      LN_UNROLL for (size_t v = 0; v < 2; v++) {
+      LN_EACH (v, 2) {
         halves[v] =
             (i32x4)((u32x4)(f32x4_clamp(f32x4_load(from + c + 4 * v), -limit, limit) + rounder) +
                     offset);

@@ -124,7 +124,7 @@ static LN_NOINLINE bool finish_panel(int8_t *group, size_t depth, const ln_qgemm
   i32x4 pair_sums[4] = {0};
   for (size_t row = 0; row < depth; row += 4, group += GROUP_BYTES) {
     i32x4 unsafe = {0};
-    LN_UNROLL for (size_t i = 0; i < 4; i++) {
+    LN_EACH (i, 4) {
       i16x8 weights = i16x8_load_i8(group + 8 * i) - centre;
       i32x4 pairs = i32x4_dot(weights, ones);
       pair_sums[i] = (i32x4)((u32x4)pair_sums[i] + (u32x4)pairs);

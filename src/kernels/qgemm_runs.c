@@ -23,21 +23,20 @@ LN_NOINLINE void ln_qgemm_find_runs(ln_qgemm_run_start *run, const int8_t *panel
     for (size_t end = ln_min(depth, offset + 4 * longest); offset < end;
          offset += 4, panel += GROUP_BYTES) {
       i32x4 weights[2];
-      LN_UNROLL for (size_t v = 0; v < 2; v++) {
+      LN_EACH (v, 2) {
         weights[v] = (i32x4)u8x16_load(panel + 16 * v);
         sizes[v] += i16x8_dot_bytes(ones, (i32x4)i8x16_abs((i8x16)weights[v]));
       }
       if (u8x16_any((u8x16)((sizes[0] | sizes[1]) >> 8))) break;
-      LN_UNROLL for (size_t v = 0; v < 2; v++) sums[v] += i16x8_dot_bytes(weights[v], ones);
+      LN_EACH (v, 2) sums[v] += i16x8_dot_bytes(weights[v], ones);
     }
-    LN_UNROLL for (size_t v = 0; v < 2; v++) {
+    LN_EACH (v, 2) {
       u8x16_store(run->lanes + 16 * v, (u8x16)((u16x8)-sums[v] << 7));
       column_sums[v] += (u32x4)i32x4_dot(sums[v], word_ones);
     }
     run->end = (uint32_t)(offset * LN_QGEMM_PANEL);
   }
-  LN_UNROLL for (size_t v = 0; v < 2; v++)
-      u8x16_store(totals->lanes + 16 * v, (u8x16)(column_sums[v] << 7));
+  LN_EACH (v, 2) u8x16_store(totals->lanes + 16 * v, (u8x16)(column_sums[v] << 7));
 }
 
 #else

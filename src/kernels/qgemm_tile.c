@@ -25,14 +25,13 @@ typedef i32x4 tile_sums[LN_QGEMM_ROWS][2];
 LN_INLINE void add_group(ln_dot_kind kind, size_t rows, tile_sums sums, const uint8_t *a,
                          const int8_t *b, i16x8 ones) {
   i32x4 weights[2];
-  LN_UNROLL for (size_t v = 0; v < 2; v++) {
+  LN_EACH (v, 2) {
     weights[v] =
         kind == LN_DOT_WIDE ? (i32x4)i16x8_load_i8(b + 8 * v) : (i32x4)u8x16_load(b + 16 * v);
   }
-  LN_UNROLL for (size_t r = 0; r < rows; r++) {
+  LN_EACH (r, rows) {
     i32x4 x = i32x4_load_splat(a + 4 * r);
-    LN_UNROLL for (size_t v = 0; v < 2; v++) sums[r][v] =
-        dot_add(kind, weights[v], x, sums[r][v], ones);
+    LN_EACH (v, 2) sums[r][v] = dot_add(kind, weights[v], x, sums[r][v], ones);
   }
 }
 
@@ -40,17 +39,15 @@ LN_INLINE void add_group(ln_dot_kind kind, size_t rows, tile_sums sums, const ui
 LN_INLINE void add_runs(tile_sums sums, const uint8_t *a, size_t depth, const int8_t *b,
                         const ln_qgemm_run_start *run, i16x8 ones) {
 #ifdef LN_HAS_BYTE_DOT
-  LN_UNROLL for (size_t i = 0; i < 2 * LN_QGEMM_ROWS; i++) sums[i / 2][i % 2] =
-      (i32x4)u8x16_load(run->lanes + i % 2 * 16);
+  LN_EACH (i, 2 * LN_QGEMM_ROWS) sums[i / 2][i % 2] = (i32x4)u8x16_load(run->lanes + i % 2 * 16);
   for (const int8_t *last = b + depth * PANEL, *first = b; b < last;) {
     run++;
     u16x8 lanes[LN_QGEMM_ROWS][2];
-    LN_UNROLL for (size_t i = 0; i < 2 * LN_QGEMM_ROWS; i++) lanes[i / 2][i % 2] =
-        (u16x8)u8x16_load(run->lanes + i % 2 * 16);
+    LN_EACH (i, 2 * LN_QGEMM_ROWS) lanes[i / 2][i % 2] = (u16x8)u8x16_load(run->lanes + i % 2 * 16);
     const int8_t *end = first + run->end;
     do {
       const i32x4 left = (i32x4)u8x16_load(b), right = (i32x4)u8x16_load(b + 16);
-      LN_UNROLL for (size_t r = 0; r < LN_QGEMM_ROWS; r++) {
+      LN_EACH (r, LN_QGEMM_ROWS) {
         i32x4 x = i32x4_load_splat(a + 4 * r);
         lanes[r][0] += (u16x8)i16x8_dot_bytes(left, x);
         lanes[r][1] += (u16x8)i16x8_dot_bytes(right, x);
@@ -58,7 +55,7 @@ LN_INLINE void add_runs(tile_sums sums, const uint8_t *a, size_t depth, const in
       b += LN_QGEMM_GROUP_BYTES;
       a += STEP_BYTES;
     } while (b < end);
-    LN_UNROLL for (size_t i = 0; i < 2 * LN_QGEMM_ROWS; i++) {
+    LN_EACH (i, 2 * LN_QGEMM_ROWS) {
       sums[i / 2][i % 2] =
           (i32x4)((u32x4)sums[i / 2][i % 2] + (u32x4)i32x4_dot((i16x8)lanes[i / 2][i % 2], ones));
     }
@@ -90,7 +87,7 @@ LN_INLINE void multiply(const ln_dot_kind KIND, const bool IN_RUNS, const size_t
                   strip->spills[i].weights, ones);
       }
     }
-    LN_UNROLL for (size_t r = 0; r < ROWS; r++) {
+    LN_EACH (r, ROWS) {
       int32_t *to = strip->sums + (row + r) * strip->sums_stride + panel * PANEL;
       i32x4_store(to, sums[r][0]);
       i32x4_store(to + 4, sums[r][1]);

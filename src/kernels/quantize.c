@@ -25,11 +25,11 @@ static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *
   for (const float *end = x + count; x < end; x += GROUP, q += GROUP) {
     f32x4 ratios[4];
     i32x4 steps[4];
-    LN_UNROLL for (size_t i = 0; i < 4; i++) ratios[i] = f32x4_load(x + 4 * i);
+    LN_EACH (i, 4) ratios[i] = f32x4_load(x + 4 * i);
     if (divides) {
-      LN_UNROLL for (size_t i = 0; i < 4; i++) ratios[i] /= scale;
+      LN_EACH (i, 4) ratios[i] /= scale;
     }
-    LN_UNROLL for (size_t i = 0; i < 4; i++) {
+    LN_EACH (i, 4) {
       f32x4 ratio = f32x4_min(f32x4_max(low, ratios[i]), high);
       steps[i] = (i32x4)(ratio + round) - origin;
     }
@@ -92,13 +92,13 @@ typedef struct {
 
 static LN_NOINLINE void widen_range(range *seen, const float *x, size_t count) {
   f32x4 low[4], high[4];
-  LN_UNROLL for (size_t j = 0; j < 4; j++) {
+  LN_EACH (j, 4) {
     low[j] = f32x4_splat(seen->low);
     high[j] = f32x4_splat(seen->high);
   }
   size_t i = 0;
   for (; i + GROUP <= count; i += GROUP) {
-    LN_UNROLL for (size_t j = 0; j < 4; j++) {
+    LN_EACH (j, 4) {
       f32x4 values = f32x4_load(x + i + 4 * j);
       low[j] = f32x4_min(low[j], values);
       high[j] = f32x4_max(high[j], values);

@@ -28,11 +28,11 @@ LN_INLINE f32x4 merge(ln_fold fold, f32x4 a, f32x4 b) {
 // Folds `rows` rows of 16 numbers into 16 totals.
 LN_INLINE void fold_tile(ln_fold fold, float *totals, const float *x, size_t rows, size_t stride) {
   f32x4 run[4];
-  LN_UNROLL for (size_t v = 0; v < 4; v++) run[v] = f32x4_splat(identity(fold));
+  LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
   for (; rows--; x += stride) {
-    LN_UNROLL for (size_t v = 0; v < 4; v++) run[v] = absorb(fold, run[v], f32x4_load(x + 4 * v));
+    LN_EACH (v, 4) run[v] = absorb(fold, run[v], f32x4_load(x + 4 * v));
   }
-  LN_UNROLL for (size_t v = 0; v < 4; v++) {
+  LN_EACH (v, 4) {
     f32x4_store(totals + 4 * v, merge(fold, f32x4_load(totals + 4 * v), run[v]));
   }
 }
@@ -47,7 +47,7 @@ LN_INLINE float fold_row(ln_fold fold, const float *x, size_t length) {
   f32x4 total = f32x4_splat(identity(fold));
   while (length >= 16) {
     f32x4 run[4];
-    LN_UNROLL for (size_t v = 0; v < 4; v++) run[v] = f32x4_splat(identity(fold));
+    LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
     size_t rows = ln_min(length, ROW_RUN) / 16;
     fold_tile(fold, (float *)run, x, rows, 16);
     total =

@@ -25,6 +25,8 @@ typedef uint8_t u8x16 __attribute__((vector_size(16)));
 // V8 optimises a function only between calls of it, so hot loops live in functions of their own.
 #define LN_NOINLINE __attribute__((noinline))
 #define LN_UNROLL _Pragma("clang loop unroll(full)")
+// A loop that is written out in full.
+#define LN_EACH(index, count) LN_UNROLL for (size_t index = 0; index < (count); index++)
 // Keeps the compiler from growing a loop that serves only leftovers or rare cases.
 #define LN_SCALAR _Pragma("clang loop vectorize(disable)")
 // Hides where a pointer or a count came from, so that the compiler addresses memory as written.

@@ -38,7 +38,24 @@ typedef struct {
   float alpha, beta;
 } sweep;
 
-LN_INLINE void sweep_rows(ln_stage_kind kind, const sweep *job) {
+// The operand is `y` or else `fixed`. Cheap kinds take more than a vector a turn,
+// or the loop itself would cost more than they do.
+LN_INLINE void sweep_row(ln_stage_kind kind, const size_t VECTORS, const float *x, const float *y,
+                         f32x4 fixed, f32x4 beta, float *out, size_t columns, const bool Y_VARIES) {
+  size_t i = 0;
+  for (; VECTORS > 1 && i + 4 * VECTORS <= columns; i += 4 * VECTORS) {
+    LN_EACH (v, VECTORS) {
+      f32x4 operand = Y_VARIES ? f32x4_load(y + i + 4 * v) : fixed;
+      f32x4_store(out + i + 4 * v, evaluate(kind, f32x4_load(x + i + 4 * v), operand, beta));
+    }
+  }
+  for (; i < columns; i += 4)
+    f32x4_store(out + i,
+                evaluate(kind, f32x4_load(x + i), Y_VARIES ? f32x4_load(y + i) : fixed, beta));
+}
+
+LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *job) {
+  const size_t VECTORS = COST <= 2 ? 4 : 1;
   const float *x = job->x.data, *y = job->y.data;
   const ptrdiff_t x_stride = job->x.row_stride, y_stride = job->y.row_stride;
   const size_t rows = job->rows, columns = job->columns, out_stride = job->out_stride;
@@ -48,14 +65,10 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const sweep *job) {
   for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++, out += out_stride) {
     const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
     if (y_varies) {
-      for (size_t i = 0; i < columns; i += 4) {
-        f32x4_store(out + i, evaluate(kind, f32x4_load(x_row + i), f32x4_load(y_row + i), beta));
-      }
+      sweep_row(kind, VECTORS, x_row, y_row, alpha, beta, out, columns, true);
     } else {
       f32x4 fixed = has_operand ? f32x4_splat(*y_row) : alpha;
-      for (size_t i = 0; i < columns; i += 4) {
-        f32x4_store(out + i, evaluate(kind, f32x4_load(x_row + i), fixed, beta));
-      }
+      sweep_row(kind, VECTORS, x_row, NULL, fixed, beta, out, columns, false);
     }
   }
 }
@@ -64,12 +77,13 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const sweep *job) {
 #define KINDS(X)                                                                                   \
   X(AFFINE, 1)                                                                                     \
   X(CLAMP, 1)                                                                                      \
-  X(LEAKY_RELU, 2) X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8) X(SWISH, 8) X(TANH, 8)        \
-      X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) X(ABS, 1)          \
-          X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
+  X(LEAKY_RELU, 2)                                                                                 \
+  X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8) X(SWISH, 8) X(TANH, 8) X(GELU, 12)             \
+      X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) X(ABS, 1) X(ADD, 2) X(SUB, 2)  \
+          X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
 
 #define DEFINE_SWEEP(kind, cost)                                                                   \
-  static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, job); }
+  static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, cost, job); }
 KINDS(DEFINE_SWEEP)
 
 #define DESCRIBE(kind, cost) [LN_STAGE_##kind] = {sweep_##kind, cost},
@@ -107,6 +121,8 @@ static void map_stage(const ln_stage *stage, ln_operand x, const ln_tile *tile) 
   sweep job = {x,          {0},           tile->data,   tile->row_stride,
                tile->rows, tile->columns, stage->alpha, stage->beta};
   if (has_operand) job.y = ln_operand_at(stage->operand, tile->row, tile->column);
+  // A single column has no use for a step, and may as well be a row.
+  if (job.columns == 1) job.y.step = job.y.row_stride == 1;
   if (job.out_stride == job.columns && runs_on(x, job.columns) && runs_on(job.y, job.columns)) {
     job.columns *= job.rows;
     job.rows = 1;

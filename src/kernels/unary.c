@@ -19,7 +19,7 @@ typedef struct {
 
 LN_INLINE polynomial load_polynomial(const volatile float *terms, size_t count) {
   polynomial loaded = {.count = count};
-  LN_UNROLL for (size_t i = 0; i < count; i++) loaded.terms[i] = f32x4_splat(terms[i]);
+  LN_EACH (i, count) loaded.terms[i] = f32x4_splat(terms[i]);
   return loaded;
 }
 

@@ -6,6 +6,7 @@
 #include "kernels/simd.h"
 
 #define LN_VECTOR_CONSTANTS(X)                                                                     \
+  X(sixth, 0.166666667F)                                                                           \
   X(half, 0.5F)                                                                                    \
   X(one, 1.0F)                                                                                     \
   X(two, 2.0F)                                                                                     \

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { constant, differential, modelOf, oneNode, run } from '../support/differential.js';
-import { createRandom, floats, tensor, valuesOf } from '../support/onnx.js';
+import { createRandom, floats, node, tensor, valuesOf } from '../support/onnx.js';
 import { runPeer } from '../support/peer.js';
 import { withStridedFeeds } from '../support/strided.js';
 
@@ -46,6 +46,34 @@ function winogradLayer(random) {
   return { inputs, outputs, kernel: [3, 3], image: random.dims(2, 24, 37), pads };
 }
 
+function longLayer(random) {
+  const [inputs, outputs] = random.dims(2, 32, 70);
+  const [size, step] = [random.pick([3, 5, 6, 7, 11]), random.pick([1, 1, 2, 3, 5])];
+  const image = [size * step + random.int(200, 260)];
+  const layer = { inputs, outputs, kernel: [size], dilations: [step], image };
+  if (random.bool()) return { ...layer, pads: random.dims(2, 0, size * step) };
+  return {
+    ...layer,
+    kernel: [2, size],
+    dilations: [random.int(1, 2), step],
+    strides: [random.int(1, 2), 1],
+    image: [random.int(3, 4), ...image],
+    pads: random.dims(4, 0, 2),
+  };
+}
+
+function enlargingLayer(random) {
+  const kernel = random.dims(random.int(1, 2), 1, 4);
+  const image = [...random.dims(kernel.length - 1, 1, 5), random.pick([1, 7, 130])];
+  return {
+    inputs: random.int(1, 30),
+    outputs: random.pick([1, 3, 24]),
+    kernel,
+    strides: kernel,
+    image,
+  };
+}
+
 function pointwiseLayer(random) {
   const [inputs, outputs] = random.shuffle([random.int(1, 40), random.int(1, 600)]);
   return { inputs, outputs, kernel: [1, 1], image: random.dims(2, 1, 12), group: random.int(1, 2) };
@@ -75,21 +103,42 @@ differential('Conv', 120, (random) => {
   return convolution(random, 'Conv', anyLayer(random), { type });
 });
 
-for (const [kernel, count, makeLayer] of [
-  ['gemm', 20, pointwiseLayer],
-  ['depthwise', 60, depthwiseLayer],
-  ['winograd', 10, winogradLayer],
-]) {
-  const makeCase = (random, options) => convolution(random, 'Conv', makeLayer(random), options);
-  differential(`Conv on the ${kernel} kernel`, count, (random) => makeCase(random));
+/** Adds a residual and an activation, which fuse into the kernel. */
+async function withEpilogue(random, testCase) {
+  const { y0 } = await run(testCase);
+  const [images, channels, ...image] = y0.dims;
+  const feeds = { ...testCase.feeds, skip: random.tensor('float32', [images, ...image, channels]) };
+  const nodes = [
+    ...testCase.nodes,
+    // Channels-last, as a convolution's result is, so that the kernel can read it.
+    node('Transpose', 'skip', 'residual', {
+      perm: [0, image.length + 1, ...image.map((_, at) => at + 1)],
+    }),
+    node('Add', 'y0 residual', 'sum'),
+    node('LeakyRelu', 'sum', 'y', { alpha: 0.5 }),
+  ];
+  return { ...testCase, feeds, nodes, outputs: ['y'] };
+}
 
-  test(`those sizes reach the ${kernel} kernel`, async () => {
+for (const [operator, kernel, count, makeLayer] of [
+  ['Conv', 'gemm', 20, pointwiseLayer],
+  ['Conv', 'depthwise', 60, depthwiseLayer],
+  ['Conv', 'winograd', 10, winogradLayer],
+  ['Conv', 'winograd', 24, longLayer],
+  ['ConvTranspose', 'enlarge', 30, enlargingLayer],
+]) {
+  const makeCase = (random, options) => convolution(random, operator, makeLayer(random), options);
+  differential(`${operator} of a ${makeLayer.name}`, count, (random) =>
+    random.bool() ? makeCase(random) : withEpilogue(random, makeCase(random)),
+  );
+
+  test(`a ${makeLayer.name} reaches the ${kernel} kernel`, async () => {
     for (const seed of [1, 2, 3]) {
       const testCase = makeCase(createRandom(seed), { fed: false });
       const model = await load(modelOf(testCase), { threads: 1 });
       const nodes = await model.profile(testCase.feeds);
       model.dispose();
-      assert.match(nodes.find(({ operator }) => operator === 'Conv').kernel, new RegExp(kernel));
+      assert.match(nodes.find((step) => step.operator === operator).kernel, new RegExp(kernel));
     }
   });
 }

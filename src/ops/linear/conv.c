@@ -1,7 +1,6 @@
 // Conv, and com.microsoft's FusedConv, which adds a tensor and applies an activation.
 #include <math.h>
 
-#include "kernels/conv.h"
 #include "kernels/copy.h"
 #include "kernels/gemm.h"
 #include "ops/linear/convolution.h"
@@ -89,36 +88,25 @@ static bool multiply_groups(const ln_convolution *conv, const float *weights,
 }
 
 static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_finish *finish,
-                            float *result) {
+                            const ln_tensor *result) {
   ln_tensor *weights = call->in[1];
   bool prepared = weights->layout == LN_PACKED;
   if (!prepared && !(weights = ln_hold(call, pack_weights(call, weights, conv->groups))))
     return false;
-  const ln_window_axis *axes = conv->window.axes;
-  ln_conv_2d plane = {
-      .images = conv->result.dims[0],
-      .in_channels = conv->in_channels,
-      .out_channels = conv->out_channels,
-      .y = conv->window.rank > 1 ? axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
-      .x = axes[conv->window.rank - 1],
-      .input = conv->input->data,
-      .weights = weights->data,
-      .output = result,
-      .epilogue = {finish->stages, finish->bound},
-  };
+  ln_conv_2d plane = ln_conv_plane(&conv->window, conv->input, weights, result, finish);
   if (is_depthwise(&weights->shape, conv->groups)) {
     call->kernel = "depthwise";
     ln_depthwise_run(&plane);
     return true;
   }
   // Winograd rounds differently, so a model that is not optimised goes without it.
-  if (LN_LINKED(planes) && prepared && conv->groups == 1 && conv->window.rank == 2 &&
+  if (LN_LINKED(planes) && prepared && conv->groups == 1 && conv->window.rank <= 2 &&
       ln_winograd_pays(&plane)) {
     call->kernel = "winograd";
     return ln_winograd_run(&plane);
   }
   call->kernel = conv->is_pointwise ? "gemm" : "gemm on patches";
-  return multiply_groups(conv, weights->data, finish, result);
+  return multiply_groups(conv, weights->data, finish, result->data);
 }
 
 static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {
@@ -163,7 +151,7 @@ static bool conv(ln_call *call) {
   if (call->variant && call->in[3]) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, call->in[3]);
   if (params->activates) ln_finish_add(&finish, params->activation, NULL);
   return ln_finish_bind(call, &finish, result, plan.order) &&
-         (!result->count || convolve_floats(call, &plan, &finish, result->data)) &&
+         (!result->count || convolve_floats(call, &plan, &finish, result)) &&
          ln_finish_complete(call, &finish, result);
 }
 

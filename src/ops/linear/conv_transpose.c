@@ -207,15 +207,39 @@ static bool plan(const ln_call *call, scatter_job *job) {
   return !call->epilogue || ln_expect_type(call->in[0], "the input", LN_TYPE(FLOAT32));
 }
 
-static bool conv_transpose(ln_call *call) {
+static bool multiply_and_gather(ln_call *call, scatter_job *job, const ln_tensor *input) {
   enum { SEGMENT_ELEMENTS = 4096 };
+  const ln_shape *shape = &job->result->shape;
+  size_t pixels = shape->dims[0] * ln_shape_product(&input->shape, 2, shape->rank);
+  size_t channels = shape->dims[1], width = shape->dims[shape->rank - 1];
+  job->contributions =
+      ln_temporary(call, input->type, LN_SHAPE(pixels, ln_size_mul(job->taps, channels)));
+  if (!job->contributions || !multiply(call, job, input)) return false;
+  call->kernel = "gemm and gather";
+  job->segment = ln_min(ln_ceil_div(SEGMENT_ELEMENTS, channels), width);
+  job->segments = ln_ceil_div(width, job->segment);
+  ln_parallel(job->result->count / channels / width * job->segments, 2 * job->segment * channels,
+              gather_segments, job);
+  return true;
+}
+
+static bool covers_once(const ln_window *window) {
+  for (size_t i = 0; i < window->rank; i++) {
+    const ln_window_axis *axis = &window->axes[i];
+    if (axis->kernel != axis->stride || axis->dilation > 1 || axis->pad ||
+        axis->output != axis->input * axis->kernel)
+      return false;
+  }
+  return window->rank <= 2;
+}
+
+static bool conv_transpose(ln_call *call) {
   scatter_job job;
   if (!plan(call, &job)) return false;
   ln_tensor *input = call->in[0];
-  size_t order[LN_MAX_RANK], channels = ln_size_mul(job.groups, job.group_channels),
-                             images = input->shape.dims[0];
+  size_t order[LN_MAX_RANK], channels = ln_size_mul(job.groups, job.group_channels);
   ln_channels_last_order(input->shape.rank, order);
-  ln_shape shape = ln_window_output_shape(&job.window, images, channels);
+  ln_shape shape = ln_window_output_shape(&job.window, input->shape.dims[0], channels);
   job.result = ln_hold(call, ln_tensor_new_ordered(input->type, &shape, order));
   ln_finish finish;
   finish.count = finish.bound = 0;
@@ -223,20 +247,16 @@ static bool conv_transpose(ln_call *call) {
     ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {job.bias->data, 0, 1}}, NULL);
   if (!job.result || !ln_finish_bind(call, &finish, job.result, order)) return false;
 
-  if (job.result->count) {
-    size_t pixels = images * ln_shape_product(&input->shape, 2, input->shape.rank),
-           width = shape.dims[shape.rank - 1];
-    job.contributions =
-        ln_temporary(call, input->type, LN_SHAPE(pixels, ln_size_mul(job.taps, channels)));
-    if (!job.contributions || !(input = ln_as_ordered(call, input, order)) ||
-        !multiply(call, &job, input))
-      return false;
-    call->kernel = "gemm and gather";
-    job.stages = (ln_stages){finish.stages, finish.bound};
-    job.segment = ln_min(ln_ceil_div(SEGMENT_ELEMENTS, channels), width);
-    job.segments = ln_ceil_div(width, job.segment);
-    ln_parallel(job.result->count / channels / width * job.segments, 2 * job.segment * channels,
-                gather_segments, &job);
+  if (!job.result->count) return ln_finish_complete(call, &finish, job.result);
+  if (!(input = ln_as_ordered(call, input, order))) return false;
+
+  job.stages = (ln_stages){finish.stages, finish.bound};
+  if (call->in[1]->layout == LN_PACKED && job.groups == 1 && covers_once(&job.window)) {
+    call->kernel = "enlarge";
+    ln_conv_2d plane = ln_conv_plane(&job.window, input, call->in[1], job.result, &finish);
+    if (!ln_enlarge_run(&plane)) return false;
+  } else if (!multiply_and_gather(call, &job, input)) {
+    return false;
   }
   return ln_finish_complete(call, &finish, job.result);
 }

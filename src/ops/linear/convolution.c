@@ -35,6 +35,21 @@ bool ln_convolution_plan(ln_call *call, ln_convolution *conv, const ln_conv_para
   return conv->input;
 }
 
+ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
+                         const ln_tensor *result, const ln_finish *finish) {
+  return (ln_conv_2d){
+      .images = input->shape.dims[0],
+      .in_channels = input->shape.dims[1],
+      .out_channels = result->shape.dims[1],
+      .y = window->rank > 1 ? window->axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
+      .x = window->axes[window->rank - 1],
+      .input = input->data,
+      .weights = weights->data,
+      .output = result->data,
+      .epilogue = {finish->stages, finish->bound},
+  };
+}
+
 bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups) {
   return weights && weights->count && weights->shape.rank >= 3 &&
          weights->shape.dims[0] % groups == 0;
