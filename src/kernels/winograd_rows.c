@@ -1,30 +1,27 @@
 // F(4, 3) along the rows alone, for the long filters of speech models and any others with a stride
 // of 1. Each three taps of each row of the filter add a pixel's channels to the products' depth.
 //
-// With a dilation of d, a row of the output is d strands, whose pixels lie d apart.
+// With a dilation of d, a tile's pixels lie d apart, and d tiles interleave to fill a stretch.
 #include "kernels/winograd_form.h"
 
 enum { POINTS = LN_TILE_INPUTS, TAPS = LN_TILE_TAPS, OUT = LN_TILE_OUTPUTS };
 
-static size_t tiles_in_strand(const ln_window_axis *x) {
-  return ln_ceil_div(ln_ceil_div(x->output, x->dilation), OUT);
+static size_t tiles_in_row(const ln_window_axis *x) {
+  return ln_ceil_div(x->output, OUT * x->dilation) * x->dilation;
 }
 
 static size_t depth_of(const ln_conv_2d *conv) {
   return conv->y.kernel * ln_ceil_div(conv->x.kernel, TAPS) * conv->in_channels;
 }
 
+// Of a tile's first output pixel, which may lie past the row's end. Rows count over the images.
 typedef struct {
-  size_t row, x; // of the tile's first output pixel; rows count over the images
-  size_t tiles;  // in the strand from there on
-  size_t pixels; // likewise; a strand's last tile may have none
+  size_t row, x;
 } position;
 
 static position locate(const ln_conv_2d *conv, size_t tile) {
-  size_t length = tiles_in_strand(&conv->x), strand = tile / length, step = conv->x.dilation;
-  size_t x = tile % length * OUT * step + strand % step;
-  return (position){strand / step, x, length - tile % length,
-                    x < conv->x.output ? ln_ceil_div(conv->x.output - x, step) : 0};
+  size_t across = tiles_in_row(&conv->x), at = tile % across, phase = at % conv->x.dilation;
+  return (position){tile / across, (at - phase) * OUT + phase};
 }
 
 static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
@@ -73,9 +70,10 @@ static void transform_weights(const ln_conv_2d *conv, const float *panel, float 
 static void transform_output(const ln_conv_2d *conv, size_t tile, const float *products,
                              size_t stride, size_t column, size_t columns, const float *bias) {
   position at = locate(conv, tile);
-  if (!at.pixels) return;
+  if (at.x >= conv->x.output) return;
   float *to = conv->output + (at.row * conv->x.output + at.x) * conv->out_channels + column;
-  const size_t step = conv->x.dilation * conv->out_channels, count = ln_min(at.pixels, OUT);
+  const size_t step = conv->x.dilation * conv->out_channels,
+               count = ln_min(ln_ceil_div(conv->x.output - at.x, conv->x.dilation), OUT);
   const f32x4 twos = ln_k.two, fours = twos + twos;
   for (size_t channel = 0; channel < columns; channel += 4) {
     f32x4 sums[POINTS], results[OUT];
@@ -90,15 +88,17 @@ static void transform_output(const ln_conv_2d *conv, size_t tile, const float *p
 static size_t finish(const ln_conv_2d *conv, ln_stages stages, size_t tile, size_t count,
                      size_t column, size_t columns) {
   position at = locate(conv, tile);
-  count = ln_min(count, at.tiles);
-  if (!at.pixels) return count;
-  size_t pixel = at.row * conv->x.output + at.x, step = conv->x.dilation;
-  ln_stage room[LN_MAX_STAGES];
-  stages = ln_stages_at(stages, pixel, column, room);
-  for (size_t i = 0; i < stages.count; i++) room[i].operand.row_stride *= (ptrdiff_t)step;
-  ln_stages_apply(stages,
-                  &(ln_tile){conv->output + pixel * conv->out_channels + column,
-                             step * conv->out_channels, ln_min(count * OUT, at.pixels), columns});
+  size_t step = conv->x.dilation, phase = at.x % step, across = tiles_in_row(&conv->x);
+  // Whole stretches are one run of pixels, and part of a stretch is four.
+  bool whole = !phase && count >= step;
+  count =
+      whole ? ln_min(count - count % step, across - tile % across) : ln_min(count, step - phase);
+  for (size_t i = 0; i < (whole ? 1 : OUT) && at.x < conv->x.output; i++, at.x += step) {
+    size_t pixel = at.row * conv->x.output + at.x;
+    size_t pixels = ln_min(whole ? count * OUT : count, conv->x.output - at.x);
+    ln_stages_apply(stages, &(ln_tile){conv->output + pixel * conv->out_channels + column,
+                                       conv->out_channels, pixels, columns, pixel, column});
+  }
   return count;
 }
 
@@ -108,7 +108,7 @@ bool ln_winograd_rows(const ln_conv_2d *conv, ln_winograd_form *form) {
   *form = (ln_winograd_form){
       .points = POINTS,
       .depth = depth_of(conv),
-      .tiles = conv->images * conv->y.output * x->dilation * tiles_in_strand(x),
+      .tiles = conv->images * conv->y.output * tiles_in_row(x),
       .cycles = 3 * depth_of(conv) + 3 * conv->out_channels + 100,
       transform_input,
       transform_weights,
