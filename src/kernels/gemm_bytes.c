@@ -32,11 +32,13 @@ LN_NOINLINE void ln_byte_dots(float *c, const float *prepared, const uint8_t *b,
   const u32x4 flips = (u32x4)i32x4_splat((int32_t)(flip * 0x01010101U));
   i32x4 masks[3];
   LN_EACH (i, 3) masks[i] = i32x4_splat((int32_t)byte_masks[i]);
-  for (size_t column = 0; column < n; column += COLUMNS) {
+  // Neighbouring rows read side by side would look like no stream to the prefetcher.
+  const size_t apart = ln_ceil_div(n, COLUMNS);
+  for (size_t column = 0; column < apart; column++) {
     const uint8_t *rows[COLUMNS];
     f32x4 sums[COLUMNS];
     LN_EACH (j, COLUMNS) {
-      rows[j] = b + ln_min(column + j, n - 1) * k;
+      rows[j] = b + ln_min(column + j * apart, n - 1) * k;
       sums[j] = f32x4_splat(0);
     }
     size_t i = 0;
@@ -53,6 +55,7 @@ LN_NOINLINE void ln_byte_dots(float *c, const float *prepared, const uint8_t *b,
       }
     }
     f32x4_transpose(sums);
-    f32x4_store_part(c + column, (sums[0] + sums[1]) + (sums[2] + sums[3]), n - column);
+    f32x4 totals = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    LN_EACH (j, COLUMNS) c[ln_min(column + j * apart, n - 1)] = totals[j];
   }
 }

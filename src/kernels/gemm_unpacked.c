@@ -40,11 +40,13 @@ void ln_gemm_unpacked(const ln_gemm *gemm, size_t b_stride) {
 // The dot products of `a` with `n` rows of B.
 static LN_NOINLINE void dot_rows(float *c, const float *a, const float *b, size_t b_stride,
                                  size_t k, size_t n) {
-  for (size_t column = 0; column < n; column += 4) {
+  // Neighbouring rows read side by side would look like no stream to the prefetcher.
+  const size_t apart = ln_ceil_div(n, 4);
+  for (size_t column = 0; column < apart; column++) {
     const float *rows[4];
     f32x4 sums[4];
     LN_EACH (j, 4) {
-      rows[j] = b + ln_min(column + j, n - 1) * b_stride;
+      rows[j] = b + ln_min(column + j * apart, n - 1) * b_stride;
       sums[j] = f32x4_splat(0);
     }
     size_t i = 0;
@@ -56,16 +58,17 @@ static LN_NOINLINE void dot_rows(float *c, const float *a, const float *b, size_
     f32x4 total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     for (; i < k; i++)
       total += f32x4_splat(a[i]) * (f32x4){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
-    f32x4_store_part(c + column, total, n - column);
+    LN_EACH (j, 4) c[ln_min(column + j * apart, n - 1)] = total[j];
   }
 }
 
 void ln_gemm_unpacked_transposed(const ln_gemm *gemm, size_t b_stride) {
-  enum { WIDTH = 64 };
-  for (size_t column = 0; column < gemm->n; column += WIDTH) {
+  enum { CACHED_FLOATS = 64 * 1024 };
+  const size_t width = 4 * ln_max(CACHED_FLOATS / 4 / (gemm->k + 1), 1);
+  for (size_t column = 0; column < gemm->n; column += width) {
     for (size_t row = 0; row < gemm->m; row++) {
       dot_rows(gemm->c + row * gemm->c_stride + column, gemm->a + row * gemm->a_stride,
-               gemm->b + column * b_stride, b_stride, gemm->k, ln_min(WIDTH, gemm->n - column));
+               gemm->b + column * b_stride, b_stride, gemm->k, ln_min(width, gemm->n - column));
     }
   }
 }

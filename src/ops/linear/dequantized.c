@@ -8,7 +8,7 @@
 #include "ops/linear/product.h"
 
 enum { A, B, SCALES, ZEROS };
-enum { FEW_ROWS = 4, SLICE_ELEMENTS = 16 * 1024 };
+enum { FEW_ROWS = 4, SLICE_ELEMENTS = 16 * 1024, STREAMED_ELEMENTS = 256 * 1024 };
 
 typedef struct {
   ln_tensor *const *in;
@@ -34,13 +34,15 @@ static void multiply_bytes(const slice_job *job, const ln_gemm *slice, size_t co
     ln_byte_dots(c, job->scratch + row * ln_byte_dots_row_size(slice->k),
                  (const uint8_t *)b->data + column * slice->k, slice->k, slice->n, flip);
     for (size_t i = 0; i < slice->n; i++) {
-      c[i] = (c[i] - (zeros.data[i * zeros.step] + (float)flip) * job->sums[row]) * scales.data[i * scales.step];
+      c[i] = (c[i] - (zeros.data[i * zeros.step] + (float)flip) * job->sums[row]) *
+             scales.data[i * scales.step];
     }
   }
   ln_stages_apply(slice->epilogue, &(ln_tile){slice->c, slice->c_stride, slice->m, slice->n});
 }
 
-static void expand_and_multiply(const slice_job *job, ln_gemm *slice, size_t column, float *floats) {
+static void expand_and_multiply(const slice_job *job, ln_gemm *slice, size_t column,
+                                float *floats) {
   const ln_tensor *b = job->in[B];
   size_t k = slice->k;
   ln_operand scales = by_column(job->in[SCALES], column), zeros = by_column(job->in[ZEROS], column);
@@ -59,8 +61,13 @@ static void multiply_slices(const void *context, size_t begin, size_t end, unsig
   const ln_product *p = job->product;
   for (size_t column = begin * job->width; begin < end; begin++, column += job->width) {
     ln_stage room[LN_MAX_STAGES];
-    ln_gemm slice = {p->m, ln_min(job->width, p->n - column), p->k, (const float *)p->a.data,
-                     (size_t)p->a.row_stride, .c = job->result + column, .c_stride = p->n,
+    ln_gemm slice = {p->m,
+                     ln_min(job->width, p->n - column),
+                     p->k,
+                     (const float *)p->a.data,
+                     (size_t)p->a.row_stride,
+                     .c = job->result + column,
+                     .c_stride = p->n,
                      .epilogue = ln_finish_stages(job->finish, 0, column, room)};
     if (p->m <= FEW_ROWS) {
       multiply_bytes(job, &slice, column);
@@ -77,17 +84,22 @@ static bool matmul_dequantized(ln_call *call) {
   finish.count = finish.bound = 0;
   ln_tensor *result = ln_temporary(call, LN_FLOAT32, &p.result);
   if (!result || !ln_finish_bind(call, &finish, result, NULL)) return false;
-  slice_job job = {call->in, &p, &finish, result->data, ln_round_up(ln_ceil_div(SLICE_ELEMENTS, p.k), LN_GEMM_PANEL)};
+  slice_job job = {
+      call->in, &p, &finish, result->data,
+      ln_round_up(ln_ceil_div(p.m <= FEW_ROWS ? STREAMED_ELEMENTS : SLICE_ELEMENTS, p.k),
+                  LN_GEMM_PANEL)};
   bool few = p.m <= FEW_ROWS;
   size_t row_size = ln_byte_dots_row_size(p.k);
-  job.scratch = ln_scratch(call, row_size, sizeof(float) * (few ? p.m : 2 * job.width * ln_thread_count()));
+  job.scratch =
+      ln_scratch(call, row_size, sizeof(float) * (few ? p.m : 2 * job.width * ln_thread_count()));
   if (!job.scratch) return false;
   for (size_t row = 0; few && row < p.m; row++) {
-    job.sums[row] = ln_byte_dots_prepare(job.scratch + row * row_size,
-                                         (const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
+    job.sums[row] = ln_byte_dots_prepare(
+        job.scratch + row * row_size, (const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
   }
   call->kernel = few ? "gemv on bytes" : "gemm, expanding B";
-  ln_parallel(p.m ? ln_ceil_div(p.n, job.width) : 0, (uint64_t)job.width * p.k * (p.m + 1) / 8, multiply_slices, &job);
+  ln_parallel(p.m ? ln_ceil_div(p.n, job.width) : 0, (uint64_t)job.width * p.k * (p.m + 1) / 8,
+              multiply_slices, &job);
   return ln_finish_complete(call, &finish, result);
 }
 
