@@ -6,8 +6,8 @@
 
 LN_INLINE void copy_rows(char *to, const char *table, const size_t *rows, size_t count,
                          size_t bytes) {
-#pragma clang loop vectorize(disable)
-  for (size_t i = 0; i < count; i++) memcpy(to + i * bytes, table + rows[i] * bytes, bytes);
+  LN_SCALAR for (size_t i = 0; i < count; i++)
+      memcpy(to + i * bytes, table + rows[i] * bytes, bytes);
 }
 
 static void gather_part(const void *context, size_t begin, size_t end, unsigned thread) {
@@ -19,6 +19,8 @@ static void gather_part(const void *context, size_t begin, size_t end, unsigned 
     char *to = (char *)job->to + begin * bytes;
     const char *from = (const char *)job->from + table * job->table_rows * bytes;
     switch (bytes) {
+      case 1: copy_rows(to, from, job->rows + first, count, 1); break;
+      case 2: copy_rows(to, from, job->rows + first, count, 2); break;
       case 4: copy_rows(to, from, job->rows + first, count, 4); break;
       case 8: copy_rows(to, from, job->rows + first, count, 8); break;
       default: copy_rows(to, from, job->rows + first, count, bytes);

@@ -130,6 +130,12 @@ test('forms that the peer lacks', async () => {
   await expect('Range', extremes, {}, list([-(2n ** 63n), -1, 2n ** 63n - 2n]));
 });
 
+test('Concat takes an empty cache of another batch size', () => {
+  const parts = [tensor('float32', [1, 0, 2], []), tensor('float32', [2, 1, 2], [1, 2, 3, 4])];
+  const open = { type: 'float32', dims: [null, null, 2] };
+  return check(oneNode('Concat', parts, { axis: 1 }, { inputs: { x0: open, x1: open } }));
+});
+
 compare('Range', 30, (random) => {
   const type = random.pick(['float32', 'float64', 'int16', 'int32', 'int64']);
   const delta = random.pick([1, 3, -2]) * (type.startsWith('float') ? 0.25 : 1);

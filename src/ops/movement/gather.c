@@ -25,9 +25,18 @@ static bool output_rows(ln_call *call, ln_tensor *data, size_t axis, const size_
   return true;
 }
 
+// ln_resolve_index for one element of int32 or int64 indices, without a call.
+static inline __attribute__((always_inline)) bool resolve_at(const ln_tensor *indices, size_t at,
+                                                             size_t size, size_t *resolved) {
+  int64_t index = indices->type == LN_INT64 ? ((const int64_t *)indices->data)[at]
+                                            : ((const int32_t *)indices->data)[at];
+  *resolved = (size_t)index;
+  return (uint64_t)index < size || ln_resolve_index(index, size, resolved);
+}
+
 static bool resolve_all(const ln_tensor *indices, size_t size, size_t *rows) {
   for (size_t i = 0; i < indices->count; i++) {
-    if (!ln_resolve_index(ln_int_at(indices, i), size, &rows[i])) return false;
+    if (!resolve_at(indices, i, size, &rows[i])) return false;
   }
   return true;
 }
@@ -65,7 +74,7 @@ bool ln_select_elements(ln_call *call, const ln_shape *data, const ln_tensor *in
     }
   }
   size_t *rows = ln_scratch(call, indices->count, sizeof *rows);
-  if (!rows) return false;
+  if (!rows || !resolve_all(indices, data->dims[along], rows)) return false;
   *selection = (ln_selection){rows, indices->count, 1, indices->shape};
   size_t stride = ln_shape_product(data, along + 1, rank), at[LN_MAX_RANK] = {0};
   size_t step = along != rank - 1;
@@ -73,7 +82,6 @@ bool ln_select_elements(ln_call *call, const ln_shape *data, const ln_tensor *in
     size_t offset = 0;
     for (size_t d = 0; d < rank; d++) offset = offset * data->dims[d] + (d == along ? 0 : at[d]);
     for (size_t end = i + dims[rank - 1]; i < end; i++, offset += step) {
-      if (!ln_resolve_index(ln_int_at(indices, i), data->dims[along], &rows[i])) return false;
       rows[i] = offset + rows[i] * stride;
     }
   }
@@ -103,7 +111,7 @@ bool ln_select_slices(ln_call *call, const ln_shape *data, const ln_tensor *indi
   for (size_t i = 0, next = 0; i < count; i++) {
     size_t row = i / per_batch, position;
     for (size_t d = batch_rank; d < inner; d++) {
-      if (!ln_resolve_index(ln_int_at(indices, next++), data->dims[d], &position)) return false;
+      if (!resolve_at(indices, next++, data->dims[d], &position)) return false;
       row = row * data->dims[d] + position;
     }
     selection->rows[i] = row;

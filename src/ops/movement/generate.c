@@ -15,8 +15,7 @@ static bool configure_shape(ln_config *config, void *range) {
 }
 
 static size_t clamp_axis(int64_t axis, size_t rank) {
-  if (axis < 0) axis += (int64_t)rank;
-  return axis<0 ? 0 : axis>(int64_t) rank ? rank : (size_t)axis;
+  return ln_clamp_size(axis < 0 ? axis + (int64_t)rank : axis, rank);
 }
 
 static bool shape_of(ln_call *call) {

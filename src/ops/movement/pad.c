@@ -43,10 +43,6 @@ static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t 
   }
 }
 
-static size_t positive_part(int64_t amount, size_t most) {
-  return amount<0 ? 0 : amount>(int64_t) most ? most : (size_t)amount;
-}
-
 static bool output_padded(ln_call *call, const padding *how) {
   ln_tensor *input = call->in[0], kept, region;
   ln_shape shape = {0};
@@ -57,9 +53,9 @@ static bool output_padded(ln_call *call, const padding *how) {
     int64_t before = how->before[axis], after = how->after[axis];
     size_t dim = input->shape.dims[axis];
     if (!ln_shape_push(&shape, (int64_t)dim + before + after)) return false;
-    size_t first = positive_part(-before, dim);
-    ln_box_narrow(&kept, axis, first, dim - first - positive_part(-after, dim - first));
-    starts[axis] = positive_part(before, shape.dims[axis]);
+    size_t first = ln_clamp_size(-before, dim);
+    ln_box_narrow(&kept, axis, first, dim - first - ln_clamp_size(-after, dim - first));
+    starts[axis] = ln_clamp_size(before, shape.dims[axis]);
     adds |= before > 0 || after > 0;
   }
   if (!adds && ln_shape_equal(&shape, &input->shape)) return ln_output_share(call, 0, input);

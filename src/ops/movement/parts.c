@@ -16,6 +16,11 @@ bool ln_resolve_index(int64_t index, size_t size, size_t *resolved) {
          ln_reject("index %lld is out of range for a length of %zu", (long long)index, size);
 }
 
+size_t ln_clamp_size(int64_t value, size_t most) {
+  if (value < 0) return 0;
+  return value > (int64_t)most ? most : (size_t)value;
+}
+
 bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length) {
   int64_t given = lengths ? ln_int_at(lengths, index) : (int64_t)longest;
   *length = (size_t)given;
@@ -103,6 +108,12 @@ static bool shapes_join(const ln_shape *a, const ln_shape *b, size_t free_axis) 
   return same;
 }
 
+// PyTorch lets [0] join any shape, and onnxruntime lets callers give an empty cache any batch size.
+static bool adds_nothing(const ln_tensor *part, const ln_tensor *largest, size_t axis) {
+  if (part->shape.rank == 1) return !part->count;
+  return largest->count && part->shape.rank == largest->shape.rank && !part->shape.dims[axis];
+}
+
 static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
   const ln_tensor *largest = parts[0];
   for (size_t i = 1; i < count; i++) {
@@ -116,7 +127,7 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
     if (!ln_expect_type(part, "a part", (ln_types)1 << largest->type)) return NULL;
     if (shapes_join(&part->shape, &largest->shape, axis)) {
       shape.dims[axis] = ln_size_add(shape.dims[axis], part->shape.dims[axis]);
-    } else if (part->count || part->shape.rank != 1) { // PyTorch lets [0] join any shape
+    } else if (!adds_nothing(part, largest, axis)) {
       ln_error_set(LN_RUN_FAILED, "cannot join shapes %s and %s along axis %zu",
                    LN_SHOW(&largest->shape), LN_SHOW(&part->shape), axis);
       return NULL;

@@ -56,6 +56,19 @@ static void reduce(reduction how, ln_tensor *output, size_t to, const ln_tensor 
   }
 }
 
+// The commonest cases, which are worth loops without calls.
+static void replace_words(uint32_t *output, const uint32_t *updates, const size_t *rows,
+                          size_t count) {
+  for (size_t i = 0; i < count; i++) output[rows[i]] = updates[i];
+}
+
+static void add_floats(float *output, const float *updates, const ln_selection *selection) {
+  for (size_t i = 0, length = selection->row_length; i < selection->count; i++) {
+    float *row = output + selection->rows[i] * length;
+    for (size_t j = 0; j < length; j++) row[j] += *updates++;
+  }
+}
+
 static bool scatter(ln_call *call, const ln_selection *selection) {
   reduction how = ((const scatter_params *)call->params)->how;
   const ln_tensor *updates = call->in[2];
@@ -67,6 +80,14 @@ static bool scatter(ln_call *call, const ln_selection *selection) {
   ln_tensor *output = output_copy(call);
   if (!output) return false;
   size_t length = selection->row_length, bytes = length * ln_type_size(output->type);
+  if (how == REPLACE && length == 1 && bytes == sizeof(uint32_t)) {
+    replace_words(output->data, updates->data, selection->rows, selection->count);
+    return true;
+  }
+  if (how == ADD && output->type == LN_FLOAT32) {
+    add_floats(output->data, updates->data, selection);
+    return true;
+  }
   for (size_t i = 0; i < selection->count; i++) {
     size_t to = selection->rows[i] * length, from = i * length;
     if (how == REPLACE) {
@@ -156,8 +177,7 @@ static bool trilu(ln_call *call) {
   size_t columns = matrix[1];
   if (diagonal > INT32_MAX) diagonal = INT32_MAX;
   for (size_t row = 0; row * columns < output->count; row++) {
-    int64_t edge = diagonal + (int64_t)(row % matrix[0]) + !upper;
-    size_t left = edge<0 ? 0 : edge>(int64_t) columns ? columns : (size_t)edge;
+    size_t left = ln_clamp_size(diagonal + (int64_t)(row % matrix[0]) + !upper, columns);
     memset(ln_element(output, row * columns + (upper ? 0 : left)), 0,
            (upper ? left : columns - left) * ln_type_size(output->type));
   }
