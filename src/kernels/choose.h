@@ -11,10 +11,15 @@ typedef struct {
   size_t step;
 } ln_row;
 
-// A comparison is the set of outcomes for which it holds. With NaN there is no outcome.
-enum { LN_LESS = 1, LN_EQUAL = 2, LN_GREATER = 4 };
+// A comparison is the set of outcomes for which it holds. Anything is unordered with NaN.
+enum { LN_UNORDERED = 1, LN_LESS = 2, LN_GREATER = 4, LN_EQUAL = 8 };
+// The number of the bit for how `a` compares with `b`.
+#define LN_OUTCOME_BIT(a, b) (((a) <= (b)) + 2 * ((a) >= (b)))
 
 void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes);
+// For signed integers of 4 or 8 bytes.
+void ln_compare_integers(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes,
+                         size_t size);
 // The lesser or the greater of each pair, as `outcome` says, or NaN if either is.
 void ln_extreme_f32(float *out, ln_row a, ln_row b, size_t count, unsigned outcome);
 // For bools. Bit n of `truth` is the result where n of the two are true.

@@ -217,6 +217,8 @@ COLD static void convert_block(void *to, ln_type to_type, const void *from, ln_t
 typedef uint16_t u16x4 __attribute__((vector_size(8)));
 typedef uint8_t u8x4 __attribute__((vector_size(4)));
 typedef int8_t i8x4 __attribute__((vector_size(4)));
+typedef int64_t i64x4 __attribute__((vector_size(32)));
+typedef double f64x4 __attribute__((vector_size(32)));
 
 LN_INLINE f32x4 from_float16(u16x4 halves) {
   i32x4 bits = __builtin_convertvector(halves, i32x4), magnitude = bits & 0x7fff;
@@ -263,6 +265,14 @@ LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair,
     case PAIR(FLOAT32, INT32): QUADS(f32x4, to_int32(x));
     case PAIR(FLOAT32, INT8):
     case PAIR(FLOAT32, UINT8): QUADS(f32x4, __builtin_convertvector(to_int32(x), u8x4));
+    case PAIR(FLOAT32, BOOL): QUADS(f32x4, __builtin_convertvector((x != 0) & 1, u8x4));
+    case PAIR(FLOAT32, FLOAT64): QUADS(f32x4, __builtin_convertvector(x, f64x4));
+    case PAIR(FLOAT64, FLOAT32): QUADS(f64x4, __builtin_convertvector(x, f32x4));
+    case PAIR(INT64, FLOAT32): QUADS(i64x4, __builtin_convertvector(x, f32x4));
+    case PAIR(INT64, INT32): QUADS(i64x4, __builtin_convertvector(x, i32x4));
+    case PAIR(INT32, INT64): QUADS(i32x4, __builtin_convertvector(x, i64x4));
+    case PAIR(BOOL, INT32):
+    case PAIR(UINT8, INT32): QUADS(u8x4, __builtin_convertvector(x, i32x4));
     default: return false;
   }
 }

@@ -16,8 +16,7 @@ void ln_compare_vectors(double *results, const double *x, const float *vectors, 
       sums += a * b;
     }
     double sum = sums[0] + sums[1] + sums[2] + sums[3];
-#pragma clang loop vectorize(disable)
-    for (; i < length; i++) {
+    LN_SCALAR for (; i < length; i++) {
       double a = x[i], b = vectors[i];
       if (distance) a = b = a - b;
       sum += a * b;
@@ -32,8 +31,7 @@ void ln_descend_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *fe
     LN_EACH (lane, LN_TREE_LANES) {
       const ln_tree_node *node = nodes[lane];
       double value = features[node->feature];
-      int outcome = (value <= node->threshold) + 2 * (value >= node->threshold);
-      nodes[lane] = node->next[node->true_when >> outcome & 1];
+      nodes[lane] = node->next[node->true_when >> LN_OUTCOME_BIT(value, node->threshold) & 1];
       moved |= (uintptr_t)nodes[lane] ^ (uintptr_t)node;
     }
   }

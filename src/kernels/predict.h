@@ -6,13 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// For each of `count` vectors of `length`, its dot product with `x` or its squared distance from
-// it.
+#include "kernels/choose.h"
+
+// The dot product with `x`, or the squared distance from it, of each of `count` vectors.
 void ln_compare_vectors(double *results, const double *x, const float *vectors, size_t count,
                         size_t length, bool distance);
-
-// How a feature compares with a threshold. A set of these makes every kind of branch alike.
-enum { LN_UNORDERED = 1, LN_BELOW = 2, LN_ABOVE = 4, LN_EQUAL = 8 };
 
 // A leaf is a node whose branches both lead to itself.
 typedef struct ln_tree_node {
@@ -22,7 +20,8 @@ typedef struct ln_tree_node {
       uint32_t first, count;
     } votes;
   };
-  uint32_t feature, true_when;
+  uint32_t feature;
+  uint32_t true_when;                 // outcomes of comparing the feature with the threshold
   const struct ln_tree_node *next[2]; // false, true
 } ln_tree_node;
 

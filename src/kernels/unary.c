@@ -58,10 +58,27 @@ LN_INLINE f32x4 mish(f32x4 x) {
   return x * (n / (n + ln_k.two));
 }
 
+LN_INLINE f32x4 sign(f32x4 x) {
+  return f32x4_select(f32x4_abs(x) > 0, f32x4_copy_sign(ln_k.one, x), x);
+}
+LN_INLINE f32x4 reciprocal(f32x4 x) { return ln_k.one / x; }
+LN_INLINE f32x4 softsign(f32x4 x) { return x / (ln_k.one + f32x4_abs(x)); }
+
 SIMPLE_KERNEL(ln_floor_f32, __builtin_elementwise_floor)
 SIMPLE_KERNEL(ln_ceil_f32, __builtin_elementwise_ceil)
 SIMPLE_KERNEL(ln_round_f32, f32x4_round)
+SIMPLE_KERNEL(ln_sign_f32, sign)
+SIMPLE_KERNEL(ln_reciprocal_f32, reciprocal)
+SIMPLE_KERNEL(ln_softsign_f32, softsign)
 SIMPLE_KERNEL(ln_mish_f32, mish)
+
+KERNEL(ln_thresholded_f32) {
+  const f32x4 threshold = f32x4_splat(parameters[0]);
+  for (size_t i = 0; i < count; i += 4) {
+    f32x4 value = f32x4_load(x + i);
+    f32x4_store(y + i, (f32x4)((i32x4)value & (value > threshold)));
+  }
+}
 
 KERNEL(ln_selu_f32) {
   const f32x4 zero = f32x4_splat(0);

@@ -83,7 +83,11 @@ test('64-bit integers stay exact, and round to floats once', async () => {
   await expectCast(vector('uint64', [big]), vector('float64', [2 ** 63]));
   const aboveTie = 2n ** 60n + 2n ** 36n + 1n;
   const rounded = 2 ** 60 + 2 ** 37;
-  await expectCast(vector('int64', [aboveTie, -aboveTie]), vector('float32', [rounded, -rounded]));
+  const inVectorAndAfter = (value) => [value, -value, value, -value, value, -value];
+  await expectCast(
+    vector('int64', inVectorAndAfter(aboveTie)),
+    vector('float32', inVectorAndAfter(rounded)),
+  );
   await expectCast(vector('int64', [2n ** 32n, 0n]), vector('bool', [1, 0]));
 });
 

@@ -61,6 +61,9 @@ const EXACTLY = {
   Ceil: Math.ceil,
   Abs: Math.abs,
   Sign: Math.sign,
+  Reciprocal: (x) => 1 / x,
+  Softsign: (x) => x / (1 + Math.abs(x)),
+  ThresholdedRelu: (x) => (x > 1 ? x : 0),
   Relu: (x) => Math.max(x, 0),
   Sigmoid: (x) => 1 / (1 + Math.exp(-x)),
   Softplus: (x) => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x))),
@@ -154,6 +157,14 @@ differential('Pow', 40, (random) => {
   return { ...elementwise(random, 'Pow', [base, exponent]), tolerance };
 });
 
+test('a power that float32 can hold is exact', () => {
+  const bases = vector('float32', [10, -3, 2, 81, 7, 0, -8, NaN]);
+  const exponents = vector('float32', [7, 15, -20, 0.25, 1, -1, 0.5, 0]);
+  const expected = [vector('float32', [1e7, -(3 ** 15), 2 ** -20, 3, 7, Infinity, NaN, 1])];
+  const tolerance = { rtol: 0, atol: 0 };
+  return check(oneNode('Pow', [bases, exponents], {}, { expected, tolerance }));
+});
+
 differential('BitShift', 12, (random) => {
   const type = random.pick(UNSIGNED);
   const inputs = operands(random, [type, type], [undefined, { min: 0, max: 7 }]);
@@ -195,6 +206,15 @@ test('Min and Max pass NaN on from either side', async () => {
     const inputs = [vector(type, [NaN, 1, 2, NaN, 2]), vector(type, [1, NaN, 2, NaN, NaN])];
     const expected = [vector(type, [NaN, NaN, 2, NaN, NaN])];
     for (const operator of ['Min', 'Max']) await check(oneNode(operator, inputs, {}, { expected }));
+  }
+});
+
+test('no comparison with NaN holds, in vectors or after them', async () => {
+  const a = vector('float32', [NaN, 1, NaN, 1, 1, NaN]);
+  const b = vector('float32', [1, NaN, NaN, 1, NaN, 1]);
+  for (const operator of words('Equal Less Greater LessOrEqual GreaterOrEqual')) {
+    const expected = [vector('bool', [0, 0, 0, Number(operator.endsWith('Equal')), 0, 0])];
+    await check(oneNode(operator, [a, b], {}, { expected }));
   }
 });
 

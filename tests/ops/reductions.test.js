@@ -76,6 +76,18 @@ differential('TopK', 50, (random) => {
   return withStridedFeeds(random, oneNode('TopK', [x, k], { axis, largest: random.bool() }, rest));
 });
 
+test('TopK puts NaN above every number, wherever it lies', async () => {
+  const x = vector('float32', [NaN, 2, -Infinity, Infinity, NaN, 2, -1]);
+  for (const [largest, indices] of [
+    [1, [0, 4, 3]],
+    [0, [2, 6, 1]],
+  ]) {
+    const values = indices.map((index) => x.data[index]);
+    const expected = [vector('float32', values), vector('int64', indices)];
+    await check(oneNode('TopK', [x, vector('int64', [3])], { largest }, { expected }));
+  }
+});
+
 differential('Unique', 40, (random) => {
   const type = random.pick(['float32', 'int64', 'int8', 'string']);
   const dims = random.dims(random.int(1, 3));

@@ -36,7 +36,7 @@ static void keep_extremes(const ln_wide_map *map, ln_number *a, const ln_number 
   unsigned better = ((const arithmetic *)map->context)->kind == MIN ? LN_LESS : LN_GREATER;
   for (size_t i = 0; i < count; i++) {
     unsigned order = ln_number_order(b[i], a[i], map->wide);
-    if (order ? order == better : isnan(b[i].f)) a[i] = b[i];
+    if (order == LN_UNORDERED ? isnan(b[i].f) : order == better) a[i] = b[i];
   }
 }
 
@@ -139,6 +139,14 @@ static bool binary(ln_call *call) {
   return ln_read_operands(call, call->params, operands) && combine(call, call->variant, operands);
 }
 
+static void power_row(const void *context, void *out, const ln_row *in, size_t count) {
+  (void)context;
+  const float *bases = in[0].data, *exponents = in[1].data;
+  for (size_t i = 0; i < count; i++) {
+    ((float *)out)[i] = powf(bases[i * in[0].step], exponents[i * in[1].step]);
+  }
+}
+
 static bool power(ln_call *call) {
   ln_tensor *base = call->in[0];
   const ln_tensor *exponents = call->in[1];
@@ -152,7 +160,10 @@ static bool power(ln_call *call) {
                                    (ln_stages){stages, exponent == 3 ? 2 : 1});
     }
   }
-  return binary(call);
+  if (base->type != LN_FLOAT32 || exponents->type != LN_FLOAT32) return binary(call);
+  ln_tensor *operands[2];
+  return ln_read_operands(call, call->params, operands) &&
+         ln_map_rows(call, operands, 2, LN_FLOAT32, power_row, NULL);
 }
 
 static bool prelu(ln_call *call) {

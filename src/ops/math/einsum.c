@@ -171,8 +171,8 @@ typedef struct {
 typedef struct {
   ln_call *call;
   size_t sizes[LABEL_COUNT];
-  size_t
-      last_use[LABEL_COUNT]; // the last input that has the label; the output comes after them all
+  // The last input that has the label; the output comes after them all.
+  size_t last_use[LABEL_COUNT];
 } contraction;
 
 // Whether the operand changes along the label. An axis of size 1 is broadcast.

@@ -76,14 +76,14 @@ PLAIN(cosh, NULL)
 PLAIN(asinh, NULL)
 PLAIN(acosh, NULL)
 PLAIN(atanh, NULL)
-PLAIN(sign, NULL)
-PLAIN(reciprocal, NULL)
-PLAIN(softsign, NULL)
+PLAIN(sign, ln_sign_f32)
+PLAIN(reciprocal, ln_reciprocal_f32)
+PLAIN(softsign, ln_softsign_f32)
 PLAIN(softplus, ln_softplus_f32)
 PLAIN(mish, ln_mish_f32)
 CONFIGURED(selu, ln_selu_f32)
 CONFIGURED(celu, NULL)
-CONFIGURED(thresholded, NULL)
+CONFIGURED(thresholded, ln_thresholded_f32)
 
 // Integers keep all their bits where the bias is whole; otherwise the result is truncated.
 static void shrink_integers(const ln_wide_map *map, ln_number *a, const ln_number *b,

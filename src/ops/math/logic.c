@@ -9,6 +9,11 @@ static void compare_floats(const void *outcomes, void *out, const ln_row *in, si
   ln_compare_f32(out, in[0], in[1], count, *(const int *)outcomes);
 }
 
+static void compare_integers(const void *context, void *out, const ln_row *in, size_t count) {
+  const ln_call *call = context;
+  ln_compare_integers(out, in[0], in[1], count, call->variant, ln_type_size(call->in[0]->type));
+}
+
 static void compare_strings(const void *context, void *out, const ln_row *in, size_t count) {
   (void)context;
   for (size_t i = 0; i < count; i++) {
@@ -30,6 +35,8 @@ static bool compare(ln_call *call) {
   ln_wide_map map = {compare_numbers, &call->variant, .type = LN_BOOL};
   if (!ln_read_operands(call, call->params, map.inputs)) return false;
   ln_type type = call->in[0]->type;
+  if (ln_type_in(type, LN_INDICES))
+    return ln_map_rows(call, map.inputs, 2, LN_BOOL, compare_integers, call);
   if (type != LN_FLOAT32 && type != LN_STRING) return ln_map_wide(call, &map);
   return ln_map_rows(call, map.inputs, 2, LN_BOOL,
                      type == LN_STRING ? compare_strings : compare_floats, &call->variant);
@@ -84,7 +91,12 @@ static void classify_numbers(const ln_wide_map *map, ln_number *a, const ln_numb
 }
 
 static bool classify(ln_call *call) {
-  return ln_map_wide(call, &(ln_wide_map){classify_numbers, call->params, {call->in[0]}, LN_BOOL});
+  ln_tensor *x = call->in[0];
+  if (x->type == LN_FLOAT32 && call->variant == NOT_A_NUMBER) {
+    return ln_map_rows(call, (ln_tensor *[]){x, x}, 2, LN_BOOL, compare_floats,
+                       &(int){LN_UNORDERED});
+  }
+  return ln_map_wide(call, &(ln_wide_map){classify_numbers, call->params, {x}, LN_BOOL});
 }
 
 #define BINARY(code)                                                                               \

@@ -99,6 +99,13 @@ static double finish(int steps, double total, size_t count) {
 
 static bool reduce_floats(ln_call *call, const plan *p, step fold) {
   const float *from = p->input->data;
+  if (LN_LINKED(ReduceL1) && fold == MAGNITUDES) {
+    float *magnitudes = ln_scratch(call, p->input->count, sizeof *magnitudes);
+    if (!magnitudes) return false;
+    ln_stage_map_row(&(ln_stage){LN_STAGE_ABS}, from, magnitudes, p->input->count);
+    from = magnitudes;
+    fold = SUM;
+  }
   for (size_t i = 0; i < p->pass_count; i++, fold = later_fold(fold)) {
     ln_lines lines = p->passes[i];
     float *to = i + 1 == p->pass_count ? p->output->data
@@ -128,10 +135,12 @@ static ln_number identity(step fold, ln_type type, ln_type wide) {
   return (ln_number){.u = fold == MIN ? highest : fold == PRODUCT};
 }
 
+static unsigned winning_order(step fold) { return fold == MAX ? LN_GREATER : LN_LESS; }
+
 static ln_number absorb(step fold, ln_type wide, ln_number total, ln_number x) {
   if (fold == MAX || fold == MIN) {
     unsigned order = ln_number_order(x, total, wide);
-    return (order ? order == (fold == MAX ? LN_GREATER : LN_LESS) : isnan(x.f)) ? x : total;
+    return (order == LN_UNORDERED ? isnan(x.f) : order == winning_order(fold)) ? x : total;
   }
   if (wide != LN_FLOAT64) {
     if (fold == SQUARES) x.u *= x.u;
@@ -198,7 +207,7 @@ static bool reduce(ln_call *call) {
   if (!make_plan(call, &p, input, axes, params->keep_dims, input->type)) return false;
   if (!p.output->count) return true;
   step fold = call->variant & FOLD_BITS;
-  bool has_kernel = input->type == LN_FLOAT32 && input->count && fold <= MIN;
+  bool has_kernel = input->type == LN_FLOAT32 && input->count && fold <= MAGNITUDES;
   return has_kernel ? reduce_floats(call, &p, fold) : reduce_numbers(call, &p, fold);
 }
 
@@ -226,7 +235,7 @@ static bool locate(ln_call *call, ln_tensor *input, size_t axis, step fold,
       size_t i = params->last ? lines.length - 1 - seen : seen;
       ln_number so_far = line[best * lines.inner];
       unsigned order = ln_number_order(line[i * lines.inner], so_far, wide);
-      if (order ? order == (fold == MAX ? LN_GREATER : LN_LESS) : !isnan(so_far.f)) best = i;
+      if (order == LN_UNORDERED ? !isnan(so_far.f) : order == winning_order(fold)) best = i;
     }
     positions[at] = (int64_t)best;
   }

@@ -4,6 +4,7 @@
 
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
+#include "ops/movement/parts.h"
 
 // An integer that sorts as the number does.
 static uint64_t sort_key(ln_number x, ln_type wide) {
@@ -82,11 +83,10 @@ static void sort_heap(item *heap, size_t count, const slices *ties) {
 // Copies the items' elements of one line of `input` to the same line of `output`.
 static void gather_line(ln_tensor *output, const ln_tensor *input, ln_lines lines, size_t line,
                         const item *items, size_t count) {
-  size_t size = ln_type_size(input->type), from = ln_line_start(lines, line);
+  size_t from = ln_line_start(lines, line);
   size_t to = ln_line_start((ln_lines){lines.outer, count, lines.inner}, line);
   for (size_t i = 0; i < count; i++) {
-    memcpy((char *)output->data + (to + i * lines.inner) * size,
-           (const char *)input->data + (from + items[i].index * lines.inner) * size, size);
+    ln_copy_element(output, to + i * lines.inner, input, from + items[i].index * lines.inner);
   }
 }
 
@@ -103,11 +103,24 @@ static bool configure_top(ln_config *config, void *params) {
   return true;
 }
 
-// The first k of a line, sorted. `flip` is all ones to put the largest first.
-static void select_first(item *best, size_t k, const ln_number *line, ln_lines lines, ln_type wide,
-                         uint64_t flip) {
+// The first position from `at` on whose number may come before the one at `worst`.
+static size_t skip_losers(const float *line, ln_lines lines, size_t at, size_t worst,
+                          bool largest) {
+  float sign = largest ? 1 : -1, bound = sign * line[worst * lines.inner];
+  while (at < lines.length && sign * line[at * lines.inner] <= bound) at++;
+  return at;
+}
+
+// The first k of a line of float32 or of wide numbers, sorted.
+static void select_first(item *best, size_t k, const void *line, ln_lines lines, ln_type type,
+                         bool largest) {
   for (size_t i = 0; i < lines.length; i++) {
-    item next = {sort_key(line[i * lines.inner], wide) ^ flip, i};
+    if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best->index, largest);
+    if (i == lines.length) break;
+    size_t at = i * lines.inner;
+    uint64_t key = type == LN_FLOAT32 ? sort_key((ln_number){((const float *)line)[at]}, LN_FLOAT64)
+                                      : sort_key(((const ln_number *)line)[at], type);
+    item next = {largest ? ~key : key, i};
     if (i < k) {
       best[i] = next;
       if (i + 1 == k) make_heap(best, k, NULL);
@@ -137,13 +150,13 @@ static bool top_k(ln_call *call) {
   ln_tensor *values = ln_output(call, 0, input->type, &shape);
   ln_tensor *indices = ln_output(call, 1, LN_INT64, &shape);
   if (!values || !indices || !values->count) return values && indices;
-  ln_type wide = ln_wide_type(input->type);
-  const ln_number *numbers = ln_widened(call, input, wide);
+  ln_type type = input->type == LN_FLOAT32 ? LN_FLOAT32 : ln_wide_type(input->type);
+  const ln_tensor *numbers = ln_as_type(call, call->in[0], type);
   item *best = ln_scratch(call, k, sizeof *best);
   if (!numbers || !best) return false;
   for (size_t line = 0; line < lines.outer * lines.inner; line++) {
-    select_first(best, k, numbers + ln_line_start(lines, line), lines, wide,
-                 -(uint64_t)params->largest);
+    select_first(best, k, ln_element(numbers, ln_line_start(lines, line)), lines, type,
+                 params->largest);
     gather_line(values, input, lines, line, best, k);
     int64_t *to = (int64_t *)indices->data + ln_line_start((ln_lines){0, k, lines.inner}, line);
     for (size_t i = 0; i < k; i++) to[i * lines.inner] = (int64_t)best[i].index;
@@ -174,8 +187,10 @@ static size_t group_slices(const slices *all, item *items, int64_t *firsts) {
   for (size_t i = 0; i < length; i++) {
     items[i] = (item){keyed ? sort_key(numbers[i * all->lines.inner], all->type) : 0, i};
   }
-  make_heap(items, length, all);
-  sort_heap(items, length, all);
+  // The key of a slice of one number says all about it.
+  const slices *ties = keyed && all->lines.outer * all->lines.inner == 1 ? NULL : all;
+  make_heap(items, length, ties);
+  sort_heap(items, length, ties);
   for (size_t i = 0; i < length; i++) {
     if (!count || compare_slices(all, items[count - 1].index, items[i].index))
       items[count++] = items[i];

@@ -18,14 +18,6 @@ bool ln_output_converted(ln_call *call, size_t index, ln_tensor *tensor, ln_type
   return tensor && ln_output_take(call, index, ln_tensor_converted(tensor, type));
 }
 
-#define ORDER(a, b) (((a) < (b)) * LN_LESS | ((a) == (b)) * LN_EQUAL | ((a) > (b)) * LN_GREATER)
-
-unsigned ln_number_order(ln_number a, ln_number b, ln_type wide) {
-  return wide == LN_FLOAT64 ? ORDER(a.f, b.f)
-         : wide == LN_INT64 ? ORDER(a.i, b.i)
-                            : ORDER(a.u, b.u);
-}
-
 enum { MAX_INPUTS = 3, CHUNK = 128 };
 
 typedef struct {

@@ -21,8 +21,13 @@ const ln_number *ln_widened(ln_call *call, const ln_tensor *tensor, ln_type wide
 // Makes an output of `type` from the elements of a dense tensor, or NULL from a failed call.
 bool ln_output_converted(ln_call *call, size_t index, ln_tensor *tensor, ln_type type);
 
-// How `a` compares with `b`: LN_LESS, LN_EQUAL, LN_GREATER, or 0 if either is NaN.
-unsigned ln_number_order(ln_number a, ln_number b, ln_type wide);
+// How `a` compares with `b`: one of the outcomes of kernels/choose.h.
+static inline __attribute__((always_inline)) unsigned ln_number_order(ln_number a, ln_number b,
+                                                                      ln_type wide) {
+  return 1U << (wide == LN_FLOAT64 ? LN_OUTCOME_BIT(a.f, b.f)
+                : wide == LN_INT64 ? LN_OUTCOME_BIT(a.i, b.i)
+                                   : LN_OUTCOME_BIT(a.u, b.u));
+}
 
 // ---- Elementwise operators
 

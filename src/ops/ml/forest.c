@@ -11,8 +11,8 @@ static const char MODES[] =
     "BRANCH_LEQ BRANCH_LT BRANCH_GTE BRANCH_GT BRANCH_EQ BRANCH_NEQ BRANCH_MEMBER LEAF";
 enum { MEMBER = 6, LEAF };
 static const uint8_t TRUE_WHEN[] = {
-    LN_BELOW | LN_EQUAL, LN_BELOW, LN_ABOVE | LN_EQUAL, LN_ABOVE, LN_EQUAL,
-    LN_BELOW | LN_ABOVE, LN_EQUAL};
+    LN_LESS | LN_EQUAL,   LN_LESS, LN_GREATER | LN_EQUAL, LN_GREATER, LN_EQUAL,
+    LN_LESS | LN_GREATER, LN_EQUAL};
 
 static const ln_tensor *numbers_in(ln_config *config, const char *name) {
   const ln_tensor *tensor = ln_attr_tensor(config, name);
