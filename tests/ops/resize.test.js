@@ -105,6 +105,17 @@ test('complex numbers are interpolated part by part', () =>
     tensor('complex64', [1], [2, 4]),
   ));
 
+test('the result has the type of X, whatever that of roi', async () => {
+  for (const [type, roiType] of [
+    ['float32', 'float16'],
+    ['float16', 'float32'],
+  ]) {
+    const inputs = [vector(type, [0, 4]), vector(roiType, []), floats(2)];
+    const expected = [vector(type, [0, 1, 3, 4])];
+    await check(oneNode('Resize', inputs, { mode: 'linear' }, { expected }));
+  }
+});
+
 test('an output may be empty', () => resizes(floats(1, 2), 0.25, {}, floats()));
 
 test('Upsample 1 takes its scales from two attributes', () => {

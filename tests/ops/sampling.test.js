@@ -27,6 +27,17 @@ differential('GridSample', 80, (random) => {
   });
 });
 
+differential('bilinear GridSample in and around an image', 40, (random) => {
+  const dims = [random.int(1, 2), random.pick(CHANNELS), ...random.dims(2, 1, 9)];
+  const grid = random.tensor('float32', [dims[0], ...random.dims(2), 2], { min: -1.5, max: 1.5 });
+  const operator = random.pick(['GridSample', 'com.microsoft.GridSample']);
+  const attributes = {
+    padding_mode: random.pick(['zeros', 'border']),
+    align_corners: random.int(0, 1),
+  };
+  return imageCase(random, operator, dims, [grid], attributes);
+});
+
 differential('AffineGrid', 15, (random) => {
   const rank = random.int(2, 3);
   const size = image(random, rank);

@@ -75,26 +75,49 @@ static void round_to(ln_type precision, double *values, size_t count) {
   ln_convert(values, LN_FLOAT64, narrow, precision, count);
 }
 
-static void quantize_any(const mapping *job, const stretch *part) {
-  double values[BLOCK], scales[BLOCK];
+// The elements over their scales, in the job's precision.
+static void divide(const mapping *job, const stretch *part, double *values) {
   size_t count = part->count;
+  if (job->precision == LN_FLOAT32) {
+    float floats[BLOCK];
+    ln_convert(floats, LN_FLOAT32, part->x, job->x->type, count);
+    for (size_t i = 0; i < count; i++) values[i] = floats[i] / part->scales[i * part->step];
+    return;
+  }
+  double scales[BLOCK];
   ln_convert(values, LN_FLOAT64, part->x, job->x->type, count);
   for (size_t i = 0; i < count; i++) scales[i] = part->scales[i * part->step];
   round_to(job->precision, values, count);
   round_to(job->precision, scales, count);
   for (size_t i = 0; i < count; i++) values[i] /= scales[i];
   round_to(job->precision, values, count);
-  bool is_integer = ln_type_in(job->y->type, QUANTIZED_INTEGERS);
-  for (size_t i = 0; i < count; i++) {
-    double zero = part->zeros ? part->zeros[i * part->step] : 0;
-    if (is_integer) {
-      double value = rint(values[i]) + zero;
-      values[i] = value > job->range.high  ? job->range.high
-                  : value > job->range.low ? value
-                                           : job->range.low;
-    } else if (zero != 0) { // adding 0 would lose the sign of -0
-      values[i] += zero;
+}
+
+static void store_integers(const mapping *job, const stretch *part, const double *values) {
+  double low = job->range.low, high = job->range.high;
+  bool is_wide = ln_type_size(job->y->type) == 2;
+  for (size_t i = 0; i < part->count; i++) {
+    double value = rint(values[i]) + (part->zeros ? part->zeros[i * part->step] : 0);
+    int32_t level = (int32_t)(value > high ? high : value > low ? value : low);
+    if (is_wide) {
+      ((uint16_t *)part->y)[i] = (uint16_t)level;
+    } else {
+      ((uint8_t *)part->y)[i] = (uint8_t)level;
     }
+  }
+}
+
+static void quantize_any(const mapping *job, const stretch *part) {
+  double values[BLOCK];
+  size_t count = part->count;
+  divide(job, part, values);
+  if (ln_type_in(job->y->type, QUANTIZED_INTEGERS)) {
+    store_integers(job, part, values);
+    return;
+  }
+  for (size_t i = 0; part->zeros && i < count; i++) {
+    double zero = part->zeros[i * part->step];
+    if (zero != 0) values[i] += zero; // adding 0 would lose the sign of -0
   }
   ln_convert_with(part->y, job->y->type, values, LN_FLOAT64, count,
                   (ln_convert_options){.overflow = !job->saturate});

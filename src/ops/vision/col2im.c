@@ -7,37 +7,56 @@ static bool configure_col2im(ln_config *config, void *window) {
   return ln_window_configure(config, window);
 }
 
-static void add_element(ln_tensor *y, size_t to, const ln_tensor *x, size_t from) {
-  if (y->type == LN_INT64) {
-    ((uint64_t *)y->data)[to] += ((const uint64_t *)x->data)[from];
-    return;
-  }
+// Adds `count` neighbours in x to elements of y that lie `step` apart.
+static void add_run(ln_tensor *y, size_t to, size_t step, const ln_tensor *x, size_t from,
+                    size_t count) {
   size_t parts = ln_type_in(y->type, LN_COMPLEX) ? 2 : 1;
-  for (size_t i = 0; i < parts; i++) {
-    if (y->type == LN_FLOAT32 || y->type == LN_COMPLEX64) {
-      ((float *)y->data)[to * parts + i] += ((const float *)x->data)[from * parts + i];
-    } else {
-      ((double *)y->data)[to * parts + i] += ((const double *)x->data)[from * parts + i];
+  bool single = y->type == LN_FLOAT32 || y->type == LN_COMPLEX64, whole = y->type == LN_INT64;
+  void *sums = y->data;
+  const void *terms = x->data;
+  for (size_t part = 0; part < parts; part++) {
+    size_t i = to * parts + part, end = (from + count) * parts;
+    for (size_t j = from * parts + part; j < end; i += step * parts, j += parts) {
+      if (single) {
+        ((float *)sums)[i] += ((const float *)terms)[j];
+      } else if (whole) {
+        ((uint64_t *)sums)[i] += ((const uint64_t *)terms)[j];
+      } else {
+        ((double *)sums)[i] += ((const double *)terms)[j];
+      }
     }
   }
 }
 
+// How many windows along an axis have a tap, `offset` into the padded axis for the first, before
+// `end`.
+static size_t windows_before(const ln_window_axis *axis, size_t offset, size_t end) {
+  return offset < end ? ln_min(ln_ceil_div(end - offset, axis->stride), axis->output) : 0;
+}
+
 static void scatter_columns(ln_tensor *y, const ln_tensor *x, const ln_window *window) {
-  // x counts over the planes, then the taps, then the windows.
+  // x counts over the planes, then the taps, then the windows, a row of which is one run.
   size_t rank = window->rank, dims[2 * LN_MAX_RANK], at[2 * LN_MAX_RANK] = {0}, plane = 0;
   for (size_t i = 0; i < rank; i++) {
     dims[i] = window->axes[i].kernel;
     dims[rank + i] = window->axes[i].output;
   }
-  for (size_t from = 0; from < x->count; from++, plane += !ln_index_next(at, dims, 2 * rank)) {
-    size_t to = plane, i = 0;
-    for (; i < rank; i++) {
+  const ln_window_axis *last = &window->axes[rank - 1];
+  for (size_t from = 0; from < x->count;
+       from += last->output, plane += !ln_index_next(at, dims, 2 * rank - 1)) {
+    size_t row = plane, i = 0;
+    for (; i < rank - 1; i++) {
       const ln_window_axis *axis = &window->axes[i];
       size_t place = at[rank + i] * axis->stride + at[i] * axis->dilation - (size_t)axis->pad;
       if (place >= axis->input) break;
-      to = to * axis->input + place;
+      row = row * axis->input + place;
     }
-    if (i == rank) add_element(y, to, x, from);
+    if (i < rank - 1) continue;
+    size_t offset = at[i] * last->dilation, pad = (size_t)last->pad;
+    size_t first = windows_before(last, offset, pad),
+           end = windows_before(last, offset, pad + last->input);
+    add_run(y, row * last->input + first * last->stride + offset - pad, last->stride, x,
+            from + first, end - first);
   }
 }
 

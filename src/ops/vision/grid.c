@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/threads.h"
+#include "kernels/bilinear.h"
 #include "ops/vision/channels.h"
 #include "ops/vision/cubic.h"
 #include "ops/vision/sampler.h"
@@ -83,6 +84,43 @@ static void sample_points(const void *context, size_t begin, size_t end, unsigne
   }
 }
 
+// Of any type and rank. Makes output 0.
+static bool sample_plainly(ln_call *call, ln_tensor *x, const ln_shape *shape) {
+  if (!(x = ln_as_channels_last(call, x))) return false;
+  ln_tensor *y = ln_output_channels_last(call, x->type, shape);
+  if (y && x->count && y->count) {
+    size_t channels = shape->dims[1];
+    ln_parallel(y->count / channels, 200 + 2 * (uint64_t)channels, sample_points,
+                &(grid_job){call->params, x, call->in[1], y});
+  }
+  return y;
+}
+
+static bool sample_bilinearly(ln_call *call, ln_tensor *x, const ln_shape *shape) {
+  enum { MANY_CHANNELS = 8 };
+  const grid_params *params = call->params;
+  ln_bilinear job = {.points = shape->dims[2] * shape->dims[3],
+                     .align_corners = params->align_corners,
+                     .clamps = params->outside == BORDER};
+  memcpy(job.dims, x->shape.dims, sizeof job.dims);
+  ln_tensor_strides(x, job.strides);
+  // Bringing each pixel's channels together pays only if much of the image is read.
+  if (job.strides[1] != 1 && job.dims[1] >= MANY_CHANNELS &&
+      job.points > job.dims[2] * job.dims[3] / 16) {
+    if (!(x = ln_as_channels_last(call, x))) return false;
+    ln_tensor_strides(x, job.strides);
+  }
+  const ln_tensor *grid = ln_as_type(call, call->in[1], LN_FLOAT32);
+  const ln_tensor *y = ln_output_channels_last(call, LN_FLOAT32, shape);
+  if (!grid || !y) return false;
+  job.x = x->data;
+  job.grid = grid->data;
+  job.y = y->data;
+  call->kernel = "bilinear";
+  ln_bilinear_run(&job);
+  return true;
+}
+
 static bool grid_sample(ln_call *call) {
   const grid_params *params = call->params;
   ln_tensor *x = call->in[0], *grid = call->in[1];
@@ -100,15 +138,11 @@ static bool grid_sample(ln_call *call) {
     if (!ln_expect_type(x, "X", LN_CONVERTIBLE)) return false;
     x = ln_as_type(call, x, ln_type_in(type, LN_HALVES) ? LN_FLOAT32 : LN_FLOAT64);
   }
-  if (!(x = ln_as_channels_last(call, x))) return false;
-  ln_tensor *y = ln_output_channels_last(call, x->type, &shape);
-  if (!y) return false;
-  if (x->count && y->count) {
-    size_t channels = shape.dims[1];
-    ln_parallel(y->count / channels, 200 + 2 * (uint64_t)channels, sample_points,
-                &(grid_job){params, x, grid, y});
-  }
-  return y->type == type || ln_output_take(call, 0, ln_tensor_converted(y, type));
+  if (!x) return false;
+  bool is_usual = rank == 4 && params->mode == LINEAR && params->outside != REFLECTION &&
+                  x->type == LN_FLOAT32 && grid->type != LN_FLOAT64 && x->count && grid->count;
+  return (is_usual ? sample_bilinearly : sample_plainly)(call, x, &shape) &&
+         (x->type == type || ln_output_take(call, 0, ln_tensor_converted(call->out[0], type)));
 }
 
 static bool affine_grid(ln_call *call) {
@@ -141,6 +175,8 @@ static bool affine_grid(ln_call *call) {
 
 LN_FAMILY(grid,
           LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample, .strided = 1,
+                LN_PARAMS(grid_params, configure_grid)),
+          LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample, .domain = LN_MICROSOFT, .strided = 1,
                 LN_PARAMS(grid_params, configure_grid)),
           LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_FLOATS,
                 LN_PARAMS(grid_params, configure_grid)));

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/quantize/quantize.h"
 #include "ops/vision/cubic.h"
 #include "ops/vision/separable.h"
 
@@ -248,8 +249,26 @@ static bool extrapolate(ln_call *call, ln_tensor *y, const resized_axis *axes) {
   return true;
 }
 
-// Takes the float64 results for an integer type to the nearest that it holds.
-static ln_tensor *round_to(ln_call *call, ln_tensor *y, ln_type type) {
+// X in a type to interpolate in. The evaluator cannot widen it, as roi has a float type of its own.
+static ln_tensor *widened(ln_call *call, ln_tensor *x) {
+  if (ln_type_in(x->type, LN_BYTES)) {
+    ln_quantization range = ln_quantization_of(x->type);
+    return ln_as_mapped(call, x, LN_FLOAT32, &range);
+  }
+  if (ln_type_in(x->type, LN_HALVES)) return ln_as_type(call, x, LN_FLOAT32);
+  if (ln_type_in(x->type, LN_FLOATS | LN_COMPLEX)) return x;
+  return ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL)) ? ln_as_type(call, x, LN_FLOAT64)
+                                                             : NULL;
+}
+
+// Takes the results to the nearest numbers that X's own type holds.
+static ln_tensor *narrowed(ln_call *call, ln_tensor *y, ln_type type) {
+  if (y->type == type) return y;
+  if (ln_type_in(type, LN_HALVES)) return ln_as_type(call, y, type);
+  if (ln_type_in(type, LN_BYTES)) {
+    ln_quantization levels = ln_quantization_of(type);
+    return ln_as_mapped(call, y, type, &levels);
+  }
   double range = type == LN_BOOL ? 2 : ldexp(1, (int)ln_type_bits(type));
   double low = ln_type_in(type, LN_SIGNED) ? -range / 2 : 0, *values = y->data;
   for (size_t i = 0; i < y->count; i++) {
@@ -269,8 +288,7 @@ static bool resize(ln_call *call) {
   if (!count || count > LN_MAX_ELEMENTS) return ln_output(call, 0, x->type, &shape);
 
   bool interpolates = params->mode != NEAREST, changes = false;
-  bool rounds = interpolates && !ln_type_in(x->type, LN_FLOATS | LN_COMPLEX);
-  if (rounds && !ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL))) return false;
+  if (interpolates && !(x = widened(call, x))) return false;
   bool single = x->type == LN_FLOAT32 || x->type == LN_COMPLEX64;
   ln_filter_axis plans[LN_MAX_RANK] = {0};
   for (size_t i = 0; i < shape.rank; i++) {
@@ -279,18 +297,17 @@ static bool resize(ln_call *call) {
     if (!plan_axis(call, axis, single ? LN_FLOAT32 : LN_FLOAT64, &plans[i])) return false;
     changes = true;
   }
-  if (!changes) return ln_output_share(call, 0, x);
+  if (!changes) return ln_output_share(call, 0, call->in[0]);
 
   call->kernel = interpolates ? "separable" : "nearest";
-  ln_tensor *y = rounds ? ln_as_type(call, x, LN_FLOAT64) : x;
-  if (y)
-    y = ln_filter_separably(call, y, interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, plans);
+  ln_tensor *y =
+      ln_filter_separably(call, x, interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, plans);
   if (!y || (params->transform == TF_CROP_AND_RESIZE && !extrapolate(call, y, axes))) return false;
-  return ln_output_share(call, 0, rounds ? round_to(call, y, x->type) : y);
+  return ln_output_share(call, 0, narrowed(call, y, call->in[0]->type));
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
-  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES, .strided = 1,              \
+  LN_OP(name, first, last, signature, resize, .strided = 1,                                        \
         LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
 
 LN_FAMILY(resize, RESIZE(Upsample, 1, 6, "a"), RESIZE(Upsample, 7, 10, "af", .promoted = "scales"),
