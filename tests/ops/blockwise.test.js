@@ -104,6 +104,18 @@ differential('MatMulNBits at accuracy level 4 is exact for rows that 8 bits hold
   );
 });
 
+differential('MatMulBnb4', 30, (random) => {
+  const [K, N] = [random.pick([3, 32, 70, 256, 301]), random.pick([1, 8, 13, 70, 261])];
+  const size = random.pick([16, 64, 256]);
+  const inputs = [
+    random.tensor('float32', [...random.dims(random.int(0, 1), 1, 2), random.pick([1, 3, 9]), K]),
+    random.tensor('uint8', [Math.ceil((K * N) / 2)]),
+    random.tensor('float32', [Math.ceil((K * N) / size)], { min: 0, max: 1 / Math.sqrt(K) }),
+  ];
+  const attributes = { K, N, block_size: size, quant_type: random.int(0, 1) };
+  return oneNode('com.microsoft.MatMulBnb4', someConstant(random, inputs), attributes);
+});
+
 differential('GatherBlockQuantized', 40, (random) => {
   const type = random.pick(['uint8', 'int4', 'uint4']);
   const bits = type === 'uint8' ? random.pick([4, 8]) : 4;
@@ -163,6 +175,7 @@ test('weights and indices that do not fit are refused', async () => {
   await refused(SMALL, { K: 31 }, /A has shape \[1, 32\], expected \[1, 31\]/);
   await refused(SMALL, { N: 3 }, /B has shape \[2, 1, 16\], expected 48 elements/);
   await refused(SMALL, { bits: 3 }, /'bits' is 3, expected 2, 4 or 8/);
+  await refused(SMALL, { weight_prepacked: 1 }, /prepacked for CUDA/);
   await refused(SMALL, { block_size: 24 }, /not a power of 2/);
   await refused(SMALL.with(4, ones('int32', 32)), {}, /g_idx has 1, expected 0 to 0/);
   const gather = oneNode(GATHER, [

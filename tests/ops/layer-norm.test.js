@@ -22,7 +22,11 @@ for (const { operator, opset, operands, outputs } of NORMS) {
       random.tensor(type, shape),
     );
     const attributes = { axis, epsilon: random.pick([undefined, 0.1]) };
-    const rest = { opset, outputs: type === 'float32' ? random.pick(outputs) : 1, peerMayLack: true };
+    const rest = {
+      opset,
+      outputs: type === 'float32' ? random.pick(outputs) : 1,
+      peerMayLack: true,
+    };
     return withStridedFeeds(random, oneNode(operator, inputs, attributes, rest));
   });
 }
@@ -60,6 +64,28 @@ differential('EmbedLayerNormalization', 30, (random) => {
   return oneNode('com.microsoft.EmbedLayerNormalization', inputs, { epsilon: 1e-5 }, rest);
 });
 
+differential('QEmbedLayerNormalization', 20, (random) => {
+  const [batch, length, hidden] = [random.int(1, 3), random.int(1, 6), random.int(4, 20)];
+  const ids = (max) => random.tensor('int32', [batch, length], { min: 0, max });
+  const [type, segments] = [random.pick(['int8', 'uint8']), random.bool()];
+  const shapes = [[10, hidden], [8, hidden], segments ? [2, hidden] : null, [hidden], [hidden]];
+  const each = (make) => shapes.map((dims) => dims && make(dims));
+  const mask = tensor('int32', [batch, length], (at) => Number(at % length <= at / length));
+  const inputs = [
+    ...[ids(9), segments ? ids(1) : null],
+    ...each((dims) => random.tensor(type, dims)),
+    random.bool() ? mask : null,
+    ...each(() => random.tensor('float32', [], { min: 0.005, max: 0.01 })),
+    ...each(() => random.tensor(type, [])),
+  ];
+  return oneNode(
+    'com.microsoft.QEmbedLayerNormalization',
+    inputs,
+    { epsilon: 1e-5 },
+    { outputs: 2 },
+  );
+});
+
 test('LayerNormalization keeps a small spread around a large mean, in a long row', () => {
   const alternating = (mean) => tensor('float32', [100_002], (at) => mean + (at % 2 ? 1 : -1));
   const inputs = [alternating(4096), vector('float32', [1])];
@@ -77,7 +103,9 @@ test('the statistics take stash_type, and RMSNormalization the type of its scale
 
 test('LayerNormalization of no rows', () => {
   const x = tensor('float32', [0, 2], []);
-  return check(oneNode('LayerNormalization', [x, vector('float32', [1, 2])], {}, { expected: [x] }));
+  return check(
+    oneNode('LayerNormalization', [x, vector('float32', [1, 2])], {}, { expected: [x] }),
+  );
 });
 
 test('operands that do not fit and ids outside the embedding are refused', async () => {

@@ -4,7 +4,7 @@ import { constant, differential, oneNode, run } from '../support/differential.js
 import { integerProduct } from '../support/integer-product.js';
 import { scalar, tensor, vector } from '../support/onnx.js';
 import { broadcastable } from '../support/shapes.js';
-import { withStridedFeeds } from '../support/strided.js';
+import { transposed, withStridedFeeds } from '../support/strided.js';
 
 const SUMS = { float32: { atol: 1e-4 }, float16: { atol: 2e-2 } };
 const maybeConstant = (random, value) => (random.bool() ? constant(value) : value);
@@ -69,6 +69,41 @@ differential('FusedMatMul', 60, (random) => {
   return product(random, 'com.microsoft.FusedMatMul', inputs, attributes);
 });
 
+differential('FusedMatMul with the batch inside the rows', 40, (random) => {
+  const batch = random.dims(random.int(1, 2), 1, 3);
+  const [factors, attributes] = transposedFactors(random, 'float32', sizes(random), [batch, batch]);
+  const [transBatchA, transBatchB] = random.pick([
+    [1, 0],
+    [0, 1],
+    [1, 1],
+  ]);
+  const rowsFirst = [batch.length, ...batch.keys(), batch.length + 1];
+  const inputs = factors.map((factor, at) =>
+    [transBatchA, transBatchB][at] ? transposed(factor, rowsFirst) : factor,
+  );
+  return product(random, 'com.microsoft.FusedMatMul', inputs, {
+    ...attributes,
+    transBatchA,
+    transBatchB,
+  });
+});
+
+differential('FusedGemm', 40, (random) => {
+  const [m, k, n] = sizes(random);
+  const [inputs, attributes] = transposedFactors(random, 'float32', [m, k, n], [[], []]);
+  if (random.bool(0.8)) inputs.push(random.tensor('float32', [n]));
+  const activation = random.pick([
+    ...['Relu', 'Tanh', 'Sigmoid', 'Softplus', 'Softsign'].map((name) => ({ activation: name })),
+    ...['LeakyRelu', 'Elu', 'ThresholdedRelu'].map((name) => ({
+      activation: name,
+      activation_alpha: 0.3,
+    })),
+    { activation: 'HardSigmoid', activation_alpha: 0.3, activation_beta: 0.4 },
+    { activation: 'Selu', activation_alpha: 1.5, activation_gamma: 0.4 },
+  ]);
+  return product(random, 'com.microsoft.FusedGemm', inputs, { ...attributes, ...activation });
+});
+
 // ---- Integers, against sums in JavaScript: the peer lacks some types and forms of zero point.
 
 differential('MatMulInteger', 120, (random) => {
@@ -90,6 +125,10 @@ test('faults are named', async () => {
     [oneNode('MatMul', [matrix, constant(matrix)]), /MatMul.*\[2, ?3\].*\[2, ?3\]/],
     [oneNode('MatMul', [matrix, scalar('float32', 1)]), /MatMul.*\[\]/],
     [oneNode('Gemm', [matrix, matrix, vector('float32', [1, 2, 3])], { transB: 1 }), /C has shape/],
+    [
+      oneNode('com.microsoft.FusedGemm', [matrix, matrix], { activation: 'Add' }),
+      /activation 'Add'/,
+    ],
   ]) {
     await assert.rejects(run(testCase), message);
   }

@@ -15,15 +15,25 @@ function scene(random, type = 'float32') {
   const bias = (keys) =>
     sometimes(floats(random.pick([1, batch]), random.pick([1, heads]), queries, keys));
   // The first key is always kept: where none is, the result rests on rounding near -10000.
-  const flags = (...dims) => tensor('int32', dims, (at) => Number(at % dims.at(-1) === 0 || random.bool()));
+  const flags = (...dims) =>
+    tensor('int32', dims, (at) => Number(at % dims.at(-1) === 0 || random.bool()));
   const padding = (keys) =>
-    random.pick([undefined, vector('int32', random.dims(batch, 1, keys)), flags(batch, keys), flags(batch, queries, keys)]);
+    random.pick([
+      undefined,
+      vector('int32', random.dims(batch, 1, keys)),
+      flags(batch, keys),
+      flags(batch, queries, keys),
+    ]);
   return { batch, heads, queries, floats, sometimes, bias, padding };
 }
 
 differential('Attention', 60, (random) => {
   const { batch, heads, queries, floats, sometimes, bias, padding } = scene(random);
-  const [inputSize, depth, past] = [random.int(1, 12), random.int(1, 12), sometimes(random.int(1, 5))];
+  const [inputSize, depth, past] = [
+    random.int(1, 12),
+    random.int(1, 12),
+    sometimes(random.int(1, 5)),
+  ];
   const width = past ? depth : random.pick([depth, depth + 3]);
   const sizes = [depth, depth, width].map((size) => size * heads);
   const [columns, keys] = [sizes[0] * 2 + sizes[2], queries + (past ?? 0)];
@@ -32,7 +42,7 @@ differential('Attention', 60, (random) => {
     floats(batch, queries, inputSize),
     random.bool() ? constant(weights) : weights,
     floats(columns),
-    padding(keys),
+    random.bool(0.1) ? tensor('int32', [random.pick([1, batch]), 1], () => 1) : padding(keys),
     past && floats(2, batch, heads, past, depth),
     past ? undefined : bias(keys),
   ];
@@ -46,11 +56,32 @@ differential('Attention', 60, (random) => {
   return oneNode('com.microsoft.Attention', inputs, attributes, { outputs: past ? 2 : 1 });
 });
 
+differential('QAttention', 30, (random) => {
+  const { batch, heads, queries, floats, sometimes, padding } = scene(random);
+  const [depth, past] = [random.int(1, 12), sometimes(random.int(1, 5))];
+  const [hidden, type] = [heads * depth, random.pick(['int8', 'uint8'])];
+  const perColumn = random.pick([[], [3 * hidden]]);
+  const scale = (dims) => random.tensor('float32', dims, { min: 0.002, max: 0.005 });
+  const weights = random.tensor(type, [hidden, 3 * hidden]);
+  const inputs = [
+    random.tensor('uint8', [batch, queries, hidden]),
+    random.bool() ? constant(weights) : weights,
+    ...[floats(3 * hidden), scale([]), scale(perColumn), padding(queries + (past ?? 0))],
+    ...[random.tensor('uint8', []), random.tensor(type, perColumn)],
+    past && floats(2, batch, heads, past, depth),
+  ];
+  const attributes = { num_heads: heads, unidirectional: random.int(0, 1) };
+  return oneNode('com.microsoft.QAttention', inputs, attributes, { outputs: past ? 2 : 1 });
+});
+
 differential('MultiHeadAttention', 80, (random) => {
   const { batch, heads, queries, floats, sometimes, bias, padding } = scene(random);
   const [depth, causal] = [random.int(1, 12), random.bool(0.3)];
   const form = random.pick(['plain', 'past', 'split']);
-  const [added, past] = [causal || form === 'past' ? queries : random.int(1, 20), form === 'past' ? random.int(1, 5) : 0];
+  const [added, past] = [
+    causal || form === 'past' ? queries : random.int(1, 20),
+    form === 'past' ? random.int(1, 5) : 0,
+  ];
   const width = form === 'plain' ? random.int(1, 12) : depth;
   const keyed = (size) =>
     form === 'split' ? floats(batch, heads, added, size) : floats(batch, added, heads * size);
@@ -62,7 +93,10 @@ differential('MultiHeadAttention', 80, (random) => {
   ];
   const attributes = { num_heads: heads, unidirectional: Number(causal), scale: sometimes(0.3) };
   const rest = { outputs: past ? 3 : 1 };
-  return withStridedFeeds(random, oneNode('com.microsoft.MultiHeadAttention', inputs, attributes, rest));
+  return withStridedFeeds(
+    random,
+    oneNode('com.microsoft.MultiHeadAttention', inputs, attributes, rest),
+  );
 });
 
 // The peer takes packed inputs on GPUs only, so it gets them apart.
@@ -70,9 +104,14 @@ differential('MultiHeadAttention of packed inputs', 10, async (random) => {
   const { batch, heads, queries, floats } = scene(random);
   const apart = [0, 1, 2].map(() => floats(batch, queries, heads * 4));
   const parts = apart.slice(random.int(0, 1));
-  const stacked = tensor('float32', [parts.length, batch, queries, heads, 4], parts.flatMap(({ data }) => [...data]));
+  const stacked = tensor(
+    'float32',
+    [parts.length, batch, queries, heads, 4],
+    parts.flatMap(({ data }) => [...data]),
+  );
   const packed = transposed(stacked, [1, 2, 3, 0, 4]);
-  const caseOf = (inputs) => oneNode('com.microsoft.MultiHeadAttention', inputs, { num_heads: heads });
+  const caseOf = (inputs) =>
+    oneNode('com.microsoft.MultiHeadAttention', inputs, { num_heads: heads });
   const expected = await runPeer(modelOf(caseOf(apart)), caseOf(apart).feeds);
   return { ...caseOf(parts.length === 3 ? [packed] : [apart[0], packed]), expected };
 });
@@ -84,12 +123,16 @@ differential('GroupQueryAttention', 120, (random) => {
   // The peer takes several queries after a past only in a batch of one.
   const past = queries === 1 || batch === 1 ? random.pick([0, random.int(1, 20)]) : 0;
   const total = past + queries;
-  const lastKeys = random.dims(batch, past && queries === 1 ? 1 : total - 1, total - 1).with(0, total - 1);
+  const lastKeys = random
+    .dims(batch, past && queries === 1 ? 1 : total - 1, total - 1)
+    .with(0, total - 1);
   const projections = random.bool()
     ? [floats(batch, queries, (heads + 2 * keyHeads) * size), null, null]
     : [heads, keyHeads, keyHeads].map((count) => floats(batch, queries, count * size));
   const [rotates, pairs] = [random.bool(), random.pick([8, size / 2])];
-  const positions = past ? sometimes(random.tensor('int64', [batch, queries], { min: 0, max: 59 })) : null;
+  const positions = past
+    ? sometimes(random.tensor('int64', [batch, queries], { min: 0, max: 59 }))
+    : null;
   const inputs = [
     ...projections,
     ...[floats(batch, keyHeads, past, size), floats(batch, keyHeads, past, size)],
@@ -107,7 +150,10 @@ differential('GroupQueryAttention', 120, (random) => {
     smooth_softmax: sometimes(1),
     scale: sometimes(0.3),
   };
-  return withStridedFeeds(random, oneNode('com.microsoft.GroupQueryAttention', inputs, attributes, { outputs: 3 }));
+  return withStridedFeeds(
+    random,
+    oneNode('com.microsoft.GroupQueryAttention', inputs, attributes, { outputs: 3 }),
+  );
 });
 
 const column = (...values) => tensor('float32', [1, 1, values.length, 1], values);

@@ -1,15 +1,21 @@
-// MatMul, Gemm and com.microsoft's FusedMatMul: Y = alpha * A * B + beta * C.
+// MatMul, Gemm and com.microsoft's FusedMatMul and FusedGemm: Y = alpha * A * B + beta * C.
+#include <string.h>
+
 #include "core/threads.h"
 #include "kernels/convert.h"
 #include "kernels/gemm.h"
+#include "ops/axes.h"
+#include "ops/borrow.h"
 #include "ops/linear/product.h"
 
-enum { MATMUL, GEMM, FUSED_MATMUL };
+enum { MATMUL, GEMM };
 enum { FEW_ROWS = 3 }; // up to which packing B costs more than it saves
 
 typedef struct {
   float alpha, beta;
   bool transpose_a, transpose_b;
+  bool rows_first_a, rows_first_b; // the factor is [rows, batch..., columns]
+  ln_borrowed activation;          // of FusedGemm
 } matmul_params;
 
 static bool configure(ln_config *config, void *memory) {
@@ -18,8 +24,9 @@ static bool configure(ln_config *config, void *memory) {
   params->beta = ln_attr_float(config, "beta", 1);
   params->transpose_a = ln_attr_int(config, "transA", 0) != 0;
   params->transpose_b = ln_attr_int(config, "transB", 0) != 0;
-  if (!ln_attr_int(config, "transBatchA", 0) && !ln_attr_int(config, "transBatchB", 0)) return true;
-  return ln_fail(LN_UNSUPPORTED, "transBatchA and transBatchB are not supported");
+  params->rows_first_a = ln_attr_int(config, "transBatchA", 0) != 0;
+  params->rows_first_b = ln_attr_int(config, "transBatchB", 0) != 0;
+  return true;
 }
 
 static bool pack(ln_call *call) {
@@ -174,10 +181,17 @@ static bool multiply_plainly(ln_call *call, const ln_product *p, ln_type wide, l
          ln_output_take(call, 0, ln_tensor_converted(result, call->in[0]->type));
 }
 
+static ln_tensor *with_batch_first(ln_call *call, ln_tensor *factor, bool rows_first) {
+  size_t rank = factor->shape.rank;
+  return rows_first && rank > 2 ? ln_move_axis(call, factor, rank, 0, rank - 2) : factor;
+}
+
 static bool matmul(ln_call *call) {
   const matmul_params *params = call->params;
-  ln_tensor *a = call->in[0], *b = call->in[1],
-            *c = call->variant == GEMM && params->beta != 0 ? call->in[2] : NULL;
+  ln_tensor *a = with_batch_first(call, call->in[0], params->rows_first_a);
+  ln_tensor *b = with_batch_first(call, call->in[1], params->rows_first_b);
+  ln_tensor *c = call->variant == GEMM && params->beta != 0 ? call->in[2] : NULL;
+  if (!a || !b) return false;
   if (call->variant == GEMM && !(ln_expect_rank(a, "A", 2, 2) && ln_expect_rank(b, "B", 2, 2)))
     return false;
   if (call->epilogue && !ln_expect_type(a, "A", LN_TYPE(FLOAT32))) return false;
@@ -196,11 +210,41 @@ static bool matmul(ln_call *call) {
                             : multiply_plainly(call, &product, wide, c);
 }
 
+// The activation is an operator, whose attributes are here with a prefix.
+static bool configure_fused_gemm(ln_config *config, void *params) {
+  static const char prefix[] = "activation_";
+  const char *name = ln_attr_string(config, "activation", "");
+  if (ln_word_index(
+          "Relu LeakyRelu ThresholdedRelu Elu Selu Sigmoid HardSigmoid Tanh Softplus Softsign",
+          name) < 0) {
+    return ln_fail(LN_UNSUPPORTED, "activation '%s' is not supported", name);
+  }
+  ln_attribute *renamed = ln_arena_alloc(config->arena, config->attribute_count, sizeof *renamed);
+  if (!renamed) return false;
+  ln_config inner = {renamed, .input_count = 1, .output_count = 1, .arena = config->arena};
+  for (size_t i = 0; i < config->attribute_count; i++) {
+    if (strncmp(config->attributes[i].name, prefix, sizeof prefix - 1) != 0) continue;
+    renamed[inner.attribute_count] = config->attributes[i];
+    renamed[inner.attribute_count++].name += sizeof prefix - 1;
+  }
+  return configure(config, params) &&
+         ln_borrow(&inner, name, 13, &((matmul_params *)params)->activation);
+}
+
+static bool fused_gemm(ln_call *call) {
+  if (!matmul(call)) return false;
+  ln_tensor *product = ln_hold(call, ln_tensor_retain(call->out[0]));
+  return ln_borrowed_run(&((const matmul_params *)call->params)->activation, call, &product, 1);
+}
+
 #define PRODUCT                                                                                    \
   .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 3, .pack = pack,   \
   LN_PARAMS(matmul_params, configure)
 
 LN_FAMILY(matmul, LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT),
           LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT),
-          LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = FUSED_MATMUL,
-                .domain = LN_MICROSOFT, PRODUCT));
+          LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, .domain = LN_MICROSOFT,
+                PRODUCT),
+          LN_OP(FusedGemm, 1, LN_LATEST, "TT|T", fused_gemm, .variant = GEMM,
+                .domain = LN_MICROSOFT, .types = LN_FLOATS, .flags = LN_WIDEN_HALVES, .strided = 3,
+                .pack = pack, LN_PARAMS(matmul_params, configure_fused_gemm)));

@@ -36,6 +36,8 @@ static bool configure_matmul(ln_config *config, void *into) {
   size_t block = params->block_size =
       ln_attr_size(config, "block_size", 0, LN_NBITS_SMALLEST_BLOCK, LN_NBITS_LARGEST_BLOCK);
   params->may_quantize = ln_attr_int(config, "accuracy_level", 0) == INT8_ACCURACY;
+  if (ln_attr_int(config, "weight_prepacked", 0))
+    return ln_fail(LN_UNSUPPORTED, "weights that are prepacked for CUDA are not supported");
   if (block & (block - 1)) return ln_invalid("attribute 'block_size' is not a power of 2");
   return ln_attr_require(config, "K") && ln_attr_require(config, "N") &&
          ln_attr_require(config, "block_size");
@@ -207,8 +209,9 @@ static bool read_table(const ln_call *call, table *from, ln_shape *shape) {
   if (per_byte > 1 && axis != shape->rank - 1) {
     return ln_reject("uint8 data of %zu bits must be quantised along its last axis", from->bits);
   }
-  if (ln_size_mul(ln_max(from->data->count, shape->dims[axis]), per_byte) > LN_MAX_ELEMENTS) {
-    return ln_fail(LN_LIMIT, "the table is over the limit of %zu elements", LN_MAX_ELEMENTS);
+  // A table is never expanded, so it may stand for more elements than a tensor can hold.
+  if (ln_max(from->data->count, shape->dims[axis]) > UINT32_MAX / per_byte) {
+    return ln_fail(LN_LIMIT, "the table is over the limit of %u elements", UINT32_MAX);
   }
   from->length = shape->dims[axis] *= per_byte;
   from->inner = ln_shape_product(shape, axis + 1, shape->rank);

@@ -1,7 +1,7 @@
 // The 8-bit products and convolutions that come with their scales.
+#include "ops/borrow.h"
 #include "ops/linear/integer.h"
 #include "ops/linear/product.h"
-#include "ops/quantize/borrow.h"
 #include "ops/quantize/quantize.h"
 
 // The inputs that QLinearMatMul, QLinearConv and QGemm start with.

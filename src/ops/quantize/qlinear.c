@@ -1,9 +1,10 @@
 // The operators that static quantisation puts between its products. Each stands for
 // DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
 #include "core/threads.h"
+#include "ops/axes.h"
+#include "ops/borrow.h"
 #include "ops/broadcast.h"
 #include "ops/epilogue.h"
-#include "ops/quantize/borrow.h"
 #include "ops/quantize/quantize.h"
 
 // ---- One input: a table of the 256 results
@@ -167,22 +168,10 @@ static bool where(ln_call *call) {
          run_borrowed(call, inputs, 3);
 }
 
-// A temporary view with the axes after the first turned by `turns` places to the right.
-static ln_tensor *turn_axes(ln_call *call, ln_tensor *tensor, size_t turns) {
-  ptrdiff_t before[LN_MAX_RANK], after[LN_MAX_RANK];
-  ln_shape shape = tensor->shape;
-  ln_tensor_strides(tensor, before);
-  for (size_t axis = 0; axis < shape.rank; axis++) {
-    size_t target = axis ? 1 + (axis - 1 + turns) % (shape.rank - 1) : 0;
-    shape.dims[target] = tensor->shape.dims[axis];
-    after[target] = before[axis];
-  }
-  return ln_hold(call, ln_tensor_view(tensor, &shape, after, 0));
-}
-
 static bool through_floats(ln_call *call) {
-  bool turns = ((borrowing *)call->params)->channels_last;
-  ln_tensor *x = turns ? turn_axes(call, call->in[0], 1) : call->in[0];
+  size_t rank = call->in[0]->shape.rank;
+  bool turns = ((borrowing *)call->params)->channels_last && rank > 2;
+  ln_tensor *x = turns ? ln_move_axis(call, call->in[0], rank, rank - 1, 1) : call->in[0];
   ln_type type = call->in[0]->type;
   ln_quantization from, to;
   if (!x || !ln_read_quantization(call->in + 1, type, &from) ||
@@ -192,7 +181,7 @@ static bool through_floats(ln_call *call) {
   x = ln_as_mapped(call, x, LN_FLOAT32, &from);
   if (!run_borrowed(call, &x, 1)) return false;
   ln_tensor *y = ln_as_mapped(call, call->out[0], type, &to);
-  return ln_output_share(call, 0, y && turns ? turn_axes(call, y, y->shape.rank - 2) : y);
+  return ln_output_share(call, 0, turns ? ln_move_axis(call, y, rank, 1, rank - 1) : y);
 }
 
 #define QLINEAR(name, signature, function, kind, ...)                                              \

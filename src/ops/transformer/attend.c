@@ -136,7 +136,7 @@ bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
   attending->wants_scores = scores_output && ln_wants(call, scores_output);
   if (!ln_attend(call, attending)) return false;
   ln_tensor *results = attending->stacks[LN_RESULTS].tensor;
-  ln_type type = call->in[0]->type;
+  ln_type type = ln_type_in(call->in[0]->type, LN_FLOATS) ? call->in[0]->type : results->type;
   if (attending->wants_scores &&
       !ln_output_take(call, scores_output,
                       ln_tensor_converted(attending->stacks[LN_SCORES].tensor, type))) {

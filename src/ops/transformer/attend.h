@@ -39,7 +39,7 @@ bool ln_attend_mask(ln_attending *attending, ln_tensor *mask, const char *name);
 // queries outside the last batch axis, so that merging the heads moves nothing.
 bool ln_attend(ln_call *call, ln_attending *attending);
 // Attends, and makes output 0, [batch, length, heads * size] if `merged`, and the scores if
-// `scores_output` is not 0 and is wanted. They take the type of input 0.
+// `scores_output` is not 0 and is wanted. They take the type of input 0, if that is a float.
 bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
                           size_t scores_output);
 

@@ -2,14 +2,10 @@
 #ifndef LN_OPS_TRANSFORMER_HEADS_H
 #define LN_OPS_TRANSFORMER_HEADS_H
 
-#include "ops/op.h"
+#include "ops/axes.h"
 
 // ---- Each of these returns a temporary, or NULL after a failure, and passes on a NULL `tensor`.
 
-// Part of one axis.
-ln_tensor *ln_slice_axis(ln_call *call, ln_tensor *tensor, size_t axis, size_t first, size_t count);
-// `tensor`, with leading axes of 1 up to `rank`, and one axis moved to another place.
-ln_tensor *ln_move_axis(ln_call *call, ln_tensor *tensor, size_t rank, size_t from, size_t to);
 // [batch, length, heads * size] as [batch, heads, length, size]. A tensor of rank 4 is that
 // already.
 ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads);

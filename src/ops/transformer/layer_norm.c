@@ -6,7 +6,8 @@
 
 #include "kernels/convert.h"
 #include "kernels/layer_norm.h"
-#include "ops/transformer/heads.h"
+#include "ops/axes.h"
+#include "ops/quantize/quantize.h"
 #include "ops/transformer/precision.h"
 
 enum { ROOT_MEAN_SQUARE, CENTERED };
@@ -173,11 +174,39 @@ static bool skip_layer_norm(ln_call *call) {
   return normalize(call, &roles, -1, in[0]->type);
 }
 
-// Adds to each row of `sum` the row of `table` that `ids` names, or else the one at its position.
+// ---- EmbedLayerNormalization, and its quantised form
+
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, SHIFT, MASK, POSITION_IDS };
+// In the quantised form the mask is followed by a scale for each weight, then by their zero points.
+enum {
+  WEIGHT_COUNT = MASK - WORDS,
+  TO_SCALE = WEIGHT_COUNT + 1,
+  TO_ZERO = TO_SCALE + WEIGHT_COUNT
+};
+
+static bool is_quantized(const ln_tensor *weight) { return ln_type_in(weight->type, LN_BYTES); }
+
+static bool read_levels(ln_tensor *const *weight, ln_quantization *levels) {
+  *levels = (ln_quantization){.scale = 1};
+  return !is_quantized(*weight) ||
+         ln_read_quantization((ln_tensor *[]){weight[TO_SCALE], weight[TO_ZERO]}, (*weight)->type,
+                              levels);
+}
+
+static ln_tensor *as_real(ln_call *call, ln_tensor *const *weight) {
+  ln_quantization levels;
+  if (!*weight || !is_quantized(*weight)) return *weight;
+  return read_levels(weight, &levels) ? ln_as_mapped(call, *weight, LN_FLOAT32, &levels) : NULL;
+}
+
+// Adds to each row of `sum` the row of an input that `ids` names, or else the one at its position.
 static bool add_embedding(ln_call *call, ln_tensor *sum, const ln_tensor *ids, const char *name,
-                          ln_tensor *table) {
+                          size_t input) {
+  const ln_tensor *table = call->in[input];
+  ln_quantization levels;
   size_t length = sum->shape.dims[1], hidden = sum->shape.dims[2];
-  if (!ln_expect_rank(table, "an embedding", 2, 2)) return false;
+  if (!ln_expect_rank(table, "an embedding", 2, 2) || !read_levels(call->in + input, &levels))
+    return false;
   size_t entries = table->shape.dims[0];
   if (!ln_expect_shape(table, "an embedding", LN_SHAPE(entries, hidden))) return false;
   if (ids && !ln_shape_equal(&ids->shape, LN_SHAPE(1, length)) &&
@@ -194,7 +223,7 @@ static bool add_embedding(ln_call *call, ln_tensor *sum, const ln_tensor *ids, c
     }
     const char *from = (const char *)table->data + (size_t)id * hidden * ln_type_size(table->type);
     ln_convert(row, LN_FLOAT32, from, table->type, hidden);
-    for (size_t i = 0; i < hidden; i++) *to++ += row[i];
+    for (size_t i = 0; i < hidden; i++) *to++ += (row[i] - (float)levels.zero) * levels.scale;
   }
   return true;
 }
@@ -209,7 +238,6 @@ static bool count_unmasked(ln_call *call, const ln_tensor *mask, size_t batch, s
 }
 
 static bool embed_layer_norm(ln_call *call) {
-  enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, SHIFT, MASK, POSITION_IDS };
   ln_tensor **in = call->in;
   if (!in[WORDS] || !in[POSITIONS] || !in[SEGMENT_IDS] != !in[SEGMENTS]) {
     return ln_reject("an embedding or its ids are missing");
@@ -221,14 +249,14 @@ static bool embed_layer_norm(ln_call *call) {
       ln_temporary(call, LN_FLOAT32, LN_SHAPE(batch, length, in[WORDS]->shape.dims[1]));
   if (!sum) return false;
   memset(sum->data, 0, ln_tensor_bytes(sum));
-  ln_type type = in[WORDS]->type;
-  return add_embedding(call, sum, in[IDS], "input_ids", in[WORDS]) &&
-         add_embedding(call, sum, in[POSITION_IDS], "position_ids", in[POSITIONS]) &&
-         (!in[SEGMENTS] ||
-          add_embedding(call, sum, in[SEGMENT_IDS], "segment_ids", in[SEGMENTS])) &&
+  bool quantized = is_quantized(in[WORDS]);
+  norm_roles roles = {
+      .x = sum, .scale = as_real(call, in + SCALE), .shift = as_real(call, in + SHIFT)};
+  return !ln_failed() && add_embedding(call, sum, in[IDS], "input_ids", WORDS) &&
+         add_embedding(call, sum, quantized ? NULL : in[POSITION_IDS], "position_ids", POSITIONS) &&
+         (!in[SEGMENTS] || add_embedding(call, sum, in[SEGMENT_IDS], "segment_ids", SEGMENTS)) &&
          (!ln_wants(call, 2) || ln_output_share(call, 2, sum)) &&
-         normalize(call, &(norm_roles){.x = sum, .scale = in[SCALE], .shift = in[SHIFT]}, -1,
-                   type) &&
+         normalize(call, &roles, -1, quantized ? LN_FLOAT32 : in[WORDS]->type) &&
          count_unmasked(call, in[MASK], batch, length);
 }
 
@@ -250,4 +278,7 @@ LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
           SUM_NORM(SkipLayerNormalization, "TTT|TT", skip_layer_norm, CENTERED, 4),
           SUM_NORM(SkipSimplifiedLayerNormalization, "TTT|T", skip_layer_norm, ROOT_MEAN_SQUARE, 4),
           SUM_NORM(EmbedLayerNormalization, "i|iTTTTTii", embed_layer_norm, CENTERED, 3),
+          LN_OP(QEmbedLayerNormalization, 1, LN_LATEST, "i|iqqqqqifffffqqqqq", embed_layer_norm,
+                .domain = LN_MICROSOFT, .variant = CENTERED, .outputs = 2,
+                LN_PARAMS(ln_norm_params, configure_last_axis)),
           FUSED_NORM(LayerNormalization, CENTERED), FUSED_NORM(RMSNormalization, ROOT_MEAN_SQUARE));

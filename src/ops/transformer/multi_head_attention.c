@@ -1,5 +1,7 @@
-// com.microsoft's MultiHeadAttention, and its Attention, which makes the projections too.
+// com.microsoft's MultiHeadAttention, and its Attention and QAttention, which make the projections
+// too.
 #include "kernels/gemm.h"
+#include "ops/linear/integer.h"
 #include "ops/movement/views.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
@@ -25,7 +27,8 @@ static bool configure_multi_head(ln_config *config, void *data) {
 // The mask has a flag for each key or for each query and key. Or it lists the end of each sample's
 // keys, and then perhaps their starts.
 static bool add_padding_mask(ln_call *call, ln_attending *attending, const ln_tensor *mask) {
-  if (!mask) return true;
+  // A flag that is the same for all keys changes no weight. Exporters write one for "no mask".
+  if (!mask || (mask->shape.rank == 2 && mask->shape.dims[1] == 1)) return true;
   const size_t *dims = attending->scores_shape.dims;
   size_t batch = dims[0], keys = dims[3], rank = mask->shape.rank, rows = rank == 3 ? dims[2] : 1;
   bool has_starts = mask->count == 2 * batch;
@@ -138,18 +141,20 @@ static bool pack_attention(ln_call *call) {
          ln_output_share(call, WEIGHTS, packed_weights(call));
 }
 
+static bool check_projection(ln_tensor *const *in) {
+  if (!ln_expect_rank(in[INPUT], "input", 3, 3) || !ln_expect_rank(in[WEIGHTS], "weights", 2, 2)) {
+    return false;
+  }
+  size_t n = in[WEIGHTS]->shape.dims[1];
+  return ln_expect_shape(in[WEIGHTS], "weights", LN_SHAPE(in[INPUT]->shape.dims[2], n)) &&
+         ln_expect_shape(in[BIAS], "bias", LN_SHAPE(n));
+}
+
 // Q, K and V, side by side along the last axis.
 static ln_tensor *project(ln_call *call) {
   ln_tensor **in = call->in;
-  if (!ln_expect_rank(in[INPUT], "input", 3, 3) || !ln_expect_rank(in[WEIGHTS], "weights", 2, 2)) {
-    return NULL;
-  }
   const size_t *dims = in[INPUT]->shape.dims;
   size_t n = in[WEIGHTS]->shape.dims[1];
-  if (!ln_expect_shape(in[WEIGHTS], "weights", LN_SHAPE(dims[2], n)) ||
-      !ln_expect_count(in[BIAS], "bias", n)) {
-    return NULL;
-  }
   ln_tensor *weights = packed_weights(call);
   ln_tensor *projected = ln_temporary(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], n));
   if (!weights || !projected) return NULL;
@@ -184,7 +189,7 @@ static bool split_projection(ln_call *call, ln_tensor *projected, ln_tensor *qkv
 }
 
 // The past and the present stack the keys and the values: [2, batch, heads, length, size].
-static bool update_stacked_cache(ln_call *call, ln_tensor *qkv[3]) {
+static bool update_stacked_cache(ln_call *call, ln_tensor *past, ln_tensor *qkv[3]) {
   ln_shape shape = qkv[1]->shape;
   const size_t *dims = shape.dims;
   if (!ln_expect_shape(qkv[2], "the value", &shape)) return false;
@@ -192,7 +197,7 @@ static bool update_stacked_cache(ln_call *call, ln_tensor *qkv[3]) {
   ln_tensor_strides(qkv[1], strides + 1);
   ln_tensor *added = ln_hold(
       call, ln_tensor_view(qkv[1], LN_SHAPE(2, dims[0], dims[1], dims[2], dims[3]), strides, 0));
-  ln_tensor *present = ln_output_share(call, 1, ln_append_to_past(call, call->in[PAST], added, 3));
+  ln_tensor *present = ln_output_share(call, 1, ln_append_to_past(call, past, added, 3));
   if (!present) return false;
   shape.dims[2] = present->shape.dims[3];
   for (size_t i = 0; i < 2; i++) {
@@ -202,14 +207,43 @@ static bool update_stacked_cache(ln_call *call, ln_tensor *qkv[3]) {
   return true;
 }
 
-static bool projected_attention(ln_call *call) {
-  ln_tensor **in = call->in, *qkv[3];
+static bool attend_projection(ln_call *call, ln_tensor *projected, const ln_tensor *padding,
+                              ln_tensor *past, ln_tensor *bias) {
+  ln_tensor *qkv[3];
   ln_attending attending = {0};
-  return split_projection(call, project(call), qkv) &&
-         (!(in[PAST] || ln_wants(call, 1)) || update_stacked_cache(call, qkv)) &&
+  return split_projection(call, projected, qkv) &&
+         (!(past || ln_wants(call, 1)) || update_stacked_cache(call, past, qkv)) &&
          ln_attend_heads(&attending, qkv[0], qkv[1], qkv[2],
                          ((const multi_head_params *)call->params)->scale) &&
-         finish(call, &attending, in[PADDING], in[ATTENTION_BIAS], 0);
+         finish(call, &attending, padding, bias, 0);
+}
+
+static bool projected_attention(ln_call *call) {
+  ln_tensor **in = call->in;
+  return check_projection(in) &&
+         attend_projection(call, project(call), in[PADDING], in[PAST], in[ATTENTION_BIAS]);
+}
+
+// ---- QAttention: the same, with an 8-bit input and weights
+
+static bool pack_quantized(ln_call *call) { return ln_integer_pack_matrix(call, WEIGHTS, false); }
+
+static bool quantized_attention(ln_call *call) {
+  enum { INPUT_SCALE = BIAS + 1, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, CACHE };
+  ln_tensor **in = call->in;
+  if (!check_projection(in) || !ln_expect_count(in[INPUT_SCALE], "input_scale", 1) ||
+      !ln_expect_rank(in[INPUT_SCALE], "input_scale", 0, 1) ||
+      !ln_expect_rank(in[WEIGHT_SCALE], "weight_scale", 0, 1)) {
+    return false;
+  }
+  ln_integer_product product = {in[INPUT], in[WEIGHTS], in[INPUT_ZERO], in[WEIGHT_ZERO],
+                                .type = LN_FLOAT32};
+  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
+  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
+  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
+  return ln_integer_matmul(call, &product, false) &&
+         attend_projection(call, ln_hold(call, ln_tensor_dense(call->out[0])), in[MASK], in[CACHE],
+                           NULL);
 }
 
 #define MULTI_HEAD(name, signature, function, ...)                                                 \
@@ -221,4 +255,7 @@ LN_FAMILY(multi_head_attention,
           MULTI_HEAD(MultiHeadAttention, "T|TTTiTTTii", multi_head_attention, .outputs = 4,
                      .strided = 0xe7),
           MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, .outputs = 2,
-                     .pack = pack_attention));
+                     .pack = pack_attention),
+          LN_OP(QAttention, 1, LN_LATEST, "TUfff|iTUf", quantized_attention, .domain = LN_MICROSOFT,
+                .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES, .pack = pack_quantized,
+                LN_PARAMS(multi_head_params, configure_multi_head)));

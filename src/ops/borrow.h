@@ -1,6 +1,6 @@
 // An operator of ai.onnx that runs as part of another one, configured by the same attributes.
-#ifndef LN_OPS_QUANTIZE_BORROW_H
-#define LN_OPS_QUANTIZE_BORROW_H
+#ifndef LN_OPS_BORROW_H
+#define LN_OPS_BORROW_H
 
 #include "ops/op.h"
 

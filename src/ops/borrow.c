@@ -1,4 +1,4 @@
-#include "ops/quantize/borrow.h"
+#include "ops/borrow.h"
 
 #include "ops/registry.h"
 
