@@ -19,7 +19,7 @@ void ln_error_set(ln_status status, const char *format, ...) {
 }
 
 void ln_error_prefix(const char *format, ...) {
-  char context[256];
+  char context[MESSAGE_SIZE / 2];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(context, sizeof context, format, arguments);

@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <string.h>
+
 #include "graph/model.h"
 #include "ops/invoke.h"
 
@@ -174,11 +177,24 @@ bool ln_node_configure(ln_node *node) {
   return ln_node_blame(node);
 }
 
+enum { NAMES_SIZE = 768 };
+
+static void append_name(char *names, const char *before, const ln_node *node) {
+  size_t used = strlen(names);
+  bool named = *node->name || !node->output_count;
+  snprintf(names + used, NAMES_SIZE - used, "%s%s '%.150s' (%s)", before,
+           named ? "node" : "the node for", named ? node->name : node->outputs[0]->name,
+           node->op->name);
+}
+
 bool ln_node_blame(const ln_node *node) {
-  if (*node->name || !node->output_count) {
-    ln_error_prefix("node '%.150s' (%s)", node->name, node->op->name);
-  } else {
-    ln_error_prefix("the node for '%.150s' (%s)", node->outputs[0]->name, node->op->name);
+  char names[NAMES_SIZE] = "";
+  const ln_node *first = node->replaced ? node->replaced->first : node;
+  const ln_node *second = node->replaced ? first->next : node->absorbed;
+  append_name(names, "", first);
+  for (const ln_node *fused = second; fused; fused = fused->next) {
+    append_name(names, fused == second ? ", fused with " : ", ", fused);
   }
+  ln_error_prefix("%s", names);
   return false;
 }

@@ -26,7 +26,7 @@ struct ln_value {
   ln_tensor *tensor;
   bool is_constant;
   ln_tensor *fallback; // the initializer of an input that has one
-  ln_tensor *packed;   // while weights are packed: the first packed form of this constant
+  ln_value *packed;    // of a weight, its latest packed form; of such a form, the one before
 
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in; // the latest schedule that reads it
@@ -50,6 +50,7 @@ struct ln_node {
   // The last `operand_count` inputs belong to the epilogue, and not to the operator's signature.
   ln_epilogue *epilogue;
   size_t operand_count;
+  ln_node *absorbed; // for messages: the removed nodes that became its epilogue, linked by `next`
 
   // From the schedule.
   ln_node *next_live;
@@ -113,7 +114,8 @@ ln_node *ln_node_within(ln_node *node, const ln_graph *graph);
 ln_config ln_node_config(const ln_node *node);
 // Checks the node's arity, and has its operator read the attributes into new params.
 bool ln_node_configure(ln_node *node);
-// Puts the node's name and operator before the pending error's message. Returns false.
+// Puts the node's name and operator, and those of the nodes fused into it, before the pending
+// error's message. Returns false.
 bool ln_node_blame(const ln_node *node);
 
 // Orders the nodes so that each follows what it reads. Fails on a cycle.

@@ -19,7 +19,7 @@ struct ln_model {
   // Until the model is prepared.
   struct ln_wire *wire;
   ln_vector description;
-  ln_vector externals; // of ln_external_weight
+  ln_vector externals;   // of ln_external_weight
   size_t folding_budget; // bytes that constant folding may still read and write
 
   // Which of the graph's outputs the coming run wants, and which the schedule was made for.

@@ -7,7 +7,6 @@
 #include "onnx/wire.h"
 
 enum {
-  LN_MAX_NODES = 1000 * 1000, // with functions expanded
   LN_MAX_NESTING = 64,        // of subgraphs and function calls together
   LN_MAX_EXPANSION = 1 << 28, // bytes of the functions' messages, counted once for each call
   LN_MAX_LIST = 256,          // attributes of a node or function, and imports: these are searched

@@ -28,7 +28,7 @@ struct ln_wire {
   Onnx__ModelProto *model;
 
   message open[MAX_DEPTH];
-  size_t depth, message_count;
+  size_t depth, message_count, node_count;
 
   // A field's tag and then its varint or length, which may straddle two pieces of the file.
   uint64_t tag, number;
@@ -103,6 +103,9 @@ static bool open_message(ln_wire *wire, const ProtobufCMessageDescriptor *descri
   }
   if (++wire->message_count > MAX_MESSAGES) {
     return ln_fail(LN_LIMIT, "the model has more messages than the limit of %d", MAX_MESSAGES);
+  }
+  if (descriptor == &onnx__node_proto__descriptor && ++wire->node_count > LN_MAX_NODES) {
+    return ln_fail(LN_LIMIT, "the model has more nodes than the limit of %d", LN_MAX_NODES);
   }
   if (!emit_varint(wire, wire->tag) || !reserve(wire, LENGTH_SIZE)) return false;
   wire->open[++wire->depth] = (message){descriptor, wire->position + size, wire->skeleton.count};

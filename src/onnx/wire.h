@@ -9,6 +9,9 @@
 #include "core/tensor.h"
 #include "onnx-ml.pb-c.h"
 
+// In the file, and again once its functions are expanded.
+enum { LN_MAX_NODES = 1000 * 1000 };
+
 typedef struct ln_wire ln_wire;
 
 ln_wire *ln_wire_new(bool keep_weights);

@@ -11,17 +11,28 @@ enum {
   FREE_GROWTH_BYTES = 1 << 20,
 };
 
-// Only these, whose time is linear in their sizes, are folded on inputs that are not small.
+// A node cannot be interrupted, and a few bytes of attributes can give a convolution or a regular
+// expression hours of work. So only these are folded, whose time is linear in their sizes.
 static const char linear_operators[] =
-    "Add Cast CastLike Concat DequantizeLinear Div Expand Flatten Gather Mul Neg Pad "
-    "QuantizeLinear Reshape Shape Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where";
+    "Abs Add And ArgMax ArgMin BatchNormalization Cast CastLike Ceil Clip Concat ConstantOfShape "
+    "Cos CumSum DequantizeLinear Div DynamicQuantizeLinear Elu Equal Erf Exp Expand EyeLike "
+    "Flatten Floor Gather GatherElements GatherND Gelu Greater GreaterOrEqual HardSigmoid "
+    "HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log LookUp Mish Mod Mul Neg NonZero Not "
+    "OneHot Or Pad Pow QuantizeLinear QuickGelu Range Reciprocal ReduceL2 ReduceMax ReduceMean "
+    "ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round ScatterElements ScatterND "
+    "Selu Shape Sigmoid Sign Sin Size Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile "
+    "Transpose Trilu Unsqueeze Where Xor";
+// And these, while their inputs are small.
+static const char small_operators[] = "Gemm MatMul Max Mean Min Resize Sum TopK";
 
-// The bytes of a node's inputs, or SIZE_MAX if any is not constant.
+// The bytes of a node's inputs, or SIZE_MAX unless all are constant numbers.
 static size_t constant_bytes(const ln_node *node) {
   size_t bytes = 0;
   for (size_t i = 0; i < node->input_count; i++) {
-    const ln_value *input = ln_input(node, i);
-    if (input) bytes = ln_size_add(bytes, input->is_constant ? ln_tensor_bytes(input->tensor) : SIZE_MAX);
+    if (!ln_input(node, i)) continue;
+    const ln_tensor *input = ln_constant_of(ln_input(node, i));
+    if (!input || input->type == LN_STRING) return SIZE_MAX;
+    bytes = ln_size_add(bytes, ln_tensor_bytes(input));
   }
   return bytes;
 }
@@ -40,8 +51,7 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
   for (size_t i = 0; done && i < node->output_count; i++) {
     ln_tensor *output = call->out[i];
     if (!node->wanted[i]) continue;
-    done = output && ln_type_in(output->type, LN_TENSORS) &&
-           ln_output_take(call, i, ln_tensor_dense(output));
+    done = output && ln_output_take(call, i, ln_tensor_dense(output));
   }
   ln_memory_set_limit(limit);
   ln_error_take();
@@ -51,8 +61,9 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
 static bool fold(ln_node *node) {
   ln_model *model = node->graph->model;
   size_t bytes = constant_bytes(node);
-  if (bytes >= model->folding_budget || node->bodies || node->replaced || node->epilogue ||
-      node->op->flags & LN_STATEFUL || (bytes > SMALL_BYTES && !ln_node_is(node, linear_operators))) {
+  if (bytes >= model->folding_budget ||
+      !(ln_node_is(node, linear_operators) ||
+        (bytes <= SMALL_BYTES && ln_node_is(node, small_operators)))) {
     return true;
   }
   ln_tensor **slots = ln_alloc_zeroed(ln_node_slot_count(node), sizeof(ln_tensor *));

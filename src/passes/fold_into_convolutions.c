@@ -31,7 +31,8 @@ static bool fold_pad(ln_node *conv, size_t rank) {
   int64_t sums[2 * LN_MAX_RANK];
   for (size_t i = 0, at = 0; i < added->count; i++) {
     int64_t amount = ln_int_at(added, i), before = own && i % rank >= 2 ? ln_int_at(own, at) : 0;
-    if (amount < 0 || amount > (i % rank < 2 ? 0 : WIDEST) || before < 0 || before > WIDEST) return true;
+    if (amount < 0 || amount > (i % rank < 2 ? 0 : WIDEST) || before < 0 || before > WIDEST)
+      return true;
     if (i % rank >= 2) sums[at++] = amount + before;
   }
   ln_tensor *pads = ln_model_keep(conv->graph->model, ln_tensor_new(LN_INT64, LN_SHAPE(count)));
@@ -85,7 +86,8 @@ static bool compose_arithmetic(const channel_map *map, const ln_node *node, cons
   const ln_tensor *constant = ln_constant_of(other);
   if (!constant || constant->shape.rank > map->rank) return false;
   size_t step = constant->count > 1, axis = constant->shape.rank + 1 - map->rank;
-  if (step && (axis >= constant->shape.rank || constant->shape.dims[axis] != map->channels)) return false;
+  if (step && (axis >= constant->shape.rank || constant->shape.dims[axis] != map->channels))
+    return false;
   const float *numbers = finite_floats(other, step ? map->channels : 1);
   bool scales = ln_node_is(node, "Mul");
   for (size_t i = 0; numbers && i < map->channels; i++) {
@@ -121,8 +123,10 @@ static bool scale_weights(ln_node *conv, const channel_map *map, bool transposed
   size_t columns = old->count / blocks / rows, groups = map->channels / rows;
   for (size_t block = 0; block < blocks; block++) {
     size_t at = block * rows * columns;
-    ln_stage stage = {LN_STAGE_MUL, .operand = {map->scales + block / (blocks / groups) * rows, 1, 0}};
-    ln_stages_map((ln_stages){&stage, 1}, (ln_operand){(float *)old->data + at, (ptrdiff_t)columns, 1},
+    ln_stage stage = {LN_STAGE_MUL,
+                      .operand = {map->scales + block / (blocks / groups) * rows, 1, 0}};
+    ln_stages_map((ln_stages){&stage, 1},
+                  (ln_operand){(float *)old->data + at, (ptrdiff_t)columns, 1},
                   &(ln_tile){(float *)scaled->data + at, columns, rows, columns});
   }
   return set_input(conv, 1, scaled);

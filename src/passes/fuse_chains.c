@@ -14,10 +14,13 @@ typedef struct {
   size_t count;
 } found_chain;
 
-static ln_value *result_of(const found_chain *found) { return found->nodes[found->count - 1]->outputs[0]; }
+static ln_value *result_of(const found_chain *found) {
+  return found->nodes[found->count - 1]->outputs[0];
+}
 
 static void follow(found_chain *found, ln_value *x) {
-  for (ln_node *node; ln_chain_extend(&found->chain, node = ln_sole_reader(x), x); x = node->outputs[0]) {
+  for (ln_node *node; ln_chain_extend(&found->chain, node = ln_sole_reader(x), x);
+       x = node->outputs[0]) {
     found->nodes[found->count++] = node;
   }
 }
@@ -29,9 +32,11 @@ static void merge_affine_stages(ln_epilogue *epilogue) {
   size_t count = 0;
   for (size_t i = 0; i < epilogue->count; i++) {
     ln_stage next = epilogue->stages[i];
-    if (count && epilogue->stages[count - 1].kind == LN_STAGE_AFFINE && next.kind == LN_STAGE_AFFINE) {
+    if (count && epilogue->stages[count - 1].kind == LN_STAGE_AFFINE &&
+        next.kind == LN_STAGE_AFFINE) {
       ln_stage *last = &epilogue->stages[count - 1];
-      ln_stage both = {LN_STAGE_AFFINE, last->alpha * next.alpha, last->beta * next.alpha + next.beta};
+      ln_stage both = {LN_STAGE_AFFINE, last->alpha * next.alpha,
+                       last->beta * next.alpha + next.beta};
       if (isnormal(both.alpha) && isfinite(both.beta)) {
         *last = both;
         continue;
@@ -71,7 +76,8 @@ static bool has_float32_constant(const ln_node *node) {
 }
 
 static bool find_epilogue(found_chain *found, const ln_node *node) {
-  if (ln_node_is(node, "MatMulInteger ConvInteger")) return follow_conversion(found, node->outputs[0]);
+  if (ln_node_is(node, "MatMulInteger ConvInteger"))
+    return follow_conversion(found, node->outputs[0]);
   if (!(node->op->flags & LN_TAKES_EPILOGUE) || node->epilogue) return false;
   follow(found, node->outputs[0]);
   return found->count && (found->chain.epilogue.is_float32 || has_float32_constant(node));
@@ -82,11 +88,17 @@ static bool attach_epilogue(ln_node *node, found_chain *found) {
   const ln_chain *chain = &found->chain;
   size_t first = ln_max(node->input_count, ln_signature_length(node->op));
   merge_affine_stages(&found->chain.epilogue);
-  if (!ln_node_extend_inputs(node, first + chain->operand_count) || !ln_chain_attach(chain, node)) return false;
-  for (size_t i = 0; i < chain->operand_count; i++) ln_use_set(&node->inputs[first + i], chain->operands[i]);
+  if (!ln_node_extend_inputs(node, first + chain->operand_count) || !ln_chain_attach(chain, node))
+    return false;
+  for (size_t i = 0; i < chain->operand_count; i++)
+    ln_use_set(&node->inputs[first + i], chain->operands[i]);
   ln_node_move(node, node->graph, found->nodes[found->count - 1]);
   ln_node_set_output(node, 0, result_of(found));
-  for (size_t i = 0; i < found->count; i++) ln_node_remove(found->nodes[i]);
+  for (size_t i = found->count; i--;) {
+    ln_node_remove(found->nodes[i]);
+    found->nodes[i]->next = node->absorbed;
+    node->absorbed = found->nodes[i];
+  }
   return true;
 }
 
@@ -95,7 +107,8 @@ bool ln_fuse_epilogues(ln_graph *graph) {
   for (ln_node *node = graph->last, *previous; node; node = previous) {
     previous = node->previous;
     found_chain found = {0};
-    if (node->output_count == 1 && find_epilogue(&found, node) && !attach_epilogue(node, &found)) return false;
+    if (node->output_count == 1 && find_epilogue(&found, node) && !attach_epilogue(node, &found))
+      return false;
   }
   return true;
 }
@@ -115,15 +128,18 @@ static bool find_chain(found_chain *found, ln_node *node, ln_value *x) {
 }
 
 bool ln_fuse_chains(ln_graph *graph) {
-  for (ln_node *node = graph->first, *previous = NULL; node; node = previous ? previous->next : graph->first) {
-    ln_value *inputs[1 + LN_MAX_CHAIN_OPERANDS] = {ln_input(node, ln_constant_of(ln_input(node, 0)) != NULL)};
+  for (ln_node *node = graph->first, *previous = NULL; node;
+       node = previous ? previous->next : graph->first) {
+    ln_value *inputs[1 + LN_MAX_CHAIN_OPERANDS] = {
+        ln_input(node, ln_constant_of(ln_input(node, 0)) != NULL)};
     found_chain found = {0};
     if (!find_chain(&found, node, inputs[0])) {
       previous = node;
       continue;
     }
     for (size_t i = 0; i < found.chain.operand_count; i++) inputs[1 + i] = found.chain.operands[i];
-    ln_node *fused = ln_fuse(found.nodes, found.count, "Elementwise", inputs, 1 + found.chain.operand_count);
+    ln_node *fused =
+        ln_fuse(found.nodes, found.count, "Elementwise", inputs, 1 + found.chain.operand_count);
     if (!fused || !ln_chain_attach(&found.chain, fused)) return !ln_failed();
   }
   return true;

@@ -39,7 +39,8 @@ static bool combine(const ln_node *node, polynomial *p, polynomial q) {
   if (ln_node_is(node, "Div")) return is_constant(q) && multiply(p, (polynomial){{1 / q.of[0]}});
   if (ln_node_is(node, "Pow")) {
     polynomial base = *p;
-    return is_constant(q) && (q.of[0] == 2 || (q.of[0] == 3 && multiply(p, base))) && multiply(p, base);
+    return is_constant(q) && (q.of[0] == 2 || (q.of[0] == 3 && multiply(p, base))) &&
+           multiply(p, base);
   }
   for (size_t i = 0; i < TERMS; i++) p->of[i] += q.of[i];
   return true;
@@ -104,10 +105,14 @@ static void read_scaling(reading *read, float *factor) {
   ln_node *node = ln_sole_reader(product);
   float y;
   bool divides = ln_node_is_binary(node, "Div") && ln_input(node, 0) == product;
-  if (!(divides || ln_node_is_binary(node, "Mul")) || !ln_scalar_of(ln_other_input(node, product), &y)) return;
+  if (!(divides || ln_node_is_binary(node, "Mul")) ||
+      !ln_scalar_of(ln_other_input(node, product), &y))
+    return;
   read->least_rank = ln_max(read->least_rank, ln_other_input(node, product)->tensor->shape.rank);
   *factor = divides ? *factor / y : *factor * y;
   read->nodes[read->count++] = node;
+  // The fused node takes this one's place, and the walk backwards goes on from there.
+  if (product->producer->next != node) ln_node_move(node, node->graph, product->producer->next);
 }
 
 // Returns the fused node, if the Mul's input `side` is a gate for its other input.
@@ -115,7 +120,8 @@ static ln_node *fuse_gate(ln_node *product, size_t side) {
   reading outer = {0}, read = {0};
   ln_value *gate = NULL, *x = NULL;
   polynomial around, p, q;
-  if (!read_polynomial(&outer, ln_input(product, side), &gate, &around) || !is_affine(around)) return NULL;
+  if (!read_polynomial(&outer, ln_input(product, side), &gate, &around) || !is_affine(around))
+    return NULL;
   ln_node *function = ln_sole_producer(gate, "Sigmoid HardSigmoid Clip Erf Tanh");
   ln_chain inner = {0};
   read.visits = outer.visits + 1;

@@ -14,28 +14,34 @@ static ln_value *before_transpose(ln_value *value, bool *transposed) {
   if (!node) return value;
   ln_config config = ln_node_config(node);
   const ln_tensor *perm = ln_attr_ints(&config, "perm");
-  if (perm && (perm->count != 2 || ln_int_at(perm, 0) != 1 || ln_int_at(perm, 1) != 0)) return value;
+  if (perm && (perm->count != 2 || ln_int_at(perm, 0) != 1 || ln_int_at(perm, 1) != 0))
+    return value;
   *transposed = !*transposed;
   return ln_input(node, 0);
 }
 
-static bool has_column_scales(const ln_node *dequantize, const ln_tensor *table, size_t n, bool columns_first) {
+static bool has_column_scales(const ln_node *dequantize, const ln_tensor *table, size_t n,
+                              bool columns_first) {
   const ln_quantize_params *params = dequantize->params;
-  const ln_tensor *scale = ln_constant_of(ln_input(dequantize, 1)), *zero = ln_constant_of(ln_input(dequantize, 2));
+  const ln_tensor *scale = ln_constant_of(ln_input(dequantize, 1)),
+                  *zero = ln_constant_of(ln_input(dequantize, 2));
   if (!scale || scale->type != LN_FLOAT32 || scale->shape.rank > 1 || params->block_size ||
       (params->output_type && params->output_type != LN_FLOAT32) ||
-      (ln_input(dequantize, 2) && !(zero && zero->type == table->type && zero->count == scale->count))) {
+      (ln_input(dequantize, 2) &&
+       !(zero && zero->type == table->type && zero->count == scale->count))) {
     return false;
   }
   int64_t axis = !columns_first;
-  return scale->count == 1 || (scale->count == n && (params->axis == axis || params->axis == axis - 2));
+  return scale->count == 1 ||
+         (scale->count == n && (params->axis == axis || params->axis == axis - 2));
 }
 
 // The table as [n, k].
 static ln_value *table_by_columns(ln_value *table, bool transposed) {
   if (transposed) return table;
   const size_t *dims = table->tensor->shape.dims;
-  ln_tensor *view = ln_tensor_view(table->tensor, LN_SHAPE(dims[1], dims[0]), (ptrdiff_t[]){1, (ptrdiff_t)dims[1]}, 0);
+  ln_tensor *view = ln_tensor_view(table->tensor, LN_SHAPE(dims[1], dims[0]),
+                                   (ptrdiff_t[]){1, (ptrdiff_t)dims[1]}, 0);
   ln_value *copy = ln_constant_new(table->graph, table->name, view ? ln_tensor_dense(view) : NULL);
   ln_tensor_release(view);
   return copy;
@@ -50,17 +56,22 @@ static ln_tensor *zeros_as_floats(ln_tensor *zeros) {
 
 static bool rewrite(ln_node *product, const ln_op *op) {
   bool transposed = false;
-  const ln_node *dequantize = ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), "DequantizeLinear");
+  const ln_node *dequantize =
+      ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), "DequantizeLinear");
   bool columns_first = transposed;
   ln_value *value = before_transpose(ln_input(dequantize, 0), &transposed);
   const ln_tensor *table = ln_constant_of(value);
-  if (!table || !ln_type_in(table->type, LN_BYTES) || table->shape.rank != 2 || table->count < FEWEST_ELEMENTS ||
+  if (!table || !ln_type_in(table->type, LN_BYTES) || table->shape.rank != 2 ||
+      table->count < FEWEST_ELEMENTS ||
       !has_column_scales(dequantize, table, table->shape.dims[!transposed], columns_first)) {
     return true;
   }
-  ln_value *inputs[] = {ln_input(product, 0), table_by_columns(value, transposed), ln_input(dequantize, 1),
-                        ln_constant_new(product->graph, "", zeros_as_floats(ln_constant_of(ln_input(dequantize, 2))))};
-  const ln_node *node = ln_failed() ? NULL : ln_node_insert(product, op, inputs, LN_COUNT_OF(inputs), 1);
+  ln_value *inputs[] = {ln_input(product, 0), table_by_columns(value, transposed),
+                        ln_input(dequantize, 1),
+                        ln_constant_new(product->graph, "",
+                                        zeros_as_floats(ln_constant_of(ln_input(dequantize, 2))))};
+  const ln_node *node =
+      ln_failed() ? NULL : ln_node_insert(product, op, inputs, LN_COUNT_OF(inputs), 1);
   if (!node) return false;
   ln_value_replace_uses(product->outputs[0], node->outputs[0]);
   ln_node_prune(product);

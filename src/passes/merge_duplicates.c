@@ -35,7 +35,8 @@ static void append_tensor(node_key *key, const ln_tensor *tensor) {
 
 static bool describe(const ln_node *node, node_key *key) {
   key->size = 0;
-  const uintptr_t head[] = {(uintptr_t)node->op, (uintptr_t)node->opset, node->input_count, node->output_count};
+  const uintptr_t head[] = {(uintptr_t)node->op, (uintptr_t)node->opset, node->input_count,
+                            node->output_count};
   append(key, head, sizeof head);
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_tensor *constant = ln_constant_of(ln_input(node, i));
@@ -59,7 +60,8 @@ static bool merge(ln_node *node, ln_table *seen, ln_arena *keys) {
   if (!describe(node, &key)) return true;
   const ln_node *first = ln_table_get(seen, key.bytes, key.size);
   if (first) {
-    for (size_t i = 0; i < node->output_count; i++) ln_value_replace_uses(node->outputs[i], first->outputs[i]);
+    for (size_t i = 0; i < node->output_count; i++)
+      ln_value_replace_uses(node->outputs[i], first->outputs[i]);
     ln_node_remove(node);
     return true;
   }

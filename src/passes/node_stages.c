@@ -18,8 +18,10 @@ static bool push(ln_chain *chain, ln_stage stage, ln_value *operand) {
 // Each form rounds as the operator does. A division stays one, as a reciprocal would not.
 static bool push_binary(ln_chain *chain, const ln_node *node, const ln_value *x) {
   enum { ADD, SUB, MUL, DIV };
-  static const ln_stage_kind kinds[][2] = {{LN_STAGE_ADD, LN_STAGE_ADD}, {LN_STAGE_SUB, LN_STAGE_SUB_FROM},
-                                           {LN_STAGE_MUL, LN_STAGE_MUL}, {LN_STAGE_DIV, LN_STAGE_DIV_INTO}};
+  static const ln_stage_kind kinds[][2] = {{LN_STAGE_ADD, LN_STAGE_ADD},
+                                           {LN_STAGE_SUB, LN_STAGE_SUB_FROM},
+                                           {LN_STAGE_MUL, LN_STAGE_MUL},
+                                           {LN_STAGE_DIV, LN_STAGE_DIV_INTO}};
   int operation = ln_word_index("Add Sub Mul Div", node->op->name);
   bool x_second = ln_input(node, 0) != x;
   ln_value *other = ln_other_input(node, x);
@@ -43,14 +45,16 @@ static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
     chain->epilogue.is_float32 |= own->is_float32;
     for (size_t i = 0, operand = 1; i < own->count; i++) {
       ln_stage stage = own->stages[i];
-      if (!push(chain, stage, ln_stage_has_operand(stage.kind) ? ln_input(node, operand++) : NULL)) return false;
+      if (!push(chain, stage, ln_stage_has_operand(stage.kind) ? ln_input(node, operand++) : NULL))
+        return false;
     }
     return true;
   }
   ln_stage stage = {LN_STAGE_CLAMP, -INFINITY, INFINITY};
   if (ln_node_is(node, "Clip")) {
     return (!ln_input(node, 1) || ln_scalar_of(ln_input(node, 1), &stage.alpha)) &&
-           (!ln_input(node, 2) || ln_scalar_of(ln_input(node, 2), &stage.beta)) && push(chain, stage, NULL);
+           (!ln_input(node, 2) || ln_scalar_of(ln_input(node, 2), &stage.beta)) &&
+           push(chain, stage, NULL);
   }
   if (ln_node_is(node, "PRelu")) {
     return node->opset >= 7 && push(chain, (ln_stage){LN_STAGE_PRELU}, ln_input(node, 1));

@@ -10,13 +10,20 @@ static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
   return a->capacity == b->capacity && !memcmp(a->data, b->data, a->capacity);
 }
 
+// Readers that pack a weight alike share one copy, if it is among the latest forms.
 static bool use_packed(ln_use *use, ln_tensor *packed) {
-  ln_value *weight = use->value;
-  if (weight->packed && same_bytes(weight->packed, packed)) packed = weight->packed;
-  ln_value *replacement = ln_constant_new(weight->graph, weight->name, ln_tensor_retain(packed));
-  if (!replacement) return false;
-  if (!weight->packed) weight->packed = packed;
-  ln_use_set(use, replacement);
+  enum { FORMS_COMPARED = 4 };
+  ln_value *weight = use->value, *form = weight->packed;
+  for (size_t compared = 1; form && !same_bytes(form->tensor, packed); compared++) {
+    form = compared < FORMS_COMPARED ? form->packed : NULL;
+  }
+  if (!form) {
+    form = ln_constant_new(weight->graph, weight->name, ln_tensor_retain(packed));
+    if (!form) return false;
+    form->packed = weight->packed;
+    weight->packed = form;
+  }
+  ln_use_set(use, form);
   return true;
 }
 

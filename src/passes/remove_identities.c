@@ -9,7 +9,8 @@ static bool is_inactive_dropout(const ln_node *node) {
 
 bool ln_remove_identities(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
-    if (!node->output_count || !(ln_node_is(node, "Identity") || is_inactive_dropout(node))) continue;
+    if (!node->output_count || !(ln_node_is(node, "Identity") || is_inactive_dropout(node)))
+      continue;
     ln_value_replace_uses(node->outputs[0], ln_input(node, 0));
     ln_node_remove(node);
   }

@@ -25,7 +25,8 @@ bool ln_sink_into_branches(ln_graph *graph) {
   for (ln_node *node = graph->last, *previous; node; node = previous) {
     previous = node->previous;
     // Nodes with subgraphs stay, so that nesting never grows past its limit.
-    ln_graph *branch = node->bodies || node->op->flags & LN_STATEFUL ? NULL : only_branch_reading(node);
+    ln_graph *branch =
+        node->bodies || node->op->flags & LN_STATEFUL ? NULL : only_branch_reading(node);
     if (branch) ln_node_move(node, branch, branch->first);
   }
   return true;

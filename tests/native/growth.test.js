@@ -151,6 +151,22 @@ const SHAPES = {
         initializers: { w: quarters(4, 4), half },
       }),
   ],
+  'gates that are scaled much later': [
+    500,
+    (n) => ({
+      nodes: nodesOf([
+        ...range(n, (i) => [
+          `Cos v${i}: v${i + 1}`,
+          `Sigmoid v${i}: s${i}`,
+          `Mul s${i} half: g${i}`,
+          `Mul v${i} g${i}: p${i}`,
+        ]).flat(),
+        ...range(n, (i) => `Div p${i} half: y${i}`),
+      ]),
+      initializers: { half },
+      outputs: range(n, (i) => `y${i}`),
+    }),
+  ],
   'residual convolutions': [
     200,
     (n) =>

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, run } from '../support/differential.js';
-import { createRandom, node, scalar, vector } from '../support/onnx.js';
+import { assertClose, createRandom, node, scalar, tensor, vector } from '../support/onnx.js';
 import { nodesOf, operatorsRun, overriding } from './rewrites.js';
 
 const x = createRandom(1).tensor('float32', [2, 3]);
@@ -29,6 +29,32 @@ const folded = { nodes: nodesOf(['Cos w: c', 'Sin c: s', 'Max x s: y']), outputs
 
 test('nodes on constants are folded', () =>
   checkRuns({ ...folded, feeds: { x }, initializers: { w } }, ['Max']));
+
+test('a large weight that is normalised in the graph is folded', () => {
+  const lines = ['ReduceL2 v: norm', 'Div v norm: unit', 'MatMul x unit: y'];
+  const initializers = { v: createRandom(2).tensor('float32', [3, 4000]) };
+  return checkRuns({ nodes: nodesOf(lines), feeds: { x }, initializers, outputs: ['y'] }, [
+    'MatMul',
+  ]);
+});
+
+test('a weight is held once in each form, however many nodes read it so', async () => {
+  const random = createRandom(3);
+  const steps = Array.from({ length: 30 }, (_, i) => [
+    `Transpose w: t${i}`,
+    `MatMul v${i} t${i}: a${i}`,
+    `MatMul a${i} w: b${i}`,
+    `Gemm b${i} w: v${i + 1}`,
+  ]);
+  const testCase = {
+    nodes: nodesOf(steps.flat(), { Gemm: { transB: 1 } }),
+    feeds: { v0: random.tensor('float32', [1, 512]) },
+    initializers: { w: tensor('float32', [512, 512], () => 1 / 512) },
+    outputs: ['v30'],
+  };
+  const lean = await run(testCase, { threads: 1, maxMemory: 8 * 2 ** 20 });
+  assertClose(lean, await run(testCase, { threads: 1, optimize: false }));
+});
 
 test('an initializer that a feed may override is not folded', async () => {
   const testCase = { ...folded, feeds: { x }, initializers: { w } };
@@ -82,6 +108,16 @@ test('an If on a constant becomes its branch, which is folded in turn', async ()
       choice ? 'Sin' : 'Max',
     ]);
   }
+});
+
+test('a node that only the branch not taken read stands in the way of no fusion', () => {
+  const branches = {
+    then_branch: branch(['Relu a: t'], 't'),
+    else_branch: branch(['Sin c: e'], 'e'),
+  };
+  const nodes = [...nodesOf(['MatMul x w: a', 'Cos a: c']), node('If', 'yes', 'y', branches)];
+  const initializers = { w, yes: scalar('bool', 1) };
+  return checkRuns({ nodes, feeds: { x }, initializers, outputs: ['y'] }, ['MatMul']);
 });
 
 test('equal nodes are merged, and those that differ in anything are not', async () => {

@@ -46,7 +46,26 @@ function nestedCalls(
 const wide = (leafNode, inputs = 'v0') =>
   nestedCalls(5, 10, { inputs, outputs: 'v1', nodes: [leafNode] });
 
+const varint = (n) => (n < 128 ? [n] : [(n % 128) + 128, ...varint(Math.floor(n / 128))]);
+const field = (id, size) => Buffer.from([8 * id + 2, ...varint(size)]);
+const [GRAPH, NODE, GRAPH_NAME, INITIALIZER] = [7, 1, 2, 5];
+
+/** A graph that is `count` empty messages. */
+const repeated = (id, count) => () =>
+  Buffer.concat([field(GRAPH, 2 * count), Buffer.alloc(2 * count, field(id, 0))]);
+
 refusals({
+  'a file of too many nodes': ['LIMIT', /nodes than the limit of 1000000/, repeated(NODE, 1e6 + 1)],
+  'a file of too many messages': [
+    'LIMIT',
+    /messages than the limit of 8388608/,
+    repeated(INITIALIZER, 2 ** 23),
+  ],
+  'a name of 512 MB': [
+    'LIMIT',
+    /limit of 512 MB/,
+    () => Buffer.concat([field(GRAPH, 2 ** 30), field(GRAPH_NAME, 2 ** 29)]),
+  ],
   'calls that nest too deep': ['LIMIT', /nest deeper than the limit of 64/, nestedCalls(64, 1)],
   'subgraphs that nest too deep': ['LIMIT', /nest deeper than the limit/, nestedBranches(42)],
   'functions that expand to a trillion nodes': [
@@ -132,6 +151,37 @@ test('a large constant is not folded, so a model that never needs it loads', asy
   assertClose(await model.run({ x }, { outputs: ['y'] }), { y: vector('float32', [-1, -2]) });
   assert.ok(process.memoryUsage.rss() - before < 2 ** 28);
   model.dispose();
+});
+
+test('a long computation on constants does not hold up the load', async () => {
+  const inputs = [
+    tensor('float32', [1, 1, 4, 4], () => 1),
+    tensor('float32', [1, 4], [0, 0, 3, 3]),
+    vector('int64', [0]),
+  ];
+  // Ten billion samples.
+  const attributes = { output_height: 100, output_width: 100, sampling_ratio: 1024 };
+  const bytes = modelOf(oneNode('RoiAlign', inputs.map(constant), attributes));
+  const start = performance.now();
+  (await load(bytes)).dispose();
+  assert.ok(performance.now() - start < 5000);
+});
+
+const misfit = [node('Add', 'a b', 'c', {}, 'culprit'), node('Relu', 'c', 'y', {}, 'after')];
+const withMisfit = (first) => [
+  'RUN_FAILED',
+  /node 'culprit' \(Add\).*do not broadcast/,
+  {
+    nodes: [first, ...misfit],
+    feeds: { x, b: vector('float32', [1, 2, 3]) },
+    initializers: { w: tensor('float32', [2, 2], () => 1) },
+    outputs: 'y',
+  },
+];
+
+refusals({
+  'a fault in a node that is fused onto a product names it': withMisfit(node('MatMul', 'x w', 'a')),
+  'a fault in a fused chain names its node': withMisfit(node('Tanh', 'x', 'a')),
 });
 
 const integers = (...values) => vector('int32', values);
