@@ -1,7 +1,7 @@
 #include "kernels/byte_dot.h"
 
 #ifndef __wasm__
-ln_dot_kind ln_imitated_dot = LN_DOT_WIDE;
+ln_dot_kind ln_imitated_dot = LN_DOT_SATURATING; // the kind with the most paths
 #endif
 
 ln_dot_kind ln_probe_dot(void) {

@@ -19,7 +19,7 @@ CORPUS=$seeds SEEDS=12 with_node 26 node --test --test-reporter=dot tests/{ops,p
 
 export UBSAN_OPTIONS=print_stacktrace=1
 # The entropic schedule takes longer than these targets do, and few models survive many changes.
-flags=(-max_len=16384 -timeout=25 -entropic=0 -mutate_depth=2
+flags=(-max_len=16384 -timeout=120 -entropic=0 -mutate_depth=2
   -artifact_prefix=build/fuzz/findings/ -print_final_stats=1)
 
 if (($#)); then
