@@ -248,6 +248,18 @@ static bool add_initializer(scope *s, const Onnx__TensorProto *named, ln_tensor 
   return true;
 }
 
+static void note_declared_type(const Onnx__TypeProto *declared, ln_type *type, ln_shape *shape) {
+  if (!declared || declared->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) return;
+  const Onnx__TypeProto__Tensor *tensor = declared->tensor_type;
+  if (tensor->elem_type > 0 && tensor->elem_type < LN_SEQUENCE) *type = (ln_type)tensor->elem_type;
+  for (size_t i = 0; tensor->shape && i < ln_min(tensor->shape->n_dim, LN_MAX_RANK); i++) {
+    const Onnx__TensorShapeProto__Dimension *dim = tensor->shape->dim[i];
+    bool known = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+                 dim->dim_value >= 0 && dim->dim_value <= INT32_MAX;
+    shape->dims[shape->rank++] = known ? (size_t)dim->dim_value : 0;
+  }
+}
+
 static bool add_inputs(scope *s, const Onnx__GraphProto *proto) {
   ln_graph *graph = s->graph;
   graph->body.input_count = 0;
@@ -264,19 +276,11 @@ static bool add_inputs(scope *s, const Onnx__GraphProto *proto) {
     }
     graph->inputs[graph->body.input_count++] = input;
   }
+  ln_type type;
+  ln_shape first = {0};
+  if (proto->n_input) note_declared_type(proto->input[0]->type, &type, &first);
+  graph->body.first_input_is_list = first.rank == 1;
   return true;
-}
-
-static void note_declared_type(const Onnx__TypeProto *declared, ln_type *type, ln_shape *shape) {
-  if (!declared || declared->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) return;
-  const Onnx__TypeProto__Tensor *tensor = declared->tensor_type;
-  if (tensor->elem_type > 0 && tensor->elem_type < LN_SEQUENCE) *type = (ln_type)tensor->elem_type;
-  for (size_t i = 0; tensor->shape && i < ln_min(tensor->shape->n_dim, LN_MAX_RANK); i++) {
-    const Onnx__TensorShapeProto__Dimension *dim = tensor->shape->dim[i];
-    bool known = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-                 dim->dim_value >= 0 && dim->dim_value <= INT32_MAX;
-    shape->dims[shape->rank++] = known ? (size_t)dim->dim_value : 0;
-  }
 }
 
 static bool add_outputs(scope *s, const Onnx__GraphProto *proto) {

@@ -12,6 +12,7 @@ typedef struct {
   // what is unknown. A loop that never runs has nothing else to shape its empty results by.
   ln_type *output_types;
   ln_shape *output_shapes;
+  bool first_input_is_list; // it is declared with rank 1, as some loops' counters are
 } ln_body;
 
 // ONNX's AttributeProto.AttributeType. Sparse tensors arrive as dense ones.

@@ -24,3 +24,8 @@ ln_tensor *ln_move_axis(ln_call *call, ln_tensor *tensor, size_t rank, size_t fr
   }
   return ln_hold(call, ln_tensor_view(tensor, &shape, after, 0));
 }
+
+ln_tensor *ln_swap_last_axes(ln_call *call, ln_tensor *tensor) {
+  size_t rank = tensor ? tensor->shape.rank : 0;
+  return rank < 2 ? tensor : ln_move_axis(call, tensor, rank, rank - 1, rank - 2);
+}

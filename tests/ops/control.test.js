@@ -44,6 +44,18 @@ test("a Loop with a count and no condition ignores its body's", () => {
   return check(oneNode('Loop', inputs, { body: doubling(0) }, { expected: [one(8)] }));
 });
 
+test("a Loop's counter has the rank that its body declares", async () => {
+  for (const dims of [[], [1]]) {
+    const counter = tensor('int64', dims, [0]);
+    const body = {
+      inputs: { i: counter, going: FLAG },
+      nodes: [node('Identity', 'going', 'more'), node('Identity', 'i', 'seen')],
+      outputs: { more: FLAG, seen: counter },
+    };
+    await check(oneNode('Loop', [scalar('int64', 3), scalar('bool', 1)], { body }));
+  }
+});
+
 test('a Loop appends to a sequence without touching its other holders', async () => {
   const count = 50000;
   const body = {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
-import { constant, differential, modelOf, oneNode, run } from '../support/differential.js';
+import { check, constant, differential, modelOf, oneNode, run } from '../support/differential.js';
 import { createRandom, floats, node, tensor, valuesOf } from '../support/onnx.js';
 import { runPeer } from '../support/peer.js';
 import { withStridedFeeds } from '../support/strided.js';
@@ -232,6 +232,16 @@ differential('Conv and ConvTranspose of float64', 30, async (random) => {
   const expected = await inFloats(operator, operands, attributes, 'float64');
   const inputs = operands.map(({ dims, values }) => tensor('float64', dims, values));
   return oneNode(operator, inputs, attributes, { expected });
+});
+
+test('without channels, the taps cost nothing however many there are', async () => {
+  const [side, bias] = [46000, tensor('float32', [1], [7])];
+  const none = (...dims) => tensor('float32', dims, []);
+  const expected = [tensor('float32', [1, 1, 20, 20], () => 7)];
+  const conv = [none(1, 0, 20, 20), none(1, 0, side, side), bias];
+  await check(oneNode('Conv', conv, { auto_pad: 'SAME_UPPER' }, { expected }));
+  const transposed = [none(1, 0, 20, 20), none(0, 1, side, side), bias];
+  await check(oneNode('ConvTranspose', transposed, { auto_pad: 'SAME_UPPER' }, { expected }));
 });
 
 test('faults are named', async () => {

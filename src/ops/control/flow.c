@@ -54,7 +54,7 @@ static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor 
   ln_tensor *arguments = ln_hold(call, ln_tensor_new(LN_SEQUENCE, LN_SHAPE(body->input_count)));
   if (!arguments) return false;
   ln_tensor **items = ln_tensor_items(arguments);
-  items[0] = ln_tensor_new(LN_INT64, &ln_scalar_shape);
+  items[0] = ln_tensor_new(LN_INT64, body->first_input_is_list ? LN_SHAPE(1) : &ln_scalar_shape);
   items[1] = ln_tensor_new(LN_BOOL, condition ? &condition->shape : &ln_scalar_shape);
   for (size_t i = FIRST_CARRIED; i < body->input_count; i++) {
     items[i] = take_carried(call, i - FIRST_CARRIED);

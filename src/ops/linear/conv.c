@@ -3,8 +3,8 @@
 
 #include "kernels/copy.h"
 #include "kernels/gemm.h"
+#include "kernels/gemm_wide.h"
 #include "ops/linear/convolution.h"
-#include "ops/linear/product.h"
 
 typedef struct {
   ln_conv_params conv;
@@ -118,10 +118,9 @@ static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *
       ln_patches_gather(&conv->patches,
                         (const double *)conv->input->data + group * conv->patches.channels,
                         sizeof *patch, 0, pixel, 1, patch, 0);
-      ln_plain_multiply(
-          &(ln_plain_product){LN_FLOAT64, 1, conv->n, conv->k, patch,
-                              (const double *)weights->data + group * conv->n * conv->k, 0, 1,
-                              (ptrdiff_t)conv->k, result + group * conv->n});
+      ln_wide_gemm_run(&(ln_wide_gemm){LN_FLOAT64, 1, conv->n, conv->k, patch,
+                                       (const double *)weights->data + group * conv->n * conv->k, 0,
+                                       1, (ptrdiff_t)conv->k, result + group * conv->n});
     }
     for (size_t i = 0; bias && i < conv->out_channels; i++) result[i] += ln_float_at(bias, i);
   }

@@ -4,8 +4,8 @@
 
 #include "core/threads.h"
 #include "kernels/gemm.h"
+#include "kernels/gemm_wide.h"
 #include "ops/linear/convolution.h"
-#include "ops/linear/product.h"
 
 typedef struct {
   ln_conv_params conv;
@@ -21,6 +21,12 @@ static bool configure(ln_config *config, void *memory) {
   return ln_conv_configure(config, &params->conv);
 }
 
+enum { LONGEST_AXIS = INT32_MAX / 2 };
+
+static bool refuse_long_axis(void) {
+  return ln_fail(LN_LIMIT, "an output axis is over the limit of %d", LONGEST_AXIS);
+}
+
 static bool resolve_axis(ln_window_axis *axis, size_t index, size_t rank,
                          const transpose_params *params) {
   ln_auto_pad auto_pad = params->conv.window.auto_pad;
@@ -30,8 +36,7 @@ static bool resolve_axis(ln_window_axis *axis, size_t index, size_t rank,
     return ln_reject("output_padding holds %lld", (long long)extra);
   int64_t reach = ((int64_t)axis->input - 1) * (int64_t)axis->stride,
           span = ((int64_t)axis->kernel - 1) * (int64_t)axis->dilation + 1;
-  if (reach + span > INT32_MAX / 2)
-    return ln_fail(LN_LIMIT, "an output axis is over the limit of %d", INT32_MAX / 2);
+  if (reach + span > LONGEST_AXIS) return refuse_long_axis();
   int64_t whole = reach + span + extra, output = whole - axis->pad - axis->pad_end;
   if (given || auto_pad == LN_PAD_SAME_UPPER || auto_pad == LN_PAD_SAME_LOWER) {
     // Some exporters put the batch and the channels into output_shape too.
@@ -40,8 +45,8 @@ static bool resolve_axis(ln_window_axis *axis, size_t index, size_t rank,
     int64_t total = output >= 0 && whole > output ? whole - output : 0;
     axis->pad = (ptrdiff_t)(auto_pad == LN_PAD_SAME_UPPER ? total / 2 : total - total / 2);
   }
-  if (output < 0 || output + axis->pad > INT32_MAX / 2)
-    return ln_reject("an output axis would have size %lld", (long long)output);
+  if (output < 0) return ln_reject("an output axis would have size %lld", (long long)output);
+  if (output > LONGEST_AXIS - axis->pad) return refuse_long_axis();
   axis->output = (size_t)output;
   return true;
 }
@@ -88,9 +93,9 @@ static bool multiply(ln_call *call, const scatter_job *job, const ln_tensor *inp
   } else if (weights->layout != LN_PACKED) {
     weights = ln_hold(call, pack_weights(call, weights, job->groups));
   }
-  for (size_t group = 0; weights && pixels && group < job->groups; group++) {
+  for (size_t group = 0; weights && group < job->groups; group++) {
     if (input->type == LN_FLOAT64) {
-      ln_plain_multiply(&(ln_plain_product){
+      ln_wide_gemm_run(&(ln_wide_gemm){
           LN_FLOAT64, pixels, n, k, (const double *)input->data + group * k,
           (const double *)weights->data + group * k * n, (ptrdiff_t)channels, (ptrdiff_t)n, 1,
           (double *)job->contributions->data + group * n, job->groups * n});
@@ -212,9 +217,10 @@ static bool multiply_and_gather(ln_call *call, scatter_job *job, const ln_tensor
   const ln_shape *shape = &job->result->shape;
   size_t pixels = shape->dims[0] * ln_shape_product(&input->shape, 2, shape->rank);
   size_t channels = shape->dims[1], width = shape->dims[shape->rank - 1];
+  if (!input->count) job->taps = 0; // empty weights may claim any number, and none adds anything
   job->contributions =
       ln_temporary(call, input->type, LN_SHAPE(pixels, ln_size_mul(job->taps, channels)));
-  if (!job->contributions || !multiply(call, job, input)) return false;
+  if (!job->contributions || (job->taps && !multiply(call, job, input))) return false;
   call->kernel = "gemm and gather";
   job->segment = ln_min(ln_ceil_div(SEGMENT_ELEMENTS, channels), width);
   job->segments = ln_ceil_div(width, job->segment);

@@ -4,6 +4,7 @@
 #include "core/threads.h"
 #include "kernels/convert.h"
 #include "kernels/gemm.h"
+#include "kernels/gemm_wide.h"
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/linear/product.h"
@@ -172,7 +173,7 @@ static bool multiply_plainly(ln_call *call, const ln_product *p, ln_type wide, l
   ln_tensor *result = ln_temporary(call, wide, &p->result);
   if (!result) return false;
   for (size_t i = 0; result->count && i < p->batch_count; i++) {
-    ln_plain_multiply(&(ln_plain_product){
+    ln_wide_gemm_run(&(ln_wide_gemm){
         wide, p->m, p->n, p->k, p->a.data + 8 * ln_batch_offset(&p->batch, p->a.batch_strides, i),
         p->b.data + 8 * ln_batch_offset(&p->batch, p->b.batch_strides, i), p->a.row_stride,
         p->b.row_stride, p->b.column_stride, (uint64_t *)result->data + i * p->m * p->n, p->n});

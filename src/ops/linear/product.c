@@ -78,39 +78,3 @@ ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_
   }
   return offset;
 }
-
-ln_tensor *ln_swap_last_axes(ln_call *call, ln_tensor *tensor) {
-  ln_shape shape = tensor->shape;
-  if (shape.rank < 2) return tensor;
-  size_t last = shape.rank - 1;
-  ptrdiff_t strides[LN_MAX_RANK];
-  ln_tensor_strides(tensor, strides);
-  ptrdiff_t inner = strides[last];
-  strides[last] = strides[last - 1];
-  strides[last - 1] = inner;
-  shape.dims[last] = tensor->shape.dims[last - 1];
-  shape.dims[last - 1] = tensor->shape.dims[last];
-  return ln_hold(call, ln_tensor_view(tensor, &shape, strides, 0));
-}
-
-void ln_plain_multiply(const ln_plain_product *p) {
-  typedef union {
-    double real;
-    uint64_t integer;
-  } number;
-  for (ptrdiff_t row = 0; row < (ptrdiff_t)p->m; row++) {
-    const number *a = (const number *)p->a + row * p->a_stride;
-    for (ptrdiff_t column = 0; column < (ptrdiff_t)p->n; column++) {
-      const number *b = (const number *)p->b + column * p->b_column_stride;
-      number sum = {0};
-      for (ptrdiff_t i = 0; i < (ptrdiff_t)p->k; i++) {
-        if (p->type == LN_FLOAT64) {
-          sum.real += a[i].real * b[i * p->b_row_stride].real;
-        } else {
-          sum.integer += a[i].integer * b[i * p->b_row_stride].integer;
-        }
-      }
-      ((number *)p->c)[(size_t)row * p->c_stride + (size_t)column] = sum;
-    }
-  }
-}

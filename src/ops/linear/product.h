@@ -1,4 +1,4 @@
-// What the matrix products of every type share: NumPy's rules for shapes, and a plain product.
+// What the matrix products of every type share: NumPy's rules for shapes.
 #ifndef LN_OPS_LINEAR_PRODUCT_H
 #define LN_OPS_LINEAR_PRODUCT_H
 
@@ -22,19 +22,5 @@ bool ln_product_plan(ln_call *call, ln_product *product, ln_tensor *a, const ln_
                      bool b_transposed);
 // How many elements from the start of a factor its matrix for this part of the result lies.
 ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index);
-// A view with the last two axes swapped, which lasts until the operator returns.
-ln_tensor *ln_swap_last_axes(ln_call *call, ln_tensor *tensor);
-
-// C [m, n] = A [m, k] * B [k, n], of float64 or of 64-bit integers that wrap.
-typedef struct {
-  ln_type type;
-  size_t m, n, k;
-  const void *a, *b;
-  ptrdiff_t a_stride, b_row_stride, b_column_stride;
-  void *c;
-  size_t c_stride;
-} ln_plain_product;
-
-void ln_plain_multiply(const ln_plain_product *product);
 
 #endif

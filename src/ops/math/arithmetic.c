@@ -59,9 +59,15 @@ static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number 
   }
 }
 
+// The result does not matter, as the operator will fail.
+static uint64_t note_zero_divisor(const arithmetic *job) {
+  *job->divided_by_zero = true;
+  return 0;
+}
+
 // The quotient is truncated. The remainder has the sign of `a` for FMOD, and that of `b` for MOD.
 static uint64_t divide(const arithmetic *job, ln_number a, ln_number b, bool is_signed) {
-  if (!b.u) return *job->divided_by_zero = true;
+  if (!b.u) return note_zero_divisor(job);
   if (!is_signed) return job->kind == DIV ? a.u / b.u : a.u % b.u;
   if (b.i == -1) return job->kind == DIV ? -a.u : 0; // the lowest int64 would trap
   if (job->kind == DIV) return (uint64_t)(a.i / b.i);
@@ -71,7 +77,7 @@ static uint64_t divide(const arithmetic *job, ln_number a, ln_number b, bool is_
 
 static uint64_t raise(const arithmetic *job, ln_number base, ln_number exponent, bool is_signed) {
   if (is_signed && exponent.i < 0 && base.i != 1 && base.i != -1) {
-    return base.u ? 0 : (*job->divided_by_zero = true);
+    return base.u ? 0 : note_zero_divisor(job);
   }
   uint64_t result = 1;
   for (; exponent.u; exponent.u >>= 1, base.u *= base.u) result *= exponent.u & 1 ? base.u : 1;

@@ -1,4 +1,5 @@
 // The 8-bit products and convolutions that come with their scales.
+#include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/linear/integer.h"
 #include "ops/linear/product.h"
