@@ -5,7 +5,7 @@
 #include "kernels/conv.h"
 #include "kernels/simd.h"
 
-enum { PIXELS = 8, MOST_TAPS = 5, SEGMENT_ELEMENTS = 4096 };
+enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096 };
 
 // The rows of the filter that lie inside the image, for one row of the output.
 typedef struct {
@@ -77,9 +77,11 @@ typedef struct {
 
 // Name, taps, stride, pixels. The last serves any filter.
 #ifdef __wasm_relaxed_simd__
-#define VARIANTS(X) X(3, 3, 1, 8) X(3s2, 3, 2, 8) X(5, 5, 1, 8) X(5s2, 5, 2, 4) X(any, 0, 0, 8)
+#define VARIANTS(X)                                                                                \
+  X(3, 3, 1, 8) X(3s2, 3, 2, 8) X(5, 5, 1, 8) X(5s2, 5, 2, 4) X(7, 7, 1, 6) X(any, 0, 0, 8)
 #else
-#define VARIANTS(X) X(3, 3, 1, 8) X(3s2, 3, 2, 4) X(5, 5, 1, 6) X(5s2, 5, 2, 4) X(any, 0, 0, 8)
+#define VARIANTS(X)                                                                                \
+  X(3, 3, 1, 8) X(3s2, 3, 2, 4) X(5, 5, 1, 6) X(5s2, 5, 2, 4) X(7, 7, 1, 4) X(any, 0, 0, 8)
 #endif
 
 #define DEFINE(name, taps, stride, width)                                                          \
