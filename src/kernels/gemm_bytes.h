@@ -11,6 +11,7 @@ static inline size_t ln_byte_dots_row_size(size_t k) { return ln_round_up(k, 16)
 float ln_byte_dots_prepare(float *prepared, const float *a, size_t k);
 // c[j] is the dot product of the row with row j of B [n, k], whose bytes are unsigned once they are
 // xor-ed with `flip`.
-void ln_byte_dots(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n, uint8_t flip);
+void ln_byte_dots(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n,
+                  uint8_t flip);
 
 #endif
