@@ -122,6 +122,9 @@ bool ln_describe(const ln_reader *reader, ln_vector *json) {
     ln_text_append_quoted(json, ",", model->metadata_props[i]->value);
     ln_text_append(json, "]");
   }
+  ln_text_append(json, "],\"locations\":[");
+  for (size_t i = 0; i < reader->locations.count; i++)
+    ln_text_append_quoted(json, comma(i), LN_ITEMS(&reader->locations, const char *)[i]);
   ln_text_append(json, "],\"operators\":[");
   for (const ln_tally *tally = reader->tallies; tally; tally = tally->next) {
     ln_text_append_quoted(json, "{\"name\":", tally->name);

@@ -22,6 +22,7 @@ bool ln_model_parse(ln_model *model) {
     parsed = ln_survey_check_support(&reader) && ln_build(&reader);
   ln_table_clear(&reader.functions);
   ln_table_clear(&reader.tally_names);
+  ln_vector_clear(&reader.locations);
   ln_arena_clear(&reader.arena);
   ln_wire_free(model->wire);
   model->wire = NULL;

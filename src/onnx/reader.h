@@ -47,6 +47,7 @@ typedef struct {
   ln_table functions, tally_names;
   ln_tally *tallies, **tallies_end;
   uint64_t weight_bytes;
+  ln_vector locations; // of const char *: one for each external tensor
   size_t depth;
   ln_extent built;
 } ln_reader;

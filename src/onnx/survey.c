@@ -121,6 +121,15 @@ static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset)
   return true;
 }
 
+// A failure stays pending.
+static void note_location(ln_reader *reader, const Onnx__TensorProto *tensor) {
+  for (size_t i = 0; i < tensor->n_external_data; i++) {
+    if (!same_text(tensor->external_data[i]->key, "location")) continue;
+    const char **location = LN_PUSH(&reader->locations, const char *);
+    if (location) *location = tensor->external_data[i]->value;
+  }
+}
+
 static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
   if (!tensor || tensor->data_type <= LN_UNDEFINED || tensor->data_type >= LN_SEQUENCE) return;
   uint64_t bits = tensor->data_type == LN_STRING ? 0 : ln_type_bits((ln_type)tensor->data_type);
@@ -128,6 +137,8 @@ static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
   reader->weight_bytes += (bits + 7) / 8;
   for (size_t i = 0; i < tensor->n_string_data; i++)
     reader->weight_bytes += tensor->string_data[i].len;
+  if (tensor->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
+    note_location(reader, tensor);
 }
 
 static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,

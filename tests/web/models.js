@@ -55,11 +55,13 @@ export const endless = model({
 
 const weights = vector('float32', [10, 20]);
 export const weightsFile = upload('weights.bin', weights.data.buffer);
-export const withExternalData = (location) =>
+export const withExternalData = (...locations) =>
   model({
     inputs: { x: floats(2) },
-    initializers: { w: { ...weights, external: { location } } },
-    nodes: [node('Add', 'x w', 'y')],
+    initializers: Object.fromEntries(
+      locations.map((location) => [location, { ...weights, external: { location } }]),
+    ),
+    nodes: [node('Sum', ['x', ...locations], 'y')],
     outputs: 'y',
   });
 

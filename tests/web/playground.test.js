@@ -90,7 +90,7 @@ test('takes dims for an input of any shape, and shows sequences', async (t) => {
 
 test('takes dropped files, with external data from any folder', async (t) => {
   const [page, words] = await open(t, models.withExternalData('weights.bin'), 'failed');
-  assert.equal(words, 'This model keeps weights in "weights.bin". Choose both files together.');
+  assert.equal(words, 'This model keeps weights in "weights.bin". Choose all its files together.');
 
   for (const location of ['weights.bin', 'data/weights.bin']) {
     const files = [models.weightsFile, models.withExternalData(location)];
@@ -107,6 +107,10 @@ test('takes dropped files, with external data from any folder', async (t) => {
     await feed(page, 0, 'Ones');
     assert.deepEqual(await run(page), ['11, 21']);
   }
+
+  const twins = models.withExternalData('a/weights.bin', 'b/weights.bin');
+  await page.setInputFiles('#file', [twins, models.weightsFile]);
+  assert.match(await outcome(page, 'failed'), /several files named "weights.bin"/);
 });
 
 test('says what is wrong with a broken or unsupported file', async (t) => {

@@ -1,6 +1,13 @@
 // What the engine says of a model (ln_model_describe), and its public form.
 import { elementType } from './elements.js';
-import type { Dimension, Metadata, ModelInfo, OperatorUse, ValueInfo } from './types.js';
+import type {
+  Dimension,
+  Inspection,
+  Metadata,
+  ModelInfo,
+  OperatorUse,
+  ValueInfo,
+} from './types.js';
 
 /** Has one of `tensor`, `sequence`, `optional` and `map`. */
 export interface DeclaredType {
@@ -22,6 +29,8 @@ export interface Description extends Omit<Metadata, 'opsets' | 'properties'> {
   opsets: [string, number][];
   properties: [string, string][];
   weightBytes: number;
+  /** One for each external tensor. */
+  locations: string[];
   inputs: Declaration[];
   outputs: Declaration[];
   operators: OperatorUse[];
@@ -45,7 +54,8 @@ function valueInfo({ name, type }: Declaration): ValueInfo {
 }
 
 export function modelInfo(description: Description): ModelInfo {
-  const { inputs, outputs, opsets, properties, operators, weightBytes, ...rest } = description;
+  const { inputs, outputs, opsets, properties, operators, weightBytes, locations, ...rest } =
+    description;
   return {
     inputs: inputs.filter((input) => !input.hasDefault).map(valueInfo),
     outputs: outputs.map(valueInfo),
@@ -54,5 +64,18 @@ export function modelInfo(description: Description): ModelInfo {
       opsets: Object.fromEntries(opsets),
       properties: Object.fromEntries(properties),
     },
+  };
+}
+
+export function inspectionOf(description: Description): Inspection {
+  const info = modelInfo(description);
+  const { operators, weightBytes, locations } = description;
+  return {
+    ...info,
+    opsets: info.metadata.opsets,
+    operators,
+    unsupported: operators.filter(({ supported }) => !supported),
+    weightBytes,
+    externalData: [...new Set(locations)],
   };
 }

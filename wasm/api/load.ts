@@ -1,5 +1,5 @@
 import { compiled } from './binary.js';
-import { type Description, modelInfo } from './description.js';
+import { type Description, inspectionOf } from './description.js';
 import { Engine } from './engine.js';
 import { fail } from './error.js';
 import { readExternalData } from './external-data.js';
@@ -53,8 +53,5 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
 export async function inspect(source: Source, options: InspectOptions = {}): Promise<Inspection> {
   const [engine, description] = await open(source, options, true);
   engine.close();
-  const info = modelInfo(description);
-  const { operators, weightBytes } = description;
-  const unsupported = operators.filter(({ supported }) => !supported);
-  return { ...info, opsets: info.metadata.opsets, operators, unsupported, weightBytes };
+  return inspectionOf(description);
 }

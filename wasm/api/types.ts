@@ -108,6 +108,8 @@ export interface Inspection extends ModelInfo {
   /** Those of `operators` that keep the model from loading. */
   unsupported: OperatorUse[];
   weightBytes: number;
+  /** The locations of its files of weights: the keys for the option of this name. */
+  externalData: string[];
 }
 
 export interface NodeProfile {

@@ -1,9 +1,9 @@
-import { type AsyncModel, inspect, type Value } from 'linnet-onnx/worker';
+import { type AsyncModel, inspect, load, type Value } from 'linnet-onnx/worker';
 import { find, onFiles, options, region } from '../shared/dom.ts';
 import { formatTime } from '../shared/format.ts';
 import { SAMPLES, type Sample } from '../shared/samples.ts';
 import { download, report, reportProgress, task } from '../shared/status.ts';
-import { loadWithFiles } from './external-data.ts';
+import { matchFiles } from './external-data.ts';
 import { type InputEditor, inputEditor, type Symbols } from './inputs.ts';
 import { outputView } from './outputs.ts';
 import { nodeChart, operatorChart } from './profile.ts';
@@ -30,8 +30,9 @@ async function open(
   region('summary').replaceChildren(...summarize(file.name, inspection));
   region('summary').hidden = false;
 
+  const externalData = matchFiles(inspection.externalData, others);
   const began = performance.now();
-  model = await loadWithFiles(file, others, { signal, onProgress: reportProgress });
+  model = await load(file, { externalData, signal, onProgress: reportProgress });
   const symbols: Symbols = new Map();
   editors = model.inputs.map((input) => inputEditor(input, symbols, sample));
   region('inputs').replaceChildren(...editors.map(({ view }) => view));
