@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { symlinkSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { closeSync, openSync, symlinkSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -18,7 +19,23 @@ async function assertSum(loading) {
   model.dispose();
 }
 
-describeEachEntry(({ load }) => {
+describeEachEntry(({ load, inspect }) => {
+  test('inspect lists each file once, wherever the model names it', async () => {
+    const weightIn = (location) => ({ type: 'float32', dims: [1], external: { location } });
+    const branch = { initializers: { c: weightIn('sub/"c".bin') }, nodes: [], outputs: 'c' };
+    const bytes = buildModel({
+      inputs: { flag: 'bool' },
+      initializers: { a: weightIn('w.bin'), b: weightIn('w.bin') },
+      nodes: [
+        node('If', 'flag', 'y', { then_branch: branch, else_branch: branch }),
+        node('Constant', '', 'z', { value: weightIn('value.bin') }),
+      ],
+      outputs: 'a b y z',
+    });
+    assert.deepEqual((await inspect(bytes)).externalData, ['w.bin', 'sub/"c".bin', 'value.bin']);
+    assert.deepEqual((await inspect(arithmetic())).externalData, []);
+  });
+
   test('external data is read from beside the model', async (t) => {
     const folder = folderWith(t, { 'm.onnx': modelWith('./w #1.bin'), 'w #1.bin': weights });
     const server = await serve({ '/models/': folder });
@@ -79,6 +96,16 @@ test('weights may overlap, and lie in any order, in a file that streams', async 
   const model = await main.load(bytes, { externalData: { w } });
   const expected = [40, 50, 0, 10, 20, 30, 10, 20, 30, 40, 0, 10, 20, 30];
   assert.deepEqual(model.runSync().y, vector('float32', expected));
+});
+
+test('weights in a pipe are refused, not read from the wrong place', async (t) => {
+  const path = join(folderWith(t), 'pipe');
+  execFileSync('mkfifo', [path]);
+  const pipe = openSync(path, 'r+');
+  t.after(() => closeSync(pipe));
+  writeSync(pipe, new Uint8Array(256));
+  const loading = main.load(modelWith('w.bin'), { externalData: { 'w.bin': path } });
+  await assert.rejects(loading, linnetError('FETCH_FAILED', /"w\.bin".*ESPIPE/));
 });
 
 test('a page or a pointer in place of the weights is named, even if it is long enough', async () => {

@@ -3,9 +3,9 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import ort, { env, InferenceSession, Tensor } from 'linnet-onnx/ort';
-import { buildModel, bytesOf, node } from '../support/onnx.js';
+import { buildModel, bytesOf, node, vector } from '../support/onnx.js';
 import { startWorkersWith } from './faulty-workers.js';
-import { arithmetic, folderWith, identity, linnetError, reversal } from './fixtures.js';
+import { arithmetic, folderWith, identity, linnetError, printedBy, reversal } from './fixtures.js';
 
 const x = new Tensor('float32', [1, 1, 2], [1, 3]);
 
@@ -24,6 +24,45 @@ test('import, require and a second evaluation all work', async () => {
     await assertSum(api.InferenceSession.create(arithmetic()), api);
   }
   assert.equal(env.versions.web, undefined);
+});
+
+test('the main entry does not load onnxruntime-common', async () => {
+  const loadedBy = (entry) =>
+    printedBy(`
+      import { createRequire } from 'node:module';
+      const require = createRequire(process.cwd() + '/');
+      require('${entry}');
+      console.log(Object.keys(require.cache).some((path) => path.includes('onnxruntime')));`);
+  assert.deepEqual(
+    [await loadedBy('linnet-onnx'), await loadedBy('linnet-onnx/ort')],
+    ['false', 'true'],
+  );
+});
+
+test('graphOptimizationLevel turns rewrites off', async () => {
+  // Folded into the weight, the scale cancels it; applied afterwards, it meets an overflow.
+  const bytes = buildModel({
+    inputs: { x: 'float32' },
+    initializers: {
+      w: { ...vector('float32', [2 ** 64]), dims: [1, 1, 1] },
+      scale: vector('float32', [2 ** -64]),
+      zero: vector('float32', [0]),
+      one: vector('float32', [1]),
+    },
+    nodes: [
+      node('Conv', 'x w', 't'),
+      node('BatchNormalization', 't scale zero zero one', 'y', { epsilon: 0 }),
+    ],
+    outputs: 'y',
+  });
+  const feeds = { x: new Tensor('float32', [2 ** 100], [1, 1, 1]) };
+  for (const [graphOptimizationLevel, y] of [
+    ['disabled', Infinity],
+    ['basic', 2 ** 100],
+  ]) {
+    const session = await InferenceSession.create(bytes, { graphOptimizationLevel });
+    assert.equal((await session.run(feeds)).y.data[0], y);
+  }
 });
 
 test('a session describes its values', async () => {

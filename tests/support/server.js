@@ -1,8 +1,9 @@
 // A static server on loopback.
 import { once } from 'node:events';
-import { createReadStream, statSync } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname, join, posix } from 'node:path';
+import { unescape as decodePath } from 'node:querystring';
 import { pipeline } from 'node:stream';
 
 const CONTENT_TYPES = {
@@ -24,7 +25,7 @@ function findFile(routes, path) {
     .filter((prefix) => typeof routes[prefix] === 'string')
     .sort((a, b) => b.length - a.length)
     .map((prefix) => join(routes[prefix], path.slice(prefix.length), index))
-    .find((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+    .find((file) => existsSync(file) && statSync(file).isFile());
 }
 
 /**
@@ -36,7 +37,7 @@ function findFile(routes, path) {
 export async function serve(routes, { isolated = false, csp, cors = false, port = 0 } = {}) {
   const requests = [];
   const server = createServer((request, response) => {
-    const path = posix.normalize(decodeURIComponent(request.url.split('?')[0]));
+    const path = posix.normalize(decodePath(request.url.split('?')[0]));
     requests.push(path);
     response.setHeader(
       'Content-Type',

@@ -13,6 +13,8 @@ import {
   vector,
 } from './onnx.js';
 import { runPeer } from './peer.js';
+import { serve } from './server.js';
+import { root } from './toolchain.js';
 
 test('every bit pattern of a small float decodes and encodes back', () => {
   for (const [name, { bits, float, decode, encode }] of Object.entries(TYPES)) {
@@ -60,4 +62,13 @@ test('the peer reads what the builder writes', async () => {
       assertClose(await runPeer(bytes, { x }), { y: x, z: w });
     }
   }
+});
+
+test('the server outlives a mistyped address', async (t) => {
+  const server = await serve({ '/': root });
+  t.after(server.close);
+  for (const path of ['/100%', '/%00', '/LICENSE/below']) {
+    assert.equal((await fetch(server.url + path)).status, 404);
+  }
+  assert.equal((await fetch(`${server.url}/%4cICENSE`)).status, 200);
 });

@@ -36,12 +36,17 @@ function openFile(place: string | URL): Reader {
   };
   const file = attempt(() => fs.openSync(place, 'r'));
   const stats = fs.fstatSync(file);
-  const seekable = stats.isFile();
+  let next = 0;
   return {
     place,
-    size: seekable ? stats.size : null,
-    read: (target, position) =>
-      attempt(() => fs.readSync(file, target, 0, target.length, seekable ? position : null)),
+    size: stats.isFile() ? stats.size : null,
+    read(target, position) {
+      // A pipe can be read straight through, and fails if it is asked for any other position.
+      const at = stats.isFile() || position !== next ? position : null;
+      const size = attempt(() => fs.readSync(file, target, 0, target.length, at));
+      next += size;
+      return size;
+    },
     close: () => fs.closeSync(file),
   };
 }
