@@ -1,6 +1,6 @@
 // Sample apps, installed with the packed package into folders outside the checkout.
 import { execFile } from 'node:child_process';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -28,10 +28,17 @@ export async function pack(folder, destination) {
   return join(destination, (await npm(join(root, folder), 'pack', ...flags)).trim());
 }
 
-/** A folder with the named app and the probe. It goes when the test file ends. */
-export function createApp(name) {
+/** A folder with a package that has no dependencies. It goes when the test file ends. */
+export function createEmptyApp() {
   const folder = mkdtempSync(join(tmpdir(), 'linnet-app-'));
   after(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
+  return folder;
+}
+
+/** The same with the named app and the probe. */
+export function createApp(name) {
+  const folder = createEmptyApp();
   cpSync(new URL(`apps/${name}`, import.meta.url), folder, { recursive: true });
   cpSync(new URL('pages/probe.js', import.meta.url), join(folder, 'probe.js'));
   return folder;

@@ -52,6 +52,14 @@ test('inspect describes a model', () => {
   assert.deepEqual(found.unsupported, []);
 });
 
+test('inspect lists external data, and run reads it', () => {
+  const w = { ...vector('float32', [3]), external: { location: 'w.bin' } };
+  write('apart.onnx', buildModel({ initializers: { w }, nodes: [], outputs: ['w'] }));
+  assert.match(printed('inspect', 'apart.onnx'), /External data\n +w\.bin\n/);
+  write('w.bin', w.data);
+  assert.equal(printed('run', 'apart.onnx'), 'w: float32 [1] = 3\n');
+});
+
 test('inspect lists all that is unsupported, as text, and fails', () => {
   const nodes = [node('acme.Blend', 'x', 't'), node('Wipe\x1b[2J', 't', 'y')];
   write('odd.onnx', buildModel({ inputs: { x: 'float32' }, nodes, outputs: ['y'] }));
@@ -74,6 +82,13 @@ test('run takes .npy, .pb and JSON, by name or in order', () => {
     printed('run', 'sub.onnx', 'both.json'),
     'y: float32 [3, 2] = 4, 5.5, 6, 7.5, 8, 9.5\n',
   );
+});
+
+test('feeds may be as NumPy and Windows save them by default', () => {
+  numpy('np.save("doubles", [[1.5, 2]]); np.save("longs", [[1, 1]])');
+  assert.deepEqual(json('run', 'sub.onnx', 'doubles.npy', 'longs.npy').y.data, [0.5, 1]);
+  write('FEEDS.JSON', '\ufeff{\r\n"a": [3, 4],\r\n"b": [1, 1]\r\n}');
+  assert.deepEqual(json('run', 'sub.onnx', 'FEEDS.JSON').y.data, [2, 3]);
 });
 
 test('NumPy gets back what it wrote, in every type', () => {
@@ -111,7 +126,7 @@ test('saved outputs stay in their folder, and apart', () => {
 });
 
 test('bench generates feeds of the given sizes', () => {
-  const { runs, milliseconds, slowest } = json(
+  const { runs, milliseconds, generated, slowest } = json(
     'bench',
     'sub.onnx',
     '--dim',
@@ -119,7 +134,7 @@ test('bench generates feeds of the given sizes', () => {
     '--runs',
     '3',
   );
-  assert.equal(runs, 3);
+  assert.deepEqual([runs, generated], [3, { a: [7, 2], b: [7, 2] }]);
   assert.ok(milliseconds.fastest > 0 && milliseconds.fastest <= milliseconds.median);
   assert.deepEqual(slowest[0].outputs, [[7, 2]]);
   const flags = ['sr=16000', '--shape', 'input=1x576', '--runs', '5'];
@@ -130,6 +145,8 @@ test('failures exit with 1, and misuse with 2', () => {
   write('page.onnx', '<!doctype html><title>Not found</title>');
   write('bad.pb', 'no protobuf');
   numpy('np.save("cut", np.float32([[1, 2]])); os.truncate("cut.npy", 130)');
+  numpy('np.save("half", 0.5)');
+  write('latin.json', Buffer.from('["é"]', 'latin1'));
   writeEcho('ids.onnx', { ids: 'int64' });
   for (const [line, status, message] of [
     ['inspect absent.onnx', 1, /absent\.onnx/],
@@ -137,7 +154,11 @@ test('failures exit with 1, and misuse with 2', () => {
     ['run sub.onnx a=[1,2]', 1, /"b"/],
     ['run sub.onnx cut.npy', 1, /cut\.npy: it has 2 bytes of data/],
     ['run sub.onnx bad.pb', 1, /bad\.pb: not a valid TensorProto/],
-    ['run sub.onnx a=[1,', 1, /not valid JSON/],
+    ['run sub.onnx a=[1,', 1, /valid JSON/],
+    ['run sub.onnx a=values.csv', 1, /values\.csv: neither a \.npy/],
+    ['run sub.onnx a=latin.json', 1, /latin\.json: .*utf-8/],
+    ['run ids.onnx half.npy', 1, /values that int64 can hold, but got 0\.5/],
+    ['bench sub.onnx --shape a=3x2 --dim rows=2', 1, /Sub.*generated: a \[3, 2\], b \[2, 2\]/],
     ['run ids.onnx ids=9007199254740993', 1, /as a string/],
     ['bench sub.onnx --dim rows=999999999', 1, /over the limit/],
     ['bench sub.onnx --dim row=2', 2, /the model has: rows/],

@@ -4,10 +4,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { modelOf, oneNode } from '../support/differential.js';
+import { constant, modelOf, oneNode } from '../support/differential.js';
 import { feedsOf } from '../support/feeds.js';
 import { modelNamed, modelPath } from '../support/models.js';
-import { scalar, typeCode, vector } from '../support/onnx.js';
+import { createRandom, scalar, typeCode, vector } from '../support/onnx.js';
 import { root } from '../support/toolchain.js';
 import { createEmptyApp, importFrom, install, pack, run } from './apps.js';
 
@@ -54,6 +54,11 @@ test("Silero's binaries are at most 80 KB gzipped, and give the same bits", asyn
     assert.ok(length <= 80e3, `${variant} has ${length} bytes`);
   }
   await assertSameAsWhole(path, feedsOf(modelNamed('silero-vad-v5')));
+  // A kernel that only larger inputs reach is there too.
+  const random = createRandom(1);
+  const [x, w] = [random.tensor('float32', [1, 64, 512]), random.tensor('float32', [64, 64, 3])];
+  const longRow = oneNode('Conv', [x, constant(w)]);
+  await assertSameAsWhole(modelOf(longRow), longRow.feeds);
 
   const wasm = tailored('simd');
   const other = modelOf(oneNode('Softmax', [vector('float32', [1])]));

@@ -1,3 +1,4 @@
+import { fail, LinnetError } from '../api/error.js';
 import { inspect, load } from '../api/load.js';
 import type { Feeds, Model, NodeProfile, OperatorUse, Value, ValueInfo } from '../api/types.js';
 import { readFeeds, saveOutputs } from './files.js';
@@ -36,6 +37,10 @@ async function inspectModel(source: string, extra: string[], { wasm }: Flags): P
       ['file', showBytes(fileBytes)],
       ['weights', showBytes(found.weightBytes)],
     ]).slice(1),
+    ...section(
+      'External data',
+      found.externalData.map((location) => [location]),
+    ),
     ...section('Inputs', found.inputs.map(valueRow)),
     ...section('Outputs', found.outputs.map(valueRow)),
     ...section('Operators', commonestFirst.map(operatorRow)),
@@ -74,16 +79,29 @@ function timeRuns(model: Model, feeds: Feeds, isEnough: (runs: number, spent: nu
   return times.sort((a, b) => a - b) as [number, ...number[]];
 }
 
+/** If it fails, the likeliest cause is a size that was guessed, so the error lists those. */
+function timeFirstRun(model: Model, feeds: Feeds, generatedRows: string[][]): number {
+  try {
+    return timeRuns(model, feeds, () => true)[0];
+  } catch (error) {
+    if (!(error instanceof LinnetError) || !generatedRows.length) throw error;
+    const guesses = generatedRows.map((row) => row.join(' ')).join(', ');
+    const advice = 'set them with --dim, --shape or INPUT=VALUE';
+    return fail(error.code, `${error.message}. These feeds were generated: ${guesses}; ${advice}`);
+  }
+}
+
 async function bench(source: string, given: string[], flags: Flags): Promise<Report> {
   const wanted = flags.runs === undefined ? undefined : wholeNumber(flags.runs, 'runs', 1);
   const start = performance.now();
   const model = await open(source, flags);
   const loading = performance.now() - start;
   const values = await readFeeds(given, model.inputs);
-  addGeneratedFeeds(values, model.inputs, flags);
+  const generated = addGeneratedFeeds(values, model.inputs, flags);
+  const generatedRows = [...generated].map(([name, dims]) => [name, showDims(dims)]);
   const feeds = Object.fromEntries(values);
 
-  const [first] = timeRuns(model, feeds, () => true);
+  const first = timeFirstRun(model, feeds, generatedRows);
   const times = timeRuns(model, feeds, (runs, spent) =>
     wanted ? runs === wanted : spent > BENCH_MILLISECONDS,
   );
@@ -104,9 +122,10 @@ async function bench(source: string, given: string[], flags: Flags): Promise<Rep
   ];
   const lines = [
     ...section(`${source}, ${times.length} runs`, timeRows).slice(1),
+    ...section('Generated feeds', generatedRows),
     ...section('Slowest nodes', slowest.map(nodeRow)),
   ];
-  return { data: { runs: times.length, milliseconds, slowest }, lines };
+  return { data: { runs: times.length, milliseconds, generated, slowest }, lines };
 }
 
 const LOADING = ['threads', 'no-optimize', 'wasm'];

@@ -3,22 +3,28 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fail, messageOf } from '../api/error.js';
 import type { Feed, Tensor, Value, ValueInfo } from '../api/types.js';
-import { feedOf, parseJson, toJson } from './json.js';
+import { elementsOf, feedOf, parseJson, toJson } from './json.js';
 import { readNpy, writeNpy } from './npy.js';
 import { UsageError } from './options.js';
 import { readTensorProto } from './tensor-proto.js';
 
-const readJson = async (path: string) => parseJson(await readFile(path, 'utf8'));
+const extensionOf = (path: string) => extname(path).toLowerCase();
+
+const readJson = async (path: string) =>
+  parseJson(new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path)));
 
 /** `source` is a file's path, or else JSON. */
 async function readValue(source: string, type: string | null): Promise<Feed> {
-  const extension = extname(source);
-  if (extension === '.npy') return readNpy(await readFile(source));
-  if (extension === '.pb') {
-    if (/sequence|map/.test(type ?? '')) fail('INVALID_INPUT', `use JSON for a ${type}`);
-    return readTensorProto(await readFile(source));
+  const extension = extensionOf(source);
+  if (extension === '.json') return feedOf(await readJson(source), type);
+  if (extension !== '.npy' && extension !== '.pb') {
+    return feedOf(parseJson(source, 'neither a .npy, .pb or .json file nor valid JSON'), type);
   }
-  return feedOf(extension === '.json' ? await readJson(source) : parseJson(source), type);
+  if (/sequence|map/.test(type ?? '')) fail('INVALID_INPUT', `use JSON for a ${type}`);
+  if (extension === '.pb') return readTensorProto(await readFile(source));
+  // NumPy makes float64 and int64 unless told otherwise, so an array is converted as numbers are.
+  const array = readNpy(await readFile(source));
+  return !type || type === array.type ? array : { dims: array.dims, data: elementsOf(array) };
 }
 
 async function readArgument(argument: string, inputs: ValueInfo[], feeds: Map<string, Feed>) {
@@ -29,12 +35,12 @@ async function readArgument(argument: string, inputs: ValueInfo[], feeds: Map<st
     /^(.+?)=/.exec(argument)?.[1];
   if (name !== undefined) {
     feeds.set(name, await readValue(argument.slice(name.length + 1), typeOf(name)));
-  } else if (extname(argument) === '.json') {
+  } else if (extensionOf(argument) === '.json') {
     const values = await readJson(argument);
     if (values?.constructor !== Object) fail('INVALID_INPUT', 'expected values by input name');
     for (const [key, value] of Object.entries(values)) feeds.set(key, feedOf(value, typeOf(key)));
   } else {
-    if (!/\.(npy|pb)$/.test(argument)) throw new UsageError(`"${argument}" is not a feed`);
+    if (!/\.(npy|pb)$/i.test(argument)) throw new UsageError(`"${argument}" is not a feed`);
     const next = inputs.find((input) => !feeds.has(input.name));
     if (!next) throw new UsageError(`no input is left for ${argument}`);
     feeds.set(next.name, await readValue(argument, next.type));

@@ -24,7 +24,7 @@ function generate({ name, type: declared }: ValueInfo, dims: number[]): Feed {
   return { dims, data: new Float32Array(length).map((_, index) => fill(index)) };
 }
 
-/** Adds a value for each input that `feeds` lacks. */
+/** Adds a value for each input that `feeds` lacks, and gives the dims of those by name. */
 export function addGeneratedFeeds(feeds: Map<string, Feed>, inputs: ValueInfo[], flags: Flags) {
   const symbols = inputs.flatMap(({ dims }) => dims ?? []).filter((dim) => typeof dim === 'string');
   const names = inputs.map(({ name }) => name);
@@ -33,10 +33,13 @@ export function addGeneratedFeeds(feeds: Map<string, Feed>, inputs: ValueInfo[],
   const sizeOf = (dim: Dimension) =>
     typeof dim === 'string' ? wholeNumber(sizes.get(dim) ?? '1', 'dim', 0) : dim || 1;
 
+  const generated = new Map<string, number[]>();
   for (const input of inputs.filter(({ name }) => !feeds.has(name))) {
     const stated = shapes.get(input.name)?.split('x');
     const dims = stated?.map((dim) => wholeNumber(dim, 'shape', 0)) ?? input.dims?.map(sizeOf);
     if (!dims) throw new UsageError(`input "${input.name}" declares no shape, so it needs --shape`);
     feeds.set(input.name, generate(input, dims));
+    generated.set(input.name, dims);
   }
+  return generated;
 }

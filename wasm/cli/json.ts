@@ -25,11 +25,11 @@ function replace(_key: string, value: unknown): unknown {
 
 export const toJson = (value: unknown): string => JSON.stringify(value, replace);
 
-export function parseJson(text: string): unknown {
+export function parseJson(text: string, problem = 'not valid JSON'): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    return fail('INVALID_INPUT', `not valid JSON (${messageOf(error)})`);
+    return fail('INVALID_INPUT', `${problem} (${messageOf(error)})`);
   }
 }
 
