@@ -59,8 +59,11 @@ await Promise.all([
   pack('.', withPeer).then((tarball) => install(withPeer, tarball)),
 ]);
 
-const inNode = async (app) =>
-  JSON.parse(await run(app, process.execPath, ['script.js', models, samples]));
+async function inNode(app) {
+  await run(app, process.execPath, ['script.js', models, samples]);
+  return JSON.parse(readFileSync(join(app, 'results.json')));
+}
+
 const expected = await inNode(withPeer);
 
 function assertSameAsPeer({ embed, findSpeech }) {

@@ -1,5 +1,6 @@
 // usage: node script.js MODELS SAMPLES
-import { readFileSync } from 'node:fs';
+// The results go to results.json, because vad-web logs to standard output.
+import { readFileSync, writeFileSync } from 'node:fs';
 import Ocr from '@gutenye/ocr-node';
 import { embed, findSpeech, transcribe, useModelsIn } from './tasks.js';
 
@@ -15,4 +16,4 @@ const results = {
   findSpeech: await findSpeech(samples, vad),
   read: (await (await Ocr.create()).detect('sign.png')).map(({ text }) => text),
 };
-console.log(JSON.stringify(results));
+writeFileSync('results.json', JSON.stringify(results));
