@@ -44,6 +44,7 @@ async function assertSameAsWhole(source, feeds) {
 }
 
 const toText = oneNode('Cast', [scalar('float32', 1.5)], { to: typeCode('string') });
+const power = oneNode('Pow', [vector('float32', [3]), constant(scalar('float32', 1.5))]);
 
 test("Silero's binaries are at most 80 KB gzipped, and give the same bits", async (t) => {
   const path = await modelPath('silero-vad-v5');
@@ -64,16 +65,18 @@ test("Silero's binaries are at most 80 KB gzipped, and give the same bits", asyn
   const other = modelOf(oneNode('Softmax', [vector('float32', [1])]));
   await assert.rejects(load(other, { wasm }), { code: 'UNSUPPORTED', message: /Softmax/ });
   await assert.rejects(outcome(modelOf(toText), toText.feeds, { wasm }), /without strings/);
+  await assert.rejects(outcome(modelOf(power), power.feeds, { wasm }), /only square/);
 });
 
 test('one build serves several models, with their fusions and kernels', async () => {
   const names = ['ppocr-cls', 'ppocr-det'];
   const paths = await Promise.all(names.map(modelPath));
   writeFileSync(join(app, 'to text.onnx'), modelOf(toText));
-  await buildFor(...paths, 'to text.onnx');
+  writeFileSync(join(app, 'power.onnx'), modelOf(power));
+  await buildFor(...paths, 'to text.onnx', 'power.onnx');
   for (const [at, name] of names.entries())
     await assertSameAsWhole(paths[at], feedsOf(modelNamed(name)));
-  await assertSameAsWhole(modelOf(toText), toText.feeds);
+  for (const small of [toText, power]) await assertSameAsWhole(modelOf(small), small.feeds);
 });
 
 test('a model that does not load stops the build', () =>

@@ -36,10 +36,18 @@ static bool may_make_strings(const ln_node *node, const ln_config *config) {
           (node->opset < 6 || ln_attr_int(config, "to", 0) == LN_STRING));
 }
 
+static bool is_constant_two(const ln_value *value) {
+  const ln_tensor *tensor = ln_constant_of(value);
+  return tensor && !tensor->shape.rank && ln_type_in(tensor->type, LN_NUMBERS) &&
+         ln_float_at(tensor, 0) == 2;
+}
+
 static void note_features(const ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     const ln_config config = {node->attributes, node->attribute_count};
     if (may_make_strings(node, &config)) ln_text_append(&uses, "feature text\n");
+    if (ln_node_is(node, "Pow") && !is_constant_two(ln_input(node, 1)))
+      ln_text_append(&uses, "feature powers\n");
     if (ln_node_is(node, "Conv FusedConv")) {
       const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
       const ln_tensor *kernel = ln_attr_ints(&config, "kernel_shape");

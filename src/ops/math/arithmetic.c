@@ -53,7 +53,7 @@ static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number 
     case MUL: EACH(f, a->f * b->f);
     case DIV: EACH(f, a->f / b->f);
     case PRELU: EACH(f, a->f < 0 ? a->f * b->f : a->f);
-    case POW: EACH(f, b->f == 2 ? a->f * a->f : pow(a->f, b->f));
+    case POW: EACH(f, LN_LINKED(powers) && b->f != 2 ? pow(a->f, b->f) : a->f * a->f);
     case MOD: EACH(f, floored_remainder(a->f, b->f));
     default: EACH(f, fmod(a->f, b->f));
   }
@@ -165,6 +165,11 @@ static bool power(ln_call *call) {
       return ln_elementwise_stages(call, (ln_tensor *[]){base, base},
                                    (ln_stages){stages, exponent == 3 ? 2 : 1});
     }
+  }
+  if (!LN_LINKED(powers)) {
+    return exponents->count == 1 && ln_float_at(exponents, 0) == 2
+               ? binary(call)
+               : ln_fail(LN_UNSUPPORTED, "this binary was built for models that only square");
   }
   if (base->type != LN_FLOAT32 || exponents->type != LN_FLOAT32) return binary(call);
   ln_tensor *operands[2];
