@@ -58,14 +58,17 @@ objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 # ---- Binaries
 
 # Binaryen does not know LN_NOINLINE, and would inline every function that has one caller.
-KEEP_HOT_LOOPS_APART := -sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=40
+KEEP_HOT_LOOPS_APART := --one-caller-inline-max-function-size=40
+# Runs of zeros compress better than the many segments that would leave them out.
+KEEP_DATA_WHOLE := --skip-pass=memory-packing
+BINARYEN_FLAGS := -sBINARYEN_EXTRA_PASSES=$(KEEP_HOT_LOOPS_APART),$(KEEP_DATA_WHOLE)
 
 # No JavaScript comes from Emscripten. The one-thread libc serves the threaded binaries too:
 # workers call only its pure functions.
 LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-O3) --no-entry -sSTANDALONE_WASM \
   -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=1MB -sMAXIMUM_MEMORY=4GB \
   -sSTACK_SIZE=512KB -Wno-version-check -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 \
-  -Wl,--unresolved-symbols=report-all $(if $(QUICK),,$(KEEP_HOT_LOOPS_APART))
+  -Wl,--unresolved-symbols=report-all $(if $(QUICK),,$(BINARYEN_FLAGS))
 %-threads.wasm: LINK_FLAGS += -Wl,--shared-memory,--no-check-features
 
 # A variant's whole binary, and the one that tailor.mk makes.
