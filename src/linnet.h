@@ -127,6 +127,7 @@ bool ln_model_parse(ln_model *model);
 // JSON, valid from parse until prepare:
 //   { irVersion, producerName, producerVersion, domain, modelVersion, docString, graphName,
 //     opsets: [[domain, version]], properties: [[key, value]], weightBytes,
+//     locations: [the file of each external tensor],
 //     inputs: [value], outputs: [value], operators: [{ name, domain, opset, count, supported }] }
 // A value is { name, hasDefault?, type }. A type is null if undeclared, or one of
 //   { tensor: ln_type, dims: (number | string | null)[] | null }, { sequence: type },

@@ -12,7 +12,7 @@ export function findProgram(setting, names) {
   return program;
 }
 
-export const findChromium = () =>
+const findChromium = () =>
   findProgram('CHROMIUM', ['chromium', 'chromium-browser', 'google-chrome']);
 
 /** Resolves to Playwright's Browser, which the caller closes. */

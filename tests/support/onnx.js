@@ -37,7 +37,6 @@ export const int = (value) => new Attribute('INT', { i: String(BigInt(value)) })
 export const ints = (values) => new Attribute('INTS', { ints: Array.from(values, String) });
 export const strings = (values) =>
   new Attribute('STRINGS', { strings: values.map((text) => Buffer.from(text)) });
-export const typeAttribute = (type) => new Attribute('TYPE_PROTO', { tp: typeMessage(type) });
 /** In a function's body, the function's own attribute: `{ alpha: reference('slope', 'FLOAT') }`. */
 export const reference = (refAttrName, type) => new Attribute(type, { refAttrName });
 

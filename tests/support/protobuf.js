@@ -11,7 +11,7 @@ const schema = new protobuf.Root();
 schema.resolvePath = (_, file) => join(onnxPackage, basename(file));
 schema.loadSync('onnx-data.proto').resolveAll();
 
-export const messageType = (name) => schema.lookupType(`onnx.${name}`);
+const messageType = (name) => schema.lookupType(`onnx.${name}`);
 
 /** `encode('ModelProto', { irVersion: 8 })`. Field names are in camel case. */
 export function encode(name, fields) {

@@ -89,7 +89,7 @@ export function typeCode(name) {
 export const elementCount = (dims) => dims.reduce((product, dim) => product * dim, 1);
 
 /** How many numbers a tensor holds: two for each complex element. */
-export const numberCount = (type, dims) => elementCount(dims) * (TYPES[type].parts ?? 1);
+const numberCount = (type, dims) => elementCount(dims) * (TYPES[type].parts ?? 1);
 
 /**
  * A tensor from plain values, which are rounded and packed as the type needs.
