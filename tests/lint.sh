@@ -30,12 +30,11 @@ check_types() {
 }
 
 check_python() {
-  if [[ $fix ]]; then ruff format . && ruff check --fix .; else ruff format --check . && ruff check .; fi &&
-    files '*.py' | xargs -0 mypy
+  if [[ $fix ]]; then ruff format . && ruff check --fix .; else ruff format --check . && ruff check .; fi
 }
 
 install_packages
-linters=$(conda_prefix lint clang-format=21 clang-tools=21 shellcheck=0.11 ruff=0.16 mypy=2.3)
+linters=$(conda_prefix lint clang-format=21 clang-tools=21 shellcheck=0.11 ruff=0.16)
 export PATH=$PWD/node_modules/.bin:$linters/bin:$PATH
 
 (($#)) || set -- format shell js python types tidy

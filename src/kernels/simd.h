@@ -119,7 +119,8 @@ LN_INLINE bool u8x16_any(u8x16 a) {
 #ifdef __wasm_simd128__
   return wasm_v128_any_true((v128_t)a);
 #else
-  return memcmp(&a, &(u8x16){0}, sizeof a) != 0;
+  u32x4 words = (u32x4)a;
+  return (words[0] | words[1] | words[2] | words[3]) != 0;
 #endif
 }
 LN_INLINE f32x4 f32x4_sqrt(f32x4 a) {

@@ -22,10 +22,16 @@ function plainAttention({ q, k, v, mask, past = 0, keyCounts, attributes }) {
   const [qAt, kAt, vAt, maskAt] = [q, k, v, mask ?? vector('float32', [0])].map(reader);
   const [y, scores] = [[], []];
   for (const row of range(batch * heads * queries)) {
-    const [b, h, i] = [row / queries / heads, (row / queries) % heads, row % queries].map(Math.floor);
+    const [b, h, i] = [row / queries / heads, (row / queries) % heads, row % queries].map(
+      Math.floor,
+    );
     const keyHead = Math.floor(h / (heads / keyHeads));
     const own = i + (keyCounts ? keyCounts[b] - queries : past);
-    const end = Math.min(keyCounts?.[b] ?? keys, mask?.dims.at(-1) ?? keys, own + (causal ? 0 : right) + 1);
+    const end = Math.min(
+      keyCounts?.[b] ?? keys,
+      mask?.dims.at(-1) ?? keys,
+      own + (causal ? 0 : right) + 1,
+    );
     const scaled = range(keys).map(
       (j) => scale * sum(range(depth).map((d) => qAt(b, h, i, d) * kAt(b, keyHead, j, d))),
     );
@@ -112,8 +118,13 @@ test('Attention passes on NaN, but not from the padding of a cache', async () =>
   for (const queries of [1, 30]) {
     const filled = (value) => column(...Array(queries).fill(value));
     const cache = [column(1, NaN), column(5, NaN), null, null, null, vector('int64', [1])];
-    for (const [q, y] of [[1, 5], [NaN, NaN]]) {
-      await check(oneNode('Attention', [filled(q), ...cache], {}, { opset: 24, expected: [filled(y)] }));
+    for (const [q, y] of [
+      [1, 5],
+      [NaN, NaN],
+    ]) {
+      await check(
+        oneNode('Attention', [filled(q), ...cache], {}, { opset: 24, expected: [filled(y)] }),
+      );
     }
   }
 });
@@ -127,7 +138,10 @@ test('Attention names what does not fit', async () => {
     [[x, x, ones(1, 2, 2, 4)], /the value has shape \[1, 2, 2, 4\], expected \[1, 2, 3, 4\]/],
     [[x, x, x, ones(2, 3)], /attn_mask has shape \[2, 3\], which does not broadcast/],
     [[x, x, x, null, x], /past_key and past_value must come together/],
-    [[x, x, x, null, null, null, vector('int64', [4])], /nonpad_kv_seqlen holds 4, expected 0 to 3/],
+    [
+      [x, x, x, null, null, null, vector('int64', [4])],
+      /nonpad_kv_seqlen holds 4, expected 0 to 3/,
+    ],
   ]) {
     await assert.rejects(run(oneNode('Attention', inputs, {}, { opset: 24 })), message);
   }
@@ -146,7 +160,13 @@ differential('FlexAttention', 30, (random) => {
   const [biased, halved] = [random.bool(), random.bool()];
   const [bias, half] = [random.tensor(inner, [q.dims[2], k.dims[2]]), vector(inner, [0.5])];
   const { y } = plainAttention({ q, k, v, mask: biased ? bias : undefined, attributes: {} });
-  const expected = [tensor(type, y.dims, valuesOf(y).map((value) => (halved ? value / 2 : value)))];
+  const expected = [
+    tensor(
+      type,
+      y.dims,
+      valuesOf(y).map((value) => (halved ? value / 2 : value)),
+    ),
+  ];
   const attributes = {
     score_mod: biased ? modifier('Add', 'bias') : undefined,
     prob_mod: halved ? modifier('Mul', 'half') : undefined,
@@ -177,7 +197,12 @@ differential('RotaryEmbedding', 60, (random) => {
 
 test('RotaryEmbedding refuses a position outside its caches', () => {
   const cache = tensor('float32', [2, 1], [1, 0]);
-  const inputs = [tensor('float32', [1, 1, 1, 2], [1, 2]), cache, cache, tensor('int64', [1, 1], [2])];
+  const inputs = [
+    tensor('float32', [1, 1, 1, 2], [1, 2]),
+    cache,
+    cache,
+    tensor('int64', [1, 1], [2]),
+  ];
   return assert.rejects(
     run(oneNode('RotaryEmbedding', inputs, {}, { opset: 23 })),
     /position 2 is outside cos_cache \[2, 1\]/,
