@@ -2,7 +2,7 @@
 
 enum {
   B_BLOCK_BYTES = 256 * 1024,
-  A_BLOCK_BYTES = 256 * 1024,
+  A_BLOCK_BYTES = 512 * 1024,
   SMALL_A_BLOCK_BYTES = 16 * 1024, // enough when B needs only one block, and fits the first level
   LEAST_TILES = 8,                 // so that a block of B is not fetched for only a few rows
   MOST_ROWS = 192,

@@ -46,23 +46,17 @@ if (flags.help || !areCounts || !(chosen.length || flags.kernels)) {
   process.exit(flags.help ? 0 : 2);
 }
 
-if (flags.kernels) {
-  const { kernelTable } = await import('./kernels.js');
-  console.log(await kernelTable(pattern, rounds, milliseconds));
-  process.exit();
-}
-
 function medians(samples) {
   const measures = ['runMs', 'firstMs', 'memoryMb'].filter((measure) => samples[0][measure]);
   return Object.fromEntries(measures.map((key) => [key, median(samples.map((one) => one[key]))]));
 }
 
 async function compare(host, model) {
-  const path = await modelPath(model.name);
+  const job = { source: await modelPath(model.name), feed: model.feed, threads, milliseconds };
   const samples = { linnet: [], peer: [] };
   for (let round = 0; round < rounds; round++) {
     for (const engine of round % 2 ? ['peer', 'linnet'] : ['linnet', 'peer']) {
-      samples[engine].push(await host.measure({ engine, model, path, threads, milliseconds }));
+      samples[engine].push(await host.measure({ ...job, engine }));
     }
   }
   const distance = outputsDistance(samples.linnet[0].outputs, samples.peer[0].outputs);
@@ -76,20 +70,29 @@ async function compare(host, model) {
   };
 }
 
-const host = flags.chromium ? await chromiumHost() : nodeHost();
-const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
-const peer = devDependencies['onnxruntime-web'];
-const results = { host: host.name, cpu: cpus()[0].model.trim(), threads, peer, rounds, rows: [] };
-try {
-  for (const model of chosen) {
-    console.error(`measuring ${model.name}`);
-    results.rows.push(await compare(host, model));
+async function compareModels() {
+  const host = flags.chromium ? await chromiumHost() : nodeHost();
+  const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
+  const peer = devDependencies['onnxruntime-web'];
+  const results = { host: host.name, cpu: cpus()[0].model.trim(), threads, peer, rounds, rows: [] };
+  try {
+    for (const model of chosen) {
+      console.error(`measuring ${model.name}`);
+      results.rows.push(await compare(host, model));
+    }
+  } finally {
+    await host.close();
   }
-} finally {
-  await host.close();
+
+  console.log(`Linnet beside onnxruntime-web ${peer}: ${heading(results)}\n\n${table(results)}`);
+  if (flags.json) writeFileSync(flags.json, `${JSON.stringify(results, null, 2)}\n`);
+  if (flags.svg) writeFileSync(flags.svg, chart(results));
+  process.exitCode = results.rows.every((row) => row.agrees) ? 0 : 1;
 }
 
-console.log(`Linnet beside onnxruntime-web ${peer}: ${heading(results)}\n\n${table(results)}`);
-if (flags.json) writeFileSync(flags.json, `${JSON.stringify(results, null, 2)}\n`);
-if (flags.svg) writeFileSync(flags.svg, chart(results));
-process.exitCode = results.rows.every((row) => row.agrees) ? 0 : 1;
+if (flags.kernels) {
+  const { kernelTable } = await import('./kernels.js');
+  console.log(await kernelTable(pattern, rounds, milliseconds));
+} else {
+  await compareModels();
+}

@@ -7,5 +7,6 @@ const result = await measure(job, {
   now: () => process.memoryUsage.rss(),
   peak: () => process.resourceUsage().maxRSS * 1024,
 });
-// The peer's workers would keep the process alive.
-process.send(result, () => process.exit());
+// The peer's workers would keep the process alive, and process.exit() can deadlock with a compiler
+// thread that waits for a garbage collection.
+process.send(result, () => process.kill(process.pid, 'SIGINT'));

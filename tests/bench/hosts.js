@@ -1,19 +1,10 @@
 // Where measurements run. A host is `{ name, measure(job), close() }`.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { basename, dirname, join, relative } from 'node:path';
+import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { serve } from '../support/server.js';
 import { cache, root } from '../support/toolchain.js';
-
-const withSources = (job, sourceOf) => ({
-  ...job,
-  source: sourceOf(job.path),
-  externalData: job.model.externalData?.map((file) => ({
-    path: basename(file),
-    data: sourceOf(join(dirname(job.path), basename(file))),
-  })),
-});
 
 export function nodeHost() {
   async function measure(job) {
@@ -31,9 +22,9 @@ export function nodeHost() {
     child.on('message', (message) => {
       result = message;
     });
-    child.send(withSources(job, (path) => path));
+    child.send(job);
     await once(child, 'close');
-    if (!result) throw new Error(`${job.engine} failed on ${job.model.name}`);
+    if (!result) throw new Error(`${job.engine} failed on ${job.source}`);
     return result;
   }
   return { name: `Node ${process.versions.node}`, measure, close() {} };
@@ -58,7 +49,7 @@ export async function chromiumHost() {
     await page.goto(`${server.url}/bench.html`);
     const result = await page.evaluate(
       async (pageJob) => (await import('/tests/bench/measure.js')).measure(pageJob),
-      withSources(job, (path) => `/cache/${relative(cache, path)}`),
+      { ...job, source: `/cache/${relative(cache, job.source)}` },
     );
     await page.close();
     return result;

@@ -9,6 +9,8 @@ import { createRandom, elementCount, node, scalar, tensor } from '../support/onn
 import { root } from '../support/toolchain.js';
 import { figure, markdown, times } from './report.js';
 
+const TURNS_IN_ROUND = 8;
+
 const random = createRandom(1);
 const floats = (...dims) => random.tensor('float32', dims);
 
@@ -86,62 +88,78 @@ const KERNELS = [
   ...['Gelu', 'Sigmoid', 'Softmax'].map((operator) => perValue(operator)),
 ];
 
-/** The shortest time of `run`, in milliseconds, over calls that last at least `milliseconds`. */
-async function best(run, milliseconds) {
-  let shortest = Infinity;
-  for (const end = performance.now() + milliseconds; performance.now() < end; ) {
-    const began = performance.now();
-    await run();
-    shortest = Math.min(shortest, performance.now() - began);
-  }
-  return shortest;
+async function timed(run) {
+  const began = performance.now();
+  await run();
+  return performance.now() - began;
 }
 
-async function measurePeaks(loops, milliseconds) {
-  const peaks = { float32: 0, int8: 0 };
-  for (const [name, loop] of Object.entries(loops)) {
-    const [kind] = name.split('_');
-    if (!(kind in peaks)) continue;
-    const rate = loop(1e5) / (await best(() => loop(1e5), milliseconds)) / 1e6;
-    peaks[kind] = Math.max(peaks[kind], rate);
-  }
-  return peaks;
+/** A rate in billions a second, which `sample` raises. `time()` gives one call's milliseconds. */
+function gauge(operations, time) {
+  return {
+    rate: 0,
+    async sample(milliseconds) {
+      for (const end = performance.now() + milliseconds; performance.now() < end; ) {
+        this.rate = Math.max(this.rate, operations / (await time()) / 1e6);
+      }
+    },
+  };
 }
 
-async function measureKernel({ make, operations }, rounds, milliseconds) {
+async function peakGauges() {
+  const file = `build/peak-${binaries.at(-1).name}.wasm`;
+  execFileSync('./build.sh', [file], { cwd: root, stdio: 'inherit' });
+  const { instance } = await WebAssembly.instantiate(readFileSync(join(root, file)));
+  return Object.entries(instance.exports)
+    .filter(([name]) => /^(float32|int8)/.test(name))
+    .map(([name, loop]) => ({ name, ...gauge(loop(1e5), () => timed(() => loop(1e5))) }));
+}
+
+async function kernelGauges({ make, operations }) {
   const testCase = make();
-  const bytes = modelOf(testCase);
+  const [bytes, { feeds }] = [modelOf(testCase), testCase];
   const model = await load(bytes, { threads: 1 });
   const session = await ort.InferenceSession.create(bytes);
   const tensors = Object.fromEntries(
-    Object.entries(testCase.feeds).map(([name, { type, data, dims }]) => [
+    Object.entries(feeds).map(([name, { type, data, dims }]) => [
       name,
       new ort.Tensor(type, data, dims),
     ]),
   );
-  let [ours, theirs] = [Infinity, Infinity];
-  for (let round = 0; round < rounds; round++) {
-    ours = Math.min(ours, await best(() => model.run(testCase.feeds), milliseconds));
-    theirs = Math.min(theirs, await best(() => session.run(tensors), milliseconds));
-  }
-  model.dispose();
-  await session.release();
-  return [ours, theirs].map((time) => operations / time / 1e6);
+  const inNodes = async () =>
+    (await model.profile(feeds)).reduce((sum, step) => sum + step.milliseconds, 0);
+  return [
+    inNodes,
+    () => timed(() => model.run(feeds)),
+    () => timed(() => session.run(tensors)),
+  ].map((time) => gauge(operations, time));
 }
 
 /** A Markdown table of the kernels whose names match, in billions of operations a second. */
 export async function kernelTable(pattern, rounds, milliseconds) {
   ort.env.wasm.numThreads = 1;
-  const file = `build/peak-${binaries.at(-1).name}.wasm`;
-  execFileSync('./build.sh', [file], { cwd: root, stdio: 'inherit' });
-  const { instance } = await WebAssembly.instantiate(readFileSync(join(root, file)));
-  const peaks = await measurePeaks(instance.exports, rounds * milliseconds);
-
-  const lines = [['Work', 'Billions a second', 'Of peak', 'Peer', 'Ratio']];
+  const loops = await peakGauges();
+  const rows = [];
   for (const kernel of KERNELS.filter(({ name }) => pattern.test(name))) {
-    const [ours, theirs] = await measureKernel(kernel, rounds, milliseconds);
-    const share = kernel.peak ? `${Math.round((100 * ours) / peaks[kernel.peak])}%` : '';
-    lines.push([kernel.name, figure(ours), share, figure(theirs), times(ours / theirs)]);
+    rows.push({ ...kernel, gauges: await kernelGauges(kernel) });
   }
-  return `Peaks: float32 ${figure(peaks.float32)}, int8 ${figure(peaks.int8)}.\n\n${markdown(lines)}`;
+  // Short turns spread each figure's samples over the whole run, and so over a busy machine's lulls.
+  for (let turn = 0; turn < rounds * TURNS_IN_ROUND; turn++) {
+    for (const one of [...loops, ...rows.flatMap(({ gauges }) => gauges)]) {
+      await one.sample(milliseconds / TURNS_IN_ROUND);
+    }
+  }
+
+  const peak = (kind) =>
+    Math.max(...loops.filter(({ name }) => name.startsWith(kind)).map(({ rate }) => rate));
+  const lines = rows.map(({ name, peak: kind, gauges }) => {
+    const [alone, ours, theirs] = gauges.map(({ rate }) => rate);
+    const share = kind ? `${Math.round((100 * alone) / peak(kind))}%` : '';
+    return [name, figure(alone), share, figure(ours), figure(theirs), times(ours / theirs)];
+  });
+  const table = markdown([
+    ['Work', 'Kernel alone', 'Of peak', 'Whole run', 'Peer', 'Ratio'],
+    ...lines,
+  ]);
+  return `Peaks: float32 ${figure(peak('float32'))}, int8 ${figure(peak('int8'))}.\n\n${table}`;
 }

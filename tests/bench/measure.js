@@ -12,13 +12,10 @@ const engines = {
     return () => model.run(feeds);
   },
 
-  async peer({ source, threads, externalData }, feeds) {
+  async peer({ source, threads }, feeds) {
     const ort = await import('onnxruntime-web');
     ort.env.wasm.numThreads = threads;
-    const session = await ort.InferenceSession.create(source, {
-      logSeverityLevel: 3,
-      externalData,
-    });
+    const session = await ort.InferenceSession.create(source, { logSeverityLevel: 3 });
     const tensors = {};
     for (const [name, { type, data, dims }] of Object.entries(feeds)) {
       tensors[name] = new ort.Tensor(type, data, dims);
@@ -45,7 +42,7 @@ async function timeRuns(run, milliseconds, minRuns) {
 
 /** `memory` has `now()` and `peak()` in bytes, where the host can tell them. */
 export async function measure(job, memory) {
-  const feeds = feedsOf(job.model);
+  const feeds = feedsOf(job);
   const before = memory?.now();
   const began = performance.now();
   const run = await engines[job.engine](job, feeds);
