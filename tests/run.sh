@@ -16,6 +16,7 @@ run_tests() {
 }
 
 install_packages
+[[ ${CHROMIUM:-} ]] || install_programs chromium
 ./build.sh package native
 
 # These have commands of their own.

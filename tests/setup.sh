@@ -31,3 +31,16 @@ install_packages() {
   [[ node_modules/.package-lock.json -nt package-lock.json ]] ||
     npm ci --ignore-scripts --no-audit --no-fund >&2
 }
+
+# Programs that conda-forge lacks. As root on Debian or the like, as in a container, installs them.
+install_programs() {
+  local program missing=()
+  for program; do
+    command -v "$program" >/dev/null || missing+=("$program")
+  done
+  if ((${#missing[@]} && EUID == 0)) && command -v apt-get >/dev/null; then
+    echo "linnet: installing ${missing[*]} with apt-get" >&2
+    apt-get update -qq >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >&2
+  fi
+}
