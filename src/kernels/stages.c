@@ -74,14 +74,12 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *jo
 }
 
 // Each kind, with its cost in cycles for four numbers.
+// clang-format off
 #define KINDS(X)                                                                                   \
-  X(AFFINE, 1)                                                                                     \
-  X(CLAMP, 1)                                                                                      \
-  X(LEAKY_RELU, 2)                                                                                 \
-  X(HARD_SIGMOID, 2)                                                                               \
-  X(HARD_SWISH, 2) X(SIGMOID, 8) X(SWISH, 8) X(TANH, 8) X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12)    \
-      X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) X(ABS, 1) X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2)     \
-          X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
+  X(AFFINE, 1) X(CLAMP, 1) X(LEAKY_RELU, 2) X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8)      \
+  X(SWISH, 8) X(TANH, 8) X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) \
+  X(ABS, 1) X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
+// clang-format on
 
 #define DEFINE_SWEEP(kind, cost)                                                                   \
   static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, cost, job); }
