@@ -23,9 +23,10 @@ build/$(NATIVE)/thread/%.o: NATIVE_FLAGS += -fsanitize=thread -DLN_THREADS
 build/$(NATIVE)/thread/src/%.o build/$(NATIVE)/thread/$(GENERATED)/%.o: \
   NATIVE_FLAGS += $(if $(filter src/kernels/%,$<),,-fsanitize-coverage=trace-pc)
 build/$(NATIVE)/%/src/core/memory.o: NATIVE_FLAGS += -Dmalloc=host_malloc
-# protobuf-c copies no bytes from a null pointer, calls initialisers through a common type and shifts
-# into the sign bit, all of which clang compiles as meant.
-build/$(NATIVE)/address/$(GENERATED)/%.o: NATIVE_FLAGS += -w -fno-sanitize=nonnull-attribute,function,shift-base
+# protobuf-c adds zero to a null pointer and copies no bytes from one, calls initialisers through a
+# common type and shifts into the sign bit, all of which clang compiles as meant.
+build/$(NATIVE)/address/$(GENERATED)/%.o: \
+  NATIVE_FLAGS += -w -fno-sanitize=pointer-overflow,nonnull-attribute,function,shift-base
 build/$(NATIVE)/thread/$(GENERATED)/%.o: NATIVE_FLAGS += -w
 
 define compile_natively
