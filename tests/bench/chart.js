@@ -1,7 +1,7 @@
 // The benchmark's run times as an SVG bar chart, which follows a light or dark page.
 import { figure, geometricMean, heading, ratio, times } from './report.js';
 
-const [WIDTH, LEFT, RIGHT, TOP, ROW] = [760, 170, 200, 76, 28];
+const [WIDTH, LEFT, RIGHT, TOP, ROW] = [760, 170, 240, 76, 28];
 
 const STYLE = `
   text { font: 13px system-ui, sans-serif; fill: #1f2328 }
