@@ -3,6 +3,7 @@
 // and counted bytes; its reply is an ln_status and counted bytes, which on failure are the message.
 #define _POSIX_C_SOURCE 200809L // NOLINT: the name is reserved for this use
 
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,6 +101,8 @@ static bool obey(uint32_t command, uint8_t *bytes, size_t size, FILE *reply) {
 
 int main(int count, char **arguments) {
   REQUIRE(count == 3);
+  setlocale(LC_CTYPE,
+            "C.UTF-8"); // without which glibc, unlike wasm's musl, knows only ASCII's cases
   ln_imitated_dot = (ln_dot_kind)strtoul(arguments[2], NULL, 10);
   host_start_workers((unsigned)strtoul(arguments[1], NULL, 10));
   for (uint32_t head[2]; fread(head, sizeof head, 1, stdin) == 1;) {
