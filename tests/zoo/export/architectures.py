@@ -83,8 +83,10 @@ class Features(torch.nn.Module):
 def export(name: str, dynamo: bool, attention: str, folder: Path) -> None:
     feed, settings = ARCHITECTURES[name]
     architecture = getattr(transformers, name)
-    # The dynamo exporter fails on T5's form of it.
-    has_sdpa = architecture._supports_sdpa and not (dynamo and name == "T5EncoderModel")
+    # The dynamo exporter fails on the form that these two give it.
+    has_sdpa = architecture._supports_sdpa and not (
+        dynamo and name in ("T5EncoderModel", "SwinModel")
+    )
     if attention == "sdpa" and not has_sdpa:
         return
     model = architecture(architecture.config_class(**settings, attn_implementation=attention))
