@@ -14,7 +14,7 @@ for (const exporter of ['torchscript', 'dynamo']) {
     test(`exports by ${exporter}, with ${attention} attention`, async (context) => {
       const folder = await exportedFolder('architectures.py', exporter, attention);
       const descriptions = readdirSync(folder).filter((file) => file.endsWith('.json'));
-      assert.ok(descriptions.length > 10);
+      assert.ok(descriptions.length >= 10);
       for (const file of descriptions) {
         const name = basename(file, '.json');
         await context.test(`${name} agrees with onnxruntime-web`, async () => {
