@@ -8,6 +8,11 @@
 
 static inline size_t ln_min(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t ln_max(size_t a, size_t b) { return a > b ? a : b; }
+// The nearest number to `value` in [0, most].
+static inline size_t ln_clamp_size(int64_t value, size_t most) {
+  if (value < 0) return 0;
+  return value > (int64_t)most ? most : (size_t)value;
+}
 static inline size_t ln_ceil_div(size_t a, size_t b) { return a / b + (a % b != 0); }
 static inline size_t ln_round_up(size_t a, size_t b) { return ln_ceil_div(a, b) * b; }
 

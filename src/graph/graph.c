@@ -135,11 +135,6 @@ void ln_node_remove(ln_node *node) {
   ln_node_unlink(node);
 }
 
-ln_node *ln_node_within(ln_node *node, const ln_graph *graph) {
-  while (node && node->graph != graph) node = node->graph->owner;
-  return node;
-}
-
 ln_config ln_node_config(const ln_node *node) {
   return (ln_config){
       .attributes = node->attributes,

@@ -107,8 +107,6 @@ void ln_node_move(ln_node *node, ln_graph *graph, ln_node *position);
 void ln_node_unlink(ln_node *node);
 // The same, and gives up every use by it and by its subgraphs.
 void ln_node_remove(ln_node *node);
-// The node of `graph` that is `node` or holds it in a subgraph, or NULL.
-ln_node *ln_node_within(ln_node *node, const ln_graph *graph);
 
 // What the ln_attr_ functions read a node's attributes through.
 ln_config ln_node_config(const ln_node *node);

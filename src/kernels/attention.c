@@ -21,15 +21,12 @@ typedef struct {
   size_t offsets[PART_COUNT + 1];
 } attention_plan;
 
-static size_t clamp_key(int64_t key, size_t count) {
-  return key<0 ? 0 : key>(int64_t) count ? count : (size_t)key;
-}
-
 ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span, size_t query) {
   int64_t own = (int64_t)span.position - (int64_t)(job->queries - query);
   return (ln_key_range){
-      job->before.limited ? clamp_key(own - (int64_t)job->before.keys, span.keys) : 0,
-      job->after.limited ? clamp_key(own + (int64_t)job->after.keys + 1, span.keys) : span.keys};
+      job->before.limited ? ln_clamp_size(own - (int64_t)job->before.keys, span.keys) : 0,
+      job->after.limited ? ln_clamp_size(own + (int64_t)job->after.keys + 1, span.keys)
+                         : span.keys};
 }
 
 static ptrdiff_t offset_of(const ln_attention *job, size_t matrix, size_t row, size_t column) {

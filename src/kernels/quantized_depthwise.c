@@ -20,10 +20,6 @@ static int64_t reach(const ln_window_axis *y, size_t rows) {
          (int64_t)(y->kernel - 1) * (int64_t)y->dilation + 1;
 }
 
-static size_t clip_row(int64_t row, const ln_window_axis *y) {
-  return row<0 ? 0 : row>(int64_t) y->input ? y->input : (size_t)row;
-}
-
 static ln_stages stages_from(const ln_quantized_depthwise *whole, size_t pixel, ln_stage *room) {
   size_t own = whole->bias != NULL;
   room[0] = (ln_stage){LN_STAGE_ADD, .operand = {whole->bias, 0, 1}};
@@ -43,8 +39,8 @@ static void convolve_bands(const void *context, size_t begin, size_t end, unsign
     size_t image = task / job->bands, row = task % job->bands * job->rows;
     band.y.output = ln_min(job->rows, y->output - row);
     int64_t top = (int64_t)row * (int64_t)y->stride - y->pad;
-    size_t first = clip_row(top, y);
-    band.y.input = clip_row(top + reach(y, band.y.output), y) - first;
+    size_t first = ln_clamp_size(top, y->input);
+    band.y.input = ln_clamp_size(top + reach(y, band.y.output), y->input) - first;
     band.y.pad = (ptrdiff_t)((int64_t)first - top);
     ln_dequantize(&whole->from, whole->input + (image * y->input + first) * line, floats,
                   band.y.input * line);
@@ -72,12 +68,12 @@ bool ln_quantized_depthwise_run(const ln_quantized_depthwise *depthwise) {
   size_t threads = ln_threads_for(row_cost * y->output * conv->images);
   size_t rows = BAND_ELEMENTS / ln_size_add(ln_size_mul(line, y->stride), output_line);
   // Neighbouring bands convert the rows between them twice, so none is thinner than the filter.
-  rows = ln_max(rows, clip_row(reach(y, 1), y) / y->stride + 1);
+  rows = ln_max(rows, ln_clamp_size(reach(y, 1), y->input) / y->stride + 1);
   band_job job = {
       depthwise,
       ln_min(rows, ln_ceil_div(y->output, threads > 1 ? threads * BANDS_PER_THREAD : 1))};
   job.bands = ln_ceil_div(y->output, job.rows);
-  job.input_floats = clip_row(reach(y, job.rows), y) * line;
+  job.input_floats = ln_clamp_size(reach(y, job.rows), y->input) * line;
   job.floats_per_thread = ln_size_add(job.input_floats, job.rows * output_line);
   job.scratch = ln_alloc(job.floats_per_thread, ln_thread_count() * sizeof(float));
   if (!job.scratch) return false;

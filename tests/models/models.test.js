@@ -2,12 +2,10 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { outputsDistance } from '../support/compare.js';
-import { configurations, runModel } from '../support/differential.js';
+import { configurations, runModel, threaded } from '../support/differential.js';
 import { feedsOf, modelPath, models } from '../support/models.js';
 import { runPeer } from '../support/peer.js';
 import { root } from '../support/toolchain.js';
-
-const threaded = { name: 'three threads', options: { threads: 3 } };
 
 for (const model of models) {
   test(`${model.name} agrees with onnxruntime-web`, async () => {

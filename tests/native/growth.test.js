@@ -3,10 +3,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { nodesOf } from '../passes/rewrites.js';
 import { buildModel, node, scalar, tensor, vector } from '../support/onnx.js';
+import { range } from '../support/shapes.js';
 import { loadNatively } from './engine.js';
 
 const x = tensor('float32', [1, 4], [1, 2, 3, 4]);
-const range = (length, make) => Array.from({ length }, (_, index) => make(index));
 const step = (operator, index, ...others) =>
   node(operator, [`v${index}`, ...others], [`v${index + 1}`]);
 const chain = (nodes, rest) => ({ nodes, outputs: [`v${nodes.length}`], ...rest });

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, oneNode, run } from '../support/differential.js';
 import { node, tensor, valuesOf, vector } from '../support/onnx.js';
+import { range } from '../support/shapes.js';
 import { transposed, withStridedFeeds } from '../support/strided.js';
 
 /** Reads a tensor by four indices, broadcasting it. */
@@ -11,7 +12,6 @@ function reader(source) {
   return (...at) => values[dims.reduce((sum, dim, axis) => sum * dim + (at[axis] % dim), 0)];
 }
 
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /** The definition, on inputs of rank 4 with the past already joined. */

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, oneNode, run } from '../support/differential.js';
 import { float, floats, ints, tensor, vector } from '../support/onnx.js';
+import { range } from '../support/shapes.js';
 
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 const reals = (random, count, min = -1) => floats(range(count).map(() => random.float(min, 1)));
 const TRANSFORMS = ['NONE', 'SOFTMAX', 'LOGISTIC', 'SOFTMAX_ZERO'];
 const mlNode = (operator, inputs, attributes, { version = 3, ...rest } = {}) =>

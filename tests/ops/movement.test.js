@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, oneNode, run } from '../support/differential.js';
 import { float, ints, scalar, TYPE_NAMES, tensor, vector } from '../support/onnx.js';
+import { range } from '../support/shapes.js';
 import { withStridedFeeds } from '../support/strided.js';
 
 const list = (values) => vector('int64', values);
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 const someType = (random) => random.pick(['float32', 'float32', 'int64', 'uint8', 'float64']);
 const someData = (random, rank, min = 1) =>
   random.tensor(someType(random), random.dims(rank, min, 5));

@@ -4,10 +4,10 @@ import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { check, constant, modelOf, oneNode } from '../support/differential.js';
 import { assertClose, node, scalar, tensor, vector } from '../support/onnx.js';
+import { range } from '../support/shapes.js';
 import { refusals } from './refusals.js';
 
 const x = vector('float32', [1, 2]);
-const range = (length, make) => Array.from({ length }, (_, index) => make(index));
 const ones = (rank) =>
   vector(
     'int64',

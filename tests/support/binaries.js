@@ -19,3 +19,6 @@ export const configurations = binaries.flatMap(({ name, wasm }) =>
     options: { wasm, optimize, threads: 1 },
   })),
 );
+
+/** One more configuration, for models large enough to share between threads. */
+export const threaded = { name: 'three threads', options: { threads: 3 } };

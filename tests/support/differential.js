@@ -19,7 +19,7 @@ import { loadNatively } from '../native/engine.js';
 import { configurations } from './binaries.js';
 import { assertClose, buildModel, createRandom, node } from './onnx.js';
 
-export { binaries, configurations } from './binaries.js';
+export { binaries, configurations, threaded } from './binaries.js';
 
 const checkedConfigurations = [
   ...configurations,

@@ -17,3 +17,7 @@ export function someAxes(random, rank, count = random.int(0, rank)) {
   const axes = Array.from({ length: rank }, (_, axis) => (random.bool() ? axis : axis - rank));
   return random.shuffle(axes).slice(0, count);
 }
+
+/** `make(0)`, `make(1)` and so on, or the indices themselves. */
+export const range = (length, make = (index) => index) =>
+  Array.from({ length }, (_, index) => make(index));

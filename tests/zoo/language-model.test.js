@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { InferenceSession, Tensor } from 'onnxruntime-web';
-import { configurations } from '../support/binaries.js';
+import { configurations, threaded } from '../support/binaries.js';
 import { languageModel } from '../support/language-model.js';
 import { distance, tensor } from '../support/onnx.js';
 import '../support/peer.js';
@@ -42,8 +42,6 @@ const expected = await decode((feeds) =>
   session.run(Object.fromEntries(Object.entries(feeds).map(forPeer))),
 );
 await session.release();
-
-const threaded = { name: 'three threads', options: { threads: 3 } };
 
 for (const [level, tolerance] of [
   [0, 1e-4],

@@ -2,12 +2,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { outputsDistance } from '../support/compare.js';
-import { configurations, runModel } from '../support/differential.js';
+import { configurations, runModel, threaded } from '../support/differential.js';
 import { checkedModels } from '../support/large-models.js';
 import { feedsOf, pathOf } from '../support/models.js';
 import { runPeer } from '../support/peer.js';
-
-const threaded = { name: 'three threads', options: { threads: 3 } };
 
 for (const model of checkedModels) {
   test(`${model.name} agrees with onnxruntime-web`, async (context) => {

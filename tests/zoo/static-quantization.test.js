@@ -4,12 +4,10 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { outputsDistance } from '../support/compare.js';
-import { configurations, runModel } from '../support/differential.js';
+import { configurations, runModel, threaded } from '../support/differential.js';
 import { exportedFolder } from '../support/exporters.js';
 import { feedsOf, modelNamed, modelPath } from '../support/models.js';
 import { runPeer } from '../support/peer.js';
-
-const threaded = { name: 'three threads', options: { threads: 3 } };
 
 async function quantized(name, form) {
   const [[input, samples]] = Object.entries(modelNamed(name).feed);

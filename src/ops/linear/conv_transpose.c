@@ -1,5 +1,6 @@
 // ConvTranspose: one product gives every pixel's contribution through every tap, and each piece of
-// the output then adds up those that land on it.
+// the output then adds up those that land on it. Windows that do not overlap go to a kernel
+// instead.
 #include <string.h>
 
 #include "core/threads.h"

@@ -16,11 +16,6 @@ bool ln_resolve_index(int64_t index, size_t size, size_t *resolved) {
          ln_reject("index %lld is out of range for a length of %zu", (long long)index, size);
 }
 
-size_t ln_clamp_size(int64_t value, size_t most) {
-  if (value < 0) return 0;
-  return value > (int64_t)most ? most : (size_t)value;
-}
-
 bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length) {
   int64_t given = lengths ? ln_int_at(lengths, index) : (int64_t)longest;
   *length = (size_t)given;

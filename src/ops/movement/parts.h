@@ -8,8 +8,6 @@
 bool ln_configure_axis(ln_config *config, void *axis);
 // Turns an index in [-size, size) into one in [0, size).
 bool ln_resolve_index(int64_t index, size_t size, size_t *resolved);
-// The nearest number to `value` in [0, most].
-size_t ln_clamp_size(int64_t value, size_t most);
 // An element of the input sequence_lens, which is 0 to `longest`; that if it is omitted.
 bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length);
 // Inserts a dim before position `axis`. Fails as ln_shape_push does.
