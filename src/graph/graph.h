@@ -25,8 +25,8 @@ struct ln_value {
   // graphs do not recurse, so one place for each is enough.
   ln_tensor *tensor;
   bool is_constant;
-  ln_tensor *fallback; // the initializer of an input that has one
-  ln_value *packed;    // of a weight, its latest packed form; of such a form, the one before
+  ln_tensor *default_tensor; // the initializer of an input that has one
+  ln_value *packed;          // of a weight, its latest packed form; of such a form, the one before
 
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in; // the latest schedule that reads it

@@ -208,8 +208,9 @@ bool ln_run_start(ln_model *model, bool profile) {
   for (size_t i = 0; i < graph->body.input_count; i++) {
     ln_value *input = graph->inputs[i];
     if (input->tensor || input->needed_in != model->schedule_number) continue;
-    if (!input->fallback) return ln_fail(LN_INVALID_INPUT, "input '%s' is missing", input->name);
-    input->tensor = ln_tensor_retain(input->fallback);
+    if (!input->default_tensor)
+      return ln_fail(LN_INVALID_INPUT, "input '%s' is missing", input->name);
+    input->tensor = ln_tensor_retain(input->default_tensor);
   }
   model->profiling = profile;
   model->frame = graph;

@@ -269,7 +269,7 @@ static bool add_inputs(scope *s, const Onnx__GraphProto *proto) {
     if (input && input->is_constant) {
       if (!ln_initializers_are_defaults(s->reader->proto)) continue;
       input->is_constant = false;
-      input->fallback = input->tensor;
+      input->default_tensor = input->tensor;
       input->tensor = NULL;
     } else if (!(input = define(s, name))) {
       return false;

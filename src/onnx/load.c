@@ -78,7 +78,7 @@ void ln_model_free(ln_model *model) {
   if (model->graph) ln_run_end(model);
   for (ln_value *value = model->values; value; value = value->next_in_model) {
     ln_tensor_release(value->tensor);
-    ln_tensor_release(value->fallback);
+    ln_tensor_release(value->default_tensor);
   }
   for (size_t i = 0; i < model->kept.count; i++)
     ln_tensor_release(LN_ITEMS(&model->kept, ln_tensor *)[i]);

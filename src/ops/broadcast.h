@@ -2,7 +2,7 @@
 #ifndef LN_OPS_BROADCAST_H
 #define LN_OPS_BROADCAST_H
 
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
 #include "ops/op.h"
 
 enum { LN_MAX_OPERANDS = 8 };

@@ -1,6 +1,6 @@
 // An operator's outputs and temporaries.
-#include "kernels/convert.h"
-#include "kernels/copy.h"
+#include "device/cpu/move/convert.h"
+#include "device/cpu/move/copy.h"
 #include "ops/op.h"
 
 ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor) {

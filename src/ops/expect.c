@@ -1,5 +1,5 @@
 // Reading small inputs and checking shapes.
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/op.h"
 
 static const void *element_at(const ln_tensor *tensor, size_t index) {

@@ -2,7 +2,7 @@
 #ifndef LN_OPS_WINDOW_H
 #define LN_OPS_WINDOW_H
 
-#include "kernels/patches.h"
+#include "device/cpu/conv/patches.h"
 #include "ops/op.h"
 
 typedef enum { LN_PAD_NOTSET, LN_PAD_SAME_UPPER, LN_PAD_SAME_LOWER, LN_PAD_VALID } ln_auto_pad;

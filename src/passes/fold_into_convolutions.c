@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
 #include "ops/linear/convolution.h"
 #include "ops/vision/batch_norm.h"
 #include "passes/passes.h"

@@ -83,7 +83,7 @@ static void append(ln_match *match, ln_node *node) { match->nodes[match->node_co
 static void append_affine(ln_match *match, const char *name, size_t input) {
   ln_node *last = match->nodes[match->node_count - 1], *next = reader(last, name);
   ln_value *weight = ln_other_input(next, last->outputs[0]);
-  if (!weight || !(weight->is_constant || weight->fallback)) return;
+  if (!weight || !(weight->is_constant || weight->default_tensor)) return;
   append(match, next);
   match->inputs[input] = weight;
 }

@@ -1,6 +1,6 @@
 // The most arithmetic that wasm can do on this machine: independent chains that stay in registers.
 // Each function runs `turns` turns, and returns how many operations those were.
-#include "kernels/simd.h"
+#include "device/cpu/vector/simd.h"
 
 enum { CHAINS = 12 };
 

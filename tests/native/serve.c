@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/byte_dot.h"
+#include "device/cpu/qgemm/byte_dot.h"
 #include "native/host.h"
 #include "native/wire.h"
 

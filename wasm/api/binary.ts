@@ -1,7 +1,7 @@
 // Picks one of the four binaries, and compiles it once.
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { builtin } from './host.js';
-import { checkResponse, download, isFile, locate, openSource } from './source.js';
+import { checkResponse, download, isFile, locate, openSource } from './load/source.js';
 import type { LoadOptions, Source } from './types.js';
 
 // (module (func (param v128) (result v128) (i32x4.relaxed_trunc_f32x4_s (local.get 0))))

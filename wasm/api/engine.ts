@@ -1,12 +1,12 @@
 // One instance of the binary, with its memory. It holds one model.
 import { type ErrorCode, fail, messageOf } from './error.js';
 import { decodeText, hastenCollection, now } from './host.js';
-import { leave, type Member, wake } from './pool.js';
+import { leave, type Member, wake } from './threads/pool.js';
 
 /** Signed, as wasm returns it: `>>> 0` makes it an offset. */
 export type Pointer = number;
 
-/** The functions of wasm/exports.c. A failure returns 0. */
+/** The functions of wasm/binding/exports.c. A failure returns 0. */
 export interface Exports {
   _initialize?(): void;
   _emscripten_stack_restore(top: Pointer): void;

@@ -1,4 +1,4 @@
 export { type ErrorCode, LinnetError } from './error.js';
-export { inspect, load } from './load.js';
-export { toFloat32 } from './to-float32.js';
+export { inspect, load } from './load/load.js';
+export { toFloat32 } from './run/to-float32.js';
 export type * from './types.js';

@@ -1,6 +1,6 @@
 // linnet-onnx/ort: onnxruntime-web's API on this engine.
 import * as ort from 'onnxruntime-common';
-import { createSession } from './ort-session.js';
+import { createSession } from './ort/session.js';
 
 export * from 'onnxruntime-common';
 export default ort;

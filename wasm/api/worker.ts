@@ -1,12 +1,11 @@
 // linnet-onnx/worker: the same API, with each model in a worker of its own.
 import { compile } from './binary.js';
-import { Channel, type Message, type PageSide, type WorkerSide } from './channel.js';
 import { copyOfArray } from './elements.js';
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { abortable } from './host.js';
+import { openSource, type Reader } from './load/source.js';
 import { checkLoadOptions, checkSignal } from './options.js';
-import { openSource, type Reader } from './source.js';
-import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
+import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
   AsyncModel,
   Feeds,
@@ -18,9 +17,10 @@ import type {
   Source,
   TensorFeed,
 } from './types.js';
+import { Channel, type Message, type PageSide, type WorkerSide } from './worker/channel.js';
 
 export { type ErrorCode, LinnetError } from './error.js';
-export { toFloat32 } from './to-float32.js';
+export { toFloat32 } from './run/to-float32.js';
 export type * from './types.js';
 
 /** For hosts without a bundler. Found by way of a binary, so that bundlers do not copy it twice. */

@@ -26,9 +26,9 @@ $(GENERATED)/protobuf-c.c: $(PROTOBUF_C)/protobuf-c/protobuf-c.c
 
 # ---- Objects
 
-KERNELS := $(wildcard src/kernels/*.c)
+KERNELS := $(wildcard src/device/cpu/*/*.c)
 THREADS := src/core/threads.c
-PORTABLE := $(filter-out $(KERNELS) $(THREADS),$(wildcard src/*/*.c src/ops/*/*.c)) $(PROTOBUF)
+PORTABLE := $(filter-out $(KERNELS) $(THREADS),$(shell find src -name '*.c' | sort)) $(PROTOBUF)
 
 # Fused multiply-adds are asked for by name, so that each build rounds the same way everywhere.
 ENGINE_FLAGS := -std=c11 -Isrc -isystem $(GENERATED) -isystem $(PROTOBUF_C) -MMD -MP \
@@ -36,12 +36,12 @@ ENGINE_FLAGS := -std=c11 -Isrc -isystem $(GENERATED) -isystem $(PROTOBUF_C) -MMD
   -ffp-contract=off -fno-math-errno -fno-strict-aliasing
 
 # Only the kernels differ with relaxed SIMD, and only the thread pool with threads, so the four
-# binaries share the other objects. A short memory.copy is slow in V8; see wasm/runtime.c.
+# binaries share the other objects. A short memory.copy is slow in V8; see wasm/binding/runtime.c.
 WASM_FLAGS := $(ENGINE_FLAGS) -DNDEBUG -msimd128 -mno-bulk-memory-opt -Oz
-build/simd/src/kernels/%.o build/relaxed/src/kernels/%.o: WASM_FLAGS += -O3 -fno-unroll-loops
+$(KERNELS:%.c=build/simd/%.o) $(KERNELS:%.c=build/relaxed/%.o): WASM_FLAGS += -O3 -fno-unroll-loops
 build/simd/src/core/%.o build/threads/src/core/%.o build/simd/src/graph/run.o \
   build/simd/src/ops/call.o build/simd/src/ops/invoke.o \
-  build/simd/wasm/runtime.o: WASM_FLAGS += -O2 -fno-unroll-loops -fno-vectorize
+  build/simd/wasm/binding/runtime.o: WASM_FLAGS += -O2 -fno-unroll-loops -fno-vectorize
 build/simd/$(GENERATED)/%.o: WASM_FLAGS += -w
 build/relaxed/%.o: WASM_FLAGS += -mrelaxed-simd
 build/threads/%.o: WASM_FLAGS += -DLN_THREADS -matomics
@@ -78,7 +78,7 @@ $(call both,simd) $(call both,simd-threads): $(call objects,simd,$(KERNELS))
 $(call both,relaxed) $(call both,relaxed-threads): $(call objects,relaxed,$(KERNELS))
 $(call both,simd) $(call both,relaxed): $(call objects,simd,$(THREADS))
 $(call both,simd-threads) $(call both,relaxed-threads): $(call objects,threads,$(THREADS))
-SHARED := $(PORTABLE) $(wildcard wasm/*.c)
+SHARED := $(PORTABLE) $(wildcard wasm/binding/*.c)
 
 # It says how the binaries were last linked, and changes only when they need linking again.
 LINK_MODE := build/link-mode

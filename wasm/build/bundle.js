@@ -4,6 +4,7 @@ import { build } from 'esbuild';
 const bundle = (names, options) =>
   build({
     entryPoints: names.map((name) => `wasm/api/${name}.ts`),
+    entryNames: '[name]',
     outdir: 'dist',
     bundle: true,
     target: 'es2022',
@@ -22,7 +23,7 @@ const entries = ['index', 'worker', 'ort'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([
-  bundle([...entries, 'thread', 'worker-host'], { format: 'esm', external }),
+  bundle([...entries, 'threads/thread', 'worker/worker-host'], { format: 'esm', external }),
   bundle(entries, {
     format: 'cjs',
     platform: 'node',

@@ -21,7 +21,7 @@ build/$(NATIVE)/address/src/%.o: NATIVE_FLAGS += -fsanitize=fuzzer-no-link \
   $(if $(filter src/onnx/%,$<),,-fno-sanitize-coverage=trace-cmp)
 build/$(NATIVE)/thread/%.o: NATIVE_FLAGS += -fsanitize=thread -DLN_THREADS
 build/$(NATIVE)/thread/src/%.o build/$(NATIVE)/thread/$(GENERATED)/%.o: \
-  NATIVE_FLAGS += $(if $(filter src/kernels/%,$<),,-fsanitize-coverage=trace-pc)
+  NATIVE_FLAGS += $(if $(filter $(KERNELS),$<),,-fsanitize-coverage=trace-pc)
 build/$(NATIVE)/%/src/core/memory.o: NATIVE_FLAGS += -Dmalloc=host_malloc
 # protobuf-c adds zero to a null pointer and copies no bytes from one, calls initialisers through a
 # common type and shifts into the sign bit, all of which clang compiles as meant.

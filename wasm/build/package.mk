@@ -19,6 +19,5 @@ dist/index.js: $(TYPESCRIPT) wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
 dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	rm -rf $(@D)
 	node_modules/.bin/tsc >&2
-	mkdir $(@D)/cjs
-	cp $(@D)/*.d.ts $(@D)/cjs
+	cp -R $(@D) build/cjs-types && mv build/cjs-types $(@D)/cjs
 	echo '{ "type": "commonjs" }' >$(@D)/cjs/package.json

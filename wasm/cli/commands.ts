@@ -1,5 +1,5 @@
 import { fail, LinnetError } from '../api/error.js';
-import { inspect, load } from '../api/load.js';
+import { inspect, load } from '../api/load/load.js';
 import type { Feeds, Model, NodeProfile, OperatorUse, Value, ValueInfo } from '../api/types.js';
 import { readFeeds, saveOutputs } from './files.js';
 import { addGeneratedFeeds } from './generate.js';

@@ -1,6 +1,6 @@
 // Values as JSON. What JSON's numbers cannot hold is a string: NaN, infinities and large integers.
 import { fail, messageOf } from '../api/error.js';
-import { toFloat32 } from '../api/to-float32.js';
+import { toFloat32 } from '../api/run/to-float32.js';
 import type { Feed, Scalar, Tensor } from '../api/types.js';
 
 /** A tensor's elements as plain values. A complex number is two. */

@@ -1,7 +1,7 @@
 // A .pb file holds a TensorProto. The engine knows all its encodings, so it reads the file as the
 // initializer of a model that outputs it.
 import { fail, messageOf } from '../api/error.js';
-import { load } from '../api/load.js';
+import { load } from '../api/load/load.js';
 import type { Tensor } from '../api/types.js';
 
 // Field numbers, from onnx.proto.

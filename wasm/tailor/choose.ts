@@ -2,9 +2,9 @@
 // Loads the models into the probe that lies beside it, and writes there what tailor.mk needs to link
 // only what they use.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { typeName } from '../api/description.js';
 import { messageOf } from '../api/error.js';
-import { open } from '../api/load.js';
+import { typeName } from '../api/load/description.js';
+import { open } from '../api/load/load.js';
 
 const beside = (name: string) => new URL(name, import.meta.url);
 const passes = readFileSync(beside('passes'), 'utf8').trim().split(' ');

@@ -28,7 +28,9 @@ const ln_op *__wrap_ln_op_find(ln_domain domain, const char *name, int64_t opset
 static bool may_make_strings(const ln_node *node, const ln_config *config) {
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_value *value = node->inputs[i].value;
-    const ln_tensor *tensor = !value ? NULL : value->fallback ? value->fallback : value->tensor;
+    const ln_tensor *tensor = !value                  ? NULL
+                              : value->default_tensor ? value->default_tensor
+                                                      : value->tensor;
     if (tensor && tensor->type == LN_STRING) return true;
   }
   return node->op->domain == LN_ML ||

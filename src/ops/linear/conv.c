@@ -1,9 +1,9 @@
 // Conv, and com.microsoft's FusedConv, which adds a tensor and applies an activation.
 #include <math.h>
 
-#include "kernels/copy.h"
-#include "kernels/gemm.h"
-#include "kernels/gemm_wide.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/gemm/gemm_wide.h"
+#include "device/cpu/move/copy.h"
 #include "ops/linear/convolution.h"
 
 typedef struct {

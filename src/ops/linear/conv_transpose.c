@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/gemm.h"
-#include "kernels/gemm_wide.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/gemm/gemm_wide.h"
 #include "ops/linear/convolution.h"
 
 typedef struct {
@@ -261,7 +261,7 @@ static bool conv_transpose(ln_call *call) {
   if (call->in[1]->layout == LN_PACKED && job.groups == 1 && covers_once(&job.window)) {
     call->kernel = "enlarge";
     ln_conv_2d plane = ln_conv_plane(&job.window, input, call->in[1], job.result, &finish);
-    if (!ln_enlarge_run(&plane)) return false;
+    if (!ln_disjoint_transpose_run(&plane)) return false;
   } else if (!multiply_and_gather(call, &job, input)) {
     return false;
   }

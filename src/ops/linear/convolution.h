@@ -2,7 +2,7 @@
 #ifndef LN_OPS_LINEAR_CONVOLUTION_H
 #define LN_OPS_LINEAR_CONVOLUTION_H
 
-#include "kernels/conv.h"
+#include "device/cpu/conv/conv.h"
 #include "ops/epilogue.h"
 #include "ops/window.h"
 

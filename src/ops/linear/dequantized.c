@@ -2,9 +2,9 @@
 // The pass that makes this operator has checked all but A; it gives each column a scale and a zero
 // point in float32.
 #include "core/threads.h"
-#include "kernels/convert.h"
-#include "kernels/gemm.h"
-#include "kernels/gemm_bytes.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/gemm/gemm_bytes.h"
+#include "device/cpu/move/convert.h"
 #include "ops/linear/product.h"
 
 enum { A, B, SCALES, ZEROS };

@@ -1,7 +1,7 @@
 #include "ops/linear/integer.h"
 
-#include "kernels/qgemm.h"
-#include "kernels/quantized_depthwise.h"
+#include "device/cpu/conv/quantized_depthwise.h"
+#include "device/cpu/qgemm/qgemm.h"
 #include "ops/linear/product.h"
 #include "ops/quantize/quantize.h"
 

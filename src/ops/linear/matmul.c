@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/convert.h"
-#include "kernels/gemm.h"
-#include "kernels/gemm_wide.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/gemm/gemm_wide.h"
+#include "device/cpu/move/convert.h"
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/linear/product.h"

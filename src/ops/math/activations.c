@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/math/wide.h"
 
 // A row's variant is its kind of stage, and its params are the stage.

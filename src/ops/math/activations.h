@@ -1,8 +1,8 @@
-// The operators that are one stage of kernels/stages.h, for passes that fuse them.
+// The operators that are one stage of device/cpu/elementwise/stages.h, for passes that fuse them.
 #ifndef LN_OPS_MATH_ACTIVATIONS_H
 #define LN_OPS_MATH_ACTIVATIONS_H
 
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
 #include "ops/op.h"
 
 // Whether this operator, given one float32 input, is exactly one stage; if so, sets `stage`.

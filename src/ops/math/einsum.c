@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/gemm.h"
+#include "device/cpu/gemm/gemm.h"
 #include "ops/math/wide.h"
 
 // A label is a letter, or the number of one of the axes that an ellipsis stands for.

@@ -2,7 +2,7 @@
 // for one model links only those that it needs.
 #include <math.h>
 
-#include "kernels/unary.h"
+#include "device/cpu/elementwise/unary.h"
 #include "ops/math/wide.h"
 
 typedef struct {

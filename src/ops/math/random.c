@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
 

@@ -1,8 +1,8 @@
 // Reductions. The input is read in its own order in memory, which the output keeps.
 #include <math.h>
 
-#include "kernels/convert.h"
-#include "kernels/reduce.h"
+#include "device/cpu/move/convert.h"
+#include "device/cpu/reduce/reduce.h"
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
 

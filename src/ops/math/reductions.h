@@ -3,7 +3,7 @@
 #define LN_OPS_MATH_REDUCTIONS_H
 
 #include "core/shape.h"
-#include "kernels/reduce.h"
+#include "device/cpu/reduce/reduce.h"
 
 // A dense tensor as lines along axes [first, end).
 static inline ln_lines ln_lines_of(const ln_shape *shape, size_t first, size_t end) {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/fft.h"
+#include "device/cpu/signal/fft.h"
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
 

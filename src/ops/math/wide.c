@@ -1,6 +1,6 @@
 #include "ops/math/wide.h"
 
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 
 ln_type ln_wide_type(ln_type type) {
   if (ln_type_in(type, LN_FLOATS | LN_MINIFLOATS)) return LN_FLOAT64;

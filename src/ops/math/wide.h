@@ -2,7 +2,7 @@
 #ifndef LN_OPS_MATH_WIDE_H
 #define LN_OPS_MATH_WIDE_H
 
-#include "kernels/choose.h"
+#include "device/cpu/elementwise/compare.h"
 #include "ops/broadcast.h"
 
 // Signed arithmetic that may overflow is done on `u`, where it wraps.
@@ -21,7 +21,7 @@ const ln_number *ln_widened(ln_call *call, const ln_tensor *tensor, ln_type wide
 // Makes an output of `type` from the elements of a dense tensor, or NULL from a failed call.
 bool ln_output_converted(ln_call *call, size_t index, ln_tensor *tensor, ln_type type);
 
-// How `a` compares with `b`: one of the outcomes of kernels/choose.h.
+// How `a` compares with `b`: one of the outcomes of device/cpu/elementwise/compare.h.
 static inline __attribute__((always_inline)) unsigned ln_number_order(ln_number a, ln_number b,
                                                                       ln_type wide) {
   return 1U << (wide == LN_FLOAT64 ? LN_OUTCOME_BIT(a.f, b.f)

@@ -1,7 +1,7 @@
 // Operators that prepare numeric features.
 #include <math.h>
 
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/movement/parts.h"
 
 static size_t row_length(const ln_tensor *tensor) {

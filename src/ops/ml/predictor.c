@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/threads.h"
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/movement/parts.h"
 #include "ops/text/lookup.h"
 

@@ -1,5 +1,5 @@
 // Operators that read a tensor at given indices.
-#include "kernels/gather.h"
+#include "device/cpu/move/gather.h"
 
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"

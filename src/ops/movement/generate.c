@@ -1,7 +1,7 @@
 // Operators that read a shape, or fill one.
 #include <math.h>
 
-#include "kernels/convert.h"
+#include "device/cpu/move/convert.h"
 #include "ops/movement/parts.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/copy.h"
+#include "device/cpu/move/copy.h"
 
 bool ln_configure_axis(ln_config *config, void *axis) {
   *(int64_t *)axis = ln_attr_int(config, "axis", 0);

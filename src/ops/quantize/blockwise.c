@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "kernels/copy.h"
-#include "kernels/nbits.h"
+#include "device/cpu/gemm/nbits.h"
+#include "device/cpu/move/copy.h"
 #include "ops/epilogue.h"
 #include "ops/quantize/quantize.h"
 

@@ -1,8 +1,8 @@
 // MatMulBnb4: a product with bitsandbytes' weights, each a 4-bit code for one of 16 levels. They
 // are expanded a slice at a time, in the cache.
 #include "core/threads.h"
-#include "kernels/gemm.h"
-#include "kernels/simd.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/vector/simd.h"
 #include "ops/op.h"
 
 enum { A, CODES, SCALES };

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "core/threads.h"
-#include "kernels/convert.h"
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
+#include "device/cpu/move/convert.h"
 
 #define QUANTIZED_INTEGERS (LN_SMALL_INTEGERS | LN_TYPE(INT16) | LN_TYPE(UINT16))
 #define QUANTIZED (QUANTIZED_INTEGERS | LN_FLOAT8S | LN_TYPE(FLOAT4E2M1))

@@ -2,7 +2,7 @@
 #ifndef LN_OPS_QUANTIZE_QUANTIZE_H
 #define LN_OPS_QUANTIZE_QUANTIZE_H
 
-#include "kernels/quantize.h"
+#include "device/cpu/elementwise/quantize.h"
 #include "ops/op.h"
 
 // The integer types whose elements take a byte in memory.

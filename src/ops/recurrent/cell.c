@@ -3,8 +3,8 @@
 #include <math.h>
 #include <strings.h>
 
-#include "kernels/cells.h"
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
+#include "device/cpu/sequence/recurrent_cell.h"
 
 enum {
   SIGMOID,

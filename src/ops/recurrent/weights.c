@@ -1,8 +1,8 @@
 #include "ops/recurrent/weights.h"
 
-#include "kernels/gemm.h"
-#include "kernels/qgemm.h"
-#include "kernels/quantize.h"
+#include "device/cpu/elementwise/quantize.h"
+#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/qgemm/qgemm.h"
 
 static bool is_quantized(const ln_recurrent_weights *weights) {
   return LN_LINKED(DynamicQuantizeLSTM) && ln_type_in(weights->tensor->type, LN_BYTES);

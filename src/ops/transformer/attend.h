@@ -2,7 +2,7 @@
 #ifndef LN_OPS_TRANSFORMER_ATTEND_H
 #define LN_OPS_TRANSFORMER_ATTEND_H
 
-#include "kernels/attention.h"
+#include "device/cpu/sequence/attention.h"
 #include "ops/transformer/heads.h"
 
 // A stack of matrices, dense or strided, one for each head once it is broadcast to `shape`.

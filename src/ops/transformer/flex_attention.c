@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/gemm.h"
+#include "device/cpu/gemm/gemm.h"
 #include "ops/control/body.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"

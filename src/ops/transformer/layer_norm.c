@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/convert.h"
-#include "kernels/layer_norm.h"
+#include "device/cpu/move/convert.h"
+#include "device/cpu/reduce/layer_norm.h"
 #include "ops/axes.h"
 #include "ops/quantize/quantize.h"
 #include "ops/transformer/precision.h"

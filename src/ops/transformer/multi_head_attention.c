@@ -1,6 +1,6 @@
 // com.microsoft's MultiHeadAttention, and its Attention and QAttention, which make the projections
 // too.
-#include "kernels/gemm.h"
+#include "device/cpu/gemm/gemm.h"
 #include "ops/linear/integer.h"
 #include "ops/movement/views.h"
 #include "ops/transformer/attend.h"

@@ -1,10 +1,10 @@
 // LinearAttention and CausalConvWithState, of the standard and of com.microsoft.
-#include "kernels/recurrence.h"
+#include "device/cpu/sequence/recurrence.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "kernels/stages.h"
+#include "device/cpu/elementwise/stages.h"
 #include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 

@@ -1,8 +1,8 @@
 // RotaryEmbedding, of the standard and of com.microsoft.
 #include "ops/transformer/rotary.h"
 
-#include "kernels/convert.h"
-#include "kernels/rotary.h"
+#include "device/cpu/move/convert.h"
+#include "device/cpu/sequence/rotary.h"
 #include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 

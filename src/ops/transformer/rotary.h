@@ -1,7 +1,7 @@
 #ifndef LN_OPS_TRANSFORMER_ROTARY_H
 #define LN_OPS_TRANSFORMER_ROTARY_H
 
-#include "kernels/attention.h"
+#include "device/cpu/sequence/attention.h"
 #include "ops/op.h"
 
 typedef struct {

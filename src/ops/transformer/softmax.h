@@ -1,7 +1,7 @@
 #ifndef LN_OPS_TRANSFORMER_SOFTMAX_H
 #define LN_OPS_TRANSFORMER_SOFTMAX_H
 
-#include "kernels/softmax.h"
+#include "device/cpu/reduce/softmax.h"
 #include "ops/op.h"
 
 // For float32 or float64.

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/moments.h"
+#include "device/cpu/reduce/moments.h"
 #include "ops/window.h"
 
 ln_tensor *ln_as_channels_last(ln_call *call, ln_tensor *x) {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/gemm.h"
+#include "device/cpu/gemm/gemm.h"
 #include "ops/vision/channels.h"
 #include "ops/vision/sampler.h"
 #include "ops/window.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/bilinear.h"
+#include "device/cpu/image/bilinear.h"
 #include "ops/vision/channels.h"
 #include "ops/vision/cubic.h"
 #include "ops/vision/sampler.h"

@@ -1,6 +1,6 @@
 #include "ops/vision/sampler.h"
 
-#include "kernels/simd.h"
+#include "device/cpu/vector/simd.h"
 
 void ln_taps_add(ln_taps *taps, double at, size_t length, double weight) {
   if (!(at >= 0 && at < (double)length)) return;

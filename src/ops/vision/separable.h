@@ -2,7 +2,7 @@
 #ifndef LN_OPS_VISION_SEPARABLE_H
 #define LN_OPS_VISION_SEPARABLE_H
 
-#include "kernels/filter.h"
+#include "device/cpu/image/filter.h"
 #include "ops/op.h"
 
 // `axes` has an entry for each axis of `x`; those without spans stay as they are. The result is

@@ -1,0 +1,31 @@
+// Convolutions of channels-last float32 images that have something quicker than the general way.
+#ifndef LN_CPU_CONV_H
+#define LN_CPU_CONV_H
+
+#include "device/cpu/conv/patches.h"
+#include "device/cpu/elementwise/stages.h"
+
+// The epilogue's rows are the output's pixels, and its columns the channels.
+typedef struct {
+  size_t images, in_channels, out_channels;
+  ln_window_axis y, x;
+  const float *input, *weights;
+  float *output;
+  ln_stages epilogue;
+} ln_conv_2d;
+
+// Each channel with a filter of its own; there are at least four. Weights are [y, x, channel].
+void ln_depthwise_run(const ln_conv_2d *conv);
+// The same on the calling thread, as within a task.
+void ln_depthwise_serial(const ln_conv_2d *conv);
+
+// Whether the window suits Winograd's method, on an image and channels that repay its transforms.
+bool ln_winograd_pays(const ln_conv_2d *conv);
+// Weights are the packed B of the same convolution as a GEMM. Fails only for lack of memory.
+bool ln_winograd_run(const ln_conv_2d *conv);
+
+// A transposed convolution whose windows cover the output exactly once. Weights are the packed B
+// [in_channels, taps * out_channels]. Fails only for lack of memory.
+bool ln_disjoint_transpose_run(const ln_conv_2d *conv);
+
+#endif

@@ -1,0 +1,51 @@
+// Each input pixel becomes a block of output pixels of its own, so nothing is summed across pixels:
+// a few pixels' products at a time go from the cache to their places.
+#include "core/threads.h"
+#include "device/cpu/conv/conv.h"
+#include "device/cpu/gemm/gemm_tile.h"
+#include "device/cpu/move/copy.h"
+
+enum { SEGMENT_ELEMENTS = 4096, FEWEST_PIXELS = 8 * LN_GEMM_ROWS };
+
+typedef struct {
+  const ln_conv_2d *conv;
+  size_t n;                 // products of a pixel, in whole panels
+  size_t segment, segments; // input pixels in a task, and tasks in a row
+  float *scratch;           // for each thread, a segment's products
+} enlarge_job;
+
+static void enlarge_segments(const void *context, size_t begin, size_t end, unsigned thread) {
+  const enlarge_job *job = context;
+  const ln_conv_2d *conv = job->conv;
+  size_t k = conv->in_channels, channels = conv->out_channels, run = conv->x.kernel * channels;
+  float *products = job->scratch + thread * job->segment * job->n;
+  for (size_t task = begin; task < end; task++) {
+    size_t row = task / job->segments, first = task % job->segments * job->segment;
+    size_t count = ln_min(job->segment, conv->x.input - first);
+    ln_gemm_serial(&(ln_gemm){count, job->n, k, conv->input + (row * conv->x.input + first) * k, k,
+                              .b = conv->weights, .c = products, .c_stride = job->n});
+    for (size_t tap = 0; tap < conv->y.kernel; tap++) {
+      size_t pixel = (row * conv->y.kernel + tap) * conv->x.output + first * conv->x.kernel;
+      float *to = conv->output + pixel * channels;
+      ln_copy_runs(to, (ptrdiff_t)(run * sizeof *to), products + tap * run,
+                   (ptrdiff_t)(job->n * sizeof *to), count, run * sizeof *to);
+      ln_stages_apply(conv->epilogue,
+                      &(ln_tile){to, channels, count * conv->x.kernel, channels, pixel});
+    }
+  }
+}
+
+bool ln_disjoint_transpose_run(const ln_conv_2d *conv) {
+  enlarge_job job = {
+      conv, ln_round_up(conv->y.kernel * conv->x.kernel * conv->out_channels, LN_GEMM_PANEL)};
+  size_t pixels = ln_round_up(ln_max(SEGMENT_ELEMENTS / job.n, FEWEST_PIXELS), LN_GEMM_ROWS);
+  job.segment = ln_min(pixels, conv->x.input);
+  job.segments = ln_ceil_div(conv->x.input, job.segment);
+  job.scratch = ln_alloc(job.n, job.segment * ln_thread_count() * sizeof(float));
+  if (!job.scratch) return false;
+  uint64_t cost =
+      (uint64_t)job.segment * job.n * (conv->in_channels + 2 * ln_stages_cost(conv->epilogue)) / 8;
+  ln_parallel(conv->images * conv->y.input * job.segments, cost, enlarge_segments, &job);
+  ln_free(job.scratch);
+  return true;
+}

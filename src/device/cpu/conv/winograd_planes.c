@@ -1,0 +1,117 @@
+// F(4x4, 3x3): a 6x6 tile of input gives 4x4 of output, with a quarter of the multiplications.
+#include "device/cpu/conv/winograd_form.h"
+
+enum { SIDE = LN_TILE_INPUTS, POINTS = SIDE * SIDE, OUT = LN_TILE_OUTPUTS };
+
+typedef struct {
+  size_t image, y, x; // of the tile's first output pixel
+} position;
+
+static position locate(const ln_conv_2d *conv, size_t tile) {
+  size_t across = ln_ceil_div(conv->x.output, OUT), down = ln_ceil_div(conv->y.output, OUT);
+  return (position){tile / across / down, tile / across % down * OUT, tile % across * OUT};
+}
+
+static size_t pixel_number(const ln_conv_2d *conv, position at) {
+  return (at.image * conv->y.output + at.y) * conv->x.output + at.x;
+}
+
+static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
+  const size_t channels = conv->in_channels;
+  position at = locate(conv, tile);
+  const float *pixels[POINTS];
+  for (size_t i = 0; i < SIDE; i++) {
+    size_t y = at.y + i - (size_t)conv->y.pad,
+           line = (at.image * conv->y.input + y) * conv->x.input;
+    LN_EACH (j, SIDE) {
+      size_t x = at.x + j - (size_t)conv->x.pad;
+      bool inside = y < conv->y.input && x < conv->x.input;
+      pixels[i * SIDE + j] = inside ? conv->input + (line + x) * channels : zeros;
+    }
+  }
+
+  const f32x4 twos = ln_k.two, fours = twos + twos;
+  for (size_t next = 0; next < channels; next += 4) {
+    size_t channel = ln_min(next, channels - 4);
+    f32x4 half[POINTS], line[SIDE];
+    for (size_t y = 0; y < SIDE; y++) {
+      LN_EACH (x, SIDE) line[x] = f32x4_load(pixels[y * SIDE + x] + channel);
+      ln_transform_inputs(line, (float *)(half + y), (size_t)SIDE * 4, twos, fours);
+    }
+    for (size_t x = 0; x < SIDE; x++) {
+      ln_transform_inputs(half + x * SIDE, to + x * channels + channel, SIDE * channels, twos,
+                          fours);
+    }
+  }
+}
+
+static void transform_weights(const ln_conv_2d *conv, const float *panel, float *to,
+                              size_t stride) {
+  const f32x4 quarter = ln_k.half * ln_k.half, sixth = ln_k.sixth;
+  const size_t tap = conv->in_channels * LN_GEMM_PANEL;
+  for (size_t i = 0; i < tap; i += 4) {
+    f32x4 half[SIDE * 3];
+    for (size_t y = 0; y < 3; y++) {
+      const float *g = panel + 3 * y * tap + i;
+      ln_transform_taps(f32x4_load(g), f32x4_load(g + tap), f32x4_load(g + 2 * tap),
+                        (float *)(half + y), (size_t)3 * 4, quarter, sixth);
+    }
+    for (size_t x = 0; x < SIDE; x++) {
+      ln_transform_taps(half[3 * x], half[3 * x + 1], half[3 * x + 2], to + x * stride + i,
+                        SIDE * stride, quarter, sixth);
+    }
+  }
+}
+
+static void transform_output(const ln_conv_2d *conv, size_t tile, const float *products,
+                             size_t stride, size_t column, size_t columns, const float *bias) {
+  position at = locate(conv, tile);
+  const size_t pixel = conv->out_channels, row = conv->x.output * pixel;
+  const size_t height = ln_min(OUT, conv->y.output - at.y),
+               width = ln_min(OUT, conv->x.output - at.x);
+  float *to = conv->output + pixel_number(conv, at) * pixel + column;
+  const f32x4 twos = ln_k.two, fours = twos + twos;
+  for (size_t channel = 0; channel < columns; channel += 4) {
+    f32x4 half[OUT * SIDE], line[SIDE], results[OUT];
+    for (size_t x = 0; x < SIDE; x++) {
+      LN_EACH (y, SIDE) line[y] = f32x4_load(products + (y * SIDE + x) * stride + channel);
+      ln_transform_products(line, half + x, SIDE, twos, fours);
+    }
+    size_t lanes = columns - channel;
+    f32x4 offset = bias ? f32x4_load_part(bias + channel, lanes) : f32x4_splat(0);
+    for (size_t y = 0; y < height; y++) {
+      ln_transform_products(half + y * SIDE, results, 1, twos, fours);
+      ln_store_outputs(results, offset, to + y * row + channel, pixel, width, lanes);
+    }
+  }
+}
+
+static size_t finish(const ln_conv_2d *conv, ln_stages stages, size_t tile, size_t count,
+                     size_t column, size_t columns) {
+  position at = locate(conv, tile);
+  size_t pixels = ln_min(count * OUT, conv->x.output - at.x);
+  for (size_t end = ln_min(at.y + OUT, conv->y.output); at.y < end; at.y++) {
+    size_t pixel = pixel_number(conv, at);
+    ln_stages_apply(stages, &(ln_tile){conv->output + pixel * conv->out_channels + column,
+                                       conv->out_channels, pixels, columns, pixel, column});
+  }
+  return ln_ceil_div(pixels, OUT);
+}
+
+static bool is_plain(const ln_window_axis *axis) {
+  return axis->kernel == LN_TILE_TAPS && axis->stride == 1 && axis->dilation == 1;
+}
+
+bool ln_winograd_planes(const ln_conv_2d *conv, ln_winograd_form *form) {
+  *form = (ln_winograd_form){
+      .points = POINTS,
+      .depth = conv->in_channels,
+      .tiles = conv->images * ln_ceil_div(conv->y.output, OUT) * ln_ceil_div(conv->x.output, OUT),
+      .cycles = 25 * conv->in_channels + 20 * conv->out_channels,
+      transform_input,
+      transform_weights,
+      transform_output,
+      finish,
+  };
+  return is_plain(&conv->y) && is_plain(&conv->x);
+}

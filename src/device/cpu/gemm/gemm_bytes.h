@@ -1,0 +1,17 @@
+// The product of a few float32 rows with 8-bit weights, which are read where they lie.
+#ifndef LN_CPU_GEMM_BYTES_H
+#define LN_CPU_GEMM_BYTES_H
+
+#include "core/memory.h"
+
+// In floats: a row of A as ln_byte_dots reads it.
+static inline size_t ln_byte_dots_row_size(size_t k) { return ln_round_up(k, 16); }
+
+// Returns the sum of the row.
+float ln_byte_dots_prepare(float *prepared, const float *a, size_t k);
+// c[j] is the dot product of the row with row j of B [n, k], whose bytes are unsigned once they are
+// xor-ed with `flip`.
+void ln_byte_dots(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n,
+                  uint8_t flip);
+
+#endif

@@ -1,0 +1,32 @@
+// The product of float32 rows with a matrix of 2-, 4- or 8-bit weights that are never expanded as
+// a whole. Each block of a column's weights has a scale and a zero point.
+#ifndef LN_CPU_NBITS_H
+#define LN_CPU_NBITS_H
+
+#include "device/cpu/gemm/gemm.h"
+
+// Each array is panels of LN_GEMM_PANEL columns, the last filled out with zeros.
+typedef struct {
+  size_t k, n, bits;
+  size_t block_size, blocks; // a power of two from 16 up, and how many cover k
+  const uint32_t *words;     // [panel, word, column]; the first weight is in the lowest bits
+  const float *scales;       // [panel, block, column]
+  // At most one of these is set, and laid out as the scales are. The default is 2^(bits - 1).
+  const uint8_t *zeros;
+  const float *float_zeros;
+  const int32_t *block_of; // if set, the block whose scale and zero point each of k rows takes
+} ln_nbits_matrix;
+
+typedef struct {
+  ln_nbits_matrix b;
+  size_t m;
+  const float *a;    // [m, k]
+  float *c;          // [m, n]
+  bool may_quantize; // whether A may be rounded to 8 bits, in blocks of 32
+  ln_stages epilogue;
+} ln_nbits_product;
+
+// Shares the work between threads. Returns the name of the kernel, or NULL for lack of memory.
+const char *ln_nbits_multiply(const ln_nbits_product *product);
+
+#endif

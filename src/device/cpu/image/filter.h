@@ -1,0 +1,42 @@
+// Separable filters: each output along an axis combines a run of inputs along that axis. Pools
+// and Resize are both made of these.
+#ifndef LN_CPU_FILTER_H
+#define LN_CPU_FILTER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum {
+  LN_FILTER_PICK,     // the span's first element, of any type
+  LN_FILTER_WEIGHTED, // the sum of the elements, each times its weight
+  LN_FILTER_MEAN,     // the sum of the elements, divided by the output's one weight
+  LN_FILTER_MAX,      // passes over NaN
+  LN_FILTER_MAX_INT8,
+  LN_FILTER_MAX_UINT8,
+} ln_filter_kind;
+
+// The inputs of one output: `count` of them from `first` on, the axis's `step` apart.
+typedef struct {
+  uint32_t first, count;
+} ln_span;
+
+typedef struct {
+  size_t input, output, step;
+  const ln_span *spans;
+  const void *weights; // `width` for each output, as floats of the data's size
+  size_t width;
+} ln_filter_axis;
+
+// Takes [images, rows, columns, pixel] to the same with the axes' outputs as rows and columns.
+// One of the axes may lack spans, and then its input and output are 1.
+typedef struct {
+  ln_filter_kind kind;
+  ln_filter_axis rows, columns;
+  size_t images, pixel_bytes;
+} ln_filter;
+
+size_t ln_filter_scratch_bytes(const ln_filter *filter);
+// Floats are float32, and nothing is empty. Shares the work between threads.
+void ln_filter_run(const ln_filter *filter, const void *in, void *out, void *scratch);
+
+#endif

@@ -1,0 +1,34 @@
+#include "device/cpu/move/gather.h"
+
+#include "core/memory.h"
+#include "core/threads.h"
+#include "device/cpu/vector/simd.h"
+
+LN_INLINE void copy_rows(char *to, const char *table, const size_t *rows, size_t count,
+                         size_t bytes) {
+  LN_SCALAR for (size_t i = 0; i < count; i++)
+      memcpy(to + i * bytes, table + rows[i] * bytes, bytes);
+}
+
+static void gather_part(const void *context, size_t begin, size_t end, unsigned thread) {
+  (void)thread;
+  const ln_gather_job *job = context;
+  size_t bytes = job->row_bytes, table = begin / job->row_count, first = begin % job->row_count;
+  for (; begin < end; table++, first = 0) {
+    size_t count = ln_min(end - begin, job->row_count - first);
+    char *to = (char *)job->to + begin * bytes;
+    const char *from = (const char *)job->from + table * job->table_rows * bytes;
+    switch (bytes) {
+      case 1: copy_rows(to, from, job->rows + first, count, 1); break;
+      case 2: copy_rows(to, from, job->rows + first, count, 2); break;
+      case 4: copy_rows(to, from, job->rows + first, count, 4); break;
+      case 8: copy_rows(to, from, job->rows + first, count, 8); break;
+      default: copy_rows(to, from, job->rows + first, count, bytes);
+    }
+    begin += count;
+  }
+}
+
+void ln_gather(const ln_gather_job *job) {
+  ln_parallel(job->tables * job->row_count, 2 + job->row_bytes / 16, gather_part, job);
+}

@@ -1,0 +1,247 @@
+// With A' and B' the numbers that the microkernel multiplies, A - a_zero = A' + a_shift and
+// B - b_zero = B' + b_shift. So each result is the microkernel's sum, plus b_shift times the sum of
+// the row of A', plus a term for the column. All of it is arithmetic modulo 2^32.
+#include "core/threads.h"
+#include "device/cpu/gemm/blocking.h"
+#include "device/cpu/qgemm/qgemm_tile.h"
+#include "device/cpu/vector/simd.h"
+
+enum {
+  PANEL = LN_QGEMM_PANEL,
+  ROWS = LN_QGEMM_ROWS,
+  STRIP_ELEMENTS = 3072,
+  FEWEST_ROWS_IN_RUNS = 48,
+  SHORTEST_RUN = 3
+};
+
+typedef struct {
+  const ln_qgemm *qgemm;
+  ln_dot_kind kind;
+  ln_qgemm_layout layout;
+  ln_blocking blocking;
+  uint8_t flip; // A' is A xor this, read as uint8 but for LN_DOT_SIGNED
+  uint32_t *column_terms, *b_shifts;
+  size_t a_stride, strip_rows;
+  char *scratch; // for each thread: a block of A', its rows' sums, and a strip of sums
+  size_t scratch_size;
+  // If the kernel sums in runs: for each thread, those of a block of B, and which block that is.
+  ln_qgemm_run_start *runs;
+  size_t runs_size, *runs_column;
+} qgemm_job;
+
+// Turns four rows of A into A', in the form that the microkernels read, and returns their sums.
+static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const uint8_t *const *rows,
+                                     uint32_t *row_sums) {
+  const bool wide = job->kind == LN_DOT_WIDE;
+  const uint8_t to_unsigned = job->kind == LN_DOT_SIGNED ? 0x80 : 0;
+  const size_t k = job->qgemm->k;
+  const u8x16 zero = {0}, flips = zero + job->flip, offsets = zero + to_unsigned;
+  const i16x8 ones = i16x8_splat(1);
+  u32x4 sums = (u32x4)i32x4_splat((int32_t)(0 - (uint32_t)ln_round_up(k, 16) * to_unsigned));
+  for (size_t i = 0; i < k; i += 16) {
+    f32x4 words[ROWS];
+    if (i + 16 <= k) {
+      LN_EACH (r, ROWS) words[r] = (f32x4)u8x16_load(rows[r] + i);
+    } else {
+      u8x16 last[ROWS] = {flips, flips, flips, flips};
+      for (size_t r = 0; r < ROWS; r++) memcpy(&last[r], rows[r] + i, k - i);
+      LN_EACH (r, ROWS) words[r] = (f32x4)last[r];
+    }
+    f32x4_transpose(words);
+    u16x8 pairs = {0};
+    LN_EACH (j, 4) {
+      u8x16 bytes = (u8x16)words[j] ^ flips;
+      u16x8 positive = (u16x8)(bytes ^ offsets), even = positive << 8 >> 8, odd = positive >> 8;
+      pairs += even + odd;
+      u8x16_store(to, wide ? (u8x16)even : bytes);
+      if (wide) u8x16_store(to += 16, (u8x16)odd);
+      to += 16;
+    }
+    sums += (u32x4)i32x4_dot((i16x8)pairs, ones);
+  }
+  u8x16_store(row_sums, (u8x16)sums);
+}
+
+static void prepare_block(const qgemm_job *job, size_t first, size_t count, uint8_t *block,
+                          uint32_t *row_sums) {
+  const ln_qgemm *q = job->qgemm;
+  // Patches are gathered a tile further on, so that each is read before it is written over.
+  uint8_t *gathered = block + ROWS * job->a_stride;
+  if (q->patches)
+    ln_patches_gather(q->patches, q->a, 1, (uint8_t)q->a_zero, first, count, gathered,
+                      job->a_stride);
+  for (size_t row = 0; row < count; row += ROWS) {
+    const uint8_t *rows[ROWS];
+    for (size_t r = 0; r < ROWS; r++) {
+      size_t at = ln_min(row + r, count - 1);
+      rows[r] = q->patches ? gathered + at * job->a_stride
+                           : (const uint8_t *)q->a + (first + at) * q->a_stride;
+    }
+    prepare_rows(job, block + row * job->a_stride, rows, row_sums + row);
+  }
+}
+
+// Completes a strip of sums into `target`, which may be the strip itself.
+static LN_NOINLINE void correct_sums(const qgemm_job *job, const int32_t *sums,
+                                     const uint32_t *row_sums, const ln_tile *target) {
+  const uint32_t *terms = job->column_terms + target->column,
+                 *shifts = job->b_shifts + target->column;
+  const bool to_float = job->qgemm->output != LN_QGEMM_INT32;
+  const size_t columns = target->columns;
+  for (size_t r = 0; r < target->rows; r++, sums += job->blocking.columns) {
+    u32x4 row_sum = (u32x4)i32x4_splat((int32_t)row_sums[r]);
+    float *to = target->data + r * target->row_stride;
+    for (size_t c = 0; c < columns; c += 4) {
+      i32x4 sum = (i32x4)((u32x4)i32x4_load(sums + c) + (u32x4)u8x16_load(terms + c) +
+                          row_sum * (u32x4)u8x16_load(shifts + c));
+      f32x4 result = to_float ? f32x4_from_i32(sum) : (f32x4)sum;
+      if (c + 4 <= columns) {
+        f32x4_store(to + c, result);
+      } else {
+        memcpy(to + c, &(f32x4[]){result}, (columns - c) * sizeof(float));
+      }
+    }
+  }
+}
+
+// The tile's rows are whole panels long, whatever its columns.
+static LN_NOINLINE void requantize(const ln_qgemm *q, const ln_tile *tile) {
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  const int32_t ROUNDER_BITS = 0x4b400000,
+                zero = q->c_zero + (q->output == LN_QGEMM_INT8 ? 128 : 0);
+  const f32x4 rounder = (f32x4)i32x4_splat(ROUNDER_BITS), limit = f32x4_splat(1024);
+  const u32x4 offset = (u32x4)i32x4_splat(zero - ROUNDER_BITS);
+  const u8x16 flip = (u8x16){0} + (uint8_t)(q->output == LN_QGEMM_INT8 ? 0x80 : 0);
+  for (size_t r = 0; r < tile->rows; r++) {
+    const float *from = tile->data + r * tile->row_stride;
+    uint8_t *to = (uint8_t *)q->c + (tile->row + r) * q->c_stride + tile->column;
+    for (size_t c = 0; c < tile->columns; c += PANEL) {
+      i32x4 halves[2];
+      LN_EACH (v, 2) {
+        halves[v] =
+            (i32x4)((u32x4)(f32x4_clamp(f32x4_load(from + c + 4 * v), -limit, limit) + rounder) +
+                    offset);
+      }
+      i16x8 words = i16x8_narrow(halves[0], halves[1]);
+      u8x16 bytes = u8x16_narrow(words, words) ^ flip;
+      if (c + PANEL <= tile->columns) {
+        memcpy(to + c, &bytes, PANEL);
+      } else {
+        memcpy(to + c, &(u8x16[]){bytes}, tile->columns - c);
+      }
+    }
+  }
+}
+
+static const ln_qgemm_run_start *runs_of_block(const qgemm_job *job, size_t column, size_t columns,
+                                               unsigned thread) {
+  if (!job->runs) return NULL;
+  ln_qgemm_run_start *runs = job->runs + thread * job->runs_size;
+  const int8_t *b = job->qgemm->b;
+  size_t depth = job->layout.depth;
+  for (size_t at = 0; job->runs_column[thread] != column && at < columns; at += PANEL) {
+    ln_qgemm_find_runs(runs + at / PANEL * ln_qgemm_most_runs(depth),
+                       b + job->layout.panels + (column + at) * depth, depth,
+                       ((const ln_qgemm_header *)b)->run_groups);
+  }
+  job->runs_column[thread] = column;
+  return runs;
+}
+
+static void multiply_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+  const qgemm_job *job = context;
+  const ln_qgemm *q = job->qgemm;
+  const char *b = q->b;
+  ln_blocking blocking = job->blocking;
+  int32_t *sums = (int32_t *)(job->scratch + thread * job->scratch_size);
+  uint32_t *row_sums = (uint32_t *)sums + job->strip_rows * blocking.columns;
+  uint8_t *block = (uint8_t *)(row_sums + blocking.rows);
+  bool narrow = q->output >= LN_QGEMM_UINT8;
+
+  for (size_t task = begin; task < end; task++) {
+    size_t first = task / blocking.across * blocking.rows,
+           column = task % blocking.across * blocking.columns;
+    size_t rows = ln_min(blocking.rows, q->m - first),
+           columns = ln_min(blocking.columns, q->n - column);
+    if (task == begin || !column) prepare_block(job, first, rows, block, row_sums);
+    const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, thread);
+    for (size_t row = 0; row < rows; row += job->strip_rows) {
+      ln_tile tile = {(float *)sums, blocking.columns, ln_min(job->strip_rows, rows - row),
+                      columns,       first + row,      column};
+      ln_qgemm_tiles(&(ln_qgemm_strip){
+          job->kind, tile.rows, ln_ceil_div(columns, PANEL), job->layout.depth,
+          block + row * job->a_stride, job->a_stride,
+          (const int8_t *)b + job->layout.panels + column * job->layout.depth,
+          (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
+          (const ln_qgemm_spill *)(b + job->layout.spills), sums, blocking.columns, runs});
+      if (!narrow) {
+        tile.data = (float *)q->c + tile.row * q->c_stride + column;
+        tile.row_stride = q->c_stride;
+      }
+      correct_sums(job, sums, row_sums + row, &tile);
+      if (q->output != LN_QGEMM_INT32) ln_stages_apply(q->epilogue, &tile);
+      if (narrow) requantize(q, &tile);
+    }
+  }
+}
+
+static int32_t b_zero_at(const ln_qgemm *q, size_t column) {
+  uint8_t byte = q->b_zeros ? ((const uint8_t *)q->b_zeros)[column * q->b_zero_step] : 0;
+  return q->b_signed ? (int8_t)byte : byte - 128; // as the packed weights were
+}
+
+static LN_NOINLINE void fill_column_terms(const qgemm_job *job) {
+  const ln_qgemm *q = job->qgemm;
+  const int32_t *column_sums = (const int32_t *)((const char *)q->b + job->layout.column_sums);
+  int32_t centre = ((const ln_qgemm_header *)q->b)->centre;
+  uint32_t a_shift = (uint32_t)((job->flip ? q->a_signed ? -128 : 128 : 0) - q->a_zero);
+  u32x4 shifts = (u32x4)i32x4_splat(centre - b_zero_at(q, 0));
+  for (size_t c = 0; c < q->n; c += 4) {
+    for (size_t i = 0; q->b_zero_step && i < ln_min(4, q->n - c); i++)
+      shifts[i] = (uint32_t)(centre - b_zero_at(q, c + i));
+    u8x16_store(job->b_shifts + c, (u8x16)shifts);
+    u8x16_store(job->column_terms + c,
+                (u8x16)(a_shift * ((u32x4)i32x4_load(column_sums + c) + (uint32_t)q->k * shifts)));
+  }
+  for (size_t c = 0; q->bias && c < q->n; c++) job->column_terms[c] += (uint32_t)q->bias[c];
+}
+
+bool ln_qgemm_run(const ln_qgemm *q) {
+  if (!q->m || !q->n) return true;
+  qgemm_job job = {q, (ln_dot_kind)((const ln_qgemm_header *)q->b)->kind,
+                   ln_qgemm_layout_of(q->k, q->n)};
+  job.flip = q->a_signed != (job.kind == LN_DOT_SIGNED) ? 0x80 : 0;
+  job.a_stride = ln_round_up(q->k, 16) * (job.kind == LN_DOT_WIDE ? 2 : 1);
+  uint64_t cost = (uint64_t)q->m * q->n * (q->k + 4 * ln_stages_cost(q->epilogue) + 16) / 16;
+  unsigned threads = ln_threads_for(cost);
+  job.blocking = ln_choose_blocking(
+      (ln_product_size){q->m, q->n, job.a_stride, job.layout.depth, ROWS, threads});
+  job.blocking.rows = ln_min(job.blocking.rows, ln_round_up(q->m, ROWS));
+  job.strip_rows =
+      ln_min(ln_max(STRIP_ELEMENTS / job.blocking.columns / ROWS, 1) * ROWS, job.blocking.rows);
+  job.scratch_size = ln_size_add(
+      ln_size_mul(job.blocking.rows + ROWS, ln_size_add(job.a_stride, sizeof(uint32_t))),
+      job.strip_rows * job.blocking.columns * sizeof(int32_t) + 64);
+
+  size_t columns = ln_round_up(q->n, 4), tasks = job.blocking.down * job.blocking.across;
+  job.column_terms = ln_alloc(columns, 2 * sizeof(uint32_t));
+  job.scratch = ln_alloc(threads, job.scratch_size);
+  size_t runs_column[LN_MAX_THREADS];
+  bool in_runs =
+      q->m >= FEWEST_ROWS_IN_RUNS && ((const ln_qgemm_header *)q->b)->run_groups >= SHORTEST_RUN;
+  if (in_runs) {
+    job.runs_size = ln_size_mul(job.blocking.columns / PANEL, ln_qgemm_most_runs(job.layout.depth));
+    job.runs = ln_alloc(job.runs_size, threads * sizeof *job.runs);
+    job.runs_column = memset(runs_column, 0xff, sizeof runs_column);
+  }
+  bool allocated = job.column_terms && job.scratch && (job.runs || !in_runs);
+  if (allocated) {
+    job.b_shifts = job.column_terms + columns;
+    fill_column_terms(&job);
+    ln_parallel(tasks, cost / tasks, multiply_blocks, &job);
+  }
+  ln_free(job.runs);
+  ln_free(job.scratch);
+  ln_free(job.column_terms);
+  return allocated;
+}

@@ -1,0 +1,4 @@
+#include "device/cpu/vector/math.h"
+
+#define SPLAT(name, value) .name = {value, value, value, value},
+const ln_vector_constants ln_k = {LN_VECTOR_CONSTANTS(SPLAT)};

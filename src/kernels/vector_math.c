@@ -1,4 +1,0 @@
-#include "kernels/vector_math.h"
-
-#define SPLAT(name, value) .name = {value, value, value, value},
-const ln_vector_constants ln_k = {LN_VECTOR_CONSTANTS(SPLAT)};

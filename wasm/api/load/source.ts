@@ -1,0 +1,153 @@
+// Files, downloads and bytes, behind one way of reading them piece by piece.
+import { classOf, fail, messageOf, show } from '../error.js';
+import { abortable, builtin } from '../host.js';
+import type { Source } from '../types.js';
+
+export interface Reader {
+  /** The URL or path, where there is one. */
+  place?: string | URL;
+  size: number | null;
+  /** Fills the start of `target`, and says how much: 0 at the end. Positions never decrease. */
+  read(target: Uint8Array, position: number): number | Promise<number>;
+  close?(): void;
+}
+
+export const OPEN = Symbol();
+
+/** A source for the package's own use: linnet-onnx/worker reads from its page this way. */
+export interface Opener {
+  [OPEN](): Promise<Reader>;
+}
+
+function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
+  const piece = bytes.subarray(start, start + target.length);
+  target.set(piece);
+  return piece.length;
+}
+
+function openFile(place: string | URL): Reader {
+  const fs = (builtin as NonNullable<typeof builtin>)('node:fs');
+  const attempt = <T>(action: () => T): T => {
+    try {
+      return action();
+    } catch (error) {
+      return fail('FETCH_FAILED', `could not read ${place}: ${messageOf(error)}`, error);
+    }
+  };
+  const file = attempt(() => fs.openSync(place, 'r'));
+  const stats = fs.fstatSync(file);
+  let next = 0;
+  return {
+    place,
+    size: stats.isFile() ? stats.size : null,
+    read(target, position) {
+      // A pipe can be read straight through, and fails if it is asked for any other position.
+      const at = stats.isFile() || position !== next ? position : null;
+      const size = attempt(() => fs.readSync(file, target, 0, target.length, at));
+      next += size;
+      return size;
+    },
+    close: () => fs.closeSync(file),
+  };
+}
+
+function openStream(
+  stream: ReadableStream<Uint8Array>,
+  size: number | null,
+  place: URL | undefined,
+  signal: AbortSignal | undefined,
+): Reader {
+  const reader = stream.getReader();
+  let chunk: Uint8Array = new Uint8Array();
+  let end = 0;
+  const broken = (error: unknown) =>
+    fail(
+      'FETCH_FAILED',
+      `the download of ${place ?? 'a file'} broke off after ${end} bytes`,
+      error,
+    );
+  return {
+    place,
+    size,
+    async read(target, position) {
+      while (position >= end) {
+        const { done, value } = await abortable(reader.read().catch(broken), signal);
+        if (done) return 0;
+        chunk = value;
+        end += value.length;
+      }
+      return copyInto(target, chunk, position - (end - chunk.length));
+    },
+    close: () => void reader.cancel().catch(() => {}),
+  };
+}
+
+/** The URL that a source names, or the path if it is a file's. */
+export function locate(source: string | URL): string | URL {
+  if (typeof source !== 'string') return source;
+  if (builtin && !/^(https?|file|blob|data):/i.test(source)) return source;
+  try {
+    return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
+  } catch (error) {
+    return fail('FETCH_FAILED', `could not fetch ${source}: ${messageOf(error)}`, error);
+  }
+}
+
+export function isFile(place: string | URL): boolean {
+  return typeof place === 'string' || (!!builtin && place.protocol === 'file:');
+}
+
+export function checkResponse(response: Response): Response {
+  if (!response.ok) {
+    response.body?.cancel().catch(() => {});
+    const status = `${response.status} ${response.statusText}`.trim();
+    fail('FETCH_FAILED', `could not fetch ${response.url || 'a file'}: HTTP ${status}`);
+  }
+  return response;
+}
+
+export async function download(url: URL, signal?: AbortSignal): Promise<Response> {
+  try {
+    return await fetch(url, { signal });
+  } catch (error) {
+    signal?.throwIfAborted();
+    const reason = messageOf((error as Error).cause ?? error);
+    return fail('FETCH_FAILED', `could not fetch ${url}: ${reason}`, error);
+  }
+}
+
+function openResponse(response: Response, place: URL | undefined, signal?: AbortSignal): Reader {
+  const { body, headers, bodyUsed } = checkResponse(response);
+  if (bodyUsed || body?.locked) fail('FETCH_FAILED', 'the body of the response is already read');
+  const size = headers.has('content-encoding') ? 0 : Number(headers.get('content-length'));
+  return openStream(body ?? new Blob().stream(), size || null, place, signal);
+}
+
+export async function openSource(pending: Source | Opener, signal?: AbortSignal): Promise<Reader> {
+  const rejected = (error: unknown) =>
+    fail('FETCH_FAILED', `the promise of a file was rejected: ${messageOf(error)}`, error);
+  const source = await abortable(Promise.resolve(pending).catch(rejected), signal);
+  if (Object(source)[OPEN]) return (source as Opener)[OPEN]();
+  const kind = classOf(source);
+  if (kind === 'String' || kind === 'URL') {
+    const place = locate(source as string | URL);
+    if (isFile(place)) return openFile(place);
+    // External data lies beside the address that was asked for, wherever that redirects.
+    return openResponse(await download(place as URL, signal), place as URL, signal);
+  }
+  if (ArrayBuffer.isView(source) || kind.endsWith('ArrayBuffer')) {
+    const bytes = ArrayBuffer.isView(source)
+      ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength)
+      : new Uint8Array(source as ArrayBuffer);
+    return { size: bytes.length, read: (target, position) => copyInto(target, bytes, position) };
+  }
+  if (kind === 'Response') {
+    const { url } = source as Response;
+    return openResponse(source as Response, url ? new URL(url) : undefined, signal);
+  }
+  if (kind === 'Blob' || kind === 'File') {
+    return openStream((source as Blob).stream(), (source as Blob).size, undefined, signal);
+  }
+  const expected = 'a URL, a path, bytes, a Blob or a Response';
+  return fail('INVALID_INPUT', `expected ${expected} to read from, but got ${show(source)}`);
+}

@@ -1,0 +1,94 @@
+// Copies values into and out of the engine's memory.
+import {
+  BOOL,
+  countOf,
+  type ElementType,
+  elementType,
+  FLOAT64,
+  MAP,
+  NONE,
+  type NumberArray,
+  SEQUENCE,
+  STRING,
+} from '../elements.js';
+import type { Engine, Pointer } from '../engine.js';
+import { decodeText, encodeText } from '../host.js';
+import type { Scalar, Tensor, Value } from '../types.js';
+import type { Checked } from './feeds.js';
+
+/** An ln_string is its size, then its bytes. */
+const STRING_HEADER = 4;
+
+function writeString(engine: Engine, text: string): Pointer {
+  const bytes = encodeText(text);
+  const string = engine.check(engine.exports.newString(bytes.length));
+  engine.bytes(string + STRING_HEADER).set(bytes);
+  return string;
+}
+
+function readString(engine: Engine, string: Pointer): string {
+  return string ? decodeText(engine.bytes(string + STRING_HEADER, engine.words[string >>> 2])) : '';
+}
+
+/** Returns a reference that the caller owns. */
+export function writeValue(engine: Engine, { type, dims, data, unrounded }: Checked): Pointer {
+  const { exports } = engine;
+  const stored = unrounded ? FLOAT64 : type;
+  const { words } = engine;
+  const dimsAt = exports.nextDims() >>> 2;
+  for (let i = 0; i < dims.length; i++) words[dimsAt + i] = dims[i] as number;
+  const tensor = engine.check(exports.newTensor(stored, dims.length));
+  const start = exports.tensorData(tensor) >>> 0;
+
+  if (type === STRING || type >= SEQUENCE) {
+    try {
+      for (const [i, item] of (data as (string | Checked)[]).entries()) {
+        const pointer =
+          typeof item === 'string' ? writeString(engine, item) : writeValue(engine, item);
+        engine.words[start / 4 + i] = pointer;
+      }
+    } catch (error) {
+      exports.releaseTensor(tensor);
+      throw error;
+    }
+    return tensor;
+  }
+
+  const { array, width } = elementType(stored) as ElementType;
+  if (data.length) new array(engine.memory.buffer, start, data.length).set(data as NumberArray);
+  if (width < 1 || type === BOOL) exports.decodeTensor(tensor);
+  return unrounded ? engine.check(exports.roundTensor(tensor, type)) : tensor;
+}
+
+export function readValue(engine: Engine, tensor: Pointer): Value {
+  const { exports, words } = engine;
+  const code = exports.tensorType(tensor);
+  if (code === NONE) return null;
+  const dims: number[] = [];
+  const dimsAt = exports.tensorDims(tensor) >>> 2;
+  const rank = exports.tensorRank(tensor);
+  for (let i = 0; i < rank; i++) dims.push(words[dimsAt + i] as number);
+  const count = countOf(dims);
+
+  if (code === STRING || code >= SEQUENCE) {
+    const at = exports.tensorData(tensor) >>> 2;
+    const pointers = Array.from(words.subarray(at, at + count));
+    if (code === STRING) {
+      return { type: 'string', dims, data: pointers.map((string) => readString(engine, string)) };
+    }
+    const items = pointers.map((item) => readValue(engine, item));
+    if (code !== MAP) return items;
+    const [keys, values] = items as [Tensor<'string'>, Tensor];
+    return new Map(Array.from(keys.data, (key, i) => [key, values.data[i] as Scalar]));
+  }
+
+  const { name, array, width } = elementType(code) as ElementType;
+  const raw = width < 1 ? engine.check(exports.encodeTensor(tensor)) : tensor;
+  try {
+    const start = exports.tensorData(raw) >>> 0;
+    const data = new array(engine.memory.buffer, start, Math.ceil(count * width)).slice();
+    return { type: name, dims, data } as unknown as Tensor;
+  } finally {
+    if (width < 1) exports.releaseTensor(raw);
+  }
+}

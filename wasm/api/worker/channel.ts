@@ -1,0 +1,110 @@
+// Calls between a page and the worker that holds its model, in both directions.
+import { type ErrorCode, LinnetError, messageOf } from '../error.js';
+import type { Reader } from '../load/source.js';
+import type {
+  Feeds,
+  Inspection,
+  LoadOptions,
+  ModelInfo,
+  Progress,
+  RunSyncOptions,
+} from '../types.js';
+
+/** The page keeps the sources. `externalData` lists their locations, and null names the model. */
+export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' | 'maxMemory'> {
+  externalData: string[];
+  wasm?: WebAssembly.Module;
+}
+
+export interface WorkerSide {
+  load(options: RemoteOptions): Promise<ModelInfo>;
+  inspect(options: RemoteOptions): Promise<Inspection>;
+  run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: RunSyncOptions): unknown;
+  abort(id: number): void;
+}
+
+export interface PageSide {
+  open(location: string | null): Promise<{ size: Reader['size']; path?: string; url?: string }>;
+  /** From the source that was opened last. */
+  read(position: number, size: number): Promise<Uint8Array>;
+  progress(progress: Progress): void;
+}
+
+export type Message =
+  | { id: number; method: string; parameters: unknown[] }
+  | { id: number; result?: unknown; error?: { code: ErrorCode; message: string } };
+
+interface Port {
+  postMessage(message: Message, transfer: ArrayBuffer[]): void;
+}
+
+type Methods<T> = { [Name in keyof T]: (...parameters: never[]) => unknown };
+
+/** The buffers of the typed arrays in a message, which must own them whole. */
+function buffersOf(value: unknown, found: Set<ArrayBuffer>): Set<ArrayBuffer> {
+  if (ArrayBuffer.isView(value)) {
+    found.add(value.buffer as ArrayBuffer);
+  } else if (value && typeof value === 'object') {
+    for (const item of Object.values(value)) buffersOf(item, found);
+  }
+  return found;
+}
+
+export class Channel<Remote extends Methods<Remote>> {
+  readonly #port: Port;
+  readonly #local: object;
+  readonly #pending = new Map<number, [(result: never) => void, (error: unknown) => void]>();
+  #lastId = 0;
+  #closed: LinnetError | undefined;
+
+  constructor(port: Port, local: WorkerSide | PageSide) {
+    this.#port = port;
+    this.#local = local;
+  }
+
+  get isIdle(): boolean {
+    return !this.#pending.size;
+  }
+
+  /** Gives the typed arrays among the parameters away. */
+  call<Name extends keyof Remote & string>(
+    method: Name,
+    ...parameters: Parameters<Remote[Name]>
+  ): Promise<Awaited<ReturnType<Remote[Name]>>> {
+    return new Promise((resolve, reject) => {
+      if (this.#closed) return reject(this.#closed);
+      const id = ++this.#lastId;
+      this.#send({ id, method, parameters });
+      this.#pending.set(id, [resolve, reject]);
+    });
+  }
+
+  async receive(message: Message): Promise<void> {
+    const { id } = message;
+    if ('method' in message) {
+      try {
+        const method = Reflect.get(this.#local, message.method);
+        this.#send({ id, result: await method(...message.parameters) });
+      } catch (error) {
+        const code = error instanceof LinnetError ? error.code : 'RUN_FAILED';
+        this.#send({ id, error: { code, message: messageOf(error) } });
+      }
+    } else {
+      const [resolve, reject] = this.#pending.get(id) ?? [];
+      this.#pending.delete(id);
+      if (message.error) reject?.(new LinnetError(message.error.code, message.error.message));
+      else resolve?.(message.result as never);
+    }
+  }
+
+  /** Rejects every call, pending or to come. */
+  close(reason: LinnetError): void {
+    this.#closed ??= reason;
+    for (const [, reject] of this.#pending.values()) reject(reason);
+    this.#pending.clear();
+  }
+
+  #send(message: Message): void {
+    this.#port.postMessage(message, [...buffersOf(message, new Set())]);
+  }
+}

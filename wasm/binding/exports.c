@@ -1,0 +1,75 @@
+// What JavaScript calls, and what it provides. Each instance of the module holds one model.
+// wasm/api/engine.ts declares the same functions.
+#include "core/tensor.h"
+#include "device/cpu/move/convert.h"
+
+#define IMPORT(name) __attribute__((import_module("env"), import_name(#name)))
+#define EXPORT(result, name, ...)                                                                  \
+  result js_##name(__VA_ARGS__);                                                                   \
+  __attribute__((export_name(#name))) result js_##name(__VA_ARGS__)
+
+IMPORT(now) double js_now(void);
+IMPORT(wakeWorkers) void js_wake_workers(void);
+
+double ln_host_now(void) { return js_now(); }
+void ln_host_wake_workers(void) { js_wake_workers(); }
+
+static ln_model *model;
+
+// ---- Errors, memory and threads
+
+EXPORT(ln_status, takeError, void) { return ln_error_take(); }
+EXPORT(const char *, errorMessage, void) { return ln_error_message(); }
+EXPORT(void, limitMemory, size_t bytes) { ln_memory_set_limit(bytes); }
+EXPORT(void *, allocate, size_t bytes) { return ln_alloc(bytes, 1); }
+EXPORT(void, release, void *block) { ln_free(block); }
+EXPORT(void, setThreads, unsigned count) { ln_threads_set_count(count); }
+EXPORT(void, serve, unsigned index) { ln_worker_serve(index); }
+EXPORT(void, abandon, void) { ln_worker_abandon(); }
+
+// ---- Tensors
+
+// Where JavaScript writes the dims of the next new tensor.
+EXPORT(size_t *, nextDims, void) {
+  static size_t dims[LN_MAX_RANK];
+  return dims;
+}
+
+EXPORT(ln_tensor *, newTensor, ln_type type, size_t rank) {
+  return ln_tensor_create(type, rank, js_nextDims());
+}
+EXPORT(void, releaseTensor, ln_tensor *tensor) { ln_tensor_release(tensor); }
+EXPORT(ln_type, tensorType, const ln_tensor *tensor) { return ln_tensor_type(tensor); }
+EXPORT(size_t, tensorRank, const ln_tensor *tensor) { return ln_tensor_rank(tensor); }
+EXPORT(const size_t *, tensorDims, const ln_tensor *tensor) { return ln_tensor_dims(tensor); }
+EXPORT(void *, tensorData, const ln_tensor *tensor) { return ln_tensor_data(tensor); }
+EXPORT(void, decodeTensor, ln_tensor *tensor) { ln_tensor_decode(tensor); }
+EXPORT(ln_tensor *, encodeTensor, const ln_tensor *tensor) { return ln_tensor_encode(tensor); }
+EXPORT(ln_string *, newString, size_t size) { return ln_run_new_string(model, size); }
+
+// Trades a float64 tensor for one of a type that JavaScript has no array of.
+EXPORT(ln_tensor *, roundTensor, ln_tensor *numbers, ln_type type) {
+  ln_tensor *tensor = ln_tensor_new(type, &numbers->shape);
+  if (tensor) ln_convert(tensor->data, type, numbers->data, LN_FLOAT64, tensor->count);
+  ln_tensor_release(numbers);
+  return tensor;
+}
+
+// ---- Loading
+
+EXPORT(bool, open, bool inspect_only) { return (model = ln_model_new(inspect_only)) != NULL; }
+EXPORT(bool, read, const void *bytes, size_t size) { return ln_model_read(model, bytes, size); }
+EXPORT(bool, parse, void) { return ln_model_parse(model); }
+EXPORT(const char *, describe, void) { return ln_model_describe(model); }
+EXPORT(const ln_external *, external, size_t index) { return ln_model_external(model, index); }
+EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize); }
+
+// ---- Running
+
+EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
+EXPORT(void, want, size_t output) { ln_run_want(model, output); }
+EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
+EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }
+EXPORT(const ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
+EXPORT(const char *, profile, void) { return ln_run_profile(model); }
+EXPORT(void, end, void) { ln_run_end(model); }
