@@ -31,12 +31,36 @@ typedef struct {
   const ln_tensor *axes;
 } resize_params;
 
+// Positions are worked out in whole numbers and divided once, so a tie is exactly a tie.
+typedef struct {
+  double above, below;
+} fraction;
+
 typedef struct {
   size_t input, output;
-  double scale;
-  double length;     // of the output, before it is rounded to a whole number
-  double start, end; // of the crop, as shares of the input
+  fraction scale;
+  fraction start, end; // of the crop, as shares of the input
 } resized_axis;
+
+static double value_of(fraction x) { return x.above / x.below; }
+
+// What a float32 was meant to be, such as 1/3 or 3/5: the first convergent that rounds to it.
+static fraction meant_fraction(double value) {
+  fraction before = {0, 1}, last = {1, 0};
+  for (double rest = value; isfinite(rest) && last.below <= INT32_MAX;) {
+    double whole = floor(rest);
+    fraction next = {whole * last.above + before.above, whole * last.below + before.below};
+    if ((float)value_of(next) == value) return next;
+    before = last;
+    last = next;
+    rest = 1 / (rest - whole);
+  }
+  return (fraction){value, 1};
+}
+
+static bool is_cropped(const resized_axis *axis) {
+  return value_of(axis->start) != 0 || value_of(axis->end) != 1;
+}
 
 static bool configure_resize(ln_config *config, void *data) {
   resize_params *params = data;
@@ -69,13 +93,12 @@ static bool configure_resize(ln_config *config, void *data) {
 
 // ---- The output's shape
 
-static bool set_output(resized_axis *axis, double scale, double length, double rounded) {
+static bool set_output(resized_axis *axis, fraction scale, double rounded) {
   if (!(rounded >= 0)) return ln_reject("sizes must not be negative");
   if (rounded > LN_MAX_ELEMENTS) {
     return ln_fail(LN_LIMIT, "a resized axis is over the limit of %zu elements", LN_MAX_ELEMENTS);
   }
   axis->scale = scale;
-  axis->length = length;
   axis->output = (size_t)rounded;
   return axis->input || !axis->output || ln_reject("cannot enlarge an empty axis");
 }
@@ -83,23 +106,27 @@ static bool set_output(resized_axis *axis, double scale, double length, double r
 static bool apply_scale(resized_axis *axis, double scale) {
   if (!(scale > 0)) return ln_reject("scales must be positive");
   // In float32, as ONNX's shape inference has it: 0.7F of 10 is 7.
-  float length = (float)scale * (float)axis->input;
-  return scale == 1 || set_output(axis, scale, length, floorf(length));
+  double length = floorf((float)scale * (float)axis->input);
+  fraction of_lengths = {length, (double)axis->input};
+  return scale == 1 ||
+         set_output(axis, (float)value_of(of_lengths) == scale ? of_lengths : meant_fraction(scale),
+                    length);
 }
 
 static bool apply_sizes(const ln_tensor *sizes, aspect_policy aspect, const size_t *listed,
                         resized_axis *axes) {
-  double common = NAN;
+  fraction common = {NAN, 1};
   for (size_t i = 0; i < sizes->count; i++) {
     resized_axis *axis = &axes[listed[i]];
-    double size = (double)ln_int_at(sizes, i), scale = size / (double)axis->input;
-    if (aspect == STRETCH && !set_output(axis, scale, size, size)) return false;
-    common = aspect == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
+    fraction scale = {(double)ln_int_at(sizes, i), (double)axis->input};
+    if (aspect == STRETCH && !set_output(axis, scale, scale.above)) return false;
+    double excess = value_of(scale) - value_of(common);
+    if (isnan(value_of(common)) || (aspect == NOT_LARGER ? excess < 0 : excess > 0)) common = scale;
   }
   for (size_t i = 0; aspect != STRETCH && i < sizes->count; i++) {
     resized_axis *axis = &axes[listed[i]];
-    double length = axis->input ? common * (double)axis->input : 0;
-    if (!set_output(axis, common, length, floor(length + 0.5))) return false;
+    double length = axis->input ? common.above * (double)axis->input / common.below : 0;
+    if (!set_output(axis, common, floor(length + 0.5))) return false;
   }
   return true;
 }
@@ -115,7 +142,7 @@ static bool read_axes(ln_call *call, resized_axis *axes) {
   size_t listed[LN_MAX_RANK], count;
   for (size_t i = 0; i < shape->rank; i++) {
     size_t dim = shape->dims[listed[i] = i];
-    axes[i] = (resized_axis){dim, dim, 1, (double)dim, 0, 1};
+    axes[i] = (resized_axis){dim, dim, {1, 1}, {0, 1}, {1, 1}};
   }
   if (!ln_read_axes(params->axes, shape->rank, listed, &count)) return false;
   if (!count) count = shape->rank;
@@ -135,8 +162,8 @@ static bool read_axes(ln_call *call, resized_axis *axes) {
   for (size_t i = 0; i < count; i++) {
     resized_axis *axis = &axes[listed[i]];
     if (scales && !apply_scale(axis, ln_float_at(scales, i))) return false;
-    if (roi) axis->start = ln_float_at(roi, i);
-    if (roi) axis->end = ln_float_at(roi, count + i);
+    if (roi) axis->start = meant_fraction(ln_float_at(roi, i));
+    if (roi) axis->end = meant_fraction(ln_float_at(roi, count + i));
   }
   return scales || apply_sizes(sizes, params->aspect, listed, axes);
 }
@@ -144,21 +171,22 @@ static bool read_axes(ln_call *call, resized_axis *axes) {
 // ---- What each output reads
 
 static double source_position(const resize_params *params, const resized_axis *axis, size_t index) {
-  double x = (double)index, last = (double)axis->input - 1;
+  double x = (double)index, last = (double)axis->input - 1, steps = (double)axis->output - 1;
+  if (!steps && (params->transform == ALIGN_CORNERS || params->transform == PYTORCH_HALF_PIXEL))
+    return 0;
   if (params->transform >= ALIGN_CORNERS) {
-    if (axis->output > 1) {
-      return axis->start * last + x * (axis->end - axis->start) * last / (axis->length - 1);
-    }
-    return params->transform == ALIGN_CORNERS ? 0 : (axis->start + axis->end) * last / 2;
+    fraction start = axis->start, end = axis->end, along = {steps ? x : 1, steps ? steps : 2};
+    return last *
+           (start.above * end.below * (along.below - along.above) +
+            end.above * start.below * along.above) /
+           (start.below * end.below * along.below);
   }
-  if (params->transform == PYTORCH_HALF_PIXEL && axis->output == 1) return 0;
-  if (params->transform != ASYMMETRIC) x += 0.5;
-  // A scale is a float32, and only dividing as one gives the whole numbers that it was meant to.
-  x = params->mode == NEAREST ? (float)x / (float)axis->scale : x / axis->scale;
-  if (params->transform == HALF_PIXEL_SYMMETRIC) {
-    x += (double)axis->input / 2 * (1 - (double)axis->output / axis->length);
-  }
-  return params->transform <= PYTORCH_HALF_PIXEL ? x - 0.5 : x;
+  fraction scale = axis->scale;
+  double halves = (2 * x + (params->transform != ASYMMETRIC)) * scale.below;
+  if (params->transform <= PYTORCH_HALF_PIXEL) halves -= scale.above;
+  if (params->transform == HALF_PIXEL_SYMMETRIC)
+    halves += (double)axis->input * scale.above - (double)axis->output * scale.below;
+  return halves / (2 * scale.above);
 }
 
 static uint32_t clamp_index(double position, size_t length) {
@@ -193,8 +221,8 @@ static ln_span weigh_neighbours(const resize_params *params, size_t length, doub
 static bool plan_axis(ln_call *call, const resized_axis *axis, ln_type weight_type,
                       ln_filter_axis *plan) {
   const resize_params *params = call->params;
-  double radius = params->mode == CUBIC ? 2 : 1;
-  if (params->antialias && axis->scale < 1) radius /= axis->scale;
+  double radius = params->mode == CUBIC ? 2 : 1, scale = value_of(axis->scale);
+  if (params->antialias && scale < 1) radius /= scale;
   size_t width = params->mode == NEAREST ? 0 : clamp_index(2 * radius + 1, axis->input) + 1;
   ln_span *spans = ln_scratch(call, axis->output, sizeof *spans);
   ln_tensor *weights = ln_temporary(call, LN_FLOAT64, LN_SHAPE(axis->output, width));
@@ -207,8 +235,7 @@ static bool plan_axis(ln_call *call, const resized_axis *axis, ln_type weight_ty
       spans[o] =
           weigh_neighbours(params, axis->input, x, radius, (double *)weights->data + o * width);
     } else {
-      spans[o] =
-          (ln_span){clamp_index(round_position(params->nearest, x, axis->scale), axis->input), 1};
+      spans[o] = (ln_span){clamp_index(round_position(params->nearest, x, scale), axis->input), 1};
     }
   }
   if (!(weights = ln_as_type(call, weights, weight_type))) return false;
@@ -237,7 +264,7 @@ static bool extrapolate(ln_call *call, ln_tensor *y, const resized_axis *axes) {
   for (size_t i = 0; i < y->shape.rank; i++) {
     ln_shape slice = y->shape;
     slice.dims[i] = 1;
-    for (size_t o = 0; (axes[i].start != 0 || axes[i].end != 1) && o < axes[i].output; o++) {
+    for (size_t o = 0; is_cropped(&axes[i]) && o < axes[i].output; o++) {
       float x = (float)source_position(params, &axes[i], o);
       if (x >= 0 && x <= (float)(axes[i].input - 1)) continue;
       ln_tensor *outside = ln_tensor_view(y, &slice, strides, (ptrdiff_t)o * strides[i]);
@@ -293,7 +320,7 @@ static bool resize(ln_call *call) {
   ln_filter_axis plans[LN_MAX_RANK] = {0};
   for (size_t i = 0; i < shape.rank; i++) {
     const resized_axis *axis = &axes[i];
-    if (axis->scale == 1 && axis->start == 0 && axis->end == 1) continue;
+    if (value_of(axis->scale) == 1 && !is_cropped(axis)) continue;
     if (!plan_axis(call, axis, single ? LN_FLOAT32 : LN_FLOAT64, &plans[i])) return false;
     changes = true;
   }
