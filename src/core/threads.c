@@ -1,20 +1,21 @@
 #include "core/threads.h"
 
+#include "core/memory.h"
+
 #ifndef LN_THREADS
 
 void ln_threads_set_count(unsigned count) { (void)count; }
 void ln_worker_serve(unsigned index) { (void)index; }
 void ln_worker_abandon(void) {}
-unsigned ln_thread_count(void) { return 1; }
 
 unsigned ln_threads_for(uint64_t cost) {
   (void)cost;
   return 1;
 }
 
-void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void *context) {
-  (void)cost_per_item;
-  if (count) task(context, 0, count, 0);
+static void share(size_t count, uint64_t cost, ln_task *task, const void *context, char *scratch,
+                  size_t stride) {
+  (void)count, (void)cost, (void)task, (void)context, (void)scratch, (void)stride;
 }
 
 #else
@@ -22,7 +23,6 @@ void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void
 #include <stdatomic.h>
 
 #include "core/error.h"
-#include "core/memory.h"
 
 enum {
   MIN_SHARED_COST = 40 * 1000,  // about 10 microseconds; below it, moving the data costs more
@@ -38,6 +38,8 @@ static struct {
   ln_task *task;
   const void *context;
   size_t count, pieces;
+  char *scratch;
+  size_t stride;
 } job;
 
 // The caller never waits for a worker to arrive, only for pieces that one has claimed. So workers
@@ -59,7 +61,8 @@ static bool run_one_piece(unsigned thread) {
       !atomic_compare_exchange_weak(&unclaimed, &range, thread & 1 ? range - 0x10000 : range + 1));
   uint64_t piece = thread & 1 ? back - 1 : front;
   job.task(job.context, (size_t)(piece * job.count / job.pieces),
-           (size_t)((piece + 1) * job.count / job.pieces), thread);
+           (size_t)((piece + 1) * job.count / job.pieces),
+           job.scratch ? job.scratch + thread * job.stride : NULL);
   atomic_fetch_sub(&unfinished, 1);
   return true;
 }
@@ -92,22 +95,18 @@ static void wait_for_workers(uint64_t piece_cost) {
   }
 }
 
-unsigned ln_thread_count(void) { return thread_count; }
-
 unsigned ln_threads_for(uint64_t cost) { return cost < MIN_SHARED_COST ? 1 : thread_count; }
 
-void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void *context) {
-  uint64_t cost = count * cost_per_item;
-  if (count < 2 || ln_threads_for(cost) == 1) {
-    if (count) task(context, 0, count, 0);
-    return;
-  }
+static void share(size_t count, uint64_t cost, ln_task *task, const void *context, char *scratch,
+                  size_t stride) {
   size_t pieces = ln_min(count, (size_t)thread_count * PIECES_PER_THREAD);
   if (pieces > cost / (MIN_SHARED_COST / 4)) pieces = (size_t)(cost / (MIN_SHARED_COST / 4));
   job.task = task;
   job.context = context;
   job.count = count;
   job.pieces = pieces;
+  job.scratch = scratch;
+  job.stride = stride;
   atomic_store(&unfinished, (unsigned)pieces);
   atomic_store(&unclaimed, (unsigned)pieces << 16);
   if (cost >= MIN_WAKING_COST && atomic_load(&serving) + 1 < thread_count) ln_host_wake_workers();
@@ -116,3 +115,32 @@ void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void
 }
 
 #endif
+
+bool ln_parallel_with_scratch(size_t count, uint64_t cost_per_item, ln_task *task,
+                              const void *context, size_t scratch_bytes) {
+  enum { NOTE_BYTES = 16, CACHE_LINE = 64 };
+  if (!count) return true;
+  uint64_t cost = count * cost_per_item;
+  unsigned threads = count > 1 ? ln_threads_for(cost) : 1;
+  char *block = NULL, *scratch = NULL;
+  size_t stride = ln_size_add(scratch_bytes, NOTE_BYTES);
+  if (scratch_bytes) {
+    // No two threads write to one cache line.
+    if (threads > 1) stride = ln_size_add(stride, 2 * CACHE_LINE - 1) & -(size_t)CACHE_LINE;
+    block = ln_alloc(threads, stride);
+    if (!block) return false;
+    scratch = block + NOTE_BYTES;
+    for (unsigned i = 0; i < threads; i++) *ln_scratch_note(scratch + i * stride) = 0;
+  }
+  if (threads > 1) {
+    share(count, cost, task, context, scratch, stride);
+  } else {
+    task(context, 0, count, scratch);
+  }
+  ln_free(block);
+  return true;
+}
+
+void ln_parallel(size_t count, uint64_t cost_per_item, ln_task *task, const void *context) {
+  ln_parallel_with_scratch(count, cost_per_item, task, context, 0);
+}

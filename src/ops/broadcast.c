@@ -14,8 +14,8 @@ typedef struct {
   size_t block_rows, block_columns;
 } walk;
 
-static void walk_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void walk_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const walk *w = context;
   size_t last = w->rank - 1, columns = w->dims[last], rows = w->dims[last - 1];
   size_t across = ln_ceil_div(columns, w->block_columns), down = ln_ceil_div(rows, w->block_rows);

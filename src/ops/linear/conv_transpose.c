@@ -163,8 +163,8 @@ static void add_line(const scatter_job *job, size_t line, size_t line_tap, size_
   }
 }
 
-static void gather_segments(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void gather_segments(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const scatter_job *job = context;
   const ln_window_axis *x = &job->window.axes[job->window.rank - 1];
   size_t channels = job->groups * job->group_channels, size = ln_type_size(job->result->type);

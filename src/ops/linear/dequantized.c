@@ -15,8 +15,8 @@ typedef struct {
   const ln_product *product;
   const ln_finish *finish;
   float *result;
-  size_t width; // of a task
-  float *scratch, sums[FEW_ROWS];
+  size_t width;                // of a task
+  float *rows, sums[FEW_ROWS]; // of A, if they are few
 } slice_job;
 
 // A scale or zero point for each of the columns from this one on, lying along the rows of a tile.
@@ -31,7 +31,7 @@ static void multiply_bytes(const slice_job *job, const ln_gemm *slice, size_t co
   ln_operand scales = by_column(job->in[SCALES], column), zeros = by_column(job->in[ZEROS], column);
   for (size_t row = 0; row < slice->m; row++) {
     float *c = slice->c + row * slice->c_stride;
-    ln_byte_dots(c, job->scratch + row * ln_byte_dots_row_size(slice->k),
+    ln_byte_dots(c, job->rows + row * ln_byte_dots_row_size(slice->k),
                  (const uint8_t *)b->data + column * slice->k, slice->k, slice->n, flip);
     for (size_t i = 0; i < slice->n; i++) {
       c[i] = (c[i] - (zeros.data[i * zeros.step] + (float)flip) * job->sums[row]) *
@@ -56,7 +56,7 @@ static void expand_and_multiply(const slice_job *job, ln_gemm *slice, size_t col
   ln_gemm_serial(slice);
 }
 
-static void multiply_slices(const void *context, size_t begin, size_t end, unsigned thread) {
+static void multiply_slices(const void *context, size_t begin, size_t end, void *scratch) {
   const slice_job *job = context;
   const ln_product *p = job->product;
   for (size_t column = begin * job->width; begin < end; begin++, column += job->width) {
@@ -72,7 +72,7 @@ static void multiply_slices(const void *context, size_t begin, size_t end, unsig
     if (p->m <= FEW_ROWS) {
       multiply_bytes(job, &slice, column);
     } else {
-      expand_and_multiply(job, &slice, column, job->scratch + 2 * job->width * p->k * thread);
+      expand_and_multiply(job, &slice, column, scratch);
     }
   }
 }
@@ -90,17 +90,18 @@ static bool matmul_dequantized(ln_call *call) {
                   LN_GEMM_PANEL)};
   bool few = p.m <= FEW_ROWS;
   size_t row_size = ln_byte_dots_row_size(p.k);
-  job.scratch =
-      ln_scratch(call, row_size, sizeof(float) * (few ? p.m : 2 * job.width * ln_thread_count()));
-  if (!job.scratch) return false;
+  job.rows = few ? ln_scratch(call, row_size, p.m * sizeof(float)) : NULL;
+  if (few && !job.rows) return false;
   for (size_t row = 0; few && row < p.m; row++) {
     job.sums[row] = ln_byte_dots_prepare(
-        job.scratch + row * row_size, (const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
+        job.rows + row * row_size, (const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
   }
   call->kernel = few ? "gemv on bytes" : "gemm, expanding B";
-  ln_parallel(p.m ? ln_ceil_div(p.n, job.width) : 0, (uint64_t)job.width * p.k * (p.m + 1) / 8,
-              multiply_slices, &job);
-  return ln_finish_complete(call, &finish, result);
+  size_t scratch_bytes = few ? 0 : ln_size_mul(p.k, 2 * job.width * sizeof(float));
+  return ln_parallel_with_scratch(p.m ? ln_ceil_div(p.n, job.width) : 0,
+                                  (uint64_t)job.width * p.k * (p.m + 1) / 8, multiply_slices, &job,
+                                  scratch_bytes) &&
+         ln_finish_complete(call, &finish, result);
 }
 
 LN_FAMILY(dequantized, LN_OP(MatMulDequantized, 1, LN_LATEST, "fqff", matmul_dequantized,

@@ -51,10 +51,10 @@ typedef struct {
   const ln_finish *finish;
   float *result;
   size_t width, across; // a task's columns, and the tasks for one matrix
-  float *panels;        // a task's packed B for each thread, or NULL to read B where it lies
 } batch_job;
 
-static void multiply_parts(const void *context, size_t begin, size_t end, unsigned thread) {
+// The scratch is for a task's packed B. With none, B is read where it lies.
+static void multiply_parts(const void *context, size_t begin, size_t end, void *scratch) {
   const batch_job *job = context;
   const ln_product *p = job->product;
   for (size_t task = begin; task < end; task++) {
@@ -72,8 +72,8 @@ static void multiply_parts(const void *context, size_t begin, size_t end, unsign
         .c_stride = p->n,
         .epilogue = ln_finish_stages(job->finish, batch * p->m, column, room),
     };
-    if (job->panels) {
-      float *packed = job->panels + thread * ln_gemm_packed_size(p->k, job->width);
+    if (scratch) {
+      float *packed = scratch;
       ln_gemm_pack(packed, gemm.b, p->k, gemm.n, p->b.row_stride, p->b.column_stride);
       gemm.b = packed;
       ln_gemm_serial(&gemm);
@@ -103,13 +103,9 @@ static bool multiply_unpacked(ln_call *call, const ln_product *p, const ln_finis
       ln_min(ln_round_up(ln_min(widest, ln_ceil_div(p->n, slices)), COLUMN_STEP), p->n)};
   job.across = ln_ceil_div(p->n, job.width);
   call->kernel = in_place ? "gemv" : "gemm, packing B";
-  if (!in_place) {
-    job.panels =
-        ln_scratch(call, ln_gemm_packed_size(p->k, job.width), ln_thread_count() * sizeof(float));
-    if (!job.panels) return false;
-  }
-  ln_parallel(p->batch_count * job.across, column_cost * job.width, multiply_parts, &job);
-  return true;
+  size_t packed_size = in_place ? 0 : ln_max(ln_gemm_packed_size(p->k, job.width), 1);
+  return ln_parallel_with_scratch(p->batch_count * job.across, column_cost * job.width,
+                                  multiply_parts, &job, ln_size_mul(packed_size, sizeof(float)));
 }
 
 static bool multiply_floats(ln_call *call, const ln_product *p, ln_tensor *c) {

@@ -84,14 +84,9 @@ static bool read_term(const char **term, size_t rank, labels *read) {
 
 // ---- Products
 
-typedef struct {
-  ln_gemm gemm; // the first of the batch, with B not yet packed
-  float *packed;
-} float_products;
-
-static ln_gemm pack_product(const float_products *job, size_t index, unsigned thread) {
-  ln_gemm gemm = job->gemm;
-  float *packed = job->packed + thread * ln_gemm_packed_size(gemm.k, gemm.n);
+// `first` is the first product of the batch, with B not yet packed.
+static ln_gemm pack_product(const ln_gemm *first, size_t index, float *packed) {
+  ln_gemm gemm = *first;
   ln_gemm_pack(packed, gemm.b + index * gemm.k * gemm.n, gemm.k, gemm.n, (ptrdiff_t)gemm.n, 1);
   gemm.a += index * gemm.m * gemm.k;
   gemm.b = packed;
@@ -99,9 +94,9 @@ static ln_gemm pack_product(const float_products *job, size_t index, unsigned th
   return gemm;
 }
 
-static void multiply_floats(const void *job, size_t begin, size_t end, unsigned thread) {
+static void multiply_floats(const void *job, size_t begin, size_t end, void *scratch) {
   for (size_t index = begin; index < end; index++) {
-    ln_gemm gemm = pack_product(job, index, thread);
+    ln_gemm gemm = pack_product(job, index, scratch);
     ln_gemm_serial(&gemm);
   }
 }
@@ -111,25 +106,16 @@ static bool multiply(ln_call *call, ln_tensor *c, const ln_tensor *a, const ln_t
                      size_t batch, size_t k) {
   size_t m = a->count / batch / k, n = b->count / batch / k;
   if (c->type == LN_FLOAT32 && n > 1 && m > 1) {
-    float_products job = {
-        {.m = m,
-         .n = n,
-         .k = k,
-         .a = a->data,
-         .a_stride = k,
-         .b = b->data,
-         .c = c->data,
-         .c_stride = n},
-        ln_scratch(call, ln_gemm_packed_size(k, n),
-                   sizeof(float) * (batch > 1 ? ln_thread_count() : 1)),
-    };
-    if (!job.packed) return false;
+    ln_gemm first = {m, n, k, a->data, k, .b = b->data, .c = c->data, .c_stride = n};
+    size_t packed_bytes = ln_size_mul(ln_gemm_packed_size(k, n), sizeof(float));
     call->kernel = "gemm";
     if (batch > 1) {
-      ln_parallel(batch, (uint64_t)m * n * k / 4, multiply_floats, &job);
-      return true;
+      return ln_parallel_with_scratch(batch, (uint64_t)m * n * k / 4, multiply_floats, &first,
+                                      packed_bytes);
     }
-    ln_gemm gemm = pack_product(&job, 0, 0);
+    float *packed = ln_scratch(call, packed_bytes, 1);
+    if (!packed) return false;
+    ln_gemm gemm = pack_product(&first, 0, packed);
     return ln_gemm_run(&gemm);
   }
   for (size_t row = 0; row < batch * m; row++) {

@@ -38,7 +38,6 @@ typedef struct {
   size_t bins;
   bool inverse, to_real;
   ln_fft fft;
-  ln_complex *work;
 } transforms;
 
 // An inverse transform is the forward one between conjugates.
@@ -63,9 +62,9 @@ static ln_complex above_branch_cut(double real) {
   return (ln_complex){real, real < 0 && isfinite(real) ? real * -0x1p-54 : 0};
 }
 
-static void transform_frames(const void *context, size_t begin, size_t end, unsigned thread) {
+static void transform_frames(const void *context, size_t begin, size_t end, void *scratch) {
   const transforms *job = context;
-  ln_complex *work = job->work + 2 * job->fft.size * thread;
+  ln_complex *work = scratch;
   ln_lines lines = {0, job->bins, job->lines.inner};
   size_t parts = job->to_real ? 1 : 2;
   double share = 1 / (double)job->fft.length;
@@ -101,11 +100,12 @@ static bool run_transforms(ln_call *call, transforms *job, size_t length, ln_sha
   ln_complex *tables = ln_scratch(call, ln_fft_plan(&job->fft, length), sizeof *tables);
   size_t count = job->lines.outer * job->frames * job->lines.inner;
   uint64_t cost = (uint64_t)job->fft.size * 50;
-  job->work = ln_scratch(call, job->fft.size, 2 * sizeof *tables * ln_thread_count());
-  if (!tables || !job->work) return false;
-  ln_fft_prepare(&job->fft, tables, job->work);
-  ln_parallel(count, cost, transform_frames, job);
-  return true;
+  size_t work_bytes = ln_size_mul(job->fft.size, 2 * sizeof *tables);
+  ln_complex *work = tables ? ln_alloc(work_bytes, 1) : NULL;
+  if (!work) return false;
+  ln_fft_prepare(&job->fft, tables, work);
+  ln_free(work);
+  return ln_parallel_with_scratch(count, cost, transform_frames, job, work_bytes);
 }
 
 // A size of at least `lowest`. NULL gives the fallback.

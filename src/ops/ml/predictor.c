@@ -67,14 +67,13 @@ typedef struct {
   const ln_tensor *input;
   ln_tensor *labels, *scores;
   size_t row_count, width, block_rows;
-  double *scratch;
   size_t row_scratch; // numbers for each row of a block
 } prediction;
 
-static void predict_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+static void predict_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   const prediction *job = context;
   const ln_predictor *predictor = job->predictor;
-  double *features = job->scratch + thread * job->block_rows * job->row_scratch;
+  double *features = scratch;
   size_t classes[BLOCK_ROWS];
   ln_rows rows = {features,   features + job->block_rows * job->width,
                   classes,    0,
@@ -112,10 +111,7 @@ bool ln_predict(ln_call *call) {
   if (ln_failed() || !rows) return !ln_failed();
   job.row_scratch = ln_size_add(width + predictor->score_count, predictor->work_count);
   job.block_rows = ln_min(ln_min(rows, BLOCK_ROWS), 1 + 32768 / (job.row_scratch | 1));
-  job.scratch = ln_scratch(call, ln_size_mul(job.row_scratch, job.block_rows * ln_thread_count()),
-                           sizeof(double));
-  if (!job.scratch) return false;
-  ln_parallel(ln_ceil_div(rows, job.block_rows), job.block_rows * predictor->cost, predict_blocks,
-              &job);
-  return true;
+  return ln_parallel_with_scratch(
+      ln_ceil_div(rows, job.block_rows), job.block_rows * predictor->cost, predict_blocks, &job,
+      ln_size_mul(ln_max(job.row_scratch, 1), job.block_rows * sizeof(double)));
 }

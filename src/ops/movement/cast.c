@@ -24,8 +24,8 @@ typedef struct {
 
 static bool is_float(ln_type type) { return ln_type_in(type, LN_FLOATS | LN_MINIFLOATS); }
 
-static void convert_part(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void convert_part(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const cast_job *job = context;
   ln_convert_with(ln_element(job->output, begin), job->output->type, ln_element(job->input, begin),
                   job->input->type, end - begin, job->options);

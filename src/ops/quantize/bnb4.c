@@ -40,7 +40,7 @@ typedef struct {
   const bnb4_params *params;
   const float *a, *scales;
   const uint8_t *codes;
-  float *y, *scratch;
+  float *y;
   size_t m, width; // a task takes `width` columns, whose codes start a byte
 } bnb4_job;
 
@@ -62,10 +62,10 @@ static LN_NOINLINE void expand(const bnb4_job *job, size_t at, size_t end, float
   }
 }
 
-static void multiply_slices(const void *context, size_t begin, size_t end, unsigned thread) {
+static void multiply_slices(const void *context, size_t begin, size_t end, void *scratch) {
   const bnb4_job *job = context;
   size_t k = job->params->k, n = job->params->n;
-  float *expanded = job->scratch + 2 * job->width * k * thread, *packed = expanded + job->width * k;
+  float *expanded = scratch, *packed = expanded + job->width * k;
   for (size_t column = begin * job->width; begin < end; begin++, column += job->width) {
     size_t columns = ln_min(job->width, n - column);
     expand(job, column * k, (column + columns) * k, expanded);
@@ -97,15 +97,11 @@ static bool matmul_bnb4(ln_call *call) {
   ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &shape);
   if (!y || !y->count) return y;
   size_t width = ln_round_up(ln_min(ln_ceil_div(SLICE_ELEMENTS, k), n), LN_GEMM_PANEL);
-  bnb4_job job = {
-      params,           in[A]->data,
-      in[SCALES]->data, in[CODES]->data,
-      y->data,          ln_scratch(call, k, 2 * width * ln_thread_count() * sizeof(float)),
-      y->count / n,     width};
-  if (!job.scratch) return false;
+  bnb4_job job = {params,       in[A]->data, in[SCALES]->data, in[CODES]->data, y->data,
+                  y->count / n, width};
   call->kernel = "gemm, expanding B";
-  ln_parallel(ln_ceil_div(n, width), (uint64_t)width * k * (job.m + 12) / 8, multiply_slices, &job);
-  return true;
+  return ln_parallel_with_scratch(ln_ceil_div(n, width), (uint64_t)width * k * (job.m + 12) / 8,
+                                  multiply_slices, &job, ln_size_mul(k, 2 * width * sizeof(float)));
 }
 
 LN_FAMILY(bnb4, LN_OP(MatMulBnb4, 1, LN_LATEST, "TUT", matmul_bnb4, .domain = LN_MICROSOFT,

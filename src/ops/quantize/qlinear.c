@@ -15,8 +15,8 @@ typedef struct {
   const uint8_t *table;
 } table_job;
 
-static void look_up_part(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void look_up_part(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const table_job *job = context;
   ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
 }

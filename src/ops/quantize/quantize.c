@@ -153,8 +153,8 @@ static stretch stretch_at(const mapping *job, size_t first) {
   return part;
 }
 
-static void map_groups(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void map_groups(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const mapping *job = context;
   ln_quantization quantization = job->range;
   for (size_t at = begin * GROUP, last = ln_min(end * GROUP, job->x->count); at < last;) {

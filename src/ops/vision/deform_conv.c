@@ -48,8 +48,8 @@ static void sample_tap(const deform_job *job, size_t row, size_t tap, const ln_s
             out);
 }
 
-static void sample_windows(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void sample_windows(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const deform_job *job = context;
   size_t size = ln_type_size(job->x->type), row_bytes = job->taps * job->group_channels * size;
   size_t first = job->group * job->group_channels, last = first + job->group_channels;

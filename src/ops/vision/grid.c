@@ -58,8 +58,8 @@ typedef struct {
   const ln_tensor *x, *grid, *y;
 } grid_job;
 
-static void sample_points(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void sample_points(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const grid_job *job = context;
   const ln_shape *shape = &job->x->shape;
   size_t rank = shape->rank - 2, points = job->grid->count / rank / shape->dims[0];

@@ -122,8 +122,8 @@ static ln_taps taps_of(const sample_row *row, size_t sample, size_t length) {
   return taps;
 }
 
-static void align_bins(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void align_bins(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const align_job *job = context;
   const roi_params *params = job->call->params;
   const size_t *dims = job->x->shape.dims, *bins = params->bins;

@@ -53,10 +53,7 @@ static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_filter_kind kind,
     filter.rows = filter.columns;
     filter.columns = absent;
   }
-  void *scratch = ln_scratch(call, ln_filter_scratch_bytes(&filter), 1);
-  if (!scratch) return NULL;
-  ln_filter_run(&filter, x->data, y->data, scratch);
-  return y;
+  return ln_filter_run(&filter, x->data, y->data) ? y : NULL;
 }
 
 ln_tensor *ln_filter_separably(ln_call *call, ln_tensor *x, ln_filter_kind kind,

@@ -117,8 +117,8 @@ static void select_row(row_job *job, const ln_conv_2d *conv, size_t row) {
   job->output = conv->output + row * conv->x.output * job->channels;
 }
 
-static void convolve_segments(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void convolve_segments(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const depthwise_job *whole = context;
   const ln_conv_2d *conv = whole->conv;
   const ln_window_axis *x = &conv->x;
@@ -157,7 +157,7 @@ static depthwise_job plan(const ln_conv_2d *conv) {
 
 void ln_depthwise_serial(const ln_conv_2d *conv) {
   depthwise_job job = plan(conv);
-  convolve_segments(&job, 0, conv->images * conv->y.output * job.segments, 0);
+  convolve_segments(&job, 0, conv->images * conv->y.output * job.segments, NULL);
 }
 
 void ln_depthwise_run(const ln_conv_2d *conv) {

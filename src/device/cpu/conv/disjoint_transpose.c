@@ -11,14 +11,13 @@ typedef struct {
   const ln_conv_2d *conv;
   size_t n;                 // products of a pixel, in whole panels
   size_t segment, segments; // input pixels in a task, and tasks in a row
-  float *scratch;           // for each thread, a segment's products
 } enlarge_job;
 
-static void enlarge_segments(const void *context, size_t begin, size_t end, unsigned thread) {
+static void enlarge_segments(const void *context, size_t begin, size_t end, void *scratch) {
   const enlarge_job *job = context;
   const ln_conv_2d *conv = job->conv;
   size_t k = conv->in_channels, channels = conv->out_channels, run = conv->x.kernel * channels;
-  float *products = job->scratch + thread * job->segment * job->n;
+  float *products = scratch; // of a segment
   for (size_t task = begin; task < end; task++) {
     size_t row = task / job->segments, first = task % job->segments * job->segment;
     size_t count = ln_min(job->segment, conv->x.input - first);
@@ -41,11 +40,9 @@ bool ln_disjoint_transpose_run(const ln_conv_2d *conv) {
   size_t pixels = ln_round_up(ln_max(SEGMENT_ELEMENTS / job.n, FEWEST_PIXELS), LN_GEMM_ROWS);
   job.segment = ln_min(pixels, conv->x.input);
   job.segments = ln_ceil_div(conv->x.input, job.segment);
-  job.scratch = ln_alloc(job.n, job.segment * ln_thread_count() * sizeof(float));
-  if (!job.scratch) return false;
   uint64_t cost =
       (uint64_t)job.segment * job.n * (conv->in_channels + 2 * ln_stages_cost(conv->epilogue)) / 8;
-  ln_parallel(conv->images * conv->y.input * job.segments, cost, enlarge_segments, &job);
-  ln_free(job.scratch);
-  return true;
+  return ln_parallel_with_scratch(conv->images * conv->y.input * job.segments, cost,
+                                  enlarge_segments, &job,
+                                  ln_size_mul(job.n, job.segment * sizeof(float)));
 }

@@ -9,9 +9,8 @@ enum { BAND_ELEMENTS = 48 * 1024, BANDS_PER_THREAD = 2 };
 
 typedef struct {
   const ln_quantized_depthwise *whole;
-  size_t rows, bands;                     // of the output in a band, and bands in an image
-  size_t input_floats, floats_per_thread; // of the scratch
-  float *scratch;
+  size_t rows, bands;  // of the output in a band, and bands in an image
+  size_t input_floats; // at the start of the scratch, before a band's output
 } band_job;
 
 // How many rows of the input lie under so many of the output, padding included.
@@ -26,11 +25,11 @@ static ln_stages stages_from(const ln_quantized_depthwise *whole, size_t pixel, 
   return (ln_stages){room, own + ln_stages_at(whole->conv.epilogue, pixel, 0, room + own).count};
 }
 
-static void convolve_bands(const void *context, size_t begin, size_t end, unsigned thread) {
+static void convolve_bands(const void *context, size_t begin, size_t end, void *scratch) {
   const band_job *job = context;
   const ln_quantized_depthwise *whole = job->whole;
   const ln_window_axis *y = &whole->conv.y;
-  float *floats = job->scratch + thread * job->floats_per_thread;
+  float *floats = scratch;
   ln_conv_2d band = whole->conv;
   band.images = 1;
   band.input = floats;
@@ -74,10 +73,7 @@ bool ln_quantized_depthwise_run(const ln_quantized_depthwise *depthwise) {
       ln_min(rows, ln_ceil_div(y->output, threads > 1 ? threads * BANDS_PER_THREAD : 1))};
   job.bands = ln_ceil_div(y->output, job.rows);
   job.input_floats = ln_clamp_size(reach(y, job.rows), y->input) * line;
-  job.floats_per_thread = ln_size_add(job.input_floats, job.rows * output_line);
-  job.scratch = ln_alloc(job.floats_per_thread, ln_thread_count() * sizeof(float));
-  if (!job.scratch) return false;
-  ln_parallel(conv->images * job.bands, row_cost * job.rows, convolve_bands, &job);
-  ln_free(job.scratch);
-  return true;
+  size_t floats = ln_size_add(job.input_floats, job.rows * output_line);
+  return ln_parallel_with_scratch(conv->images * job.bands, row_cost * job.rows, convolve_bands,
+                                  &job, ln_size_mul(floats, sizeof(float)));
 }

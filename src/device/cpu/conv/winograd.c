@@ -24,8 +24,6 @@ typedef struct {
   size_t chunk;         // output channels whose weights are transformed at a time
   size_t share, shares; // output channels in a task, and tasks for a block
   const float *zeros;   // a pixel of padding
-  float *scratch;       // for each thread: inputs, weights, products
-  size_t *held;         // for each thread: the first output channel of its weights
   size_t input_stride, inputs_size, weights_size, products_size;
 } winograd_job;
 
@@ -33,16 +31,15 @@ static size_t window_size(const ln_conv_2d *conv) {
   return conv->y.kernel * conv->x.kernel * conv->in_channels;
 }
 
-static void convolve_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+static void convolve_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   const winograd_job *job = context;
   const ln_conv_2d *conv = job->conv;
   const ln_winograd_form *form = &job->form;
   size_t k = form->depth, weight_stride = job->weights_size / form->points;
   size_t product_stride = form->points * job->chunk;
-  float *inputs =
-      job->scratch + thread * (job->inputs_size + job->weights_size + job->products_size);
+  size_t *held = ln_scratch_note(scratch); // 1 + the first output channel of the weights there
+  float *inputs = scratch;
   float *weights = inputs + job->inputs_size, *products = weights + job->weights_size;
-  size_t *held = &job->held[thread];
   ln_stages rest = conv->epilogue;
   const float *bias = ln_stages_take_row(&rest, LN_STAGE_ADD);
 
@@ -55,11 +52,11 @@ static void convolve_blocks(const void *context, size_t begin, size_t end, unsig
 
     for (size_t column = from; column < to; column += job->chunk) {
       size_t columns = ln_min(job->chunk, to - column), panels = ln_ceil_div(columns, PANEL);
-      for (size_t panel = 0; panel < panels && *held != column; panel++) {
+      for (size_t panel = 0; panel < panels && *held != column + 1; panel++) {
         form->transform_weights(conv, conv->weights + (column + panel * PANEL) * window_size(conv),
                                 weights + panel * PANEL * k, weight_stride);
       }
-      *held = column;
+      *held = column + 1;
       for (size_t point = 0; point < form->points; point++) {
         ln_gemm_tiles(
             &(ln_gemm_strip){count, panels, k, inputs + point * k, weights + point * weight_stride,
@@ -130,14 +127,12 @@ bool ln_winograd_run(const ln_conv_2d *conv) {
   job.weights_size = points * (job.chunk * k + LINE);
   job.products_size = job.block * points * job.chunk;
   size_t thread_size = job.inputs_size + job.weights_size + job.products_size;
-  float *memory = ln_alloc(ln_size_add(ln_size_mul(threads, thread_size), zeros), sizeof(float));
+  float *memory = ln_alloc_zeroed(zeros, sizeof(float));
   if (!memory) return false;
-  size_t held[LN_MAX_THREADS];
-  job.zeros = memset(memory, 0, zeros * sizeof(float));
-  job.scratch = memory + zeros;
-  job.held = memset(held, 0xff, sizeof held);
+  job.zeros = memory;
   size_t tasks = ln_ceil_div(job.form.tiles, job.block) * job.shares;
-  ln_parallel(tasks, cost / tasks, convolve_blocks, &job);
+  bool done = ln_parallel_with_scratch(tasks, cost / tasks, convolve_blocks, &job,
+                                       ln_size_mul(thread_size, sizeof(float)));
   ln_free(memory);
-  return true;
+  return done;
 }

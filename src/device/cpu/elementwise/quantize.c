@@ -112,37 +112,40 @@ static LN_NOINLINE void widen_range(range *seen, const float *x, size_t count) {
   seen->high = f32x4_largest(f32x4_max(f32x4_max(high[0], high[1]), f32x4_max(high[2], high[3])));
 }
 
-// Its items are groups.
+// It is measured in slices, and quantised in groups.
 typedef struct {
   const float *x;
   uint8_t *q;
-  size_t count;
-  range *ranges; // one for each thread
+  size_t count, slice;
+  range *ranges; // of each piece, at its first slice
   ln_quantization quantization;
 } dynamic_job;
 
-static void measure_task(const void *context, size_t begin, size_t end, unsigned thread) {
+static void measure_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const dynamic_job *job = context;
-  size_t last = ln_min(end * GROUP, job->count);
-  for (size_t i = begin * GROUP; i < last; i += PIECE) {
-    widen_range(&job->ranges[thread], job->x + i, ln_min(PIECE, last - i));
+  size_t last = ln_min(end * job->slice, job->count);
+  for (size_t i = begin * job->slice; i < last; i += PIECE) {
+    widen_range(&job->ranges[begin], job->x + i, ln_min(PIECE, last - i));
   }
 }
 
-static void quantize_task(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void quantize_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const dynamic_job *job = context;
   size_t first = begin * GROUP, last = ln_min(end * GROUP, job->count);
   ln_quantize(&job->quantization, job->x + first, job->q + first, last - first);
 }
 
 ln_quantization ln_quantize_dynamic(const float *x, uint8_t *q, size_t count) {
-  range ranges[LN_MAX_THREADS], all = {0, 0};
-  size_t threads = ln_thread_count(), groups = ln_ceil_div(count, GROUP);
-  memset(ranges, 0, threads * sizeof *ranges);
-  dynamic_job job = {x, q, count, ranges, {.high = UINT8_MAX}};
-  ln_parallel(groups, 4, measure_task, &job);
-  widen_range(&all, &ranges->low, 2 * threads);
+  enum { MOST_SLICES = 64 };
+  range ranges[MOST_SLICES], all = {0, 0};
+  size_t groups = ln_ceil_div(count, GROUP), slice = (groups / MOST_SLICES + 1) * GROUP;
+  size_t slices = ln_ceil_div(count, slice);
+  memset(ranges, 0, sizeof ranges);
+  dynamic_job job = {x, q, count, slice, ranges, {.high = UINT8_MAX}};
+  ln_parallel(slices, slice / 4, measure_task, &job);
+  widen_range(&all, &ranges->low, 2 * slices);
   // All zeros would give a scale of 0, and then 0 / 0.
   float scale = all.high == all.low ? 1 : (all.high - all.low) / UINT8_MAX;
   float zero = 0 - all.low / scale;

@@ -109,10 +109,9 @@ static void multiply_block(const ln_gemm *gemm, const float *a, size_t a_stride,
 typedef struct {
   const ln_gemm *gemm;
   ln_blocking blocking;
-  float *patches; // a block's rows for each thread
 } gemm_job;
 
-static void multiply_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+static void multiply_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   const gemm_job *job = context;
   const ln_gemm *gemm = job->gemm;
   ln_blocking blocking = job->blocking;
@@ -125,11 +124,11 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, unsig
                      ln_min(blocking.columns, gemm->n - column),
                      row,
                      column};
-    if (!job->patches) {
+    if (!gemm->patches) {
       multiply_block(gemm, gemm->a + row * gemm->a_stride, gemm->a_stride, block);
       continue;
     }
-    float *rows = job->patches + thread * blocking.rows * gemm->k;
+    float *rows = scratch; // a block's patches
     if (task == begin || !column) {
       ln_patches_gather(gemm->patches, gemm->a, sizeof(float), 0, row, block.rows, rows,
                         gemm->k * sizeof(float));
@@ -146,8 +145,8 @@ static ln_blocking choose_blocking(const ln_gemm *gemm, unsigned threads) {
 
 void ln_gemm_serial(const ln_gemm *gemm) {
   if (!gemm->m || !gemm->n) return;
-  gemm_job job = {gemm, choose_blocking(gemm, 1), NULL};
-  multiply_blocks(&job, 0, job.blocking.down * job.blocking.across, 0);
+  gemm_job job = {gemm, choose_blocking(gemm, 1)};
+  multiply_blocks(&job, 0, job.blocking.down * job.blocking.across, NULL);
 }
 
 bool ln_gemm_run(const ln_gemm *gemm) {
@@ -156,14 +155,12 @@ bool ln_gemm_run(const ln_gemm *gemm) {
   uint64_t cost =
       (uint64_t)ln_max(gemm->m, 2) * gemm->n * (gemm->k + 2 * ln_stages_cost(gemm->epilogue)) / 8;
   unsigned threads = ln_threads_for(cost);
-  gemm_job job = {gemm, choose_blocking(gemm, threads), NULL};
+  gemm_job job = {gemm, choose_blocking(gemm, threads)};
+  size_t patch_bytes = 0;
   if (gemm->patches) {
     job.blocking.rows = ln_min(job.blocking.rows, gemm->m);
-    job.patches = ln_alloc(ln_size_mul(job.blocking.rows * threads, gemm->k), sizeof(float));
-    if (!job.patches) return false;
+    patch_bytes = ln_size_mul(job.blocking.rows * sizeof(float), ln_max(gemm->k, 1));
   }
   size_t tasks = job.blocking.down * job.blocking.across;
-  ln_parallel(tasks, cost / tasks, multiply_blocks, &job);
-  ln_free(job.patches);
-  return true;
+  return ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &job, patch_bytes);
 }

@@ -36,7 +36,7 @@ LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offset
 
 typedef struct {
   const ln_nbits_product *product;
-  void *scratch;     // A's rows as a kernel wants them, or room for each thread to expand weights
+  void *rows;        // of A, as a kernel wants them
   size_t row_bytes;  // of the former
   size_t panel_step; // how many panels fit in the latter
   // Of the first four weights in a word. V8 would rebuild literal vectors at each use, and the
@@ -85,7 +85,7 @@ static LN_NOINLINE void prepare_floats(const ln_nbits_matrix *b, const float *a,
 LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, size_t panel) {
   const ln_nbits_matrix *b = &job->product->b;
   const size_t span = span_of(bits), per_word = 32 / bits;
-  const float *a = (const float *)((char *)job->scratch + row * job->row_bytes);
+  const float *a = (const float *)((char *)job->rows + row * job->row_bytes);
   const uint32_t *words = panel_words(b, panel);
   u32x4 masks[4];
   LN_EACH (i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
@@ -124,8 +124,8 @@ static LN_NOINLINE void float_row_any(const nbits_job *job, size_t row, size_t p
   }
 }
 
-static void float_task(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void float_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const nbits_job *job = context;
   for (size_t panel = begin; panel < end; panel++) {
     for (size_t row = 0; row < job->product->m; row++) float_row_any(job, row, panel);
@@ -206,11 +206,11 @@ static LN_NOINLINE void prepare_chunk(const float *a, chunk *prepared) {
   prepared->sum = f32x4_sum(f32x4_from_i32(i32x4_dot(sums, i16x8_splat(1))) + poison) * scale;
 }
 
-static void prepare_task(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void prepare_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const nbits_job *job = context;
   size_t k = job->product->b.k;
-  chunk *prepared = (chunk *)((char *)job->scratch + begin * job->row_bytes);
+  chunk *prepared = (chunk *)((char *)job->rows + begin * job->row_bytes);
   for (size_t row = begin; row < end; row++) {
     const float *a = job->product->a + row * k;
     for (size_t at = 0; at + CHUNK <= k; at += CHUNK) prepare_chunk(a + at, prepared++);
@@ -224,7 +224,7 @@ LN_INLINE void integer_rows(const size_t rows, const nbits_job *job, size_t row,
   const ln_nbits_matrix *b = &job->product->b;
   const size_t chunks = job->row_bytes / sizeof(chunk);
   const unsigned chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK);
-  const chunk *a = (const chunk *)job->scratch + row * chunks;
+  const chunk *a = (const chunk *)job->rows + row * chunks;
   const uint32_t *words = panel_words(b, panel), mask = job->masks[0];
   f32x4 totals[TILE_ROWS][VECTORS];
   LN_EACH (r, rows)
@@ -262,8 +262,8 @@ static LN_NOINLINE void integer_tile(const nbits_job *job, size_t row, size_t pa
   integer_rows(TILE_ROWS, job, row, panel);
 }
 
-static void integer_task(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void integer_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   enum { CACHED_ROWS = 16 * TILE_ROWS };
   const nbits_job *job = context;
   for (size_t first = 0; first < job->product->m; first += CACHED_ROWS) {
@@ -303,11 +303,11 @@ static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *
   }
 }
 
-static void expanding_task(const void *context, size_t begin, size_t end, unsigned thread) {
+static void expanding_task(const void *context, size_t begin, size_t end, void *scratch) {
   const nbits_job *job = context;
   const ln_nbits_product *product = job->product;
   size_t k = product->b.k, n = product->b.n;
-  float *expanded = (float *)job->scratch + thread * job->panel_step * k * PANEL;
+  float *expanded = scratch;
   for (size_t first = begin; first < end; first += job->panel_step) {
     size_t panels = ln_min(job->panel_step, end - first), column = first * PANEL;
     for (size_t i = 0; i < panels; i++) expand_panel(job, first + i, expanded + i * k * PANEL);
@@ -331,29 +331,26 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
   LN_EACH (i, 4) job.masks[i] = ((1U << b->bits) - 1) << i * b->bits;
   bool in_integers =
       product->may_quantize && b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
-  bool expands = !in_integers && (m > FEW_ROWS || b->block_of);
-  if (expands) {
-    job.panel_step = ln_min(ln_max(EXPANDED_FLOATS / PANEL / b->k, 4), panels);
-    job.scratch = ln_alloc(b->k, ln_thread_count() * job.panel_step * PANEL * sizeof(float));
-  } else {
-    job.row_bytes = in_integers ? ln_size_mul(ln_ceil_div(b->k, CHUNK), sizeof(chunk))
-                                : ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
-    job.scratch = ln_alloc(m, job.row_bytes);
-  }
-  if (!job.scratch) return NULL;
   uint64_t cycles = (uint64_t)m * b->k;
+  if (!in_integers && (m > FEW_ROWS || b->block_of)) {
+    job.panel_step = ln_min(ln_max(EXPANDED_FLOATS / PANEL / b->k, 4), panels);
+    bool done = ln_parallel_with_scratch(panels, cycles + 4 * (uint64_t)b->k, expanding_task, &job,
+                                         ln_size_mul(b->k, job.panel_step * PANEL * sizeof(float)));
+    return done ? "nbits-gemm" : NULL;
+  }
+  job.row_bytes = in_integers ? ln_size_mul(ln_ceil_div(b->k, CHUNK), sizeof(chunk))
+                              : ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
+  job.rows = ln_alloc(m, job.row_bytes);
+  if (!job.rows) return NULL;
   if (in_integers) {
     ln_parallel(m, 2 * (uint64_t)b->k, prepare_task, &job);
     ln_parallel(panels, cycles / 2, integer_task, &job);
-  } else if (expands) {
-    ln_parallel(panels, cycles + 4 * (uint64_t)b->k, expanding_task, &job);
   } else {
     for (size_t row = 0; row < m; row++) {
-      prepare_floats(b, product->a + row * b->k,
-                     (float *)((char *)job.scratch + row * job.row_bytes));
+      prepare_floats(b, product->a + row * b->k, (float *)((char *)job.rows + row * job.row_bytes));
     }
     ln_parallel(panels, 2 * cycles, float_task, &job);
   }
-  ln_free(job.scratch);
-  return in_integers ? "nbits-int8" : expands ? "nbits-gemm" : "nbits-rows";
+  ln_free(job.rows);
+  return in_integers ? "nbits-int8" : "nbits-rows";
 }

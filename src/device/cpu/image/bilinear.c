@@ -44,8 +44,8 @@ static LN_NOINLINE void sample_point(const ln_bilinear *job, const float *image,
   }
 }
 
-static void sample_points(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void sample_points(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_bilinear *job = context;
   for (size_t point = begin; point < end; point++) {
     sample_point(job, job->x + (ptrdiff_t)(point / job->points) * job->strides[0],

@@ -125,15 +125,11 @@ static size_t scratch_per_thread(const ln_filter *filter) {
   return ln_size_add(ln_size_mul(pixels, filter->pixel_bytes), 127) & ~(size_t)63;
 }
 
-size_t ln_filter_scratch_bytes(const ln_filter *filter) {
-  return ln_size_mul(scratch_per_thread(filter), ln_thread_count());
-}
-
 typedef struct {
   const ln_filter *filter;
   const char *in;
-  char *out, *scratch;
-  size_t band, scratch_bytes;
+  char *out;
+  size_t band;
 } filter_job;
 
 // The first step for output row `row`, counted over all images. Uses `space` if it has to.
@@ -150,12 +146,12 @@ static LN_NOINLINE const char *combine_rows(const filter_job *job, size_t row, c
   return space;
 }
 
-static void filter_rows(const void *context, size_t begin, size_t end, unsigned thread) {
+static void filter_rows(const void *context, size_t begin, size_t end, void *scratch) {
   const filter_job *job = context;
   const ln_filter *filter = job->filter;
   const ln_filter_axis *columns = &filter->columns;
   size_t bytes = columns->output * filter->pixel_bytes;
-  char *space = job->scratch + thread * job->scratch_bytes;
+  char *space = scratch;
   const char *previous = NULL;
   for (size_t row = begin; row < end; row++) {
     char *out = job->out + row * bytes;
@@ -170,11 +166,11 @@ static void filter_rows(const void *context, size_t begin, size_t end, unsigned 
   }
 }
 
-static void filter_bands(const void *context, size_t begin, size_t end, unsigned thread) {
+static void filter_bands(const void *context, size_t begin, size_t end, void *scratch) {
   const filter_job *job = context;
   const ln_filter *filter = job->filter;
   size_t input = filter->columns.input, output = filter->columns.output;
-  char *turned = job->scratch + thread * job->scratch_bytes;
+  char *turned = scratch;
   char *space = turned + job->band * input * 4;
   for (size_t row = begin * job->band; row < end * job->band; row += job->band) {
     size_t rows = ln_min(job->band, filter->images * filter->rows.output - row);
@@ -191,11 +187,12 @@ static uint64_t typical_taps(const ln_filter_axis *axis) {
   return axis->spans ? axis->spans[axis->output / 2].count + 1 : 0;
 }
 
-void ln_filter_run(const ln_filter *filter, const void *in, void *out, void *scratch) {
-  filter_job job = {filter, in, out, scratch, band_rows(filter), scratch_per_thread(filter)};
+bool ln_filter_run(const ln_filter *filter, const void *in, void *out) {
+  filter_job job = {filter, in, out, band_rows(filter)};
   uint64_t pixels = typical_taps(&filter->rows) * filter->columns.input +
                     typical_taps(&filter->columns) * filter->columns.output;
-  ln_parallel(ln_ceil_div(filter->images * filter->rows.output, job.band),
-              pixels * ln_ceil_div(filter->pixel_bytes * job.band, VECTOR),
-              job.band > 1 ? filter_bands : filter_rows, &job);
+  return ln_parallel_with_scratch(ln_ceil_div(filter->images * filter->rows.output, job.band),
+                                  pixels * ln_ceil_div(filter->pixel_bytes * job.band, VECTOR),
+                                  job.band > 1 ? filter_bands : filter_rows, &job,
+                                  scratch_per_thread(filter));
 }

@@ -3,6 +3,7 @@
 #ifndef LN_CPU_FILTER_H
 #define LN_CPU_FILTER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -35,8 +36,7 @@ typedef struct {
   size_t images, pixel_bytes;
 } ln_filter;
 
-size_t ln_filter_scratch_bytes(const ln_filter *filter);
 // Floats are float32, and nothing is empty. Shares the work between threads.
-void ln_filter_run(const ln_filter *filter, const void *in, void *out, void *scratch);
+bool ln_filter_run(const ln_filter *filter, const void *in, void *out);
 
 #endif

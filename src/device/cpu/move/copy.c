@@ -126,8 +126,8 @@ static LN_NOINLINE void copy_row(char *to, const char *from, const axis *along, 
   }
 }
 
-static void copy_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void copy_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const copy_job *job = context;
   size_t across = ln_ceil_div(job->columns.size, job->block_columns);
   size_t down = ln_ceil_div(job->rows.size, job->block_rows);

@@ -10,8 +10,8 @@ LN_INLINE void copy_rows(char *to, const char *table, const size_t *rows, size_t
       memcpy(to + i * bytes, table + rows[i] * bytes, bytes);
 }
 
-static void gather_part(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void gather_part(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_gather_job *job = context;
   size_t bytes = job->row_bytes, table = begin / job->row_count, first = begin % job->row_count;
   for (; begin < end; table++, first = 0) {

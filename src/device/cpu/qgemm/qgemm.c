@@ -22,11 +22,9 @@ typedef struct {
   uint8_t flip; // A' is A xor this, read as uint8 but for LN_DOT_SIGNED
   uint32_t *column_terms, *b_shifts;
   size_t a_stride, strip_rows;
-  char *scratch; // for each thread: a block of A', its rows' sums, and a strip of sums
-  size_t scratch_size;
-  // If the kernel sums in runs: for each thread, those of a block of B, and which block that is.
-  ln_qgemm_run_start *runs;
-  size_t runs_size, *runs_column;
+  // The scratch holds the runs of a block of B if the kernel sums in runs, then a strip of sums,
+  // and the rows' sums and elements of a block of A'.
+  size_t runs_bytes;
 } qgemm_job;
 
 // Turns four rows of A into A', in the form that the microkernels read, and returns their sums.
@@ -134,26 +132,27 @@ static LN_NOINLINE void requantize(const ln_qgemm *q, const ln_tile *tile) {
 }
 
 static const ln_qgemm_run_start *runs_of_block(const qgemm_job *job, size_t column, size_t columns,
-                                               unsigned thread) {
-  if (!job->runs) return NULL;
-  ln_qgemm_run_start *runs = job->runs + thread * job->runs_size;
+                                               void *scratch) {
+  if (!job->runs_bytes) return NULL;
+  ln_qgemm_run_start *runs = scratch;
+  size_t *held = ln_scratch_note(scratch); // 1 + the column of the runs there
   const int8_t *b = job->qgemm->b;
   size_t depth = job->layout.depth;
-  for (size_t at = 0; job->runs_column[thread] != column && at < columns; at += PANEL) {
+  for (size_t at = 0; *held != column + 1 && at < columns; at += PANEL) {
     ln_qgemm_find_runs(runs + at / PANEL * ln_qgemm_most_runs(depth),
                        b + job->layout.panels + (column + at) * depth, depth,
                        ((const ln_qgemm_header *)b)->run_groups);
   }
-  job->runs_column[thread] = column;
+  *held = column + 1;
   return runs;
 }
 
-static void multiply_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+static void multiply_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   const qgemm_job *job = context;
   const ln_qgemm *q = job->qgemm;
   const char *b = q->b;
   ln_blocking blocking = job->blocking;
-  int32_t *sums = (int32_t *)(job->scratch + thread * job->scratch_size);
+  int32_t *sums = (int32_t *)((char *)scratch + job->runs_bytes);
   uint32_t *row_sums = (uint32_t *)sums + job->strip_rows * blocking.columns;
   uint8_t *block = (uint8_t *)(row_sums + blocking.rows);
   bool narrow = q->output >= LN_QGEMM_UINT8;
@@ -164,7 +163,7 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, unsig
     size_t rows = ln_min(blocking.rows, q->m - first),
            columns = ln_min(blocking.columns, q->n - column);
     if (task == begin || !column) prepare_block(job, first, rows, block, row_sums);
-    const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, thread);
+    const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, scratch);
     for (size_t row = 0; row < rows; row += job->strip_rows) {
       ln_tile tile = {(float *)sums, blocking.columns, ln_min(job->strip_rows, rows - row),
                       columns,       first + row,      column};
@@ -219,29 +218,23 @@ bool ln_qgemm_run(const ln_qgemm *q) {
   job.blocking.rows = ln_min(job.blocking.rows, ln_round_up(q->m, ROWS));
   job.strip_rows =
       ln_min(ln_max(STRIP_ELEMENTS / job.blocking.columns / ROWS, 1) * ROWS, job.blocking.rows);
-  job.scratch_size = ln_size_add(
+  size_t scratch_bytes = ln_size_add(
       ln_size_mul(job.blocking.rows + ROWS, ln_size_add(job.a_stride, sizeof(uint32_t))),
       job.strip_rows * job.blocking.columns * sizeof(int32_t) + 64);
 
   size_t columns = ln_round_up(q->n, 4), tasks = job.blocking.down * job.blocking.across;
   job.column_terms = ln_alloc(columns, 2 * sizeof(uint32_t));
-  job.scratch = ln_alloc(threads, job.scratch_size);
-  size_t runs_column[LN_MAX_THREADS];
+  if (!job.column_terms) return false;
   bool in_runs =
       q->m >= FEWEST_ROWS_IN_RUNS && ((const ln_qgemm_header *)q->b)->run_groups >= SHORTEST_RUN;
   if (in_runs) {
-    job.runs_size = ln_size_mul(job.blocking.columns / PANEL, ln_qgemm_most_runs(job.layout.depth));
-    job.runs = ln_alloc(job.runs_size, threads * sizeof *job.runs);
-    job.runs_column = memset(runs_column, 0xff, sizeof runs_column);
+    size_t runs = ln_size_mul(job.blocking.columns / PANEL, ln_qgemm_most_runs(job.layout.depth));
+    job.runs_bytes = ln_size_add(ln_size_mul(runs, sizeof(ln_qgemm_run_start)), 15) & ~(size_t)15;
   }
-  bool allocated = job.column_terms && job.scratch && (job.runs || !in_runs);
-  if (allocated) {
-    job.b_shifts = job.column_terms + columns;
-    fill_column_terms(&job);
-    ln_parallel(tasks, cost / tasks, multiply_blocks, &job);
-  }
-  ln_free(job.runs);
-  ln_free(job.scratch);
+  job.b_shifts = job.column_terms + columns;
+  fill_column_terms(&job);
+  bool done = ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &job,
+                                       ln_size_add(job.runs_bytes, scratch_bytes));
   ln_free(job.column_terms);
-  return allocated;
+  return done;
 }

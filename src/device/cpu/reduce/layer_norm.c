@@ -62,8 +62,8 @@ static const float *row_of(ln_norm_operand operand, size_t row) {
   return operand.data ? (const float *)operand.data + row * operand.stride : NULL;
 }
 
-static void normalize_rows(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void normalize_rows(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_layer_norm *job = context;
   size_t count = job->columns;
   for (size_t row = begin; row < end; row++) {

@@ -44,8 +44,8 @@ static LN_NOINLINE float sum_run(const float *x, size_t count, const float *cent
   return f32x4_sum(total + sums[0]) + sum_singly(x + count / 4 * 4, 1, count % 4, centre);
 }
 
-static void average_planes(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void average_planes(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const moments_job *job = context;
   size_t pixels = job->planes.pixels;
   for (size_t plane = begin; plane < end; plane++) {
@@ -74,8 +74,8 @@ static LN_NOINLINE void sum_columns(const float *x, size_t rows, size_t columns,
   for (; c < columns; c++) out[c] = sum_singly(x + c, columns, rows, centres ? centres + c : NULL);
 }
 
-static void sum_pixel_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void sum_pixel_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const moments_job *job = context;
   size_t pixels = job->planes.pixels, channels = job->planes.channels;
   size_t blocks = ln_ceil_div(pixels, PIXEL_BLOCK);
@@ -103,7 +103,7 @@ void ln_moments(const ln_planes *planes, const float *centres, float *means, flo
   do {
     size_t blocks = ln_ceil_div(job.planes.pixels, PIXEL_BLOCK);
     if (job.planes.data == scratch) {
-      sum_pixel_blocks(&job, 0, planes->images * blocks, 0);
+      sum_pixel_blocks(&job, 0, planes->images * blocks, NULL);
     } else {
       ln_parallel(planes->images * blocks, channels * ln_min(PIXEL_BLOCK, planes->pixels) / 4,
                   sum_pixel_blocks, &job);

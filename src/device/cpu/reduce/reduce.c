@@ -122,8 +122,8 @@ static LN_NOINLINE size_t find(const float *x, size_t length, size_t stride, flo
   return last ? length - 1 - at : at;
 }
 
-static void reduce_strips(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void reduce_strips(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const reduction *job = context;
   size_t length = job->lines.length, inner = job->lines.inner, across = ln_ceil_div(inner, STRIP);
   for (size_t at = begin; at < end; at++) {

@@ -46,8 +46,8 @@ static LN_NOINLINE void row_subtract(const float *x, float *y, size_t count, flo
   }
 }
 
-static void softmax_rows(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void softmax_rows(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_softmax *job = context;
   size_t length = job->length;
   for (size_t row = begin; row < end; row++) {
@@ -85,8 +85,8 @@ static LN_NOINLINE void softmax_lanes(const ln_softmax *job, size_t first, size_
   }
 }
 
-static void softmax_columns(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void softmax_columns(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_softmax *job = context;
   size_t groups = ln_ceil_div(job->inner, 4);
   for (size_t item = begin; item < end; item++) {

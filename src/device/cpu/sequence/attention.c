@@ -17,7 +17,6 @@ typedef struct {
   bool packs;
   size_t rows, blocks;                   // of one group
   size_t weights_stride, results_stride; // with room for whole panels
-  float *scratch;
   size_t offsets[PART_COUNT + 1];
 } attention_plan;
 
@@ -247,11 +246,11 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
   }
 }
 
-static void attend_blocks(const void *context, size_t begin, size_t end, unsigned thread) {
+static void attend_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   const attention_plan *plan = context;
   float *parts[PART_COUNT];
   for (size_t i = 0; i < PART_COUNT; i++) {
-    parts[i] = plan->scratch + thread * plan->offsets[PART_COUNT] + plan->offsets[i];
+    parts[i] = (float *)scratch + plan->offsets[i];
   }
   for (size_t item = begin; item < end; item++) {
     const ln_attention_head *group = plan->job->heads + item / plan->blocks * plan->job->group;
@@ -280,9 +279,6 @@ bool ln_attention_f32(const ln_attention *job) {
   size_t items = job->head_count / job->group * plan.blocks;
   // With few rows, the time goes to reading the keys and values.
   uint64_t cost = (uint64_t)(rows + 3) * job->keys * ((job->depth + job->width) / 8 + 2);
-  plan.scratch = ln_alloc(plan.offsets[PART_COUNT], ln_threads_for(items * cost) * sizeof(float));
-  if (!plan.scratch) return false;
-  ln_parallel(items, cost, attend_blocks, &plan);
-  ln_free(plan.scratch);
-  return true;
+  return ln_parallel_with_scratch(items, cost, attend_blocks, &plan,
+                                  ln_size_mul(plan.offsets[PART_COUNT], sizeof(float)));
 }

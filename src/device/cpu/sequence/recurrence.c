@@ -38,8 +38,8 @@ static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, si
   }
 }
 
-static void advance_heads(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void advance_heads(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_linear_attention *job = context;
   for (size_t item = begin; item < end; item++) {
     size_t first = item / job->heads * job->length * job->heads + item % job->heads;
@@ -54,8 +54,8 @@ void ln_linear_attention_run(const ln_linear_attention *job) {
               advance_heads, job);
 }
 
-static void convolve_rows(const void *context, size_t begin, size_t end, unsigned thread) {
-  (void)thread;
+static void convolve_rows(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
   const ln_causal_conv *job = context;
   size_t length = job->length, taps = job->taps;
   for (size_t row = begin; row < end; row++) {
