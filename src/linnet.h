@@ -83,6 +83,8 @@ typedef enum {
   LN_FLOAT8E8M0,
   LN_UINT2,
   LN_INT2,
+  LN_FLOAT6E2M3,
+  LN_FLOAT6E3M2,
   LN_SEQUENCE, // dims [n]: its elements are ln_tensor pointers, each holding a reference
   LN_MAP,      // dims [2]: like a sequence of two tensors, the keys and the values
   LN_NONE,     // dims [0]: an empty optional; a full one is just its content

@@ -163,10 +163,11 @@ void ln_tensor_decode(ln_tensor *tensor) {
     for (size_t i = 0; i < tensor->count; i++) bytes[i] = bytes[i] != 0;
   } else if (bits < 8) {
     unsigned sign = ln_type_in(tensor->type, LN_TYPE(INT4) | LN_TYPE(INT2)) ? 1U << (bits - 1) : 0;
-    size_t per_byte = 8 / bits;
     // Backwards, so that no byte is overwritten before it is read.
     for (size_t i = tensor->count; i--;) {
-      unsigned field = (bytes[i / per_byte] >> (i % per_byte * bits)) & ((1U << bits) - 1);
+      size_t at = i / 8 * bits + i % 8 * bits / 8, shift = i * bits % 8;
+      unsigned pair = bytes[at] | (shift + bits > 8 ? (unsigned)bytes[at + 1] << 8 : 0);
+      unsigned field = (pair >> shift) & ((1U << bits) - 1);
       bytes[i] = (uint8_t)((field ^ sign) - sign);
     }
   }
@@ -176,11 +177,14 @@ ln_tensor *ln_tensor_encode(const ln_tensor *tensor) {
   ln_tensor *raw = ln_tensor_new(LN_UINT8, LN_SHAPE(ln_tensor_raw_bytes(tensor)));
   if (!raw) return NULL;
   const uint8_t *elements = tensor->data;
-  uint8_t *bytes = memset(raw->data, 0, raw->count);
-  size_t bits = ln_type_bits(tensor->type), per_byte = 8 / bits;
+  uint8_t *next = raw->data;
+  unsigned bits = (unsigned)ln_type_bits(tensor->type), pending = 0, held = 0;
   for (size_t i = 0; i < tensor->count; i++) {
-    bytes[i / per_byte] |= (uint8_t)((elements[i] & ((1U << bits) - 1)) << (i % per_byte * bits));
+    pending |= (elements[i] & ((1U << bits) - 1)) << held;
+    held += bits;
+    if (held >= 8) *next++ = (uint8_t)pending, pending >>= 8, held -= 8;
   }
+  if (held) *next = (uint8_t)pending;
   return raw;
 }
 

@@ -28,6 +28,8 @@
   X(FLOAT8E8M0, "float8e8m0", 1)                                                                   \
   X(UINT2, "uint2", 1)                                                                             \
   X(INT2, "int2", 1)                                                                               \
+  X(FLOAT6E2M3, "float6e2m3", 1)                                                                   \
+  X(FLOAT6E3M2, "float6e3m2", 1)                                                                   \
   X(SEQUENCE, "sequence", sizeof(ln_tensor *))                                                     \
   X(MAP, "map", sizeof(ln_tensor *))                                                               \
   X(NONE, "empty optional", sizeof(ln_tensor *))
@@ -45,5 +47,5 @@ const char *ln_type_name(ln_type type) {
 size_t ln_type_bits(ln_type type) {
   if (ln_type_in(type, LN_TYPE(INT2) | LN_TYPE(UINT2))) return 2;
   if (ln_type_in(type, LN_TYPE(INT4) | LN_TYPE(UINT4) | LN_TYPE(FLOAT4E2M1))) return 4;
-  return ln_type_size(type) * 8;
+  return ln_type_in(type, LN_FLOAT6S) ? 6 : ln_type_size(type) * 8;
 }

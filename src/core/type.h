@@ -5,13 +5,15 @@
 #include "linnet.h"
 
 typedef uint32_t ln_types;
+_Static_assert(LN_TYPE_COUNT <= 8 * sizeof(ln_types), "a set has one bit for each type");
 
 #define LN_TYPE(name) ((ln_types)1 << LN_##name)
 #define LN_HALVES (LN_TYPE(FLOAT16) | LN_TYPE(BFLOAT16))
 #define LN_FLOATS (LN_HALVES | LN_TYPE(FLOAT32) | LN_TYPE(FLOAT64))
 #define LN_FLOAT8S                                                                                 \
   (LN_TYPE(FLOAT8E4M3FN) | LN_TYPE(FLOAT8E4M3FNUZ) | LN_TYPE(FLOAT8E5M2) | LN_TYPE(FLOAT8E5M2FNUZ))
-#define LN_MINIFLOATS (LN_FLOAT8S | LN_TYPE(FLOAT4E2M1) | LN_TYPE(FLOAT8E8M0))
+#define LN_FLOAT6S (LN_TYPE(FLOAT6E2M3) | LN_TYPE(FLOAT6E3M2))
+#define LN_MINIFLOATS (LN_FLOAT8S | LN_FLOAT6S | LN_TYPE(FLOAT4E2M1) | LN_TYPE(FLOAT8E8M0))
 #define LN_BYTES (LN_TYPE(INT8) | LN_TYPE(UINT8))
 #define LN_INDICES (LN_TYPE(INT32) | LN_TYPE(INT64))
 #define LN_SIGNED (LN_TYPE(INT8) | LN_TYPE(INT16) | LN_INDICES)
@@ -29,7 +31,7 @@ static inline bool ln_type_in(ln_type type, ln_types set) { return (set >> type)
 
 extern const uint8_t ln_type_sizes[LN_TYPE_COUNT];
 
-// Bytes of one element in memory. A 2- or 4-bit element takes a byte, and a signed one fills it.
+// Bytes of one element in memory. One of under 8 bits takes a byte, which a signed integer fills.
 static inline size_t ln_type_size(ln_type type) { return ln_type_sizes[type]; }
 // Bits of one element in ONNX's raw_data.
 size_t ln_type_bits(ln_type type);

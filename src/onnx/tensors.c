@@ -82,7 +82,9 @@ static ln_tensor *read_typed(ln_reader *reader, const Onnx__TensorProto *proto, 
   } else if (type == LN_UINT32 || type == LN_UINT64) {
     entries = proto->uint64_data, count = proto->n_uint64_data, entry_size = 8;
   }
-  if (!check_size(type, shape, count, raw_size(type, shape) / width, "values")) return NULL;
+  // Only the 6-bit floats are packed in raw_data and not here.
+  ln_type stored = ln_type_in(type, LN_FLOAT6S) ? LN_UINT8 : type;
+  if (!check_size(type, shape, count, raw_size(stored, shape) / width, "values")) return NULL;
   ln_tensor *tensor = ln_tensor_new(type, shape);
   if (!tensor) return NULL;
   if (type == LN_STRING)
@@ -90,7 +92,8 @@ static ln_tensor *read_typed(ln_reader *reader, const Onnx__TensorProto *proto, 
   for (size_t i = 0; i < count; i++) {
     memcpy((char *)tensor->data + i * width, (const char *)entries + i * entry_size, width);
   }
-  ln_tensor_decode(tensor);
+  if (stored == type) ln_tensor_decode(tensor);
+  for (size_t i = 0; stored != type && i < count; i++) ((uint8_t *)tensor->data)[i] &= 0x3f;
   return tensor;
 }
 

@@ -16,7 +16,7 @@ static const struct {
   const char *name;
   int newest;
 } domains[LN_DOMAIN_COUNT] = {
-    [LN_ONNX] = {"ai.onnx", 27},           [LN_ML] = {"ai.onnx.ml", 5},
+    [LN_ONNX] = {"ai.onnx", 29},           [LN_ML] = {"ai.onnx.ml", 5},
     [LN_PREVIEW] = {"ai.onnx.preview", 1}, [LN_TRAINING] = {"ai.onnx.preview.training", 1},
     [LN_MICROSOFT] = {"com.microsoft", 1}, [LN_FUSED] = {"linnet", 1},
 };

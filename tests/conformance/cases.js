@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { assertClose } from '../support/compare.js';
 import { cached } from '../support/download.js';
 import { decode, readValue } from '../support/protobuf.js';
-import { onnxPackage, onnxPython, root } from '../support/toolchain.js';
+import { olderOnnxCases, onnxPython, root } from '../support/toolchain.js';
 
 const SUITES = ['node', 'simple', 'pytorch-converted', 'pytorch-operator'];
 
@@ -23,7 +23,7 @@ const casesIn = (folder, suite) =>
   readdirSync(folder).map((name) => ({ name: `${suite}/${name}`, folder: join(folder, name) }));
 
 export const backendCases = SUITES.flatMap((suite) =>
-  casesIn(join(onnxPackage, 'backend/test/data', suite), suite),
+  casesIn(join(olderOnnxCases(), suite), suite),
 );
 
 /** The cases that the first of these scripts writes, kept until one of them changes. */

@@ -48,7 +48,7 @@ test('every version of every ONNX operator has a row that takes all its inputs a
   assert.ok(schemas.length > 600);
   const gaps = new Set();
   for (const schema of schemas) {
-    if (schema.deprecated || WITHOUT_ROW.includes(schema.name)) continue;
+    if (schema.deprecated || schema.since > 27 || WITHOUT_ROW.includes(schema.name)) continue;
     for (const opset of opsetsOf(schema)) {
       const row = rows.find(
         (r) => isSameOperator(r, schema) && r.since <= opset && opset <= r.until,

@@ -22,7 +22,7 @@ differential('Cast', 150, (random) => {
 });
 
 const SMALL_FLOATS =
-  'float16 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m1';
+  'float16 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m1 float6e2m3 float6e3m2';
 
 for (const type of SMALL_FLOATS.split(' ')) {
   const { bits, decode } = TYPES[type];

@@ -2,7 +2,7 @@
 import { basename, join } from 'node:path';
 import protobuf from 'protobufjs';
 import { onnxPackage } from './toolchain.js';
-import { TYPE_NAMES, TYPES, typeCode } from './types.js';
+import { TYPE_NAMES, TYPES, tensor, typeCode, valuesOf } from './types.js';
 
 // Tests of the limits nest deeper than the library allows by default.
 protobuf.util.recursionLimit = 1000;
@@ -45,6 +45,10 @@ export function tensorMessage({ type, dims, data, typed, external }, name) {
   }
   if (type === 'string') return { ...head, stringData: data.map((text) => Buffer.from(text)) };
   if (!typed) return { ...head, rawData: bytesOf(data) };
+  // A 6-bit float has an entry of its own, where narrower types share one.
+  if (TYPES[type].bits === 6) {
+    return { ...head, int32Data: valuesOf({ type, dims, data }).map(TYPES[type].encode) };
+  }
   const plain = (item) => (typeof item === 'bigint' ? String(item) : item);
   return { ...head, [typedField(type)]: Array.from(data, plain) };
 }
@@ -53,7 +57,9 @@ function tensorValue(message) {
   const type = TYPE_NAMES[message.dataType - 1];
   const dims = message.dims.map(Number);
   if (type === 'string') return { type, dims, data: message.stringData.map(textOf) };
-  const { array } = TYPES[type];
+  const { array, bits, decode: numberOf } = TYPES[type];
+  if (bits === 6 && !message.rawData.length)
+    return tensor(type, dims, message.int32Data.map(numberOf));
   const data = message.rawData.length
     ? new array(new Uint8Array(message.rawData).buffer)
     : array.from(message[typedField(type)], type.endsWith('int64') ? bigIntOf : Number);

@@ -19,8 +19,11 @@ function toolchain(...command) {
 /** The folder that holds these conda-forge packages: `condaPrefix('deno', 'deno=2')`. */
 export const condaPrefix = (name, ...packages) => toolchain('conda_prefix', name, ...packages);
 
-/** The folder of ONNX's Python package, with its .proto files and backend cases. */
+/** The folder of ONNX's Python package, with its .proto files. */
 export const onnxPackage = toolchain('onnx_package');
+
+/** The folder of an older release's backend cases. */
+export const olderOnnxCases = () => join(toolchain('older_onnx_package'), 'backend/test/data');
 
 /** Runs the Python that has onnx and numpy, and returns what it prints. */
 export function onnxPython(...parameters) {

@@ -76,6 +76,8 @@ export const TYPES = {
   },
   uint2: integer(Uint8Array, 2, false),
   int2: integer(Uint8Array, 2, true),
+  float6e2m3: minifloat(2, 3, 1, 'finite'),
+  float6e3m2: minifloat(3, 2, 3, 'finite'),
 };
 
 export const TYPE_NAMES = Object.keys(TYPES);
@@ -107,8 +109,10 @@ export function tensor(type, dims, values) {
   const data = new array(bits < 8 ? Math.ceil((length * bits) / 8) : length);
   for (let index = 0; index < length; index++) {
     const field = encode(valueAt(index));
-    if (bits < 8) data[(index * bits) >> 3] |= (field & (2 ** bits - 1)) << ((index * bits) % 8);
-    else data[index] = field;
+    if (!(bits < 8)) data[index] = field;
+    for (let bit = 0, at = index * bits; bits < 8 && bit < bits; bit++, at++) {
+      data[at >> 3] |= ((field >> bit) & 1) << (at % 8);
+    }
   }
   return { type, dims, data };
 }
@@ -119,7 +123,9 @@ export const vector = (type, values) => tensor(type, [values.length], values);
 /** The inverse of `tensor`: a plain array of numbers, bigints or strings. */
 export function valuesOf({ type, dims, data }) {
   const { bits, decode = (field) => field } = TYPES[type];
-  const fieldAt = (index) => (data[(index * bits) >> 3] >> ((index * bits) % 8)) & (2 ** bits - 1);
+  const pairAt = (byte) => data[byte] | (data[byte + 1] << 8);
+  const fieldAt = (index) =>
+    (pairAt((index * bits) >> 3) >> ((index * bits) % 8)) & (2 ** bits - 1);
   const fields =
     bits < 8 ? Array.from({ length: elementCount(dims) }, (_, index) => fieldAt(index)) : data;
   return Array.from(fields, (field) => decode(field));

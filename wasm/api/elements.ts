@@ -26,9 +26,9 @@ export const STRING = 8;
 export const BOOL = 9;
 export const FLOAT16 = 10;
 export const FLOAT64 = 11;
-export const SEQUENCE = 27;
-export const MAP = 28;
-export const NONE = 29;
+export const SEQUENCE = 29;
+export const MAP = 30;
+export const NONE = 31;
 
 // In the order of ln_type, from 1. Strings are pointers in the engine.
 const LAYOUTS: Record<TensorType, [array?: unknown, width?: number]> = {
@@ -58,6 +58,8 @@ const LAYOUTS: Record<TensorType, [array?: unknown, width?: number]> = {
   float8e8m0: [],
   uint2: [Uint8Array, 1 / 4],
   int2: [Uint8Array, 1 / 4],
+  float6e2m3: [Uint8Array, 3 / 4],
+  float6e3m2: [Uint8Array, 3 / 4],
 };
 
 export const ELEMENT_TYPES = Object.entries(LAYOUTS).map(

@@ -25,11 +25,30 @@ conda_prefix() {
   echo "$prefix"
 }
 
-# Prints the folder of ONNX's Python package, which holds onnx-ml.proto and the backend cases.
+onnx_folder_in() {
+  dirname "$(find "$1/lib" -name onnx-ml.proto -path '*/site-packages/onnx/*' | head -n 1)"
+}
+
+# Prints the folder of ONNX's Python package, which holds onnx-ml.proto and writes the node cases.
+# It comes from PyPI, since conda-forge lags behind its releases.
 onnx_package() {
+  local version=1.24.0 prefix
+  local wheels=("onnx==$version" numpy==2.4.6 ml_dtypes==0.7.0 protobuf==7.37.1 pillow==13.0.0)
+  prefix=$(conda_prefix "onnx-$version" python=3.12 pip) || exit
+  if [[ ! -f $prefix/.wheels || $(<"$prefix/.wheels") != "${wheels[*]}" ]]; then
+    echo "linnet: installing ${wheels[*]} into $prefix" >&2
+    "$prefix/bin/python" -I -m pip install -q --root-user-action=ignore --only-binary=:all: \
+      "${wheels[@]}" >&2 || die "could not install ${wheels[*]}"
+    echo "${wheels[*]}" >"$prefix/.wheels"
+  fi
+  onnx_folder_in "$prefix"
+}
+
+# The same for an older release, whose backend cases include PyTorch's and use older opsets.
+older_onnx_package() {
   local prefix
   prefix=$(conda_prefix onnx onnx=1.22) || exit
-  dirname "$(find "$prefix/lib" -name onnx-ml.proto -path '*/site-packages/onnx/*' | head -n 1)"
+  onnx_folder_in "$prefix"
 }
 
 # Emscripten 4.0.9 is the oldest that is known to build this.

@@ -8,7 +8,7 @@
 #include "device/cpu/move/convert.h"
 
 #define QUANTIZED_INTEGERS (LN_SMALL_INTEGERS | LN_TYPE(INT16) | LN_TYPE(UINT16))
-#define QUANTIZED (QUANTIZED_INTEGERS | LN_FLOAT8S | LN_TYPE(FLOAT4E2M1))
+#define QUANTIZED (QUANTIZED_INTEGERS | LN_FLOAT8S | LN_FLOAT6S | LN_TYPE(FLOAT4E2M1))
 
 ln_quantization ln_quantization_of(ln_type type) {
   int32_t levels = 1 << ln_type_bits(type);

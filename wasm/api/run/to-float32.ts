@@ -36,6 +36,8 @@ const DECODERS: Partial<Record<TensorType, () => Decoder>> = {
   float8e4m3fn: () => float(4, 3, 7, from(0x7e + 0.5)), // NaN at 0x7f, and no infinity
   float8e5m2fnuz: () => float(5, 2, 16, negativeZero),
   float8e4m3fnuz: () => float(4, 3, 8, negativeZero),
+  float6e2m3: () => float(2, 3, 1),
+  float6e3m2: () => float(3, 2, 3),
   float4e2m1: () => float(2, 1, 1),
   float8e8m0: () => (bits) => (bits === 0xff ? NaN : 2 ** (bits - 127)),
   int4: () => (bits) => (bits ^ 8) - 8,
@@ -48,12 +50,16 @@ export function toFloat32({ type, dims, data }: Tensor): Float32Array {
   if (data instanceof Float32Array) return data;
   const isBits = data instanceof Uint8Array || data instanceof Uint16Array;
   const decode = (isBits && DECODERS[type]?.()) || Number;
-  const bits = Number(/^\D+([24])(e|$)/.exec(type)?.[1]);
+  const bits = Number(/^\D+([246])(e|$)/.exec(type)?.[1]);
   const result = new Float32Array(bits ? countOf(dims) : data.length);
   const items = data as Uint8Array;
   for (let i = 0; i < result.length; i++) {
-    const item = items[bits ? Math.floor((i * bits) / 8) : i] as number;
-    result[i] = decode(bits ? (item >> ((i * bits) % 8)) & ((1 << bits) - 1) : item);
+    const at = bits ? Math.floor((i * bits) / 8) : i;
+    const item = items[at] as number;
+    // A field of six bits may end in the next byte.
+    result[i] = decode(
+      bits ? ((item | ((items[at + 1] ?? 0) << 8)) >> ((i * bits) % 8)) & ((1 << bits) - 1) : item,
+    );
   }
   return result;
 }

@@ -22,7 +22,10 @@ static const small_float *small_float_of(ln_type type) {
       {2, 16, 0x80, 0x7f, 0x80, 0x80},          // float8e5m2fnuz
       {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00}, // float16
       {1, 1, 0x8, 0x7, 0x7, 0x8},               // float4e2m1, where NaN becomes -0 as in ml_dtypes
+      {3, 1, 0x20, 0x1f, 0x1f, 0x20},           // float6e2m3, likewise
+      {2, 3, 0x20, 0x1f, 0x1f, 0x20},           // float6e3m2, likewise
   };
+  if (ln_type_in(type, LN_FLOAT6S)) return &formats[7 + type - LN_FLOAT6E2M3];
   return &formats[type == LN_FLOAT16 ? 5 : type == LN_FLOAT4E2M1 ? 6 : type - LN_BFLOAT16];
 }
 
