@@ -94,4 +94,4 @@ static bool elementwise_chain(ln_call *call) {
 }
 
 LN_FAMILY(epilogue, LN_OP(Elementwise, 1, LN_LATEST, "*", elementwise_chain, .domain = LN_FUSED,
-                          .strided = 1));
+                          .strided = LN_FIRST_INPUT, .id = LN_ID_ELEMENTWISE));

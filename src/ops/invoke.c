@@ -8,7 +8,11 @@ size_t ln_signature_length(const ln_op *op) {
   return strlen(op->inputs) - (strchr(op->inputs, '|') != NULL) - is_variadic(op);
 }
 
-static size_t required_count(const ln_op *op) { return strcspn(op->inputs, "|+"); }
+static size_t required_count(const ln_op *op) {
+  size_t count = strcspn(op->inputs, "|+");
+  while (count && op->inputs[count - 1] & LN_OPTIONAL_BIT) count--;
+  return count;
+}
 
 bool ln_signature_accepts(const ln_op *op, size_t input_count) {
   size_t least = required_count(op), most = ln_signature_length(op);
@@ -48,7 +52,7 @@ static bool check_types(const ln_op *op, const ln_call *call, ln_types *seen) {
   const char *next = op->inputs;
   for (size_t i = 0; i < call->input_count; i++) {
     if (*next == '|') next++;
-    char letter = *next;
+    char letter = (char)(*next & ~LN_OPTIONAL_BIT);
     if (next[1] != '+') next++;
     if (!call->in[i]) continue;
     ln_type type = call->in[i]->type;

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "ops/attribute.h"
+#include "ops/traits.h"
 
 // ---- One execution of one node
 
@@ -137,7 +138,17 @@ enum {
 };
 
 enum { LN_LATEST = UINT8_MAX, LN_ANY_NUMBER = UINT8_MAX };
+
+// Sets of inputs.
+#define LN_INPUT(index) (UINT32_C(1) << (index))
+#define LN_FIRST_INPUT LN_INPUT(0)
 #define LN_ALL_INPUTS UINT32_MAX
+
+// Defines a signature that is too long to read as a string, by the names of its inputs, in order:
+//   LN_SIGNATURE(conv_inputs, [X] = 'T', [WEIGHTS] = 'T', [BIAS] = LN_OPTIONAL('T'));
+#define LN_SIGNATURE(name, ...) static const char name[] = {__VA_ARGS__, '\0'}
+enum { LN_OPTIONAL_BIT = 0x80 };
+#define LN_OPTIONAL(letter) ((char)((letter) | LN_OPTIONAL_BIT))
 
 typedef struct {
   const char *name;
@@ -147,13 +158,14 @@ typedef struct {
   uint8_t flags;
   uint8_t variant; // lets one function serve several rows
   uint16_t params_size;
+  uint8_t id, traits; // for the passes; see ops/traits.h
   // One letter for each input. Those after `|` may be omitted, and `+` repeats the last one.
   //   T, U  one of `types` or `second_types`; inputs with the same letter have the same type
   //   l int64    i int32 or int64    b bool    f float32    x any of LN_FLOATS    q int8 or uint8
   //   n any of LN_CONVERTIBLE    a any tensor    s sequence    * anything
   const char *inputs;
   ln_types types, second_types;
-  // Bits of the inputs that may be strided. LN_ALL_INPUTS covers any number of them.
+  // The inputs that may be strided. LN_ALL_INPUTS covers any number of them.
   uint32_t strided;
   // Attributes that later opsets made inputs, by name and apart by spaces. The loader turns them
   // into constant inputs 1, 2 and so on, so that operators and passes know only the newer form.

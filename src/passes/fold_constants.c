@@ -11,20 +11,6 @@ enum {
   FREE_GROWTH_BYTES = 1 << 20,
 };
 
-// A node cannot be interrupted, and a few bytes of attributes can give a convolution or a regular
-// expression hours of work. So only these are folded, whose time is linear in their sizes.
-static const char linear_operators[] =
-    "Abs Add And ArgMax ArgMin BatchNormalization Cast CastLike Ceil Clip Concat ConstantOfShape "
-    "Cos CumSum DequantizeLinear Div DynamicQuantizeLinear Elu Equal Erf Exp Expand EyeLike "
-    "Flatten Floor Gather GatherElements GatherND Gelu Greater GreaterOrEqual HardSigmoid "
-    "HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log LookUp Mish Mod Mul Neg NonZero Not "
-    "OneHot Or Pad Pow QuantizeLinear QuickGelu Range Reciprocal ReduceL2 ReduceMax ReduceMean "
-    "ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round ScatterElements ScatterND "
-    "Selu Shape Sigmoid Sign Sin Size Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile "
-    "Transpose Trilu Unsqueeze Where Xor";
-// And these, while their inputs are small.
-static const char small_operators[] = "Gemm MatMul Max Mean Min Resize Sum TopK";
-
 // The bytes of a node's inputs, or SIZE_MAX unless all are constant numbers.
 static size_t constant_bytes(const ln_node *node) {
   size_t bytes = 0;
@@ -62,8 +48,7 @@ static bool fold(ln_node *node) {
   ln_model *model = node->graph->model;
   size_t bytes = constant_bytes(node);
   if (bytes >= model->folding_budget ||
-      !(ln_node_is(node, linear_operators) ||
-        (bytes <= SMALL_BYTES && ln_node_is(node, small_operators)))) {
+      !ln_node_has(node, LN_FOLDS | (bytes <= SMALL_BYTES ? LN_FOLDS_WHILE_SMALL : 0))) {
     return true;
   }
   ln_tensor **slots = ln_alloc_zeroed(ln_node_slot_count(node), sizeof(ln_tensor *));
@@ -89,7 +74,8 @@ static bool fold(ln_node *node) {
 
 // The subgraph that an If is certain to take.
 static ln_graph *certain_branch(const ln_node *node) {
-  const ln_tensor *condition = ln_node_is(node, "If") ? ln_constant_of(ln_input(node, 0)) : NULL;
+  const ln_tensor *condition =
+      ln_node_is(node, LN_ID(IF)) ? ln_constant_of(ln_input(node, 0)) : NULL;
   if (!condition || condition->type != LN_BOOL || condition->count != 1) return NULL;
   ln_config config = ln_node_config(node);
   return (ln_graph *)ln_attr_body(&config, ln_int_at(condition, 0) ? "then_branch" : "else_branch");
@@ -106,9 +92,9 @@ static void inline_branch(ln_node *node, ln_graph *branch) {
 // Whether a pass for quantised models may want to see the node. Folding the transpose of a table
 // that something else reads would double it.
 static bool may_stay_quantized(const ln_node *node) {
-  return ln_node_is(node, "DequantizeLinear") ||
-         (ln_node_is(node, "Transpose") && ln_input(node, 0)->uses->next && node->output_count &&
-          ln_node_is(ln_sole_reader(node->outputs[0]), "DequantizeLinear"));
+  return ln_node_is(node, LN_ID(DEQUANTIZE)) ||
+         (ln_node_is(node, LN_ID(TRANSPOSE)) && ln_input(node, 0)->uses->next &&
+          node->output_count && ln_node_is(ln_sole_reader(node->outputs[0]), LN_ID(DEQUANTIZE)));
 }
 
 static bool fold_graph(ln_graph *graph, bool dequantize) {

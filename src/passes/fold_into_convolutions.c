@@ -21,7 +21,7 @@ static bool pads_with_zeros(const ln_node *pad) {
 static bool fold_pad(ln_node *conv, size_t rank) {
   enum { WIDEST = 1 << 16 };
   ln_window_attributes *window = &((ln_conv_params *)conv->params)->window;
-  ln_node *pad = ln_sole_producer(ln_input(conv, 0), "Pad");
+  ln_node *pad = ln_sole_producer(ln_input(conv, 0), LN_ID(PAD));
   const ln_tensor *added = ln_constant_of(ln_input(pad, 1)), *own = window->pads;
   size_t count = 2 * (rank - 2);
   if (!added || added->type != LN_INT64 || added->count != 2 * rank || !pads_with_zeros(pad) ||
@@ -89,7 +89,7 @@ static bool compose_arithmetic(const channel_map *map, const ln_node *node, cons
   if (step && (axis >= constant->shape.rank || constant->shape.dims[axis] != map->channels))
     return false;
   const float *numbers = finite_floats(other, step ? map->channels : 1);
-  bool scales = ln_node_is(node, "Mul");
+  bool scales = ln_node_is(node, LN_ID(MUL));
   for (size_t i = 0; numbers && i < map->channels; i++) {
     float number = numbers[i * step];
     map->scales[i] *= scales ? number : 1;
@@ -100,8 +100,8 @@ static bool compose_arithmetic(const channel_map *map, const ln_node *node, cons
 
 // Takes the node that reads x into the map, if it is such a map itself.
 static bool compose(const channel_map *map, const ln_node *node, const ln_value *x) {
-  if (ln_node_is(node, "BatchNormalization")) return compose_batch_norm(map, node);
-  return ln_node_is_binary(node, "Add Mul") && compose_arithmetic(map, node, x);
+  if (ln_node_is(node, LN_ID(BATCH_NORM))) return compose_batch_norm(map, node);
+  return ln_node_is_binary(node, LN_ID(ADD) | LN_ID(MUL)) && compose_arithmetic(map, node, x);
 }
 
 // Makes an input of the node a constant, from a new reference or NULL.
@@ -133,7 +133,7 @@ static bool scale_weights(ln_node *conv, const channel_map *map, bool transposed
 }
 
 static bool fold_channel_maps(ln_node *conv, const ln_shape *weights) {
-  bool transposed = ln_node_is(conv, "ConvTranspose");
+  bool transposed = ln_node_is(conv, LN_ID(CONV_TRANSPOSE));
   size_t groups = ((const ln_conv_params *)conv->params)->groups;
   channel_map map = {transposed ? weights->dims[1] * groups : weights->dims[0], weights->rank};
   const float *bias = finite_floats(ln_input(conv, 2), map.channels);
@@ -164,10 +164,10 @@ static bool fold_channel_maps(ln_node *conv, const ln_shape *weights) {
 
 bool ln_fold_into_convolutions(ln_graph *graph) {
   for (ln_node *node = graph->first; node; node = node->next) {
-    if (!ln_node_is(node, "Conv ConvTranspose") || !node->output_count) continue;
+    if (!ln_node_is(node, LN_ID(CONV) | LN_ID(CONV_TRANSPOSE)) || !node->output_count) continue;
     const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
     if (!ln_conv_weights_fit(weights, ((const ln_conv_params *)node->params)->groups)) continue;
-    if (ln_node_is(node, "Conv") && !fold_pad(node, weights->shape.rank)) return false;
+    if (ln_node_is(node, LN_ID(CONV)) && !fold_pad(node, weights->shape.rank)) return false;
     if (weights->type == LN_FLOAT32 && !fold_channel_maps(node, &weights->shape)) return false;
   }
   return true;

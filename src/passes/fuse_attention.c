@@ -35,20 +35,20 @@ static bool add_step(walk *w, ln_node *node, ln_score_step_kind kind, int64_t se
 
 // The type that a node casts to, or LN_UNDEFINED.
 static ln_type cast_type(const ln_node *node) {
-  return ln_node_is(node, "Cast") ? (ln_type)ln_node_int(node, "to", 0) : LN_UNDEFINED;
+  return ln_node_is(node, LN_ID(CAST)) ? (ln_type)ln_node_int(node, "to", 0) : LN_UNDEFINED;
 }
 
 // A constant with one element, or the root that PyTorch's scaled_dot_product_attention computes.
 static bool looks_like_scale(const ln_value *value) {
   const ln_tensor *constant = ln_constant_of(value);
-  return constant ? constant->count == 1 : ln_node_is(value->producer, "Sqrt");
+  return constant ? constant->count == 1 : ln_node_is(value->producer, LN_ID(SQRT));
 }
 
 // Returns the queries or keys before they were scaled, which spares a pass over them.
 static ln_value *unscaled(walk *w, ln_value *value) {
-  ln_node *node = ln_sole_producer(value, "Mul Div");
+  ln_node *node = ln_sole_producer(value, LN_ID(MUL) | LN_ID(DIV));
   if (!node) return value;
-  bool divides = ln_node_is(node, "Div");
+  bool divides = ln_node_is(node, LN_ID(DIV));
   size_t side = divides || looks_like_scale(ln_input(node, 1));
   if (!looks_like_scale(ln_input(node, side))) return value;
   add_step(w, node, divides ? LN_SCORE_DIV : LN_SCORE_MUL, 0, ln_input(node, side));
@@ -67,7 +67,7 @@ static bool take_fill(walk *w, ln_node *where, ln_value *condition) {
 // A Where whose condition comes from the scores themselves, through `side`.
 static bool take_dependent_where(walk *w, ln_node *where, ln_node *side) {
   ln_node *condition = ln_input(where, 0)->producer;
-  if (ln_node_is(side, "IsNaN")) {
+  if (ln_node_is(side, LN_ID(IS_NAN))) {
     add_node(w, side);
     return w->normalized && !w->match->kept && condition == side &&
            ln_input(where, 2) == w->scores &&
@@ -76,8 +76,8 @@ static bool take_dependent_where(walk *w, ln_node *where, ln_node *side) {
   // mask.expand_as(scores), which broadcasting does anyway.
   bool casts = cast_type(condition) == LN_BOOL;
   ln_node *expand = casts ? ln_input(condition, 0)->producer : condition;
-  if (!ln_node_is(side, "Shape") || side->attribute_count || !ln_node_is(expand, "Expand") ||
-      ln_input(expand, 1) != side->outputs[0]) {
+  if (!ln_node_is(side, LN_ID(SHAPE)) || side->attribute_count ||
+      !ln_node_is(expand, LN_ID(EXPAND)) || ln_input(expand, 1) != side->outputs[0]) {
     return false;
   }
   add_node(w, side);
@@ -89,26 +89,26 @@ static bool take_dependent_where(walk *w, ln_node *where, ln_node *side) {
 static bool take_step(walk *w, ln_node *node) {
   ln_value *other = ln_other_input(node, w->scores);
   bool comes_first = ln_input(node, 0) == w->scores;
-  if (ln_node_is(node, "Reshape")) {
+  if (ln_node_is(node, LN_ID(RESHAPE))) {
     bool allows_zero = ln_node_int(node, "allowzero", 0);
     return comes_first && other && add_step(w, node, LN_SCORE_RESHAPE, allows_zero, other);
   }
   ln_type type = cast_type(node);
   if (ln_type_in(type, LN_NARROW_FLOATS)) return add_step(w, node, LN_SCORE_CAST, type, NULL);
   if (w->normalized) return false;
-  if (ln_node_is(node, "Softmax")) {
+  if (ln_node_is(node, LN_ID(SOFTMAX))) {
     w->normalized = true;
     int64_t axis = ln_node_int(node, "axis", node->opset < 13 ? 1 : -1);
     return add_step(w, node, LN_SCORE_SOFTMAX, axis, NULL);
   }
-  if (ln_node_is(node, "Where")) return take_fill(w, node, ln_input(node, 0));
-  if (ln_node_is(node, "Add")) {
+  if (ln_node_is(node, LN_ID(WHERE))) return take_fill(w, node, ln_input(node, 0));
+  if (ln_node_is(node, LN_ID(ADD))) {
     w->masks++;
     return add_step(w, node, LN_SCORE_ADD, 0, other);
   }
   if (w->masks) return false;
-  if (ln_node_is(node, "Mul")) return add_step(w, node, LN_SCORE_MUL, 0, other);
-  return ln_node_is(node, "Div") && comes_first && add_step(w, node, LN_SCORE_DIV, 0, other);
+  if (ln_node_is(node, LN_ID(MUL))) return add_step(w, node, LN_SCORE_MUL, 0, other);
+  return ln_node_is(node, LN_ID(DIV)) && comes_first && add_step(w, node, LN_SCORE_DIV, 0, other);
 }
 
 static bool is_output_of(const ln_graph *graph, const ln_use *use) {
@@ -123,7 +123,7 @@ static bool has_room(const walk *w) {
 
 static bool match_attention(ln_node *product, ln_match *match, void *params) {
   // A constant is better off packed once, by MatMul.
-  if (!ln_node_is(product, "MatMul") || ln_input(product, 1)->is_constant) return false;
+  if (!ln_node_is(product, LN_ID(MATMUL)) || ln_input(product, 1)->is_constant) return false;
   walk w = {match, params};
   *w.steps = (ln_score_steps){0};
   match->name = "Attention";
@@ -146,10 +146,10 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
     ln_node *node = first->node;
     if (!node || node->graph != product->graph) return false;
     if (second) {
-      bool leads = ln_node_is(node, "Where");
+      bool leads = ln_node_is(node, LN_ID(WHERE));
       ln_node *where = leads ? node : second->node, *side = leads ? second->node : node;
-      if (!ln_node_is(where, "Where") || !take_dependent_where(&w, where, side)) return false;
-    } else if (ln_node_is(node, "MatMul")) {
+      if (!ln_node_is(where, LN_ID(WHERE)) || !take_dependent_where(&w, where, side)) return false;
+    } else if (ln_node_is(node, LN_ID(MATMUL))) {
       add_node(&w, node);
       match->inputs[VALUES] = ln_input(node, 1);
       return w.normalized && !match->inputs[VALUES]->is_constant && ln_match_is_closed(match);

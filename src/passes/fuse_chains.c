@@ -48,7 +48,7 @@ static void merge_affine_stages(ln_epilogue *epilogue) {
 }
 
 static bool casts_to_float32(const ln_node *node) {
-  if (!ln_node_is(node, "Cast") || node->opset < 6 || !node->output_count) return false;
+  if (!ln_node_is(node, LN_ID(CAST)) || node->opset < 6 || !node->output_count) return false;
   ln_config config = ln_node_config(node);
   return ln_attr_int(&config, "to", 0) == LN_FLOAT32;
 }
@@ -56,7 +56,7 @@ static bool casts_to_float32(const ln_node *node) {
 // An integer product takes an epilogue that starts with its conversion, perhaps after a bias.
 static bool follow_conversion(found_chain *found, ln_value *sums) {
   ln_node *node = ln_sole_reader(sums);
-  if (ln_node_is_binary(node, "Add")) {
+  if (ln_node_is_binary(node, LN_ID(ADD))) {
     found->chain = (ln_chain){{1, .stages = {{LN_STAGE_ADD}}}, {ln_other_input(node, sums)}, 1};
     found->nodes[found->count++] = node;
     node = ln_sole_reader(node->outputs[0]);
@@ -76,8 +76,7 @@ static bool has_float32_constant(const ln_node *node) {
 }
 
 static bool find_epilogue(found_chain *found, const ln_node *node) {
-  if (ln_node_is(node, "MatMulInteger ConvInteger"))
-    return follow_conversion(found, node->outputs[0]);
+  if (ln_node_has(node, LN_SUMS_INTEGERS)) return follow_conversion(found, node->outputs[0]);
   if (!(node->op->flags & LN_TAKES_EPILOGUE) || node->epilogue) return false;
   follow(found, node->outputs[0]);
   return found->count && (found->chain.epilogue.is_float32 || has_float32_constant(node));
@@ -117,7 +116,7 @@ bool ln_fuse_epilogues(ln_graph *graph) {
 
 // Arithmetic on shapes is all of integers. It would only be declined in every run.
 static bool reads_a_shape(const ln_node *node) {
-  return ln_node_is(ln_input(node, 0)->producer, "Shape Size Gather");
+  return ln_node_is(ln_input(node, 0)->producer, LN_ID(SHAPE) | LN_ID(SIZE) | LN_ID(GATHER));
 }
 
 static bool find_chain(found_chain *found, ln_node *node, ln_value *x) {

@@ -35,9 +35,10 @@ static bool is_constant(polynomial p) { return p.of[1] == 0 && p.of[2] == 0 && p
 static bool is_affine(polynomial p) { return p.of[2] == 0 && p.of[3] == 0; }
 
 static bool combine(const ln_node *node, polynomial *p, polynomial q) {
-  if (ln_node_is(node, "Mul")) return multiply(p, q);
-  if (ln_node_is(node, "Div")) return is_constant(q) && multiply(p, (polynomial){{1 / q.of[0]}});
-  if (ln_node_is(node, "Pow")) {
+  if (ln_node_is(node, LN_ID(MUL))) return multiply(p, q);
+  if (ln_node_is(node, LN_ID(DIV)))
+    return is_constant(q) && multiply(p, (polynomial){{1 / q.of[0]}});
+  if (ln_node_is(node, LN_ID(POW))) {
     polynomial base = *p;
     return is_constant(q) && (q.of[0] == 2 || (q.of[0] == 3 && multiply(p, base))) &&
            multiply(p, base);
@@ -54,8 +55,9 @@ static bool read_polynomial(reading *read, ln_value *value, ln_value **x, polyno
     read->least_rank = ln_max(read->least_rank, value->tensor->shape.rank);
     return true;
   }
-  ln_node *node = ln_sole_producer(value, "Add Mul Div Pow");
-  if (!ln_node_is_binary(node, "Add Mul Div Pow")) {
+  ln_node *node = value->producer;
+  if (!ln_sole_reader(value) ||
+      !ln_node_is_binary(node, LN_ID(ADD) | LN_ID(MUL) | LN_ID(DIV) | LN_ID(POW))) {
     if (!*x) *x = value;
     p->of[1] = 1;
     return value == *x;
@@ -86,7 +88,7 @@ static bool recognise(ln_stage f, polynomial q, float a, float b, ln_stage *stag
     case LN_STAGE_CLAMP:
       *stage = (ln_stage){LN_STAGE_HARD_SWISH, q.of[1] / f.beta, q.of[0] / f.beta};
       *factor = a * f.beta;
-      return is_affine(q) && b == 0 && f.alpha == 0 && f.beta > 0;
+      return is_affine(q) && b == 0 && f.alpha == 0 && f.beta > 0 && isfinite(f.beta);
     case LN_STAGE_ERF:
       *stage = (ln_stage){LN_STAGE_GELU};
       *factor = 2 * a;
@@ -104,8 +106,8 @@ static void read_scaling(reading *read, float *factor) {
   const ln_value *product = read->nodes[read->count - 1]->outputs[0];
   ln_node *node = ln_sole_reader(product);
   float y;
-  bool divides = ln_node_is_binary(node, "Div") && ln_input(node, 0) == product;
-  if (!(divides || ln_node_is_binary(node, "Mul")) ||
+  bool divides = ln_node_is_binary(node, LN_ID(DIV)) && ln_input(node, 0) == product;
+  if (!(divides || ln_node_is_binary(node, LN_ID(MUL))) ||
       !ln_scalar_of(ln_other_input(node, product), &y))
     return;
   read->least_rank = ln_max(read->least_rank, ln_other_input(node, product)->tensor->shape.rank);
@@ -122,7 +124,8 @@ static ln_node *fuse_gate(ln_node *product, size_t side) {
   polynomial around, p, q;
   if (!read_polynomial(&outer, ln_input(product, side), &gate, &around) || !is_affine(around))
     return NULL;
-  ln_node *function = ln_sole_producer(gate, "Sigmoid HardSigmoid Clip Erf Tanh");
+  ln_node *function = ln_sole_reader(gate) ? gate->producer : NULL;
+  if (!ln_node_has(function, LN_MAPS)) return NULL;
   ln_chain inner = {0};
   read.visits = outer.visits + 1;
   if (!ln_chain_extend(&inner, function, ln_input(function, 0)) ||
@@ -152,7 +155,7 @@ static ln_node *fuse_gate(ln_node *product, size_t side) {
 // Backwards, as fusing removes nodes on both sides of the Mul but moves no others.
 bool ln_fuse_gates(ln_graph *graph) {
   for (ln_node *node = graph->last; node && !ln_failed(); node = node->previous) {
-    for (size_t side = 0; side < 2 && ln_node_is_binary(node, "Mul") && !ln_failed(); side++) {
+    for (size_t side = 0; side < 2 && ln_node_is_binary(node, LN_ID(MUL)) && !ln_failed(); side++) {
       ln_node *fused = fuse_gate(node, side);
       if (fused) node = fused;
     }

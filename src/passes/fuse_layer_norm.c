@@ -11,13 +11,13 @@
 enum { MEAN, CENTERED, SQUARES, VARIANCE, PADDED, ROOT, INVERSE, TAIL };
 enum { X, SCALE, SHIFT };
 
-static ln_node *producer(const ln_value *value, const char *name) {
-  return value && ln_node_is(value->producer, name) ? value->producer : NULL;
+static ln_node *producer(const ln_value *value, ln_op_ids ids) {
+  return value && ln_node_is(value->producer, ids) ? value->producer : NULL;
 }
 
-static ln_node *reader(const ln_node *node, const char *name) {
+static ln_node *reader(const ln_node *node, ln_op_ids ids) {
   ln_node *next = node ? ln_sole_reader(node->outputs[0]) : NULL;
-  return ln_node_is(next, name) ? next : NULL;
+  return ln_node_is(next, ids) ? next : NULL;
 }
 
 // A constant float that broadcasting cannot raise a rank by, or NULL.
@@ -48,25 +48,26 @@ static bool read_axes(const ln_node *mean, ln_norm_params *params) {
 
 // From the root back to what is squared, which it returns.
 static ln_value *match_deviation(ln_node **nodes, ln_norm_params *params) {
-  ln_node *padded = nodes[PADDED] = producer(ln_input(nodes[ROOT], 0), "Add");
+  ln_node *padded = nodes[PADDED] = producer(ln_input(nodes[ROOT], 0), LN_ID(ADD));
   size_t side = number_of(ln_input(padded, 0)) != NULL;
   const ln_tensor *epsilon = number_of(ln_input(padded, !side));
-  nodes[VARIANCE] = producer(ln_input(padded, side), "ReduceMean");
+  nodes[VARIANCE] = producer(ln_input(padded, side), LN_ID(REDUCE_MEAN));
   if (!epsilon || !ln_type_in(epsilon->type, LN_NARROW_FLOATS)) return NULL;
   if (!read_axes(nodes[VARIANCE], params)) return NULL;
   params->epsilon = (float)ln_float_at(epsilon, 0);
   params->statistics_type = epsilon->type;
 
-  ln_node *squares = nodes[SQUARES] = producer(ln_input(nodes[VARIANCE], 0), "Pow Mul");
+  ln_node *squares = nodes[SQUARES] =
+      producer(ln_input(nodes[VARIANCE], 0), LN_ID(POW) | LN_ID(MUL));
   ln_value *base = ln_input(squares, 0), *second = ln_input(squares, 1);
-  return (ln_node_is(squares, "Pow") ? equals(second, 2) : second == base) ? base : NULL;
+  return (ln_node_is(squares, LN_ID(POW)) ? equals(second, 2) : second == base) ? base : NULL;
 }
 
 // Returns the x of `centered` = x - mean(x), over the same axes as the variance.
 static ln_value *match_centering(ln_node **nodes, const ln_value *centered,
                                  const ln_norm_params *params) {
-  ln_node *difference = producer(centered, "Sub");
-  ln_node *mean = producer(ln_input(difference, 1), "ReduceMean");
+  ln_node *difference = producer(centered, LN_ID(SUB));
+  ln_node *mean = producer(ln_input(difference, 1), LN_ID(REDUCE_MEAN));
   ln_norm_params own;
   if (!read_axes(mean, &own) || own.axis != params->axis || own.axis_count != params->axis_count ||
       ln_input(mean, 0) != ln_input(difference, 0)) {
@@ -80,8 +81,8 @@ static ln_value *match_centering(ln_node **nodes, const ln_value *centered,
 static void append(ln_match *match, ln_node *node) { match->nodes[match->node_count++] = node; }
 
 // Takes in a Mul or Add by a weight, if that is what reads the match's result.
-static void append_affine(ln_match *match, const char *name, size_t input) {
-  ln_node *last = match->nodes[match->node_count - 1], *next = reader(last, name);
+static void append_affine(ln_match *match, ln_op_ids ids, size_t input) {
+  ln_node *last = match->nodes[match->node_count - 1], *next = reader(last, ids);
   ln_value *weight = ln_other_input(next, last->outputs[0]);
   if (!weight || !(weight->is_constant || weight->default_tensor)) return;
   append(match, next);
@@ -93,12 +94,14 @@ static bool match_distributed(ln_match *match, ln_node *product) {
   ln_value *factor = product->outputs[0], *mean = match->nodes[MEAN]->outputs[0];
   ln_node *scaled = NULL, *offset = NULL;
   for (const ln_use *use = factor->uses; use; use = use->next) {
-    const ln_value *other = ln_node_is(use->node, "Mul") ? ln_other_input(use->node, factor) : NULL;
+    const ln_value *other =
+        ln_node_is(use->node, LN_ID(MUL)) ? ln_other_input(use->node, factor) : NULL;
     if (other == match->inputs[X]) scaled = use->node;
     if (other == mean) offset = use->node;
   }
-  ln_node *rest = reader(offset, "Sub"), *sum = reader(rest, "Add");
-  if (!sum || sum != reader(scaled, "Add") || ln_input(rest, 1) != offset->outputs[0]) return false;
+  ln_node *rest = reader(offset, LN_ID(SUB)), *sum = reader(rest, LN_ID(ADD));
+  if (!sum || sum != reader(scaled, LN_ID(ADD)) || ln_input(rest, 1) != offset->outputs[0])
+    return false;
   match->inputs[SCALE] = ln_other_input(product, match->nodes[INVERSE]->outputs[0]);
   match->inputs[SHIFT] = ln_input(rest, 0);
   ln_node *const tail[] = {product, scaled, offset, rest, sum};
@@ -107,7 +110,7 @@ static bool match_distributed(ln_match *match, ln_node *product) {
 }
 
 static bool match_norm(ln_node *root, ln_match *match, void *params) {
-  if (!ln_node_is(root, "Sqrt")) return false;
+  if (!ln_node_is(root, LN_ID(SQRT))) return false;
   ln_node **nodes = match->nodes;
   nodes[ROOT] = root;
   ln_value *centered = match_deviation(nodes, params);
@@ -118,18 +121,18 @@ static bool match_norm(ln_node *root, ln_match *match, void *params) {
   match->input_count = SHIFT + 1;
   match->node_count = TAIL;
 
-  ln_node *normal = reader(root, "Div Reciprocal");
+  ln_node *normal = reader(root, LN_ID(DIV) | LN_ID(RECIPROCAL));
   if (!normal || ln_input(normal, normal->input_count - 1) != root->outputs[0]) return false;
   ln_value *numerator = ln_input(normal, 0);
   if (normal->input_count == 1 || equals(numerator, 1)) {
     nodes[INVERSE] = normal;
-    if (!(normal = reader(normal, "Mul"))) return false;
+    if (!(normal = reader(normal, LN_ID(MUL)))) return false;
     numerator = ln_other_input(normal, nodes[INVERSE]->outputs[0]);
   }
   if (numerator != centered) return x && nodes[INVERSE] && match_distributed(match, normal);
   append(match, normal);
-  append_affine(match, "Mul", SCALE);
-  append_affine(match, "Add", SHIFT);
+  append_affine(match, LN_ID(MUL), SCALE);
+  append_affine(match, LN_ID(ADD), SHIFT);
   if (x && ln_match_is_closed(match)) return true;
 
   // Whatever `centered` is, the rest divides it by its root mean square.

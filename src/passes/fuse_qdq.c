@@ -13,12 +13,12 @@
 static ln_type quantized_type(const ln_node *node) {
   const ln_value *x = ln_input(node, 0), *zero = ln_input(node, 2);
   if (zero) return zero->is_constant ? zero->tensor->type : LN_UNDEFINED;
-  if (ln_node_is(node, "QuantizeLinear")) {
+  if (ln_node_is(node, LN_ID(QUANTIZE))) {
     ln_type stated = ((const ln_quantize_params *)node->params)->output_type;
     return stated ? stated : LN_UINT8;
   }
   if (x->is_constant) return x->tensor->type;
-  return ln_node_is(x->producer, "QuantizeLinear") ? quantized_type(x->producer) : LN_UNDEFINED;
+  return ln_node_is(x->producer, LN_ID(QUANTIZE)) ? quantized_type(x->producer) : LN_UNDEFINED;
 }
 
 static ln_value *zero_of(const ln_node *node, ln_type type) {
@@ -30,7 +30,7 @@ static ln_value *zero_of(const ln_node *node, ln_type type) {
 // The fused operators need zero points. These also keep a type known once its maker is replaced.
 static bool state_zero_point(ln_node *node) {
   float scale;
-  if (!ln_node_is(node, "QuantizeLinear DequantizeLinear") || ln_input(node, 2) ||
+  if (!ln_node_is(node, LN_ID(QUANTIZE) | LN_ID(DEQUANTIZE)) || ln_input(node, 2) ||
       !ln_scalar_of(ln_input(node, 1), &scale))
     return true;
   ln_type type = quantized_type(node);
@@ -111,14 +111,14 @@ static bool read_bias(const ln_node *node, product *p) {
 
 static bool read_product(const ln_node *node, product *p) {
   ln_quantized_constant *w = &p->w;
-  if (!ln_node_is(node, "Conv Gemm MatMul") || node->output_count != 1 ||
+  if (!ln_node_is(node, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)) || node->output_count != 1 ||
       !ln_is_dequantized(ln_input(node, 0), &p->x) ||
       !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->levels->type, LN_BYTES) ||
       w->scales->type != LN_FLOAT32 || w->block_size) {
     return false;
   }
   ln_config config = ln_node_config(node);
-  bool is_conv = ln_node_is(node, "Conv");
+  bool is_conv = ln_node_is(node, LN_ID(CONV));
   if (is_conv ? w->levels->shape.rank < 3 : w->levels->shape.rank != 2) return false;
   size_t column_axis = !is_conv && !ln_attr_int(&config, "transB", 0) == !w->transpose;
   p->columns = w->levels->shape.dims[column_axis];
@@ -131,7 +131,7 @@ static bool fuse_product(ln_node *node, const ln_uniform *y) {
   enum { X, WEIGHTS = 3, REST = 6, MOST_INPUTS = 9 };
   product p;
   if (!read_product(node, &p)) return true;
-  bool is_conv = ln_node_is(node, "Conv"), is_gemm = ln_node_is(node, "Gemm");
+  bool is_conv = ln_node_is(node, LN_ID(CONV)), is_gemm = ln_node_is(node, LN_ID(GEMM));
   ln_node *last = y ? y->node : node;
   ln_value *in[MOST_INPUTS] = {0};
   in[is_gemm ? REST : REST + 2] = p.bias;
@@ -161,10 +161,10 @@ static bool fuse_combination(const ln_node *node, const ln_uniform *y) {
   for (size_t i = 0; i < node->input_count; i++) {
     if (!ln_is_dequantized(ln_input(node, i), &x) || x.type != y->type) return true;
   }
-  bool is_concat = ln_node_is(node, "Concat");
-  const char *name = is_concat                 ? "QLinearConcat"
-                     : ln_node_is(node, "Add") ? "QLinearAdd"
-                                               : "QLinearMul";
+  bool is_concat = ln_node_is(node, LN_ID(CONCAT));
+  const char *name = is_concat                      ? "QLinearConcat"
+                     : ln_node_is(node, LN_ID(ADD)) ? "QLinearAdd"
+                                                    : "QLinearMul";
   size_t count = 3 * node->input_count + 2;
   ln_value **inputs = ln_alloc(count, sizeof(ln_value *));
   if (!inputs) return false;
@@ -180,11 +180,7 @@ static bool fuse_combination(const ln_node *node, const ln_uniform *y) {
 // ---- Operators that only choose elements
 
 static bool chooses_elements(const ln_node *node) {
-  if (!ln_node_is(node, "Resize")) {
-    return ln_node_is(node,
-                      "DepthToSpace Flatten Gather MaxPool Reshape Slice SpaceToDepth Squeeze "
-                      "Transpose Unsqueeze");
-  }
+  if (!ln_node_is(node, LN_ID(RESIZE))) return ln_node_has(node, LN_CHOOSES);
   ln_config config = ln_node_config(node);
   return !strcmp(ln_attr_string(&config, "mode", "nearest"), "nearest") &&
          strcmp(ln_attr_string(&config, "coordinate_transformation_mode", ""),
@@ -197,7 +193,7 @@ static bool choose_before_dequantizing(ln_node *node) {
   if (node->output_count != 1 || !chooses_elements(node) ||
       !ln_is_dequantized(ln_input(node, 0), &x) || ln_input(x.node, 0)->is_constant ||
       !(ln_sole_reader(ln_input(node, 0)) ||
-        ln_node_is(ln_sole_reader(node->outputs[0]), "QuantizeLinear"))) {
+        ln_node_is(ln_sole_reader(node->outputs[0]), LN_ID(QUANTIZE)))) {
     return true;
   }
   const ln_node *chosen = ln_node_copy(node, node, ln_input(x.node, 0));
@@ -208,8 +204,8 @@ static bool choose_before_dequantizing(ln_node *node) {
 
 // Whether the node is a Relu or a Clip that does nothing that saturation would not.
 static bool is_implied_clamp(const ln_node *node, const ln_quantization *to) {
-  if (!ln_node_is(node, "Relu Clip")) return false;
-  float bounds[] = {ln_node_is(node, "Relu") ? 0 : -INFINITY, INFINITY};
+  if (!ln_node_is(node, LN_ID(RELU) | LN_ID(CLIP))) return false;
+  float bounds[] = {ln_node_is(node, LN_ID(RELU)) ? 0 : -INFINITY, INFINITY};
   for (size_t i = 0; i < 2; i++) {
     if (ln_input(node, 1 + i) && !ln_scalar_of(ln_input(node, 1 + i), &bounds[i])) return false;
   }
@@ -233,8 +229,9 @@ static bool fuse_group(const ln_uniform *y) {
     return true;
   }
   if (ln_tabulate(quantize) || ln_failed()) return !ln_failed();
-  if ((node = ln_sole_producer(real, "Add Mul Concat"))) return fuse_combination(node, y);
-  return fuse_product(ln_sole_producer(real, "Conv Gemm MatMul"), y);
+  if ((node = ln_sole_producer(real, LN_ID(ADD) | LN_ID(MUL) | LN_ID(CONCAT))))
+    return fuse_combination(node, y);
+  return fuse_product(ln_sole_producer(real, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)), y);
 }
 
 bool ln_fuse_qdq(ln_graph *graph) {
@@ -243,8 +240,8 @@ bool ln_fuse_qdq(ln_graph *graph) {
   }
   LN_EACH_NODE (node, graph) {
     ln_uniform y;
-    if (!(ln_read_uniform(node, "QuantizeLinear", &y) ? fuse_group(&y)
-                                                      : choose_before_dequantizing(node))) {
+    if (!(ln_read_uniform(node, LN_ID(QUANTIZE), &y) ? fuse_group(&y)
+                                                     : choose_before_dequantizing(node))) {
       return false;
     }
   }

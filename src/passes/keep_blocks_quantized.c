@@ -141,11 +141,12 @@ static bool gather_before_dequantizing(ln_node *node) {
 // Gathers go first: a table that is also a model's last matrix then has one reader.
 bool ln_keep_blocks_quantized(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
-    if (ln_node_is(node, "Gather") && node->output_count && !gather_before_dequantizing(node))
+    if (ln_node_is(node, LN_ID(GATHER)) && node->output_count && !gather_before_dequantizing(node))
       return false;
   }
   LN_EACH_NODE (node, graph) {
-    if (ln_node_is(node, "MatMul Gemm") && node->output_count && !multiply_in_blocks(node))
+    if (ln_node_is(node, LN_ID(MATMUL) | LN_ID(GEMM)) && node->output_count &&
+        !multiply_in_blocks(node))
       return false;
   }
   return true;

@@ -10,7 +10,7 @@ enum { FEWEST_ELEMENTS = 1 << 18 };
 
 // What lies before any transpose of a matrix, which flips `*transposed`.
 static ln_value *before_transpose(ln_value *value, bool *transposed) {
-  const ln_node *node = ln_sole_producer(value, "Transpose");
+  const ln_node *node = ln_sole_producer(value, LN_ID(TRANSPOSE));
   if (!node) return value;
   ln_config config = ln_node_config(node);
   const ln_tensor *perm = ln_attr_ints(&config, "perm");
@@ -57,7 +57,7 @@ static ln_tensor *zeros_as_floats(ln_tensor *zeros) {
 static bool rewrite(ln_node *product, const ln_op *op) {
   bool transposed = false;
   const ln_node *dequantize =
-      ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), "DequantizeLinear");
+      ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), LN_ID(DEQUANTIZE));
   bool columns_first = transposed;
   ln_value *value = before_transpose(ln_input(dequantize, 0), &transposed);
   const ln_tensor *table = ln_constant_of(value);
@@ -80,7 +80,7 @@ static bool rewrite(ln_node *product, const ln_op *op) {
 
 bool ln_keep_weights_quantized(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
-    if (!ln_node_is(node, "MatMul") || !node->output_count) continue;
+    if (!ln_node_is(node, LN_ID(MATMUL)) || !node->output_count) continue;
     const ln_op *op = ln_op_find(LN_FUSED, "MatMulDequantized", 1);
     if (op && !rewrite(node, op)) return false;
   }

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "ops/math/activations.h"
-
 static bool push(ln_chain *chain, ln_stage stage, ln_value *operand) {
   ln_epilogue *epilogue = &chain->epilogue;
   if (epilogue->count == LN_COUNT_OF(epilogue->stages) ||
@@ -15,31 +13,35 @@ static bool push(ln_chain *chain, ln_stage stage, ln_value *operand) {
   return true;
 }
 
+static ln_stage_kind binary_kind(ln_op_id operation, bool x_second) {
+  switch (operation) {
+    case LN_ID_ADD: return LN_STAGE_ADD;
+    case LN_ID_MUL: return LN_STAGE_MUL;
+    case LN_ID_SUB: return x_second ? LN_STAGE_SUB_FROM : LN_STAGE_SUB;
+    default: return x_second ? LN_STAGE_DIV_INTO : LN_STAGE_DIV;
+  }
+}
+
 // Each form rounds as the operator does. A division stays one, as a reciprocal would not.
 static bool push_binary(ln_chain *chain, const ln_node *node, const ln_value *x) {
-  enum { ADD, SUB, MUL, DIV };
-  static const ln_stage_kind kinds[][2] = {{LN_STAGE_ADD, LN_STAGE_ADD},
-                                           {LN_STAGE_SUB, LN_STAGE_SUB_FROM},
-                                           {LN_STAGE_MUL, LN_STAGE_MUL},
-                                           {LN_STAGE_DIV, LN_STAGE_DIV_INTO}};
-  int operation = ln_word_index("Add Sub Mul Div", node->op->name);
+  ln_op_id operation = node->op->id;
   bool x_second = ln_input(node, 0) != x;
   ln_value *other = ln_other_input(node, x);
   float y;
-  if (operation == DIV || !ln_scalar_of(other, &y)) {
-    return push(chain, (ln_stage){kinds[operation][x_second]}, other);
+  if (operation == LN_ID_DIV || !ln_scalar_of(other, &y)) {
+    return push(chain, (ln_stage){binary_kind(operation, x_second)}, other);
   }
   chain->epilogue.least_rank = ln_max(chain->epilogue.least_rank, other->tensor->shape.rank);
   ln_stage stage = {LN_STAGE_AFFINE, 1, y};
-  if (operation == MUL) stage = (ln_stage){LN_STAGE_AFFINE, y, -0.0F};
-  if (operation == SUB) *(x_second ? &stage.alpha : &stage.beta) *= -1;
+  if (operation == LN_ID_MUL) stage = (ln_stage){LN_STAGE_AFFINE, y, -0.0F};
+  if (operation == LN_ID_SUB) *(x_second ? &stage.alpha : &stage.beta) *= -1;
   return push(chain, stage, NULL);
 }
 
 static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
-  if (ln_node_is_binary(node, "Add Sub Mul Div")) return push_binary(chain, node, x);
+  if (ln_node_is_binary(node, LN_ARITHMETIC)) return push_binary(chain, node, x);
   if (ln_input(node, 0) != x) return false;
-  if (node->op->domain == LN_FUSED && ln_word_index("Elementwise", node->op->name) == 0) {
+  if (node->op->id == LN_ID_ELEMENTWISE) {
     const ln_epilogue *own = node->epilogue;
     chain->epilogue.least_rank = ln_max(chain->epilogue.least_rank, own->least_rank);
     chain->epilogue.is_float32 |= own->is_float32;
@@ -51,30 +53,28 @@ static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
     return true;
   }
   ln_stage stage = {LN_STAGE_CLAMP, -INFINITY, INFINITY};
-  if (ln_node_is(node, "Clip")) {
+  if (ln_node_is(node, LN_ID(CLIP))) {
     return (!ln_input(node, 1) || ln_scalar_of(ln_input(node, 1), &stage.alpha)) &&
            (!ln_input(node, 2) || ln_scalar_of(ln_input(node, 2), &stage.beta)) &&
            push(chain, stage, NULL);
   }
-  if (ln_node_is(node, "PRelu")) {
+  if (ln_node_is(node, LN_ID(PRELU))) {
     return node->opset >= 7 && push(chain, (ln_stage){LN_STAGE_PRELU}, ln_input(node, 1));
   }
-  if (ln_node_is_binary(node, "Pow")) {
+  if (ln_node_is_binary(node, LN_ID(POW))) {
     return ln_scalar_of(ln_input(node, 1), &stage.alpha) && stage.alpha == 2 &&
            !ln_input(node, 1)->tensor->shape.rank && push(chain, (ln_stage){LN_STAGE_SQUARE}, NULL);
   }
-  if (ln_node_is(node, "BiasGelu FastGelu")) {
-    return (!ln_input(node, 1) || push(chain, (ln_stage){LN_STAGE_ADD}, ln_input(node, 1))) &&
-           push(chain, *(const ln_stage *)node->params, NULL);
-  }
-  return ln_activation_stage(node->op, node->params, &stage) && push(chain, stage, NULL);
+  return ln_node_has(node, LN_IS_STAGE) &&
+         (!ln_input(node, 1) || push(chain, (ln_stage){LN_STAGE_ADD}, ln_input(node, 1))) &&
+         push(chain, *(const ln_stage *)node->params, NULL);
 }
 
 bool ln_chain_extend(ln_chain *chain, const ln_node *node, const ln_value *x) {
   ln_chain longer = *chain;
   if (!node || node->output_count != 1 || !push_node(&longer, node, x)) return false;
   // Pow's exponent and the old Clip's bounds need not have x's type.
-  for (size_t i = 0; !ln_node_is(node, "Pow Clip") && i < node->input_count; i++) {
+  for (size_t i = 0; !ln_node_is(node, LN_ID(POW) | LN_ID(CLIP)) && i < node->input_count; i++) {
     const ln_tensor *constant = ln_constant_of(ln_input(node, i));
     if (constant && constant->type != LN_FLOAT32) return false;
     longer.epilogue.is_float32 |= constant != NULL;

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-static bool is_conversion(const ln_node *node, const char *name) {
-  return ln_node_is(node, name) && node->output_count == 1;
+static bool is_conversion(const ln_node *node, ln_op_ids id) {
+  return ln_node_is(node, id) && node->output_count == 1;
 }
 
-bool ln_read_uniform(ln_node *node, const char *name, ln_uniform *uniform) {
+bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform) {
   float scale;
   // Within these bounds, scales multiply and divide without overflow.
-  if (!is_conversion(node, name) || !ln_scalar_of(ln_input(node, 1), &scale) ||
+  if (!is_conversion(node, id) || !ln_scalar_of(ln_input(node, 1), &scale) ||
       !(scale > 1e-12F && scale < 1e12F)) {
     return false;
   }
@@ -17,7 +17,7 @@ bool ln_read_uniform(ln_node *node, const char *name, ln_uniform *uniform) {
   const ln_tensor *zero = ln_constant_of(ln_input(node, 2));
   if (!zero || zero->count != 1) return false;
   ln_type type = zero->type;
-  ln_type result = ln_node_is(node, "QuantizeLinear") ? type : LN_FLOAT32;
+  ln_type result = ln_node_is(node, LN_ID(QUANTIZE)) ? type : LN_FLOAT32;
   if (!ln_type_in(type, LN_BYTES) || (params->output_type && params->output_type != result) ||
       (params->precision && params->precision != LN_FLOAT32)) {
     return false;
@@ -29,11 +29,11 @@ bool ln_read_uniform(ln_node *node, const char *name, ln_uniform *uniform) {
 }
 
 bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform) {
-  return value && ln_read_uniform(value->producer, "DequantizeLinear", uniform);
+  return value && ln_read_uniform(value->producer, LN_ID(DEQUANTIZE), uniform);
 }
 
 static bool swaps_two_axes(const ln_node *node) {
-  if (!is_conversion(node, "Transpose")) return false;
+  if (!is_conversion(node, LN_ID(TRANSPOSE))) return false;
   ln_config config = ln_node_config(node);
   const ln_tensor *order = ln_attr_ints(&config, "perm");
   return !order || (order->count == 2 && ln_int_at(order, 0) == 1 && ln_int_at(order, 1) == 0);
@@ -58,7 +58,7 @@ bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
     c->transpose = c->node;
     c->node = ln_input(c->transpose, 0)->producer;
   }
-  if (!is_conversion(c->node, "DequantizeLinear")) return false;
+  if (!is_conversion(c->node, LN_ID(DEQUANTIZE))) return false;
   c->levels = ln_constant_of(ln_input(c->node, 0));
   c->scales = ln_constant_of(ln_input(c->node, 1));
   c->zeros = ln_constant_of(ln_input(c->node, 2));

@@ -13,8 +13,8 @@ typedef struct {
   ln_quantization quantization;
 } ln_uniform;
 
-// Whether the node is such a one, of the operator `name`.
-bool ln_read_uniform(ln_node *node, const char *name, ln_uniform *uniform);
+// Whether the node is such a one, of the operator `id`.
+bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform);
 // Whether such a DequantizeLinear makes the value.
 bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform);
 

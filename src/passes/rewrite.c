@@ -3,12 +3,16 @@
 #include "ops/math/operands.h"
 #include "ops/registry.h"
 
-bool ln_node_is(const ln_node *node, const char *names) {
-  return node && !node->epilogue && ln_word_index(names, node->op->name) >= 0;
+bool ln_node_is(const ln_node *node, ln_op_ids ids) {
+  return node && !node->epilogue && ids >> node->op->id & 1;
 }
 
-bool ln_node_is_binary(const ln_node *node, const char *names) {
-  return ln_node_is(node, names) && node->output_count &&
+bool ln_node_has(const ln_node *node, unsigned traits) {
+  return node && !node->epilogue && node->op->traits & traits;
+}
+
+bool ln_node_is_binary(const ln_node *node, ln_op_ids ids) {
+  return ln_node_is(node, ids) && node->output_count &&
          !((const ln_alignment *)node->params)->by_axis;
 }
 
@@ -36,8 +40,8 @@ ln_node *ln_sole_reader(const ln_value *value) {
   return reader && reader->graph == value->graph ? reader : NULL;
 }
 
-ln_node *ln_sole_producer(const ln_value *value, const char *names) {
-  return ln_sole_reader(value) && ln_node_is(value->producer, names) ? value->producer : NULL;
+ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids) {
+  return ln_sole_reader(value) && ln_node_is(value->producer, ids) ? value->producer : NULL;
 }
 
 ln_node *ln_node_insert(ln_node *position, const ln_op *op, ln_value *const *inputs,

@@ -5,11 +5,13 @@
 
 #include "graph/model.h"
 
-// Whether a node's operator is one of `names`, which are apart by spaces, with nothing fused on.
-// The domains that share a name give it the same meaning.
-bool ln_node_is(const ln_node *node, const char *names);
-// The same for Add and its like, if the node has its output and broadcasts by NumPy's rules.
-bool ln_node_is_binary(const ln_node *node, const char *names);
+#define LN_ARITHMETIC (LN_ID(ADD) | LN_ID(SUB) | LN_ID(MUL) | LN_ID(DIV))
+
+// Whether a node's operator is one of `ids`, or has one of `traits`, with nothing fused on.
+bool ln_node_is(const ln_node *node, ln_op_ids ids);
+bool ln_node_has(const ln_node *node, unsigned traits);
+// ln_node_is for Add and its like, if the node has its output and broadcasts by NumPy's rules.
+bool ln_node_is_binary(const ln_node *node, ln_op_ids ids);
 // NULL for an input that is omitted.
 ln_value *ln_input(const ln_node *node, size_t index);
 // Of a node with two inputs, the one that is not `value`.
@@ -23,8 +25,8 @@ bool ln_scalar_of(const ln_value *value, float *number);
 // The node that reads the value, if that is its only use and lies in the same graph. A graph's
 // output, a capture and a second input of one node each count as a use.
 ln_node *ln_sole_reader(const ln_value *value);
-// The node that makes the value, if it is one of `names` and the value has a sole reader.
-ln_node *ln_sole_producer(const ln_value *value, const char *names);
+// The node that makes the value, if it is one of `ids` and the value has a sole reader.
+ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids);
 
 // A new node before `position`, with its name and new outputs. Its params are zeroed: fill them
 // in, or give it attributes and call ln_node_configure. `op` may be NULL, in a build for certain

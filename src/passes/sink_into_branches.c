@@ -18,7 +18,7 @@ static ln_graph *only_branch_reading(const ln_node *node) {
       branch = holder;
     }
   }
-  return branch && ln_node_is(branch->owner, "If") ? branch : NULL;
+  return branch && ln_node_is(branch->owner, LN_ID(IF)) ? branch : NULL;
 }
 
 bool ln_sink_into_branches(ln_graph *graph) {

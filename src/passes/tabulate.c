@@ -6,12 +6,6 @@
 
 enum { MOST_VISITS = 32 };
 
-static const char binary_operators[] = "Add Sub Mul Div Pow";
-// Any further inputs of these are parameters.
-static const char unary_operators[] =
-    "Abs Clip Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg QuickGelu "
-    "Reciprocal Relu Selu Sigmoid Softplus Sqrt Tanh";
-
 typedef struct {
   ln_value *source; // the 8-bit tensor
   size_t visits;
@@ -19,7 +13,7 @@ typedef struct {
 } region;
 
 static size_t operand_count(const ln_node *node) {
-  return ln_node_is(node, binary_operators) ? 2 : 1;
+  return ln_node_is(node, LN_ARITHMETIC | LN_ID(POW)) ? 2 : 1;
 }
 
 static bool is_function_of_source(region *found, ln_value *value);
@@ -45,13 +39,13 @@ static bool is_function_of_source(region *found, ln_value *value) {
     return value->tensor->count == 1;
   }
   if (!ln_is_dequantized(value, &x)) {
-    return (ln_node_is(node, unary_operators) || ln_node_is(node, binary_operators)) &&
+    return (ln_node_has(node, LN_MAPS) || operand_count(node) == 2) &&
            reads_only_source(found, node);
   }
   ln_value *source = ln_input(node, 0);
   if (source->is_constant) return is_function_of_source(found, source);
   ln_look_up_params through = {x.type};
-  if (ln_node_is(source->producer, "LookUp")) {
+  if (ln_node_is(source->producer, LN_ID(LOOK_UP))) {
     through = *(const ln_look_up_params *)source->producer->params;
     source = ln_input(source->producer, 0);
   }

@@ -34,7 +34,7 @@ static bool may_make_strings(const ln_node *node, const ln_config *config) {
     if (tensor && tensor->type == LN_STRING) return true;
   }
   return node->op->domain == LN_ML ||
-         (ln_node_is(node, "Cast") &&
+         (ln_node_is(node, LN_ID(CAST)) &&
           (node->opset < 6 || ln_attr_int(config, "to", 0) == LN_STRING));
 }
 
@@ -48,9 +48,9 @@ static void note_features(const ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     const ln_config config = {node->attributes, node->attribute_count};
     if (may_make_strings(node, &config)) ln_text_append(&uses, "feature text\n");
-    if (ln_node_is(node, "Pow") && !is_constant_two(ln_input(node, 1)))
+    if (ln_node_is(node, LN_ID(POW)) && !is_constant_two(ln_input(node, 1)))
       ln_text_append(&uses, "feature powers\n");
-    if (ln_node_is(node, "Conv FusedConv")) {
+    if (ln_node_is(node, LN_ID(CONV) | LN_ID(FUSED_CONV))) {
       const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
       const ln_tensor *kernel = ln_attr_ints(&config, "kernel_shape");
       size_t axes = weights ? weights->shape.rank - 2 : kernel ? kernel->count : 2;

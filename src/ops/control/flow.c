@@ -104,6 +104,6 @@ static bool loop(ln_call *call) {
 
 LN_FAMILY(flow,
           LN_OP(If, 1, LN_LATEST, "b", branch, .outputs = LN_ANY_NUMBER,
-                LN_PARAMS(branches, configure_if)),
+                LN_PARAMS(branches, configure_if), .id = LN_ID_IF),
           LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(const ln_body *, configure_loop)));

@@ -108,5 +108,7 @@ LN_FAMILY(sequence, LN_OP(SequenceEmpty, 11, LN_LATEST, "", sequence_construct),
           LN_OP(ConcatFromSequence, 11, LN_LATEST, "s", concat_from_sequence,
                 LN_PARAMS(concat_params, configure_concat)),
           LN_OP(Optional, 15, LN_LATEST, "|*", optional),
-          LN_OP(OptionalHasElement, 15, LN_LATEST, "|*", optional_has_element, .strided = 1),
-          LN_OP(OptionalGetElement, 15, LN_LATEST, "*", optional_get_element, .strided = 1));
+          LN_OP(OptionalHasElement, 15, LN_LATEST, "|*", optional_has_element,
+                .strided = LN_FIRST_INPUT),
+          LN_OP(OptionalGetElement, 15, LN_LATEST, "*", optional_get_element,
+                .strided = LN_FIRST_INPUT));

@@ -6,6 +6,8 @@
 #include "device/cpu/move/copy.h"
 #include "ops/linear/convolution.h"
 
+enum { X, WEIGHTS, BIAS, RESIDUAL };
+
 typedef struct {
   ln_conv_params conv;
   bool activates;
@@ -61,7 +63,7 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups)
 
 static bool pack(ln_call *call) {
   size_t groups = ((const ln_conv_params *)call->params)->groups;
-  ln_tensor *weights = call->in[1];
+  ln_tensor *weights = call->in[WEIGHTS];
   if (!ln_conv_weights_fit(weights, groups) || weights->type == LN_FLOAT64) return true;
   return ln_output_take(call, 1, pack_weights(call, weights, groups));
 }
@@ -89,7 +91,7 @@ static bool multiply_groups(const ln_convolution *conv, const float *weights,
 
 static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_finish *finish,
                             const ln_tensor *result) {
-  ln_tensor *weights = call->in[1];
+  ln_tensor *weights = call->in[WEIGHTS];
   bool prepared = weights->layout == LN_PACKED;
   if (!prepared && !(weights = ln_hold(call, pack_weights(call, weights, conv->groups))))
     return false;
@@ -110,7 +112,7 @@ static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_
 }
 
 static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {
-  const ln_tensor *weights = ln_conv_weight_matrix(call, call->in[1]), *bias = call->in[2];
+  const ln_tensor *weights = ln_conv_weight_matrix(call, call->in[WEIGHTS]), *bias = call->in[BIAS];
   double *patch = ln_scratch(call, conv->k, sizeof *patch);
   if (!weights || !patch) return false;
   for (size_t pixel = 0; pixel < conv->pixels; pixel++, result += conv->out_channels) {
@@ -129,9 +131,9 @@ static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *
 
 static bool conv(ln_call *call) {
   const fused_conv_params *params = call->params;
-  ln_tensor *bias = call->in[2];
+  ln_tensor *bias = call->in[BIAS];
   ln_convolution plan;
-  if (!ln_convolution_plan(call, &plan, &params->conv, call->in[0], &call->in[1]->shape) ||
+  if (!ln_convolution_plan(call, &plan, &params->conv, call->in[X], &call->in[WEIGHTS]->shape) ||
       !ln_expect_count(bias, "the bias", plan.out_channels) ||
       (call->epilogue && !ln_expect_type(plan.input, "the input", LN_TYPE(FLOAT32)))) {
     return false;
@@ -147,7 +149,8 @@ static bool conv(ln_call *call) {
   ln_finish finish;
   finish.count = finish.bound = 0;
   if (bias) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, NULL);
-  if (call->variant && call->in[3]) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, call->in[3]);
+  if (call->variant && call->in[RESIDUAL])
+    ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, call->in[RESIDUAL]);
   if (params->activates) ln_finish_add(&finish, params->activation, NULL);
   return ln_finish_bind(call, &finish, result, plan.order) &&
          (!result->count || convolve_floats(call, &plan, &finish, result)) &&
@@ -155,9 +158,11 @@ static bool conv(ln_call *call) {
 }
 
 #define CONVOLUTION                                                                                \
-  .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 1 | 8, .pack = pack,                    \
-  LN_PARAMS(fused_conv_params, configure)
+  .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = LN_INPUT(X) | LN_INPUT(RESIDUAL),       \
+  .pack = pack, LN_PARAMS(fused_conv_params, configure)
 
-LN_FAMILY(conv, LN_OP(Conv, 1, LN_LATEST, "TT|T", conv, .types = LN_FLOATS, CONVOLUTION),
+LN_FAMILY(conv,
+          LN_OP(Conv, 1, LN_LATEST, "TT|T", conv, .types = LN_FLOATS, CONVOLUTION,
+                .id = LN_ID_CONV),
           LN_OP(FusedConv, 1, LN_LATEST, "TT|TT", conv, .types = LN_HALVES | LN_TYPE(FLOAT32),
-                .variant = 1, .domain = LN_MICROSOFT, CONVOLUTION));
+                .variant = 1, .domain = LN_MICROSOFT, CONVOLUTION, .id = LN_ID_FUSED_CONV));

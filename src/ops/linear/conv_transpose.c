@@ -270,5 +270,5 @@ static bool conv_transpose(ln_call *call) {
 
 LN_FAMILY(conv_transpose,
           LN_OP(ConvTranspose, 1, LN_LATEST, "TT|T", conv_transpose, .types = LN_FLOATS,
-                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 1, .pack = pack,
-                LN_PARAMS(transpose_params, configure)));
+                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = LN_FIRST_INPUT,
+                .pack = pack, LN_PARAMS(transpose_params, configure), .id = LN_ID_CONV_TRANSPOSE));

@@ -104,5 +104,6 @@ static bool matmul_dequantized(ln_call *call) {
          ln_finish_complete(call, &finish, result);
 }
 
-LN_FAMILY(dequantized, LN_OP(MatMulDequantized, 1, LN_LATEST, "fqff", matmul_dequantized,
-                             .domain = LN_FUSED, .flags = LN_TAKES_EPILOGUE, .strided = 1));
+LN_FAMILY(dequantized,
+          LN_OP(MatMulDequantized, 1, LN_LATEST, "fqff", matmul_dequantized, .domain = LN_FUSED,
+                .flags = LN_TAKES_EPILOGUE, .strided = LN_FIRST_INPUT));

@@ -259,7 +259,8 @@ static bool pack_conv_integer(ln_call *call) {
 
 LN_FAMILY(integer,
           LN_OP(MatMulInteger, 10, LN_LATEST, "TU|TU", matmul_integer, .types = LN_BYTES,
-                .second_types = LN_BYTES, .strided = 3, .pack = pack_matmul_integer),
+                .second_types = LN_BYTES, .strided = LN_INPUT(0) | LN_INPUT(1),
+                .pack = pack_matmul_integer, .traits = LN_SUMS_INTEGERS),
           LN_OP(ConvInteger, 10, LN_LATEST, "TU|TU", conv_integer, .types = LN_BYTES,
-                .second_types = LN_BYTES, .strided = 1, .pack = pack_conv_integer,
-                LN_PARAMS(ln_conv_params, ln_conv_configure)));
+                .second_types = LN_BYTES, .strided = LN_FIRST_INPUT, .pack = pack_conv_integer,
+                LN_PARAMS(ln_conv_params, ln_conv_configure), .traits = LN_SUMS_INTEGERS));

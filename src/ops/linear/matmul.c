@@ -235,13 +235,17 @@ static bool fused_gemm(ln_call *call) {
 }
 
 #define PRODUCT                                                                                    \
-  .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = 3, .pack = pack,   \
-  LN_PARAMS(matmul_params, configure)
+  .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE,                               \
+  .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack, LN_PARAMS(matmul_params, configure)
 
-LN_FAMILY(matmul, LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT),
-          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT),
+LN_FAMILY(matmul,
+          LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT, .id = LN_ID_MATMUL,
+                .traits = LN_FOLDS_WHILE_SMALL),
+          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT, .id = LN_ID_GEMM,
+                .traits = LN_FOLDS_WHILE_SMALL),
           LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, .domain = LN_MICROSOFT,
                 PRODUCT),
           LN_OP(FusedGemm, 1, LN_LATEST, "TT|T", fused_gemm, .variant = GEMM,
-                .domain = LN_MICROSOFT, .types = LN_FLOATS, .flags = LN_WIDEN_HALVES, .strided = 3,
-                .pack = pack, LN_PARAMS(matmul_params, configure_fused_gemm)));
+                .domain = LN_MICROSOFT, .types = LN_FLOATS, .flags = LN_WIDEN_HALVES,
+                .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack,
+                LN_PARAMS(matmul_params, configure_fused_gemm)));

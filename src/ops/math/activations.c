@@ -1,7 +1,6 @@
-#include "ops/math/activations.h"
-
 #include <math.h>
 
+#include "device/cpu/elementwise/stages.h"
 #include "device/cpu/move/convert.h"
 #include "ops/math/wide.h"
 
@@ -89,12 +88,6 @@ static bool activate(ln_call *call) {
   return ln_map_wide(call, &(ln_wide_map){activate_numbers, stage, {x}, x->type, wide});
 }
 
-bool ln_activation_stage(const ln_op *op, const void *params, ln_stage *stage) {
-  if (op->run != activate) return false;
-  *stage = *(const ln_stage *)params;
-  return true;
-}
-
 static void activate_sums(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
   for (size_t i = 0; i < count; i++) a[i].f = evaluate(map->context, a[i].f + b[i].f);
 }
@@ -140,16 +133,18 @@ static bool clip(ln_call *call) {
   return run_stages(call, &stage, 1);
 }
 
-#define STAGE_OF(kind, allowed)                                                                    \
+#define ANY_STAGE(kind, allowed)                                                                   \
   .variant = LN_STAGE_##kind, .types = (allowed), .strided = LN_ALL_INPUTS,                        \
   .flags = LN_WIDEN_HALVES, LN_PARAMS(ln_stage, configure_stage)
+#define STAGE_OF(kind, allowed) ANY_STAGE(kind, allowed), .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 #define STAGE(kind) STAGE_OF(kind, LN_FLOATS)
+#define BIASED(kind) ANY_STAGE(kind, LN_FLOATS), .traits = LN_FOLDS | LN_IS_STAGE
 
 // clang-format off
 LN_FAMILY(activations,
   LN_OP(Neg, 1, LN_LATEST, "T", activate, STAGE_OF(AFFINE, LN_FLOATS | LN_SIGNED)),
   LN_OP(Abs, 1, LN_LATEST, "T", activate, STAGE_OF(ABS, LN_NUMBERS)),
-  LN_OP(Relu, 1, LN_LATEST, "T", activate, STAGE_OF(CLAMP, LN_NUMBERS)),
+  LN_OP(Relu, 1, LN_LATEST, "T", activate, STAGE_OF(CLAMP, LN_NUMBERS), .id = LN_ID_RELU),
   LN_OP(Erf, 9, LN_LATEST, "T", activate, STAGE_OF(ERF, LN_NUMBERS)),
   LN_OP(LeakyRelu, 1, LN_LATEST, "T", activate, STAGE(LEAKY_RELU)),
   LN_OP(HardSigmoid, 1, LN_LATEST, "T", activate, STAGE(HARD_SIGMOID)),
@@ -159,10 +154,12 @@ LN_FAMILY(activations,
   LN_OP(Tanh, 1, LN_LATEST, "T", activate, STAGE(TANH)),
   LN_OP(Gelu, 20, LN_LATEST, "T", activate, STAGE(GELU)),
   LN_OP(Exp, 1, LN_LATEST, "T", activate, STAGE(EXP)),
-  LN_OP(Sqrt, 1, LN_LATEST, "T", activate, STAGE(SQRT)),
-  LN_OP(Clip, 1, LN_LATEST, "T|nn", clip, .types = LN_NUMBERS, .strided = 1,
-        .flags = LN_WIDEN_HALVES, .promoted = "min max"),
+  LN_OP(Sqrt, 1, LN_LATEST, "T", activate, STAGE(SQRT), .id = LN_ID_SQRT),
+  LN_OP(Clip, 1, LN_LATEST, "T|nn", clip, .types = LN_NUMBERS, .strided = LN_FIRST_INPUT,
+        .flags = LN_WIDEN_HALVES, .promoted = "min max",
+        .id = LN_ID_CLIP, .traits = LN_FOLDS | LN_MAPS),
   LN_OP(Gelu, 1, LN_LATEST, "T", activate, STAGE(GELU), .domain = LN_MICROSOFT),
   LN_OP(QuickGelu, 1, LN_LATEST, "T", activate, STAGE(SWISH), .domain = LN_MICROSOFT),
-  LN_OP(BiasGelu, 1, LN_LATEST, "TT", activate_biased, STAGE(GELU), .domain = LN_MICROSOFT),
-  LN_OP(FastGelu, 1, LN_LATEST, "T|T", activate_biased, STAGE(GELU_TANH), .domain = LN_MICROSOFT));
+  LN_OP(BiasGelu, 1, LN_LATEST, "TT", activate_biased, BIASED(GELU), .domain = LN_MICROSOFT),
+  LN_OP(FastGelu, 1, LN_LATEST, "T|T", activate_biased, BIASED(GELU_TANH),
+        .domain = LN_MICROSOFT));

@@ -228,24 +228,29 @@ static bool mean(ln_call *call) {
 }
 
 #define ON_NUMBERS .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALVES
+#define PAIR ON_NUMBERS, .traits = LN_FOLDS
 #define ALIGNED(kind) .variant = (kind), LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define BITWISE(kind) .types = LN_INTEGERS, .strided = LN_ALL_INPUTS, ALIGNED(kind)
 
 // clang-format off
 LN_FAMILY(arithmetic,
-  LN_OP(Add, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(ADD)),
-  LN_OP(Sub, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(SUB)),
-  LN_OP(Mul, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(MUL)),
-  LN_OP(Div, 1, LN_LATEST, "TT", binary, ON_NUMBERS, ALIGNED(DIV)),
+  LN_OP(Add, 1, LN_LATEST, "TT", binary, PAIR, ALIGNED(ADD), .id = LN_ID_ADD),
+  LN_OP(Sub, 1, LN_LATEST, "TT", binary, PAIR, ALIGNED(SUB), .id = LN_ID_SUB),
+  LN_OP(Mul, 1, LN_LATEST, "TT", binary, PAIR, ALIGNED(MUL), .id = LN_ID_MUL),
+  LN_OP(Div, 1, LN_LATEST, "TT", binary, PAIR, ALIGNED(DIV), .id = LN_ID_DIV),
   LN_OP(Pow, 1, LN_LATEST, "TU", power, .types = LN_NUMBERS, .second_types = LN_NUMBERS,
-        .strided = LN_ALL_INPUTS, ALIGNED(POW)),
-  LN_OP(Mod, 10, LN_LATEST, "TT", configured, ON_NUMBERS, LN_PARAMS(operation, configure_mod)),
-  LN_OP(PRelu, 1, LN_LATEST, "TT", prelu, ON_NUMBERS),
-  LN_OP(Min, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MIN),
-  LN_OP(Max, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MAX),
-  LN_OP(Sum, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = ADD),
+        .strided = LN_ALL_INPUTS, ALIGNED(POW), .id = LN_ID_POW, .traits = LN_FOLDS),
+  LN_OP(Mod, 10, LN_LATEST, "TT", configured, ON_NUMBERS, LN_PARAMS(operation, configure_mod),
+        .traits = LN_FOLDS),
+  LN_OP(PRelu, 1, LN_LATEST, "TT", prelu, ON_NUMBERS, .id = LN_ID_PRELU),
+  LN_OP(Min, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MIN,
+        .traits = LN_FOLDS_WHILE_SMALL),
+  LN_OP(Max, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = MAX,
+        .traits = LN_FOLDS_WHILE_SMALL),
+  LN_OP(Sum, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = ADD,
+        .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(Mean, 1, LN_LATEST, "T+", mean, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
-        .flags = LN_WIDEN_HALVES, .variant = ADD),
+        .flags = LN_WIDEN_HALVES, .variant = ADD, .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(BitwiseAnd, 18, LN_LATEST, "TT", binary, BITWISE(AND)),
   LN_OP(BitwiseOr, 18, LN_LATEST, "TT", binary, BITWISE(OR)),
   LN_OP(BitwiseXor, 18, LN_LATEST, "TT", binary, BITWISE(XOR)),

@@ -47,7 +47,8 @@ static bool accumulate(ln_call *call) {
 }
 
 #define RUNNING(kind)                                                                              \
-  .types = LN_NUMBERS, .variant = (kind), LN_PARAMS(cumulative_params, configure)
+  .types = LN_NUMBERS, .variant = (kind), .traits = LN_FOLDS,                                      \
+  LN_PARAMS(cumulative_params, configure)
 
 // clang-format off
 LN_FAMILY(cumulative,

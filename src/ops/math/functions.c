@@ -132,7 +132,9 @@ static bool configure_parameters(ln_config *config, void *params) {
   return true;
 }
 
-#define ON(allowed) .types = (allowed), .strided = 1, .flags = LN_WIDEN_HALVES
+#define ON(allowed)                                                                                \
+  .types = (allowed), .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALVES,                         \
+  .traits = LN_FOLDS | LN_MAPS
 #define WITH(attributes) .variant = (attributes), LN_PARAMS(float[2], configure_parameters)
 
 // clang-format off
@@ -153,7 +155,7 @@ LN_FAMILY(functions,
   LN_OP(Acosh, 9, LN_LATEST, "T", run_acosh, ON(LN_FLOATS)),
   LN_OP(Atanh, 9, LN_LATEST, "T", run_atanh, ON(LN_FLOATS)),
   LN_OP(Sign, 9, LN_LATEST, "T", run_sign, ON(LN_NUMBERS)),
-  LN_OP(Reciprocal, 1, LN_LATEST, "T", run_reciprocal, ON(LN_FLOATS)),
+  LN_OP(Reciprocal, 1, LN_LATEST, "T", run_reciprocal, ON(LN_FLOATS), .id = LN_ID_RECIPROCAL),
   LN_OP(Softsign, 1, LN_LATEST, "T", run_softsign, ON(LN_FLOATS)),
   LN_OP(Softplus, 1, LN_LATEST, "T", run_softplus, ON(LN_FLOATS)),
   LN_OP(Mish, 18, LN_LATEST, "T", run_mish, ON(LN_FLOATS)),

@@ -100,11 +100,12 @@ static bool classify(ln_call *call) {
 }
 
 #define BINARY(code)                                                                               \
-  .variant = (code), .strided = LN_ALL_INPUTS, LN_PARAMS(ln_alignment, ln_configure_alignment)
+  .variant = (code), .traits = LN_FOLDS, .strided = LN_ALL_INPUTS,                                 \
+  LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define ORDERED(outcomes) .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES, BINARY(outcomes)
 #define CLASSES(classes)                                                                           \
-  .types = LN_FLOATS | LN_FLOAT8S, .variant = (classes), .strided = 1,                             \
-  LN_PARAMS(int, configure_classes)
+  .types = LN_FLOATS | LN_FLOAT8S, .variant = (classes), .traits = LN_FOLDS,                       \
+  .strided = LN_FIRST_INPUT, LN_PARAMS(int, configure_classes)
 
 // clang-format off
 LN_FAMILY(logic,
@@ -117,7 +118,9 @@ LN_FAMILY(logic,
   LN_OP(And, 1, LN_LATEST, "bb", connective, BINARY(IF_BOTH)),
   LN_OP(Or, 1, LN_LATEST, "bb", connective, BINARY(IF_ONE | IF_BOTH)),
   LN_OP(Xor, 1, LN_LATEST, "bb", connective, BINARY(IF_ONE)),
-  LN_OP(Not, 1, LN_LATEST, "b", negation, .variant = IF_NEITHER, .strided = 1),
-  LN_OP(Where, 9, LN_LATEST, "bTT", where, .types = LN_TENSORS, .strided = LN_ALL_INPUTS),
-  LN_OP(IsNaN, 9, LN_LATEST, "T", classify, CLASSES(NOT_A_NUMBER)),
+  LN_OP(Not, 1, LN_LATEST, "b", negation, .variant = IF_NEITHER, .strided = LN_FIRST_INPUT,
+        .traits = LN_FOLDS),
+  LN_OP(Where, 9, LN_LATEST, "bTT", where, .types = LN_TENSORS, .strided = LN_ALL_INPUTS,
+        .id = LN_ID_WHERE, .traits = LN_FOLDS),
+  LN_OP(IsNaN, 9, LN_LATEST, "T", classify, CLASSES(NOT_A_NUMBER), .id = LN_ID_IS_NAN),
   LN_OP(IsInf, 10, LN_LATEST, "T", classify, CLASSES(PLUS_INFINITY | MINUS_INFINITY)));

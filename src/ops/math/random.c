@@ -196,9 +196,9 @@ static bool dropout(ln_call *call) {
 LN_FAMILY(random,
   LN_OP(RandomUniform, 1, LN_LATEST, "", sample, DRAWS(UNIFORM, 0)),
   LN_OP(RandomNormal, 1, LN_LATEST, "", sample, DRAWS(NORMAL, 0)),
-  LN_OP(RandomUniformLike, 1, LN_LATEST, "a", sample, .strided = 1, DRAWS(UNIFORM, 0)),
-  LN_OP(RandomNormalLike, 1, LN_LATEST, "a", sample, .strided = 1, DRAWS(NORMAL, 0)),
+  LN_OP(RandomUniformLike, 1, LN_LATEST, "a", sample, .strided = LN_FIRST_INPUT, DRAWS(UNIFORM, 0)),
+  LN_OP(RandomNormalLike, 1, LN_LATEST, "a", sample, .strided = LN_FIRST_INPUT, DRAWS(NORMAL, 0)),
   LN_OP(Bernoulli, 15, LN_LATEST, "x", sample, DRAWS(BERNOULLI, 0)),
   LN_OP(Multinomial, 7, LN_LATEST, "x", multinomial, DRAWS(MULTINOMIAL, LN_WIDEN_FLOATS)),
   LN_OP(Dropout, 1, LN_LATEST, "T|nb", dropout, .outputs = 2, .types = LN_FLOATS | LN_FLOAT8S,
-        .strided = 1, DRAWS(DROPOUT, 0)));
+        .strided = LN_FIRST_INPUT, DRAWS(DROPOUT, 0), .id = LN_ID_DROPOUT));

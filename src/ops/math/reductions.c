@@ -279,15 +279,15 @@ static bool hardmax(ln_call *call) {
 }
 
 #define OVER(allowed, steps)                                                                       \
-  .types = (allowed), .variant = (steps), .strided = 1, .flags = LN_WIDEN_HALVES,                  \
-  LN_PARAMS(reduce_params, configure)
+  .types = (allowed), .variant = (steps), .traits = LN_FOLDS, .strided = LN_FIRST_INPUT,           \
+  .flags = LN_WIDEN_HALVES, LN_PARAMS(reduce_params, configure)
 #define REDUCE(steps) OVER(LN_NUMBERS, steps), .promoted = "axes"
 #define EXTREME(fold) OVER(LN_NUMBERS | LN_TYPE(BOOL), fold), .promoted = "axes"
 
 // clang-format off
 LN_FAMILY(reductions,
   LN_OP(ReduceSum, 1, LN_LATEST, "T|l", reduce, REDUCE(SUM)),
-  LN_OP(ReduceMean, 1, LN_LATEST, "T|l", reduce, REDUCE(SUM | AVERAGE)),
+  LN_OP(ReduceMean, 1, LN_LATEST, "T|l", reduce, REDUCE(SUM | AVERAGE), .id = LN_ID_REDUCE_MEAN),
   LN_OP(ReduceLogSum, 1, LN_LATEST, "T|l", reduce, REDUCE(SUM | LOGARITHM)),
   LN_OP(ReduceSumSquare, 1, LN_LATEST, "T|l", reduce, REDUCE(SQUARES)),
   LN_OP(ReduceL1, 1, LN_LATEST, "T|l", reduce, REDUCE(MAGNITUDES)),

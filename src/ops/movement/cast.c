@@ -138,9 +138,10 @@ static bool bit_cast(ln_call *call) {
 }
 
 LN_FAMILY(cast,
-          LN_OP(Cast, 1, LN_LATEST, "T", cast, .types = CASTABLE, .strided = 1,
-                LN_PARAMS(cast_params, configure_cast)),
+          LN_OP(Cast, 1, LN_LATEST, "T", cast, .types = CASTABLE, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(cast_params, configure_cast), .id = LN_ID_CAST, .traits = LN_FOLDS),
           LN_OP(CastLike, 15, LN_LATEST, "TU", cast, .types = CASTABLE, .second_types = CASTABLE,
-                .strided = 3, LN_PARAMS(cast_params, configure_cast)),
+                .strided = LN_INPUT(0) | LN_INPUT(1), LN_PARAMS(cast_params, configure_cast),
+                .traits = LN_FOLDS),
           LN_OP(BitCast, 26, LN_LATEST, "T", bit_cast, .types = LN_CONVERTIBLE | LN_COMPLEX,
                 LN_PARAMS(ln_type, configure_bit_cast)));

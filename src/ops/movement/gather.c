@@ -182,11 +182,15 @@ static bool array_feature_extractor(ln_call *call) {
   return output_rows(call, data, axis, rows, indices->count, &shape);
 }
 
-LN_FAMILY(
-    gather,
-    LN_OP(ArrayFeatureExtractor, 1, LN_LATEST, "al", array_feature_extractor, .domain = LN_ML),
-    LN_OP(Gather, 1, LN_LATEST, "ai", gather, .strided = 1, LN_PARAMS(int64_t, ln_configure_axis)),
-    LN_OP(GatherElements, 11, LN_LATEST, "ai", gather_elements,
-          LN_PARAMS(int64_t, ln_configure_axis)),
-    LN_OP(GatherND, 11, LN_LATEST, "ai", gather_nd, LN_PARAMS(size_t, configure_gather_nd)),
-    LN_OP(Compress, 9, LN_LATEST, "ab", compress, LN_PARAMS(compress_params, configure_compress)));
+LN_FAMILY(gather,
+          LN_OP(ArrayFeatureExtractor, 1, LN_LATEST, "al", array_feature_extractor,
+                .domain = LN_ML),
+          LN_OP(Gather, 1, LN_LATEST, "ai", gather, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(int64_t, ln_configure_axis), .id = LN_ID_GATHER,
+                .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(GatherElements, 11, LN_LATEST, "ai", gather_elements,
+                LN_PARAMS(int64_t, ln_configure_axis), .traits = LN_FOLDS),
+          LN_OP(GatherND, 11, LN_LATEST, "ai", gather_nd, LN_PARAMS(size_t, configure_gather_nd),
+                .traits = LN_FOLDS),
+          LN_OP(Compress, 9, LN_LATEST, "ab", compress,
+                LN_PARAMS(compress_params, configure_compress)));

@@ -169,14 +169,18 @@ static bool one_hot(ln_call *call) {
 }
 
 LN_FAMILY(generate,
-          LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .strided = 1,
-                LN_PARAMS(axis_range, configure_shape)),
-          LN_OP(Size, 1, LN_LATEST, "a", size_of, .strided = 1),
-          LN_OP(Expand, 8, LN_LATEST, "al", expand, .strided = 1),
+          LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(axis_range, configure_shape), .id = LN_ID_SHAPE, .traits = LN_FOLDS),
+          LN_OP(Size, 1, LN_LATEST, "a", size_of, .strided = LN_FIRST_INPUT, .id = LN_ID_SIZE,
+                .traits = LN_FOLDS),
+          LN_OP(Expand, 8, LN_LATEST, "al", expand, .strided = LN_FIRST_INPUT, .id = LN_ID_EXPAND,
+                .traits = LN_FOLDS),
           LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape,
-                LN_PARAMS(ln_tensor *, configure_constant_of_shape)),
+                LN_PARAMS(ln_tensor *, configure_constant_of_shape), .traits = LN_FOLDS),
           LN_OP(Range, 11, LN_LATEST, "TTT", range,
-                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES),
-          LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, LN_PARAMS(int64_t, configure_one_hot)),
-          LN_OP(EyeLike, 9, LN_LATEST, "n", eye_like, .strided = 1,
-                LN_PARAMS(eye_params, configure_eye_like)));
+                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
+                .traits = LN_FOLDS),
+          LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, LN_PARAMS(int64_t, configure_one_hot),
+                .traits = LN_FOLDS),
+          LN_OP(EyeLike, 9, LN_LATEST, "n", eye_like, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(eye_params, configure_eye_like), .traits = LN_FOLDS));

@@ -159,12 +159,18 @@ static bool transpose(ln_call *call) {
   return ln_output_take(call, 0, ln_tensor_view(input, &shape, after, 0));
 }
 
-LN_FAMILY(views, LN_OP(Identity, 1, LN_LATEST, "*", identity, .strided = 1),
-          LN_OP(Reshape, 1, LN_LATEST, "al", reshape, .strided = 1, .promoted = "shape",
-                LN_PARAMS(bool, configure_reshape)),
-          LN_OP(Flatten, 1, LN_LATEST, "a", flatten, .strided = 1,
-                LN_PARAMS(int64_t, configure_flatten)),
-          LN_OP(Squeeze, 1, LN_LATEST, "a|l", squeeze, .strided = 1, .promoted = "axes"),
-          LN_OP(Unsqueeze, 1, LN_LATEST, "al", unsqueeze, .strided = 1, .promoted = "axes"),
-          LN_OP(Transpose, 1, LN_LATEST, "a", transpose, .strided = 1,
-                LN_PARAMS(ln_tensor *, configure_transpose)));
+LN_FAMILY(views,
+          LN_OP(Identity, 1, LN_LATEST, "*", identity, .strided = LN_FIRST_INPUT,
+                .id = LN_ID_IDENTITY),
+          LN_OP(Reshape, 1, LN_LATEST, "al", reshape, .strided = LN_FIRST_INPUT,
+                .promoted = "shape", LN_PARAMS(bool, configure_reshape), .id = LN_ID_RESHAPE,
+                .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Flatten, 1, LN_LATEST, "a", flatten, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(int64_t, configure_flatten), .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Squeeze, 1, LN_LATEST, "a|l", squeeze, .strided = LN_FIRST_INPUT,
+                .promoted = "axes", .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Unsqueeze, 1, LN_LATEST, "al", unsqueeze, .strided = LN_FIRST_INPUT,
+                .promoted = "axes", .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Transpose, 1, LN_LATEST, "a", transpose, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(ln_tensor *, configure_transpose), .id = LN_ID_TRANSPOSE,
+                .traits = LN_FOLDS | LN_CHOOSES));

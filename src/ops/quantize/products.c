@@ -6,7 +6,8 @@
 #include "ops/quantize/quantize.h"
 
 // The inputs that QLinearMatMul, QLinearConv and QGemm start with.
-enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, REST };
+enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
+enum { GEMM_C = B_ZERO + 1, GEMM_Y_SCALE, GEMM_Y_ZERO };
 
 // A float32 temporary of the given shape: each number times `factor`, over `divisor`.
 static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *shape, float factor,
@@ -66,7 +67,7 @@ static bool prepare(ln_call *call, ln_integer_product *product, const target *to
 static bool conv(ln_call *call) {
   const ln_shape *weights = &call->in[B]->shape;
   if (!ln_expect_rank(call->in[B], "w", 3, LN_MAX_RANK)) return false;
-  target to = {call->in[REST], call->in[REST + 1], call->in[REST + 2], 1, {weights->rank - 1}};
+  target to = {call->in[Y_SCALE], call->in[Y_ZERO], call->in[BIAS], 1, {weights->rank - 1}};
   for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
   ln_integer_product product;
   return prepare(call, &product, &to) && ln_integer_conv(call, &product, call->params);
@@ -102,11 +103,12 @@ static bool gemm(ln_call *call) {
   if (!ln_expect_rank(in[A], "A", 2, 2) || !ln_expect_rank(in[B], "B", 2, 2)) return false;
   ln_shape result = {
       2, {in[A]->shape.dims[params->a_transposed], in[B]->shape.dims[!params->b_transposed]}};
-  ln_tensor *c = in[REST];
+  ln_tensor *c = in[GEMM_C];
   if (c && !ln_shape_broadcasts_to(&c->shape, &result)) return ln_expect_shape(c, "C", &result);
   bool is_row = c && c->shape.rank && c->count == result.dims[1] &&
                 c->shape.dims[c->shape.rank - 1] == c->count;
-  target to = {in[REST + 1], in[REST + 2], is_row ? c : NULL, params->alpha, {1, {result.dims[1]}}};
+  target to = {
+      in[GEMM_Y_SCALE], in[GEMM_Y_ZERO], is_row ? c : NULL, params->alpha, {1, {result.dims[1]}}};
   ln_integer_product product;
   if (!prepare(call, &product, &to)) return false;
   if (c && !is_row) {
@@ -147,7 +149,7 @@ static ln_tensor *through(ln_call *call, ln_tensor *x, ln_stage_kind first, size
 
 // For 8-bit floats, and for scales that the integer kernels do not take.
 static bool matmul_in_floats(ln_call *call) {
-  const ln_tensor *zero = call->in[REST + 1];
+  const ln_tensor *zero = call->in[Y_ZERO];
   if (!ln_expect_type(zero, "y_zero_point", LN_BYTES | LN_FLOAT8S)) return false;
   ln_tensor *factors[2];
   for (size_t i = 0, input = A; i < 2; i++, input = B) {
@@ -156,7 +158,7 @@ static bool matmul_in_floats(ln_call *call) {
   }
   if (!ln_borrowed_run(call->params, call, factors, 2)) return false;
   ln_tensor *y = ln_hold(call, ln_tensor_retain(call->out[0]));
-  y = through(call, y, LN_STAGE_DIV, REST, LN_STAGE_ADD, REST + 1);
+  y = through(call, y, LN_STAGE_DIV, Y_SCALE, LN_STAGE_ADD, Y_ZERO);
   if (!y || !ln_type_in(zero->type, LN_BYTES)) {
     return y && ln_output_take(call, 0, ln_tensor_converted(y, zero->type));
   }
@@ -170,14 +172,14 @@ static bool has_one_byte_zero(ln_tensor *const *scale_and_zero) {
 }
 
 static bool suits_integers(ln_tensor *const *in) {
-  return has_one_byte_zero(in + A_SCALE) && has_one_byte_zero(in + REST) &&
+  return has_one_byte_zero(in + A_SCALE) && has_one_byte_zero(in + Y_SCALE) &&
          ln_type_in(in[B]->type, LN_BYTES) && (in[B_SCALE]->count == 1 || in[B]->shape.rank == 2);
 }
 
 static bool matmul_in_integers(ln_call *call) {
   const ln_shape *b = &call->in[B]->shape;
   target to = {
-      call->in[REST], call->in[REST + 1], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
+      call->in[Y_SCALE], call->in[Y_ZERO], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
   ln_integer_product product;
   return prepare(call, &product, &to) && ln_integer_matmul(call, &product, false);
 }
@@ -231,21 +233,33 @@ static bool dynamic_matmul(ln_call *call) {
 
 static bool pack_second(ln_call *call) { return ln_integer_pack_matrix(call, 1, false); }
 
-#define BYTES .types = LN_BYTES, .second_types = LN_BYTES, .strided = 1
+#define OPERANDS(scale)                                                                            \
+  [A] = 'T', [A_SCALE] = (scale), [A_ZERO] = 'T', [B] = 'U', [B_SCALE] = (scale), [B_ZERO] = 'U'
+LN_SIGNATURE(conv_inputs,
+             OPERANDS('f'), [Y_SCALE] = 'f', [Y_ZERO] = 'q', [BIAS] = LN_OPTIONAL('n'));
+LN_SIGNATURE(matmul_inputs, OPERANDS('x'), [Y_SCALE] = 'x', [Y_ZERO] = 'n');
+LN_SIGNATURE(gemm_inputs, OPERANDS('f'), [GEMM_C] = LN_OPTIONAL('n'),
+             [GEMM_Y_SCALE] = LN_OPTIONAL('f'), [GEMM_Y_ZERO] = LN_OPTIONAL('q'));
+LN_SIGNATURE(scaled_conv_inputs, OPERANDS('f'), [Y_SCALE] = LN_OPTIONAL('f'),
+             [Y_ZERO] = LN_OPTIONAL('q'), [BIAS] = LN_OPTIONAL('n'));
+LN_SIGNATURE(scaled_matmul_inputs,
+             OPERANDS('f'), [Y_SCALE] = LN_OPTIONAL('f'), [Y_ZERO] = LN_OPTIONAL('q'));
+
+#define BYTES .types = LN_BYTES, .second_types = LN_BYTES, .strided = LN_FIRST_INPUT
 #define CONV conv, BYTES, .pack = pack_conv, LN_PARAMS(ln_conv_params, configure_conv)
 #define GEMM gemm, BYTES, .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)
 // What a pass makes of a group that does not end in QuantizeLinear. It omits the output's scale.
 #define TO_FLOAT .domain = LN_FUSED, .flags = LN_TAKES_EPILOGUE
 
-LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, "TfTUfUfq|n", CONV),
-          LN_OP(QLinearConv, 1, LN_LATEST, "TfTUfUfq|n", CONV, .domain = LN_MICROSOFT),
-          LN_OP(QLinearMatMul, 10, LN_LATEST, "TxTUxUxn", matmul, .types = LN_BYTES | LN_FLOAT8S,
-                .second_types = LN_BYTES | LN_FLOAT8S, .strided = 1 << A | 1 << B,
+LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV),
+          LN_OP(QLinearConv, 1, LN_LATEST, conv_inputs, CONV, .domain = LN_MICROSOFT),
+          LN_OP(QLinearMatMul, 10, LN_LATEST, matmul_inputs, matmul, .types = LN_BYTES | LN_FLOAT8S,
+                .second_types = LN_BYTES | LN_FLOAT8S, .strided = LN_INPUT(A) | LN_INPUT(B),
                 .pack = pack_matmul, LN_PARAMS(ln_borrowed, configure_matmul)),
-          LN_OP(QGemm, 1, LN_LATEST, "TfTUfU|nfq", GEMM, .domain = LN_MICROSOFT),
-          LN_OP(ScaledConv, 1, LN_LATEST, "TfTUfU|fqn", CONV, TO_FLOAT),
-          LN_OP(ScaledGemm, 1, LN_LATEST, "TfTUfU|nfq", GEMM, TO_FLOAT),
-          LN_OP(ScaledMatMul, 1, LN_LATEST, "TfTUfU|fq", matmul_in_integers, BYTES,
+          LN_OP(QGemm, 1, LN_LATEST, gemm_inputs, GEMM, .domain = LN_MICROSOFT),
+          LN_OP(ScaledConv, 1, LN_LATEST, scaled_conv_inputs, CONV, TO_FLOAT),
+          LN_OP(ScaledGemm, 1, LN_LATEST, gemm_inputs, GEMM, TO_FLOAT),
+          LN_OP(ScaledMatMul, 1, LN_LATEST, scaled_matmul_inputs, matmul_in_integers, BYTES,
                 .pack = pack_matrix, TO_FLOAT),
           LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float,
                 .domain = LN_MICROSOFT, BYTES, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE,

@@ -107,15 +107,20 @@ static void combine(const void *context, const ln_block *block) {
   }
 }
 
+enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, C_SCALE, C_ZERO };
+LN_SIGNATURE(binary_inputs, [A] = 'T', [A_SCALE] = 'f', [A_ZERO] = LN_OPTIONAL('T'),
+             [B] = LN_OPTIONAL('T'), [B_SCALE] = LN_OPTIONAL('f'), [B_ZERO] = LN_OPTIONAL('T'),
+             [C_SCALE] = LN_OPTIONAL('f'), [C_ZERO] = LN_OPTIONAL('T'));
+
 static bool binary(ln_call *call) {
-  if (!call->in[3]) return ln_reject("B is missing");
+  if (!call->in[B]) return ln_reject("B is missing");
   ln_type type = call->in[0]->type;
   binary_job job = {call->variant};
   call->kernel = "simd";
-  return ln_read_quantization(call->in + 1, type, &job.inputs[0]) &&
-         ln_read_quantization(call->in + 4, type, &job.inputs[1]) &&
-         ln_read_quantization(call->in + 6, type, &job.output) &&
-         ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[0], call->in[3]}, 2,
+  return ln_read_quantization(call->in + A_SCALE, type, &job.inputs[0]) &&
+         ln_read_quantization(call->in + B_SCALE, type, &job.inputs[1]) &&
+         ln_read_quantization(call->in + C_SCALE, type, &job.output) &&
+         ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[A], call->in[B]}, 2,
                                                     type, 0, 8, combine, &job});
 }
 
@@ -162,9 +167,13 @@ static bool concat(ln_call *call) {
          run_borrowed(call, inputs, count);
 }
 
+enum { CONDITION, X, X_SCALE, X_ZERO, Y, Y_SCALE, Y_ZERO, Z_SCALE, Z_ZERO };
+LN_SIGNATURE(where_inputs, [CONDITION] = 'b', [X] = 'T', [X_SCALE] = 'f', [X_ZERO] = 'T', [Y] = 'T',
+             [Y_SCALE] = 'f', [Y_ZERO] = 'T', [Z_SCALE] = 'f', [Z_ZERO] = 'T');
+
 static bool where(ln_call *call) {
-  ln_tensor *inputs[3] = {call->in[0]};
-  return requantize_all(call, call->in + 1, 2, call->in + 7, inputs + 1) &&
+  ln_tensor *inputs[3] = {call->in[CONDITION]};
+  return requantize_all(call, call->in + X, 2, call->in + Z_SCALE, inputs + 1) &&
          run_borrowed(call, inputs, 3);
 }
 
@@ -191,14 +200,14 @@ static bool through_floats(ln_call *call) {
 #define BORROWED LN_PARAMS(borrowing, configure_borrowing)
 
 LN_FAMILY(qlinear,
-          LN_OP(LookUp, 1, LN_LATEST, "qq", look_up, .domain = LN_FUSED, .strided = 1,
-                .params_size = sizeof(ln_look_up_params)),
+          LN_OP(LookUp, 1, LN_LATEST, "qq", look_up, .domain = LN_FUSED, .strided = LN_FIRST_INPUT,
+                .params_size = sizeof(ln_look_up_params), .id = LN_ID_LOOK_UP, .traits = LN_FOLDS),
           QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, STAGE),
           QLINEAR(LeakyRelu, "Tf|TfT", activate, LN_STAGE_LEAKY_RELU, STAGE),
-          QLINEAR(Add, "Tf|TTfTfT", binary, LN_STAGE_ADD, .params_size = 0),
-          QLINEAR(Mul, "Tf|TTfTfT", binary, LN_STAGE_MUL, .params_size = 0),
+          QLINEAR(Add, binary_inputs, binary, LN_STAGE_ADD, .params_size = 0),
+          QLINEAR(Mul, binary_inputs, binary, LN_STAGE_MUL, .params_size = 0),
           QLINEAR(Concat, "fTTfn+", concat, CONCAT, BORROWED),
-          QLINEAR(Where, "bTfTTfTfT", where, WHERE, BORROWED),
+          QLINEAR(Where, where_inputs, where, WHERE, BORROWED),
           QLINEAR(AveragePool, "Tf|TfT", through_floats, AVERAGE_POOL, BORROWED),
           QLINEAR(GlobalAveragePool, "Tf|TfT", through_floats, GLOBAL_AVERAGE_POOL, BORROWED),
           QLINEAR(Softmax, "Tf|TfT", through_floats, SOFTMAX, BORROWED));

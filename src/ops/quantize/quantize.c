@@ -273,17 +273,20 @@ static bool dynamic_quantize(ln_call *call) {
 }
 
 #define QUANTIZE_FIELDS                                                                            \
-  .types = LN_FLOATS | LN_TYPE(INT32), .second_types = QUANTIZED, .strided = 1,                    \
-  LN_PARAMS(ln_quantize_params, configure)
+  .types = LN_FLOATS | LN_TYPE(INT32), .second_types = QUANTIZED, .traits = LN_FOLDS,              \
+  .strided = LN_FIRST_INPUT, LN_PARAMS(ln_quantize_params, configure)
 #define DEQUANTIZE_FIELDS                                                                          \
-  .types = QUANTIZED | LN_TYPE(INT32), .variant = 1, .strided = 1,                                 \
-  LN_PARAMS(ln_quantize_params, configure)
+  .types = QUANTIZED | LN_TYPE(INT32), .variant = 1, .traits = LN_FOLDS,                           \
+  .strided = LN_FIRST_INPUT, LN_PARAMS(ln_quantize_params, configure)
 
-LN_FAMILY(quantize, LN_OP(QuantizeLinear, 10, LN_LATEST, "Tn|U", quantize, QUANTIZE_FIELDS),
+LN_FAMILY(quantize,
+          LN_OP(QuantizeLinear, 10, LN_LATEST, "Tn|U", quantize, QUANTIZE_FIELDS,
+                .id = LN_ID_QUANTIZE),
           LN_OP(QuantizeLinear, 1, LN_LATEST, "Tn|U", quantize, QUANTIZE_FIELDS,
-                .domain = LN_MICROSOFT),
-          LN_OP(DequantizeLinear, 10, LN_LATEST, "Tn|T", dequantize, DEQUANTIZE_FIELDS),
+                .domain = LN_MICROSOFT, .id = LN_ID_QUANTIZE),
+          LN_OP(DequantizeLinear, 10, LN_LATEST, "Tn|T", dequantize, DEQUANTIZE_FIELDS,
+                .id = LN_ID_DEQUANTIZE),
           LN_OP(DequantizeLinear, 1, LN_LATEST, "Tn|T", dequantize, DEQUANTIZE_FIELDS,
-                .domain = LN_MICROSOFT),
+                .domain = LN_MICROSOFT, .id = LN_ID_DEQUANTIZE),
           LN_OP(DynamicQuantizeLinear, 11, LN_LATEST, "f", dynamic_quantize, .outputs = 3,
-                .strided = 1));
+                .strided = LN_FIRST_INPUT, .traits = LN_FOLDS));

@@ -258,12 +258,21 @@ static bool recurrent(ln_call *call) {
   return run_direction(&net, 0) && (net.params->directions == 1 || run_direction(&net, 1));
 }
 
+LN_SIGNATURE(lstm_inputs, [X] = 'T', [W] = 'T', [R] = 'T', [B] = LN_OPTIONAL('T'),
+             [LENGTHS] = LN_OPTIONAL('i'), [INITIAL_H] = LN_OPTIONAL('T'),
+             [INITIAL_C] = LN_OPTIONAL('T'), [PEEPHOLES] = LN_OPTIONAL('T'));
+LN_SIGNATURE(
+    quantized_lstm_inputs, [X] = 'f', [W] = 'q', [R] = 'q', [B] = LN_OPTIONAL('f'),
+    [LENGTHS] = LN_OPTIONAL('i'), [INITIAL_H] = LN_OPTIONAL('f'), [INITIAL_C] = LN_OPTIONAL('f'),
+    [PEEPHOLES] = LN_OPTIONAL('f'), [W_SCALE] = LN_OPTIONAL('f'), [W_ZERO] = LN_OPTIONAL('q'),
+    [R_SCALE] = LN_OPTIONAL('f'), [R_ZERO] = LN_OPTIONAL('q'));
+
 #define CELL(kind)                                                                                 \
   recurrent, .variant = (kind), .outputs = (kind) == LN_LSTM ? 3 : 2, .pack = pack,                \
       .types = LN_FLOATS, .flags = LN_WIDEN_HALVES, LN_PARAMS(recurrent_params, configure)
 
 LN_FAMILY(recurrent, LN_OP(RNN, 1, LN_LATEST, "TTT|TiT", CELL(LN_RNN)),
           LN_OP(GRU, 1, LN_LATEST, "TTT|TiT", CELL(LN_GRU)),
-          LN_OP(LSTM, 1, LN_LATEST, "TTT|TiTTT", CELL(LN_LSTM)),
-          LN_OP(DynamicQuantizeLSTM, 1, LN_LATEST, "fqq|fiffffqfq", CELL(LN_LSTM),
+          LN_OP(LSTM, 1, LN_LATEST, lstm_inputs, CELL(LN_LSTM)),
+          LN_OP(DynamicQuantizeLSTM, 1, LN_LATEST, quantized_lstm_inputs, CELL(LN_LSTM),
                 .domain = LN_MICROSOFT));

@@ -108,7 +108,7 @@ static bool string_normalizer(ln_call *call) {
 
 LN_FAMILY(strings,
           LN_OP(StringConcat, 20, LN_LATEST, "TT", string_concat, .types = LN_TYPE(STRING),
-                .strided = 3),
+                .strided = LN_INPUT(0) | LN_INPUT(1)),
           LN_OP(RegexFullMatch, 20, LN_LATEST, "T", regex_full_match, .types = LN_TYPE(STRING),
                 LN_PARAMS(ln_regex, configure_regex)),
           LN_OP(StringNormalizer, 10, LN_LATEST, "T", string_normalizer, .types = LN_TYPE(STRING),

@@ -40,8 +40,12 @@ static bool read_spans(ln_call *call, ln_attending *attending, ln_tensor *counts
   return true;
 }
 
+enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+LN_SIGNATURE(attention_inputs, [Q] = 'T', [K] = 'T', [V] = 'U', [MASK] = LN_OPTIONAL('n'),
+             [PAST_KEY] = LN_OPTIONAL('T'), [PAST_VALUE] = LN_OPTIONAL('U'),
+             [KEY_COUNTS] = LN_OPTIONAL('l'));
+
 static bool attention(ln_call *call) {
-  enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
   const attention_params *params = call->params;
   ln_tensor **in = call->in;
   ln_tensor *q = ln_split_heads(call, in[Q], "Q", params->heads);
@@ -61,6 +65,7 @@ static bool attention(ln_call *call) {
          ln_attend_to_outputs(call, &attending, in[Q]->shape.rank == 3, 3);
 }
 
-LN_FAMILY(attention, LN_OP(Attention, 23, LN_LATEST, "TTU|nTUl", attention, .outputs = 4,
-                           .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = 0x3f,
-                           LN_PARAMS(attention_params, configure_attention)));
+LN_FAMILY(attention,
+          LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention, .outputs = 4,
+                .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = ~LN_INPUT(KEY_COUNTS),
+                LN_PARAMS(attention_params, configure_attention)));

@@ -18,8 +18,21 @@ enum {
   POSITIONS,
   BIAS,
   SINKS,
-  FIRST_UNSUPPORTED
+  KEY_SCALE,
+  VALUE_SCALE,
+  QUERY_NORM,
+  KEY_NORM,
+  QUERY_LENGTHS,
+  FIRST_UNSUPPORTED = KEY_SCALE
 };
+LN_SIGNATURE(
+    group_query_inputs, [Q] = 'T', [K] = LN_OPTIONAL('T'), [V] = LN_OPTIONAL('T'),
+    [PAST_KEY] = LN_OPTIONAL('T'), [PAST_VALUE] = LN_OPTIONAL('T'), [LAST_KEYS] = LN_OPTIONAL('i'),
+    [TOTAL] = LN_OPTIONAL('i'), [COSINES] = LN_OPTIONAL('T'), [SINES] = LN_OPTIONAL('T'),
+    [POSITIONS] = LN_OPTIONAL('l'), [BIAS] = LN_OPTIONAL('T'), [SINKS] = LN_OPTIONAL('T'),
+    [KEY_SCALE] = LN_OPTIONAL('a'), [VALUE_SCALE] = LN_OPTIONAL('a'),
+    [QUERY_NORM] = LN_OPTIONAL('a'), [KEY_NORM] = LN_OPTIONAL('a'),
+    [QUERY_LENGTHS] = LN_OPTIONAL('a'));
 
 typedef struct {
   size_t heads, key_heads;
@@ -152,7 +165,7 @@ static bool group_query_attention(ln_call *call) {
 }
 
 LN_FAMILY(group_query_attention,
-          LN_OP(GroupQueryAttention, 1, LN_LATEST, "T|TTTTiiTTlTTaaaaa", group_query_attention,
+          LN_OP(GroupQueryAttention, 1, LN_LATEST, group_query_inputs, group_query_attention,
                 .domain = LN_MICROSOFT, .outputs = 4, .types = LN_NARROW_FLOATS,
-                .strided = 1 << Q | 1 << K | 1 << V | 1 << BIAS,
+                .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS),
                 LN_PARAMS(group_query_params, configure_group_query)));

@@ -260,6 +260,18 @@ static bool embed_layer_norm(ln_call *call) {
          count_unmasked(call, in[MASK], batch, length);
 }
 
+LN_SIGNATURE(
+    embed_inputs, [IDS] = 'i', [SEGMENT_IDS] = LN_OPTIONAL('i'), [WORDS] = LN_OPTIONAL('T'),
+    [POSITIONS] = LN_OPTIONAL('T'), [SEGMENTS] = LN_OPTIONAL('T'), [SCALE] = LN_OPTIONAL('T'),
+    [SHIFT] = LN_OPTIONAL('T'), [MASK] = LN_OPTIONAL('i'), [POSITION_IDS] = LN_OPTIONAL('i'));
+#define EACH_WEIGHT(offset, letter)                                                                \
+  [WORDS + (offset)] = (letter), [POSITIONS + (offset)] = (letter),                                \
+           [SEGMENTS + (offset)] = (letter), [SCALE + (offset)] = (letter),                        \
+           [SHIFT + (offset)] = (letter)
+LN_SIGNATURE(quantized_embed_inputs, [IDS] = 'i', [SEGMENT_IDS] = LN_OPTIONAL('i'),
+             EACH_WEIGHT(0, LN_OPTIONAL('q')), [MASK] = LN_OPTIONAL('i'),
+             EACH_WEIGHT(TO_SCALE, LN_OPTIONAL('f')), EACH_WEIGHT(TO_ZERO, LN_OPTIONAL('q')));
+
 #define NORM(name, first, signature, kind, output_count)                                           \
   LN_OP(name, first, LN_LATEST, signature, layer_norm, .variant = (kind),                          \
         .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
@@ -269,7 +281,7 @@ static bool embed_layer_norm(ln_call *call) {
         LN_PARAMS(ln_norm_params, configure_last_axis))
 #define FUSED_NORM(name, kind)                                                                     \
   LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm, .domain = LN_FUSED, .variant = (kind),       \
-        .strided = 1, .params_size = sizeof(ln_norm_params))
+        .strided = LN_FIRST_INPUT, .params_size = sizeof(ln_norm_params))
 
 // onnxruntime's optimiser writes LayerNormalization into models older than its opset 17.
 LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
@@ -277,8 +289,8 @@ LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
           NORM(SimplifiedLayerNormalization, 1, "xx", ROOT_MEAN_SQUARE, 2),
           SUM_NORM(SkipLayerNormalization, "TTT|TT", skip_layer_norm, CENTERED, 4),
           SUM_NORM(SkipSimplifiedLayerNormalization, "TTT|T", skip_layer_norm, ROOT_MEAN_SQUARE, 4),
-          SUM_NORM(EmbedLayerNormalization, "i|iTTTTTii", embed_layer_norm, CENTERED, 3),
-          LN_OP(QEmbedLayerNormalization, 1, LN_LATEST, "i|iqqqqqifffffqqqqq", embed_layer_norm,
+          SUM_NORM(EmbedLayerNormalization, embed_inputs, embed_layer_norm, CENTERED, 3),
+          LN_OP(QEmbedLayerNormalization, 1, LN_LATEST, quantized_embed_inputs, embed_layer_norm,
                 .domain = LN_MICROSOFT, .variant = CENTERED, .outputs = 2,
                 LN_PARAMS(ln_norm_params, configure_last_axis)),
           FUSED_NORM(LayerNormalization, CENTERED), FUSED_NORM(RMSNormalization, ROOT_MEAN_SQUARE));

@@ -93,11 +93,28 @@ static ln_tensor *add_bias(ln_call *call, ln_tensor *x, const ln_tensor *bias, s
   return sum;
 }
 
+enum {
+  Q,
+  K,
+  V,
+  QKV_BIAS,
+  KEY_PADDING,
+  SCORE_BIAS,
+  PAST_KEY,
+  PAST_VALUE,
+  PAST_LENGTH,
+  CACHE_INDIRECTION
+};
+LN_SIGNATURE(
+    multi_head_inputs, [Q] = 'T', [K] = LN_OPTIONAL('T'), [V] = LN_OPTIONAL('T'),
+    [QKV_BIAS] = LN_OPTIONAL('T'), [KEY_PADDING] = LN_OPTIONAL('i'),
+    [SCORE_BIAS] = LN_OPTIONAL('T'), [PAST_KEY] = LN_OPTIONAL('T'), [PAST_VALUE] = LN_OPTIONAL('T'),
+    [PAST_LENGTH] = LN_OPTIONAL('i'), [CACHE_INDIRECTION] = LN_OPTIONAL('i'));
+
 static bool multi_head_attention(ln_call *call) {
-  enum { Q, K, V, BIAS, PADDING, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, FIRST_UNSUPPORTED };
   const multi_head_params *params = call->params;
   ln_tensor **in = call->in, *qkv[3];
-  if (!ln_refuse_inputs(call, FIRST_UNSUPPORTED)) return false;
+  if (!ln_refuse_inputs(call, PAST_LENGTH)) return false;
   if (in[V] && !in[K]) return ln_reject("value needs key");
   // The last input that is given holds those after it too.
   size_t last = in[V] ? V : in[K] ? K : Q, starts[4] = {0};
@@ -108,16 +125,16 @@ static bool multi_head_attention(ln_call *call) {
     if (!qkv[i]) return false;
     starts[i + 1] = ln_size_add(starts[i], qkv[i]->shape.dims[1] * qkv[i]->shape.dims[3]);
   }
-  if (!ln_expect_count(in[BIAS], "bias", starts[3])) return false;
-  for (size_t i = Q; in[BIAS] && i <= V; i++) {
+  if (!ln_expect_count(in[QKV_BIAS], "bias", starts[3])) return false;
+  for (size_t i = Q; in[QKV_BIAS] && i <= V; i++) {
     // Keys and values that come split into heads are a cache, with the bias already in it.
     if (in[i] && in[i]->shape.rank == 4) continue;
-    qkv[i] = add_bias(call, qkv[i], in[BIAS], starts[i]);
+    qkv[i] = add_bias(call, qkv[i], in[QKV_BIAS], starts[i]);
   }
   ln_attending attending = {0};
   return ln_attend_with_past(call, &attending, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
                              params->scale) &&
-         finish(call, &attending, in[PADDING], in[ATTENTION_BIAS], 3);
+         finish(call, &attending, in[KEY_PADDING], in[SCORE_BIAS], 3);
 }
 
 // ---- Attention
@@ -228,8 +245,12 @@ static bool projected_attention(ln_call *call) {
 
 static bool pack_quantized(ln_call *call) { return ln_integer_pack_matrix(call, WEIGHTS, false); }
 
+enum { INPUT_SCALE = BIAS + 1, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, CACHE };
+LN_SIGNATURE(quantized_inputs, [INPUT] = 'T', [WEIGHTS] = 'U', [BIAS] = 'f', [INPUT_SCALE] = 'f',
+             [WEIGHT_SCALE] = 'f', [MASK] = LN_OPTIONAL('i'), [INPUT_ZERO] = LN_OPTIONAL('T'),
+             [WEIGHT_ZERO] = LN_OPTIONAL('U'), [CACHE] = LN_OPTIONAL('f'));
+
 static bool quantized_attention(ln_call *call) {
-  enum { INPUT_SCALE = BIAS + 1, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, CACHE };
   ln_tensor **in = call->in;
   if (!check_projection(in) || !ln_expect_count(in[INPUT_SCALE], "input_scale", 1) ||
       !ln_expect_rank(in[INPUT_SCALE], "input_scale", 0, 1) ||
@@ -252,10 +273,11 @@ static bool quantized_attention(ln_call *call) {
         LN_PARAMS(multi_head_params, configure_multi_head), __VA_ARGS__)
 
 LN_FAMILY(multi_head_attention,
-          MULTI_HEAD(MultiHeadAttention, "T|TTTiTTTii", multi_head_attention, .outputs = 4,
-                     .strided = 0xe7),
+          MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention, .outputs = 4,
+                     .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
+                                LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
           MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, .outputs = 2,
                      .pack = pack_attention),
-          LN_OP(QAttention, 1, LN_LATEST, "TUfff|iTUf", quantized_attention, .domain = LN_MICROSOFT,
-                .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES, .pack = pack_quantized,
-                LN_PARAMS(multi_head_params, configure_multi_head)));
+          LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
+                .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
+                .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_multi_head)));

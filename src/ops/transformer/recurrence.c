@@ -90,9 +90,12 @@ static bool configure_conv(ln_config *config, void *params) {
          ln_refuse_attribute(config, "channels_last", 0);
 }
 
+enum { CONV_X, CONV_WEIGHT, CONV_BIAS, CONV_PAST };
+
 static bool causal_conv(ln_call *call) {
   const conv_params *params = call->params;
-  ln_tensor *x = call->in[0], *weight = call->in[1], *bias = call->in[2], *past = call->in[3];
+  ln_tensor *x = call->in[CONV_X], *weight = call->in[CONV_WEIGHT], *bias = call->in[CONV_BIAS],
+            *past = call->in[CONV_PAST];
   if (!ln_expect_rank(x, "input", 3, 3) || !ln_expect_rank(weight, "weight", 3, 3)) return false;
   const size_t *dims = x->shape.dims;
   size_t taps = ln_max(weight->shape.dims[2], 1), carried = ln_size_mul(taps - 1, params->dilation);
@@ -125,7 +128,8 @@ static bool causal_conv(ln_call *call) {
         .outputs = 2, .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,                 \
         LN_PARAMS(linear_params, configure_linear)),                                               \
       LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
-            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES, .strided = 0x9,     \
+            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                     \
+            .strided = LN_INPUT(CONV_X) | LN_INPUT(CONV_PAST),                                     \
             LN_PARAMS(conv_params, configure_conv))
 
 LN_FAMILY(recurrence, RECURRENCES(LN_ONNX, 27), RECURRENCES(LN_MICROSOFT, 1));

@@ -108,7 +108,7 @@ static bool rotary_embedding(ln_call *call) {
 
 #define ROTARY(in_domain, first, signature)                                                        \
   LN_OP(RotaryEmbedding, first, LN_LATEST, signature, rotary_embedding, .domain = (in_domain),     \
-        .variant = (in_domain), .types = LN_NARROW_FLOATS, .strided = 1,                           \
+        .variant = (in_domain), .types = LN_NARROW_FLOATS, .strided = LN_FIRST_INPUT,              \
         LN_PARAMS(rotary_params, configure_rotary))
 
 LN_FAMILY(rotary, ROTARY(LN_ONNX, 23, "TTT|l"), ROTARY(LN_MICROSOFT, 1, "TlTT"));

@@ -46,8 +46,9 @@ static bool softmax(ln_call *call) {
   return true;
 }
 
-#define SOFTMAX(name, logarithm)                                                                   \
-  LN_OP(name, 1, LN_LATEST, "x", softmax, .variant = (logarithm), .strided = 1,                    \
-        .flags = LN_WIDEN_HALVES, LN_PARAMS(int64_t, configure_softmax))
+#define SOFTMAX(name, logarithm, ...)                                                              \
+  LN_OP(name, 1, LN_LATEST, "x", softmax, .variant = (logarithm), .strided = LN_FIRST_INPUT,       \
+        .flags = LN_WIDEN_HALVES, LN_PARAMS(int64_t, configure_softmax), .traits = LN_FOLDS,       \
+        __VA_ARGS__)
 
-LN_FAMILY(softmax, SOFTMAX(Softmax, false), SOFTMAX(LogSoftmax, true));
+LN_FAMILY(softmax, SOFTMAX(Softmax, false, .id = LN_ID_SOFTMAX), SOFTMAX(LogSoftmax, true));

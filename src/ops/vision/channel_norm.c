@@ -191,10 +191,11 @@ static bool group_norm(ln_call *call) {
 
 #define GROUP_NORM(name, first, kind)                                                              \
   LN_OP(name, first, LN_LATEST, "xxx", group_norm, .variant = (kind), .flags = LN_WIDEN_HALVES,    \
-        .strided = 1, LN_PARAMS(group_norm_params, configure_group_norm))
+        .strided = LN_FIRST_INPUT, LN_PARAMS(group_norm_params, configure_group_norm))
 
 LN_FAMILY(channel_norm,
-          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm, .outputs = 5, .strided = 1,
-                LN_PARAMS(ln_batch_norm_params, configure_batch_norm)),
+          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm, .outputs = 5,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_batch_norm_params, configure_batch_norm),
+                .id = LN_ID_BATCH_NORM, .traits = LN_FOLDS),
           GROUP_NORM(InstanceNormalization, 1, INSTANCES),
           GROUP_NORM(GroupNormalization, 18, GROUPS));

@@ -174,9 +174,9 @@ static bool affine_grid(ln_call *call) {
 }
 
 LN_FAMILY(grid,
-          LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample, .strided = 1,
+          LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(grid_params, configure_grid)),
-          LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample, .domain = LN_MICROSOFT, .strided = 1,
-                LN_PARAMS(grid_params, configure_grid)),
+          LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample, .domain = LN_MICROSOFT,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(grid_params, configure_grid)),
           LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_FLOATS,
                 LN_PARAMS(grid_params, configure_grid)));

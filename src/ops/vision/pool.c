@@ -239,10 +239,11 @@ static bool max_unpool(ln_call *call) {
 
 #define POOL(name, function, kind, configure, ...)                                                 \
   LN_OP(name, 1, LN_LATEST, "T", function, .variant = (kind), .flags = LN_WIDEN_HALVES,            \
-        .strided = 1, LN_PARAMS(pool_params, configure), __VA_ARGS__)
+        .strided = LN_FIRST_INPUT, LN_PARAMS(pool_params, configure), __VA_ARGS__)
 
 LN_FAMILY(pool,
-          POOL(MaxPool, pool, MAXIMUM, configure_pool, .types = LN_FLOATS | LN_BYTES, .outputs = 2),
+          POOL(MaxPool, pool, MAXIMUM, configure_pool, .types = LN_FLOATS | LN_BYTES, .outputs = 2,
+               .traits = LN_CHOOSES),
           POOL(AveragePool, pool, AVERAGE, configure_pool, .types = LN_FLOATS),
           POOL(LpPool, pool, LP_NORM, configure_pool, .types = LN_FLOATS),
           POOL(GlobalMaxPool, global_pool, MAXIMUM, configure_norm, .types = LN_FLOATS),

@@ -334,8 +334,10 @@ static bool resize(ln_call *call) {
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
-  LN_OP(name, first, last, signature, resize, .strided = 1,                                        \
+  LN_OP(name, first, last, signature, resize, .strided = LN_FIRST_INPUT,                           \
         LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
 
+#define FOR_PASSES .id = LN_ID_RESIZE, .traits = LN_FOLDS_WHILE_SMALL
 LN_FAMILY(resize, RESIZE(Upsample, 1, 6, "a"), RESIZE(Upsample, 7, 10, "af", .promoted = "scales"),
-          RESIZE(Resize, 10, 10, "af"), RESIZE(Resize, 11, LN_LATEST, "a|xfl"));
+          RESIZE(Resize, 10, 10, "af", FOR_PASSES),
+          RESIZE(Resize, 11, LN_LATEST, "a|xfl", FOR_PASSES));
