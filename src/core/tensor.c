@@ -27,6 +27,7 @@ static ln_tensor *allocate(ln_type type, const ln_shape *shape, size_t count, si
   if (!tensor) return NULL;
   tensor->references = 1;
   tensor->type = type;
+  tensor->stands_for = LN_UNDEFINED;
   tensor->layout = LN_DENSE;
   tensor->count = count;
   tensor->data = (char *)tensor + HEADER_SIZE;
@@ -79,6 +80,7 @@ ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdif
   size_t count;
   if (!count_elements(shape, &count)) return NULL;
   ln_tensor *view = allocate(source->type, shape, count, 0);
+  if (view) view->stands_for = source->stands_for;
   if (!view || !count) return view;
   view->base = ln_tensor_retain(source->base ? source->base : source);
   view->data = (char *)source->data + offset * (ptrdiff_t)ln_type_size(source->type);

@@ -15,6 +15,7 @@ typedef enum {
 struct ln_tensor {
   uint32_t references;
   ln_type type;
+  ln_type stands_for; // the half type that this float32 is to the model, if any; see ops/halves.h
   ln_layout layout;
   size_t count; // the product of the dims
   void *data;
@@ -38,6 +39,11 @@ ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdif
 static inline ln_tensor *ln_tensor_retain(ln_tensor *tensor) {
   tensor->references++;
   return tensor;
+}
+
+// The type as the model has it.
+static inline ln_type ln_stated_type(const ln_tensor *tensor) {
+  return tensor->stands_for ? tensor->stands_for : tensor->type;
 }
 
 static inline size_t ln_tensor_bytes(const ln_tensor *tensor) {

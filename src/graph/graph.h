@@ -30,6 +30,7 @@ struct ln_value {
 
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in; // the latest schedule that reads it
+  bool is_returned;   // it is an output of the model, or only moves on its way to one
 };
 
 struct ln_node {
@@ -55,6 +56,7 @@ struct ln_node {
   // From the schedule.
   ln_node *next_live;
   bool *wanted;
+  bool is_returned;   // one of its outputs is
   ln_value *captured; // read for the last time by its bodies, linked by `next_captured`
 
   size_t mark; // for one walk over the graph to use as it likes

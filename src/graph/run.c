@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/model.h"
+#include "ops/halves.h"
 #include "ops/invoke.h"
 
 // The clock is a call to the host, so it is read only after about this many elements.
@@ -23,6 +24,7 @@ void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
       .strings = &model->run_strings,
       .epilogue = node->epilogue,
       .wanted = node->wanted,
+      .is_returned = node->is_returned,
       .temporaries = &model->temporaries,
   };
 }
@@ -167,7 +169,7 @@ static bool leave(ln_graph *graph) {
   for (size_t i = 0; i < graph->body.output_count; i++) {
     if (!outer && !model->wanted[i]) continue;
     results[i] = take(&graph->outputs[i], declined);
-    if (!results[i]) return false;
+    if (!results[i] || (!outer && !ln_narrow(&results[i]))) return false;
   }
   model->frame = outer;
   return true;

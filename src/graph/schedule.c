@@ -24,15 +24,26 @@ size_t ln_node_slot_count(const ln_node *node) {
   return ln_max(node->input_count, ln_signature_length(node->op)) + node->output_count;
 }
 
+static void trace_returned(ln_node *node) {
+  for (size_t i = 0; i < node->output_count; i++)
+    node->is_returned |= node->outputs[i]->is_returned;
+  for (size_t i = 0; node->is_returned && node->op->flags & LN_MOVES && i < node->input_count;
+       i++) {
+    if (node->inputs[i].value) node->inputs[i].value->is_returned = true;
+  }
+}
+
 static bool schedule_graph(ln_graph *graph, const bool *wanted) {
   ln_model *model = graph->model;
   size_t slot_count = 0;
   // A graph's outputs are read after its nodes, so none of those may release one.
   for (size_t i = graph->body.output_count; i--;) {
     if (!wanted || wanted[i]) schedule_use(&graph->outputs[i], graph);
+    graph->outputs[i].value->is_returned |= !graph->owner || graph->owner->is_returned;
   }
   graph->first_live = NULL;
   for (ln_node *node = graph->last; node; node = node->previous) {
+    trace_returned(node);
     bool live = false;
     for (size_t i = 0; i < node->output_count; i++) {
       live |= node->wanted[i] = node->outputs[i]->needed_in == model->schedule_number;

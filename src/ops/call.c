@@ -52,7 +52,9 @@ void ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
 ln_tensor *ln_tensor_dense(ln_tensor *tensor) {
   if (tensor->layout != LN_STRIDED) return ln_tensor_retain(tensor);
   ln_tensor *dense = ln_tensor_new(tensor->type, &tensor->shape);
-  if (dense) ln_tensor_copy(dense, tensor);
+  if (!dense) return NULL;
+  dense->stands_for = tensor->stands_for;
+  ln_tensor_copy(dense, tensor);
   return dense;
 }
 

@@ -93,5 +93,6 @@ static bool elementwise_chain(ln_call *call) {
          ln_finish_complete(call, &finish, call->in[0]);
 }
 
-LN_FAMILY(epilogue, LN_OP(Elementwise, 1, LN_LATEST, "*", elementwise_chain, .domain = LN_FUSED,
-                          .strided = LN_FIRST_INPUT, .id = LN_ID_ELEMENTWISE));
+LN_FAMILY(epilogue,
+          LN_OP(Elementwise, 1, LN_LATEST, "*", elementwise_chain, .flags = LN_WIDEN_HALVES,
+                .domain = LN_FUSED, .strided = LN_FIRST_INPUT, .id = LN_ID_ELEMENTWISE));

@@ -91,7 +91,12 @@ bool ln_expect_count(const ln_tensor *tensor, const char *name, size_t count) {
 bool ln_expect_type(const ln_tensor *tensor, const char *name, ln_types types) {
   if (!tensor || ln_type_in(tensor->type, types)) return true;
   bool single = !(types & (types - 1));
-  return ln_reject("%s is %s, %s%s", name, ln_type_name(tensor->type),
+  return ln_reject("%s is %s, %s%s", name, ln_type_name(ln_stated_type(tensor)),
                    single ? "expected " : "which this operator does not take",
                    single ? ln_type_name((ln_type)__builtin_ctz(types)) : "");
+}
+
+bool ln_expect_same_type(const ln_tensor *tensor, const char *name, const ln_tensor *other) {
+  return ln_expect_type(&(ln_tensor){.type = ln_stated_type(tensor)}, name,
+                        (ln_types)1 << ln_stated_type(other));
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/halves.h"
+
 static bool is_variadic(const ln_op *op) { return strchr(op->inputs, '+') != NULL; }
 
 size_t ln_signature_length(const ln_op *op) {
@@ -55,11 +57,11 @@ static bool check_types(const ln_op *op, const ln_call *call, ln_types *seen) {
     char letter = (char)(*next & ~LN_OPTIONAL_BIT);
     if (next[1] != '+') next++;
     if (!call->in[i]) continue;
-    ln_type type = call->in[i]->type;
+    ln_type type = ln_stated_type(call->in[i]);
     bool shared = letter == 'T' || letter == 'U';
     ln_types allowed = shared ? bound[letter - 'T'] : types_of_letter(op, letter);
     if (!ln_type_in(type, allowed)) {
-      ln_expect_type(call->in[i], "it", allowed);
+      ln_expect_type(&(ln_tensor){.type = type}, "it", allowed);
       ln_error_prefix("input %zu", i);
       return false;
     }
@@ -69,27 +71,75 @@ static bool check_types(const ln_op *op, const ln_call *call, ln_types *seen) {
   return true;
 }
 
-static bool convert_slot(ln_tensor **slot, ln_type type) {
-  ln_tensor *converted = ln_tensor_converted(*slot, type);
-  if (!converted) return false;
-  ln_tensor_release(*slot);
-  *slot = converted;
+ln_half_form ln_half_form_of(const ln_op *op, size_t input) {
+  if (op->as_found >> ln_min(input, 31) & 1) return LN_AS_FOUND;
+  if (op->flags & (LN_WIDEN_HALVES | LN_WIDEN_FLOATS)) return LN_WIDE;
+  return op->flags & LN_MOVES ? LN_AS_OTHERS : LN_NARROW;
+}
+
+// Halves that move together are widened if one of them is wide. But what joins a larger cache on
+// its way out of the model is rounded, as it soon would be, and the cache is left alone.
+static ln_half_form common_form(const ln_call *call) {
+  uint64_t narrow = 0, wide = 0;
+  bool any_wide = false;
+  for (size_t i = 0; i < call->input_count; i++) {
+    const ln_tensor *input = call->in[i];
+    if (!input) continue;
+    any_wide |= input->stands_for != LN_UNDEFINED;
+    if (input->stands_for) wide += input->count;
+    if (ln_type_in(input->type, LN_HALVES)) narrow += input->count;
+  }
+  return any_wide && !(call->is_returned && narrow > wide) ? LN_WIDE : LN_NARROW;
+}
+
+static bool prepare_halves(const ln_op *op, ln_call *call) {
+  ln_half_form common = common_form(call);
+  for (size_t i = 0; i < call->input_count + call->operand_count; i++) {
+    ln_tensor **input = &call->in[i];
+    if (!*input) continue;
+    ln_half_form form = ln_half_form_of(op, i);
+    if (form == LN_AS_OTHERS) form = common;
+    if (form == LN_WIDE && !ln_widen(input)) return false;
+    if (form == LN_NARROW && (*input)->stands_for && !ln_narrow(input)) return false;
+  }
   return true;
 }
 
-static bool run_widened(const ln_op *op, ln_call *call, ln_types narrow, ln_type wide) {
-  ln_type original = LN_UNDEFINED;
+static ln_type first_float_type(const ln_call *call) {
   for (size_t i = 0; i < call->input_count; i++) {
-    const ln_tensor *input = call->in[i];
-    if (!input || !ln_type_in(input->type, narrow) || input->layout == LN_PACKED) continue;
-    if (!original) original = input->type;
-    if (!convert_slot(&call->in[i], wide)) return false;
+    if (call->in[i] && ln_type_in(call->in[i]->type, LN_FLOATS)) return ln_stated_type(call->in[i]);
   }
-  if (!op->run(call)) return false;
-  for (size_t i = 0; original && i < call->output_count; i++) {
+  return LN_FLOAT32;
+}
+
+static bool convert_all(ln_tensor **slots, size_t count, ln_type from, ln_type to) {
+  for (size_t i = 0; i < count; i++) {
+    if (!slots[i] || slots[i]->type != from || slots[i]->layout == LN_PACKED) continue;
+    ln_tensor *converted = ln_tensor_converted(slots[i], to);
+    if (!converted) return false;
+    ln_tensor_release(slots[i]);
+    slots[i] = converted;
+  }
+  return true;
+}
+
+static bool run_in_float64(const ln_op *op, ln_call *call, ln_type result) {
+  return convert_all(call->in, call->input_count, LN_FLOAT32, LN_FLOAT64) && op->run(call) &&
+         (result == LN_FLOAT64 ||
+          convert_all(call->out, call->output_count, LN_FLOAT64, LN_FLOAT32));
+}
+
+static bool run_converted(const ln_op *op, ln_call *call) {
+  ln_type result = first_float_type(call);
+  if (!prepare_halves(op, call)) return false;
+  if (!(op->flags & LN_WIDEN_FLOATS ? run_in_float64(op, call, result) : op->run(call)))
+    return false;
+  if (!(op->flags & (LN_WIDEN_HALVES | LN_WIDEN_FLOATS | LN_MOVES)) || result == LN_FLOAT64)
+    return true;
+  for (size_t i = 0; i < call->output_count; i++) {
     bool kept = i < 32 && call->keep_type >> i & 1;
-    if (!call->out[i] || call->out[i]->type != wide || kept) continue;
-    if (!convert_slot(&call->out[i], original)) return false;
+    if (!call->out[i] || call->out[i]->type != LN_FLOAT32 || kept) continue;
+    if (!ln_restate(&call->out[i], result)) return false;
   }
   return true;
 }
@@ -103,16 +153,18 @@ static bool finish(ln_call *call, bool succeeded) {
 bool ln_invoke(const ln_op *op, ln_call *call) {
   ln_types seen = 0;
   if (!check_types(op, call, &seen)) return false;
-  if (op->flags & LN_WIDEN_FLOATS) {
-    return finish(call, run_widened(op, call, LN_FLOATS & ~LN_TYPE(FLOAT64), LN_FLOAT64));
+  for (size_t i = 0; i < call->operand_count; i++) {
+    seen |= 1U << ln_stated_type(call->in[call->input_count + i]);
   }
-  if (op->flags & LN_WIDEN_HALVES && seen & LN_HALVES) {
-    return finish(call, run_widened(op, call, LN_HALVES, LN_FLOAT32));
-  }
-  return finish(call, op->run(call));
+  bool converts = seen & LN_HALVES || op->flags & LN_WIDEN_FLOATS;
+  return finish(call, converts ? run_converted(op, call) : op->run(call));
 }
 
 bool ln_invoke_pack(const ln_op *op, ln_call *call) {
   ln_types seen = 0;
-  return check_types(op, call, &seen) && finish(call, op->pack(call));
+  if (!check_types(op, call, &seen) || !finish(call, op->pack(call))) return false;
+  for (size_t i = 0; i < call->input_count; i++) {
+    if (call->in[i] && call->out[i]) call->out[i]->stands_for = call->in[i]->stands_for;
+  }
+  return true;
 }

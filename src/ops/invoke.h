@@ -14,6 +14,10 @@ static inline bool ln_takes_strided(const ln_op *op, size_t input) {
   return input < 32 ? op->strided >> input & 1 : op->strided == LN_ALL_INPUTS;
 }
 
+// The form in which an operator is given a half; see ops/halves.h.
+typedef enum { LN_NARROW, LN_WIDE, LN_AS_FOUND, LN_AS_OTHERS } ln_half_form;
+ln_half_form ln_half_form_of(const ln_op *op, size_t input);
+
 // Checks the inputs' types, widens them if the operator asks, runs it and frees its temporaries.
 // The entries of `in` are references, and may be replaced by others.
 bool ln_invoke(const ln_op *op, ln_call *call);

@@ -26,7 +26,7 @@ typedef struct {
   const char *kernel;
   // Where new strings go.
   ln_arena *strings;
-  // Bits of the outputs that stay as the operator made them, when its inputs were widened.
+  // Bits of the outputs whose type the operator has stated itself, when its inputs were widened.
   uint32_t keep_type;
   // What a pass has fused onto the operator's result, or NULL; see ops/epilogue.h.
   const ln_epilogue *epilogue;
@@ -39,6 +39,7 @@ typedef struct {
 
   // The evaluator's.
   const bool *wanted;
+  bool is_returned; // an output is one of the model's, or only moves on its way there
   ln_vector *temporaries;
   ln_tensor *arguments;
   const ln_body *next_body;
@@ -114,6 +115,9 @@ bool ln_expect_shape(const ln_tensor *tensor, const char *name, const ln_shape *
 bool ln_expect_count(const ln_tensor *tensor, const char *name, size_t count);
 bool ln_expect_type(const ln_tensor *tensor, const char *name, ln_types types);
 
+// Whether two tensors have the same type to the model, in whichever form they hold halves.
+bool ln_expect_same_type(const ln_tensor *tensor, const char *name, const ln_tensor *other);
+
 // ---- The table
 
 typedef enum {
@@ -127,14 +131,17 @@ typedef enum {
 } ln_domain;
 
 enum {
-  // The evaluator converts inputs of LN_FLOATS types up, and converts outputs of that wider type
-  // back to the type of the first input that it widened. Packed inputs stay as they are.
+  // The evaluator converts inputs of LN_FLOATS types up. Outputs of that wider type are then to the
+  // model what the first such input was; see ops/halves.h. Packed inputs stay as they are. With
+  // neither these flags nor LN_MOVES, an operator is given halves rounded to their own type.
   LN_WIDEN_HALVES = 1 << 0, // float16 and bfloat16 become float32
   LN_WIDEN_FLOATS = 1 << 1, // all become float64, so that a rare operator is written once
   // Results differ from run to run, so the node is never folded or merged.
   LN_STATEFUL = 1 << 2,
   // It applies `epilogue`, which a pass gives it only where its result is known to be float32.
   LN_TAKES_EPILOGUE = 1 << 3,
+  // It only selects and copies elements, so halves come in either form, all in the same one.
+  LN_MOVES = 1 << 4,
 };
 
 enum { LN_LATEST = UINT8_MAX, LN_ANY_NUMBER = UINT8_MAX };
@@ -167,6 +174,8 @@ typedef struct {
   ln_types types, second_types;
   // The inputs that may be strided. LN_ALL_INPUTS covers any number of them.
   uint32_t strided;
+  // The same for those whose halves come in the form that they have: tables, caches, arguments.
+  uint32_t as_found;
   // Attributes that later opsets made inputs, by name and apart by spaces. The loader turns them
   // into constant inputs 1, 2 and so on, so that operators and passes know only the newer form.
   const char *promoted;

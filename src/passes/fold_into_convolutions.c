@@ -117,6 +117,7 @@ static bool scale_weights(ln_node *conv, const channel_map *map, bool transposed
   bool in_place = !value->uses->next && ln_tensor_is_unshared(old);
   ln_tensor *scaled = in_place ? ln_tensor_retain(old) : ln_tensor_new(LN_FLOAT32, &old->shape);
   if (!scaled) return false;
+  scaled->stands_for = old->stands_for;
   // Weights are [M, C / groups, ...], or transposed [C, M / groups, ...].
   const size_t *dims = old->shape.dims;
   size_t rows = transposed ? dims[1] : dims[0], blocks = transposed ? dims[0] : 1;
@@ -141,6 +142,7 @@ static bool fold_channel_maps(ln_node *conv, const ln_shape *weights) {
   ln_tensor *shifts = ln_tensor_new(LN_FLOAT32, LN_SHAPE(map.channels));
   map.scales = shifts ? ln_alloc(map.channels, sizeof(float)) : NULL;
   if (map.scales) {
+    shifts->stands_for = ln_input(conv, 1)->tensor->stands_for;
     map.shifts = shifts->data;
     for (size_t i = 0; i < map.channels; i++) {
       map.scales[i] = 1;

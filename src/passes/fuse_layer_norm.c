@@ -55,7 +55,7 @@ static ln_value *match_deviation(ln_node **nodes, ln_norm_params *params) {
   if (!epsilon || !ln_type_in(epsilon->type, LN_NARROW_FLOATS)) return NULL;
   if (!read_axes(nodes[VARIANCE], params)) return NULL;
   params->epsilon = (float)ln_float_at(epsilon, 0);
-  params->statistics_type = epsilon->type;
+  params->statistics_type = ln_stated_type(epsilon);
 
   ln_node *squares = nodes[SQUARES] =
       producer(ln_input(nodes[VARIANCE], 0), LN_ID(POW) | LN_ID(MUL));

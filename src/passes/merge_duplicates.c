@@ -24,6 +24,7 @@ static void append_number(node_key *key, uintptr_t number) { append(key, &number
 
 static void append_tensor(node_key *key, const ln_tensor *tensor) {
   append_number(key, tensor->type);
+  append_number(key, tensor->stands_for);
   append(key, &tensor->shape, (1 + tensor->shape.rank) * sizeof(size_t));
   if (tensor->type != LN_STRING) append(key, tensor->data, ln_tensor_bytes(tensor));
   for (size_t i = 0; tensor->type == LN_STRING && i < ln_min(tensor->count, LONGEST_KEY); i++) {

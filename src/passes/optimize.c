@@ -10,12 +10,14 @@ static pass *const passes[] = {
     ln_remove_dead_nodes, // those that only the branch of an If not taken read
     ln_merge_duplicates,
     ln_sink_into_branches,
+    ln_convert_halves,
 
     // These read DequantizeLinear of constants, which is folded after them.
     ln_fuse_qdq,
     ln_keep_blocks_quantized,
     ln_keep_weights_quantized,
     ln_fold_dequantized_constants,
+    ln_convert_halves,
 
     // From the larger patterns to the smaller, which would take their nodes.
     ln_fuse_layer_norm,

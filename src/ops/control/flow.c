@@ -65,7 +65,7 @@ static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor 
   return ln_enter(call, body, ln_tensor_retain(arguments));
 }
 
-static bool push(ln_tensor **stack, const ln_tensor *item) {
+static bool push(ln_tensor **stack, ln_tensor *item) {
   ln_tensor *grown = *stack ? ln_tensor_grown(*stack) : ln_stack_new(item, 0, 1);
   ln_tensor_release(*stack);
   *stack = grown;
@@ -105,5 +105,5 @@ static bool loop(ln_call *call) {
 LN_FAMILY(flow,
           LN_OP(If, 1, LN_LATEST, "b", branch, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(branches, configure_if), .id = LN_ID_IF),
-          LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .outputs = LN_ANY_NUMBER,
-                LN_PARAMS(const ln_body *, configure_loop)));
+          LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .as_found = LN_ALL_INPUTS,
+                .outputs = LN_ANY_NUMBER, LN_PARAMS(const ln_body *, configure_loop)));

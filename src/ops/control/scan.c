@@ -91,7 +91,7 @@ static bool enter_step(ln_call *call, const sweep *pass, size_t step) {
 }
 
 // What the body gave last, or else a pattern of what it would give.
-static const ln_tensor *latest(const ln_call *call, size_t output, ln_tensor *pattern) {
+static ln_tensor *latest(const ln_call *call, size_t output, ln_tensor *pattern) {
   const scan_params *scan = call->params;
   return call->entries ? ln_tensor_items(call->results)[output]
                        : ln_body_output_pattern(pattern, scan->body, output);
@@ -104,7 +104,7 @@ static bool scan(ln_call *call) {
   if (!stacks || !measure(scan, &pass)) return false;
   size_t step = call->entries;
   for (size_t i = scan->carried; i < call->output_count && (step || !pass.length); i++) {
-    const ln_tensor *item = latest(call, i, &pattern);
+    ln_tensor *item = latest(call, i, &pattern);
     size_t index = i - scan->carried, axis;
     if (!ln_resolve_axis(entry(scan->output_axes, index), item->shape.rank + 1, &axis))
       return false;
@@ -257,7 +257,7 @@ static bool sequence_map(ln_call *call) {
 LN_FAMILY(scan,
           LN_OP(Scan, 8, 8, "|la+", batched_scan, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(scan_params, configure_scan)),
-          LN_OP(Scan, 9, LN_LATEST, "a+", scan, .outputs = LN_ANY_NUMBER,
+          LN_OP(Scan, 9, LN_LATEST, "a+", scan, .as_found = LN_ALL_INPUTS, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(scan_params, configure_scan)),
-          LN_OP(SequenceMap, 17, LN_LATEST, "s|*+", sequence_map, .outputs = LN_ANY_NUMBER,
-                LN_PARAMS(const ln_body *, configure_sequence_map)));
+          LN_OP(SequenceMap, 17, LN_LATEST, "s|*+", sequence_map, .as_found = LN_ALL_INPUTS,
+                .outputs = LN_ANY_NUMBER, LN_PARAMS(const ln_body *, configure_sequence_map)));

@@ -1,5 +1,6 @@
 // Sequences and optionals. A sequence holds references, so no operator here copies a tensor's data
 // but ConcatFromSequence.
+#include "ops/halves.h"
 #include "ops/movement/parts.h"
 
 static bool sequence_construct(ln_call *call) {
@@ -34,9 +35,7 @@ static bool sequence_insert(ln_call *call) {
   int64_t index = (int64_t)count;
   if (!ln_read_int(call->in[2], "position", &index)) return false;
   if (index != (int64_t)count && !ln_resolve_index(index, count, &position)) return false;
-  if (count && !ln_expect_type(item, "tensor", (ln_types)1 << ln_tensor_items(input)[0]->type)) {
-    return false;
-  }
+  if (count && !ln_expect_same_type(item, "tensor", ln_tensor_items(input)[0])) return false;
   ln_tensor *output = ln_output_take(call, 0, ln_tensor_grown(input));
   if (!output) return false;
   ln_tensor **items = ln_tensor_items(output);
@@ -74,13 +73,17 @@ static bool configure_concat(ln_config *config, void *params) {
 
 static bool concat_from_sequence(ln_call *call) {
   const concat_params *params = call->params;
-  ln_tensor *const *items = ln_tensor_items(call->in[0]);
   size_t count = call->in[0]->count;
   if (!count) return ln_reject("the sequence is empty");
+  ln_tensor *parts = ln_temporary(call, LN_SEQUENCE, LN_SHAPE(count));
+  if (!parts) return false;
+  ln_tensor **items = ln_tensor_items(parts);
   for (size_t i = 0; i < count; i++) {
-    if (!ln_expect_type(items[i], "an item", LN_TENSORS)) return false;
+    items[i] = ln_tensor_retain(ln_tensor_items(call->in[0])[i]);
+    if (!ln_expect_type(items[i], "an item", LN_TENSORS) || !ln_widen(&items[i])) return false;
   }
-  return ln_output_take(call, 0, ln_concatenate(items, count, params->axis, params->new_axis));
+  return ln_output_take(call, 0, ln_concatenate(items, count, params->axis, params->new_axis)) &&
+         ln_restate(&call->out[0], ln_stated_type(items[0]));
 }
 
 static bool optional(ln_call *call) {
@@ -100,15 +103,16 @@ static bool optional_get_element(ln_call *call) {
 }
 
 LN_FAMILY(sequence, LN_OP(SequenceEmpty, 11, LN_LATEST, "", sequence_construct),
-          LN_OP(SequenceConstruct, 11, LN_LATEST, "T+", sequence_construct, .types = LN_TENSORS),
+          LN_OP(SequenceConstruct, 11, LN_LATEST, "T+", sequence_construct,
+                .as_found = LN_ALL_INPUTS, .types = LN_TENSORS),
           LN_OP(SequenceLength, 11, LN_LATEST, "s", sequence_length),
           LN_OP(SequenceAt, 11, LN_LATEST, "si", sequence_at),
-          LN_OP(SequenceInsert, 11, LN_LATEST, "sa|i", sequence_insert),
+          LN_OP(SequenceInsert, 11, LN_LATEST, "sa|i", sequence_insert, .as_found = LN_ALL_INPUTS),
           LN_OP(SequenceErase, 11, LN_LATEST, "s|i", sequence_erase),
           LN_OP(ConcatFromSequence, 11, LN_LATEST, "s", concat_from_sequence,
                 LN_PARAMS(concat_params, configure_concat)),
-          LN_OP(Optional, 15, LN_LATEST, "|*", optional),
+          LN_OP(Optional, 15, LN_LATEST, "|*", optional, .as_found = LN_ALL_INPUTS),
           LN_OP(OptionalHasElement, 15, LN_LATEST, "|*", optional_has_element,
-                .strided = LN_FIRST_INPUT),
+                .as_found = LN_ALL_INPUTS, .strided = LN_FIRST_INPUT),
           LN_OP(OptionalGetElement, 15, LN_LATEST, "*", optional_get_element,
-                .strided = LN_FIRST_INPUT));
+                .as_found = LN_ALL_INPUTS, .strided = LN_FIRST_INPUT));

@@ -47,7 +47,7 @@ static bool accumulate(ln_call *call) {
 }
 
 #define RUNNING(kind)                                                                              \
-  .types = LN_NUMBERS, .variant = (kind), .traits = LN_FOLDS,                                      \
+  .types = LN_NUMBERS, .variant = (kind), .flags = LN_WIDEN_HALVES, .traits = LN_FOLDS,            \
   LN_PARAMS(cumulative_params, configure)
 
 // clang-format off

@@ -120,7 +120,7 @@ LN_FAMILY(logic,
   LN_OP(Xor, 1, LN_LATEST, "bb", connective, BINARY(IF_ONE)),
   LN_OP(Not, 1, LN_LATEST, "b", negation, .variant = IF_NEITHER, .strided = LN_FIRST_INPUT,
         .traits = LN_FOLDS),
-  LN_OP(Where, 9, LN_LATEST, "bTT", where, .types = LN_TENSORS, .strided = LN_ALL_INPUTS,
+  LN_OP(Where, 9, LN_LATEST, "bTT", where, .flags = LN_MOVES, .types = LN_TENSORS, .strided = LN_ALL_INPUTS,
         .id = LN_ID_WHERE, .traits = LN_FOLDS),
   LN_OP(IsNaN, 9, LN_LATEST, "T", classify, CLASSES(NOT_A_NUMBER), .id = LN_ID_IS_NAN),
   LN_OP(IsInf, 10, LN_LATEST, "T", classify, CLASSES(PLUS_INFINITY | MINUS_INFINITY)));

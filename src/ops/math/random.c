@@ -201,4 +201,4 @@ LN_FAMILY(random,
   LN_OP(Bernoulli, 15, LN_LATEST, "x", sample, DRAWS(BERNOULLI, 0)),
   LN_OP(Multinomial, 7, LN_LATEST, "x", multinomial, DRAWS(MULTINOMIAL, LN_WIDEN_FLOATS)),
   LN_OP(Dropout, 1, LN_LATEST, "T|nb", dropout, .outputs = 2, .types = LN_FLOATS | LN_FLOAT8S,
-        .strided = LN_FIRST_INPUT, DRAWS(DROPOUT, 0), .id = LN_ID_DROPOUT));
+        .strided = LN_FIRST_INPUT, DRAWS(DROPOUT, LN_MOVES), .id = LN_ID_DROPOUT));

@@ -253,7 +253,7 @@ static bool unique(ln_call *call) {
 
 // clang-format off
 LN_FAMILY(sorting,
-  LN_OP(TopK, 1, LN_LATEST, "Tl", top_k, .outputs = 2, .types = LN_NUMBERS, .promoted = "k",
+  LN_OP(TopK, 1, LN_LATEST, "Tl", top_k, .flags = LN_WIDEN_HALVES, .outputs = 2, .types = LN_NUMBERS, .promoted = "k",
         LN_PARAMS(top_params, configure_top), .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(Unique, 11, LN_LATEST, "T", unique, .outputs = 4,
         .types = LN_NUMBERS | LN_COMPLEX | LN_TYPE(BOOL) | LN_TYPE(STRING),

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/threads.h"
+#include "ops/halves.h"
 #include "ops/movement/parts.h"
 
 #define CASTABLE (LN_CONVERTIBLE | LN_TYPE(STRING))
@@ -113,8 +114,11 @@ ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_opt
 
 static bool cast(ln_call *call) {
   const cast_params *params = call->params;
-  ln_type type = params->to ? params->to : call->in[1]->type;
-  return ln_output_share(call, 0, ln_cast(call, call->in[0], type, params->options));
+  ln_type type = params->to ? params->to : ln_stated_type(call->in[1]);
+  // A wider float keeps what a half has not lost. Integers, bools and text come from the half.
+  if (!ln_type_in(type, LN_FLOATS) && !ln_narrow(&call->in[0])) return false;
+  return ln_output_share(call, 0, ln_cast(call, call->in[0], type, params->options)) &&
+         ln_restate(&call->out[0], type);
 }
 
 static bool configure_bit_cast(ln_config *config, void *type) {
@@ -138,10 +142,11 @@ static bool bit_cast(ln_call *call) {
 }
 
 LN_FAMILY(cast,
-          LN_OP(Cast, 1, LN_LATEST, "T", cast, .types = CASTABLE, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(cast_params, configure_cast), .id = LN_ID_CAST, .traits = LN_FOLDS),
-          LN_OP(CastLike, 15, LN_LATEST, "TU", cast, .types = CASTABLE, .second_types = CASTABLE,
-                .strided = LN_INPUT(0) | LN_INPUT(1), LN_PARAMS(cast_params, configure_cast),
+          LN_OP(Cast, 1, LN_LATEST, "T", cast, .as_found = LN_ALL_INPUTS, .types = CASTABLE,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(cast_params, configure_cast), .id = LN_ID_CAST,
                 .traits = LN_FOLDS),
+          LN_OP(CastLike, 15, LN_LATEST, "TU", cast, .as_found = LN_ALL_INPUTS, .types = CASTABLE,
+                .second_types = CASTABLE, .strided = LN_INPUT(0) | LN_INPUT(1),
+                LN_PARAMS(cast_params, configure_cast), .traits = LN_FOLDS),
           LN_OP(BitCast, 26, LN_LATEST, "T", bit_cast, .types = LN_CONVERTIBLE | LN_COMPLEX,
                 LN_PARAMS(ln_type, configure_bit_cast)));

@@ -173,12 +173,15 @@ static bool center_crop_pad(ln_call *call) {
 }
 
 LN_FAMILY(pad,
-          LN_OP(Pad, 1, 1, "al|ai", pad, .strided = LN_FIRST_INPUT, .promoted = "paddings value",
-                LN_PARAMS(pad_mode, configure_pad), .id = LN_ID_PAD, .traits = LN_FOLDS),
-          LN_OP(Pad, 2, LN_LATEST, "al|ai", pad, .strided = LN_FIRST_INPUT,
+          LN_OP(Pad, 1, 1, "al|ai", pad, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
+                .promoted = "paddings value", LN_PARAMS(pad_mode, configure_pad), .id = LN_ID_PAD,
+                .traits = LN_FOLDS),
+          LN_OP(Pad, 2, LN_LATEST, "al|ai", pad, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
                 .promoted = "pads value", LN_PARAMS(pad_mode, configure_pad), .id = LN_ID_PAD,
                 .traits = LN_FOLDS),
-          LN_OP(Tile, 1, 5, "ann", tile, .strided = LN_FIRST_INPUT, .traits = LN_FOLDS),
-          LN_OP(Tile, 6, LN_LATEST, "al", tile, .strided = LN_FIRST_INPUT, .traits = LN_FOLDS),
-          LN_OP(CenterCropPad, 18, LN_LATEST, "ai", center_crop_pad, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(ln_tensor *, configure_center_crop_pad)));
+          LN_OP(Tile, 1, 5, "ann", tile, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
+                .traits = LN_FOLDS),
+          LN_OP(Tile, 6, LN_LATEST, "al", tile, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
+                .traits = LN_FOLDS),
+          LN_OP(CenterCropPad, 18, LN_LATEST, "ai", center_crop_pad, .flags = LN_MOVES,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_tensor *, configure_center_crop_pad)));

@@ -119,7 +119,7 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
   bool dense = true;
   for (size_t i = 0; i < count; i++) {
     const ln_tensor *part = parts[i];
-    if (!ln_expect_type(part, "a part", (ln_types)1 << largest->type)) return NULL;
+    if (!ln_expect_same_type(part, "a part", largest)) return NULL;
     if (shapes_join(&part->shape, &largest->shape, axis)) {
       shape.dims[axis] = ln_size_add(shape.dims[axis], part->shape.dims[axis]);
     } else if (!adds_nothing(part, largest, axis)) {
@@ -149,19 +149,22 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
   return whole;
 }
 
-bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, const ln_tensor *item) {
+bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *item) {
   ln_tensor *place = ln_tensor_pick(whole, axis, position);
-  bool fits = place && ln_expect_type(item, "an item", (ln_types)1 << whole->type) &&
+  bool fits = place && ln_expect_same_type(item, "an item", whole) &&
               ln_expect_shape(item, "an item", &place->shape);
-  if (fits) ln_tensor_copy(place, item);
+  ln_tensor *converted = fits ? ln_tensor_converted(item, whole->type) : NULL;
+  if (converted) ln_tensor_copy(place, converted);
+  ln_tensor_release(converted);
   ln_tensor_release(place);
-  return fits;
+  return !ln_failed();
 }
 
 static ln_tensor *stack(ln_tensor *const *parts, size_t count, size_t axis) {
   ln_shape shape = parts[0]->shape;
   if (!ln_shape_insert(&shape, axis, (int64_t)count)) return NULL;
   ln_tensor *whole = ln_tensor_new(parts[0]->type, &shape);
+  if (whole) whole->stands_for = parts[0]->stands_for;
   for (size_t i = 0; whole && i < count; i++) {
     if (ln_tensor_place(whole, axis, i, parts[i])) continue;
     ln_tensor_release(whole);
@@ -192,6 +195,7 @@ ln_tensor *ln_tensor_grown(ln_tensor *tensor) {
     roomy.dims[0] += 1 + (row ? length / 2 : 0);
     grown = ln_tensor_new(tensor->type, &roomy);
     if (!grown) return NULL;
+    grown->stands_for = tensor->stands_for;
     memcpy(grown->data, tensor->data, bytes);
     for (size_t i = 0; tensor->type == LN_SEQUENCE && i < length; i++) {
       ln_tensor_retain(ln_tensor_items(tensor)[i]);

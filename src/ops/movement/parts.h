@@ -31,7 +31,7 @@ void ln_box_whole(ln_tensor *box, const ln_tensor *tensor);
 void ln_box_narrow(ln_tensor *box, size_t axis, size_t start, size_t length);
 
 // Copies `item` to one position of an axis of `whole`, whose other dims and type it must have.
-bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, const ln_tensor *item);
+bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *item);
 
 // These return new references.
 

@@ -126,12 +126,12 @@ static bool non_zero(ln_call *call) {
 }
 
 LN_FAMILY(rearrange,
-          LN_OP(DepthToSpace, 1, LN_LATEST, "a", move_blocks, .variant = TO_SPACE,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(block_params, configure_blocks),
-                .traits = LN_CHOOSES),
-          LN_OP(SpaceToDepth, 1, LN_LATEST, "a", move_blocks, .variant = TO_DEPTH,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(block_params, configure_blocks),
-                .traits = LN_CHOOSES),
-          LN_OP(ReverseSequence, 10, LN_LATEST, "al", reverse_sequence, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(size_t, configure_reverse_sequence)),
+          LN_OP(DepthToSpace, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES,
+                .variant = TO_SPACE, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(block_params, configure_blocks), .traits = LN_CHOOSES),
+          LN_OP(SpaceToDepth, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES,
+                .variant = TO_DEPTH, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(block_params, configure_blocks), .traits = LN_CHOOSES),
+          LN_OP(ReverseSequence, 10, LN_LATEST, "al", reverse_sequence, .flags = LN_MOVES,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(size_t, configure_reverse_sequence)),
           LN_OP(NonZero, 9, LN_LATEST, "a", non_zero, .traits = LN_FOLDS));

@@ -185,12 +185,12 @@ static bool trilu(ln_call *call) {
 }
 
 #define SCATTER(name, since, function)                                                             \
-  LN_OP(name, since, LN_LATEST, "TiT", function, .types = LN_TENSORS, .traits = LN_FOLDS,          \
-        LN_PARAMS(scatter_params, configure_scatter))
+  LN_OP(name, since, LN_LATEST, "TiT", function, .flags = LN_MOVES, .types = LN_TENSORS,           \
+        .traits = LN_FOLDS, LN_PARAMS(scatter_params, configure_scatter))
 
 LN_FAMILY(scatter, SCATTER(Scatter, 9, scatter_elements),
           SCATTER(ScatterElements, 11, scatter_elements), SCATTER(ScatterND, 11, scatter_nd),
-          LN_OP(TensorScatter, 24, LN_LATEST, "TT|l", tensor_scatter, .types = LN_TENSORS,
-                LN_PARAMS(cache_params, configure_tensor_scatter)),
-          LN_OP(Trilu, 14, LN_LATEST, "a|l", trilu, LN_PARAMS(bool, configure_trilu),
-                .traits = LN_FOLDS));
+          LN_OP(TensorScatter, 24, LN_LATEST, "TT|l", tensor_scatter, .flags = LN_MOVES,
+                .types = LN_TENSORS, LN_PARAMS(cache_params, configure_tensor_scatter)),
+          LN_OP(Trilu, 14, LN_LATEST, "a|l", trilu, .flags = LN_MOVES,
+                LN_PARAMS(bool, configure_trilu), .traits = LN_FOLDS));

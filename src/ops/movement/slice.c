@@ -122,12 +122,14 @@ static bool concat(ln_call *call) {
 }
 
 LN_FAMILY(slice,
-          LN_OP(Slice, 1, LN_LATEST, "aii|ii", slice, .strided = LN_FIRST_INPUT,
+          LN_OP(Slice, 1, LN_LATEST, "aii|ii", slice, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
                 .promoted = "starts ends axes", .traits = LN_FOLDS | LN_CHOOSES),
-          LN_OP(Split, 1, LN_LATEST, "a|n", split, .outputs = LN_ANY_NUMBER,
+          LN_OP(Split, 1, LN_LATEST, "a|n", split, .flags = LN_MOVES, .outputs = LN_ANY_NUMBER,
                 .strided = LN_FIRST_INPUT, .promoted = "split", LN_PARAMS(int64_t, configure_split),
                 .traits = LN_FOLDS),
-          LN_OP(SplitToSequence, 11, LN_LATEST, "a|i", split_to_sequence, .strided = LN_FIRST_INPUT,
+          LN_OP(SplitToSequence, 11, LN_LATEST, "a|i", split_to_sequence,
+                .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(sequence_split, configure_split_to_sequence)),
-          LN_OP(Concat, 1, LN_LATEST, "T+", concat, .types = LN_TENSORS, .strided = LN_ALL_INPUTS,
-                LN_PARAMS(int64_t, configure_concat), .id = LN_ID_CONCAT, .traits = LN_FOLDS));
+          LN_OP(Concat, 1, LN_LATEST, "T+", concat, .flags = LN_MOVES, .types = LN_TENSORS,
+                .strided = LN_ALL_INPUTS, LN_PARAMS(int64_t, configure_concat), .id = LN_ID_CONCAT,
+                .traits = LN_FOLDS));

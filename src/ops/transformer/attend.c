@@ -136,10 +136,8 @@ bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
   attending->wants_scores = scores_output && ln_wants(call, scores_output);
   if (!ln_attend(call, attending)) return false;
   ln_tensor *results = attending->stacks[LN_RESULTS].tensor;
-  ln_type type = ln_type_in(call->in[0]->type, LN_FLOATS) ? call->in[0]->type : results->type;
   if (attending->wants_scores &&
-      !ln_output_take(call, scores_output,
-                      ln_tensor_converted(attending->stacks[LN_SCORES].tensor, type))) {
+      !ln_output_share(call, scores_output, attending->stacks[LN_SCORES].tensor)) {
     return false;
   }
   if (merged) {
@@ -147,5 +145,5 @@ bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
     results = ln_hold(
         call, ln_tensor_view(results, LN_SHAPE(dims[0], dims[2], dims[1] * dims[3]), NULL, 0));
   }
-  return ln_output_share(call, 0, results) && ln_convert_output(call, 0, type);
+  return ln_output_share(call, 0, results);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/transformer/attend.h"
+#include "ops/transformer/precision.h"
 
 typedef struct {
   size_t heads, key_heads;
@@ -62,10 +63,12 @@ static bool attention(ln_call *call) {
   }
   return ln_attend_mask(&attending, in[MASK], "attn_mask") &&
          read_spans(call, &attending, in[KEY_COUNTS]) &&
-         ln_attend_to_outputs(call, &attending, in[Q]->shape.rank == 3, 3);
+         ln_attend_to_outputs(call, &attending, in[Q]->shape.rank == 3, 3) &&
+         ln_convert_output(call, 2, ln_stated_type(in[V]));
 }
 
 LN_FAMILY(attention,
-          LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention, .outputs = 4,
+          LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention, .flags = LN_WIDEN_HALVES,
+                .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE), .outputs = 4,
                 .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = ~LN_INPUT(KEY_COUNTS),
                 LN_PARAMS(attention_params, configure_attention)));

@@ -69,7 +69,7 @@ static bool mix_values(ln_call *call, const ln_tensor *weights) {
     double *result = (double *)y->data + row * width;
     for (size_t i = 0; i < keys * width; i++) result[i % width] += weight[i / width] * value[i];
   }
-  return ln_convert_output(call, 0, call->in[Q]->type);
+  return true;
 }
 
 static bool flex_attention(ln_call *call) {
@@ -107,5 +107,5 @@ static bool flex_attention(ln_call *call) {
 }
 
 LN_FAMILY(flex_attention, LN_OP(FlexAttention, 1, LN_LATEST, "TTT", flex_attention,
-                                .domain = LN_PREVIEW, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
-                                LN_PARAMS(flex_params, configure_flex)));
+                                .flags = LN_WIDEN_HALVES, .domain = LN_PREVIEW, .types = LN_FLOATS,
+                                .strided = LN_ALL_INPUTS, LN_PARAMS(flex_params, configure_flex)));

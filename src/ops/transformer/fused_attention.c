@@ -35,7 +35,7 @@ static size_t dim_from_end(const ln_shape *shape, size_t place) {
 
 static bool take_scalar(score_state *state, double *value) {
   const ln_tensor *scalar = *state->operands++;
-  if (scalar->type != state->type || scalar->count != 1) return false;
+  if (ln_stated_type(scalar) != state->type || scalar->count != 1) return false;
   *value = ln_float_at(scalar, 0);
   return scalar->shape.rank <= state->attending.scores_shape.rank;
 }
@@ -45,8 +45,8 @@ static bool take_mask(score_state *state, ln_mask mask, ln_type type) {
   ln_attention *job = &state->attending.job;
   const ln_shape *shape = &state->attending.scores_shape;
   job->masks[job->mask_count] = mask;
-  return tensor->type == type && place(state, LN_MASKS + job->mask_count++, tensor,
-                                       dim_from_end(shape, 2), dim_from_end(shape, 1));
+  return ln_stated_type(tensor) == type && place(state, LN_MASKS + job->mask_count++, tensor,
+                                                 dim_from_end(shape, 2), dim_from_end(shape, 1));
 }
 
 static bool take_reshape(ln_call *call, score_state *state, bool allow_zero) {
@@ -94,7 +94,7 @@ static bool describe(ln_call *call, score_state *state) {
   if (q->shape.rank < 2 || k->shape.rank < 2 || v->shape.rank < 2) return false;
   size_t queries = dim_from_end(&q->shape, 2), depth = dim_from_end(&q->shape, 1);
   size_t keys = dim_from_end(&k->shape, 1);
-  if (!ln_type_in(q->type, LN_NARROW_FLOATS) || k->type != q->type) return false;
+  if (!ln_type_in(q->type, LN_NARROW_FLOATS) || ln_stated_type(k) != state->type) return false;
   if (dim_from_end(&k->shape, 2) != depth || dim_from_end(&v->shape, 2) != keys) return false;
 
   ln_shape *shape = &state->attending.scores_shape;
@@ -119,13 +119,13 @@ static bool describe(ln_call *call, score_state *state) {
   state->attending.span.keys = keys;
   // The kernel scales the queries, which is the same only while nothing overflows or vanishes.
   double scale = fabs(state->attending.job.scale);
-  return scale > 1e-12 && scale < 1e12 && v->type == state->type &&
+  return scale > 1e-12 && scale < 1e12 && ln_stated_type(v) == state->type &&
          place(state, LN_VALUES, v, keys, dim_from_end(&v->shape, 1));
 }
 
 static bool fused_attention(ln_call *call) {
   score_state state = {
-      .attending.job.scale = 1, .type = call->in[0]->type, .operands = call->in + 3};
+      .attending.job.scale = 1, .type = ln_stated_type(call->in[0]), .operands = call->in + 3};
   if (!describe(call, &state)) {
     // The replaced nodes report a fault in their inputs themselves, under their own names.
     ln_error_forgive();
@@ -141,6 +141,6 @@ static bool fused_attention(ln_call *call) {
          ln_convert_output(call, 0, state.type) && ln_convert_output(call, 1, state.kept_type);
 }
 
-LN_FAMILY(fused_attention,
-          LN_OP(Attention, 1, LN_LATEST, "***+", fused_attention, .domain = LN_FUSED, .outputs = 2,
-                .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)));
+LN_FAMILY(fused_attention, LN_OP(Attention, 1, LN_LATEST, "***+", fused_attention,
+                                 .as_found = LN_ALL_INPUTS, .domain = LN_FUSED, .outputs = 2,
+                                 .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)));

@@ -99,7 +99,7 @@ static const ln_attention_span *read_spans(ln_call *call, size_t batch, size_t q
 static ln_tensor *update_cache(ln_call *call, size_t which, ln_tensor *added,
                                const ln_attention_span *spans, size_t total) {
   const ln_tensor *past = call->in[which == K ? PAST_KEY : PAST_VALUE];
-  ln_type type = call->in[Q]->type;
+  ln_type type = (past ? past : call->in[Q])->type;
   if (!added || !(added = ln_as_type(call, added, type))) return NULL;
   ln_shape shape = added->shape;
   size_t length = shape.dims[2], held = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
@@ -166,6 +166,9 @@ static bool group_query_attention(ln_call *call) {
 
 LN_FAMILY(group_query_attention,
           LN_OP(GroupQueryAttention, 1, LN_LATEST, group_query_inputs, group_query_attention,
+                .flags = LN_WIDEN_HALVES,
+                .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE) | LN_INPUT(COSINES) |
+                            LN_INPUT(SINES),
                 .domain = LN_MICROSOFT, .outputs = 4, .types = LN_NARROW_FLOATS,
                 .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS),
                 LN_PARAMS(group_query_params, configure_group_query)));

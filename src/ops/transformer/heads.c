@@ -26,6 +26,7 @@ ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, 
   size_t kept = shape.dims[axis] = past->shape.dims[axis];
   if (!ln_expect_shape(past, "the past", &shape)) return NULL;
   shape.dims[axis] += added;
+  if (tensor->type != past->type && !(tensor = ln_as_type(call, tensor, past->type))) return NULL;
   ln_tensor *present = ln_temporary(call, tensor->type, &shape);
   ln_tensor *front = ln_slice_axis(call, present, axis, 0, kept);
   ln_tensor *back = ln_slice_axis(call, present, axis, kept, added);

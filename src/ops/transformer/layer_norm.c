@@ -129,12 +129,13 @@ static bool layer_norm(ln_call *call) {
     roles.mean_output = 1;
     roles.deviation_output = 2;
   }
-  return normalize(call, &roles, ((const ln_norm_params *)call->params)->axis, roles.scale->type);
+  return normalize(call, &roles, ((const ln_norm_params *)call->params)->axis,
+                   ln_stated_type(roles.scale));
 }
 
 static bool fits(const ln_tensor *operand, const ln_tensor *x) {
-  return !operand ||
-         (operand->type == x->type && ln_shape_broadcasts_to(&operand->shape, &x->shape));
+  return !operand || (ln_stated_type(operand) == ln_stated_type(x) &&
+                      ln_shape_broadcasts_to(&operand->shape, &x->shape));
 }
 
 static bool fused_layer_norm(ln_call *call) {
@@ -143,13 +144,13 @@ static bool fused_layer_norm(ln_call *call) {
   norm_roles roles = {.x = x, .scale = call->in[1], .shift = call->in[2]};
   size_t rank = x->shape.rank;
   int64_t axis = params->axis < 0 ? params->axis + (int64_t)rank : params->axis;
-  if (axis < 0 || axis >= (int64_t)rank || x->type != params->statistics_type || !x->count ||
-      !fits(roles.scale, x) || !fits(roles.shift, x)) {
+  if (axis < 0 || axis >= (int64_t)rank || ln_stated_type(x) != params->statistics_type ||
+      !x->count || !fits(roles.scale, x) || !fits(roles.shift, x)) {
     return ln_decline(call);
   }
   size_t first = (size_t)axis, last = rank - 1;
   if (first + params->axis_count == rank) {
-    return normalize(call, &roles, axis, x->type);
+    return normalize(call, &roles, axis, params->statistics_type);
   }
   if (params->axis_count > 1) return ln_decline(call);
 
@@ -157,7 +158,7 @@ static bool fused_layer_norm(ln_call *call) {
   roles.x = ln_move_axis(call, x, rank, first, last);
   roles.scale = ln_move_axis(call, roles.scale, rank, first, last);
   roles.shift = ln_move_axis(call, roles.shift, rank, first, last);
-  return !ln_failed() && normalize(call, &roles, -1, x->type) &&
+  return !ln_failed() && normalize(call, &roles, -1, params->statistics_type) &&
          ln_output_share(call, 0, ln_move_axis(call, call->out[0], rank, last, first));
 }
 
@@ -171,7 +172,7 @@ static bool skip_layer_norm(ln_call *call) {
   ln_tensor **in = call->in;
   bool centered = call->variant == CENTERED;
   norm_roles roles = {in[0], in[1], in[centered ? 4 : 3], in[2], centered ? in[3] : NULL, 1, 2, 3};
-  return normalize(call, &roles, -1, in[0]->type);
+  return normalize(call, &roles, -1, ln_stated_type(in[0]));
 }
 
 // ---- EmbedLayerNormalization, and its quantised form
@@ -256,7 +257,7 @@ static bool embed_layer_norm(ln_call *call) {
          add_embedding(call, sum, quantized ? NULL : in[POSITION_IDS], "position_ids", POSITIONS) &&
          (!in[SEGMENTS] || add_embedding(call, sum, in[SEGMENT_IDS], "segment_ids", SEGMENTS)) &&
          (!ln_wants(call, 2) || ln_output_share(call, 2, sum)) &&
-         normalize(call, &roles, -1, quantized ? LN_FLOAT32 : in[WORDS]->type) &&
+         normalize(call, &roles, -1, quantized ? LN_FLOAT32 : ln_stated_type(in[WORDS])) &&
          count_unmasked(call, in[MASK], batch, length);
 }
 
@@ -273,23 +274,26 @@ LN_SIGNATURE(quantized_embed_inputs, [IDS] = 'i', [SEGMENT_IDS] = LN_OPTIONAL('i
              EACH_WEIGHT(TO_SCALE, LN_OPTIONAL('f')), EACH_WEIGHT(TO_ZERO, LN_OPTIONAL('q')));
 
 #define NORM(name, first, signature, kind, output_count)                                           \
-  LN_OP(name, first, LN_LATEST, signature, layer_norm, .variant = (kind),                          \
-        .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
-#define SUM_NORM(name, signature, function, kind, output_count)                                    \
-  LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT, .variant = (kind),        \
-        .outputs = (output_count), .types = LN_NARROW_FLOATS,                                      \
-        LN_PARAMS(ln_norm_params, configure_last_axis))
+  LN_OP(name, first, LN_LATEST, signature, layer_norm, .flags = LN_WIDEN_HALVES,                   \
+        .variant = (kind), .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
+#define SUM_NORM(name, signature, function, kind, output_count, tables)                            \
+  LN_OP(name, 1, LN_LATEST, signature, function, .flags = LN_WIDEN_HALVES, .as_found = (tables),   \
+        .domain = LN_MICROSOFT, .variant = (kind), .outputs = (output_count),                      \
+        .types = LN_NARROW_FLOATS, LN_PARAMS(ln_norm_params, configure_last_axis))
 #define FUSED_NORM(name, kind)                                                                     \
-  LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm, .domain = LN_FUSED, .variant = (kind),       \
-        .strided = LN_FIRST_INPUT, .params_size = sizeof(ln_norm_params))
+  LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm, .flags = LN_WIDEN_HALVES,                    \
+        .domain = LN_FUSED, .variant = (kind), .strided = LN_FIRST_INPUT,                          \
+        .params_size = sizeof(ln_norm_params))
 
 // onnxruntime's optimiser writes LayerNormalization into models older than its opset 17.
 LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),
           NORM(RMSNormalization, 23, "xx", ROOT_MEAN_SQUARE, 1),
           NORM(SimplifiedLayerNormalization, 1, "xx", ROOT_MEAN_SQUARE, 2),
-          SUM_NORM(SkipLayerNormalization, "TTT|TT", skip_layer_norm, CENTERED, 4),
-          SUM_NORM(SkipSimplifiedLayerNormalization, "TTT|T", skip_layer_norm, ROOT_MEAN_SQUARE, 4),
-          SUM_NORM(EmbedLayerNormalization, embed_inputs, embed_layer_norm, CENTERED, 3),
+          SUM_NORM(SkipLayerNormalization, "TTT|TT", skip_layer_norm, CENTERED, 4, 0),
+          SUM_NORM(SkipSimplifiedLayerNormalization, "TTT|T", skip_layer_norm, ROOT_MEAN_SQUARE, 4,
+                   0),
+          SUM_NORM(EmbedLayerNormalization, embed_inputs, embed_layer_norm, CENTERED, 3,
+                   LN_INPUT(WORDS) | LN_INPUT(POSITIONS) | LN_INPUT(SEGMENTS)),
           LN_OP(QEmbedLayerNormalization, 1, LN_LATEST, quantized_embed_inputs, embed_layer_norm,
                 .domain = LN_MICROSOFT, .variant = CENTERED, .outputs = 2,
                 LN_PARAMS(ln_norm_params, configure_last_axis)),

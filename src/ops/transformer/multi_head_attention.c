@@ -274,6 +274,7 @@ static bool quantized_attention(ln_call *call) {
 
 LN_FAMILY(multi_head_attention,
           MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention, .outputs = 4,
+                     .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
                      .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
                                 LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
           MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, .outputs = 2,

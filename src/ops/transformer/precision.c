@@ -1,7 +1,12 @@
 #include "ops/transformer/precision.h"
 
+#include "ops/halves.h"
+
 bool ln_convert_output(ln_call *call, size_t index, ln_type type) {
   ln_tensor *output = index < call->output_count ? call->out[index] : NULL;
-  return !output || output->type == type ||
-         ln_output_take(call, index, ln_tensor_converted(output, type));
+  if (!output) return true;
+  call->keep_type |= 1U << index;
+  ln_type held = output->type != type && ln_type_in(type, LN_HALVES) ? LN_FLOAT32 : type;
+  return (output->type == held || ln_output_take(call, index, ln_tensor_converted(output, held))) &&
+         ln_restate(&call->out[index], type);
 }

@@ -1,5 +1,4 @@
-// For operators whose inputs and outputs have several float types, which LN_WIDEN_HALVES cannot
-// say.
+// For operators whose outputs need not have the type of their first input.
 #ifndef LN_OPS_TRANSFORMER_PRECISION_H
 #define LN_OPS_TRANSFORMER_PRECISION_H
 
@@ -12,7 +11,7 @@ static inline ln_type ln_working_type(const ln_tensor *tensor) {
   return tensor->type == LN_FLOAT64 ? LN_FLOAT64 : LN_FLOAT32;
 }
 
-// Converts an output, if the operator has made it.
+// Gives an output its type to the model, if the operator has made it. A half stays in float32.
 bool ln_convert_output(ln_call *call, size_t index, ln_type type);
 
 #endif

@@ -74,8 +74,7 @@ static bool linear_attention(ln_call *call) {
   job.state = past ? memcpy(state->data, past, ln_tensor_bytes(state))
                    : memset(state->data, 0, ln_tensor_bytes(state));
   if (results->count) ln_linear_attention_run(&job);
-  return ln_convert_output(call, 0, in[Q]->type) &&
-         ln_convert_output(call, 1, in[in[PAST] ? PAST : Q]->type);
+  return ln_convert_output(call, 1, ln_stated_type(in[in[PAST] ? PAST : Q]));
 }
 
 typedef struct {
@@ -124,9 +123,9 @@ static bool causal_conv(ln_call *call) {
 }
 
 #define RECURRENCES(in_domain, first)                                                              \
-  LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention, .domain = (in_domain),     \
-        .outputs = 2, .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,                 \
-        LN_PARAMS(linear_params, configure_linear)),                                               \
+  LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention, .flags = LN_WIDEN_HALVES,  \
+        .domain = (in_domain), .outputs = 2, .types = LN_NARROW_FLOATS,                            \
+        .second_types = LN_NARROW_FLOATS, LN_PARAMS(linear_params, configure_linear)),             \
       LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
             .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                     \
             .strided = LN_INPUT(CONV_X) | LN_INPUT(CONV_PAST),                                     \

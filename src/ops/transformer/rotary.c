@@ -102,13 +102,13 @@ static bool rotary_embedding(ln_call *call) {
     }
   }
   ln_tensor *y = ln_rotated(call, split, &rotation, merged);
-  return y && ln_output_take(call, 0, ln_tensor_view(y, &x->shape, NULL, 0)) &&
-         ln_convert_output(call, 0, x->type);
+  return y && ln_output_take(call, 0, ln_tensor_view(y, &x->shape, NULL, 0));
 }
 
 #define ROTARY(in_domain, first, signature)                                                        \
-  LN_OP(RotaryEmbedding, first, LN_LATEST, signature, rotary_embedding, .domain = (in_domain),     \
-        .variant = (in_domain), .types = LN_NARROW_FLOATS, .strided = LN_FIRST_INPUT,              \
+  LN_OP(RotaryEmbedding, first, LN_LATEST, signature, rotary_embedding, .flags = LN_WIDEN_HALVES,  \
+        .as_found = ~LN_FIRST_INPUT, .domain = (in_domain), .variant = (in_domain),                \
+        .types = LN_NARROW_FLOATS, .strided = LN_FIRST_INPUT,                                      \
         LN_PARAMS(rotary_params, configure_rotary))
 
 LN_FAMILY(rotary, ROTARY(LN_ONNX, 23, "TTT|l"), ROTARY(LN_MICROSOFT, 1, "TlTT"));

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/broadcast.h"
+#include "ops/transformer/precision.h"
 #include "ops/vision/batch_norm.h"
 #include "ops/vision/channels.h"
 
@@ -116,22 +117,18 @@ static bool output_statistics(ln_call *call, const channel_terms *given,
           ln_float_at(is_mean ? given->mean : given->variance, i) * kept +
           ln_float_at(is_mean ? used->mean : used->variance, i) * (1 - kept);
     }
-    if (!blend || !ln_output_share(call, output, ln_as_type(call, blend, like->type))) return false;
+    if (!ln_output_share(call, output, blend) ||
+        !ln_convert_output(call, output, ln_stated_type(like)))
+      return false;
   }
   return true;
 }
 
-// X in a type to compute in. The evaluator cannot widen it, as the statistics have their own types.
-static ln_tensor *widened_input(ln_call *call) {
-  ln_tensor *x = call->in[0];
-  return ln_type_in(x->type, LN_HALVES) ? ln_as_type(call, x, LN_FLOAT32) : x;
-}
-
 static bool batch_norm(ln_call *call) {
   const ln_batch_norm_params *params = call->params;
-  ln_tensor *input = call->in[0], *x = widened_input(call);
+  ln_tensor *input = call->in[0], *x = input;
   ln_shape shape = input->shape;
-  if (!x || !ln_expect_rank(x, "X", 1, LN_MAX_RANK)) return false;
+  if (!ln_expect_rank(x, "X", 1, LN_MAX_RANK)) return false;
   bool flattened = shape.rank == 1 || params->per_element;
   if (flattened) {
     const ln_shape *rows = LN_SHAPE(shape.dims[0], ln_shape_product(&shape, 1, shape.rank));
@@ -148,11 +145,7 @@ static bool batch_norm(ln_call *call) {
   if (!output_statistics(call, &given, &used) || !normalize(call, x, 1, &used, params->epsilon)) {
     return false;
   }
-  if (flattened && !ln_output_take(call, 0, ln_tensor_view(call->out[0], &shape, NULL, 0))) {
-    return false;
-  }
-  return x->type == input->type ||
-         ln_output_take(call, 0, ln_tensor_converted(call->out[0], input->type));
+  return !flattened || ln_output_take(call, 0, ln_tensor_view(call->out[0], &shape, NULL, 0));
 }
 
 // ---- InstanceNormalization and GroupNormalization
@@ -194,8 +187,9 @@ static bool group_norm(ln_call *call) {
         .strided = LN_FIRST_INPUT, LN_PARAMS(group_norm_params, configure_group_norm))
 
 LN_FAMILY(channel_norm,
-          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm, .outputs = 5,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_batch_norm_params, configure_batch_norm),
-                .id = LN_ID_BATCH_NORM, .traits = LN_FOLDS),
+          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm, .flags = LN_WIDEN_HALVES,
+                .outputs = 5, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(ln_batch_norm_params, configure_batch_norm), .id = LN_ID_BATCH_NORM,
+                .traits = LN_FOLDS),
           GROUP_NORM(InstanceNormalization, 1, INSTANCES),
           GROUP_NORM(GroupNormalization, 18, GROUPS));

@@ -136,7 +136,7 @@ static bool grid_sample(ln_call *call) {
   for (size_t i = 2; i < rank; i++) shape.dims[i] = expected.dims[i - 1];
   if (params->mode != NEAREST && !ln_type_in(type, LN_COMPLEX | LN_TYPE(FLOAT32))) {
     if (!ln_expect_type(x, "X", LN_CONVERTIBLE)) return false;
-    x = ln_as_type(call, x, ln_type_in(type, LN_HALVES) ? LN_FLOAT32 : LN_FLOAT64);
+    x = ln_as_type(call, x, LN_FLOAT64);
   }
   if (!x) return false;
   bool is_usual = rank == 4 && params->mode == LINEAR && params->outside != REFLECTION &&
@@ -174,9 +174,10 @@ static bool affine_grid(ln_call *call) {
 }
 
 LN_FAMILY(grid,
-          LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(grid_params, configure_grid)),
-          LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample, .domain = LN_MICROSOFT,
+          LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample, .flags = LN_WIDEN_HALVES,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(grid_params, configure_grid)),
+          LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample, .flags = LN_WIDEN_HALVES,
+                .domain = LN_MICROSOFT, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(grid_params, configure_grid)),
           LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_FLOATS,
                 LN_PARAMS(grid_params, configure_grid)));

@@ -249,5 +249,5 @@ LN_FAMILY(pool,
           POOL(GlobalMaxPool, global_pool, MAXIMUM, configure_norm, .types = LN_FLOATS),
           POOL(GlobalAveragePool, global_pool, AVERAGE, configure_norm, .types = LN_FLOATS),
           POOL(GlobalLpPool, global_pool, LP_NORM, configure_norm, .types = LN_FLOATS),
-          LN_OP(MaxUnpool, 9, LN_LATEST, "xl|l", max_unpool,
+          LN_OP(MaxUnpool, 9, LN_LATEST, "xl|l", max_unpool, .flags = LN_MOVES,
                 LN_PARAMS(pool_params, configure_pool)));

@@ -276,13 +276,12 @@ static bool extrapolate(ln_call *call, ln_tensor *y, const resized_axis *axes) {
   return true;
 }
 
-// X in a type to interpolate in. The evaluator cannot widen it, as roi has a float type of its own.
+// X in a type to interpolate in.
 static ln_tensor *widened(ln_call *call, ln_tensor *x) {
   if (ln_type_in(x->type, LN_BYTES)) {
     ln_quantization range = ln_quantization_of(x->type);
     return ln_as_mapped(call, x, LN_FLOAT32, &range);
   }
-  if (ln_type_in(x->type, LN_HALVES)) return ln_as_type(call, x, LN_FLOAT32);
   if (ln_type_in(x->type, LN_FLOATS | LN_COMPLEX)) return x;
   return ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL)) ? ln_as_type(call, x, LN_FLOAT64)
                                                              : NULL;
@@ -291,7 +290,6 @@ static ln_tensor *widened(ln_call *call, ln_tensor *x) {
 // Takes the results to the nearest numbers that X's own type holds.
 static ln_tensor *narrowed(ln_call *call, ln_tensor *y, ln_type type) {
   if (y->type == type) return y;
-  if (ln_type_in(type, LN_HALVES)) return ln_as_type(call, y, type);
   if (ln_type_in(type, LN_BYTES)) {
     ln_quantization levels = ln_quantization_of(type);
     return ln_as_mapped(call, y, type, &levels);
@@ -334,7 +332,7 @@ static bool resize(ln_call *call) {
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
-  LN_OP(name, first, last, signature, resize, .strided = LN_FIRST_INPUT,                           \
+  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES, .strided = LN_FIRST_INPUT, \
         LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
 
 #define FOR_PASSES .id = LN_ID_RESIZE, .traits = LN_FOLDS_WHILE_SMALL

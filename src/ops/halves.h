@@ -1,0 +1,17 @@
+// Between nodes, a float16 or bfloat16 value has one of two forms: its own type, or float32 with
+// `stands_for` set. Arithmetic gives the second, which neither rounds nor overflows.
+#ifndef LN_OPS_HALVES_H
+#define LN_OPS_HALVES_H
+
+#include "ops/op.h"
+
+// Each of these may replace the reference in `slot`, and leaves it valid if it fails.
+
+// Says which type a tensor is to the model: its own or, if it is float32, a half.
+bool ln_restate(ln_tensor **slot, ln_type type);
+// Turns a half into float32 that stands for it. Anything else stays.
+bool ln_widen(ln_tensor **slot);
+// Rounds float32 that stands for a half to that type, in a sequence too. Anything else stays.
+bool ln_narrow(ln_tensor **slot);
+
+#endif

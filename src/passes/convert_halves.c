@@ -1,0 +1,39 @@
+// Gives each reader of a float16 or bfloat16 constant the form that it would ask for in every run.
+// What is only moved or looked up, such as an embedding table, stays small.
+#include "ops/halves.h"
+#include "ops/invoke.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+static bool needs_other_form(const ln_use *use) {
+  if (!use->node) return false;
+  ln_half_form form = ln_half_form_of(use->node->op, (size_t)(use - use->node->inputs));
+  return form == (use->value->tensor->stands_for ? LN_NARROW : LN_WIDE);
+}
+
+static bool convert(ln_value *constant) {
+  ln_tensor *tensor = ln_tensor_retain(constant->tensor);
+  if (!(tensor->stands_for ? ln_narrow : ln_widen)(&tensor)) {
+    ln_tensor_release(tensor);
+    return false;
+  }
+  ln_value *converted = ln_constant_new(constant->graph, constant->name, tensor);
+  for (ln_use *use = constant->uses, *next; converted && use; use = next) {
+    next = use->next;
+    if (needs_other_form(use)) ln_use_set(use, converted);
+  }
+  return converted;
+}
+
+bool ln_convert_halves(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    for (size_t i = 0; i < node->input_count; i++) {
+      const ln_tensor *tensor = ln_constant_of(ln_input(node, i));
+      if (tensor && ln_type_in(ln_stated_type(tensor), LN_HALVES) &&
+          needs_other_form(&node->inputs[i]) && !convert(ln_input(node, i))) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
