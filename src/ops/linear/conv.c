@@ -42,20 +42,47 @@ static bool is_depthwise(const ln_shape *weights, size_t groups) {
          weights->dims[1] == 1 && groups >= 4;
 }
 
+// In floats.
+static size_t packed_size(const ln_shape *weights, size_t groups) {
+  size_t k = ln_shape_product(weights, 1, weights->rank);
+  return ln_size_mul(
+      is_depthwise(weights, groups) ? k : ln_gemm_packed_size(k, weights->dims[0] / groups),
+      groups);
+}
+
+// Whether the weights' values let the depthwise kernel or Winograd's method give the plain result.
+static bool *allows_shortcut(const ln_tensor *packed, size_t groups) {
+  return (bool *)((float *)packed->data + packed_size(&packed->shape, groups));
+}
+
+static bool is_finite(const ln_tensor *floats) {
+  bool finite = true;
+  for (size_t i = 0; i < floats->count; i++)
+    finite &= isfinite(((const float *)floats->data)[i]) != 0;
+  return finite;
+}
+
 // A new reference: [taps, channels] if depthwise, and otherwise each group's packed B in turn.
-static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups) {
+// Winograd rounds differently, so only weights that are `prepared` by the optimiser may use it.
+static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups, bool prepared) {
   size_t n = weights->shape.dims[0] / groups,
          k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
   bool depthwise = is_depthwise(&weights->shape, groups);
   ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32);
   if (!matrix || !(matrix = ln_conv_weight_matrix(call, matrix))) return NULL;
-  size_t group_size = depthwise ? k : ln_gemm_packed_size(k, n);
+  size_t size = packed_size(&weights->shape, groups), channels = weights->shape.dims[1];
   ln_tensor *packed =
-      ln_tensor_new_packed(weights, ln_size_mul(ln_size_mul(group_size, groups), sizeof(float)));
-  if (packed && depthwise)
+      ln_tensor_new_packed(weights, ln_size_mul(ln_size_add(size, 1), sizeof(float)));
+  if (!packed) return NULL;
+  // The depthwise kernel skips the padding, which times an infinite weight is NaN.
+  *allows_shortcut(packed, groups) =
+      depthwise ? is_finite(matrix)
+                : LN_LINKED(planes) && prepared && groups == 1 && k && weights->shape.rank <= 4 &&
+                      ln_winograd_suits(matrix->data, n, k / channels, channels);
+  if (depthwise)
     ln_transpose_x32(packed->data, (ptrdiff_t)groups, matrix->data, (ptrdiff_t)k, groups, k);
-  for (size_t group = 0; packed && !depthwise && group < groups; group++) {
-    ln_gemm_pack((float *)packed->data + group * group_size,
+  for (size_t group = 0; !depthwise && group < groups; group++) {
+    ln_gemm_pack((float *)packed->data + group * (size / groups),
                  (const float *)matrix->data + group * n * k, k, n, 1, (ptrdiff_t)k);
   }
   return packed;
@@ -65,7 +92,7 @@ static bool pack(ln_call *call) {
   size_t groups = ((const ln_conv_params *)call->params)->groups;
   ln_tensor *weights = call->in[WEIGHTS];
   if (!ln_conv_weights_fit(weights, groups) || weights->type == LN_FLOAT64) return true;
-  return ln_output_take(call, 1, pack_weights(call, weights, groups));
+  return ln_output_take(call, 1, pack_weights(call, weights, groups, true));
 }
 
 static bool multiply_groups(const ln_convolution *conv, const float *weights,
@@ -89,26 +116,35 @@ static bool multiply_groups(const ln_convolution *conv, const float *weights,
   return true;
 }
 
+static float *depthwise_as_panels(ln_call *call, const ln_convolution *conv, const float *weights) {
+  size_t size = ln_gemm_packed_size(conv->k, 1);
+  float *panels = ln_scratch(call, ln_size_mul(size, conv->groups), sizeof *panels);
+  for (size_t group = 0; panels && group < conv->groups; group++)
+    ln_gemm_pack(panels + group * size, weights + group, conv->k, 1, (ptrdiff_t)conv->groups, 1);
+  return panels;
+}
+
 static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_finish *finish,
                             const ln_tensor *result) {
   ln_tensor *weights = call->in[WEIGHTS];
-  bool prepared = weights->layout == LN_PACKED;
-  if (!prepared && !(weights = ln_hold(call, pack_weights(call, weights, conv->groups))))
+  if (weights->layout != LN_PACKED &&
+      !(weights = ln_hold(call, pack_weights(call, weights, conv->groups, false))))
     return false;
   ln_conv_2d plane = ln_conv_plane(&conv->window, conv->input, weights, result, finish);
-  if (is_depthwise(&weights->shape, conv->groups)) {
+  bool depthwise = is_depthwise(&weights->shape, conv->groups);
+  bool shortcut = *allows_shortcut(weights, conv->groups);
+  if (depthwise && shortcut) {
     call->kernel = "depthwise";
     ln_depthwise_run(&plane);
     return true;
   }
-  // Winograd rounds differently, so a model that is not optimised goes without it.
-  if (LN_LINKED(planes) && prepared && conv->groups == 1 && conv->window.rank <= 2 &&
-      ln_winograd_pays(&plane)) {
+  if (LN_LINKED(planes) && shortcut && ln_winograd_pays(&plane)) {
     call->kernel = "winograd";
     return ln_winograd_run(&plane);
   }
   call->kernel = conv->is_pointwise ? "gemm" : "gemm on patches";
-  return multiply_groups(conv, weights->data, finish, result->data);
+  const float *panels = depthwise ? depthwise_as_panels(call, conv, weights->data) : weights->data;
+  return panels && multiply_groups(conv, panels, finish, result->data);
 }
 
 static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {

@@ -19,6 +19,8 @@ void ln_depthwise_run(const ln_conv_2d *conv);
 // The same on the calling thread, as within a task.
 void ln_depthwise_serial(const ln_conv_2d *conv);
 
+// Whether Winograd's method is accurate with these filters, each [taps, channels].
+bool ln_winograd_suits(const float *filters, size_t count, size_t taps, size_t channels);
 // Whether the window suits Winograd's method, on an image and channels that repay its transforms.
 bool ln_winograd_pays(const ln_conv_2d *conv);
 // Weights are the packed B of the same convolution as a GEMM. Fails only for lack of memory.

@@ -20,15 +20,44 @@ enum {
 typedef struct {
   const ln_conv_2d *conv;
   ln_winograd_form form;
-  size_t block;         // tiles in a task
-  size_t chunk;         // output channels whose weights are transformed at a time
-  size_t share, shares; // output channels in a task, and tasks for a block
-  const float *zeros;   // a pixel of padding
+  size_t block;          // tiles in a task
+  size_t chunk;          // output channels whose weights are transformed at a time
+  size_t share, shares;  // output channels in a task, and tasks for a block
+  const float *zeros;    // a pixel of padding
+  const uint8_t *levels; // of the windows, or NULL if all are alike
   size_t input_stride, inputs_size, weights_size, products_size;
 } winograd_job;
 
 static size_t window_size(const ln_conv_2d *conv) {
   return conv->y.kernel * conv->x.kernel * conv->in_channels;
+}
+
+// Does a tile again by plain sums, if its windows are too unlike. `patches` holds a row of them.
+static void mend_tile(const winograd_job *job, size_t tile, size_t from, size_t to,
+                      const float *bias, float *patches) {
+  const ln_conv_2d *conv = job->conv;
+  ln_pixel_grid grid = job->form.outputs(conv, tile);
+  if (ln_windows_are_alike(job->levels, conv->x.output, grid)) return;
+  const ln_patches windows = {2, (ln_window_axis[]){conv->y, conv->x}, conv->in_channels,
+                              conv->in_channels};
+  const ln_stage add = {LN_STAGE_ADD, .operand = {bias ? bias + from : NULL, 0, 1}};
+  const size_t k = window_size(conv);
+  for (size_t row = 0; row < grid.rows; row++, grid.first += conv->x.output) {
+    for (size_t i = 0; i < grid.columns; i++) {
+      ln_patches_gather(&windows, conv->input, sizeof *patches, 0, grid.first + i * grid.step, 1,
+                        patches + i * k, 0);
+    }
+    ln_gemm_serial(&(ln_gemm){grid.columns,
+                              to - from,
+                              k,
+                              patches,
+                              k,
+                              NULL,
+                              conv->weights + from * k,
+                              conv->output + grid.first * conv->out_channels + from,
+                              grid.step * conv->out_channels,
+                              {&add, bias != NULL}});
+  }
 }
 
 static void convolve_blocks(const void *context, size_t begin, size_t end, void *scratch) {
@@ -67,6 +96,8 @@ static void convolve_blocks(const void *context, size_t begin, size_t end, void 
                                columns, bias ? bias + column : NULL);
       }
     }
+    for (size_t i = 0; i < count && job->levels; i++)
+      mend_tile(job, first + i, from, to, bias, products);
     for (size_t i = 0; i < count && rest.count;)
       i += form->finish(conv, rest, first + i, count - i, from, to - from);
   }
@@ -125,14 +156,22 @@ bool ln_winograd_run(const ln_conv_2d *conv) {
   job.input_stride = points * k + LINE;
   job.inputs_size = ln_round_up(job.block * job.input_stride, LINE);
   job.weights_size = points * (job.chunk * k + LINE);
-  job.products_size = job.block * points * job.chunk;
+  job.products_size = ln_max(job.block * points * job.chunk,
+                             ln_round_up(LN_TILE_OUTPUTS * window_size(conv), LINE));
   size_t thread_size = job.inputs_size + job.weights_size + job.products_size;
   float *memory = ln_alloc_zeroed(zeros, sizeof(float));
-  if (!memory) return false;
+  uint8_t *levels = memory ? ln_window_levels(conv) : NULL;
+  if (!levels) {
+    ln_free(memory);
+    return false;
+  }
+  ln_pixel_grid all = {0, 1, conv->images * conv->y.output * conv->x.output, 1};
+  job.levels = ln_windows_are_alike(levels, 0, all) ? NULL : levels;
   job.zeros = memory;
   size_t tasks = ln_ceil_div(job.form.tiles, job.block) * job.shares;
   bool done = ln_parallel_with_scratch(tasks, cost / tasks, convolve_blocks, &job,
                                        ln_size_mul(thread_size, sizeof(float)));
+  ln_free(levels);
   ln_free(memory);
   return done;
 }

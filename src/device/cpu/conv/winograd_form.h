@@ -3,7 +3,7 @@
 #ifndef LN_CPU_WINOGRAD_FORM_H
 #define LN_CPU_WINOGRAD_FORM_H
 
-#include "device/cpu/conv/conv.h"
+#include "device/cpu/conv/winograd_guard.h"
 #include "device/cpu/gemm/gemm.h"
 #include "device/cpu/vector/math.h"
 
@@ -13,6 +13,8 @@ enum { LN_TILE_INPUTS = 6, LN_TILE_TAPS = 3, LN_TILE_OUTPUTS = 4 };
 typedef struct {
   size_t points, depth, tiles;
   size_t cycles; // that a tile's two transforms take
+  // The pixels that a tile gives, which may be none.
+  ln_pixel_grid (*outputs)(const ln_conv_2d *conv, size_t tile);
   // Writes a tile's row for each point, one after another. `zeros` is a pixel of padding.
   void (*transform_input)(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to);
   // From one panel of the packed weights to one for each point, `stride` apart.

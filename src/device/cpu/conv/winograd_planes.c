@@ -16,6 +16,12 @@ static size_t pixel_number(const ln_conv_2d *conv, position at) {
   return (at.image * conv->y.output + at.y) * conv->x.output + at.x;
 }
 
+static ln_pixel_grid outputs(const ln_conv_2d *conv, size_t tile) {
+  position at = locate(conv, tile);
+  return (ln_pixel_grid){pixel_number(conv, at), ln_min(OUT, conv->y.output - at.y),
+                         ln_min(OUT, conv->x.output - at.x), 1};
+}
+
 static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
   const size_t channels = conv->in_channels;
   position at = locate(conv, tile);
@@ -65,11 +71,9 @@ static void transform_weights(const ln_conv_2d *conv, const float *panel, float 
 
 static void transform_output(const ln_conv_2d *conv, size_t tile, const float *products,
                              size_t stride, size_t column, size_t columns, const float *bias) {
-  position at = locate(conv, tile);
+  const ln_pixel_grid grid = outputs(conv, tile);
   const size_t pixel = conv->out_channels, row = conv->x.output * pixel;
-  const size_t height = ln_min(OUT, conv->y.output - at.y),
-               width = ln_min(OUT, conv->x.output - at.x);
-  float *to = conv->output + pixel_number(conv, at) * pixel + column;
+  float *to = conv->output + grid.first * pixel + column;
   const f32x4 twos = ln_k.two, fours = twos + twos;
   for (size_t channel = 0; channel < columns; channel += 4) {
     f32x4 half[OUT * SIDE], line[SIDE], results[OUT];
@@ -79,9 +83,9 @@ static void transform_output(const ln_conv_2d *conv, size_t tile, const float *p
     }
     size_t lanes = columns - channel;
     f32x4 offset = bias ? f32x4_load_part(bias + channel, lanes) : f32x4_splat(0);
-    for (size_t y = 0; y < height; y++) {
+    for (size_t y = 0; y < grid.rows; y++) {
       ln_transform_products(half + y * SIDE, results, 1, twos, fours);
-      ln_store_outputs(results, offset, to + y * row + channel, pixel, width, lanes);
+      ln_store_outputs(results, offset, to + y * row + channel, pixel, grid.columns, lanes);
     }
   }
 }
@@ -108,6 +112,7 @@ bool ln_winograd_planes(const ln_conv_2d *conv, ln_winograd_form *form) {
       .depth = conv->in_channels,
       .tiles = conv->images * ln_ceil_div(conv->y.output, OUT) * ln_ceil_div(conv->x.output, OUT),
       .cycles = 25 * conv->in_channels + 20 * conv->out_channels,
+      outputs,
       transform_input,
       transform_weights,
       transform_output,

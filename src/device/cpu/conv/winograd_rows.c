@@ -24,6 +24,14 @@ static position locate(const ln_conv_2d *conv, size_t tile) {
   return (position){tile / across, (at - phase) * OUT + phase};
 }
 
+static ln_pixel_grid outputs(const ln_conv_2d *conv, size_t tile) {
+  const ln_window_axis *x = &conv->x;
+  position at = locate(conv, tile);
+  if (at.x >= x->output) return (ln_pixel_grid){0};
+  return (ln_pixel_grid){at.row * x->output + at.x, 1,
+                         ln_min(ln_ceil_div(x->output - at.x, x->dilation), OUT), x->dilation};
+}
+
 static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
   const ln_window_axis *y = &conv->y, *x = &conv->x;
   const size_t channels = conv->in_channels, depth = depth_of(conv);
@@ -69,11 +77,10 @@ static void transform_weights(const ln_conv_2d *conv, const float *panel, float 
 
 static void transform_output(const ln_conv_2d *conv, size_t tile, const float *products,
                              size_t stride, size_t column, size_t columns, const float *bias) {
-  position at = locate(conv, tile);
-  if (at.x >= conv->x.output) return;
-  float *to = conv->output + (at.row * conv->x.output + at.x) * conv->out_channels + column;
-  const size_t step = conv->x.dilation * conv->out_channels,
-               count = ln_min(ln_ceil_div(conv->x.output - at.x, conv->x.dilation), OUT);
+  const ln_pixel_grid grid = outputs(conv, tile);
+  if (!grid.rows) return;
+  float *to = conv->output + grid.first * conv->out_channels + column;
+  const size_t step = grid.step * conv->out_channels;
   const f32x4 twos = ln_k.two, fours = twos + twos;
   for (size_t channel = 0; channel < columns; channel += 4) {
     f32x4 sums[POINTS], results[OUT];
@@ -81,7 +88,7 @@ static void transform_output(const ln_conv_2d *conv, size_t tile, const float *p
     ln_transform_products(sums, results, 1, twos, fours);
     size_t lanes = columns - channel;
     f32x4 offset = bias ? f32x4_load_part(bias + channel, lanes) : f32x4_splat(0);
-    ln_store_outputs(results, offset, to + channel, step, count, lanes);
+    ln_store_outputs(results, offset, to + channel, step, grid.columns, lanes);
   }
 }
 
@@ -110,6 +117,7 @@ bool ln_winograd_rows(const ln_conv_2d *conv, ln_winograd_form *form) {
       .depth = depth_of(conv),
       .tiles = conv->images * conv->y.output * tiles_in_row(x),
       .cycles = 3 * depth_of(conv) + 3 * conv->out_channels + 100,
+      outputs,
       transform_input,
       transform_weights,
       transform_output,
