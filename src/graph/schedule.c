@@ -4,20 +4,35 @@
 #include "graph/model.h"
 #include "ops/invoke.h"
 
+// Whether two graphs within `outer` lie in different branches of one node.
+static bool are_alternatives(const ln_graph *first, const ln_graph *second, const ln_graph *outer) {
+  for (const ln_graph *a = first; a != outer; a = a->owner->graph) {
+    for (const ln_graph *b = second; b != outer; b = b->owner->graph) {
+      if (a->owner == b->owner) return a != b && a->owner->op->id == LN_ID_IF;
+    }
+  }
+  return false;
+}
+
 static void schedule_use(ln_use *use, const ln_graph *reader) {
   ln_value *value = use->value;
   uint32_t number = reader->model->schedule_number;
   use->last = false;
-  if (!value || value->is_constant || value->needed_in == number) return;
-  value->needed_in = number;
-  if (value->graph == reader) {
-    use->last = true;
-  } else {
-    // A subgraph may run many times, so the value lasts until the node that holds it is done.
+  if (!value || value->is_constant) return;
+  if (value->needed_in == number) {
+    if (!are_alternatives(reader, value->last_reader, value->graph)) return;
+  } else if (value->graph != reader) {
+    // If no subgraph takes the value, it lasts until the node that holds them is done.
     ln_node *holder = value->graph->current;
     value->next_captured = holder->captured;
     holder->captured = value;
   }
+  value->needed_in = number;
+  value->last_reader = reader;
+  // A branch may take the value, but a body that may run again may not.
+  while (reader != value->graph && reader->owner->op->id == LN_ID_IF)
+    reader = reader->owner->graph;
+  use->last = reader == value->graph;
 }
 
 size_t ln_node_slot_count(const ln_node *node) {

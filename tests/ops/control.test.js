@@ -22,6 +22,44 @@ const doubling = (last) => ({
   outputs: { more: FLAG, y: one(0), z: one(0) },
 });
 
+differential('a value that branches may take stays whole for its other readers', 40, (random) => {
+  let names = 0;
+  const initializers = { two: scalar('int64', 2) };
+  const feeds = {
+    x: random.tensor('float32', [3]),
+    p: scalar('bool', random.int(0, 1)),
+    q: scalar('bool', random.int(0, 1)),
+  };
+  // Neg writes over a value that it has taken.
+  function reader(depth) {
+    const name = `v${names++}`;
+    const kind = random.pick(depth ? ['If', 'If', 'Loop', 'Neg'] : ['Neg', 'Neg', 'Abs']);
+    if (kind === 'If') {
+      const branches = { then_branch: graph(depth - 1), else_branch: graph(depth - 1) };
+      return node('If', random.pick(['p', 'q']), name, branches);
+    }
+    if (kind !== 'Loop') return node(kind, kind === 'Neg' ? 'shared' : 'x', name);
+    const { nodes, outputs } = graph(depth - 1);
+    const [i, go, old] = ['i', 'go', 'old'].map((input) => name + input);
+    const inputs = { [i]: COUNT, [go]: FLAG, [old]: FLOATS };
+    return node('Loop', 'two _ shared', name, {
+      body: { inputs, nodes, outputs: { [go]: FLAG, ...outputs } },
+    });
+  }
+  function graph(depth) {
+    const nodes = Array.from({ length: random.int(1, 2) }, () => reader(depth));
+    const name = `v${names++}`;
+    const sum = node(
+      'Sum',
+      nodes.flatMap(({ outputs }) => outputs),
+      name,
+    );
+    return { nodes: [...nodes, sum], outputs: { [name]: FLOATS } };
+  }
+  const { nodes, outputs } = graph(3);
+  return { nodes: [node('Exp', 'x', 'shared'), ...nodes], outputs, feeds, initializers };
+});
+
 differential('Loop', 30, (random) => {
   const count = random.pick([null, scalar('int64', random.int(1, 20))]);
   const inputs = [count, scalar('bool', 1), random.tensor('float32', [1])];

@@ -45,9 +45,12 @@ static bool configure_loop(ln_config *config, void *body) {
   return !ln_failed();
 }
 
+// Takes the reference, so that the body can change the value in place.
 static ln_tensor *take_carried(ln_call *call, size_t index) {
-  return call->entries ? ln_take_result(call, 1 + index)
-                       : ln_tensor_retain(call->in[FIRST_CARRIED + index]);
+  if (call->entries) return ln_take_result(call, 1 + index);
+  ln_tensor *initial = call->in[FIRST_CARRIED + index];
+  call->in[FIRST_CARRIED + index] = NULL;
+  return initial;
 }
 
 static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor *condition) {
