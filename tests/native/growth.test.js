@@ -81,6 +81,37 @@ function loop(trips, inner, carriesList) {
   };
 }
 
+const append = (list, longer) => node('SequenceInsert', [list, 'v0'], [longer]);
+
+/** An If that makes `result` of the loop's list, by the node that each branch gives for a name. */
+function choose(result, ...makers) {
+  const [then_branch, else_branch] = makers.map((make, index) => ({
+    nodes: [make(`${result}${index}`)],
+    outputs: `${result}${index}`,
+  }));
+  return node('If', 'go', result, { then_branch, else_branch });
+}
+const appends = (name) => append('list', name);
+const keeps = (name) => node('Identity', 'list', name);
+
+/** One node, whose first input is fed. */
+const alone = (operator, input, constants, attributes, outputs = 'y') => ({
+  nodes: [node(operator, ['v0', ...Object.keys(constants)], outputs, attributes)],
+  input,
+  initializers: constants,
+  outputs,
+});
+const scattered = (...dims) => tensor('float32', dims, (index) => Math.sin(index * index));
+
+function disjointBoxes(count, columns) {
+  const corner = (i) => [Math.floor(i / columns), i % columns];
+  const boxes = range(count, (i) => [...corner(i), ...corner(i).map((low) => low + 0.75)]);
+  return alone('NonMaxSuppression', tensor('float32', [1, count, 4], boxes.flat()), {
+    scores: scattered(1, 1, count),
+    limit: vector('int64', [count]),
+  });
+}
+
 const quarters = (...dims) => tensor('float32', dims, () => 0.25);
 const half = scalar('float32', 0.5);
 
@@ -143,6 +174,45 @@ const SHAPES = {
   'a sequence that a loop appends to': [
     2000,
     (n) => loop(n, node('SequenceInsert', 'list v0', 'item'), true),
+  ],
+  'a sequence that one branch in a loop appends to': [
+    2000,
+    (n) => loop(n, choose('item', appends, keeps), true),
+  ],
+  'a sequence that all of the nested branches in a loop append to': [
+    2000,
+    (n) =>
+      loop(
+        n,
+        choose('item', (name) => choose(name, appends, appends), appends),
+        true,
+      ),
+  ],
+  'a sequence that a loop in a loop appends to': [
+    2000,
+    (n) => {
+      const body = { inputs: 'j on short', nodes: [append('short', 'long')], outputs: 'on long' };
+      const outer = loop(n, node('Loop', 'two _ list', 'item', { body }), true);
+      return { ...outer, initializers: { ...outer.initializers, two: scalar('int64', 2) } };
+    },
+  ],
+  ...Object.fromEntries(
+    ['ij,kj,kl->il', 'ij,kl,kj->il', 'ij,kl,mn->jln', 'ij,kj,ml,kl,mn->in'].map((equation) => [
+      `the rows of Einsum ${equation}`,
+      [
+        300,
+        (n) => {
+          const others = equation.match(/,/g).map((_, i) => [`w${i}`, scattered(n, 4)]);
+          return alone('Einsum', scattered(n, 4), Object.fromEntries(others), { equation });
+        },
+      ],
+    ]),
+  ),
+  'disjoint boxes in a grid': [3000, (n) => disjointBoxes(n, Math.ceil(Math.sqrt(n)))],
+  'disjoint boxes in a row': [3000, (n) => disjointBoxes(n, n)],
+  'the k of TopK': [
+    2000,
+    (n) => alone('TopK', scattered(2 * n), { k: vector('int64', [n]) }, {}, 'y at'),
   ],
   'a chain of scalings after a product': [
     1000,

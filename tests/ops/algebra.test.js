@@ -23,7 +23,7 @@ function plainEinsum(terms, inputs, result, sizes) {
 
 // The label '...' stands for one axis here.
 differential('Einsum', 150, (random) => {
-  const terms = Array.from({ length: random.int(1, 3) }, () => {
+  const terms = Array.from({ length: random.int(1, 5) }, () => {
     const term = Array.from({ length: random.int(0, 3) }, () => random.pick([...'Zabcd']));
     return random.bool(0.2) ? term.toSpliced(random.int(0, term.length), 0, '...') : term;
   });

@@ -76,6 +76,15 @@ differential('TopK', 50, (random) => {
   return withStridedFeeds(random, oneNode('TopK', [x, k], { axis, largest: random.bool() }, rest));
 });
 
+differential('TopK with a large k', 12, (random) => {
+  const type = random.pick(['float32', 'float32', 'float64', 'int64']);
+  const x = random.tensor(type, [random.int(1, 2), random.int(300, 3000), random.int(1, 2)]);
+  const hard = type === 'int64' ? [-(2n ** 62n), 2n ** 62n] : [0, -0, 1e-42, 3e38, -Infinity];
+  for (let i = 0; i < x.data.length; i += 7) x.data[i] = random.pick(hard);
+  const k = vector('int64', [random.int(128, x.dims[1])]);
+  return oneNode('TopK', [x, k], { axis: 1, largest: random.bool() }, { outputs: 2 });
+});
+
 test('TopK puts NaN above every number, wherever it lies', async () => {
   const x = vector('float32', [NaN, 2, -Infinity, Infinity, NaN, 2, -1]);
   for (const [largest, indices] of [

@@ -94,6 +94,22 @@ differential('NonMaxSuppression', 40, (random) => {
   return oneNode('NonMaxSuppression', inputs, { center_point_box: random.int(0, 1) });
 });
 
+differential('NonMaxSuppression that keeps many boxes', 8, (random) => {
+  const [count, centred] = [random.int(500, 1200), random.int(0, 1)];
+  const box = () => {
+    const corner = [random.int(-60, 60), random.int(-60, 60)];
+    const sides = corner.map(() => (random.bool(0.02) ? random.pick([0, 70]) : random.int(1, 6)));
+    return [...corner, ...sides.map((side, axis) => (centred ? side : corner[axis] + side))];
+  };
+  const inputs = [
+    tensor('float32', [2, count, 4], Array.from({ length: 2 * count }, box).flat()),
+    random.tensor('float32', [2, 2, count]),
+    scalar('int64', count),
+    scalar('float32', random.pick([0, 0.1, 0.25, 0.6])),
+  ];
+  return oneNode('NonMaxSuppression', inputs, { center_point_box: centred });
+});
+
 function randomWindow(random, rank) {
   // The peer's Col2Im goes wrong with dilations in three dimensions.
   const limits = [3, 2, rank === 2 ? 2 : 1];

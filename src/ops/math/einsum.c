@@ -1,4 +1,5 @@
 // Einsum, as a chain of batched matrix products. Diagonals and transposes are views.
+#include <math.h>
 #include <string.h>
 
 #include "core/threads.h"
@@ -157,8 +158,8 @@ typedef struct {
 typedef struct {
   ln_call *call;
   size_t sizes[LABEL_COUNT];
-  // The last input that has the label; the output comes after them all.
-  size_t last_use[LABEL_COUNT];
+  // How many of the operands that are left vary along the label. The output counts as one.
+  size_t users[LABEL_COUNT];
 } contraction;
 
 // Whether the operand changes along the label. An axis of size 1 is broadcast.
@@ -197,16 +198,25 @@ static ln_tensor *arrange(const contraction *job, const operand *x, const labels
 enum { IN_A = 1, IN_B = 2, IN_RESULT = 4 };
 enum { BATCH = 7, ROW = IN_A | IN_RESULT, SUMMED = IN_A | IN_B, COLUMN = IN_B | IN_RESULT };
 
-// Replaces `a` with its product with `b`, summed over the labels that no input after `step` has.
-static bool contract(const contraction *job, operand *a, const operand *b, size_t step) {
+static uint8_t label_of_pair(const operand *a, const operand *b, size_t at) {
+  return at < a->labels.rank ? a->labels.of[at] : b->labels.of[at - a->labels.rank];
+}
+
+static int role_of(const contraction *job, const operand *a, const operand *b, uint8_t label) {
+  size_t in_a = varies(a, label), in_b = varies(b, label);
+  if (!in_a && !in_b) return 0;
+  return job->users[label] > in_a + in_b ? (int)(in_a * IN_A | in_b * IN_B | IN_RESULT) : SUMMED;
+}
+
+// Replaces `a` with its product with `b`, summed over the labels that nothing else has.
+static bool contract(contraction *job, operand *a, const operand *b) {
   static const uint8_t roles[] = {BATCH, ROW, SUMMED, COLUMN};
   labels axes[3] = {{0}}; // of A, B and the result
   size_t batch = 1, depth = 1;
   for (size_t r = 0; r < sizeof roles; r++) {
     for (size_t at = 0; at < a->labels.rank + b->labels.rank; at++) {
-      uint8_t label = at < a->labels.rank ? a->labels.of[at] : b->labels.of[at - a->labels.rank];
-      int role = varies(a, label) * IN_A | varies(b, label) * IN_B;
-      if (role) role = job->last_use[label] > step ? role | IN_RESULT : SUMMED;
+      uint8_t label = label_of_pair(a, b, at);
+      int role = role_of(job, a, b, label);
       const labels *holder = &axes[role == COLUMN];
       if (role != roles[r] || memchr(holder->of, label, holder->rank)) continue;
       for (size_t i = 0; i < 3; i++) {
@@ -218,31 +228,68 @@ static bool contract(const contraction *job, operand *a, const operand *b, size_
       if (role == SUMMED) depth *= job->sizes[label];
     }
   }
+  for (size_t i = 0; i < axes[2].rank; i++) {
+    job->users[axes[2].of[i]] -= varies(a, axes[2].of[i]) && varies(b, axes[2].of[i]);
+  }
   ln_shape shape = shape_of(job, &axes[2]);
   const ln_tensor *left = arrange(job, a, &axes[0]), *right = arrange(job, b, &axes[1]);
   *a = (operand){left && right ? ln_temporary(job->call, left->type, &shape) : NULL, axes[2]};
   return a->tensor && multiply(job->call, a->tensor, left, right, batch, depth);
 }
 
-// Sums over the labels that only `x` varies along and that nothing later needs.
-static bool sum_private_labels(const contraction *job, operand *x, const operand *other,
-                               size_t step) {
-  contraction own = *job;
+// Sums over the labels that only `x` has.
+static bool sum_private_labels(contraction *job, operand *x) {
   bool any = false;
   for (size_t i = 0; i < x->labels.rank; i++) {
-    uint8_t label = x->labels.of[i];
-    if (other && varies(other, label)) own.last_use[label] = SIZE_MAX;
-    any |= own.last_use[label] <= step && varies(x, label);
+    any |= job->users[x->labels.of[i]] == 1 && varies(x, x->labels.of[i]);
   }
   if (!any) return true;
   ln_tensor *one = ln_temporary(job->call, LN_UINT8, &ln_scalar_shape);
   if (!one) return false;
   *(uint8_t *)one->data = 1;
   one = ln_as_type(job->call, one, x->tensor->type);
-  return one && contract(&own, x, &(operand){one}, step);
+  return one && contract(job, x, &(operand){one});
 }
 
-// Sets the labels' sizes and last uses, and the output's labels.
+// The multiplications of a product, and the elements of its result.
+static double cost_of(const contraction *job, const operand *a, const operand *b) {
+  bool seen[LABEL_COUNT] = {0};
+  double elements = 1, depth = 1;
+  size_t rank = 0;
+  for (size_t at = 0; at < a->labels.rank + b->labels.rank; at++) {
+    uint8_t label = label_of_pair(a, b, at);
+    int role = seen[label] ? 0 : role_of(job, a, b, label);
+    seen[label] = true;
+    if (role) *(role == SUMMED ? &depth : &elements) *= (double)job->sizes[label];
+    rank += (role & IN_RESULT) != 0;
+  }
+  return rank > LN_MAX_RANK ? INFINITY : elements * (depth + 1);
+}
+
+// Multiplies the cheapest pair until only the last operand is left. The search is among the first
+// few, so that its own cost stays linear.
+static bool contract_all(contraction *job, operand *left, size_t count) {
+  enum { SEARCHED = 12 };
+  for (; count > 1; left++, count--) {
+    size_t first = 0, second = 1;
+    double least = INFINITY;
+    for (size_t b = 1; b < ln_min(count, SEARCHED); b++) {
+      for (size_t a = 0; a < b; a++) {
+        double cost = cost_of(job, &left[a], &left[b]);
+        if (cost >= least) continue;
+        least = cost;
+        first = a;
+        second = b;
+      }
+    }
+    if (!contract(job, &left[first], &left[second])) return false;
+    left[second] = left[first];
+    left[first] = left[0];
+  }
+  return true;
+}
+
+// Sets the labels' sizes and users, and the output's labels.
 static bool survey(contraction *job, const char *term, labels *output) {
   const ln_call *call = job->call;
   size_t ellipsis_rank = 0;
@@ -260,7 +307,7 @@ static bool survey(contraction *job, const char *term, labels *output) {
             LN_SHOW(shape));
       }
       if (dim != 1) *size = dim;
-      job->last_use[label] = input;
+      job->users[label] += dim != 1 && first == i;
       if (label < LN_MAX_RANK) ellipsis_rank = ln_max(ellipsis_rank, label + 1);
     }
   }
@@ -268,7 +315,7 @@ static bool survey(contraction *job, const char *term, labels *output) {
   if (strchr(term, '.')) rank += ellipsis_rank - 1;
   if (rank > LN_MAX_RANK) return too_many_axes();
   if (!read_term(&term, rank, output)) return false;
-  for (size_t i = 0; i < rank; i++) job->last_use[output->of[i]] = SIZE_MAX;
+  for (size_t i = 0; i < rank; i++) job->users[output->of[i]]++;
   return true;
 }
 
@@ -285,19 +332,20 @@ static bool einsum(ln_call *call) {
     return zeros;
   }
   ln_type type = call->in[0]->type;
-  operand result = {0};
-  for (size_t i = 0; i < call->input_count; i++) {
-    operand next = {call->in[i]};
-    if (type != LN_FLOAT32) next.tensor = ln_as_type(call, next.tensor, ln_wide_type(type));
-    if (!next.tensor || !read_term(&term, next.tensor->shape.rank, &next.labels)) return false;
-    if (!sum_private_labels(&job, &next, i ? &result : NULL, i)) return false;
-    if (!i) {
-      result = next;
-    } else if (!sum_private_labels(&job, &result, &next, i) || !contract(&job, &result, &next, i)) {
+  size_t count = call->input_count;
+  operand *operands = ln_scratch(call, count, sizeof *operands);
+  if (!operands) return false;
+  for (size_t i = 0; i < count; i++) {
+    operand *x = &operands[i];
+    x->tensor =
+        type == LN_FLOAT32 ? call->in[i] : ln_as_type(call, call->in[i], ln_wide_type(type));
+    if (!x->tensor || !read_term(&term, x->tensor->shape.rank, &x->labels) ||
+        !sum_private_labels(&job, x)) {
       return false;
     }
   }
-  ln_tensor *view = view_as(&job, &result, &output);
+  if (!contract_all(&job, operands, count)) return false;
+  ln_tensor *view = view_as(&job, &operands[count - 1], &output);
   if (view && view->type == type) return ln_output_share(call, 0, view);
   return ln_output_converted(call, 0, view, type);
 }

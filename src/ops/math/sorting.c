@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/radix_sort.h"
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
 #include "ops/movement/parts.h"
@@ -14,10 +15,7 @@ static uint64_t sort_key(ln_number x, ln_type wide) {
   return x.f < 0 ? ~x.u : x.u | sign;
 }
 
-typedef struct {
-  uint64_t key;
-  size_t index;
-} item;
+typedef ln_keyed item;
 
 // The slices of a dense tensor across the middle axis of `lines`.
 typedef struct {
@@ -111,16 +109,30 @@ static size_t skip_losers(const float *line, ln_lines lines, size_t at, size_t w
   return at;
 }
 
-// The first k of a line of float32 or of wide numbers, sorted.
-static void select_first(item *best, size_t k, const void *line, ln_lines lines, ln_type type,
-                         bool largest) {
+// Item `index` of a line of float32 or of wide numbers.
+static item item_of(const void *line, ln_lines lines, size_t index, ln_type type, bool largest) {
+  enum { BITS_THAT_FLOAT32_LACKS = 29 };
+  size_t at = index * lines.inner;
+  uint64_t key =
+      type == LN_FLOAT32
+          ? sort_key((ln_number){((const float *)line)[at]}, LN_FLOAT64) >> BITS_THAT_FLOAT32_LACKS
+          : sort_key(((const ln_number *)line)[at], type);
+  return (item){largest ? ~key : key, index};
+}
+
+static const item *sort_line(item *room, const void *line, ln_lines lines, ln_type type,
+                             bool largest) {
+  for (size_t i = 0; i < lines.length; i++) room[i] = item_of(line, lines, i, type, largest);
+  return ln_radix_sort(room, lines.length);
+}
+
+// The first k of a line, sorted.
+static const item *select_first(item *best, size_t k, const void *line, ln_lines lines,
+                                ln_type type, bool largest) {
   for (size_t i = 0; i < lines.length; i++) {
     if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best->index, largest);
     if (i == lines.length) break;
-    size_t at = i * lines.inner;
-    uint64_t key = type == LN_FLOAT32 ? sort_key((ln_number){((const float *)line)[at]}, LN_FLOAT64)
-                                      : sort_key(((const ln_number *)line)[at], type);
-    item next = {largest ? ~key : key, i};
+    item next = item_of(line, lines, i, type, largest);
     if (i < k) {
       best[i] = next;
       if (i + 1 == k) make_heap(best, k, NULL);
@@ -130,6 +142,7 @@ static void select_first(item *best, size_t k, const void *line, ln_lines lines,
     }
   }
   sort_heap(best, k, NULL);
+  return best;
 }
 
 static bool top_k(ln_call *call) {
@@ -152,11 +165,14 @@ static bool top_k(ln_call *call) {
   if (!values || !indices || !values->count) return values && indices;
   ln_type type = input->type == LN_FLOAT32 ? LN_FLOAT32 : ln_wide_type(input->type);
   const ln_tensor *numbers = ln_as_type(call, call->in[0], type);
-  item *best = ln_scratch(call, k, sizeof *best);
-  if (!numbers || !best) return false;
+  // A heap pays only while it turns most of the line away.
+  bool sorts_all = k >= 128 && k >= lines.length / 16;
+  item *room = ln_scratch(call, sorts_all ? 2 * lines.length : k, sizeof *room);
+  if (!numbers || !room) return false;
   for (size_t line = 0; line < lines.outer * lines.inner; line++) {
-    select_first(best, k, ln_element(numbers, ln_line_start(lines, line)), lines, type,
-                 params->largest);
+    const void *first = ln_element(numbers, ln_line_start(lines, line));
+    const item *best = sorts_all ? sort_line(room, first, lines, type, params->largest)
+                                 : select_first(room, k, first, lines, type, params->largest);
     gather_line(values, input, lines, line, best, k);
     int64_t *to = (int64_t *)indices->data + ln_line_start((ln_lines){0, k, lines.inner}, line);
     for (size_t i = 0; i < k; i++) to[i * lines.inner] = (int64_t)best[i].index;
@@ -251,10 +267,25 @@ static bool unique(ln_call *call) {
   return true;
 }
 
+// com.microsoft's keeps the order of first appearance, and has no output of first indices.
+static bool unique_in_order(ln_call *call) {
+  ln_tensor *outputs[4] = {0};
+  ln_call standard = *call;
+  standard.out = outputs;
+  standard.output_count = LN_COUNT_OF(outputs);
+  standard.params = &(unique_params){0};
+  bool succeeded = unique(&standard);
+  ln_tensor_release(outputs[1]);
+  for (size_t i = 0; i < 3; i++) ln_output_take(call, i, outputs[i ? i + 1 : 0]);
+  return succeeded;
+}
+
 // clang-format off
 LN_FAMILY(sorting,
   LN_OP(TopK, 1, LN_LATEST, "Tl", top_k, .flags = LN_WIDEN_HALVES, .outputs = 2, .types = LN_NUMBERS, .promoted = "k",
         LN_PARAMS(top_params, configure_top), .traits = LN_FOLDS_WHILE_SMALL),
+  LN_OP(Unique, 1, LN_LATEST, "T", unique_in_order, .outputs = 3, .types = LN_NUMBERS,
+        .domain = LN_MICROSOFT),
   LN_OP(Unique, 11, LN_LATEST, "T", unique, .outputs = 4,
         .types = LN_NUMBERS | LN_COMPLEX | LN_TYPE(BOOL) | LN_TYPE(STRING),
         LN_PARAMS(unique_params, configure_unique)));
