@@ -30,8 +30,7 @@ static void schedule_use(ln_use *use, const ln_graph *reader) {
   value->needed_in = number;
   value->last_reader = reader;
   // A branch may take the value, but a body that may run again may not.
-  while (reader != value->graph && reader->owner->op->id == LN_ID_IF)
-    reader = reader->owner->graph;
+  while (reader != value->graph && reader->owner->op->id == LN_ID_IF) reader = reader->owner->graph;
   use->last = reader == value->graph;
 }
 

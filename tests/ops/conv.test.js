@@ -150,6 +150,7 @@ const ACTIVATIONS = {
   LeakyRelu: [0.1],
   Clip: [-0.5, 1],
   HardSigmoid: [0.3, 0.4],
+  HardSwish: [],
 };
 const someLayer = (random) => random.pick([anyLayer, depthwiseLayer, pointwiseLayer])(random);
 

@@ -94,11 +94,15 @@ differential('FusedGemm', 40, (random) => {
   if (random.bool(0.8)) inputs.push(random.tensor('float32', [n]));
   const activation = random.pick([
     ...['Relu', 'Tanh', 'Sigmoid', 'Softplus', 'Softsign'].map((name) => ({ activation: name })),
-    ...['LeakyRelu', 'Elu', 'ThresholdedRelu'].map((name) => ({
+    ...['LeakyRelu', 'Elu', 'Celu', 'ThresholdedRelu'].map((name) => ({
       activation: name,
       activation_alpha: 0.3,
     })),
-    { activation: 'HardSigmoid', activation_alpha: 0.3, activation_beta: 0.4 },
+    ...['HardSigmoid', 'ScaledTanh', 'ParametricSoftplus'].map((name) => ({
+      activation: name,
+      activation_alpha: 0.3,
+      activation_beta: 0.4,
+    })),
     { activation: 'Selu', activation_alpha: 1.5, activation_gamma: 0.4 },
   ]);
   return product(random, 'com.microsoft.FusedGemm', inputs, { ...attributes, ...activation });

@@ -65,7 +65,7 @@ qlinear('AveragePool', ({ random, range, quantized }) => [
 
 qlinear('Softmax', ({ random, range, quantized, type }) => [
   [...quantized(random.dims(3, 2, 6)), range(1 / 256)[0], scalar(type, type === 'int8' ? -128 : 0)],
-  { axis: random.int(-2, 2), opset: random.pick([11, 13]) },
+  { axis: random.bool() ? undefined : random.int(-2, 2), opset: random.pick([11, 13]) },
 ]);
 
 test('quantisations that do not fit are refused', async () => {

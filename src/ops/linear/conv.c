@@ -18,14 +18,18 @@ static bool configure(ln_config *config, void *memory) {
   static const struct {
     ln_stage stage;
     size_t parameters;
-  } activations[] = {
-      {{LN_STAGE_CLAMP, 0, INFINITY}, 0}, {{LN_STAGE_TANH}, 0},  {{LN_STAGE_SIGMOID}, 0},
-      {{LN_STAGE_LEAKY_RELU}, 1},         {{LN_STAGE_CLAMP}, 2}, {{LN_STAGE_HARD_SIGMOID}, 2}};
+  } activations[] = {{{LN_STAGE_CLAMP, 0, INFINITY}, 0},
+                     {{LN_STAGE_TANH}, 0},
+                     {{LN_STAGE_SIGMOID}, 0},
+                     {{LN_STAGE_LEAKY_RELU}, 1},
+                     {{LN_STAGE_CLAMP}, 2},
+                     {{LN_STAGE_HARD_SIGMOID}, 2},
+                     {{LN_STAGE_HARD_SWISH, 1.0F / 6, 0.5F}, 0}};
   fused_conv_params *params = memory;
   params->activates = config->variant && ln_attr_has(config, "activation");
   if (params->activates) {
-    int choice =
-        ln_attr_choice(config, "activation", "Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid");
+    int choice = ln_attr_choice(config, "activation",
+                                "Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid HardSwish");
     const ln_tensor *given = ln_attr_floats(config, "activation_params");
     size_t needed = activations[choice].parameters;
     if (needed && (!given || given->count != needed))

@@ -8,6 +8,8 @@
 #include "device/cpu/gemm/gemm_wide.h"
 #include "ops/linear/convolution.h"
 
+enum { DYNAMIC_PADS = 1 }; // the variant whose pads are an input
+
 typedef struct {
   ln_conv_params conv;
   const ln_tensor *output_padding, *output_shape;
@@ -190,7 +192,14 @@ static void gather_segments(const void *context, size_t begin, size_t end, void 
 static bool plan(const ln_call *call, scatter_job *job) {
   const transpose_params *params = call->params;
   const ln_shape *input = &call->in[0]->shape, *weights = &call->in[1]->shape;
-  if (!ln_window_read(&job->window, &params->conv.window, input, weights)) return false;
+  ln_window_attributes window = params->conv.window;
+  const ln_tensor *pads = call->variant == DYNAMIC_PADS ? call->in[2] : NULL;
+  for (size_t i = 0; pads && i < pads->count; i++) {
+    int64_t pad = ln_int_at(pads, i);
+    if (pad < 0 || pad > INT32_MAX) return ln_reject("Pads holds %lld", (long long)pad);
+    window.pads = pads;
+  }
+  if (!ln_window_read(&job->window, &window, input, weights)) return false;
   size_t rank = job->window.rank;
   job->groups = params->conv.groups;
   if (input->dims[1] != weights->dims[0] || input->dims[1] % job->groups) {
@@ -199,7 +208,7 @@ static bool plan(const ln_call *call, scatter_job *job) {
   }
   job->group_channels = weights->dims[1];
   job->taps = ln_shape_product(weights, 2, weights->rank);
-  job->bias = call->in[2];
+  job->bias = call->in[call->variant == DYNAMIC_PADS ? 3 : 2];
   const ln_tensor *given = params->output_shape;
   if (!ln_expect_count(params->output_padding, "output_padding", rank) ||
       !ln_expect_count(given, "output_shape",
@@ -271,4 +280,8 @@ static bool conv_transpose(ln_call *call) {
 LN_FAMILY(conv_transpose,
           LN_OP(ConvTranspose, 1, LN_LATEST, "TT|T", conv_transpose, .types = LN_FLOATS,
                 .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .strided = LN_FIRST_INPUT,
-                .pack = pack, LN_PARAMS(transpose_params, configure), .id = LN_ID_CONV_TRANSPOSE));
+                .pack = pack, LN_PARAMS(transpose_params, configure), .id = LN_ID_CONV_TRANSPOSE),
+          LN_OP(ConvTransposeWithDynamicPads, 1, LN_LATEST, "TT|lT", conv_transpose,
+                .domain = LN_MICROSOFT, .variant = DYNAMIC_PADS, .types = LN_FLOATS,
+                .flags = LN_WIDEN_HALVES, .strided = LN_FIRST_INPUT, .pack = pack,
+                LN_PARAMS(transpose_params, configure)));

@@ -211,9 +211,9 @@ static bool matmul(ln_call *call) {
 static bool configure_fused_gemm(ln_config *config, void *params) {
   static const char prefix[] = "activation_";
   const char *name = ln_attr_string(config, "activation", "");
-  if (ln_word_index(
-          "Relu LeakyRelu ThresholdedRelu Elu Selu Sigmoid HardSigmoid Tanh Softplus Softsign",
-          name) < 0) {
+  if (ln_word_index("Relu LeakyRelu ThresholdedRelu Elu Celu Selu Sigmoid HardSigmoid Tanh "
+                    "ScaledTanh Softplus ParametricSoftplus Softsign",
+                    name) < 0) {
     return ln_fail(LN_UNSUPPORTED, "activation '%s' is not supported", name);
   }
   ln_attribute *renamed = ln_arena_alloc(config->arena, config->attribute_count, sizeof *renamed);
@@ -245,6 +245,8 @@ LN_FAMILY(matmul,
                 .traits = LN_FOLDS_WHILE_SMALL),
           LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, .domain = LN_MICROSOFT,
                 PRODUCT),
+          LN_OP(TransposeMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL,
+                .domain = LN_MICROSOFT, PRODUCT),
           LN_OP(FusedGemm, 1, LN_LATEST, "TT|T", fused_gemm, .variant = GEMM,
                 .domain = LN_MICROSOFT, .types = LN_FLOATS, .flags = LN_WIDEN_HALVES,
                 .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack,

@@ -34,6 +34,14 @@ static bool configure_stage(ln_config *config, void *params) {
   return true;
 }
 
+// Affine and Scale, which left the standard.
+static bool configure_affine(ln_config *config, void *stage) {
+  *(ln_stage *)stage =
+      (ln_stage){LN_STAGE_AFFINE, ln_attr_float(config, config->variant ? "scale" : "alpha", 1),
+                 config->variant ? -0.0F : ln_attr_float(config, "beta", 0)};
+  return true;
+}
+
 static double clamp(double x, double low, double high) {
   double raised = x < low ? low : x;
   return raised > high ? high : raised;
@@ -139,6 +147,10 @@ static bool clip(ln_call *call) {
 #define STAGE_OF(kind, allowed) ANY_STAGE(kind, allowed), .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 #define STAGE(kind) STAGE_OF(kind, LN_FLOATS)
 #define BIASED(kind) ANY_STAGE(kind, LN_FLOATS), .traits = LN_FOLDS | LN_IS_STAGE
+#define AFFINE(only_scales)                                                                        \
+  .variant = (only_scales), .types = LN_FLOATS, .strided = LN_ALL_INPUTS,                          \
+  .flags = LN_WIDEN_HALVES, LN_PARAMS(ln_stage, configure_affine),                                 \
+  .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 
 // clang-format off
 LN_FAMILY(activations,
@@ -155,6 +167,8 @@ LN_FAMILY(activations,
   LN_OP(Gelu, 20, LN_LATEST, "T", activate, STAGE(GELU)),
   LN_OP(Exp, 1, LN_LATEST, "T", activate, STAGE(EXP)),
   LN_OP(Sqrt, 1, LN_LATEST, "T", activate, STAGE(SQRT), .id = LN_ID_SQRT),
+  LN_OP(Affine, 1, LN_LATEST, "T", activate, AFFINE(false)),
+  LN_OP(Scale, 1, LN_LATEST, "T", activate, AFFINE(true)),
   LN_OP(Clip, 1, LN_LATEST, "T|nn", clip, .types = LN_NUMBERS, .strided = LN_FIRST_INPUT,
         .flags = LN_WIDEN_HALVES, .promoted = "min max",
         .id = LN_ID_CLIP, .traits = LN_FOLDS | LN_MAPS),

@@ -57,6 +57,8 @@ static double mish(double x) { return x * tanh(softplus(x)); }
 static double selu(double x, const float *p) { return p[1] * (x < 0 ? p[0] * expm1(x) : x); }
 static double celu(double x, const float *alpha) { return x < 0 ? *alpha * expm1(x / *alpha) : x; }
 static double thresholded(double x, const float *alpha) { return x > *alpha ? x : 0; }
+static double scaled_tanh(double x, const float *p) { return p[0] * tanh(p[1] * x); }
+static double scaled_softplus(double x, const float *p) { return p[0] * softplus(p[1] * x); }
 static double shrink(double x, const float *p) {
   return x < -p[0] ? x + p[1] : x > p[0] ? x - p[1] : 0;
 }
@@ -83,6 +85,8 @@ PLAIN(softplus, ln_softplus_f32)
 PLAIN(mish, ln_mish_f32)
 CONFIGURED(selu, ln_selu_f32)
 CONFIGURED(celu, NULL)
+CONFIGURED(scaled_tanh, NULL)
+CONFIGURED(scaled_softplus, NULL)
 CONFIGURED(thresholded, ln_thresholded_f32)
 
 // Integers keep all their bits where the bias is whole; otherwise the result is truncated.
@@ -115,7 +119,7 @@ static bool bitwise_not(ln_call *call) {
   return ln_map_wide(call, &(ln_wide_map){invert_bits, NULL, {call->in[0]}, call->in[0]->type});
 }
 
-enum { ALPHA, SELU, SHRINK };
+enum { ALPHA, ALPHA_AND_BETA, SELU, SHRINK };
 
 static bool configure_parameters(ln_config *config, void *params) {
   float *parameters = params;
@@ -127,7 +131,7 @@ static bool configure_parameters(ln_config *config, void *params) {
     parameters[1] = ln_attr_float(config, "gamma", config->opset < 6 ? 1.0507F : 1.05070102F);
   } else {
     parameters[0] = ln_attr_float(config, "alpha", 1);
-    parameters[1] = 1;
+    parameters[1] = config->variant == ALPHA ? 1 : ln_attr_float(config, "beta", 1);
   }
   return true;
 }
@@ -163,5 +167,8 @@ LN_FAMILY(functions,
   LN_OP(Selu, 1, LN_LATEST, "T", run_selu, ON(LN_FLOATS), WITH(SELU)),
   LN_OP(Celu, 12, LN_LATEST, "T", run_celu, ON(LN_FLOATS), WITH(ALPHA)),
   LN_OP(ThresholdedRelu, 1, LN_LATEST, "T", run_thresholded, ON(LN_FLOATS), WITH(ALPHA)),
+  LN_OP(ScaledTanh, 1, LN_LATEST, "T", run_scaled_tanh, ON(LN_FLOATS), WITH(ALPHA_AND_BETA)),
+  LN_OP(ParametricSoftplus, 1, LN_LATEST, "T", run_scaled_softplus, ON(LN_FLOATS),
+        WITH(ALPHA_AND_BETA)),
   LN_OP(Shrink, 9, LN_LATEST, "T", run_shrink, ON(LN_NUMBERS), WITH(SHRINK)),
   LN_OP(BitwiseNot, 18, LN_LATEST, "T", bitwise_not, ON(LN_INTEGERS)));

@@ -192,5 +192,7 @@ LN_FAMILY(gather,
                 LN_PARAMS(int64_t, ln_configure_axis), .traits = LN_FOLDS),
           LN_OP(GatherND, 11, LN_LATEST, "ai", gather_nd, .flags = LN_MOVES,
                 LN_PARAMS(size_t, configure_gather_nd), .traits = LN_FOLDS),
+          LN_OP(GatherND, 1, LN_LATEST, "ai", gather_nd, .domain = LN_MICROSOFT, .flags = LN_MOVES,
+                LN_PARAMS(size_t, configure_gather_nd), .traits = LN_FOLDS),
           LN_OP(Compress, 9, LN_LATEST, "ab", compress, .flags = LN_MOVES,
                 LN_PARAMS(compress_params, configure_compress)));

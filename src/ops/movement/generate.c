@@ -69,7 +69,7 @@ static ln_tensor *output_list(ln_call *call, uint64_t count) {
 
 static bool integer_range(ln_call *call) {
   int64_t start = ln_int_at(call->in[0], 0), limit = ln_int_at(call->in[1], 0);
-  int64_t delta = ln_int_at(call->in[2], 0);
+  int64_t delta = call->in[2] ? ln_int_at(call->in[2], 0) : 1;
   uint64_t span = (uint64_t)limit - (uint64_t)start, step = (uint64_t)delta, count = 0;
   if (delta > 0 && limit > start) count = (span - 1) / step + 1;
   if (delta < 0 && limit < start) count = (-span - 1) / -step + 1;
@@ -87,7 +87,7 @@ static bool integer_range(ln_call *call) {
 }
 
 static bool range(ln_call *call) {
-  double start, limit, delta;
+  double start, limit, delta = 1;
   if (!ln_read_float(call->in[0], "start", &start) ||
       !ln_read_float(call->in[1], "limit", &limit) ||
       !ln_read_float(call->in[2], "delta", &delta)) {
@@ -179,6 +179,9 @@ LN_FAMILY(generate,
           LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape,
                 LN_PARAMS(ln_tensor *, configure_constant_of_shape), .traits = LN_FOLDS),
           LN_OP(Range, 11, LN_LATEST, "TTT", range,
+                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
+                .traits = LN_FOLDS),
+          LN_OP(Range, 1, LN_LATEST, "TT|T", range, .domain = LN_MICROSOFT,
                 .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
                 .traits = LN_FOLDS),
           LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, LN_PARAMS(int64_t, configure_one_hot),

@@ -192,5 +192,7 @@ LN_FAMILY(scatter, SCATTER(Scatter, 9, scatter_elements),
           SCATTER(ScatterElements, 11, scatter_elements), SCATTER(ScatterND, 11, scatter_nd),
           LN_OP(TensorScatter, 24, LN_LATEST, "TT|l", tensor_scatter, .flags = LN_MOVES,
                 .types = LN_TENSORS, LN_PARAMS(cache_params, configure_tensor_scatter)),
+          LN_OP(Trilu, 1, LN_LATEST, "a|l", trilu, .domain = LN_MICROSOFT, .flags = LN_MOVES,
+                LN_PARAMS(bool, configure_trilu), .traits = LN_FOLDS),
           LN_OP(Trilu, 14, LN_LATEST, "a|l", trilu, .flags = LN_MOVES,
                 LN_PARAMS(bool, configure_trilu), .traits = LN_FOLDS));

@@ -124,6 +124,8 @@ static bool concat(ln_call *call) {
 LN_FAMILY(slice,
           LN_OP(Slice, 1, LN_LATEST, "aii|ii", slice, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
                 .promoted = "starts ends axes", .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(DynamicSlice, 1, LN_LATEST, "aii|ii", slice, .flags = LN_MOVES,
+                .strided = LN_FIRST_INPUT, .traits = LN_FOLDS | LN_CHOOSES),
           LN_OP(Split, 1, LN_LATEST, "a|n", split, .flags = LN_MOVES, .outputs = LN_ANY_NUMBER,
                 .strided = LN_FIRST_INPUT, .promoted = "split", LN_PARAMS(int64_t, configure_split),
                 .traits = LN_FOLDS),

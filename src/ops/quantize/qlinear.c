@@ -139,6 +139,8 @@ static bool configure_borrowing(ln_config *config, void *into) {
   borrowing *params = into;
   params->channels_last = ln_attr_int(config, "channels_last", 0) != 0;
   int opset = (int)ln_attr_size(config, "opset", 19, 1, LN_LATEST);
+  // Unlike an old Softmax's, QLinearSoftmax's default axis is the last.
+  if (config->variant == SOFTMAX && !ln_attr_has(config, "axis")) opset = 13;
   return ln_borrow(config, names[config->variant], opset, &params->inner);
 }
 

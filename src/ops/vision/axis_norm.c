@@ -66,18 +66,27 @@ static bool lp_normalization(ln_call *call) {
   return true;
 }
 
-static bool configure_mean_variance(ln_config *config, void *axes) {
-  *(ln_tensor **)axes = ln_attr_ints(config, "axes");
+typedef struct {
+  const ln_tensor *axes;
+  bool across_channels, only_centres; // before opset 9
+} mean_variance_params;
+
+static bool configure_mean_variance(ln_config *config, void *params) {
+  *(mean_variance_params *)params = (mean_variance_params){
+      ln_attr_ints(config, "axes"), ln_attr_int(config, "across_channels", 0),
+      !ln_attr_int(config, "normalize_variance", 1)};
   return true;
 }
 
 static bool mean_variance(ln_call *call) {
-  static int64_t all_but_channels[] = {0, 2, 3};
-  const ln_tensor default_axes = {.type = LN_INT64, .count = 3, .data = all_but_channels};
-  const ln_tensor *listed = *(ln_tensor **)call->params;
+  static int64_t channels_last[] = {0, 2, 3, 1};
+  const mean_variance_params *params = call->params;
+  const ln_tensor default_axes = {
+      .type = LN_INT64, .count = 3 + params->across_channels, .data = channels_last};
   const ln_shape *shape = &call->in[0]->shape;
   size_t axes[LN_MAX_RANK], count;
-  if (!ln_read_axes(listed ? listed : &default_axes, shape->rank, axes, &count)) return false;
+  if (!ln_read_axes(params->axes ? params->axes : &default_axes, shape->rank, axes, &count))
+    return false;
 
   // With the listed axes innermost, each set of numbers is one run.
   size_t order[LN_MAX_RANK], placed = 0, length = count ? 1 : call->in[0]->count;
@@ -99,7 +108,7 @@ static bool mean_variance(ln_call *call) {
       x[i] -= sum / (double)length;
       squares += x[i] * x[i];
     }
-    double deviation = sqrt(squares / (double)length) + 1e-9;
+    double deviation = params->only_centres ? 1 : sqrt(squares / (double)length) + 1e-9;
     for (size_t i = 0; i < length; i++) x[i] /= deviation;
   }
   return true;
@@ -111,4 +120,5 @@ static bool mean_variance(ln_call *call) {
 
 LN_FAMILY(axis_norm, NORM(LRN, 1, local_response, response_params, configure_response),
           NORM(LpNormalization, 1, lp_normalization, lp_params, configure_lp),
-          NORM(MeanVarianceNormalization, 9, mean_variance, ln_tensor *, configure_mean_variance));
+          NORM(MeanVarianceNormalization, 1, mean_variance, mean_variance_params,
+               configure_mean_variance));
