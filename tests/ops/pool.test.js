@@ -39,7 +39,20 @@ differential('MaxPool', 100, (random) => {
 differential('AveragePool', 80, (random) => {
   const { dims, attributes } = randomWindow(random, { dilated: true });
   attributes.count_include_pad = random.int(0, 1);
+  // The peer differs from ONNX there; the next test has the values.
+  if (attributes.count_include_pad && attributes.dilations) attributes.ceil_mode = 0;
   return imageCase(random, 'AveragePool', dims, [], attributes);
+});
+
+test('count_include_pad counts what ceil_mode adds to a dilated window alone', async () => {
+  const attributes = { kernel_shape: [2], strides: [2], ceil_mode: 1, count_include_pad: 1 };
+  for (const [dilation, input, output] of [
+    [1, [2, 4, 6], [3, 6]],
+    [2, [2, 4, 6, 8], [4, 3]],
+  ]) {
+    const window = { ...attributes, dilations: [dilation] };
+    await check(oneNode('AveragePool', [row(input)], window, { expected: [row(output)] }));
+  }
 });
 
 differential('LpPool', 30, (random) => {

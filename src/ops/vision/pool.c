@@ -48,9 +48,12 @@ static bool plan_axis(ln_call *call, const ln_window_axis *axis, ln_filter_axis 
   for (size_t o = 0; o < axis->output; o++) {
     ptrdiff_t start = (ptrdiff_t)(o * axis->stride), input = (ptrdiff_t)axis->input;
     ln_span counted = spans[o] = clip_window(axis, start - axis->pad, input);
-    // With ceil_mode a window may reach past the padding, and that part never counts.
-    if (params->count_padding)
-      counted = clip_window(axis, start, axis->pad + input + axis->pad_end);
+    // With ceil_mode a window may reach past the padding. PyTorch leaves that part out. It has no
+    // dilated averages, and for those ONNX's test cases count the whole window.
+    if (params->count_padding) {
+      counted = axis->dilation > 1 ? (ln_span){0, (uint32_t)axis->kernel}
+                                   : clip_window(axis, start, axis->pad + input + axis->pad_end);
+    }
     uint32_t divisor = call->variant == AVERAGE && counted.count ? counted.count : 1;
     if (call->variant == AVERAGE && call->in[0]->type == LN_FLOAT32) {
       ((float *)divisors)[o] = (float)divisor;
