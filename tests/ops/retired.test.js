@@ -1,6 +1,8 @@
 // Operators that were experimental and left the standard, which converters of the time wrote.
-import { differential, oneNode } from '../support/differential.js';
-import { vector } from '../support/onnx.js';
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { differential, oneNode, run } from '../support/differential.js';
+import { floats, tensor, vector } from '../support/onnx.js';
 
 /** `make` gives the inputs and attributes, from an image. */
 function retired(name, make) {
@@ -30,4 +32,29 @@ retired('DynamicSlice', (random, x) => {
   const type = random.pick(['int32', 'int64']);
   const [starts, ends] = [0, 1].map(() => random.tensor(type, [2], { min: -6, max: 6 }));
   return [[x, starts, ends, ...(random.bool() ? [vector(type, [3, 1])] : [])], {}];
+});
+
+retired('ImageScaler', (random, x) => {
+  const bias = floats(Array.from({ length: x.dims[1] }, () => random.float(-9, 9)));
+  return [[x], { scale: random.pick([undefined, 1 / 255]), bias }];
+});
+
+retired('Crop', (random, x) => {
+  const scale = random.bool() ? [random.int(1, x.dims[2] - 1), x.dims[3] - 1] : undefined;
+  return [[x], { border: random.dims(4, 0, 1), scale }];
+});
+
+test('faults are named', async () => {
+  const x = tensor('float32', [1, 2, 3, 3], () => 1);
+  for (const [name, attributes, message] of [
+    ['ImageScaler', { bias: floats([1, 2, 3]) }, /bias has shape \[3\]/],
+    ['Crop', {}, /'border'/],
+    ['Crop', { border: [1, 1] }, /border has shape \[2\]/],
+    ['Crop', { border: [2, 0, 2, 0] }, /does not lie within/],
+    ['Crop', { border: [-1, 0, 0, 0] }, /does not lie within/],
+    ['Crop', { border: [0, 0, 0, -1] }, /does not lie within/],
+    ['Crop', { border: [0, 1, 0, 0], scale: [3, 3] }, /does not lie within/],
+  ]) {
+    await assert.rejects(run(oneNode(name, [x], attributes, { opset: 7 })), message);
+  }
 });
