@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { differential, oneNode, run } from '../support/differential.js';
-import { floats, tensor, vector } from '../support/onnx.js';
+import { floats, ints, tensor, vector } from '../support/onnx.js';
 
 /** `make` gives the inputs and attributes, from an image. */
 function retired(name, make) {
@@ -40,7 +40,7 @@ retired('ImageScaler', (random, x) => {
 });
 
 retired('Crop', (random, x) => {
-  const scale = random.bool() ? [random.int(1, x.dims[2] - 1), x.dims[3] - 1] : undefined;
+  const scale = random.bool() ? ints([random.int(1, x.dims[2] - 1), x.dims[3] - 1]) : undefined;
   return [[x], { border: random.dims(4, 0, 1), scale }];
 });
 
@@ -53,7 +53,7 @@ test('faults are named', async () => {
     ['Crop', { border: [2, 0, 2, 0] }, /does not lie within/],
     ['Crop', { border: [-1, 0, 0, 0] }, /does not lie within/],
     ['Crop', { border: [0, 0, 0, -1] }, /does not lie within/],
-    ['Crop', { border: [0, 1, 0, 0], scale: [3, 3] }, /does not lie within/],
+    ['Crop', { border: [0, 1, 0, 0], scale: ints([3, 3]) }, /does not lie within/],
   ]) {
     await assert.rejects(run(oneNode(name, [x], attributes, { opset: 7 })), message);
   }

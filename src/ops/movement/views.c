@@ -112,10 +112,12 @@ static bool squeeze(ln_call *call) {
   const ln_shape *input = &call->in[0]->shape;
   uint32_t listed;
   if (!read_axis_bits(call->in[1], input->rank, &listed)) return false;
+  // Before opset 13 the axes were an attribute, and an empty one counts as absent.
+  bool has_axes = call->in[1] && (listed || call->opset >= 13);
   ln_shape shape;
   shape.rank = 0;
   for (size_t i = 0; i < input->rank; i++) {
-    bool removed = call->in[1] ? listed >> i & 1 : input->dims[i] == 1;
+    bool removed = has_axes ? listed >> i & 1 : input->dims[i] == 1;
     if (removed && input->dims[i] != 1) {
       return ln_reject("cannot squeeze axis %zu of %s, which is not 1", i, LN_SHOW(input));
     }
