@@ -11,18 +11,35 @@ const list = (...values) => vector('int64', values);
 const bytes = (...values) => tensor('uint8', [1, 1, 1, values.length], values);
 
 const DEPARTURES = {
+  'a dilated AveragePool that reaches past its padding': {
+    node: [
+      'AveragePool',
+      [row(1, 2, 3, 4, 5, 6)],
+      { kernel_shape: [2], dilations: [2], strides: [2], ceil_mode: 1, count_include_pad: 1 },
+    ],
+    ours: row(2, 4, 2.5),
+    theirs: row(2, 4, 5),
+  },
   'a SAME Conv whose stride is above its kernel': {
     node: ['Conv', [row(1, 2, 3, 4, 5, 6, 7, 8), row(1)], { strides: [4], auto_pad: 'SAME_UPPER' }],
     ours: row(1, 5),
     theirs: row(2, 6),
   },
   'a VALID MaxPool with ceil_mode': {
-    node: ['MaxPool', [row(1, 2, 3, 4, 5)], { kernel_shape: [2], strides: [2], ceil_mode: 1, auto_pad: 'VALID' }],
+    node: [
+      'MaxPool',
+      [row(1, 2, 3, 4, 5)],
+      { kernel_shape: [2], strides: [2], ceil_mode: 1, auto_pad: 'VALID' },
+    ],
     ours: row(2, 4),
     theirs: row(2, 4, 5),
   },
   'a VALID AveragePool with ceil_mode': {
-    node: ['AveragePool', [row(1, 2, 3, 4, 5)], { kernel_shape: [2], strides: [2], ceil_mode: 1, auto_pad: 'VALID' }],
+    node: [
+      'AveragePool',
+      [row(1, 2, 3, 4, 5)],
+      { kernel_shape: [2], strides: [2], ceil_mode: 1, auto_pad: 'VALID' },
+    ],
     ours: row(1.5, 3.5),
     theirs: row(1.5, 3.5, 5),
   },
@@ -61,8 +78,14 @@ for (const [name, { node, ours, theirs }] of Object.entries(DEPARTURES)) {
   });
 }
 
-test('an AveragePool with ceil_mode counts the padding, and nothing beyond it', async () => {
-  const window = { kernel_shape: [3], strides: [2], pads: [1, 1], ceil_mode: 1, count_include_pad: 1 };
+test('an undilated AveragePool with ceil_mode counts the padding, and nothing beyond it', async () => {
+  const window = {
+    kernel_shape: [3],
+    strides: [2],
+    pads: [1, 1],
+    ceil_mode: 1,
+    count_include_pad: 1,
+  };
   for (const opset of [11, 18, 19]) {
     const testCase = oneNode('AveragePool', [row(1, 2, 3, 4, 5, 6)], window, { opset });
     await check(testCase);

@@ -53,7 +53,11 @@ microsoft('ConvTransposeWithDynamicPads', (random) => {
 
 microsoft('NhwcMaxPool', (random) => {
   const rank = random.int(1, 3);
-  const x = random.tensor(random.pick(['int8', 'uint8']), [2, ...random.dims(rank, 4, 7), random.pick([1, 3, 20])]);
+  const x = random.tensor(random.pick(['int8', 'uint8']), [
+    2,
+    ...random.dims(rank, 4, 7),
+    random.pick([1, 3, 20]),
+  ]);
   const window = { kernel_shape: random.dims(rank, 2, 3), strides: random.dims(rank, 1, 2) };
   return [[x], { ...window, pads: random.dims(2 * rank, 0, 1), ceil_mode: random.int(0, 1) }];
 });
@@ -76,7 +80,8 @@ microsoft('Inverse', (random) => {
   const n = random.int(1, 6);
   // Each row's one large number keeps the matrix far from singular, and needs a pivot.
   const large = random.shuffle(Array.from({ length: n }, (_, column) => column));
-  const element = (i) => (i % n === large[Math.floor(i / n) % n] ? 7 : random.pick([0, random.float(-1, 1)]));
+  const element = (i) =>
+    i % n === large[Math.floor(i / n) % n] ? 7 : random.pick([0, random.float(-1, 1)]);
   const dims = [...random.dims(random.int(0, 2), 1, 3), n, n];
   return [[tensor(random.pick(['float32', 'float64']), dims, element)]];
 });
@@ -88,7 +93,10 @@ test('the Inverse of a singular matrix holds no finite number', async () => {
 
 differential('MurmurHash3', 30, (random) => {
   const type = random.pick(['int32', 'uint32', 'int64', 'uint64', 'float32', 'float64', 'string']);
-  const attributes = { seed: random.pick([undefined, 42, -1]), positive: random.pick([undefined, 0, 1]) };
+  const attributes = {
+    seed: random.pick([undefined, 42, -1]),
+    positive: random.pick([undefined, 0, 1]),
+  };
   return caseOf('MurmurHash3', [random.tensor(type, random.dims(2, 2, 5))], attributes);
 });
 
@@ -101,7 +109,10 @@ differential('CropAndResize', 30, (random) => {
     vector('int32', random.dims(2, 1, 6)),
   ];
   const mode = random.pick([undefined, 'bilinear', 'nearest']);
-  return caseOf('CropAndResize', inputs, { mode, extrapolation_value: random.pick([undefined, 2.5]) });
+  return caseOf('CropAndResize', inputs, {
+    mode,
+    extrapolation_value: random.pick([undefined, 2.5]),
+  });
 });
 
 test('faults are named', async () => {
@@ -114,7 +125,12 @@ test('faults are named', async () => {
     ['CropAndResize', [ones(1, 1, 2, 2), ones(1, 4), ints(1), ints(2, 2)], {}, /region 0 names/],
     ['CropAndResize', [ones(1, 1, 2, 2), ones(1, 4), ints(0), ints(2)], {}, /crop_size/],
     ['CropAndResize', [ones(1, 1, 2, 2), ones(1, 4), ints(0, 0), ints(2, 2)], {}, /rois/],
-    ['ConvTransposeWithDynamicPads', [ones(1, 1, 2), ones(1, 1, 2), vector('int64', [0, -1])], {}, /Pads holds -1/],
+    [
+      'ConvTransposeWithDynamicPads',
+      [ones(1, 1, 2), ones(1, 1, 2), vector('int64', [0, -1])],
+      {},
+      /Pads holds -1/,
+    ],
   ]) {
     await assert.rejects(run(caseOf(name, inputs, attributes)), message);
   }

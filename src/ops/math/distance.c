@@ -42,5 +42,6 @@ static bool distances(ln_call *call) {
   return true;
 }
 
-LN_FAMILY(distance, LN_OP(CDist, 1, LN_LATEST, "TT", distances, .domain = LN_MICROSOFT,
-                          .types = LN_FLOATS, .flags = LN_WIDEN_FLOATS, LN_PARAMS(bool, configure)));
+LN_FAMILY(distance,
+          LN_OP(CDist, 1, LN_LATEST, "TT", distances, .domain = LN_MICROSOFT, .types = LN_FLOATS,
+                .flags = LN_WIDEN_FLOATS, LN_PARAMS(bool, configure)));

@@ -24,8 +24,9 @@ typedef struct {
 } hash_params;
 
 static bool configure(ln_config *config, void *params) {
-  *(hash_params *)params = (hash_params){(uint32_t)ln_attr_int(config, "seed", 0),
-                                         ln_attr_int(config, "positive", 1) == 1 ? LN_UINT32 : LN_INT32};
+  *(hash_params *)params =
+      (hash_params){(uint32_t)ln_attr_int(config, "seed", 0),
+                    ln_attr_int(config, "positive", 1) == 1 ? LN_UINT32 : LN_INT32};
   return true;
 }
 
@@ -47,5 +48,6 @@ static bool hash_elements(ln_call *call) {
 }
 
 LN_FAMILY(hash, LN_OP(MurmurHash3, 1, LN_LATEST, "T", hash_elements, .domain = LN_MICROSOFT,
-                      .types = LN_INDICES | LN_TYPE(UINT32) | LN_TYPE(UINT64) | LN_TYPE(FLOAT32) | LN_TYPE(FLOAT64) | LN_TYPE(STRING),
+                      .types = LN_INDICES | LN_TYPE(UINT32) | LN_TYPE(UINT64) | LN_TYPE(FLOAT32) |
+                               LN_TYPE(FLOAT64) | LN_TYPE(STRING),
                       LN_PARAMS(hash_params, configure)));

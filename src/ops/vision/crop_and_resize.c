@@ -27,7 +27,9 @@ static float locate(float start, float end, size_t index, size_t count, size_t s
   return nearest ? roundf(at) : at;
 }
 
-static float mix(float a, float b, float at) { return at == floorf(at) ? a : a + (b - a) * (at - floorf(at)); }
+static float mix(float a, float b, float at) {
+  return at == floorf(at) ? a : a + (b - a) * (at - floorf(at));
+}
 
 static float sample_row(const float *row, float x) {
   return mix(row[(size_t)x], row[(size_t)ceilf(x)], x);
@@ -38,12 +40,15 @@ static bool crop_and_resize(ln_call *call) {
   const ln_tensor *input = call->in[0], *boxes = call->in[1], *images = call->in[2];
   const size_t *dims = input->shape.dims;
   ln_shape size;
-  if (!ln_expect_rank(input, "X", 4, 4) || !ln_expect_shape(boxes, "rois", LN_SHAPE(images->count, 4)) ||
-      !ln_expect_count(call->in[3], "crop_size", 2) || !ln_read_shape(call->in[3], "crop_size", &size)) {
+  if (!ln_expect_rank(input, "X", 4, 4) ||
+      !ln_expect_shape(boxes, "rois", LN_SHAPE(images->count, 4)) ||
+      !ln_expect_count(call->in[3], "crop_size", 2) ||
+      !ln_read_shape(call->in[3], "crop_size", &size)) {
     return false;
   }
   size_t height = size.dims[0], width = size.dims[1];
-  ln_tensor *output = ln_output(call, 0, LN_FLOAT32, LN_SHAPE(images->count, dims[1], height, width));
+  ln_tensor *output =
+      ln_output(call, 0, LN_FLOAT32, LN_SHAPE(images->count, dims[1], height, width));
   if (!output || !output->count) return output;
   float *to = output->data;
   for (size_t line = 0; line < output->count / width; line++) {
@@ -53,7 +58,8 @@ static bool crop_and_resize(ln_call *call) {
       return ln_reject("region %zu names an image that %s lacks", region, LN_SHOW(&input->shape));
     }
     const float *box = (const float *)boxes->data + 4 * region;
-    const float *plane = (const float *)input->data + ((size_t)image * dims[1] + channel) * dims[2] * dims[3];
+    const float *plane =
+        (const float *)input->data + ((size_t)image * dims[1] + channel) * dims[2] * dims[3];
     float y = locate(box[0], box[2], line % height, height, dims[2], params->nearest);
     for (size_t column = 0; column < width; column++) {
       float x = locate(box[1], box[3], column, width, dims[3], params->nearest);
@@ -65,7 +71,6 @@ static bool crop_and_resize(ln_call *call) {
   return true;
 }
 
-LN_FAMILY(crop_and_resize,
-          LN_OP(CropAndResize, 1, LN_LATEST, "TTii", crop_and_resize, .domain = LN_MICROSOFT,
-                .types = LN_HALVES | LN_TYPE(FLOAT32), .flags = LN_WIDEN_HALVES,
-                LN_PARAMS(crop_params, configure)));
+LN_FAMILY(crop_and_resize, LN_OP(CropAndResize, 1, LN_LATEST, "TTii", crop_and_resize,
+                                 .domain = LN_MICROSOFT, .types = LN_HALVES | LN_TYPE(FLOAT32),
+                                 .flags = LN_WIDEN_HALVES, LN_PARAMS(crop_params, configure)));

@@ -2,7 +2,9 @@
 #include "ops/axes.h"
 #include "ops/borrow.h"
 
-static bool configure(ln_config *config, void *pool) { return ln_borrow(config, "MaxPool", 12, pool); }
+static bool configure(ln_config *config, void *pool) {
+  return ln_borrow(config, "MaxPool", 12, pool);
+}
 
 static bool nhwc_max_pool(ln_call *call) {
   size_t rank = call->in[0]->shape.rank;
