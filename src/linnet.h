@@ -130,7 +130,8 @@ bool ln_model_parse(ln_model *model);
 //   { irVersion, producerName, producerVersion, domain, modelVersion, docString, graphName,
 //     opsets: [[domain, version]], properties: [[key, value]], weightBytes,
 //     locations: [the file of each external tensor],
-//     inputs: [value], outputs: [value], operators: [{ name, domain, opset, count, supported }] }
+//     inputs: [value], outputs: [value], operators: [{ name, domain, opset, count, supported }],
+//     refusal?: why an inspected model would not load; an operator may then have a `reason` too }
 // A value is { name, hasDefault?, type }. A type is null if undeclared, or one of
 //   { tensor: ln_type, dims: (number | string | null)[] | null }, { sequence: type },
 //   { optional: type }, { map: type, key: ln_type }.

@@ -131,7 +131,10 @@ static bool build_operator(scope *s, const Onnx__NodeProto *proto) {
     return false;
   const ln_op *op =
       ln_op_find(ln_domain_named(ln_or_empty(proto->domain)), ln_or_empty(proto->op_type), opset);
-  if (!op) return ln_fail(LN_UNSUPPORTED, "unsupported operators: %s", ln_or_empty(proto->op_type));
+  if (!op) {
+    ln_error_set(LN_UNSUPPORTED, "unsupported operators: %s", ln_or_empty(proto->op_type));
+    return ln_is_inspecting(s->reader) && ln_note_refusal(s->reader, NULL);
+  }
   size_t output_count =
       op->outputs == LN_ANY_NUMBER ? proto->n_output : count_named(proto->output, proto->n_output);
   ln_node *node = ln_node_new(model, op, proto->n_input, output_count);
@@ -153,28 +156,48 @@ static bool build_operator(scope *s, const Onnx__NodeProto *proto) {
     ln_use_set(&node->inputs[i], input);
   }
   while (node->input_count && !node->inputs[node->input_count - 1].value) node->input_count--;
+  bool has_stand_in = false;
   for (size_t i = 0; i < proto->n_attribute; i++) {
+    size_t stand_ins = s->reader->stand_ins;
     if (!add_attribute(s, node, proto->attribute[i]))
       return proto->attribute[i]->g ? false : ln_node_blame(node);
+    has_stand_in |= s->reader->stand_ins > stand_ins && !node->bodies;
   }
-  return true;
+  // A load configures its nodes later, once their external data has come.
+  if (!ln_is_inspecting(s->reader) || has_stand_in || ln_node_configure(node)) return true;
+  return ln_note_refusal(s->reader, ln_tally_of(s->reader, proto, opset));
+}
+
+// Takes over a reference, or NULL from a failed call. A scope's constants are defined before its
+// other values. Merged graphs may list one twice, and as in onnxruntime the last one counts.
+static bool define_constant(scope *s, const char *name, ln_tensor *tensor) {
+  if (!tensor) return false;
+  ln_value *value = own_value(s, ln_or_empty(name));
+  if (!value) value = define(s, name);
+  ln_tensor_release(value ? value->tensor : tensor);
+  if (value) ln_value_make_constant(value, tensor);
+  return value;
 }
 
 static bool build_constant(scope *s, const Onnx__NodeProto *proto) {
   if (proto->n_output != 1)
     return ln_invalid("a Constant has %zu outputs, expected 1", proto->n_output);
-  ln_value *value = output_of(s, proto, 0);
-  for (size_t i = 0; value && i < proto->n_attribute; i++) {
+  for (size_t i = 0; i < proto->n_attribute; i++) {
     const scope *written = s;
     const Onnx__AttributeProto *attribute = dereference(proto->attribute[i], &written);
     ln_attribute_kind kind;
     ln_tensor *tensor = NULL;
     if (attribute && !ln_read_attribute(s->reader, attribute, &kind, &tensor)) return false;
-    if (!tensor) continue;
-    ln_value_make_constant(value, tensor);
-    return true;
+    if (tensor) return define_constant(s, proto->output[0], tensor);
   }
   return ln_invalid("the Constant for '%s' has no value", proto->output[0]);
+}
+
+static bool build_constants(scope *s, Onnx__NodeProto *const *nodes, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (ln_is_constant_node(s->reader, nodes[i]) && !build_constant(s, nodes[i])) return false;
+  }
+  return true;
 }
 
 static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count);
@@ -197,6 +220,7 @@ static bool expand_in(scope *inner, scope *s) {
     return ln_invalid("a call has more inputs or outputs than function '%s'",
                       ln_or_empty(function->name));
   }
+  if (!build_constants(inner, function->node, function->n_node)) return false;
   for (size_t i = 0; i < function->n_input; i++) {
     ln_value *input;
     if (!resolve(s, i < caller->n_input ? caller->input[i] : "", &input)) return false;
@@ -214,10 +238,7 @@ static bool build_node(scope *s, const Onnx__NodeProto *proto) {
   // The survey cannot count subgraphs that are handed to functions as attributes.
   if (!ln_extent_add(&s->reader->built, (ln_extent){1})) return false;
   const ln_function *called = ln_called_function(s->reader, proto);
-  if (!called) {
-    return strcmp(ln_or_empty(proto->op_type), "Constant") ? build_operator(s, proto)
-                                                           : build_constant(s, proto);
-  }
+  if (!called) return ln_is_constant_node(s->reader, proto) || build_operator(s, proto);
   scope inner = {s->reader, s->graph, NULL, &(expansion){called->proto, proto, s}};
   bool expanded = expand_in(&inner, s);
   ln_table_clear(&inner.names);
@@ -227,6 +248,7 @@ static bool build_node(scope *s, const Onnx__NodeProto *proto) {
 static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count) {
   if (!ln_reader_descend(s->reader)) return false;
   for (size_t i = 0; i < count; i++) {
+    if (ln_is_constant_node(s->reader, nodes[i])) continue;
     for (size_t o = 0; o < nodes[i]->n_output; o++) {
       if (*nodes[i]->output[o] && !define(s, nodes[i]->output[o])) return false;
     }
@@ -235,16 +257,6 @@ static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count) {
     if (!build_node(s, nodes[i])) return false;
   }
   s->reader->depth--;
-  return true;
-}
-
-static bool add_initializer(scope *s, const Onnx__TensorProto *named, ln_tensor *tensor) {
-  ln_value *value = tensor ? define(s, named->name) : NULL;
-  if (!value) {
-    ln_tensor_release(tensor);
-    return false;
-  }
-  ln_value_make_constant(value, tensor);
   return true;
 }
 
@@ -303,11 +315,14 @@ static bool add_outputs(scope *s, const Onnx__GraphProto *proto) {
 static bool fill_graph(scope *s, const Onnx__GraphProto *proto) {
   for (size_t i = 0; i < proto->n_initializer; i++) {
     const Onnx__TensorProto *initializer = proto->initializer[i];
-    if (!add_initializer(s, initializer, ln_read_tensor(s->reader, initializer))) return false;
+    if (!define_constant(s, initializer->name, ln_read_tensor(s->reader, initializer)))
+      return false;
   }
+  if (!build_constants(s, proto->node, proto->n_node)) return false;
   for (size_t i = 0; i < proto->n_sparse_initializer; i++) {
     const Onnx__SparseTensorProto *sparse = proto->sparse_initializer[i];
-    if (!add_initializer(s, sparse->values, ln_read_sparse_tensor(s->reader, sparse))) return false;
+    ln_tensor *dense = ln_read_sparse_tensor(s->reader, sparse);
+    if (!dense || !define_constant(s, sparse->values->name, dense)) return false;
   }
   return add_inputs(s, proto) && build_nodes(s, proto->node, proto->n_node) &&
          add_outputs(s, proto) && ln_graph_sort(s->graph);

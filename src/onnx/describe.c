@@ -64,31 +64,38 @@ static void describe_value(ln_vector *json, size_t index, const Onnx__ValueInfoP
   ln_text_append(json, "}");
 }
 
-static bool index_name(ln_table *names, Onnx__TensorProto *tensor) {
-  if (!tensor) return true;
-  void **slot = ln_table_slot(names, ln_or_empty(tensor->name), strlen(ln_or_empty(tensor->name)));
-  if (slot) *slot = tensor;
+static bool index_name(ln_table *names, const char *name) {
+  void **slot = ln_table_slot(names, ln_or_empty(name), strlen(ln_or_empty(name)));
+  if (slot) *slot = names; // anything but NULL
   return slot;
 }
 
-static bool index_initializers(const Onnx__GraphProto *graph, ln_table *names) {
+static bool index_initializers(const ln_reader *reader, ln_table *names) {
+  const Onnx__GraphProto *graph = reader->proto->graph;
   for (size_t i = 0; i < graph->n_initializer; i++) {
-    if (!index_name(names, graph->initializer[i])) return false;
+    if (!index_name(names, graph->initializer[i]->name)) return false;
   }
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-    if (!index_name(names, graph->sparse_initializer[i]->values)) return false;
+    const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
+    if (values && !index_name(names, values->name)) return false;
+  }
+  for (size_t i = 0; i < graph->n_node; i++) {
+    const Onnx__NodeProto *node = graph->node[i];
+    if (node->n_output && ln_is_constant_node(reader, node) && !index_name(names, node->output[0]))
+      return false;
   }
   return true;
 }
 
-static void describe_values(ln_vector *json, const Onnx__ModelProto *model) {
+static void describe_values(ln_vector *json, const ln_reader *reader) {
+  const Onnx__ModelProto *model = reader->proto;
   const Onnx__GraphProto *graph = model->graph;
   ln_table initializers = {0};
-  index_initializers(graph, &initializers);
+  index_initializers(reader, &initializers);
   ln_text_append(json, ",\"inputs\":[");
   for (size_t i = 0, listed = 0; i < graph->n_input; i++) {
     const char *name = ln_or_empty(graph->input[i]->name);
-    bool has_default = ln_table_get(&initializers, name, strlen(name));
+    bool has_default = *name && ln_table_get(&initializers, name, strlen(name));
     if (has_default && !ln_initializers_are_defaults(model)) continue;
     describe_value(json, listed++, graph->input[i], has_default);
   }
@@ -108,7 +115,8 @@ bool ln_describe(const ln_reader *reader, ln_vector *json) {
   ln_text_append_quoted(json, ",\"domain\":", model->domain);
   ln_text_append_quoted(json, ",\"docString\":", model->doc_string);
   ln_text_append_quoted(json, ",\"graphName\":", model->graph->name);
-  describe_values(json, model);
+  if (reader->refusal) ln_text_append_quoted(json, ",\"refusal\":", reader->refusal);
+  describe_values(json, reader);
 
   ln_text_append(json, ",\"opsets\":[");
   for (size_t i = 0; i < model->n_opset_import; i++) {
@@ -129,6 +137,7 @@ bool ln_describe(const ln_reader *reader, ln_vector *json) {
   for (const ln_tally *tally = reader->tallies; tally; tally = tally->next) {
     ln_text_append_quoted(json, "{\"name\":", tally->name);
     ln_text_append_quoted(json, ",\"domain\":", tally->domain);
+    if (tally->reason) ln_text_append_quoted(json, ",\"reason\":", tally->reason);
     ln_text_append(json, ",\"opset\":%lld,\"count\":%zu,\"supported\":%s}%s",
                    (long long)tally->opset, tally->count, tally->supported ? "true" : "false",
                    tally->next ? "," : "");

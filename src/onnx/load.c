@@ -17,9 +17,11 @@ bool ln_model_read(ln_model *model, const void *bytes, size_t size) {
 
 bool ln_model_parse(ln_model *model) {
   ln_reader reader = {.model = model, .proto = ln_wire_finish(model->wire)};
-  bool parsed = reader.proto && ln_survey(&reader) && ln_describe(&reader, &model->description);
-  if (parsed && ln_wire_keeps_weights(model->wire))
-    parsed = ln_survey_check_support(&reader) && ln_build(&reader);
+  bool parsed =
+      reader.proto && ln_survey(&reader) &&
+      (ln_is_inspecting(&reader) ? ln_rehearse(&reader)
+                                 : ln_survey_check_support(&reader) && ln_build(&reader)) &&
+      ln_describe(&reader, &model->description);
   ln_table_clear(&reader.functions);
   ln_table_clear(&reader.tally_names);
   ln_vector_clear(&reader.locations);

@@ -36,6 +36,7 @@ typedef struct ln_tally {
   int64_t opset;
   size_t count;
   bool supported;
+  const char *reason; // why one of its nodes is refused, though the operator is known
   ln_key key;
   struct ln_tally *same_key, *next;
 } ln_tally;
@@ -50,9 +51,16 @@ typedef struct {
   ln_vector locations; // of const char *: one for each external tensor
   size_t depth;
   ln_extent built;
+  // While inspecting.
+  size_t stand_ins;    // tensors so far that were not really read
+  const char *refusal; // the first reason why loading would fail
 } ln_reader;
 
 static inline const char *ln_or_empty(const char *text) { return text ? text : ""; }
+
+static inline bool ln_is_inspecting(const ln_reader *reader) {
+  return !ln_wire_keeps_weights(reader->model->wire);
+}
 
 // ---- survey.c
 
@@ -62,6 +70,10 @@ bool ln_survey(ln_reader *reader);
 bool ln_survey_check_support(const ln_reader *reader);
 // The model's own function that a node calls, or NULL.
 ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node);
+// Whether it is a Constant, which the loader treats as an initializer.
+bool ln_is_constant_node(const ln_reader *reader, const Onnx__NodeProto *node);
+// NULL for a node that the survey did not reach.
+ln_tally *ln_tally_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset);
 // The opset of a node's domain, in `function` if that is not NULL.
 bool ln_node_opset(const ln_reader *reader, const Onnx__FunctionProto *function,
                    const Onnx__NodeProto *node, int64_t *opset);
@@ -89,5 +101,13 @@ bool ln_read_attribute(ln_reader *reader, const Onnx__AttributeProto *proto,
 // ---- build.c
 
 bool ln_build(ln_reader *reader);
+
+// ---- rehearse.c
+
+// Goes through the steps of loading without the weights, and notes what they refuse in the tallies
+// and `refusal`. Fails only for lack of memory.
+bool ln_rehearse(ln_reader *reader);
+// Turns the pending error into such a note. `tally` may be NULL.
+bool ln_note_refusal(ln_reader *reader, ln_tally *tally);
 
 #endif

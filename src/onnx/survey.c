@@ -37,6 +37,11 @@ ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *
   return function;
 }
 
+bool ln_is_constant_node(const ln_reader *reader, const Onnx__NodeProto *node) {
+  return same_text(node->op_type, "Constant") && same_domain(node->domain, NULL) &&
+         !ln_called_function(reader, node);
+}
+
 static bool check_list(size_t count, const char *items) {
   return count <= LN_MAX_LIST ||
          ln_fail(LN_LIMIT, "a list of %zu %s is over the limit of %d", count, items, LN_MAX_LIST);
@@ -73,8 +78,12 @@ bool ln_node_opset(const ln_reader *reader, const Onnx__FunctionProto *function,
     return true;
   if (find_import(model->opset_import, model->n_opset_import, node->domain, opset)) return true;
   // Imports came with IR version 3, and an unknown domain is better reported as unsupported.
+  ln_domain domain = ln_domain_named(ln_or_empty(node->domain));
   *opset = 1;
-  return model->ir_version < 3 || ln_domain_named(ln_or_empty(node->domain)) == LN_DOMAIN_COUNT ||
+  if (model->ir_version < 3 || domain == LN_DOMAIN_COUNT) return true;
+  // Graph editors add a node and forget its import, and onnxruntime then takes the newest opset.
+  *opset = ln_domain_newest(domain);
+  return model->n_opset_import ||
          ln_invalid("operator %s is from domain '%s', which the model does not import",
                     ln_or_empty(node->op_type), domain_text(node->domain));
 }
@@ -98,20 +107,29 @@ bool ln_extent_add(ln_extent *total, ln_extent more) {
                  LN_MAX_EXPANSION >> 20);
 }
 
+static ln_key tally_key(const Onnx__NodeProto *node, int64_t opset) {
+  return key_of(node->domain, node->op_type, ln_hash(&opset, sizeof opset));
+}
+
+ln_tally *ln_tally_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
+  ln_key key = tally_key(node, opset);
+  ln_tally *found = ln_table_get(&reader->tally_names, &key, sizeof key);
+  while (found && !(found->opset == opset && same_text(found->name, node->op_type) &&
+                    same_domain(found->domain, node->domain)))
+    found = found->same_key;
+  return found;
+}
+
 static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
   const char *name = ln_or_empty(node->op_type), *domain = domain_text(node->domain);
-  ln_key key = key_of(domain, name, ln_hash(&opset, sizeof opset));
-  ln_tally *found = ln_table_get(&reader->tally_names, &key, sizeof key);
-  while (found && !(found->opset == opset && same_text(found->name, name) &&
-                    same_text(found->domain, domain)))
-    found = found->same_key;
+  ln_tally *found = ln_tally_of(reader, node, opset);
   if (!found) {
     found = ln_arena_alloc(&reader->arena, 1, sizeof *found);
     if (!found) return false;
-    ln_domain known = ln_domain_named(domain);
-    bool is_constant = known == LN_ONNX && !strcmp(name, "Constant"); // which the loader handles
-    *found = (ln_tally){name, domain, opset, 0, is_constant || ln_op_find(known, name, opset), key};
-    void **slot = ln_table_slot(&reader->tally_names, &found->key, sizeof key);
+    bool supported =
+        ln_is_constant_node(reader, node) || ln_op_find(ln_domain_named(domain), name, opset);
+    *found = (ln_tally){name, domain, opset, 0, supported, .key = tally_key(node, opset)};
+    void **slot = ln_table_slot(&reader->tally_names, &found->key, sizeof(ln_key));
     if (!slot) return false;
     found->same_key = *slot;
     *slot = *reader->tallies_end = found;

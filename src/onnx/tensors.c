@@ -45,25 +45,37 @@ static uint64_t raw_size(ln_type type, const ln_shape *shape) {
   return (count * ln_type_bits(type) + 7) / 8;
 }
 
-static ln_tensor *read_raw(ln_reader *reader, const Onnx__TensorProto *proto, ln_type type,
+// Takes the place of a weight in a model that is only inspected.
+static ln_tensor *stand_in(ln_reader *reader) {
+  reader->stand_ins++;
+  return ln_tensor_new(LN_UINT8, LN_SHAPE(0));
+}
+
+static bool field_holds(ln_data_field field, ln_type type) {
+  if (field == LN_FLOAT_DATA) return type == LN_FLOAT32 || type == LN_COMPLEX64;
+  return field == LN_RAW_DATA || type == LN_FLOAT64 || type == LN_COMPLEX128;
+}
+
+static ln_tensor *read_raw(ln_reader *reader, ln_weight *weight, ln_type type,
                            const ln_shape *shape) {
-  ln_tensor **weight = ln_wire_weight(reader->model->wire, proto), *bytes = *weight;
+  if (!check_size(type, shape, weight->size, raw_size(type, shape), "bytes")) return NULL;
+  ln_tensor *bytes = weight->tensor;
+  if (!bytes) return stand_in(reader);
   // A function's tensors are read once for each call of it.
   if (bytes->type == type && ln_shape_equal(&bytes->shape, shape)) return ln_tensor_retain(bytes);
-  if (!check_size(type, shape, bytes->count, raw_size(type, shape), "bytes")) return NULL;
   if (ln_type_bits(type) < 8) {
     ln_tensor *wider = ln_tensor_new(type, shape);
     if (!wider) return NULL;
     memcpy(wider->data, bytes->data, bytes->count);
     ln_tensor_release(bytes);
-    *weight = wider;
+    weight->tensor = wider;
   } else {
     bytes->type = type;
     bytes->shape = *shape;
     bytes->count /= ln_type_size(type);
   }
-  ln_tensor_decode(*weight);
-  return ln_tensor_retain(*weight);
+  ln_tensor_decode(weight->tensor);
+  return ln_tensor_retain(weight->tensor);
 }
 
 static ln_tensor *read_typed(ln_reader *reader, const Onnx__TensorProto *proto, ln_type type,
@@ -73,10 +85,8 @@ static ln_tensor *read_typed(ln_reader *reader, const Onnx__TensorProto *proto, 
   size_t count = proto->n_int32_data, entry_size = 4, width = ln_type_size(type);
   if (type == LN_STRING) {
     count = proto->n_string_data;
-  } else if (type == LN_FLOAT32 || type == LN_COMPLEX64) {
-    entries = proto->float_data, count = proto->n_float_data, width = 4;
-  } else if (type == LN_FLOAT64 || type == LN_COMPLEX128) {
-    entries = proto->double_data, count = proto->n_double_data, entry_size = width = 8;
+  } else if (field_holds(LN_FLOAT_DATA, type) || field_holds(LN_DOUBLE_DATA, type)) {
+    count = 0; // any that it had would be a weight
   } else if (type == LN_INT64) {
     entries = proto->int64_data, count = proto->n_int64_data, entry_size = 8;
   } else if (type == LN_UINT32 || type == LN_UINT64) {
@@ -106,10 +116,14 @@ static bool parse_offset(const char *key, const char *text, uint64_t *value) {
   return true;
 }
 
+static bool is_external(const Onnx__TensorProto *proto) {
+  return proto && proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+}
+
 static ln_tensor *read_external(ln_reader *reader, const Onnx__TensorProto *proto, ln_type type,
                                 const ln_shape *shape) {
   const char *location = "";
-  uint64_t offset = 0, needed = raw_size(type, shape), length = needed;
+  uint64_t offset = 0, needed = raw_size(type, shape), length = 0;
   for (size_t i = 0; i < proto->n_external_data; i++) {
     const char *key = ln_or_empty(proto->external_data[i]->key),
                *value = ln_or_empty(proto->external_data[i]->value);
@@ -117,8 +131,10 @@ static ln_tensor *read_external(ln_reader *reader, const Onnx__TensorProto *prot
     if (!strcmp(key, "offset") && !parse_offset(key, value, &offset)) return NULL;
     if (!strcmp(key, "length") && !parse_offset(key, value, &length)) return NULL;
   }
+  if (!length) length = needed; // as some tools write it for a file that holds one tensor
   if (!*location) ln_error_set(LN_INVALID_MODEL, "its external data has no location");
   if (!*location || !check_size(type, shape, length, needed, "external bytes")) return NULL;
+  if (ln_is_inspecting(reader)) return stand_in(reader);
 
   ln_model *model = reader->model;
   location = ln_arena_copy_text(&model->arena, location);
@@ -141,10 +157,10 @@ static ln_tensor *read_tensor(ln_reader *reader, const Onnx__TensorProto *proto)
   ln_shape shape;
   if (!read_dims(proto->dims, proto->n_dims, &shape)) return NULL;
   if (type == LN_STRING) return read_typed(reader, proto, type, &shape);
-  if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
-    return read_external(reader, proto, type, &shape);
-  return proto->has_raw_data ? read_raw(reader, proto, type, &shape)
-                             : read_typed(reader, proto, type, &shape);
+  if (is_external(proto)) return read_external(reader, proto, type, &shape);
+  ln_weight *weight = ln_wire_weight(reader->model->wire, proto);
+  return weight && field_holds(weight->field, type) ? read_raw(reader, weight, type, &shape)
+                                                    : read_typed(reader, proto, type, &shape);
 }
 
 static ln_tensor *blamed(ln_tensor *tensor, const Onnx__TensorProto *proto) {
@@ -185,13 +201,15 @@ static ln_tensor *read_sparse(ln_reader *reader, const Onnx__SparseTensorProto *
   ln_shape shape;
   if (!proto->values) ln_error_set(LN_INVALID_MODEL, "it has no values");
   if (!proto->values || !read_dims(proto->dims, proto->n_dims, &shape)) return NULL;
-  size_t externals = reader->model->externals.count;
+  if (is_external(proto->values) || is_external(proto->indices)) {
+    ln_error_set(LN_UNSUPPORTED, "a sparse tensor cannot have external data");
+    return NULL;
+  }
+  if (ln_is_inspecting(reader)) return stand_in(reader);
   ln_tensor *values = read_tensor(reader, proto->values);
   ln_tensor *indices =
       proto->indices ? read_tensor(reader, proto->indices) : ln_tensor_new(LN_INT64, LN_SHAPE(0));
-  if (reader->model->externals.count > externals)
-    ln_error_set(LN_UNSUPPORTED, "a sparse tensor cannot have external data");
-  ln_tensor *dense = values && indices && !ln_failed() ? ln_tensor_new(values->type, &shape) : NULL;
+  ln_tensor *dense = values && indices ? ln_tensor_new(values->type, &shape) : NULL;
   if (dense) {
     memset(dense->data, 0, ln_tensor_bytes(dense));
     dense = unless_failed(dense, scatter(dense, values, indices));

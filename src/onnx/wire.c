@@ -8,17 +8,19 @@ enum {
   MAX_DEPTH = 128,              // a subgraph takes three levels
   MAX_MESSAGES = 1 << 23,       // nodes, attributes, tensors and the like
   MAX_SKELETON = (1 << 29) - 1, // so that eight bytes for each of its bytes fit 32 bits
+  MAX_MERGED = 1 << 30,         // bytes that protobuf-c may go over again to merge messages
   LENGTH_SIZE = 5,              // lengths are padded to this, and filled in when a message ends
 };
 
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
-enum { FLOAT_DATA = 4, RAW_DATA = 9, DOUBLE_DATA = 10 }; // TensorProto's
 
 typedef struct {
   const ProtobufCMessageDescriptor *descriptor;
-  uint64_t end;  // in the file
-  size_t start;  // in the skeleton
-  uint32_t seen; // bits of the fields that may come only once
+  uint64_t end;      // in the file
+  size_t start;      // in the skeleton
+  uint32_t seen;     // bits of the fields that hold one message, and have come
+  size_t op_type;    // of a node: where that text lies in the skeleton, if it may be "Constant"
+  ln_weight *weight; // of a tensor; no other weight is added while it is open
 } message;
 
 struct ln_wire {
@@ -29,6 +31,7 @@ struct ln_wire {
 
   message open[MAX_DEPTH];
   size_t depth, message_count, node_count;
+  uint64_t merged;
 
   // A field's tag and then its varint or length, which may straddle two pieces of the file.
   uint64_t tag, number;
@@ -62,7 +65,7 @@ ln_wire *ln_wire_new(bool keep_weights) {
 void ln_wire_free(ln_wire *wire) {
   if (!wire) return;
   for (size_t i = 0; i < wire->weights.count; i++)
-    ln_tensor_release(LN_ITEMS(&wire->weights, ln_tensor *)[i]);
+    ln_tensor_release(LN_ITEMS(&wire->weights, ln_weight)[i].tensor);
   protobuf_c_message_free_unpacked((ProtobufCMessage *)wire->model, &allocator);
   ln_vector_clear(&wire->weights);
   ln_vector_clear(&wire->skeleton);
@@ -112,26 +115,83 @@ static bool open_message(ln_wire *wire, const ProtobufCMessageDescriptor *descri
   return true;
 }
 
-static void close_messages(ln_wire *wire) {
+// Protobuf merges a message that comes again into the earlier one, and protobuf-c copies to do so.
+static bool count_merge(ln_wire *wire, message *holder, unsigned id) {
+  if (holder->seen >> id & 1) wire->merged += wire->skeleton.count - holder->start;
+  holder->seen |= 1U << id;
+  return wire->merged <= MAX_MERGED ||
+         ln_fail(LN_LIMIT, "the model's messages come in more parts than the limit allows");
+}
+
+static bool resize_weight(ln_weight *weight, uint64_t capacity) {
+  ln_tensor *moved = ln_tensor_new(LN_UINT8, LN_SHAPE((size_t)capacity));
+  if (!moved) return false;
+  if (weight->tensor) memcpy(moved->data, weight->tensor->data, (size_t)weight->size);
+  ln_tensor_release(weight->tensor);
+  weight->tensor = moved;
+  return true;
+}
+
+static bool close_messages(ln_wire *wire) {
   for (; wire->open[wire->depth].end == wire->position; wire->depth--) {
     size_t start = wire->open[wire->depth].start;
     write_varint(LN_ITEMS(&wire->skeleton, uint8_t) + start - LENGTH_SIZE,
                  wire->skeleton.count - start, LENGTH_SIZE);
+    ln_weight *weight = wire->open[wire->depth].weight;
+    bool has_spare_room = weight && weight->tensor && weight->tensor->count > weight->size;
+    if (has_spare_room && !resize_weight(weight, weight->size)) return false;
   }
+  return true;
 }
 
-static bool divert_weight(ln_wire *wire) {
-  if (!wire->keep_weights) return true;
+static const char constant[] = "Constant";
+
+// Whether the open tensor is an initializer or the value of a Constant.
+static bool is_in_constant(const ln_wire *wire) {
+  for (const message *holder = &wire->open[wire->depth]; holder > wire->open; holder--) {
+    if (holder->descriptor == &onnx__graph_proto__descriptor) return true;
+    if (holder->descriptor != &onnx__node_proto__descriptor) continue;
+    const char *op_type = LN_ITEMS(&wire->skeleton, char) + holder->op_type;
+    return holder->op_type && !memcmp(op_type, constant, sizeof constant - 1);
+  }
+  return false;
+}
+
+static ln_weight *add_weight(ln_wire *wire, ln_data_field source) {
   uint32_t number = (uint32_t)wire->weights.count;
   uint8_t *field = reserve(wire, 2 + sizeof number);
-  ln_tensor **weight = field ? LN_PUSH(&wire->weights, ln_tensor *) : NULL;
-  if (!weight) return false;
-  field[0] = RAW_DATA << 3 | DELIMITED;
+  ln_weight *weight = field ? LN_PUSH(&wire->weights, ln_weight) : NULL;
+  if (!weight) return NULL;
+  field[0] = LN_RAW_DATA << 3 | DELIMITED;
   field[1] = sizeof number;
   memcpy(field + 2, &number, sizeof number);
-  *weight = ln_tensor_new(LN_UINT8, LN_SHAPE((size_t)wire->remaining));
-  if (*weight) wire->target = (*weight)->data;
-  return *weight;
+  *weight = (ln_weight){.field = source};
+  return weight;
+}
+
+// Floats and doubles are the same bytes as raw_data, but may come in any number of pieces. The
+// last raw_data overrides all else.
+static bool divert_weight(ln_wire *wire, message *holder, ln_data_field source) {
+  if (!wire->remaining) return true;
+  if (!holder->weight) holder->weight = add_weight(wire, source);
+  ln_weight *weight = holder->weight;
+  if (!weight) return false;
+  if (source == LN_RAW_DATA) {
+    ln_tensor_release(weight->tensor);
+    *weight = (ln_weight){.field = source};
+  }
+  if (weight->field != source) {
+    return weight->field == LN_RAW_DATA || malformed(wire, "a tensor has floats and doubles");
+  }
+  uint64_t size = weight->size + wire->remaining; // under 2 GB, as its message is
+  if (wire->keep_weights || !is_in_constant(wire)) {
+    uint64_t grown = weight->size + weight->size / 2;
+    bool fits = weight->tensor && size <= weight->tensor->count;
+    if (!fits && !resize_weight(weight, size > grown ? size : grown)) return false;
+    wire->target = (uint8_t *)weight->tensor->data + weight->size;
+  }
+  weight->size = size;
+  return true;
 }
 
 // Declared types of intermediates are only hints, and training graphs are never run.
@@ -160,24 +220,24 @@ static bool begin_field(ln_wire *wire) {
       protobuf_c_message_descriptor_get_field(holder->descriptor, id);
   if (!field || is_ignored(holder->descriptor, field)) return true;
 
-  // Packed floats and doubles are the same bytes as raw_data.
-  bool is_weight = holder->descriptor == &onnx__tensor_proto__descriptor && kind == DELIMITED &&
-                   size && (id == RAW_DATA || id == FLOAT_DATA || id == DOUBLE_DATA);
-  bool is_message = field->type == PROTOBUF_C_TYPE_MESSAGE;
-  if (is_weight || (is_message && field->label != PROTOBUF_C_LABEL_REPEATED)) {
-    uint32_t bit = 1U << (is_weight ? RAW_DATA : id);
-    if (holder->seen & bit) return malformed(wire, "a field comes twice");
-    holder->seen |= bit;
+  if (holder->descriptor == &onnx__tensor_proto__descriptor &&
+      (id == LN_RAW_DATA || id == LN_FLOAT_DATA || id == LN_DOUBLE_DATA)) {
+    bool is_number = id != LN_RAW_DATA && kind == (id == LN_FLOAT_DATA ? FIXED32 : FIXED64);
+    return kind == DELIMITED || is_number ? divert_weight(wire, holder, (ln_data_field)id)
+                                          : malformed(wire, "a field has the wrong type");
   }
-  if (is_weight) return divert_weight(wire);
-  if (holder->descriptor == &onnx__tensor_proto__descriptor && id == RAW_DATA) return true;
-  if (is_message) {
+  if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
     if (kind != DELIMITED) return malformed(wire, "a field has the wrong type");
+    if (field->label != PROTOBUF_C_LABEL_REPEATED && !count_merge(wire, holder, id)) return false;
     wire->remaining = 0;
     return open_message(wire, field->descriptor, size);
   }
   if (!emit_varint(wire, wire->tag)) return false;
   if ((kind == VARINT || kind == DELIMITED) && !emit_varint(wire, wire->number)) return false;
+  if (holder->descriptor == &onnx__node_proto__descriptor &&
+      field->offset == offsetof(Onnx__NodeProto, op_type)) {
+    holder->op_type = size == sizeof constant - 1 ? wire->skeleton.count : 0;
+  }
   wire->target = reserve(wire, size);
   return wire->target;
 }
@@ -216,7 +276,7 @@ bool ln_wire_read(ln_wire *wire, const uint8_t *bytes, size_t size) {
       wire->position++;
       if (!read_header_byte(wire, *bytes++)) return false;
     }
-    if (is_between_fields(wire)) close_messages(wire);
+    if (is_between_fields(wire) && !close_messages(wire)) return false;
   }
   return true;
 }
@@ -240,8 +300,9 @@ const Onnx__ModelProto *ln_wire_finish(ln_wire *wire) {
   return NULL;
 }
 
-ln_tensor **ln_wire_weight(const ln_wire *wire, const Onnx__TensorProto *tensor) {
+ln_weight *ln_wire_weight(const ln_wire *wire, const Onnx__TensorProto *tensor) {
+  if (!tensor->has_raw_data) return NULL;
   uint32_t number;
   memcpy(&number, tensor->raw_data.data, sizeof number);
-  return &LN_ITEMS(&wire->weights, ln_tensor *)[number];
+  return &LN_ITEMS(&wire->weights, ln_weight)[number];
 }

@@ -14,6 +14,16 @@ enum { LN_MAX_NODES = 1000 * 1000 };
 
 typedef struct ln_wire ln_wire;
 
+// The fields of TensorProto that hold plain bytes.
+typedef enum { LN_FLOAT_DATA = 4, LN_RAW_DATA = 9, LN_DOUBLE_DATA = 10 } ln_data_field;
+
+typedef struct {
+  ln_tensor *tensor; // uint8 at first, and the reader may replace it; NULL if it was not kept
+  uint64_t size;
+  ln_data_field field;
+} ln_weight;
+
+// Without `keep_weights` it still keeps the tensors that operators read as attributes.
 ln_wire *ln_wire_new(bool keep_weights);
 void ln_wire_free(ln_wire *wire);
 bool ln_wire_keeps_weights(const ln_wire *wire);
@@ -21,7 +31,7 @@ bool ln_wire_read(ln_wire *wire, const uint8_t *bytes, size_t size);
 // Ends the file and unpacks the skeleton. The result lives as long as `wire`.
 const Onnx__ModelProto *ln_wire_finish(ln_wire *wire);
 
-// Where the tensor's raw_data is kept: at first as a uint8 tensor, which the caller may replace.
-ln_tensor **ln_wire_weight(const ln_wire *wire, const Onnx__TensorProto *tensor);
+// NULL for a tensor that has none of those fields.
+ln_weight *ln_wire_weight(const ln_wire *wire, const Onnx__TensorProto *tensor);
 
 #endif

@@ -84,6 +84,7 @@ ln_type ln_attr_type(const ln_config *config, const char *name, ln_type fallback
                      ln_types allowed) {
   if (!find(config, name)) return fallback;
   ln_type type = (ln_type)ln_attr_size(config, name, 0, 0, LN_SEQUENCE - 1);
+  if (type == LN_UNDEFINED) return fallback; // how some exporters leave it out
   if (type == fallback || ln_type_in(type, allowed)) return type;
   ln_error_set(LN_INVALID_MODEL, "attribute '%s' is %s, which this operator does not allow", name,
                ln_type_name(type));

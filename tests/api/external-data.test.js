@@ -19,6 +19,18 @@ async function assertSum(loading) {
   model.dispose();
 }
 
+async function serveFor(t, routes) {
+  const server = await serve(routes);
+  t.after(server.close);
+  return server.url;
+}
+
+const redirect = (location) => (_, response) => response.writeHead(302, { location }).end();
+
+/** Serves `body` only to a request that passes. */
+const guarded = (body, passes) => (request, response) =>
+  passes(request) ? response.end(body) : response.writeHead(403).end();
+
 describeEachEntry(({ load, inspect }) => {
   test('inspect lists each file once, wherever the model names it', async () => {
     const weightIn = (location) => ({ type: 'float32', dims: [1], external: { location } });
@@ -44,6 +56,94 @@ describeEachEntry(({ load, inspect }) => {
     for (const source of [path, pathToFileURL(path), url, fetch(url)]) {
       await assertSum(load(source));
     }
+  });
+
+  test("the model's query chooses its weights too", async (t) => {
+    const query = '?v=2&sig=a%2Fb+c';
+    const url = await serveFor(t, {
+      '/m.onnx': { body: modelWith('sub/w.bin') },
+      '/sub/w.bin': (request, response) => {
+        if (request.url.endsWith('?v=3')) return response.writeHead(404).end();
+        response.end(request.url.endsWith(query) ? weights : new Uint8Array(24));
+      },
+    });
+    const address = `${url}/m.onnx${query}#top`;
+    for (const source of [address, new Request(address), fetch(address)]) {
+      await assertSum(load(source));
+    }
+    const missing = linnetError('FETCH_FAILED', /w\.bin\?v=3: HTTP 404.*query/);
+    await assert.rejects(load(`${url}/m.onnx?v=3`), missing);
+  });
+
+  test("a Request's headers and signal serve for the weights too", async (t) => {
+    const signedIn = ({ headers }) => headers.authorization === 'Bearer key';
+    const controller = new AbortController();
+    const url = await serveFor(t, {
+      '/m.onnx': guarded(modelWith('w.bin'), signedIn),
+      '/w.bin': guarded(weights, signedIn),
+      '/slow.onnx': { body: modelWith('slow.bin') },
+      '/slow.bin': () => controller.abort('enough'),
+    });
+    await assertSum(
+      load(new Request(`${url}/m.onnx`, { headers: { authorization: 'Bearer key' } })),
+    );
+    const slow = new Request(`${url}/slow.onnx`, { signal: controller.signal });
+    await assert.rejects(load(slow), (reason) => reason === 'enough');
+  });
+
+  test('a hub may redirect each file to an address of its own', async (t) => {
+    const signed = (name) => (request) => request.url.endsWith(`?sig=${name}`);
+    const cdn = await serveFor(t, {
+      '/1': guarded(modelWith('w.bin'), signed('one')),
+      '/2': guarded(weights, signed('two')),
+    });
+    const hub = await serveFor(t, {
+      '/m.onnx': redirect(`${cdn}/1?sig=one`),
+      '/w.bin': redirect(`${cdn}/2?sig=two`),
+    });
+    const url = `${hub}/m.onnx`;
+    for (const source of [url, new Request(url)]) await assertSum(load(source));
+    const lost = linnetError(
+      'FETCH_FAILED',
+      /"w\.bin".*404.*redirected.*load the URL, or a Request/,
+    );
+    await assert.rejects(load(fetch(url)), lost);
+  });
+
+  test("weights may lie beside a redirect's target, which learns no secret", async (t) => {
+    const seen = [];
+    const cdn = await serveFor(t, {
+      '/v2/m.onnx': { body: modelWith('w.bin') },
+      '/v2/w.bin': (request, response) => {
+        seen.push([request.url, request.headers.authorization]);
+        response.end(weights);
+      },
+    });
+    const hub = await serveFor(t, { '/m.onnx': redirect(`${cdn}/v2/m.onnx?for=cdn`) });
+    const url = `${hub}/m.onnx?token=secret`;
+    const request = new Request(url, { headers: { authorization: 'secret' } });
+    for (const source of [url, request, fetch(url)]) await assertSum(load(source));
+    assert.deepEqual(seen, Array(3).fill(['/v2/w.bin?for=cdn', undefined]));
+  });
+
+  test('a location may have colons or a detour, and a length may be 0', async (t) => {
+    for (const location of ['onnx::MatMul_12', 'sub/../onnx::MatMul_12']) {
+      const model = arithmetic({ external: { location, offset: 4, length: 0 } });
+      const folder = folderWith(t, { 'm.onnx': model, 'onnx::MatMul_12': weights });
+      await assertSum(load(join(folder, 'm.onnx')));
+      await assertSum(load(`${await serveFor(t, { '/': folder })}/m.onnx`));
+    }
+  });
+
+  test('a function may supply it, or leave it to be found', async (t) => {
+    const asked = [];
+    const supply = async (location) => asked.push(location) && weights;
+    await assertSum(load(modelWith('./w.bin'), { externalData: supply }));
+    assert.deepEqual(asked, ['./w.bin']);
+    const path = join(folderWith(t, { 'm.onnx': modelWith('w.bin'), 'w.bin': weights }), 'm.onnx');
+    await assertSum(load(path, { externalData() {} }));
+    const failing = load(path, { externalData: () => assert.fail('no key') });
+    await assert.rejects(failing, linnetError('FETCH_FAILED', /"w\.bin".*no key/));
   });
 
   test('the caller may supply it, from anywhere', async (t) => {
@@ -154,6 +254,7 @@ test('a model cannot name a file outside its folder or on another origin', async
   const outside = linnetError('INVALID_MODEL', /outside the model's folder/);
   const elsewhere = `${other.url}/secret`;
   const escapes = ['../secret', 'a/../../secret', '..\\secret', '/secret', join(folder, 'secret')];
+  escapes.push('C:\\secret', 'file:///secret', 'a/..');
   for (const location of [...escapes, elsewhere, elsewhere.replace('http:', '')]) {
     await assert.rejects(load(location), outside);
     const path = join(folderWith(t, { 'm.onnx': modelWith(location) }), 'm.onnx');

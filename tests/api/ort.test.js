@@ -150,3 +150,12 @@ test("numThreads and proxy are honoured, and the peer's paths ignored", async (t
     assert.equal(started.splice(0).length, workers);
   }
 });
+
+test('a numThreads that is no count is not an error, as in the peer', async () => {
+  for (const numThreads of ['2', -1, 0, 0.5, Number.NaN, null, 'auto']) {
+    Object.assign(env.wasm, { numThreads, proxy: false });
+    const session = await InferenceSession.create(reversal.bytes, { intraOpNumThreads: -1 });
+    assert.deepEqual(session.outputNames, ['y']);
+    await session.release();
+  }
+});

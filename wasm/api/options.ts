@@ -1,6 +1,6 @@
 // Checks a caller's options, for both entries.
 import { classOf, fail, show } from './error.js';
-import type { LoadOptions } from './types.js';
+import type { LoadOptions, RunOptions } from './types.js';
 
 type Rule = [expected: string, fits: (value: unknown) => boolean];
 
@@ -11,8 +11,30 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
   maxMemory: COUNT,
   optimize: ['true or false', (value) => typeof value === 'boolean'],
   onProgress: ['a function', (value) => typeof value === 'function'],
-  externalData: ['an object of sources by location', (value) => classOf(value) === 'Object'],
+  externalData: [
+    'an object of sources by location, or a function',
+    (value) => classOf(value) === 'Object' || typeof value === 'function',
+  ],
 };
+
+/** `inspect` knows them all too, so that one object can serve both calls. */
+const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'device', 'operators', 'cache'];
+const RUN_OPTIONS = ['outputs', 'signal', 'keep'];
+
+const warnings = new Set<string>();
+
+export function warnOnce(message: string): void {
+  if (!warnings.has(message)) console.warn(`linnet-onnx: ${message}`);
+  warnings.add(message);
+}
+
+/** Not an error, since programs that pass such an option must keep working. */
+function warnOfUnknown(kind: string, options: object, known: string[]): void {
+  for (const name of Object.keys(options)) {
+    if (known.includes(name)) continue;
+    warnOnce(`the unknown ${kind} option ${show(name)} is ignored; there are ${known.join(', ')}`);
+  }
+}
 
 function refuse(name: string, expected: string, value: unknown): never {
   return fail('INVALID_INPUT', `${name}: expected ${expected}, but got ${show(value)}`);
@@ -24,8 +46,15 @@ export function checkSignal(signal: AbortSignal | undefined): void {
   signal?.throwIfAborted();
 }
 
+export function checkRunOptions(options: RunOptions | undefined): void {
+  if (options && classOf(options) === 'Object') warnOfUnknown('run', options, RUN_OPTIONS);
+  else if (options)
+    warnOnce(`run options are ignored: expected an object, but got ${show(options)}`);
+}
+
 export function checkLoadOptions(options: LoadOptions): void {
   if (classOf(options) !== 'Object') refuse('options', 'an object', options);
+  warnOfUnknown('load', options, LOAD_OPTIONS);
   for (const [name, [expected, fits]] of Object.entries(RULES)) {
     const value = options[name as keyof LoadOptions];
     if (value !== undefined && !fits(value)) refuse(`option ${name}`, expected, value);

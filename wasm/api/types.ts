@@ -95,6 +95,8 @@ export interface OperatorUse {
   opset: number;
   count: number;
   supported: boolean;
+  /** Why one of its nodes is refused, where Linnet has the operator itself. */
+  reason?: string;
 }
 
 export interface ModelInfo {
@@ -109,6 +111,8 @@ export interface Inspection extends ModelInfo {
   operators: OperatorUse[];
   /** Those of `operators` that keep the model from loading. */
   unsupported: OperatorUse[];
+  /** Why `load` would refuse the model, or null. */
+  refusal: string | null;
   weightBytes: number;
   /** The locations of its files of weights: the keys for the option of this name. */
   externalData: string[];
@@ -125,7 +129,8 @@ export interface NodeProfile {
   outputs: (number[] | null)[];
 }
 
-type ReadySource = string | URL | ArrayBufferView | ArrayBufferLike | Blob | Response;
+export type ReadySource =
+  string | URL | Request | Response | Blob | ArrayBufferView | ArrayBufferLike;
 
 /** A URL, a file path where there are files, the bytes, or a promise of one of those. */
 export type Source = ReadySource | PromiseLike<ReadySource>;
@@ -151,7 +156,9 @@ export interface LoadOptions extends InspectOptions {
   /** False runs the graph as it is written. */
   optimize?: boolean;
   /** Files of weights, by the location that the model gives. Others are read from beside it. */
-  externalData?: Readonly<Record<string, Source>>;
+  externalData?:
+    | Readonly<Record<string, Source>>
+    | ((location: string) => ReadySource | undefined | PromiseLike<ReadySource | undefined>);
 }
 
 export interface RunSyncOptions {

@@ -3,8 +3,9 @@ import { compile } from './binary.js';
 import { copyOfArray } from './elements.js';
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { abortable } from './host.js';
-import { openSource, type Reader } from './load/source.js';
-import { checkLoadOptions, checkSignal } from './options.js';
+import { SourceFiles } from './load/files.js';
+import type { Reader } from './load/source.js';
+import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
   AsyncModel,
@@ -90,6 +91,7 @@ class Connection {
 
   async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: RunOptions) {
     const { signal, outputs } = options ?? {};
+    checkRunOptions(options);
     checkSignal(signal);
     const id = ++this.#lastRun;
     const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [name, copyOf(feed)]);
@@ -114,26 +116,33 @@ class Connection {
 /** Starts a worker, and hands it the model piece by piece. */
 async function open(method: 'load' | 'inspect', source: Source, options: LoadOptions) {
   checkLoadOptions(options);
-  const { signal, onProgress, externalData = {}, wasm, threads, optimize, maxMemory } = options;
+  const { signal, onProgress, wasm, threads, optimize, maxMemory } = options;
   const loading = new AbortController();
   const abort = () => loading.abort(signal?.reason);
   signal?.addEventListener('abort', abort);
   // The download begins while the worker starts.
-  let reader = openSource(source, loading.signal);
+  const files = new SourceFiles(source, { ...options, signal: loading.signal });
+  let reader = files.open(null);
   const closeReader = () => reader.then((done: Reader) => done.close?.()).catch(() => {});
+
+  // The worker would pass on only the text of an error, but a Request aborts with any reason.
+  const stop = (error: unknown): never => {
+    if (!(error instanceof LinnetError)) loading.abort(error);
+    throw error;
+  };
 
   const page: PageSide = {
     async open(location) {
       if (location !== null) {
         closeReader();
-        reader = openSource(externalData[location] as Source, loading.signal);
+        reader = files.open(location);
       }
-      const { size, place } = await reader;
-      return typeof place === 'string' ? { size, path: place } : { size, url: place?.href };
+      const { size, place } = await reader.catch(stop);
+      return { size, place: place?.toString() };
     },
     async read(position, size) {
       const piece = new Uint8Array(size);
-      return piece.subarray(0, await (await reader).read(piece, position));
+      return piece.subarray(0, await reader.then((file) => file.read(piece, position)).catch(stop));
     },
     progress(progress) {
       try {
@@ -148,7 +157,7 @@ async function open(method: 'load' | 'inspect', source: Source, options: LoadOpt
   try {
     const started = Promise.all([wasm && compile(wasm), connection.start(page), reader]);
     const [module] = await abortable(started, loading.signal);
-    const remote = { threads, optimize, maxMemory, externalData: Object.keys(externalData) };
+    const remote = { threads, optimize, maxMemory };
     const result = connection.call(method, { ...remote, wasm: module || undefined });
     return [connection, await abortable(result, loading.signal)] as const;
   } catch (error) {

@@ -29,6 +29,7 @@ async function inspectModel(source: string, extra: string[], { wasm }: Flags): P
   const opsets = Object.entries(found.opsets).map((entry) => entry.join(' '));
   const valueRow = ({ name, type, dims }: ValueInfo) => [name, type ?? '?', showDims(dims)];
   const operatorRow = (use: OperatorUse) => [use.name, use.domain, String(use.count)];
+  const refusedRow = (use: OperatorUse) => operatorRow(use).concat(use.reason ?? []);
   const commonestFirst = found.operators.toSorted((a, b) => b.count - a.count);
   const lines = [
     ...section(source, [
@@ -44,9 +45,10 @@ async function inspectModel(source: string, extra: string[], { wasm }: Flags): P
     ...section('Inputs', found.inputs.map(valueRow)),
     ...section('Outputs', found.outputs.map(valueRow)),
     ...section('Operators', commonestFirst.map(operatorRow)),
-    ...section('Unsupported', found.unsupported.map(operatorRow)),
+    ...section('Unsupported', found.unsupported.map(refusedRow)),
+    ...section('Refused', found.refusal && !found.unsupported.length ? [[found.refusal]] : []),
   ];
-  return { data: { ...found, fileBytes }, lines, failed: found.unsupported.length > 0 };
+  return { data: { ...found, fileBytes }, lines, failed: found.refusal !== null };
 }
 
 function open(source: string, flags: Flags): Promise<Model> {

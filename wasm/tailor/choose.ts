@@ -4,6 +4,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { messageOf } from '../api/error.js';
 import { typeName } from '../api/load/description.js';
+import { SourceFiles } from '../api/load/files.js';
 import { open } from '../api/load/load.js';
 
 const beside = (name: string) => new URL(name, import.meta.url);

@@ -34,6 +34,7 @@ export interface Description extends Omit<Metadata, 'opsets' | 'properties'> {
   inputs: Declaration[];
   outputs: Declaration[];
   operators: OperatorUse[];
+  refusal?: string;
 }
 
 export function typeName(type: DeclaredType | null | undefined): string | null {
@@ -54,8 +55,17 @@ function valueInfo({ name, type }: Declaration): ValueInfo {
 }
 
 export function modelInfo(description: Description): ModelInfo {
-  const { inputs, outputs, opsets, properties, operators, weightBytes, locations, ...rest } =
-    description;
+  const {
+    inputs,
+    outputs,
+    opsets,
+    properties,
+    operators,
+    weightBytes,
+    locations,
+    refusal,
+    ...rest
+  } = description;
   return {
     inputs: inputs.filter((input) => !input.hasDefault).map(valueInfo),
     outputs: outputs.map(valueInfo),
@@ -69,12 +79,13 @@ export function modelInfo(description: Description): ModelInfo {
 
 export function inspectionOf(description: Description): Inspection {
   const info = modelInfo(description);
-  const { operators, weightBytes, locations } = description;
+  const { operators, weightBytes, locations, refusal = null } = description;
   return {
     ...info,
     opsets: info.metadata.opsets,
     operators,
     unsupported: operators.filter(({ supported }) => !supported),
+    refusal,
     weightBytes,
     externalData: [...new Set(locations)],
   };

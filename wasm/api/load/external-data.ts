@@ -1,12 +1,11 @@
-// Finds the files of weights that a model names, and streams them into its engine.
+// Streams the files of weights that a model names into its engine.
 
 import type { Engine, Pointer } from '../engine.js';
-import { fail, LinnetError } from '../error.js';
-import { builtin } from '../host.js';
-import type { Source } from '../types.js';
+import { fail } from '../error.js';
 import { HEAD_SIZE, NOT_WEIGHTS, recognise } from './accidents.js';
+import { type Files, naming } from './files.js';
 import type { Pacer } from './intake.js';
-import { isFile, openSource, type Reader } from './source.js';
+import type { Reader } from './source.js';
 
 const PIECE_SIZE = 4 * 2 ** 20;
 
@@ -28,36 +27,6 @@ function externalWeights(engine: Engine): Map<string, Weight[]> {
     files.set(location, weights);
     weights.push({ offset: high * 2 ** 32 + low, data, size });
   }
-}
-
-/**
- * Whether links lead from a model's folder to a file elsewhere. If the model is a link itself, as
- * in Hugging Face's cache, the folder that it leads to counts as its own.
- */
-function isLinkedAway(model: string, file: string, modules: NonNullable<typeof builtin>): boolean {
-  const { existsSync, realpathSync } = modules('node:fs');
-  const { dirname, join, sep } = modules('node:path');
-  if (!existsSync(file)) return false;
-  const target = realpathSync(file);
-  const homes = [realpathSync(dirname(model)), dirname(realpathSync(model))];
-  return !homes.some((home) => target.startsWith(join(home, sep)));
-}
-
-/** Where a file lies that the model names. A model may name nothing outside its own folder. */
-function beside(model: string | URL | undefined, location: string): Source {
-  const problem = `the external data "${location}"`;
-  const advice = 'pass it in the `externalData` option';
-  if (!model || /^(blob|data):/.test((model as URL).protocol)) {
-    fail('FETCH_FAILED', `the model needs ${problem}, and has no folder to find it in: ${advice}`);
-  }
-  const refuse = () =>
-    fail('INVALID_MODEL', `${problem} lies outside the model's folder: if you trust it, ${advice}`);
-  const steps = location.split(/[/\\]/);
-  if (!steps[0] || steps.includes('..') || /^[a-z][\w+.-]*:/i.test(location)) refuse();
-  if (!builtin || !isFile(model)) return new URL(steps.map(encodeURIComponent).join('/'), model);
-  const path = typeof model === 'string' ? model : builtin('node:url').fileURLToPath(model);
-  const file = builtin('node:path').join(path, '..', ...steps);
-  return isLinkedAway(path, file, builtin) ? refuse() : file;
 }
 
 /** A server that lacks a file may answer with a page, which may be long enough to pass for it. */
@@ -91,24 +60,14 @@ async function readWeights(engine: Engine, reader: Reader, weights: Weight[], pa
   }
 }
 
-export async function readExternalData(engine: Engine, model: Reader['place'], pacer: Pacer) {
-  const files = externalWeights(engine);
-  pacer.expect([...files.values()].flat().reduce((sum, { size }) => sum + size, 0));
-  const { externalData = {}, signal } = pacer.options;
-  const plain = (location: string) => location.replace(/^\.\//, '');
-  const given = new Map(Object.entries(externalData).map(([key, source]) => [plain(key), source]));
-  for (const [location, weights] of files) {
-    const source = given.get(plain(location)) ?? beside(model, location);
-    let reader: Reader | undefined;
-    try {
-      reader = await openSource(source, signal);
+export async function readExternalData(engine: Engine, files: Files, pacer: Pacer) {
+  const byLocation = externalWeights(engine);
+  pacer.expect([...byLocation.values()].flat().reduce((sum, { size }) => sum + size, 0));
+  for (const [location, weights] of byLocation) {
+    const reader = await files.open(location);
+    await naming(location, async () => {
       await checkHead(reader);
       await readWeights(engine, reader, weights, pacer);
-    } catch (error) {
-      if (!(error instanceof LinnetError)) throw error;
-      fail(error.code, `external data "${location}": ${error.message}`, error.cause);
-    } finally {
-      reader?.close?.();
-    }
+    }).finally(reader.close);
   }
 }

@@ -8,20 +8,19 @@ import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { type Description, inspectionOf } from './description.js';
 import { readExternalData } from './external-data.js';
+import { type Files, SourceFiles } from './files.js';
 import { Pacer, readModel } from './intake.js';
-import { openSource } from './source.js';
 
 export async function open(
-  source: Source,
+  files: Files,
   options: LoadOptions,
   inspectOnly: boolean,
 ): Promise<[Engine, Description]> {
-  checkLoadOptions(options);
   const { signal } = options;
   // The binary downloads and compiles while the model's request is under way.
   const threads = threadCount(options.threads);
   const module = compiled(options.wasm, threads > 1);
-  const reader = await openSource(source, signal);
+  const reader = await files.open(null);
   let engine: Engine | undefined;
   try {
     engine = await Engine.create(await abortable(module, signal), threads, options.maxMemory);
@@ -29,7 +28,7 @@ export async function open(
     engine.check(engine.exports.open(inspectOnly));
     const description = await readModel(engine, reader, pacer);
     if (!inspectOnly) {
-      await readExternalData(engine, reader.place, pacer);
+      await readExternalData(engine, files, pacer);
       engine.check(engine.exports.prepare(options.optimize ?? true));
       await pacer.advance(0);
     }
@@ -44,14 +43,24 @@ export async function open(
   }
 }
 
+export async function loadFiles(files: Files, options: LoadOptions): Promise<Model> {
+  return new LoadedModel(...(await open(files, options, false)));
+}
+
+export async function inspectFiles(files: Files, options: InspectOptions): Promise<Inspection> {
+  const [engine, description] = await open(files, options, true);
+  engine.close();
+  return inspectionOf(description);
+}
+
 /** Reads a model and prepares it to run. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
-  return new LoadedModel(...(await open(source, options, false)));
+  checkLoadOptions(options);
+  return loadFiles(new SourceFiles(source, options), options);
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */
 export async function inspect(source: Source, options: InspectOptions = {}): Promise<Inspection> {
-  const [engine, description] = await open(source, options, true);
-  engine.close();
-  return inspectionOf(description);
+  checkLoadOptions(options);
+  return inspectFiles(new SourceFiles(source, options), options);
 }

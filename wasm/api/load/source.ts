@@ -1,22 +1,22 @@
 // Files, downloads and bytes, behind one way of reading them piece by piece.
 import { classOf, fail, messageOf, show } from '../error.js';
 import { abortable, builtin } from '../host.js';
-import type { Source } from '../types.js';
+import type { ReadySource, Source } from '../types.js';
 
-export interface Reader {
-  /** The URL or path, where there is one. */
+/** Where a file comes from. */
+export interface Origin {
+  /** The URL or path that was asked for, where there is one. */
   place?: string | URL;
+  /** The caller's own, whose headers and credentials serve for the files beside it too. */
+  request?: Request;
+  response?: Response;
+}
+
+export interface Reader extends Origin {
   size: number | null;
   /** Fills the start of `target`, and says how much: 0 at the end. Positions never decrease. */
   read(target: Uint8Array, position: number): number | Promise<number>;
   close?(): void;
-}
-
-export const OPEN = Symbol();
-
-/** A source for the package's own use: linnet-onnx/worker reads from its page this way. */
-export interface Opener {
-  [OPEN](): Promise<Reader>;
 }
 
 function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
@@ -54,20 +54,19 @@ function openFile(place: string | URL): Reader {
 function openStream(
   stream: ReadableStream<Uint8Array>,
   size: number | null,
-  place: URL | undefined,
+  origin: Origin,
   signal: AbortSignal | undefined,
 ): Reader {
   const reader = stream.getReader();
   let chunk: Uint8Array = new Uint8Array();
   let end = 0;
-  const broken = (error: unknown) =>
-    fail(
-      'FETCH_FAILED',
-      `the download of ${place ?? 'a file'} broke off after ${end} bytes`,
-      error,
-    );
+  const broken = (error: unknown) => {
+    origin.request?.signal.throwIfAborted();
+    const name = origin.place ?? 'a file';
+    return fail('FETCH_FAILED', `the download of ${name} broke off after ${end} bytes`, error);
+  };
   return {
-    place,
+    ...origin,
     size,
     async read(target, position) {
       while (position >= end) {
@@ -106,48 +105,62 @@ export function checkResponse(response: Response): Response {
   return response;
 }
 
-export async function download(url: URL, signal?: AbortSignal): Promise<Response> {
+export async function download(
+  target: URL | Request,
+  signal?: AbortSignal,
+  init?: RequestInit,
+): Promise<Response> {
+  const own = (target as Request).signal;
+  signal = own && signal ? AbortSignal.any([own, signal]) : (own ?? signal);
   try {
-    return await fetch(url, { signal });
+    return await fetch(target, { ...init, signal });
   } catch (error) {
     signal?.throwIfAborted();
     const reason = messageOf((error as Error).cause ?? error);
+    const url = (target as Request).url ?? target;
     return fail('FETCH_FAILED', `could not fetch ${url}: ${reason}`, error);
   }
 }
 
-function openResponse(response: Response, place: URL | undefined, signal?: AbortSignal): Reader {
+function openResponse(response: Response, origin: Origin, signal?: AbortSignal): Reader {
   const { body, headers, bodyUsed } = checkResponse(response);
   if (bodyUsed || body?.locked) fail('FETCH_FAILED', 'the body of the response is already read');
   const size = headers.has('content-encoding') ? 0 : Number(headers.get('content-length'));
-  return openStream(body ?? new Blob().stream(), size || null, place, signal);
+  return openStream(body ?? new Blob().stream(), size || null, { ...origin, response }, signal);
 }
 
-export async function openSource(pending: Source | Opener, signal?: AbortSignal): Promise<Reader> {
+export async function settle<T>(pending: T | PromiseLike<T>, signal?: AbortSignal): Promise<T> {
   const rejected = (error: unknown) =>
     fail('FETCH_FAILED', `the promise of a file was rejected: ${messageOf(error)}`, error);
-  const source = await abortable(Promise.resolve(pending).catch(rejected), signal);
-  if (Object(source)[OPEN]) return (source as Opener)[OPEN]();
+  return abortable(Promise.resolve(pending).catch(rejected), signal);
+}
+
+export function originOf(source: ReadySource): Origin {
   const kind = classOf(source);
-  if (kind === 'String' || kind === 'URL') {
-    const place = locate(source as string | URL);
-    if (isFile(place)) return openFile(place);
-    // External data lies beside the address that was asked for, wherever that redirects.
-    return openResponse(await download(place as URL, signal), place as URL, signal);
-  }
+  if (kind === 'String' || kind === 'URL') return { place: locate(source as string | URL) };
+  const { url } = Object(source);
+  if (kind === 'Request') return { place: new URL(url), request: source as Request };
+  if (kind !== 'Response') return {};
+  return { place: url ? new URL(url) : undefined, response: source as Response };
+}
+
+export async function openSource(pending: Source, signal?: AbortSignal): Promise<Reader> {
+  const source = await settle(pending, signal);
+  const origin = originOf(source);
+  const { place, request, response } = origin;
+  if (response) return openResponse(response, origin, signal);
+  if (place && isFile(place)) return openFile(place);
+  if (place) return openResponse(await download(request ?? (place as URL), signal), origin, signal);
+  const kind = classOf(source);
   if (ArrayBuffer.isView(source) || kind.endsWith('ArrayBuffer')) {
     const bytes = ArrayBuffer.isView(source)
       ? new Uint8Array(source.buffer, source.byteOffset, source.byteLength)
       : new Uint8Array(source as ArrayBuffer);
     return { size: bytes.length, read: (target, position) => copyInto(target, bytes, position) };
   }
-  if (kind === 'Response') {
-    const { url } = source as Response;
-    return openResponse(source as Response, url ? new URL(url) : undefined, signal);
-  }
   if (kind === 'Blob' || kind === 'File') {
-    return openStream((source as Blob).stream(), (source as Blob).size, undefined, signal);
+    return openStream((source as Blob).stream(), (source as Blob).size, {}, signal);
   }
-  const expected = 'a URL, a path, bytes, a Blob or a Response';
+  const expected = 'a URL, a path, bytes, a Blob, a Request or a Response';
   return fail('INVALID_INPUT', `expected ${expected} to read from, but got ${show(source)}`);
 }

@@ -82,7 +82,8 @@ export async function createSession(
     typeof file === 'string' ? [file, file] : [file.path, file.data],
   );
   const model = await (env.wasm.proxy ? loadInWorker : load)(source, {
-    threads: options.intraOpNumThreads || env.wasm.numThreads || undefined,
+    // onnxruntime-web takes whatever is no count for its default.
+    threads: [options.intraOpNumThreads, env.wasm.numThreads].map(Number).find((n) => n >= 1),
     optimize: options.graphOptimizationLevel !== 'disabled',
     externalData: Object.fromEntries(files),
   });

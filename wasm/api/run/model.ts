@@ -4,7 +4,7 @@ import { Engine } from '../engine.js';
 import { classOf, fail, LinnetError, messageOf, show } from '../error.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from '../host.js';
 import { type Declaration, type Description, modelInfo } from '../load/description.js';
-import { checkSignal } from '../options.js';
+import { checkRunOptions, checkSignal } from '../options.js';
 import { isStarting } from '../threads/pool.js';
 import type {
   Feeds,
@@ -161,6 +161,7 @@ export class LoadedModel implements Model {
 
   #plan(feeds: Feeds = {}, options: RunSyncOptions | undefined, profile: boolean): Job {
     this.#live();
+    checkRunOptions(options);
     if (classOf(feeds) !== 'Object') {
       fail('INVALID_INPUT', `expected an object of feeds by input name, but got ${show(feeds)}`);
     }

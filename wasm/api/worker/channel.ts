@@ -10,9 +10,8 @@ import type {
   RunSyncOptions,
 } from '../types.js';
 
-/** The page keeps the sources. `externalData` lists their locations, and null names the model. */
+/** The page keeps the sources, and reads them for the worker. */
 export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' | 'maxMemory'> {
-  externalData: string[];
   wasm?: WebAssembly.Module;
 }
 
@@ -24,7 +23,7 @@ export interface WorkerSide {
 }
 
 export interface PageSide {
-  open(location: string | null): Promise<{ size: Reader['size']; path?: string; url?: string }>;
+  open(location: string | null): Promise<Pick<Reader, 'size' | 'place'>>;
   /** From the source that was opened last. */
   read(position: number, size: number): Promise<Uint8Array>;
   progress(progress: Progress): void;

@@ -1,0 +1,77 @@
+// A model's file and its files of weights, opened on the caller's side in both entries.
+import { fail, LinnetError } from '../error.js';
+import type { LoadOptions, ReadySource, Source } from '../types.js';
+import { ADVICE, beside } from './beside.js';
+import { type Origin, openSource, type Reader, settle } from './source.js';
+
+/** What a load reads from. It reads the model first, and then one file at a time. */
+export interface Files {
+  /** The file of weights at this location, or the model for null. */
+  open(location: string | null): Promise<Reader>;
+}
+
+/** Runs one step of reading a file of weights, and names the file if that fails. */
+export async function naming<T>(location: string, step: () => Promise<T>): Promise<T> {
+  try {
+    return await step();
+  } catch (error) {
+    if (!(error instanceof LinnetError)) throw error;
+    return fail(error.code, `external data "${location}": ${error.message}`, error.cause);
+  }
+}
+
+const plain = (location: string) => location.replace(/^\.\//, '');
+
+function hintFor({ place, response }: Origin): string {
+  if (response?.redirected && response.url === String(place)) {
+    return 'A Response does not say where it was redirected from: load the URL, or a Request';
+  }
+  return (place as URL).search ? `If it needs a query other than the model's, ${ADVICE}` : '';
+}
+
+export class SourceFiles implements Files {
+  readonly #source: Source;
+  readonly #signal: AbortSignal | undefined;
+  readonly #supply: (location: string) => Source | PromiseLike<ReadySource | undefined> | undefined;
+  #model: Origin = {};
+
+  constructor(source: Source, { externalData = {}, signal }: LoadOptions) {
+    this.#source = source;
+    this.#signal = signal;
+    const byKey = new Map(Object.entries(externalData).map(([key, file]) => [plain(key), file]));
+    this.#supply =
+      typeof externalData === 'function' ? externalData : (location) => byKey.get(plain(location));
+  }
+
+  /** What the `externalData` option gives for a location. */
+  given(location: string): Promise<ReadySource | undefined> {
+    return settle((async () => this.#supply(location))(), this.#signal);
+  }
+
+  async open(location: string | null): Promise<Reader> {
+    if (location === null) {
+      const reader = await openSource(this.#source, this.#signal);
+      this.#model = reader;
+      return reader;
+    }
+    const given = await naming(location, () => this.given(location));
+    if (given != null) return naming(location, () => openSource(given, this.#signal));
+    const places = beside(this.#model, location);
+    return naming(location, () => this.#openBeside(places));
+  }
+
+  async #openBeside([first, second]: ReadySource[]): Promise<Reader> {
+    try {
+      return await openSource(first as ReadySource, this.#signal);
+    } catch (error) {
+      if (!(error instanceof LinnetError)) throw error;
+      if (second && /HTTP 404/.test(error.message)) {
+        const found = await openSource(second, this.#signal).catch(() => null);
+        this.#signal?.throwIfAborted();
+        if (found) return found;
+      }
+      const hint = hintFor(this.#model);
+      throw hint ? new LinnetError(error.code, `${error.message}. ${hint}`, error) : error;
+    }
+  }
+}
