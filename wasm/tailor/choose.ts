@@ -14,7 +14,7 @@ const models = process.argv.slice(2);
 async function usesOf(model: string): Promise<string[]> {
   try {
     const [engine, { inputs }] = await open(
-      model,
+      new SourceFiles(model, {}),
       { wasm: beside('probe.wasm'), threads: 1 },
       false,
     );
