@@ -1,5 +1,6 @@
 #include "ops/epilogue.h"
 
+#include "ops/halves.h"
 #include "ops/movement/views.h"
 
 void ln_finish_add(ln_finish *finish, ln_stage stage, ln_tensor *operand) {
@@ -27,8 +28,22 @@ static bool as_matrix(const ln_tensor *tensor, const ln_shape *shape, const size
   return operand->step <= 1;
 }
 
+// Halves and float32 are all held as float32 here, but a model may not mix them.
+static ln_types other_float_types(const ln_call *call) {
+  ln_types types = call->epilogue ? call->epilogue->types : 0;
+  for (size_t i = 0; i < call->operand_count; i++) {
+    types |= 1U << ln_stated_type(call->in[call->input_count + i]);
+  }
+  return types ? types & LN_FLOATS & ~(1U << ln_first_float_type(call)) : 0;
+}
+
 bool ln_finish_bind(ln_call *call, ln_finish *finish, const ln_tensor *result,
                     const size_t *order) {
+  ln_types others = other_float_types(call);
+  if (others) {
+    return ln_expect_type(&(ln_tensor){.type = (ln_type)__builtin_ctz(others)},
+                          "an operand fused into it", 1U << ln_first_float_type(call));
+  }
   ln_tensor **operands = call->in + call->input_count;
   for (size_t i = 0; call->epilogue && i < call->epilogue->count; i++) {
     ln_stage stage = call->epilogue->stages[i];
@@ -86,6 +101,7 @@ static bool elementwise_chain(ln_call *call) {
   for (size_t i = 0; i <= call->operand_count; i++) {
     if (call->in[i]->type != LN_FLOAT32) return ln_decline(call);
   }
+  if (other_float_types(call)) return ln_decline(call);
   call->kernel = "stages";
   ln_finish finish;
   finish.count = finish.bound = 0;

@@ -11,7 +11,7 @@ enum { LN_OWN_STAGES = 3 };
 struct ln_epilogue {
   size_t count;
   size_t least_rank; // constants such as [[0.5]] became plain numbers, but still raise the rank
-  bool is_float32;   // one of the constants showed that the result is
+  ln_types types;    // of those constants, to the model; the result must have the same
   ln_stage stages[LN_MAX_STAGES - LN_OWN_STAGES];
 };
 

@@ -43,3 +43,10 @@ bool ln_narrow(ln_tensor **slot) {
   }
   return true;
 }
+
+ln_type ln_first_float_type(const ln_call *call) {
+  for (size_t i = 0; i < call->input_count; i++) {
+    if (call->in[i] && ln_type_in(call->in[i]->type, LN_FLOATS)) return ln_stated_type(call->in[i]);
+  }
+  return LN_FLOAT32;
+}

@@ -5,6 +5,9 @@
 
 #include "ops/op.h"
 
+// The type, to the model, of the first input that is one of LN_FLOATS, or else float32.
+ln_type ln_first_float_type(const ln_call *call);
+
 // Each of these may replace the reference in `slot`, and leaves it valid if it fails.
 
 // Says which type a tensor is to the model: its own or, if it is float32, a half.

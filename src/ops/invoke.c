@@ -105,13 +105,6 @@ static bool prepare_halves(const ln_op *op, ln_call *call) {
   return true;
 }
 
-static ln_type first_float_type(const ln_call *call) {
-  for (size_t i = 0; i < call->input_count; i++) {
-    if (call->in[i] && ln_type_in(call->in[i]->type, LN_FLOATS)) return ln_stated_type(call->in[i]);
-  }
-  return LN_FLOAT32;
-}
-
 static bool convert_all(ln_tensor **slots, size_t count, ln_type from, ln_type to) {
   for (size_t i = 0; i < count; i++) {
     if (!slots[i] || slots[i]->type != from || slots[i]->layout == LN_PACKED) continue;
@@ -130,7 +123,7 @@ static bool run_in_float64(const ln_op *op, ln_call *call, ln_type result) {
 }
 
 static bool run_converted(const ln_op *op, ln_call *call) {
-  ln_type result = first_float_type(call);
+  ln_type result = ln_first_float_type(call);
   if (!prepare_halves(op, call)) return false;
   if (!(op->flags & LN_WIDEN_FLOATS ? run_in_float64(op, call, result) : op->run(call)))
     return false;

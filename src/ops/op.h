@@ -138,7 +138,8 @@ enum {
   LN_WIDEN_FLOATS = 1 << 1, // all become float64, so that a rare operator is written once
   // Results differ from run to run, so the node is never folded or merged.
   LN_STATEFUL = 1 << 2,
-  // It applies `epilogue`, which a pass gives it only where its result is known to be float32.
+  // It applies `epilogue`, which a pass gives it only where its result is known to be float32,
+  // which may stand for a half.
   LN_TAKES_EPILOGUE = 1 << 3,
   // It only selects and copies elements, so halves come in either form, all in the same one.
   LN_MOVES = 1 << 4,

@@ -79,7 +79,7 @@ static bool find_epilogue(found_chain *found, const ln_node *node) {
   if (ln_node_has(node, LN_SUMS_INTEGERS)) return follow_conversion(found, node->outputs[0]);
   if (!(node->op->flags & LN_TAKES_EPILOGUE) || node->epilogue) return false;
   follow(found, node->outputs[0]);
-  return found->count && (found->chain.epilogue.is_float32 || has_float32_constant(node));
+  return found->count && (found->chain.epilogue.types || has_float32_constant(node));
 }
 
 // The node moves to the end of the chain, by which all the operands are ready.

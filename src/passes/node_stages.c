@@ -44,7 +44,7 @@ static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
   if (node->op->id == LN_ID_ELEMENTWISE) {
     const ln_epilogue *own = node->epilogue;
     chain->epilogue.least_rank = ln_max(chain->epilogue.least_rank, own->least_rank);
-    chain->epilogue.is_float32 |= own->is_float32;
+    chain->epilogue.types |= own->types;
     for (size_t i = 0, operand = 1; i < own->count; i++) {
       ln_stage stage = own->stages[i];
       if (!push(chain, stage, ln_stage_has_operand(stage.kind) ? ln_input(node, operand++) : NULL))
@@ -77,7 +77,7 @@ bool ln_chain_extend(ln_chain *chain, const ln_node *node, const ln_value *x) {
   for (size_t i = 0; !ln_node_is(node, LN_ID(POW) | LN_ID(CLIP)) && i < node->input_count; i++) {
     const ln_tensor *constant = ln_constant_of(ln_input(node, i));
     if (constant && constant->type != LN_FLOAT32) return false;
-    longer.epilogue.is_float32 |= constant != NULL;
+    if (constant) longer.epilogue.types |= 1U << ln_stated_type(constant);
   }
   *chain = longer;
   return true;

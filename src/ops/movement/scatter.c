@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "device/cpu/move/convert.h"
+#include "ops/halves.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"
 
@@ -71,6 +72,8 @@ static void add_floats(float *output, const float *updates, const ln_selection *
 
 static bool scatter(ln_call *call, const ln_selection *selection) {
   reduction how = ((const scatter_params *)call->params)->how;
+  // A reduction is arithmetic, which halves get in float32.
+  if (how != REPLACE && !(ln_widen(&call->in[0]) && ln_widen(&call->in[2]))) return false;
   const ln_tensor *updates = call->in[2];
   ln_types reducible = LN_NUMBERS | LN_TYPE(BOOL) | (how < MAXIMUM ? LN_COMPLEX : 0);
   if (how != REPLACE && !ln_type_in(updates->type, reducible)) {
