@@ -20,3 +20,24 @@ test("a negative real bin of STFT has the angle pi in PyTorch's exported atan2",
     },
     tolerance: { atol: 1e-15 },
   }));
+
+test('the nearly silent bins of a steady signal, whose phases vocoders read, are exact', () => {
+  const [LENGTH, BINS, LEVEL] = [20, 11, 0.03125];
+  const turn = (steps) => (2 * Math.PI * steps) / LENGTH;
+  const window = tensor('float32', [LENGTH], (at) => 0.5 - 0.5 * Math.cos(turn(at)));
+  // From the third bin on, all that is left is the window's rounding: about 1e-9.
+  const spectrum = tensor('float32', [1, 1, BINS, 2], (index) => {
+    const wave = index % 2 ? (angle) => -Math.sin(angle) : Math.cos;
+    const bin = Math.floor(index / 2);
+    return window.data.reduce((sum, weight, at) => sum + LEVEL * weight * wave(turn(at * bin)), 0);
+  });
+  return check({
+    nodes: [node('STFT', 'signal step window', 'spectrum')],
+    feeds: { signal: tensor('float32', [1, LENGTH, 1], () => LEVEL) },
+    initializers: { step: scalar('int64', 5), window },
+    outputs: ['spectrum'],
+    opset: 17,
+    expected: { spectrum },
+    tolerance: { rtol: 2e-7, atol: 1e-15 },
+  });
+});
