@@ -8,11 +8,12 @@ import { runPeer } from '../support/peer.js';
 import { root } from '../support/toolchain.js';
 
 for (const model of models) {
-  test(`${model.name} agrees with onnxruntime-web`, async () => {
+  test(`${model.name} agrees with onnxruntime-web`, async (context) => {
     const [path, feeds] = [await modelPath(model.name), feedsOf(model)];
     const expected = await runPeer(path, feeds, { graphOptimizationLevel: 'all' });
     for (const { name, options } of [...configurations, threaded]) {
       const distance = outputsDistance(await runModel(path, feeds, options), expected);
+      context.diagnostic(`${name}: ${distance.toExponential(1)}`);
       assert.ok(distance <= model.tolerance, `${name}: the distance is ${distance}`);
     }
   });

@@ -13,7 +13,7 @@ const miniLm = {
   repository: 'Xenova/all-MiniLM-L6-v2',
   path: 'onnx/model.onnx',
   sha256: '759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e',
-  tolerance: 0.001,
+  tolerance: 1e-5,
   feed: {
     input_ids: filled('int64', [1, 128], 'tokens', { min: 1000, max: 30000 }),
     attention_mask: filled('int64', [1, 128], 'ones'),
@@ -26,7 +26,7 @@ const miniLmInt8 = {
   name: 'minilm-int8',
   path: 'onnx/model_quantized.onnx',
   sha256: 'afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1',
-  tolerance: 0.25,
+  tolerance: 0.16,
 };
 
 const shrunkMiniLm = (form, tolerance) => ({
@@ -49,7 +49,7 @@ const piper = {
   repository: 'rhasspy/piper-voices',
   path: 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx',
   sha256: '6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22',
-  tolerance: 0.001,
+  tolerance: 2e-4,
   feed: {
     input: filled('int64', [1, 48], 'tokens', { min: 14, max: 39 }),
     input_lengths: listed('int64', [1], [48]),
@@ -61,7 +61,7 @@ const piper = {
 const networks = [
   miniLm,
   miniLmInt8,
-  shrunkMiniLm('4-bit', 0.001),
+  shrunkMiniLm('4-bit', 1e-5),
   classifier('resnet-50', 'microsoft/resnet-50', 'dynamo'),
   piper,
 ];
@@ -90,7 +90,7 @@ export const largeModels = [...networks, decoder];
 /** What `npm run test:zoo` compares with the peer in one run each. */
 export const checkedModels = [
   ...networks,
-  shrunkMiniLm('float16', 0.01),
+  shrunkMiniLm('float16', 0.001),
   classifier('resnet-50-torchscript', 'microsoft/resnet-50', 'torchscript'),
   classifier('vit', 'google/vit-base-patch16-224', 'dynamo'),
   classifier('vit-torchscript', 'google/vit-base-patch16-224', 'torchscript'),
