@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { load } from 'linnet-onnx';
 import wavefile from 'wavefile';
-import { modelPath, speechSamplePath } from '../../tests/support/models.js';
+import { modelPath, speechSamplePath } from '../../samples/models.js';
 
 const RATE = 16000;
 const FRAME = 512;

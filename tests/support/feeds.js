@@ -1,4 +1,4 @@
-// Seeded feeds from the descriptions in tests/models.json. Runs in browsers too.
+// Seeded feeds from the descriptions in samples/models.json. Runs in browsers too.
 import { createRandom } from './random.js';
 import { tensor } from './types.js';
 

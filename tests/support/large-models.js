@@ -1,4 +1,4 @@
-// Models beyond the ten, described as in tests/models.json. One comes from a Hugging Face
+// Models beyond the ten, described as in samples/models.json. One comes from a Hugging Face
 // `repository`, or from `create()`, which resolves to a path in the cache. One whose run yields
 // `tokens` is also reported in tokens a second.
 import { huggingFaceFile } from './download.js';

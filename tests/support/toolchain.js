@@ -1,14 +1,11 @@
 // The checkout, the download cache and the tools that wasm/build/toolchain.sh installs into it.
 import { execFileSync } from 'node:child_process';
-import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-export const root = resolve(fileURLToPath(new URL('../..', import.meta.url)));
+export { cache } from '../../samples/download.js';
 
-export const cache =
-  process.env.LINNET_CACHE ??
-  join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'linnet');
+export const root = resolve(fileURLToPath(new URL('../..', import.meta.url)));
 
 function toolchain(...command) {
   const script = 'source wasm/build/toolchain.sh && "$@"';

@@ -3,7 +3,8 @@ import { copyFile, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type Plugin } from 'esbuild';
-import { DOWNLOADS, operatorsModel } from './assets.ts';
+import { DOWNLOADS } from './assets.ts';
+import { operatorsModel } from './operators-model.ts';
 import { fileOf, PAGES, renderPage } from './pages.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));

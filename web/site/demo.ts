@@ -1,8 +1,8 @@
 // Builds the demo and serves it on loopback.
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { serve } from '../../tests/support/server.js';
 import { buildSite } from './build.ts';
+import { serve } from './server.js';
 
 const USAGE = 'usage: npm run demo [-- --port NUMBER | --build-only]';
 
