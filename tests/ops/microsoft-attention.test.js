@@ -116,6 +116,73 @@ differential('MultiHeadAttention of packed inputs', 10, async (random) => {
   return { ...caseOf(parts.length === 3 ? [packed] : [apart[0], packed]), expected };
 });
 
+/** One token more for caches of a fixed size, in beams. */
+function bufferedStep(random) {
+  const [groups, beams, heads, depth] = random.dims(4, 1, 3);
+  const [batch, past] = [groups * beams, random.int(1, 5)];
+  const room = past + random.int(1, 3);
+  const floats = (...dims) => random.tensor('float32', dims);
+  const sometimes = (value) => (random.bool() ? value : null);
+  return {
+    ...{ batch, heads, depth, beams, floats },
+    qkv: [0, 1, 2].map(() => floats(batch, 1, heads * depth)),
+    bias: sometimes(floats(3 * heads * depth)),
+    // The peer misplaces the rows of a bias among beams.
+    scoreBias: beams > 1 ? null : sometimes(floats(batch, heads, 1, past + 1)),
+    mask: tensor('int32', [batch, past + 1], (at) => Number(at % (past + 1) > 0 || random.bool())),
+    cache: [...[0, 1].map(() => floats(batch, heads, room, depth)), vector('int32', [past])],
+    sources: random.tensor('int32', [groups, beams, room], { min: 0, max: beams - 1 }),
+  };
+}
+
+differential('MultiHeadAttention with a shared buffer and beams', 20, (random) => {
+  const { heads, qkv, bias, scoreBias, mask, cache, sources } = bufferedStep(random);
+  const inputs = [...qkv, bias, mask, scoreBias, ...cache, sources];
+  return oneNode('com.microsoft.MultiHeadAttention', inputs, { num_heads: heads }, { outputs: 3 });
+});
+
+const DECODER = 'com.microsoft.DecoderMaskedMultiHeadAttention';
+
+differential('DecoderMaskedMultiHeadAttention', 30, (random) => {
+  const { heads, beams, qkv, bias, scoreBias, mask, cache, sources } = bufferedStep(random);
+  const rest = beams > 1 ? [vector('int32', [beams]), sources] : [null, null];
+  const inputs = [...qkv, mask, scoreBias, ...cache, ...rest, bias];
+  const attributes = { num_heads: heads, past_present_share_buffer: 1, output_qk: 1 };
+  const outputs = { y0: 'float32', y1: 'float32', y2: 'float32', y3: 'float32' };
+  return { ...oneNode(DECODER, inputs, attributes, { outputs: 4 }), outputs };
+});
+
+differential('DecoderMaskedMultiHeadAttention across to an encoder', 8, (random) => {
+  const { batch, heads, depth, floats, qkv, bias, mask } = bufferedStep(random);
+  const states = [0, 1].map(() => floats(batch, heads, mask.dims[1], depth));
+  const inputs = [qkv[0], ...states, mask, ...Array(6).fill(null), bias];
+  return oneNode(DECODER, inputs, { num_heads: heads });
+});
+
+test('DecoderMaskedMultiHeadAttention takes packed inputs, and checks its cache', async () => {
+  const step = (length, source, rest, type = 'float32') => {
+    const cache = tensor(type, [1, 1, 2, 1], [2, 9]);
+    const inputs = [tensor(type, [1, 1, 3], [0, 5, 4]), null, null, null, null, cache, cache];
+    inputs.push(vector('int32', [length]), null, tensor('int32', [1, 1, 2], [source, 0]));
+    return oneNode(DECODER, inputs, { num_heads: 1, past_present_share_buffer: 1 }, rest);
+  };
+  for (const type of ['float32', 'float16']) {
+    const presents = [5, 4].map((added) => tensor(type, [1, 1, 2, 1], [2, added]));
+    await check(step(1, 0, { expected: [tensor(type, [1, 1, 1], [3]), ...presents] }, type));
+  }
+  await assert.rejects(run(step(2, 0)), /room for 2 keys, not for 3/);
+  await assert.rejects(run(step(1, 1)), /cache_indirection holds 1, expected 0 to 0/);
+});
+
+// onnxruntime lets the last query see every key, and gives [1, 2.5].
+test('causal MultiHeadAttention hides later keys from its last query too', () => {
+  const keys = tensor('float32', [1, 4, 1], [1, 2, 3, 4]);
+  const inputs = [tensor('float32', [1, 2, 1], [0, 0]), keys, keys];
+  const expected = [tensor('float32', [1, 2, 1], [1, 1.5])];
+  const attributes = { num_heads: 1, unidirectional: 1 };
+  return check(oneNode('com.microsoft.MultiHeadAttention', inputs, attributes, { expected }));
+});
+
 differential('GroupQueryAttention', 120, (random) => {
   const type = random.pick(['float32', 'float32', 'float16']);
   const { batch, heads, queries, floats, sometimes, bias } = scene(random, type);
@@ -130,9 +197,7 @@ differential('GroupQueryAttention', 120, (random) => {
     ? [floats(batch, queries, (heads + 2 * keyHeads) * size), null, null]
     : [heads, keyHeads, keyHeads].map((count) => floats(batch, queries, count * size));
   const [rotates, pairs] = [random.bool(), random.pick([8, size / 2])];
-  const positions = past
-    ? sometimes(random.tensor('int64', [batch, queries], { min: 0, max: 59 }))
-    : null;
+  const positions = sometimes(random.tensor('int64', [batch, queries], { min: 0, max: 29 }));
   const inputs = [
     ...projections,
     ...[floats(batch, keyHeads, past, size), floats(batch, keyHeads, past, size)],

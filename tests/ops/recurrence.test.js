@@ -25,6 +25,45 @@ differential('LinearAttention', 50, (random) => {
   return oneNode('com.microsoft.LinearAttention', inputs, attributes, { outputs: 2 });
 });
 
+differential('LinearAttention with fewer query or key heads than value heads', 20, (random) => {
+  const [batch, length, depth, width] = random.dims(4, 2, 5);
+  const [heads, queryHeads, keyHeads] = [6, random.pick([1, 2, 3, 12]), random.pick([1, 2, 3, 6])];
+  const tokens = (size, range) => random.tensor('float32', [batch, length, size], range);
+  const inputs = [
+    ...[tokens(queryHeads * depth), tokens(keyHeads * depth), tokens(heads * width)],
+    random.tensor('float32', [batch, heads, depth, width]),
+    ...[tokens(heads * random.pick([1, depth]), { max: 0 }), tokens(heads, { min: 0 })],
+  ];
+  const attributes = { q_num_heads: queryHeads, kv_num_heads: heads };
+  return oneNode('com.microsoft.LinearAttention', inputs, attributes, { outputs: 2 });
+});
+
+differential('CausalConvWithState with channels last, and dilation', 20, (random) => {
+  const [batch, taps, dilation] = random.dims(3, 1, 3);
+  const channelDims = random.dims(random.int(1, 2));
+  const channels = channelDims.reduce((a, b) => a * b);
+  const floats = (...dims) => random.tensor('float32', dims);
+  const inputs = [
+    floats(batch, random.int(1, 9), ...channelDims),
+    ...[floats(channels, 1, taps), floats(channels)],
+    random.bool() ? floats(batch, (taps - 1) * dilation, ...channelDims) : null,
+  ];
+  const attributes = { channels_last: 1, dilation, activation: random.pick(['none', 'silu']) };
+  const testCase = oneNode('com.microsoft.CausalConvWithState', inputs, attributes, { outputs: 2 });
+  return withStridedFeeds(random, testCase);
+});
+
+test('CausalConvWithState refuses by name what onnxruntime has only on CUDA', async () => {
+  const x = tensor('float32', [1, 1, 2], [1, 2]);
+  const names = 'state_channels_last state_window state_length state_update_capacity';
+  for (const name of [...names.split(' '), 'input_channels', 'input_channel_offset']) {
+    await assert.rejects(run(oneNode('com.microsoft.CausalConvWithState', [x, x], { [name]: 1 })), {
+      code: 'UNSUPPORTED',
+      message: new RegExp(`${name} = 1`),
+    });
+  }
+});
+
 differential('CausalConvWithState', 40, (random) => {
   const [batch, channels, taps] = random.dims(3, 1, 4);
   const floats = (...dims) => random.tensor('float32', dims);

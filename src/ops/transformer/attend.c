@@ -1,6 +1,7 @@
 #include "ops/transformer/attend.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "ops/transformer/precision.h"
 
@@ -33,6 +34,62 @@ bool ln_attend_with_past(ln_call *call, ln_attending *attending, ln_tensor *q, l
   v = ln_output_share(call, 2, ln_append_to_past(call, past[1], v, 2));
   if (!ln_attend_heads(attending, q, k, v, scale)) return false;
   attending->span.position = (past[0] ? past[0]->shape.dims[2] : 0) + q->shape.dims[2];
+  return true;
+}
+
+// The first `keys` rows of each sample's cache, where row i of the `kept` old ones comes from the
+// beam that `beams`, [batch / width, width, room], names at i.
+static ln_tensor *follow_beams(ln_call *call, ln_tensor *cache, const ln_tensor *beams, size_t kept,
+                               size_t keys) {
+  if (!cache || !beams) return ln_slice_axis(call, cache, 2, 0, keys);
+  const size_t *dims = cache->shape.dims;
+  if (!ln_expect_rank(beams, "cache_indirection", 3, 3)) return NULL;
+  size_t width = ln_max(beams->shape.dims[1], 1), row = dims[3] * ln_type_size(cache->type);
+  ln_tensor *followed = ln_temporary(call, cache->type, LN_SHAPE(dims[0], dims[1], keys, dims[3]));
+  if (!followed || !ln_expect_count(beams, "cache_indirection", dims[0] * dims[2]) ||
+      !ln_expect_shape(beams, "cache_indirection", LN_SHAPE(dims[0] / width, width, dims[2]))) {
+    return NULL;
+  }
+  for (size_t at = 0; at * dims[3] < followed->count; at++) {
+    size_t key = at % keys, head = at / keys % dims[1], sample = at / keys / dims[1];
+    size_t beam = sample % width;
+    if (key < kept &&
+        !ln_read_bounded(beams, "cache_indirection", sample * dims[2] + key, 0, width - 1, &beam)) {
+      return NULL;
+    }
+    size_t from = ((sample - sample % width + beam) * dims[1] + head) * dims[2] + key;
+    memcpy((char *)followed->data + at * row, (char *)cache->data + from * row, row);
+  }
+  return followed;
+}
+
+bool ln_attend_with_buffer(ln_call *call, ln_attending *attending, ln_tensor *qkv[3],
+                           ln_tensor *const past[2], const ln_tensor *past_length,
+                           const ln_tensor *beams, float scale) {
+  if (!ln_expect_rank(past[0], "past_key", 4, 4) ||
+      !ln_expect_count(past_length, "past_sequence_length", 1)) {
+    return false;
+  }
+  size_t room = past[0]->shape.dims[2], kept;
+  if (!ln_read_bounded(past_length, "past_sequence_length", 0, 0, room, &kept)) return false;
+  size_t batch = qkv[1]->shape.dims[0], keys = kept + qkv[1]->shape.dims[2];
+  if (keys > room) return ln_reject("past_key has room for %zu keys, not for %zu", room, keys);
+  ln_shape shape = qkv[1]->shape;
+  shape.dims[3] = qkv[2]->shape.dims[3];
+  if (!ln_expect_shape(qkv[2], "the value", &shape)) return false;
+  shape.dims[2] = room;
+  ln_cache_step *steps = ln_scratch(call, batch, sizeof *steps);
+  if (!steps || !ln_expect_shape(past[1], "past_value", &shape)) return false;
+  for (size_t i = 0; i < batch; i++) steps[i] = (ln_cache_step){.kept = kept};
+  for (size_t i = 1; i <= 2; i++) {
+    ln_tensor *present = ln_update_cache(call, past[i - 1], qkv[i], steps, room, true);
+    if (!ln_output_share(call, i, present)) return false;
+    qkv[i] = follow_beams(call, ln_as_dense(call, present), beams, kept, keys);
+  }
+  if (!ln_attend_heads(attending, qkv[0], qkv[1], qkv[2], scale)) {
+    return false;
+  }
+  attending->span.position = kept + qkv[0]->shape.dims[2];
   return true;
 }
 

@@ -33,6 +33,11 @@ bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_ten
 // queries' positions follow the past.
 bool ln_attend_with_past(ln_call *call, ln_attending *attending, ln_tensor *q, ln_tensor *k,
                          ln_tensor *v, ln_tensor *const past[2], float scale);
+// The same for a past of fixed size, of which `past_length` rows are filled. `beams` is
+// com.microsoft's cache_indirection, or NULL.
+bool ln_attend_with_buffer(ln_call *call, ln_attending *attending, ln_tensor *qkv[3],
+                           ln_tensor *const past[2], const ln_tensor *past_length,
+                           const ln_tensor *beams, float scale);
 // Adds a mask, unless it is NULL: numbers to add to the scores, or bools that keep them.
 bool ln_attend_mask(ln_attending *attending, ln_tensor *mask, const char *name);
 // Computes in float32, or in float64 if the queries are that. The results lie in memory with the

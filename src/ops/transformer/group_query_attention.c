@@ -1,7 +1,7 @@
 // com.microsoft's GroupQueryAttention: a decoder's attention, with its cache and rotary embedding.
-#include <string.h>
-
+#include "device/cpu/reduce/layer_norm.h"
 #include "ops/transformer/attend.h"
+#include "ops/transformer/cache.h"
 #include "ops/transformer/precision.h"
 #include "ops/transformer/rotary.h"
 
@@ -23,20 +23,21 @@ enum {
   QUERY_NORM,
   KEY_NORM,
   QUERY_LENGTHS,
-  FIRST_UNSUPPORTED = KEY_SCALE
 };
 LN_SIGNATURE(
     group_query_inputs, [Q] = 'T', [K] = LN_OPTIONAL('T'), [V] = LN_OPTIONAL('T'),
-    [PAST_KEY] = LN_OPTIONAL('T'), [PAST_VALUE] = LN_OPTIONAL('T'), [LAST_KEYS] = LN_OPTIONAL('i'),
+    [PAST_KEY] = LN_OPTIONAL('U'), [PAST_VALUE] = LN_OPTIONAL('U'), [LAST_KEYS] = LN_OPTIONAL('i'),
     [TOTAL] = LN_OPTIONAL('i'), [COSINES] = LN_OPTIONAL('T'), [SINES] = LN_OPTIONAL('T'),
     [POSITIONS] = LN_OPTIONAL('l'), [BIAS] = LN_OPTIONAL('T'), [SINKS] = LN_OPTIONAL('T'),
-    [KEY_SCALE] = LN_OPTIONAL('a'), [VALUE_SCALE] = LN_OPTIONAL('a'),
-    [QUERY_NORM] = LN_OPTIONAL('a'), [KEY_NORM] = LN_OPTIONAL('a'),
-    [QUERY_LENGTHS] = LN_OPTIONAL('a'));
+    [KEY_SCALE] = LN_OPTIONAL('f'), [VALUE_SCALE] = LN_OPTIONAL('f'),
+    [QUERY_NORM] = LN_OPTIONAL('T'), [KEY_NORM] = LN_OPTIONAL('T'),
+    [QUERY_LENGTHS] = LN_OPTIONAL('i'));
 
 typedef struct {
   size_t heads, key_heads;
   float scale;
+  float epsilons[2]; // of the queries' norm, and the keys'
+  ln_cache_format cache;
   bool rotates, interleaved, smooth;
   ln_attention settings;
 } group_query_params;
@@ -55,9 +56,16 @@ static bool configure_group_query(ln_config *config, void *data) {
   int64_t window = ln_attr_int(config, "local_window_size", -1);
   settings->before = ln_reach_of(window > 0 ? window - 1 : -1);
   settings->after.limited = ln_attr_int(config, "causal", 1) != 0;
-  return ln_require_head_counts(config, "num_heads", &params->heads, &params->key_heads) &&
-         ln_refuse_attribute(config, "sliding_window_cache", 0) &&
-         ln_refuse_attribute(config, "kv_cache_bit_width", 0);
+  float epsilon = ln_attr_float(config, "qk_norm_epsilon", 1e-6F);
+  params->epsilons[Q] = ln_attr_float(config, "q_norm_epsilon", epsilon);
+  params->epsilons[K] = ln_attr_float(config, "k_norm_epsilon", epsilon);
+  params->heads = ln_require_head_count(config, "num_heads");
+  params->key_heads = ln_require_head_count(config, "kv_num_heads");
+  if (params->heads % params->key_heads) {
+    return ln_invalid("%zu query heads cannot share %zu key heads", params->heads,
+                      params->key_heads);
+  }
+  return ln_configure_cache(config, &params->cache);
 }
 
 static bool split_inputs(ln_call *call, ln_tensor *qkv[3]) {
@@ -81,57 +89,66 @@ static bool split_inputs(ln_call *call, ln_tensor *qkv[3]) {
                          LN_SHAPE(dims[0], dims[1], dims[2], qkv[V]->shape.dims[3]));
 }
 
-// A sample that has fewer keys than there are queries is a first prompt, padded at its end.
-static const ln_attention_span *read_spans(ln_call *call, size_t batch, size_t queries,
-                                           size_t total) {
-  if (!ln_expect_count(call->in[LAST_KEYS], "seqlens_k", batch)) return NULL;
-  ln_attention_span *spans = ln_scratch(call, batch, sizeof *spans);
-  for (size_t i = 0; spans && i < batch; i++) {
-    if (!ln_read_bounded(call->in[LAST_KEYS], "seqlens_k", i, 1, total, &spans[i].keys))
-      return NULL;
-    spans[i].position = ln_max(spans[i].keys, queries);
+// Without query_seqlens, a sample that has fewer keys than there are queries is a first prompt,
+// padded at its end.
+static bool read_lengths(ln_call *call, ln_cache *cache, size_t queries, size_t added) {
+  const ln_tensor *last_keys = call->in[LAST_KEYS], *lengths = call->in[QUERY_LENGTHS];
+  if (!ln_expect_count(last_keys, "seqlens_k", cache->batch) ||
+      !ln_expect_count(lengths, "query_seqlens", cache->batch)) {
+    return false;
   }
-  return spans;
+  if (added != queries && (lengths || (cache->format->window && queries > 1))) {
+    return ln_reject("key has %zu tokens, expected %zu", added, queries);
+  }
+  cache->spans = ln_scratch(call, cache->batch, sizeof *cache->spans);
+  cache->steps = ln_scratch(call, cache->batch, sizeof *cache->steps);
+  for (size_t i = 0; !ln_failed() && i < cache->batch; i++) {
+    size_t keys;
+    if (!ln_read_bounded(last_keys, "seqlens_k", i, 1, cache->total, &keys)) return false;
+    size_t valid = ln_min(added, keys);
+    if (lengths && !ln_read_bounded(lengths, "query_seqlens", i, 0, valid, &valid)) return false;
+    cache->steps[i] = (ln_cache_step){.kept = keys - valid};
+    cache->spans[i] =
+        (ln_attention_span){keys, lengths ? keys - valid + queries : ln_max(keys, queries)};
+  }
+  return !ln_failed();
 }
 
-// Makes the present keys or values: for each sample its past, then `added`, then zeros. Returns the
-// first `total` of them.
-static ln_tensor *update_cache(ln_call *call, size_t which, ln_tensor *added,
-                               const ln_attention_span *spans, size_t total) {
-  const ln_tensor *past = call->in[which == K ? PAST_KEY : PAST_VALUE];
-  ln_type type = (past ? past : call->in[Q])->type;
-  if (!added || !(added = ln_as_type(call, added, type))) return NULL;
-  ln_shape shape = added->shape;
-  size_t length = shape.dims[2], held = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
-  shape.dims[2] = held;
-  if (!ln_expect_shape(past, "the past", &shape)) return NULL;
-  size_t room = shape.dims[2] = ln_max(ln_max(held, total), length);
-  ln_tensor *present = ln_output(call, which, type, &shape);
-  size_t row = shape.dims[3] * ln_type_size(type);
-  for (size_t head = 0; present && head * room * shape.dims[3] < present->count; head++) {
-    size_t kept = ln_max(spans[head / shape.dims[1]].keys, length) - length;
-    if (kept > held) {
-      ln_error_set(LN_RUN_FAILED, "seqlens_k needs a past of %zu, which has only %zu", kept, held);
-      return NULL;
-    }
-    char *to = (char *)present->data + head * room * row;
-    if (kept) memcpy(to, (char *)past->data + head * held * row, kept * row);
-    memcpy(to + kept * row, (char *)added->data + head * length * row, length * row);
-    memset(to + (kept + length) * row, 0, (room - kept - length) * row);
+// Divides each head of the queries and the keys by its root mean square, and weights it.
+static bool normalize(ln_call *call, ln_tensor *qkv[3]) {
+  ln_tensor **weights = call->in + QUERY_NORM;
+  if (!weights[Q] != !weights[K])
+    return ln_reject("q_norm_weight and k_norm_weight must come together");
+  for (size_t i = Q; weights[Q] && i <= K; i++) {
+    size_t size = qkv[i]->shape.dims[3];
+    ln_tensor *x = ln_as_type(call, qkv[i], LN_FLOAT32);
+    ln_tensor *weight = ln_as_type(call, weights[i], LN_FLOAT32);
+    qkv[i] = ln_temporary(call, LN_FLOAT32, &qkv[i]->shape);
+    if (ln_failed() || !ln_expect_count(weight, i == Q ? "q_norm_weight" : "k_norm_weight", size))
+      return false;
+    if (!x->count) continue;
+    ln_layer_norm_f32(&(ln_layer_norm){
+        x->count / size, size, x->data, .scale = {weight->data},
+        .epsilon = ((const group_query_params *)call->params)->epsilons[i], .y = qkv[i]->data});
   }
-  return ln_slice_axis(call, present, 2, 0, total);
+  return true;
 }
 
-static bool rotate(ln_call *call, ln_tensor *qkv[3], const ln_attention_span *spans) {
-  ln_tensor **in = call->in;
+static bool rotate(ln_call *call, ln_tensor *qkv[3], const ln_cache *cache) {
+  ln_tensor **in = call->in, *positions = in[POSITIONS];
   if (!in[COSINES] || !in[SINES]) return ln_reject("do_rotary needs cos_cache and sin_cache");
   if (!ln_expect_rank(in[COSINES], "cos_cache", 2, 2)) return false;
+  // A first prompt counts up from the first position, whatever the others are.
+  if (positions && positions->count && !in[QUERY_LENGTHS] &&
+      cache->total == qkv[Q]->shape.dims[2]) {
+    if (!(positions = ln_hold(call, ln_tensor_view(positions, LN_SHAPE(1), NULL, 0)))) return false;
+  }
   ln_rotation rotation = {in[COSINES],
                           in[SINES],
                           in[COSINES]->shape.dims[1],
                           ((const group_query_params *)call->params)->interleaved,
-                          in[POSITIONS],
-                          spans};
+                          positions,
+                          cache->spans};
   qkv[Q] = ln_rotated(call, qkv[Q], &rotation, false);
   if (qkv[K]->count) qkv[K] = ln_rotated(call, qkv[K], &rotation, false);
   return qkv[Q] && qkv[K];
@@ -140,27 +157,27 @@ static bool rotate(ln_call *call, ln_tensor *qkv[3], const ln_attention_span *sp
 static bool group_query_attention(ln_call *call) {
   const group_query_params *params = call->params;
   ln_tensor **in = call->in, *qkv[3];
-  if (!ln_refuse_inputs(call, FIRST_UNSUPPORTED)) return false;
   if (!in[LAST_KEYS] || !in[TOTAL])
     return ln_reject("seqlens_k or total_sequence_length is missing");
-  size_t total;
+  ln_cache cache = {&params->cache, in + PAST_KEY, in + KEY_SCALE};
   if (!split_inputs(call, qkv) || !ln_expect_count(in[TOTAL], "total_sequence_length", 1) ||
-      !ln_read_bounded(in[TOTAL], "total_sequence_length", 0, 0, INT32_MAX, &total) ||
+      !ln_read_bounded(in[TOTAL], "total_sequence_length", 0, 0, INT32_MAX, &cache.total) ||
       !ln_expect_count(in[SINKS], "head_sink", params->heads)) {
     return false;
   }
-  const size_t *dims = qkv[Q]->shape.dims;
-  ln_attending attending = {.job = params->settings,
-                            .spans = read_spans(call, dims[0], dims[2], total),
-                            .sinks = in[SINKS]};
-  if (!attending.spans || (params->rotates && !rotate(call, qkv, attending.spans))) return false;
+  cache.batch = qkv[Q]->shape.dims[0];
+  if (!read_lengths(call, &cache, qkv[Q]->shape.dims[2], qkv[K]->shape.dims[2]) ||
+      !normalize(call, qkv) || (params->rotates && !rotate(call, qkv, &cache))) {
+    return false;
+  }
+  ln_attending attending = {.job = params->settings, .spans = cache.spans, .sinks = in[SINKS]};
   float zero = 0;
   const ln_tensor smoothing = {.type = LN_FLOAT32, .count = 1, .data = &zero};
   if (params->smooth && !in[SINKS]) attending.sinks = &smoothing;
-  ln_tensor *k = update_cache(call, K, qkv[K], attending.spans, total);
-  ln_tensor *v = update_cache(call, V, qkv[V], attending.spans, total);
-  return ln_attend_heads(&attending, qkv[Q], k, v, params->scale) &&
-         ln_attend_mask(&attending, in[BIAS], "attention_bias") &&
+  ln_tensor *bias = in[BIAS];
+  return ln_advance_cache(call, &cache, qkv + K, &bias) &&
+         ln_attend_heads(&attending, qkv[Q], qkv[K], qkv[V], params->scale) &&
+         ln_attend_mask(&attending, bias, "attention_bias") &&
          ln_attend_to_outputs(call, &attending, true, 3);
 }
 
@@ -170,5 +187,6 @@ LN_FAMILY(group_query_attention,
                 .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE) | LN_INPUT(COSINES) |
                             LN_INPUT(SINES),
                 .domain = LN_MICROSOFT, .outputs = 4, .types = LN_NARROW_FLOATS,
+                .second_types = LN_NARROW_FLOATS | LN_CACHE_CODES,
                 .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS),
                 LN_PARAMS(group_query_params, configure_group_query)));

@@ -1,6 +1,7 @@
 #include "ops/transformer/heads.h"
 
 #include <math.h>
+#include <string.h>
 
 ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads) {
   if (!tensor || !ln_expect_rank(tensor, name, 3, 4)) return NULL;
@@ -36,18 +37,56 @@ ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, 
   return present;
 }
 
+ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
+                           const ln_cache_step *steps, size_t room, bool keeps_rest) {
+  if (!added) return NULL;
+  ln_shape shape = added->shape;
+  size_t length = shape.dims[2], held = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
+  shape.dims[2] = held;
+  if (!ln_expect_shape(past, "the past", &shape)) return NULL;
+  bool appends = past && room == held + length;
+  for (size_t i = 0; i < shape.dims[0]; i++) {
+    size_t needed = steps[i].first + steps[i].kept;
+    if (needed > held) {
+      ln_error_set(LN_RUN_FAILED, "this step needs a past of %zu, which has only %zu", needed,
+                   held);
+      return NULL;
+    }
+    appends &= steps[i].kept == held;
+  }
+  if (appends) return ln_append_to_past(call, past, added, 2);
+
+  shape.dims[2] = room;
+  ln_type type = (past ? past : added)->type;
+  ln_tensor *present = ln_temporary(call, type, &shape);
+  added = ln_as_type(call, added, type);
+  past = past ? ln_as_dense(call, past) : added;
+  if (!present || !added || !past) return NULL;
+  size_t row = shape.dims[3] * ln_type_size(type);
+  for (size_t head = 0; head * room * shape.dims[3] < present->count; head++) {
+    ln_cache_step step = steps[head / shape.dims[1]];
+    const char *from = (char *)past->data + head * held * row;
+    char *to = (char *)present->data + head * room * row;
+    size_t filled = (step.kept + length) * row;
+    memcpy(to, from + step.first * row, step.kept * row);
+    memcpy(to + step.kept * row, (char *)added->data + head * length * row, length * row);
+    if (keeps_rest) {
+      memcpy(to + filled, from + filled, room * row - filled);
+    } else {
+      memset(to + filled, 0, room * row - filled);
+    }
+  }
+  return present;
+}
+
 float ln_attr_nonzero_scale(const ln_config *config) {
   float scale = ln_attr_float(config, "scale", 0);
   return scale != 0 ? scale : NAN;
 }
 
-bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads) {
-  *heads = ln_attr_size(config, name, 1, 1, INT32_MAX);
-  *key_heads = ln_attr_size(config, "kv_num_heads", 1, 1, INT32_MAX);
-  if (ln_failed() || !ln_attr_require(config, name) || !ln_attr_require(config, "kv_num_heads"))
-    return false;
-  return *heads % *key_heads == 0 ||
-         ln_invalid("%zu query heads cannot share %zu key heads", *heads, *key_heads);
+size_t ln_require_head_count(const ln_config *config, const char *name) {
+  ln_attr_require(config, name);
+  return ln_max(ln_attr_size(config, name, 1, 1, INT32_MAX), 1);
 }
 
 bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported) {

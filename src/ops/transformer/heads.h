@@ -12,6 +12,17 @@ ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, si
 // `past`, which may be NULL, followed by `tensor` along an axis.
 ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis);
 
+// What one sample's cache becomes: `kept` rows of the past from row `first` on, then the new ones.
+typedef struct {
+  size_t first, kept;
+} ln_cache_step;
+
+// A cache of [batch, heads, room, size], with a step for each sample. `past`, which may be NULL,
+// gives it its type. The rows that remain are zeros, or if `keeps_rest` those of the past,
+// which then has the same room. The room must hold each step.
+ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
+                           const ln_cache_step *steps, size_t room, bool keeps_rest);
+
 // ---- Attributes and small inputs
 
 // Element `index` of a dense tensor plus `extra`, which must come to between 0 and `most`.
@@ -20,8 +31,8 @@ bool ln_read_bounded(const ln_tensor *tensor, const char *name, size_t index, in
 
 // com.microsoft's scale, where 0 too asks for the default.
 float ln_attr_nonzero_scale(const ln_config *config);
-// Reads the attribute `name` and kv_num_heads, which must divide it.
-bool ln_require_head_counts(ln_config *config, const char *name, size_t *heads, size_t *key_heads);
+// At least 1, after a failure too.
+size_t ln_require_head_count(const ln_config *config, const char *name);
 // These fail as unsupported: on any other value of an attribute, and on an input from `first` on.
 bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported);
 bool ln_refuse_inputs(const ln_call *call, size_t first);

@@ -1,5 +1,5 @@
-// com.microsoft's MultiHeadAttention, and its Attention and QAttention, which make the projections
-// too.
+// com.microsoft's MultiHeadAttention and DecoderMaskedMultiHeadAttention, and its Attention and
+// QAttention, which make the projections too.
 #include "device/cpu/gemm/gemm.h"
 #include "ops/linear/integer.h"
 #include "ops/movement/views.h"
@@ -9,18 +9,23 @@
 typedef struct {
   size_t heads;
   float scale, masked_score;
-  bool causal;
+  bool causal, shares_buffer;
   const ln_tensor *hidden_sizes;
 } multi_head_params;
 
 static bool configure_multi_head(ln_config *config, void *data) {
   multi_head_params *params = data;
-  params->heads = ln_attr_size(config, "num_heads", 1, 1, INT32_MAX);
+  params->heads = ln_require_head_count(config, "num_heads");
   params->scale = ln_attr_nonzero_scale(config);
   params->masked_score = ln_attr_float(config, "mask_filter_value", -10000);
   params->causal = ln_attr_int(config, "unidirectional", 0) == 1;
+  params->shares_buffer = ln_attr_int(config, "past_present_share_buffer", 0) != 0;
   params->hidden_sizes = ln_attr_ints(config, "qkv_hidden_sizes");
-  return ln_attr_require(config, "num_heads") && ln_refuse_attribute(config, "do_rotary", 0) &&
+  return true;
+}
+
+static bool configure_projecting(ln_config *config, void *data) {
+  return configure_multi_head(config, data) && ln_refuse_attribute(config, "do_rotary", 0) &&
          ln_refuse_attribute(config, "past_present_share_buffer", 0);
 }
 
@@ -111,10 +116,9 @@ LN_SIGNATURE(
     [SCORE_BIAS] = LN_OPTIONAL('T'), [PAST_KEY] = LN_OPTIONAL('T'), [PAST_VALUE] = LN_OPTIONAL('T'),
     [PAST_LENGTH] = LN_OPTIONAL('i'), [CACHE_INDIRECTION] = LN_OPTIONAL('i'));
 
-static bool multi_head_attention(ln_call *call) {
+static bool attend_inputs(ln_call *call, ln_tensor *const *in) {
   const multi_head_params *params = call->params;
-  ln_tensor **in = call->in, *qkv[3];
-  if (!ln_refuse_inputs(call, PAST_LENGTH)) return false;
+  ln_tensor *qkv[3];
   if (in[V] && !in[K]) return ln_reject("value needs key");
   // The last input that is given holds those after it too.
   size_t last = in[V] ? V : in[K] ? K : Q, starts[4] = {0};
@@ -129,12 +133,74 @@ static bool multi_head_attention(ln_call *call) {
   for (size_t i = Q; in[QKV_BIAS] && i <= V; i++) {
     // Keys and values that come split into heads are a cache, with the bias already in it.
     if (in[i] && in[i]->shape.rank == 4) continue;
-    qkv[i] = add_bias(call, qkv[i], in[QKV_BIAS], starts[i]);
+    if (!(qkv[i] = add_bias(call, qkv[i], in[QKV_BIAS], starts[i]))) return false;
+  }
+  // Cross-attention has no past, and all beams have the same keys.
+  bool has_past = in[PAST_KEY] && in[PAST_VALUE];
+  if (has_past && in[CACHE_INDIRECTION] && !in[PAST_LENGTH]) {
+    return ln_reject("cache_indirection needs past_sequence_length");
   }
   ln_attending attending = {0};
-  return ln_attend_with_past(call, &attending, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
-                             params->scale) &&
+  return (has_past && in[PAST_LENGTH]
+              ? ln_attend_with_buffer(call, &attending, qkv, in + PAST_KEY, in[PAST_LENGTH],
+                                      in[CACHE_INDIRECTION], params->scale)
+              : ln_attend_with_past(call, &attending, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
+                                    params->scale)) &&
          finish(call, &attending, in[KEY_PADDING], in[SCORE_BIAS], 3);
+}
+
+static bool multi_head_attention(ln_call *call) { return attend_inputs(call, call->in); }
+
+// ---- DecoderMaskedMultiHeadAttention: the same, with its inputs in another order
+
+enum {
+  DECODER_MASK = V + 1,
+  DECODER_SCORE_BIAS,
+  DECODER_PAST_KEY,
+  DECODER_PAST_VALUE,
+  DECODER_PAST_LENGTH,
+  BEAM_WIDTH,
+  BEAMS,
+  DECODER_BIAS
+};
+LN_SIGNATURE(decoder_inputs, [Q] = 'T', [K] = LN_OPTIONAL('T'), [V] = LN_OPTIONAL('T'),
+             [DECODER_MASK] = LN_OPTIONAL('i'), [DECODER_SCORE_BIAS] = LN_OPTIONAL('T'),
+             [DECODER_PAST_KEY] = LN_OPTIONAL('T'), [DECODER_PAST_VALUE] = LN_OPTIONAL('T'),
+             [DECODER_PAST_LENGTH] = LN_OPTIONAL('i'), [BEAM_WIDTH] = LN_OPTIONAL('i'),
+             [BEAMS] = LN_OPTIONAL('i'), [DECODER_BIAS] = LN_OPTIONAL('T'));
+
+static bool decoder_masked_attention(ln_call *call) {
+  static const uint8_t sources[] = {Q,
+                                    K,
+                                    V,
+                                    DECODER_BIAS,
+                                    DECODER_MASK,
+                                    DECODER_SCORE_BIAS,
+                                    DECODER_PAST_KEY,
+                                    DECODER_PAST_VALUE,
+                                    DECODER_PAST_LENGTH,
+                                    BEAMS};
+  const multi_head_params *params = call->params;
+  ln_tensor *in[LN_COUNT_OF(sources)], *query = call->in[Q], *beams = call->in[BEAMS];
+  for (size_t i = 0; i < LN_COUNT_OF(in); i++) in[i] = call->in[sources[i]];
+  int64_t width = 1;
+  if (!ln_expect_rank(query, "query", 3, 3) || !ln_expect_rank(beams, "cache_indirection", 3, 3) ||
+      !ln_read_int(call->in[BEAM_WIDTH], "beam_width", &width)) {
+    return false;
+  }
+  if (in[PAST_KEY] && width != (beams ? (int64_t)beams->shape.dims[1] : 1)) {
+    return ln_reject("beam_width is %lld, and needs a cache_indirection to match",
+                     (long long)width);
+  }
+  if (in[PAST_KEY] && params->shares_buffer != (in[PAST_LENGTH] != NULL)) {
+    return ln_reject("past_present_share_buffer and past_sequence_length must come together");
+  }
+  if (!in[K] && !in[V]) {
+    size_t size = query->shape.dims[2] / 3;
+    if (!ln_split_heads(call, query, "query", ln_size_mul(3, params->heads))) return false;
+    for (size_t i = Q; i <= V; i++) in[i] = ln_slice_axis(call, query, 2, i * size, size);
+  }
+  return !ln_failed() && attend_inputs(call, in);
 }
 
 // ---- Attention
@@ -267,18 +333,22 @@ static bool quantized_attention(ln_call *call) {
                            NULL);
 }
 
-#define MULTI_HEAD(name, signature, function, ...)                                                 \
+#define MULTI_HEAD(name, signature, function, configure, ...)                                      \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
         .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                                       \
-        LN_PARAMS(multi_head_params, configure_multi_head), __VA_ARGS__)
+        LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
 
 LN_FAMILY(multi_head_attention,
-          MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention, .outputs = 4,
+          MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention,
+                     configure_multi_head, .outputs = 4,
                      .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
                      .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
                                 LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
-          MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, .outputs = 2,
+          MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
+                     configure_multi_head, .outputs = 4,
+                     .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
+          MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
                      .pack = pack_attention),
           LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
                 .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
-                .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_multi_head)));
+                .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_projecting)));

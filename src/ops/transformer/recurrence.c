@@ -9,7 +9,7 @@
 #include "ops/transformer/precision.h"
 
 typedef struct {
-  size_t heads, key_heads;
+  size_t query_heads, heads;
   float scale;
   bool gated, delta;
 } linear_params;
@@ -21,8 +21,12 @@ static bool configure_linear(ln_config *config, void *data) {
   params->gated = rule == GATED_DELTA || rule == GATED;
   params->delta = rule == GATED_DELTA || rule == DELTA;
   params->scale = ln_attr_float(config, "scale", 0);
-  return ln_require_head_counts(config, "q_num_heads", &params->heads, &params->key_heads) &&
-         ln_refuse_attribute(config, "state_window", 0);
+  size_t queries = params->query_heads = ln_require_head_count(config, "q_num_heads");
+  size_t heads = params->heads = ln_require_head_count(config, "kv_num_heads");
+  if (ln_max(queries, heads) % ln_min(queries, heads)) {
+    return ln_invalid("%zu query heads cannot share %zu key heads", queries, heads);
+  }
+  return ln_refuse_attribute(config, "state_window", 0);
 }
 
 static const float *floats_of(ln_call *call, ln_tensor *tensor) {
@@ -42,14 +46,27 @@ static bool linear_attention(ln_call *call) {
   enum { Q, K, V, PAST, DECAY, BETA };
   const linear_params *params = call->params;
   ln_tensor **in = call->in;
-  if (!ln_expect_rank(in[Q], "query", 3, 3) || !ln_expect_rank(in[V], "value", 3, 3)) return false;
+  if (!ln_expect_rank(in[Q], "query", 3, 3) || !ln_expect_rank(in[K], "key", 3, 3) ||
+      !ln_expect_rank(in[V], "value", 3, 3)) {
+    return false;
+  }
   const size_t *dims = in[Q]->shape.dims;
-  size_t heads = params->key_heads;
-  size_t depth = dims[2] / params->heads, width = in[V]->shape.dims[2] / heads;
-  ln_linear_attention job = {dims[0], dims[1], heads, params->heads / heads, depth, width};
+  size_t heads = params->heads, query_heads = params->query_heads;
+  size_t depth = dims[2] / query_heads, width = in[V]->shape.dims[2] / heads;
+  // Values may have more heads than queries and keys have. No attribute counts those of the keys.
+  size_t key_heads = depth ? in[K]->shape.dims[2] / depth : heads;
+  if (!key_heads || heads % key_heads) key_heads = heads;
+  ln_linear_attention job = {dims[0],
+                             dims[1],
+                             heads,
+                             ln_ceil_div(query_heads, heads),
+                             depth,
+                             width,
+                             .heads_per_query = ln_ceil_div(heads, query_heads),
+                             .heads_per_key = heads / key_heads};
   const ln_shape *state_shape = LN_SHAPE(dims[0], heads, depth, width);
-  if (!ln_split_heads(call, in[Q], "query", params->heads) ||
-      !ln_expect_shape(in[K], "key", LN_SHAPE(dims[0], dims[1], heads * depth)) ||
+  if (!ln_split_heads(call, in[Q], "query", query_heads) ||
+      !ln_expect_shape(in[K], "key", LN_SHAPE(dims[0], dims[1], key_heads * depth)) ||
       !ln_expect_shape(in[V], "value", LN_SHAPE(dims[0], dims[1], heads * width)) ||
       !ln_expect_shape(in[PAST], "past_state", state_shape) ||
       !expect_gate(in[DECAY], "decay", params->gated, dims, heads, heads * depth,
@@ -64,8 +81,8 @@ static bool linear_attention(ln_call *call) {
   job.beta = floats_of(call, in[BETA]);
   const float *log_decay = floats_of(call, in[DECAY]), *past = floats_of(call, in[PAST]);
   float *decay = log_decay ? ln_scratch(call, in[DECAY]->count, sizeof *decay) : NULL;
-  ln_tensor *results =
-      ln_output(call, 0, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], ln_size_mul(params->heads, width)));
+  ln_tensor *results = ln_output(call, 0, LN_FLOAT32,
+                                 LN_SHAPE(dims[0], dims[1], ln_size_mul(heads * job.group, width)));
   ln_tensor *state = ln_output(call, 1, LN_FLOAT32, state_shape);
   if (ln_failed()) return false;
   if (decay) ln_stage_map_row(&(ln_stage){LN_STAGE_EXP}, log_decay, decay, in[DECAY]->count);
@@ -79,33 +96,52 @@ static bool linear_attention(ln_call *call) {
 
 typedef struct {
   size_t dilation;
-  bool activated;
+  bool activated, channels_last;
 } conv_params;
 
-static bool configure_conv(ln_config *config, void *params) {
-  *(conv_params *)params = (conv_params){ln_attr_size(config, "dilation", 1, 1, INT32_MAX),
-                                         ln_attr_choice(config, "activation", "none silu swish")};
-  return ln_refuse_attribute(config, "ndim", 1) && ln_refuse_attribute(config, "state_window", 0) &&
-         ln_refuse_attribute(config, "channels_last", 0);
+static bool configure_conv(ln_config *config, void *data) {
+  conv_params *params = data;
+  params->dilation = ln_attr_size(config, "dilation", 1, 1, INT32_MAX);
+  params->activated = ln_attr_choice(config, "activation", "none silu swish");
+  params->channels_last = ln_attr_size(config, "channels_last", 0, 0, 1);
+  // onnxruntime has the rest on CUDA at most.
+  return ln_refuse_attribute(config, "ndim", 1) &&
+         (ln_attr_int(config, "state_channels_last", -1) == -1 ||
+          ln_refuse_attribute(config, "state_channels_last", params->channels_last)) &&
+         ln_refuse_attribute(config, "state_window", 0) &&
+         ln_refuse_attribute(config, "state_length", 0) &&
+         ln_refuse_attribute(config, "state_update_capacity", 0) &&
+         ln_refuse_attribute(config, "input_channels", 0) &&
+         ln_refuse_attribute(config, "input_channel_offset", 0);
 }
 
 enum { CONV_X, CONV_WEIGHT, CONV_BIAS, CONV_PAST };
 
-static bool causal_conv(ln_call *call) {
+static ln_tensor *reshaped(ln_call *call, ln_tensor *tensor, const ln_shape *shape) {
+  tensor = tensor ? ln_as_dense(call, tensor) : NULL;
+  return tensor ? ln_hold(call, ln_tensor_view(tensor, shape, NULL, 0)) : NULL;
+}
+
+// [batch, length, channels...] as [batch, channels, length].
+static ln_tensor *channels_first(ln_call *call, ln_tensor *tensor) {
+  if (!tensor) return NULL;
+  const ln_shape *shape = &tensor->shape;
+  size_t channels = ln_shape_product(shape, 2, shape->rank);
+  return ln_swap_last_axes(
+      call, reshaped(call, tensor, LN_SHAPE(shape->dims[0], shape->dims[1], channels)));
+}
+
+// Takes and makes [batch, channels, length].
+static bool convolve(ln_call *call, ln_tensor *x, ln_tensor *past, size_t taps, size_t carried) {
   const conv_params *params = call->params;
-  ln_tensor *x = call->in[CONV_X], *weight = call->in[CONV_WEIGHT], *bias = call->in[CONV_BIAS],
-            *past = call->in[CONV_PAST];
-  if (!ln_expect_rank(x, "input", 3, 3) || !ln_expect_rank(weight, "weight", 3, 3)) return false;
+  const ln_tensor *weight = call->in[CONV_WEIGHT], *bias = call->in[CONV_BIAS];
   const size_t *dims = x->shape.dims;
-  size_t taps = ln_max(weight->shape.dims[2], 1), carried = ln_size_mul(taps - 1, params->dilation);
-  const ln_shape *state_shape = LN_SHAPE(dims[0], dims[1], carried);
   if (!ln_expect_shape(weight, "weight", LN_SHAPE(dims[1], 1, taps)) ||
-      !ln_expect_count(bias, "bias", dims[1]) ||
-      !ln_expect_shape(past, "past_state", state_shape)) {
+      !ln_expect_count(bias, "bias", dims[1])) {
     return false;
   }
   if (!past) {
-    if (!(past = ln_temporary(call, LN_FLOAT32, state_shape))) return false;
+    if (!(past = ln_temporary(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], carried)))) return false;
     memset(past->data, 0, ln_tensor_bytes(past));
   }
   ln_tensor *padded = ln_append_to_past(call, past, x, 2);
@@ -120,6 +156,27 @@ static bool causal_conv(ln_call *call) {
     ln_stage_map_row(&(ln_stage){LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
   }
   return true;
+}
+
+static bool causal_conv(ln_call *call) {
+  const conv_params *params = call->params;
+  ln_tensor *x = call->in[CONV_X], *weight = call->in[CONV_WEIGHT], *past = call->in[CONV_PAST];
+  if (!ln_expect_rank(x, "input", 3, params->channels_last ? LN_MAX_RANK : 3) ||
+      !ln_expect_rank(weight, "weight", 3, 3)) {
+    return false;
+  }
+  size_t taps = ln_max(weight->shape.dims[2], 1), carried = ln_size_mul(taps - 1, params->dilation);
+  ln_shape shapes[] = {x->shape, x->shape};
+  shapes[1].dims[params->channels_last ? 1 : 2] = carried;
+  if (!ln_expect_shape(past, "past_state", shapes + 1)) return false;
+  if (!params->channels_last) return convolve(call, x, past, taps, carried);
+  x = channels_first(call, x);
+  past = channels_first(call, past);
+  if (ln_failed() || !convolve(call, x, past, taps, carried)) return false;
+  for (size_t i = 0; i < call->output_count; i++) {
+    ln_output_share(call, i, reshaped(call, ln_swap_last_axes(call, call->out[i]), shapes + i));
+  }
+  return !ln_failed();
 }
 
 #define RECURRENCES(in_domain, first)                                                              \

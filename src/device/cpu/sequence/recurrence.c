@@ -16,7 +16,7 @@ static LN_NOINLINE void blend(float *y, float kept, const float *x, float weight
 // `at` counts heads through the batch and the tokens.
 static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, size_t at) {
   size_t depth = job->depth, width = job->width, step = job->decay_by_depth;
-  const float *k = job->k + at * depth;
+  const float *k = job->k + at / job->heads_per_key * depth;
   const float *decay = job->decay ? job->decay + at * (step ? depth : 1) : NULL;
   float *results = job->results + at * job->group * width;
   // The first result's place holds the value to be written, until the state has taken it in.
@@ -31,7 +31,7 @@ static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, si
     blend(state + i * width, decay ? decay[i * step] : 1, value, k[i] * beta, width);
   }
   memset(results, 0, job->group * width * sizeof *results);
-  const float *q = job->q + at * job->group * depth;
+  const float *q = job->q + at / job->heads_per_query * job->group * depth;
   for (size_t head = 0; head < job->group; head++, results += width) {
     for (size_t i = 0; i < depth; i++)
       blend(results, 1, state + i * width, *q++ * job->scale, width);

@@ -8,8 +8,9 @@
 // without `beta` decay * S + k * v^T, and the result is scale * q^T * S.
 typedef struct {
   size_t batch, length, heads, group, depth, width;
-  const float *q;     // [batch, length, heads, group, depth]
-  const float *k;     // [batch, length, heads, depth]
+  size_t heads_per_query, heads_per_key;
+  const float *q;     // [batch, length, heads / heads_per_query, group, depth]
+  const float *k;     // [batch, length, heads / heads_per_key, depth]
   const float *v;     // [batch, length, heads, width]
   const float *decay; // [batch, length, heads, depth or 1], or NULL for ones
   const float *beta;  // [batch, length, heads or 1], or NULL

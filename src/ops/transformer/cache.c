@@ -1,0 +1,158 @@
+#include "ops/transformer/cache.h"
+
+#include <string.h>
+
+#include "device/cpu/sequence/cache_codes.h"
+
+bool ln_configure_cache(const ln_config *config, ln_cache_format *format) {
+  static const char scalings[] = "NONE PER_TENSOR PER_CHANNEL";
+  format->scalings[0] = (ln_cache_scaling)ln_attr_choice(config, "k_quant_type", scalings);
+  format->scalings[1] = (ln_cache_scaling)ln_attr_choice(config, "v_quant_type", scalings);
+  format->bits = ln_attr_size(config, "kv_cache_bit_width", 0, 0, 8);
+  if ((format->scalings[0] || format->scalings[1]) && format->bits != 4 && format->bits != 8) {
+    return ln_invalid("a quantised cache needs a kv_cache_bit_width of 4 or 8");
+  }
+  if (!ln_attr_size(config, "sliding_window_cache", 0, 0, 1)) return true;
+  int64_t window = ln_attr_int(config, "local_window_size", -1);
+  if (window <= 0 || window > INT32_MAX) {
+    return ln_fail(LN_UNSUPPORTED, "sliding_window_cache = 1 needs a positive local_window_size");
+  }
+  format->window = (size_t)window;
+  return ln_refuse_attribute(config, "qk_output", 0) && ln_refuse_attribute(config, "causal", 1);
+}
+
+// ---- Quantisation. `which` is 0 for the keys, and 1 for the values.
+
+static ln_cache_codes codes_of(const ln_cache *cache, size_t which, const ln_tensor *numbers,
+                               const ln_tensor *codes) {
+  const size_t *dims = numbers->shape.dims;
+  return (ln_cache_codes){dims[0],
+                          dims[1],
+                          dims[2],
+                          dims[3],
+                          codes->type,
+                          cache->scales[which]->data,
+                          cache->format->scalings[which] == LN_SCALED_BY_CHANNEL,
+                          numbers->data,
+                          codes->data};
+}
+
+// New keys or values as the cache holds them.
+static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_tensor *added) {
+  ln_cache_scaling scaling = cache->format->scalings[which];
+  const ln_tensor *past = cache->past[which], *scale = cache->scales[which];
+  if (!scaling) return ln_expect_type(past, "the past", LN_FLOATS) ? added : NULL;
+  const char *name = which ? "v_scale" : "k_scale";
+  size_t per_byte = 8 / cache->format->bits;
+  ln_shape shape = added->shape;
+  if (!scale || shape.dims[3] % per_byte) {
+    ln_error_set(LN_RUN_FAILED, "a quantised cache needs %s", scale ? "an even head size" : name);
+    return NULL;
+  }
+  ln_type type = past ? past->type : per_byte == 2 ? LN_UINT8 : LN_INT8;
+  if (!ln_expect_type(past, "the past",
+                      per_byte == 2 ? LN_TYPE(UINT8) : LN_CACHE_CODES & ~LN_TYPE(UINT8)) ||
+      !ln_expect_count(scale, name,
+                       scaling == LN_SCALED_BY_CHANNEL ? shape.dims[1] * shape.dims[3] : 1)) {
+    return NULL;
+  }
+  ln_tensor *numbers = ln_temporary(call, LN_FLOAT32, &shape);
+  shape.dims[3] /= per_byte;
+  ln_tensor *codes = ln_temporary(call, type, &shape);
+  if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !codes) return NULL;
+  ln_tensor_copy(numbers, added);
+  ln_cache_codes job = codes_of(cache, which, numbers, codes);
+  if (codes->count) ln_cache_encode(&job);
+  return codes;
+}
+
+static ln_tensor *decode(ln_call *call, const ln_cache *cache, size_t which, ln_tensor *codes) {
+  if (!codes || !cache->format->scalings[which]) return codes;
+  ln_shape shape = codes->shape;
+  shape.dims[3] *= 8 / cache->format->bits;
+  ln_tensor *numbers = ln_temporary(call, LN_FLOAT32, &shape);
+  if (!numbers || !(codes = ln_as_dense(call, codes))) return NULL;
+  ln_cache_codes job = codes_of(cache, which, numbers, codes);
+  if (codes->count) ln_cache_decode(&job);
+  return numbers;
+}
+
+// ---- The sliding window
+
+// How many of a sequence's positions the cache holds. Once it is full, it drops all that lie
+// outside the window at once.
+static size_t resident_count(size_t positions, size_t room, size_t window) {
+  if (positions <= room) return positions;
+  return window + (positions - room - 1) % (room - window + 1);
+}
+
+// Copies for one sample the columns of a bias from `first` on.
+static bool shift_bias(ln_call *call, ln_tensor *shifted, ln_tensor *bias, size_t sample,
+                       size_t first, size_t keys) {
+  if (bias->shape.dims[3] < first + keys) {
+    return ln_reject("attention_bias has %zu keys, expected %zu", bias->shape.dims[3],
+                     first + keys);
+  }
+  if (bias->shape.dims[0] != 1) bias = ln_slice_axis(call, bias, 0, sample, 1);
+  ln_tensor *from = ln_slice_axis(call, bias, 3, first, keys);
+  ln_tensor *to = ln_slice_axis(call, ln_slice_axis(call, shifted, 0, sample, 1), 3, 0, keys);
+  if (from && to) ln_tensor_copy(to, from);
+  return from && to;
+}
+
+// Makes all positions count from the first row that the past still holds. Returns the steps that
+// leave, of the past and the new rows together, those that stay.
+static ln_cache_step *slide(ln_call *call, ln_cache *cache, size_t room, size_t added,
+                            ln_tensor **bias) {
+  size_t window = cache->format->window;
+  if (room < window) {
+    ln_error_set(LN_RUN_FAILED, "the past has %zu rows, too few for a window of %zu", room, window);
+    return NULL;
+  }
+  cache->total = room + added;
+  ln_tensor *whole_bias = *bias;
+  if (whole_bias) {
+    if (!ln_expect_rank(whole_bias, "attention_bias", 4, 4)) return NULL;
+    ln_shape shape = whole_bias->shape;
+    if (shape.dims[0] != 1) shape.dims[0] = cache->batch;
+    if (!ln_expect_shape(whole_bias, "attention_bias", &shape)) return NULL;
+    shape.dims[0] = cache->batch;
+    shape.dims[3] = cache->total;
+    if (!(*bias = ln_temporary(call, whole_bias->type, &shape))) return NULL;
+    memset((*bias)->data, 0, ln_tensor_bytes(*bias));
+  }
+  ln_cache_step *evictions = ln_scratch(call, cache->batch, sizeof *evictions);
+  for (size_t i = 0; evictions && i < cache->batch; i++) {
+    ln_attention_span *span = cache->spans + i;
+    size_t staying = resident_count(span->keys, room, window);
+    size_t gone = cache->steps[i].kept - resident_count(cache->steps[i].kept, room, window);
+    cache->steps[i].kept -= gone;
+    *span = (ln_attention_span){span->keys - gone, span->position - gone};
+    evictions[i] = (ln_cache_step){span->keys - staying, staying};
+    if (whole_bias && !shift_bias(call, *bias, whole_bias, i, gone, span->keys)) return NULL;
+  }
+  return evictions;
+}
+
+bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_tensor **bias) {
+  ln_tensor *const *past = cache->past;
+  if (!past[0] != !past[1]) return ln_reject("past_key and past_value must come together");
+  if (!ln_expect_rank(past[0], "past_key", 4, 4)) return false;
+  size_t held = past[0] ? past[0]->shape.dims[2] : 0, length = added[0]->shape.dims[2];
+  const ln_cache_step *evictions = NULL;
+  if (cache->format->window && !(evictions = slide(call, cache, held, length, bias))) return false;
+  size_t room = ln_max(held, cache->total);
+  for (size_t i = 0; i < cache->batch; i++) room = ln_max(room, cache->steps[i].kept + length);
+  for (size_t which = 0; which < 2; which++) {
+    ln_tensor *codes = encode(call, cache, which, added[which]);
+    ln_tensor *joined = ln_update_cache(call, past[which], codes, cache->steps, room, false);
+    ln_tensor *present = joined;
+    if (joined && evictions) {
+      ln_tensor *nothing = ln_slice_axis(call, codes, 2, 0, 0);
+      present = ln_update_cache(call, joined, nothing, evictions, held, false);
+    }
+    if (!ln_output_share(call, 1 + which, present)) return false;
+    added[which] = decode(call, cache, which, ln_slice_axis(call, joined, 2, 0, cache->total));
+  }
+  return !ln_failed();
+}

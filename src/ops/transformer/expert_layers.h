@@ -1,0 +1,21 @@
+// The weights of MoE and QMoE: their shapes, and their packing for the kernels.
+#ifndef LN_OPS_TRANSFORMER_EXPERT_LAYERS_H
+#define LN_OPS_TRANSFORMER_EXPERT_LAYERS_H
+
+#include "device/cpu/gemm/experts.h"
+#include "ops/op.h"
+
+// One of fc1, fc2 and fc3.
+typedef struct {
+  size_t bits;                         // 0 for floats
+  size_t block_size;                   // 0 if it is not stated
+  size_t weights, scales, zeros, bias; // which inputs they are
+} ln_expert_inputs;
+
+// At load: packs what is constant.
+bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs);
+// In a run: checks the inputs against each other, and packs those that were not constant.
+bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
+                          ln_expert_layer *layer);
+
+#endif
