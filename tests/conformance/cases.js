@@ -1,48 +1,66 @@
 // Cases in the layout of ONNX's backend tests: a folder with model.onnx and data sets of .pb files.
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { assertClose } from '../support/compare.js';
 import { cached } from '../support/download.js';
 import { decode, readValue } from '../support/protobuf.js';
-import { olderOnnxCases, onnxPython, root } from '../support/toolchain.js';
+import { cache, olderOnnxCases, onnxPackage, onnxPython, root } from '../support/toolchain.js';
+import { typeCode } from '../support/types.js';
 
-const SUITES = ['node', 'simple', 'pytorch-converted', 'pytorch-operator'];
-
-// As in onnx/backend/test/loader.
+// As in onnx/backend/test, where a case may state its own, and bfloat16 gets two units in the last
+// place.
 const TOLERANCE = { rtol: 1e-3, atol: 1e-7 };
+const BFLOAT16_RTOL = 2 ** -6;
 
-// Where the exact answer is 0, these two store 1.9e-7: the error of a transform in float32. Linnet
-// computes in float64 and gives 1e-15.
-const WIDER_TOLERANCES = {
-  'node/test_dft_inverse': { ...TOLERANCE, atol: 1e-6 },
-  'node/test_dft_inverse_opset19': { ...TOLERANCE, atol: 1e-6 },
-};
+// Cases whose own atol no right answer meets.
+const WIDER_ATOLS = [
+  // Where the exact answer is 0, these store 1.9e-7: the error of a transform in float32. Linnet
+  // computes in float64 and gives 1e-15.
+  [/test_dft_inverse(_opset19)?$/, 1e-6],
+  // These inherit an atol of 0 from LogSoftmax, but spell it as Log(ReduceSum(...)) of a sum that
+  // rounds to 1.
+  [/small_log_probability.*_expanded(_ver18)?$/, TOLERANCE.atol],
+];
+
+function toleranceOf({ name, folder }, graph) {
+  const stated = join(folder, 'data.json');
+  const { rtol, atol } = existsSync(stated) ? JSON.parse(readFileSync(stated)) : TOLERANCE;
+  const isBfloat16 = ({ type }) => type?.tensorType?.elemType === typeCode('bfloat16');
+  return {
+    rtol: graph.output.every(isBfloat16) ? Math.max(rtol, BFLOAT16_RTOL) : rtol,
+    atol: WIDER_ATOLS.find(([pattern]) => pattern.test(name))?.[1] ?? atol,
+  };
+}
 
 const casesIn = (folder, suite) =>
   readdirSync(folder).map((name) => ({ name: `${suite}/${name}`, folder: join(folder, name) }));
 
-export const backendCases = SUITES.flatMap((suite) =>
-  casesIn(join(olderOnnxCases(), suite), suite),
-);
-
-/** The cases that the first of these scripts writes, kept until one of them changes. */
-export async function writtenCases(suite, scripts, ...parameters) {
-  const hash = createHash('sha256');
+/** The folder that the first of these scripts fills, kept until one of them or ONNX changes. */
+function writtenFolder(parent, scripts, ...parameters) {
+  const hash = createHash('sha256').update([onnxPackage, ...parameters].join());
   for (const script of scripts) hash.update(readFileSync(script));
-  const folder = await cached(
-    join(root, 'build', suite, hash.digest('hex').slice(0, 16)),
-    (scratch) => {
-      onnxPython(scripts[0], ...parameters, join(scratch, 'cases'));
-      return join(scratch, 'cases');
-    },
-  );
-  return casesIn(folder, suite);
+  return cached(join(parent, hash.digest('hex').slice(0, 16)), (scratch) => {
+    onnxPython(scripts[0], ...parameters, join(scratch, 'cases'));
+    return join(scratch, 'cases');
+  });
 }
+
+/** The cases that the first of these scripts writes. */
+export const writtenCases = async (suite, scripts, ...parameters) =>
+  casesIn(await writtenFolder(join(root, 'build', suite), scripts, ...parameters), suite);
+
+const backend = await writtenFolder(
+  join(cache, 'backend-cases'),
+  [join(root, 'tests/conformance/backend.py')],
+  olderOnnxCases(),
+);
+export const nodeCasesFolder = join(backend, 'node');
+const backendCases = readdirSync(backend).flatMap((suite) => casesIn(join(backend, suite), suite));
 
 const corners = join(root, 'tests/conformance/corners');
 const cornerScripts = ['cases.py', ...readdirSync(corners).filter((file) => file.endsWith('.py'))];
-export const cornerCases = await writtenCases(
+const cornerCases = await writtenCases(
   'corners',
   cornerScripts.map((file) => join(corners, file)),
 );
@@ -73,7 +91,7 @@ export function readCase({ name, folder }) {
     .filter((entry) => entry.includes('_data_set_'))
     .map((entry) => readDataSet(join(folder, entry), graph, entry.startsWith('override')));
   const isSeeded = graph.node.some(({ attribute }) => attribute.some((a) => a.name === 'seed'));
-  return { bytes, dataSets, tolerance: WIDER_TOLERANCES[name] ?? TOLERANCE, isSeeded };
+  return { bytes, dataSets, tolerance: toleranceOf({ name, folder }, graph), isSeeded };
 }
 
 /**

@@ -2,13 +2,15 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { configurations } from '../support/binaries.js';
-import { backendCases, cornerCases } from './cases.js';
+import { allCases } from './cases.js';
 import { assertConforms, knownFailures } from './verdict.js';
 
-test('the suites are whole, and known failures name backend cases', () => {
-  assert.equal(backendCases.length, 1905);
-  assert.ok(cornerCases.length >= 31);
-  const names = new Set(backendCases.map(({ name }) => name));
+test('the suites are whole, and known failures name cases', () => {
+  const countIn = (suite) => allCases.filter(({ name }) => name.startsWith(`${suite}/`)).length;
+  const suites = ['node', 'older-node', 'simple', 'pytorch-converted', 'pytorch-operator'];
+  assert.deepEqual(suites.map(countIn), [2228, 545, 23, 82, 35]);
+  assert.ok(countIn('corners') >= 49);
+  const names = new Set(allCases.map(({ name }) => name));
   for (const name of knownFailures) assert.ok(names.has(name), name);
 });
 

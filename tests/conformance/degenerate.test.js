@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { runModel } from '../support/differential.js';
 import { assertClose } from '../support/onnx.js';
-import { olderOnnxCases, root } from '../support/toolchain.js';
-import { readCase, writtenCases } from './cases.js';
+import { root } from '../support/toolchain.js';
+import { nodeCasesFolder, readCase, writtenCases } from './cases.js';
 
 const cases = await writtenCases(
   'degenerate',
   [join(root, 'tests/conformance/degenerate.py')],
-  join(olderOnnxCases(), 'node'),
+  nodeCasesFolder,
 );
 
 // The reference answers these, though the specification gives no answer or another one.

@@ -9,7 +9,7 @@ const REFUSED = ['Gradient', 'ImageDecoder'];
 // The loader turns a Constant into a value, and ONNX's cases check that.
 const WITHOUT_ROW = [...REFUSED, 'Constant'];
 // The schema lets Col2Im take strings, but does not say how to add them.
-const UNDEFINED = ['Col2Im-18 lacks string for input'];
+const UNDEFINED = ['Col2Im-18 lacks string for input', 'LinearAttention-29 has 2 outputs'];
 const OLDEST_OPSETS = { 'ai.onnx': 6 };
 
 const schemas = JSON.parse(onnxPython('tests/operators/schemas.py'));
@@ -48,7 +48,7 @@ test('every version of every ONNX operator has a row that takes all its inputs a
   assert.ok(schemas.length > 600);
   const gaps = new Set();
   for (const schema of schemas) {
-    if (schema.deprecated || schema.since > 27 || WITHOUT_ROW.includes(schema.name)) continue;
+    if (schema.deprecated || WITHOUT_ROW.includes(schema.name)) continue;
     for (const opset of opsetsOf(schema)) {
       const row = rows.find(
         (r) => isSameOperator(r, schema) && r.since <= opset && opset <= r.until,

@@ -148,3 +148,12 @@ test('BitCast keeps the bits', async () => {
   await check(bitCast(vector('uint4', [15, 7, 8]), 'int4', [vector('int4', [-1, 7, -8])]));
   await assert.rejects(run(bitCast(tensor('int8', [0], []), 'int16')), /differ in width/);
 });
+
+test('6-bit floats straddle bytes in feeds and raw data, and have an entry each in int32_data', async () => {
+  const values = [0.125, -7.5, 1, 3.25, -0.875];
+  const packed = vector('float6e2m3', values);
+  assert.deepEqual([...packed.data], [0xc1, 0x8f, 0x54, 0x27]);
+  for (const input of [packed, { constant: packed }, { constant: { ...packed, typed: true } }]) {
+    await expectCast(input, vector('float32', values));
+  }
+});

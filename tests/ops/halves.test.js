@@ -209,17 +209,21 @@ test('casts to float16, its bits, its integers, quantisation and outputs are rou
   const lines = [
     'Add x step: sum', // 2048.75, which rounds to 2048, and 65536, which overflows
     ...[
-      'Cast sum: rounded',
+      'Cast sum: single',
+      'Cast single: rounded',
       'Sub rounded x: cast',
-      'CastLike sum x: like',
+      'CastLike single x: like',
       'Sub like x: cast_like',
     ],
+    ...['Cast sum: same', 'Sub same x: uncast'], // a Cast to its own type does nothing
     ...['Sub sum x: kept', 'Cast sum: wide', 'BitCast sum: bits', 'IsInf sum: infinite'],
     ...['Sub x small: near', 'Cast near: whole', 'QuantizeLinear sum scale zero: level'],
     'SequenceConstruct sum: items',
   ];
   const attributes = {
+    single: to('float32'),
     rounded: to('float16'),
+    same: to('float16'),
     wide: to('float32'),
     whole: to('int32'),
     bits: to('uint16'),
@@ -228,6 +232,7 @@ test('casts to float16, its bits, its integers, quantisation and outputs are rou
     sum: half([2], [2048, Infinity]),
     cast: half([2], [0, Infinity]),
     cast_like: half([2], [0, Infinity]),
+    uncast: half([2], [0.75, 32]),
     kept: half([2], [0.75, 32]),
     wide: vector('float32', [2048.75, 65536]),
     bits: vector('uint16', [0x6800, 0x7c00]),

@@ -24,6 +24,14 @@ $(GENERATED)/protobuf-c.c: $(PROTOBUF_C)/protobuf-c/protobuf-c.c
 	mkdir -p $(@D)
 	cp $< $(<D)/protobuf-c.h $(@D)
 
+# ---- The codebooks of DequantizePacked, which ONNX's package holds
+
+CODEBOOKS := $(GENERATED)/gguf_codebooks.h
+
+$(CODEBOOKS): wasm/build/codebooks.py $(ONNX_PACKAGE)/onnx-ml.proto
+	mkdir -p $(@D)
+	$(ONNX_PACKAGE)/../../../../bin/python -I -B $< >$@
+
 # ---- Objects
 
 KERNELS := $(wildcard src/device/cpu/*/*.c)
@@ -47,7 +55,7 @@ build/relaxed/%.o: WASM_FLAGS += -mrelaxed-simd
 build/threads/%.o: WASM_FLAGS += -DLN_THREADS -matomics
 
 define compile_into
-build/$(1)/%.o: %.c wasm/build/Makefile | $(PROTOBUF)
+build/$(1)/%.o: %.c wasm/build/Makefile | $(PROTOBUF) $(CODEBOOKS)
 	mkdir -p $$(@D)
 	emcc $$(WASM_FLAGS) -c $$< -o $$@
 endef

@@ -30,7 +30,7 @@ build/$(NATIVE)/address/$(GENERATED)/%.o: \
 build/$(NATIVE)/thread/$(GENERATED)/%.o: NATIVE_FLAGS += -w
 
 define compile_natively
-build/$(NATIVE)/$(1)/%.o: %.c wasm/build/native.mk | $(PROTOBUF)
+build/$(NATIVE)/$(1)/%.o: %.c wasm/build/native.mk | $(PROTOBUF) $(CODEBOOKS)
 	mkdir -p $$(@D)
 	$$(NATIVE_CC) $$(NATIVE_FLAGS) -Wno-pass-failed -c $$< -o $$@
 endef

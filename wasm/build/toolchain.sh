@@ -33,8 +33,10 @@ onnx_folder_in() {
 # It comes from PyPI, since conda-forge lags behind its releases.
 onnx_package() {
   local version=1.24.0 prefix
-  local wheels=("onnx==$version" numpy==2.4.6 ml_dtypes==0.7.0 protobuf==7.37.1 pillow==13.0.0)
-  prefix=$(conda_prefix "onnx-$version" python=3.12 pip) || exit
+  # ONNX leaves a float that does not fit a 2- or 4-bit integer undefined, but its cases cast some.
+  # This ml_dtypes wraps them, as the older cases and onnxruntime do; 0.7 would expect zeros.
+  local wheels=("onnx==$version" numpy==2.4.6 ml_dtypes==0.5.4 protobuf==7.37.1 pillow==13.0.0)
+  prefix=$(conda_prefix "onnx-${version%.*}" python=3.12 pip) || exit
   if [[ ! -f $prefix/.wheels || $(<"$prefix/.wheels") != "${wheels[*]}" ]]; then
     echo "linnet: installing ${wheels[*]} into $prefix" >&2
     "$prefix/bin/python" -I -m pip install -q --root-user-action=ignore --only-binary=:all: \

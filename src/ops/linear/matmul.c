@@ -189,7 +189,10 @@ static bool matmul(ln_call *call) {
   ln_tensor *b = with_batch_first(call, call->in[1], params->rows_first_b);
   ln_tensor *c = call->variant == GEMM && params->beta != 0 ? call->in[2] : NULL;
   if (!a || !b) return false;
-  if (call->variant == GEMM && !(ln_expect_rank(a, "A", 2, 2) && ln_expect_rank(b, "B", 2, 2)))
+  bool is_matrix = call->opset < 29;
+  if (call->variant == GEMM &&
+      !(ln_expect_rank(a, "A", 1 + is_matrix, is_matrix ? 2 : LN_MAX_RANK) &&
+        ln_expect_rank(b, "B", 2, 2)))
     return false;
   if (call->epilogue && !ln_expect_type(a, "A", LN_TYPE(FLOAT32))) return false;
   ln_type wide = ln_type_in(a->type, LN_INTEGERS) ? LN_INT64 : a->type;

@@ -108,6 +108,18 @@ static bool activate_biased(ln_call *call) {
       call, &(ln_wide_map){activate_sums, call->params, {call->in[0], call->in[1]}, LN_FLOAT64});
 }
 
+static void gate_numbers(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
+  for (size_t i = 0; i < count; i++) a[i].f = evaluate(map->context, a[i].f) * b[i].f;
+}
+
+static bool gate(ln_call *call) {
+  if (!ln_expect_shape(call->in[1], "B", &call->in[0]->shape)) return false;
+  const ln_stage stages[] = {*(const ln_stage *)call->params, {LN_STAGE_MUL}};
+  if (call->in[0]->type == LN_FLOAT32) return run_stages(call, stages, 2);
+  return ln_map_wide(
+      call, &(ln_wide_map){gate_numbers, call->params, {call->in[0], call->in[1]}, LN_FLOAT64});
+}
+
 typedef struct {
   bool given[2];
   ln_number values[2]; // the lowest, then the highest
@@ -165,6 +177,8 @@ LN_FAMILY(activations,
   LN_OP(Swish, 24, LN_LATEST, "T", activate, STAGE(SWISH)),
   LN_OP(Tanh, 1, LN_LATEST, "T", activate, STAGE(TANH)),
   LN_OP(Gelu, 20, LN_LATEST, "T", activate, STAGE(GELU)),
+  LN_OP(SwiGLU, 28, LN_LATEST, "TT", gate, ANY_STAGE(SWISH, LN_FLOATS), .traits = LN_FOLDS),
+  LN_OP(GeGLU, 29, LN_LATEST, "TT", gate, ANY_STAGE(GELU, LN_FLOATS), .traits = LN_FOLDS),
   LN_OP(Exp, 1, LN_LATEST, "T", activate, STAGE(EXP)),
   LN_OP(Sqrt, 1, LN_LATEST, "T", activate, STAGE(SQRT), .id = LN_ID_SQRT),
   LN_OP(Affine, 1, LN_LATEST, "T", activate, AFFINE(false)),

@@ -42,7 +42,8 @@ static void keep_extremes(const ln_wide_map *map, ln_number *a, const ln_number 
 
 static double floored_remainder(double a, double b) {
   double rest = fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  if (rest == 0) return copysign(0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
@@ -84,6 +85,11 @@ static uint64_t raise(const arithmetic *job, ln_number base, ln_number exponent,
   return result;
 }
 
+static uint64_t shift_right(ln_number a, uint64_t places, bool is_signed) {
+  uint64_t fill = is_signed && a.i < 0 ? UINT64_MAX : 0;
+  return fill ^ (places < 64 ? (a.u ^ fill) >> places : 0);
+}
+
 static void combine_integers(const ln_wide_map *map, ln_number *a, const ln_number *b,
                              size_t count) {
   const arithmetic *job = map->context;
@@ -99,7 +105,7 @@ static void combine_integers(const ln_wide_map *map, ln_number *a, const ln_numb
     case OR: EACH(u, a->u | b->u);
     case XOR: EACH(u, a->u ^ b->u);
     case SHIFT_LEFT: EACH(u, b->u < 64 ? a->u << b->u : 0);
-    case SHIFT_RIGHT: EACH(u, b->u < 64 ? a->u >> b->u : 0);
+    case SHIFT_RIGHT: EACH(u, shift_right(*a, b->u, is_signed));
     default: EACH(u, divide(job, *a, *b, is_signed));
   }
 }
@@ -254,5 +260,5 @@ LN_FAMILY(arithmetic,
   LN_OP(BitwiseAnd, 18, LN_LATEST, "TT", binary, BITWISE(AND)),
   LN_OP(BitwiseOr, 18, LN_LATEST, "TT", binary, BITWISE(OR)),
   LN_OP(BitwiseXor, 18, LN_LATEST, "TT", binary, BITWISE(XOR)),
-  LN_OP(BitShift, 11, LN_LATEST, "TT", configured, .types = LN_UNSIGNED, .strided = LN_ALL_INPUTS,
+  LN_OP(BitShift, 11, LN_LATEST, "TT", configured, .types = LN_INTEGERS, .strided = LN_ALL_INPUTS,
         LN_PARAMS(operation, configure_shift)));

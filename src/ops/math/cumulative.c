@@ -1,25 +1,34 @@
-// Running sums and products.
+// Running sums, products and sums of exponentials.
+#include <math.h>
+
 #include "ops/math/reductions.h"
 #include "ops/math/wide.h"
 
-enum { SUM, PRODUCT };
+enum { SUM, PRODUCT, LOG_SUM_EXP };
 
 typedef struct {
   bool exclusive, reverse;
+  int64_t axis; // for an operator that has no such input
 } cumulative_params;
 
 static bool configure(ln_config *config, void *params) {
   *(cumulative_params *)params =
-      (cumulative_params){ln_attr_int(config, "exclusive", 0), ln_attr_int(config, "reverse", 0)};
+      (cumulative_params){ln_attr_int(config, "exclusive", 0), ln_attr_int(config, "reverse", 0),
+                          ln_attr_int(config, "axis", 0)};
   return true;
+}
+
+// Equal numbers may be infinite, and then have no difference.
+static double log_add_exp(double a, double b) {
+  return (a > b ? a : b) + log1p(a == b ? 1 : exp(-fabs(a - b)));
 }
 
 static bool accumulate(ln_call *call) {
   const cumulative_params *params = call->params;
   ln_tensor *input = call->in[0];
-  int64_t given;
+  int64_t given = params->axis;
   size_t axis;
-  if (!ln_read_int(call->in[1], "axis", &given) ||
+  if (!ln_read_int(call->input_count > 1 ? call->in[1] : NULL, "axis", &given) ||
       !ln_resolve_axis(given, input->shape.rank, &axis)) {
     return false;
   }
@@ -35,7 +44,9 @@ static bool accumulate(ln_call *call) {
     for (size_t i = 0; i < lines.length; i++) {
       size_t at = start + (params->reverse ? lines.length - 1 - i : i) * lines.inner;
       ln_number before = total, x = numbers[at];
-      if (wide == LN_FLOAT64) {
+      if (LN_LINKED(LogCumSumExp) && call->variant == LOG_SUM_EXP) {
+        total.f = i ? log_add_exp(total.f, x.f) : x.f;
+      } else if (wide == LN_FLOAT64) {
         total.f = multiplies ? total.f * x.f : total.f + x.f;
       } else {
         total.u = multiplies ? total.u * x.u : total.u + x.u;
@@ -46,11 +57,12 @@ static bool accumulate(ln_call *call) {
   return ln_output_converted(call, 0, result, input->type);
 }
 
-#define RUNNING(kind)                                                                              \
-  .types = LN_NUMBERS, .variant = (kind), .flags = LN_WIDEN_HALVES, .traits = LN_FOLDS,            \
+#define RUNNING(kind, allowed)                                                                     \
+  .types = (allowed), .variant = (kind), .flags = LN_WIDEN_HALVES, .traits = LN_FOLDS,             \
   LN_PARAMS(cumulative_params, configure)
 
 // clang-format off
 LN_FAMILY(cumulative,
-  LN_OP(CumSum, 11, LN_LATEST, "Ti", accumulate, RUNNING(SUM)),
-  LN_OP(CumProd, 26, LN_LATEST, "Ti", accumulate, RUNNING(PRODUCT)));
+  LN_OP(CumSum, 11, LN_LATEST, "Ti", accumulate, RUNNING(SUM, LN_NUMBERS)),
+  LN_OP(CumProd, 26, LN_LATEST, "Ti", accumulate, RUNNING(PRODUCT, LN_NUMBERS)),
+  LN_OP(LogCumSumExp, 29, LN_LATEST, "T", accumulate, RUNNING(LOG_SUM_EXP, LN_FLOATS)));

@@ -67,6 +67,8 @@ PLAIN(floor, ln_floor_f32)
 PLAIN(ceil, ln_ceil_f32)
 PLAIN(rint, ln_round_f32)
 PLAIN(log, ln_log_f32)
+PLAIN(log1p, ln_log1p_f32)
+PLAIN(expm1, ln_expm1_f32)
 PLAIN(sin, ln_sin_f32)
 PLAIN(cos, ln_cos_f32)
 PLAIN(tan, NULL)
@@ -147,6 +149,8 @@ LN_FAMILY(functions,
   LN_OP(Ceil, 1, LN_LATEST, "T", run_ceil, ON(LN_FLOATS)),
   LN_OP(Round, 11, LN_LATEST, "T", run_rint, ON(LN_FLOATS)),
   LN_OP(Log, 1, LN_LATEST, "T", run_log, ON(LN_FLOATS)),
+  LN_OP(Log1p, 29, LN_LATEST, "T", run_log1p, ON(LN_FLOATS)),
+  LN_OP(Expm1, 29, LN_LATEST, "T", run_expm1, ON(LN_FLOATS)),
   LN_OP(Sin, 7, LN_LATEST, "T", run_sin, ON(LN_FLOATS)),
   LN_OP(Cos, 7, LN_LATEST, "T", run_cos, ON(LN_FLOATS)),
   LN_OP(Tan, 7, LN_LATEST, "T", run_tan, ON(LN_FLOATS)),

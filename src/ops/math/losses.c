@@ -1,6 +1,7 @@
 // Classification losses, computed in float64.
 #include "ops/math/reductions.h"
 #include "ops/op.h"
+#include "ops/transformer/softmax.h"
 
 enum { MEAN, SUM, NONE };
 
@@ -65,11 +66,9 @@ static bool softmax_cross_entropy(ln_call *call) {
   ln_tensor *log_probabilities = ln_output_in_place(call, 1, scores);
   if (!log_probabilities) return false;
   ln_lines lines = ln_lines_of(&scores->shape, 1, 2);
-  for (size_t line = 0; scores->count && line < lines.outer * lines.inner; line++) {
-    const double *from = (const double *)scores->data + ln_line_start(lines, line);
-    double *to = (double *)log_probabilities->data + ln_line_start(lines, line);
-    double total = ln_log_sum_exp(from, lines.length, lines.inner);
-    for (size_t i = 0; i < lines.length; i++) to[i * lines.inner] = from[i * lines.inner] - total;
+  if (scores->count) {
+    ln_softmax_of(LN_FLOAT64, &(ln_softmax){scores->data, log_probabilities->data, lines.outer,
+                                            lines.length, lines.inner, .logarithm = true});
   }
   return likelihood_loss(call, log_probabilities);
 }

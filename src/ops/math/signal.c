@@ -163,22 +163,27 @@ static bool stft(ln_call *call) {
 typedef struct {
   ln_type type;
   bool periodic;
+  double terms[3]; // of a window: its constant, and the weights of its two cosines
 } table_params;
-
-static bool configure_table(ln_config *config, void *params) {
-  *(table_params *)params = (table_params){
-      ln_attr_type(config, "output_datatype", LN_FLOAT32, LN_NUMBERS),
-      ln_attr_int(config, "periodic", 1),
-  };
-  return true;
-}
 
 enum { HANN, HAMMING, BLACKMAN };
 
-static bool cosine_window(ln_call *call) {
+static bool configure_table(ln_config *config, void *memory) {
   static const double terms[][3] = {{0.5, 0.5}, {25.0 / 46, 21.0 / 46}, {0.42, 0.5, 0.08}};
-  const double *term = terms[call->variant];
+  table_params *params = memory;
+  params->type = ln_attr_type(config, "output_datatype", LN_FLOAT32, LN_NUMBERS);
+  params->periodic = ln_attr_int(config, "periodic", 1);
+  memcpy(params->terms, terms[config->variant], sizeof params->terms);
+  if (config->variant == HAMMING && config->opset >= 29) {
+    params->terms[0] = ln_attr_float(config, "alpha", 0.54F);
+    params->terms[1] = ln_attr_float(config, "beta", 0.46F);
+  }
+  return true;
+}
+
+static bool cosine_window(ln_call *call) {
   const table_params *params = call->params;
+  const double *term = params->terms;
   size_t size;
   if (!read_size(call->in[0], "size", 0, 0, &size)) return false;
   ln_tensor *window = ln_temporary(call, LN_FLOAT64, LN_SHAPE(size));

@@ -115,6 +115,7 @@ ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_opt
 static bool cast(ln_call *call) {
   const cast_params *params = call->params;
   ln_type type = params->to ? params->to : ln_stated_type(call->in[1]);
+  if (type == ln_stated_type(call->in[0])) return ln_output_share(call, 0, call->in[0]);
   // A wider float keeps what a half has not lost. Integers, bools and text come from the half.
   if (!ln_type_in(type, LN_FLOATS) && !ln_narrow(&call->in[0])) return false;
   return ln_output_share(call, 0, ln_cast(call, call->in[0], type, params->options)) &&

@@ -4,10 +4,11 @@
 
 #include "device/cpu/move/convert.h"
 #include "ops/halves.h"
+#include "ops/math/wide.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"
 
-typedef enum { REPLACE, ADD, MULTIPLY, MAXIMUM, MINIMUM } reduction;
+typedef enum { REPLACE, ADD, MULTIPLY, MAXIMUM, MINIMUM, MEAN } reduction;
 
 typedef struct {
   int64_t axis;
@@ -70,18 +71,60 @@ static void add_floats(float *output, const float *updates, const ln_selection *
   }
 }
 
+// A mean is summed from shares that are already divided, so that no sum overflows.
+typedef struct {
+  ln_number quotient;
+  uint64_t remainder; // of integers, whose shares are rounded down
+} partial_mean;
+
+static void add_share(partial_mean *mean, const ln_tensor *from, size_t index, int64_t shares) {
+  if (ln_type_in(from->type, LN_FLOATS)) {
+    mean->quotient.f += ln_float_at(from, index) / (double)shares;
+    return;
+  }
+  int64_t x = ln_int_at(from, index);
+  uint64_t share = from->type == LN_UINT64 ? (uint64_t)x / (uint64_t)shares
+                                           : (uint64_t)(x / shares - (x % shares < 0));
+  mean->remainder += (uint64_t)x - share * (uint64_t)shares;
+  mean->quotient.u += share + mean->remainder / (uint64_t)shares;
+  mean->remainder %= (uint64_t)shares;
+}
+
+static bool average(ln_call *call, ln_tensor *output, const ln_selection *selection) {
+  size_t length = selection->row_length, rows = output->count / length;
+  uint32_t *counts = ln_scratch(call, rows, sizeof *counts);
+  partial_mean *means = ln_scratch(call, output->count, sizeof *means);
+  if (!counts || !means) return false;
+  memset(counts, 0, rows * sizeof *counts);
+  memset(means, 0, output->count * sizeof *means);
+  for (size_t i = 0; i < selection->count; i++) counts[selection->rows[i]]++;
+  for (size_t i = 0; i < call->in[2]->count; i++) {
+    size_t row = selection->rows[i / length];
+    add_share(&means[row * length + i % length], call->in[2], i, counts[row] + 1);
+  }
+  for (size_t i = 0; i < output->count; i++) {
+    if (!counts[i / length]) continue;
+    add_share(&means[i], output, i, counts[i / length] + 1);
+    ln_convert(ln_element(output, i), output->type, &means[i].quotient, ln_wide_type(output->type),
+               1);
+  }
+  return true;
+}
+
 static bool scatter(ln_call *call, const ln_selection *selection) {
   reduction how = ((const scatter_params *)call->params)->how;
   // A reduction is arithmetic, which halves get in float32.
   if (how != REPLACE && !(ln_widen(&call->in[0]) && ln_widen(&call->in[2]))) return false;
   const ln_tensor *updates = call->in[2];
-  ln_types reducible = LN_NUMBERS | LN_TYPE(BOOL) | (how < MAXIMUM ? LN_COMPLEX : 0);
+  ln_types reducible =
+      LN_NUMBERS | (how < MEAN ? LN_TYPE(BOOL) : 0) | (how < MAXIMUM ? LN_COMPLEX : 0);
   if (how != REPLACE && !ln_type_in(updates->type, reducible)) {
     return ln_reject("this reduction has no meaning for %s", ln_type_name(updates->type));
   }
   if (!ln_expect_shape(updates, "updates", &selection->shape)) return false;
   ln_tensor *output = output_copy(call);
   if (!output) return false;
+  if (how == MEAN) return !updates->count || average(call, output, selection);
   size_t length = selection->row_length, bytes = length * ln_type_size(output->type);
   if (how == REPLACE && length == 1 && bytes == sizeof(uint32_t)) {
     replace_words(output->data, updates->data, selection->rows, selection->count);
@@ -104,7 +147,7 @@ static bool scatter(ln_call *call, const ln_selection *selection) {
 
 static bool configure_scatter(ln_config *config, void *params) {
   scatter_params *scatter = params;
-  scatter->how = (reduction)ln_attr_choice(config, "reduction", "none add mul max min");
+  scatter->how = (reduction)ln_attr_choice(config, "reduction", "none add mul max min mean");
   return ln_configure_axis(config, &scatter->axis);
 }
 

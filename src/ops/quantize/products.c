@@ -100,15 +100,17 @@ static bool configure_gemm(ln_config *config, void *params) {
 static bool gemm(ln_call *call) {
   const gemm_params *params = call->params;
   ln_tensor *const *in = call->in;
-  if (!ln_expect_rank(in[A], "A", 2, 2) || !ln_expect_rank(in[B], "B", 2, 2)) return false;
-  ln_shape result = {
-      2, {in[A]->shape.dims[params->a_transposed], in[B]->shape.dims[!params->b_transposed]}};
+  // A may have any rank in a Gemm of opset 29, which passes turn into this.
+  if (!ln_expect_rank(in[A], "A", 1, LN_MAX_RANK) || !ln_expect_rank(in[B], "B", 2, 2))
+    return false;
+  ln_shape result = in[A]->shape;
+  size_t last = result.rank - 1, n = in[B]->shape.dims[!params->b_transposed];
+  if (params->a_transposed && last) result.dims[last - 1] = result.dims[last];
+  result.dims[last] = n;
   ln_tensor *c = in[GEMM_C];
   if (c && !ln_shape_broadcasts_to(&c->shape, &result)) return ln_expect_shape(c, "C", &result);
-  bool is_row = c && c->shape.rank && c->count == result.dims[1] &&
-                c->shape.dims[c->shape.rank - 1] == c->count;
-  target to = {
-      in[GEMM_Y_SCALE], in[GEMM_Y_ZERO], is_row ? c : NULL, params->alpha, {1, {result.dims[1]}}};
+  bool is_row = c && c->shape.rank && c->count == n && c->shape.dims[c->shape.rank - 1] == c->count;
+  target to = {in[GEMM_Y_SCALE], in[GEMM_Y_ZERO], is_row ? c : NULL, params->alpha, {1, {n}}};
   ln_integer_product product;
   if (!prepare(call, &product, &to)) return false;
   if (c && !is_row) {

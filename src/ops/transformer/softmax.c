@@ -8,11 +8,14 @@ static void softmax_f64(const ln_softmax *job) {
   for (size_t line = 0; line < job->outer * step; line++) {
     size_t first = line / step * end + line % step;
     const double *x = (const double *)job->x + first;
-    double *y = (double *)job->y + first, largest = -INFINITY, sum = 0;
-    for (size_t i = 0; i < end; i += step) largest = x[i] > largest ? x[i] : largest;
-    for (size_t i = 0; i < end; i += step) sum += exp(x[i] - largest);
+    double *y = (double *)job->y + first, others = 0;
+    size_t top = 0;
+    for (size_t i = 0; i < end; i += step) top = x[i] > x[top] ? i : top;
+    // The largest score's own 1 would round the others away.
+    double largest = x[top];
+    for (size_t i = 0; i < end; i += step) others += exp(x[i] - largest) * (i != top);
     for (size_t i = 0; i < end; i += step) {
-      y[i] = job->logarithm ? x[i] - largest - log(sum) : exp(x[i] - largest) / sum;
+      y[i] = job->logarithm ? x[i] - largest - log1p(others) : exp(x[i] - largest) / (1 + others);
     }
   }
 }

@@ -69,12 +69,13 @@ static bool lp_normalization(ln_call *call) {
 typedef struct {
   const ln_tensor *axes;
   bool across_channels, only_centres; // before opset 9
+  float epsilon;
 } mean_variance_params;
 
 static bool configure_mean_variance(ln_config *config, void *params) {
   *(mean_variance_params *)params = (mean_variance_params){
       ln_attr_ints(config, "axes"), ln_attr_int(config, "across_channels", 0),
-      !ln_attr_int(config, "normalize_variance", 1)};
+      !ln_attr_int(config, "normalize_variance", 1), ln_attr_float(config, "epsilon", 1e-9F)};
   return true;
 }
 
@@ -108,7 +109,7 @@ static bool mean_variance(ln_call *call) {
       x[i] -= sum / (double)length;
       squares += x[i] * x[i];
     }
-    double deviation = params->only_centres ? 1 : sqrt(squares / (double)length) + 1e-9;
+    double deviation = params->only_centres ? 1 : sqrt(squares / (double)length) + params->epsilon;
     for (size_t i = 0; i < length; i++) x[i] /= deviation;
   }
   return true;

@@ -1,4 +1,4 @@
-"""Expand, ConstantOfShape, SplitToSequence, Pad and Tile."""
+"""Expand, ConstantOfShape, SplitToSequence, Pad, Tile and Resize."""
 
 import numpy as np
 from casekit import Case, case, f32, i64, node, ramp, strings
@@ -136,4 +136,17 @@ def tile_strings(rng):
         consts={"repeats": i64([2, 3])},
         outputs={"y": np.tile(x, (2, 3))},
         opset=13,
+    )
+
+
+@case
+def resize_nearest_on_a_tie(rng):
+    """From 14 to 19, output 9 lies midway between inputs 6 and 7; the default takes the lower."""
+    x = ramp(1, 1, 1, 14)
+    sources = -((2 * 19 - (2 * np.arange(19) + 1) * 14) // (2 * 19))
+    return Case(
+        [node("Resize", "x _ _ sizes", "y", mode="nearest")],
+        inputs={"x": x},
+        consts={"sizes": i64([1, 1, 1, 19])},
+        outputs={"y": x[..., sources]},
     )

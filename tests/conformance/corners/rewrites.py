@@ -1,5 +1,6 @@
 """Chains of nodes that only resemble a simpler computation."""
 
+import numpy as np
 from casekit import (
     Case,
     batch_norm,
@@ -95,4 +96,33 @@ def initializer_is_default_for_weight(rng):
         outputs={"y": x @ default.T},
         overrides={"w": fed},
         overridden_outputs={"y": x @ fed.T},
+    )
+
+
+@case
+def adding_and_removing_a_large_number_rounds(rng):
+    """(x + 1.5 * 2**23) - 1.5 * 2**23 is a way to write Round; the two shifts may not be merged."""
+    x = f32([[0.3, 1.7, -2.2, 5.4]])
+    return Case(
+        [node("MatMul", "x eye", "p"), node("Add", "p magic", "q"), node("Sub", "q magic", "y")],
+        inputs={"x": x},
+        consts={"eye": np.eye(4, dtype=np.float32), "magic": f32(12582912)},
+        outputs={"y": np.round(x)},
+    )
+
+
+@case
+def clip_without_a_top_is_not_hard_swish(rng):
+    """x * Clip(x, 0, the largest float) is a squared Relu, also for small x."""
+    x = f32([1e-4, 2e-4, -1e-4, 3e-4])
+    return Case(
+        [
+            node("Clip", "x low high", "c"),
+            node("Mul", "x c", "square"),
+            node("Sqrt", "square", "root"),
+            node("Mul", "root gain", "y"),
+        ],
+        inputs={"x": x},
+        consts={"low": f32(0), "high": f32(np.finfo(np.float32).max), "gain": f32(1e4)},
+        outputs={"y": f32([1, 2, 0, 3])},
     )

@@ -98,18 +98,45 @@ KERNEL(ln_softplus_f32) {
   }
 }
 
+// For a positive, normal x, which is 2^exponent times a mantissa between sqrt(1/2) and sqrt(2).
+LN_INLINE f32x4 logarithm(const polynomial *series, f32x4 x) {
+  i32x4 exponent = (i32x4)((u32x4)x - (u32x4)ln_k.sqrt_half) >> 23;
+  f32x4 mantissa = (f32x4)((u32x4)x - ((u32x4)exponent << 23)), n = f32x4_from_i32(-exponent);
+  f32x4 rest = f32x4_madd(n, ln_k.minus_ln2_low, log1p_small(series, mantissa - ln_k.one));
+  return f32x4_madd(n, ln_k.minus_ln2_high, rest);
+}
+
 KERNEL(ln_log_f32) {
   (void)parameters;
   const polynomial series = load_polynomial(atanh_series + 2, 5);
   for (size_t i = 0; i < count; i += 4) {
-    // x = 2^exponent * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
     f32x4 value = f32x4_load(x + i);
-    i32x4 exponent = (i32x4)((u32x4)value - (u32x4)ln_k.sqrt_half) >> 23;
-    f32x4 mantissa = (f32x4)((u32x4)value - ((u32x4)exponent << 23)), n = f32x4_from_i32(-exponent);
-    f32x4 rest = f32x4_madd(n, ln_k.minus_ln2_low, log1p_small(&series, mantissa - ln_k.one));
-    f32x4_store(y + i, f32x4_madd(n, ln_k.minus_ln2_high, rest));
+    f32x4_store(y + i, logarithm(&series, value));
     i32x4 valid = (value >= FLT_MIN) & (value <= FLT_MAX);
     if (!all_set(valid)) mend_lanes(y + i, value, valid, log);
+  }
+}
+
+// What rounding takes from 1 + x comes back through the logarithm's slope.
+KERNEL(ln_log1p_f32) {
+  (void)parameters;
+  const polynomial series = load_polynomial(atanh_series + 2, 5);
+  for (size_t i = 0; i < count; i += 4) {
+    f32x4 value = f32x4_load(x + i), sum = value + ln_k.one, lost = value - (sum - ln_k.one);
+    f32x4_store(y + i, f32x4_copy_sign(logarithm(&series, sum) + lost / sum, value));
+    i32x4 valid = (sum > 0) & (sum <= FLT_MAX);
+    if (!all_set(valid)) mend_lanes(y + i, value, valid, log1p);
+  }
+}
+
+KERNEL(ln_expm1_f32) {
+  (void)parameters;
+  for (size_t i = 0; i < count; i += 4) {
+    f32x4 value = f32x4_load(x + i);
+    f32x4_store(y + i, f32x4_copy_sign(f32x4_expm1_nonpositive(value), value));
+    // The formula holds until its scale overflows.
+    i32x4 valid = value < -ln_k.exp_lowest;
+    if (!all_set(valid)) mend_lanes(y + i, value, valid, expm1);
   }
 }
 

@@ -21,12 +21,12 @@ LN_NOINLINE float ln_row_exp(const float *x, float *y, size_t count, float large
   size_t i = 0;
   for (; i + 4 <= count; i += 4) {
     f32x4 power = f32x4_exp_nonpositive(f32x4_load(x + i) - shift);
-    if (y) f32x4_store(y + i, power);
+    f32x4_store(y + i, power);
     sums += power;
   }
   if (i < count) {
     f32x4 power = f32x4_exp_nonpositive(f32x4_load_part(x + i, count - i) - shift);
-    if (y) f32x4_store_part(y + i, power, count - i);
+    f32x4_store_part(y + i, power, count - i);
     sums += (f32x4)((i32x4)power & ((i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i))));
   }
   return f32x4_sum(sums);
@@ -46,6 +46,33 @@ static LN_NOINLINE void row_subtract(const float *x, float *y, size_t count, flo
   }
 }
 
+// A sum of exponentials without those of the largest scores, which are 1 and would round the others
+// away. The logarithm of a likely class is made of those others.
+typedef struct {
+  f32x4 others;
+  i32x4 ones;
+} split_sum;
+
+LN_INLINE void add_exp(split_sum *sum, f32x4 shifted) {
+  i32x4 is_largest = shifted == 0;
+  sum->others += (f32x4)((i32x4)f32x4_exp_nonpositive(shifted) & ~is_largest);
+  sum->ones -= is_largest;
+}
+
+static float log_of(float others, int32_t ones) {
+  return (float)log1p((double)others + (ones - 1));
+}
+
+static LN_NOINLINE float row_log_sum(const float *x, size_t count, float largest) {
+  split_sum sum = {0};
+  for (size_t i = 0; i < count; i += 4) {
+    i32x4 within = (i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i));
+    add_exp(&sum, f32x4_select(within, f32x4_load_part(x + i, count - i) - largest,
+                               f32x4_splat(-INFINITY)));
+  }
+  return log_of(f32x4_sum(sum.others), __builtin_reduce_add(sum.ones));
+}
+
 static void softmax_rows(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const ln_softmax *job = context;
@@ -54,11 +81,10 @@ static void softmax_rows(const void *context, size_t begin, size_t end, void *sc
     const float *x = (const float *)job->x + row * length;
     float *y = (float *)job->y + row * length;
     float largest = ln_row_largest(x, length);
-    float sum = ln_row_exp(x, job->logarithm ? NULL : y, length, largest);
     if (job->logarithm) {
-      row_subtract(x, y, length, largest, (float)log(sum));
+      row_subtract(x, y, length, largest, row_log_sum(x, length, largest));
     } else {
-      ln_row_scale(y, y, length, 1 / sum);
+      ln_row_scale(y, y, length, 1 / ln_row_exp(x, y, length, largest));
     }
   }
 }
@@ -72,14 +98,19 @@ static LN_NOINLINE void softmax_lanes(const ln_softmax *job, size_t first, size_
   f32x4 largest = f32x4_splat(-INFINITY), sums = f32x4_splat(0);
   for (size_t i = 0; i < end; i += step)
     largest = f32x4_max(largest, f32x4_load_part(x + i, lanes));
+  split_sum split = {0};
   for (size_t i = 0; i < end; i += step) {
-    f32x4 shifted = f32x4_load_part(x + i, lanes) - largest;
-    f32x4 power = f32x4_exp_nonpositive(shifted);
-    f32x4_store_part(y + i, logarithm ? shifted : power, lanes);
-    sums += power;
+    f32x4 value = f32x4_load_part(x + i, lanes) - largest;
+    if (logarithm) {
+      add_exp(&split, value);
+    } else {
+      sums += value = f32x4_exp_nonpositive(value);
+    }
+    f32x4_store_part(y + i, value, lanes);
   }
   f32x4 factor = logarithm ? ln_k.one : ln_k.one / sums, offset = f32x4_splat(0);
-  for (size_t lane = 0; logarithm && lane < lanes; lane++) offset[lane] = (float)-log(sums[lane]);
+  for (size_t lane = 0; logarithm && lane < lanes; lane++)
+    offset[lane] = -log_of(split.others[lane], split.ones[lane]);
   for (size_t i = 0; i < end; i += step) {
     f32x4_store_part(y + i, f32x4_madd(f32x4_load_part(y + i, lanes), factor, offset), lanes);
   }

@@ -17,7 +17,7 @@ void ln_softmax_f32(const ln_softmax *softmax);
 
 // Ignores NaN, and is minus infinity for an empty row.
 float ln_row_largest(const float *x, size_t count);
-// Writes e^(x - largest) and returns its sum. `y` may be `x`, or NULL for the sum alone.
+// Writes e^(x - largest) and returns its sum. `y` may be `x`.
 float ln_row_exp(const float *x, float *y, size_t count, float largest);
 // `y` may be `x`.
 void ln_row_scale(const float *x, float *y, size_t count, float factor);

@@ -22,13 +22,13 @@
   X(exp3, 0.166671156F)                                                                            \
   X(exp4, 0.0418904228F)                                                                           \
   X(exp5, 0.00831250737F)                                                                          \
-  X(erfc0, -1.12837963F)                                                                           \
-  X(erfc1, -0.636589586F)                                                                          \
-  X(erfc2, -0.103072469F)                                                                          \
-  X(erfc3, 0.0201909582F)                                                                          \
-  X(erfc4, -0.00151668525F)                                                                        \
-  X(erfc5, -0.000295931759F)                                                                       \
-  X(erfc6, 5.58709421e-5F)                                                                         \
+  X(erfc0, -1.12837994F)                                                                           \
+  X(erfc1, -0.636574209F)                                                                          \
+  X(erfc2, -0.103190795F)                                                                          \
+  X(erfc3, 0.0204924699F)                                                                          \
+  X(erfc4, -0.00182992546F)                                                                        \
+  X(erfc5, -0.000163112985F)                                                                       \
+  X(erfc6, 3.81441459e-5F)                                                                         \
   X(erfc_highest, 4.1F) /* erf is 1 in float32 from here on */                                     \
   X(sqrt_half, 0.707106781F)                                                                       \
   X(gelu_tanh1, 1.59576912F) /* 2 * sqrt(2 / pi) */                                                \
@@ -91,7 +91,8 @@ LN_INLINE f32x4 f32x4_tanh(f32x4 x) {
   return f32x4_copy_sign(e / (e + ln_k.two), x);
 }
 
-// log(erfc(x)) for x from 0 to erfc_highest.
+// log(erfc(x)) for x from 0 to erfc_highest. It is fitted for erf's relative error, and for that of
+// erfc too, which is below 3e-4 up to 2.9: GELU's negative tail is made of it.
 LN_INLINE f32x4 f32x4_log_erfc(f32x4 x) {
   f32x4 p = f32x4_madd(f32x4_madd(ln_k.erfc6, x, ln_k.erfc5), x, ln_k.erfc4);
   p = f32x4_madd(f32x4_madd(p, x, ln_k.erfc3), x, ln_k.erfc2);
