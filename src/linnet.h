@@ -16,6 +16,10 @@
 double ln_host_now(void);
 // Asks idle workers to call ln_worker_serve, and returns without waiting for them.
 void ln_host_wake_workers(void);
+// Waits for workers, which have about `cycles` of work at most, to change `word` from `seen`. In
+// wasm they notify it. It may return early. It may also give up on them and never return: see
+// ln_threads_reset.
+void ln_host_await_workers(const void *word, unsigned seen, double cycles);
 
 // ---- Errors
 
@@ -42,13 +46,13 @@ size_t ln_memory_in_use(void);
 enum { LN_MAX_THREADS = 64 };
 
 // How many threads may share a job, the calling one included. Builds without threads keep 1.
-// No worker may be serving.
 void ln_threads_set_count(unsigned count);
-// Helps with jobs as thread `index`, from 1 to count - 1, and returns once they stop coming.
-void ln_worker_serve(unsigned index);
-// Says that a worker left ln_worker_serve by a trap. A job that so loses a piece, or whose worker
-// vanishes, cannot finish: the calling thread sets an error and traps too.
-void ln_worker_abandon(void);
+// Helps with jobs as thread `index`, from 1 to count - 1. Returns false once they stop coming, or
+// true after a while if they do not.
+bool ln_worker_serve(unsigned index);
+// Forgets which workers are serving, as after one has died. If a job was given up, a worker may yet
+// go on with it: call this, and then ln_run_end, in a copy of the memory that no worker has.
+void ln_threads_reset(void);
 
 // ---- Values
 

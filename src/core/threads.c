@@ -2,116 +2,158 @@
 
 #include "core/memory.h"
 
+typedef struct {
+  ln_task *task;
+  const void *context;
+  size_t count;
+  char *scratch; // thread 0's, or NULL
+  size_t scratch_stride;
+} shared_job;
+
+static char *scratch_block;
+
+static void free_scratch(void) {
+  ln_free(scratch_block);
+  scratch_block = NULL;
+}
+
 #ifndef LN_THREADS
 
 void ln_threads_set_count(unsigned count) { (void)count; }
-void ln_worker_serve(unsigned index) { (void)index; }
-void ln_worker_abandon(void) {}
+bool ln_worker_serve(unsigned index) {
+  (void)index;
+  return false;
+}
+void ln_threads_reset(void) {}
 
 unsigned ln_threads_for(uint64_t cost) {
   (void)cost;
   return 1;
 }
 
-static void share(size_t count, uint64_t cost, ln_task *task, const void *context, char *scratch,
-                  size_t stride) {
-  (void)count, (void)cost, (void)task, (void)context, (void)scratch, (void)stride;
-}
+static void share(const shared_job *job, uint64_t cost) { (void)job, (void)cost; }
 
 #else
 
 #include <stdatomic.h>
 
-#include "core/error.h"
-
 enum {
   MIN_SHARED_COST = 40 * 1000,  // about 10 microseconds; below it, moving the data costs more
   MIN_WAKING_COST = 400 * 1000, // waking a worker takes the caller about 10 microseconds
-  PIECES_PER_THREAD = 8,
-  IDLE_SPINS = 1 << 21, // about a millisecond, which bridges the gaps between a run's jobs
+  MOST_UNAIDED_COST = 4 * MIN_WAKING_COST, // of smaller jobs, after which more are likely
+  MIN_SLICE_COST = MIN_SHARED_COST / 4,
+  SLICES_PER_THREAD = 24,
+  SLOWEST_CORE = 3,        // how many times slower than the others a core may be at little cost
+  IDLE_SPINS = 1 << 21,    // about a millisecond, which bridges the gaps between a run's jobs
+  JOBS_IN_A_SHIFT = 256,   // after which a worker looks at its mail
+  WAITING_SPINS = 1 << 20, // before the caller sleeps
 };
 
 static unsigned thread_count = 1;
+static uint64_t unaided_cost; // of the jobs since workers were last woken, or all there
 
-// Written only while no piece is unclaimed or running, and read only after claiming one.
-static struct {
-  ln_task *task;
-  const void *context;
-  size_t count, pieces;
-  char *scratch;
-  size_t stride;
-} job;
+// A job is cut into equal slices, and a thread claims a piece of one or more at a time. The caller
+// never waits for a worker to arrive, only for pieces that one has claimed. So workers may be slow
+// to start, asleep or busy with another model. One cache line hands a job over.
+static _Alignas(64) struct {
+  atomic_uint unclaimed; // the first slice left, 16 bits up the end of those left
+  atomic_uint divisor;   // a piece is the slices that are left, divided by this
+  // Written only while no piece is unclaimed or running, and read only after claiming one.
+  unsigned slices;
+  shared_job job;
+} board;
 
-// The caller never waits for a worker to arrive, only for pieces that one has claimed. So workers
-// may be slow to start, asleep or busy with another model.
-static _Alignas(64) atomic_uint unclaimed; // pieces left at the front, and 16 bits up at the back
-static _Alignas(64) atomic_uint unfinished;
-static _Alignas(64) atomic_uint serving;
-static atomic_bool abandoned;
+// And one takes it back. The count is of the slices that workers have ever done, and wraps.
+static _Alignas(64) struct {
+  atomic_uint count;
+  atomic_bool awaited;
+} done;
+static unsigned handed_over; // what that count is once the current job is done
 
-// Even threads take pieces from the front and odd ones from the back. Each so tends to get the
-// same part of successive tensors, which is then still in its cache.
-static bool run_one_piece(unsigned thread) {
-  unsigned range = atomic_load(&unclaimed), front, back;
-  do {
-    front = range & 0xffff;
-    back = range >> 16;
-    if (front == back) return false;
-  } while (
-      !atomic_compare_exchange_weak(&unclaimed, &range, thread & 1 ? range - 0x10000 : range + 1));
-  uint64_t piece = thread & 1 ? back - 1 : front;
-  job.task(job.context, (size_t)(piece * job.count / job.pieces),
-           (size_t)((piece + 1) * job.count / job.pieces),
-           job.scratch ? job.scratch + thread * job.stride : NULL);
-  atomic_fetch_sub(&unfinished, 1);
-  return true;
+static _Alignas(64) _Atomic uint64_t serving; // a bit for each worker
+
+// Pieces shrink as the job goes on, so that a slow core's last one is short. Even threads take
+// them from the front and odd ones from the back. Each so tends to get the same part of successive
+// tensors, which is then still in its cache. Returns how many slices it did.
+static unsigned run_pieces(unsigned thread) {
+  unsigned total = 0, range = atomic_load(&board.unclaimed);
+  for (unsigned front, back; (front = range & 0xffff) != (back = range >> 16);) {
+    unsigned size = 1 + (back - front - 1) / atomic_load(&board.divisor);
+    unsigned rest = thread & 1 ? range - (size << 16) : range + size;
+    if (!atomic_compare_exchange_weak(&board.unclaimed, &range, rest)) continue;
+    const shared_job *job = &board.job;
+    uint64_t first = thread & 1 ? back - size : front;
+    job->task(job->context, (size_t)(first * job->count / board.slices),
+              (size_t)((first + size) * job->count / board.slices),
+              job->scratch ? job->scratch + thread * job->scratch_stride : NULL);
+    total += size;
+    range = atomic_load(&board.unclaimed);
+  }
+  return total;
 }
 
 void ln_threads_set_count(unsigned count) {
   thread_count = (unsigned)ln_max(1, ln_min(count, LN_MAX_THREADS));
-  atomic_store(&serving, 0); // forgets workers that died
+  unaided_cost = 0;
 }
 
-void ln_worker_serve(unsigned index) {
-  if (index >= thread_count) return;
-  atomic_fetch_add(&serving, 1);
-  for (unsigned idle = 0; idle < IDLE_SPINS; idle++) {
-    if (run_one_piece(index)) idle = 0;
+bool ln_worker_serve(unsigned index) {
+  unsigned jobs = 0;
+  atomic_fetch_or(&serving, 1ULL << index);
+  for (unsigned idle = 0; idle < IDLE_SPINS && jobs < JOBS_IN_A_SHIFT; idle++) {
+    unsigned range = atomic_load(&board.unclaimed);
+    if ((range & 0xffff) == range >> 16) continue;
+    idle = 0;
+    jobs++;
+    atomic_fetch_add(&done.count, run_pieces(index));
+#ifdef __wasm__
+    if (atomic_load(&done.awaited)) __builtin_wasm_memory_atomic_notify((int *)&done.count, 1);
+#endif
   }
-  atomic_fetch_sub(&serving, 1);
+  atomic_fetch_and(&serving, ~(1ULL << index));
+  return jobs == JOBS_IN_A_SHIFT;
 }
 
-void ln_worker_abandon(void) { atomic_store(&abandoned, true); }
-
-// A worker that is killed cannot say so, so give up after several seconds more than any piece could
-// take. Spins are counted, not time, which also passes while the whole process is suspended.
-static void wait_for_workers(uint64_t piece_cost) {
-  uint64_t patience = (1ULL << 33) + 256 * piece_cost;
-  while (atomic_load(&unfinished)) {
-    if (!patience-- || atomic_load(&abandoned)) {
-      ln_error_set(LN_RUN_FAILED, "a worker thread died");
-      __builtin_trap();
-    }
-  }
+void ln_threads_reset(void) {
+  free_scratch();
+  atomic_store(&serving, 0);
+  atomic_store(&done.awaited, false);
+  handed_over = atomic_load(&done.count);
 }
 
 unsigned ln_threads_for(uint64_t cost) { return cost < MIN_SHARED_COST ? 1 : thread_count; }
 
-static void share(size_t count, uint64_t cost, ln_task *task, const void *context, char *scratch,
-                  size_t stride) {
-  size_t pieces = ln_min(count, (size_t)thread_count * PIECES_PER_THREAD);
-  if (pieces > cost / (MIN_SHARED_COST / 4)) pieces = (size_t)(cost / (MIN_SHARED_COST / 4));
-  job.task = task;
-  job.context = context;
-  job.count = count;
-  job.pieces = pieces;
-  job.scratch = scratch;
-  job.stride = stride;
-  atomic_store(&unfinished, (unsigned)pieces);
-  atomic_store(&unclaimed, (unsigned)pieces << 16);
-  if (cost >= MIN_WAKING_COST && atomic_load(&serving) + 1 < thread_count) ln_host_wake_workers();
-  while (run_one_piece(0)) {}
-  wait_for_workers(cost / pieces);
+static void wake_workers(uint64_t cost) {
+  uint64_t all = (UINT64_MAX >> (64 - thread_count)) - 1;
+  if (atomic_load(&serving) != all) {
+    unaided_cost += cost;
+    if (cost < MIN_WAKING_COST && unaided_cost < MOST_UNAIDED_COST) return;
+    ln_host_wake_workers();
+  }
+  unaided_cost = 0;
+}
+
+static void await_workers(uint64_t cost) {
+  for (unsigned spins = 0; spins < WAITING_SPINS; spins++) {
+    if (atomic_load(&done.count) == handed_over) return;
+  }
+  atomic_store(&done.awaited, true);
+  for (unsigned seen; (seen = atomic_load(&done.count)) != handed_over;) {
+    ln_host_await_workers(&done.count, seen, (double)cost / thread_count);
+  }
+  atomic_store(&done.awaited, false);
+}
+
+static void share(const shared_job *job, uint64_t cost) {
+  unsigned slices = (unsigned)ln_min(job->count, (size_t)thread_count * SLICES_PER_THREAD);
+  if (slices > cost / MIN_SLICE_COST) slices = (unsigned)(cost / MIN_SLICE_COST);
+  board.job = *job;
+  board.slices = slices;
+  atomic_store_explicit(&board.divisor, SLOWEST_CORE * thread_count, memory_order_relaxed);
+  atomic_store(&board.unclaimed, slices << 16);
+  wake_workers(cost);
+  handed_over += slices - run_pieces(0);
+  await_workers(cost);
 }
 
 #endif
@@ -122,22 +164,22 @@ bool ln_parallel_with_scratch(size_t count, uint64_t cost_per_item, ln_task *tas
   if (!count) return true;
   uint64_t cost = count * cost_per_item;
   unsigned threads = count > 1 ? ln_threads_for(cost) : 1;
-  char *block = NULL, *scratch = NULL;
+  char *scratch = NULL;
   size_t stride = ln_size_add(scratch_bytes, NOTE_BYTES);
   if (scratch_bytes) {
     // No two threads write to one cache line.
     if (threads > 1) stride = ln_size_add(stride, 2 * CACHE_LINE - 1) & -(size_t)CACHE_LINE;
-    block = ln_alloc(threads, stride);
-    if (!block) return false;
-    scratch = block + NOTE_BYTES;
+    scratch_block = ln_alloc(threads, stride);
+    if (!scratch_block) return false;
+    scratch = scratch_block + NOTE_BYTES;
     for (unsigned i = 0; i < threads; i++) *ln_scratch_note(scratch + i * stride) = 0;
   }
   if (threads > 1) {
-    share(count, cost, task, context, scratch, stride);
+    share(&(shared_job){task, context, count, scratch, stride}, cost);
   } else {
     task(context, 0, count, scratch);
   }
-  ln_free(block);
+  if (scratch) free_scratch();
   return true;
 }
 

@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { load } from 'linnet-onnx';
 import { load as loadInWorker } from 'linnet-onnx/worker';
+import { buildModel, node } from '../support/onnx.js';
 import { badStack, runUntilFailure, startWorkersWith } from './faulty-workers.js';
 import { arithmetic, doubling, ENDLESS, linnetError, printedBy, reversal } from './fixtures.js';
 
@@ -41,10 +43,58 @@ test('models share workers, and disposing of one leaves the others running', asy
   assert.equal(started.length, 2);
 
   first.dispose();
-  const ended = each(started, 'exit');
-  assertRight(second, 20);
-  await ended;
-  assert.equal(started.length, 3);
+  for (let i = 0; i < 20; i++) {
+    const passing = await open(t, 3);
+    assertRight(passing, 1);
+    passing.dispose();
+    assertRight(second, 1);
+  }
+  await sleep(1500); // longer than workers give their host to collect the memories
+  assertRight(second);
+  assert.equal(started.length, 2);
+});
+
+test('workers whose host does not collect a disposed model are ended', async (t) => {
+  const hoard =
+    'const { Instance } = WebAssembly, all = []; WebAssembly.Instance = function (...a) { return all[all.push(new Instance(...a)) - 1]; }';
+  const started = startWorkersWith(t, hoard);
+  const model = await open(t, 2);
+  assertRight(model);
+  const staying = await open(t, 2);
+  assertRight(staying);
+  model.dispose();
+  await each(started, 'exit');
+  assertRight(staying);
+  assert.equal(started.length, 2);
+});
+
+test('workers that are left with no model end after a while', async (t) => {
+  const started = startWorkersWith(t);
+  const model = await open(t, 2);
+  assertRight(model);
+  model.dispose();
+  await each(started, 'exit');
+  assert.equal(started.length, 1);
+});
+
+test('many jobs wake the workers, though each is too small to', async (t) => {
+  const started = startWorkersWith(t);
+  const chain = (length) =>
+    buildModel({
+      inputs: { v0: 'float32' },
+      nodes: Array.from({ length }, (_, i) => node('Softmax', `v${i}`, `v${i + 1}`)),
+      outputs: [`v${length}`],
+    });
+  const v0 = { dims: [200, 200], data: new Float32Array(40000) };
+  for (const [length, workers] of [
+    [2, 0],
+    [100, 1],
+  ]) {
+    const model = await load(chain(length), { threads: 2 });
+    for (let i = 0; i < 30; i++) model.runSync({ v0 });
+    assert.equal(started.length, workers);
+    model.dispose();
+  }
 });
 
 test('a worker that is killed between jobs is replaced', async (t) => {

@@ -54,6 +54,9 @@ for (const browser of Object.keys(browsers)) {
   test(`${browser}, isolated and under a strict policy`, (t) =>
     check(t, browser, { isolated: true, csp }, everyScope(true)));
 
+  test(`${browser} keeps its workers through disposals, and its model if they are killed`, (t) =>
+    check(t, browser, { isolated: true }, { pool: (started) => assert.equal(started, 1) }));
+
   test(`${browser}, isolated, with the package on a second origin`, (t) =>
     check(t, browser, { isolated: true }, { secondOrigin: speechThenThreads(true) }));
 }

@@ -3,8 +3,7 @@ import { closeSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
-import { badStack, runUntilFailure, startWorkersWith } from '../api/faulty-workers.js';
-import { folderWith, linnetError, printedBy, reversal } from '../api/fixtures.js';
+import { folderWith, printedBy } from '../api/fixtures.js';
 import { buildModel, node, vector } from '../support/onnx.js';
 import { serve } from '../support/server.js';
 
@@ -106,9 +105,17 @@ for (const threads of [1, 2]) {
   });
 }
 
-test('a worker that vanishes with a piece of work fails the run in the end', async (t) => {
-  startWorkersWith(t, badStack('abandon() {}'));
-  const model = await load(reversal.bytes, { threads: 2 });
-  const died = linnetError('RUN_FAILED', /a worker thread died/);
-  await assert.rejects(runUntilFailure(model, { x: reversal.x }), died);
+test('a disposed model gives its memory back while another keeps the workers busy', async () => {
+  const growth = await growthOver(
+    `import { reversal } from './tests/api/fixtures.js';
+    import { feedsOf, modelNamed, modelPath } from './tests/support/models.js';
+    const [path, feeds] = [await modelPath('bge-small-fp32'), feedsOf(modelNamed('bge-small-fp32'))];
+    const busy = await load(reversal.bytes, { threads: 2 });
+    setInterval(() => busy.runSync({ x: reversal.x })).unref();
+    await sleep(1000)`,
+    `globalThis.model = await load(path, { threads: 2 });
+    for (let i = 0; i < 3; i++) await model.run(feeds);
+    model.dispose()`,
+  );
+  assert.ok(growth < 80, `${growth} MB are still held`);
 });

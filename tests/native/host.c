@@ -1,6 +1,7 @@
 #include "native/host.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,13 +31,18 @@ void ln_host_wake_workers(void) {
   pthread_mutex_unlock(&lock);
 }
 
+void ln_host_await_workers(const void *word, unsigned seen, double cycles) {
+  (void)word, (void)seen, (void)cycles;
+  sched_yield();
+}
+
 static void *work(void *index) {
   for (unsigned seen = 0;;) {
     pthread_mutex_lock(&lock);
     while (wakes == seen) pthread_cond_wait(&woken, &lock);
     seen = wakes;
     pthread_mutex_unlock(&lock);
-    ln_worker_serve(*(const unsigned *)index);
+    while (ln_worker_serve(*(const unsigned *)index)) {}
   }
 }
 

@@ -1,6 +1,6 @@
 // Picks one of the four binaries, and compiles it once.
 import { classOf, fail, LinnetError, messageOf } from './error.js';
-import { builtin } from './host.js';
+import { isNode } from './host.js';
 import { checkResponse, download, isFile, locate, openSource } from './load/source.js';
 import type { LoadOptions, Source } from './types.js';
 
@@ -26,7 +26,7 @@ async function compileWhole(source: Source): Promise<WebAssembly.Module> {
   try {
     const bytes = new Uint8Array(reader.size as number);
     await reader.read(bytes, 0);
-    return builtin ? new WebAssembly.Module(bytes) : await WebAssembly.compile(bytes);
+    return isNode ? new WebAssembly.Module(bytes) : await WebAssembly.compile(bytes);
   } finally {
     reader.close?.();
   }

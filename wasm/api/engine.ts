@@ -1,7 +1,9 @@
 // One instance of the binary, with its memory. It holds one model.
 import { type ErrorCode, fail, messageOf } from './error.js';
 import { decodeText, hastenCollection, now } from './host.js';
-import { leave, type Member, wake } from './threads/pool.js';
+import { createMemory } from './memory.js';
+import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
+import { type Attempt, awaitPieces, Stall } from './threads/stall.js';
 
 /** Signed, as wasm returns it: `>>> 0` makes it an offset. */
 export type Pointer = number;
@@ -16,8 +18,8 @@ export interface Exports {
   allocate(bytes: number): Pointer;
   release(block: Pointer): void;
   setThreads(count: number): void;
-  serve(index: number): void;
-  abandon(): void;
+  serve(index: number): number;
+  resetThreads(): void;
 
   nextDims(): Pointer;
   newTensor(type: number, rank: number): Pointer;
@@ -57,50 +59,57 @@ const CODES: ErrorCode[] = [
   'LIMIT',
 ];
 
-const PAGE_SIZE = 65536;
-const INITIAL_PAGES = 16;
-const MAX_PAGES = 65536;
 /** Of each worker. Pages that are never touched cost nothing. */
 const STACK_SIZE = 256 * 1024;
 /** A memory above this size is worth a garbage collection of its own. */
 const LARGE_MEMORY = 32 * 2 ** 20;
+/** Where a shared memory cannot be this large, one thread is better than a model that may not fit. */
+const LEAST_SHARED_MEMORY = 2 ** 30;
 
-function createMemory(maxBytes: number, shared: boolean): WebAssembly.Memory {
-  // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
-  const maximum = Math.min(MAX_PAGES, INITIAL_PAGES + Math.ceil((maxBytes * 2) / PAGE_SIZE));
-  return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
-}
+/** What `resume` returns for a run that has to begin again. */
+export const STALLED = -1;
 
 /** Workers hold on to the memory of a model that was dropped without being disposed of. */
 const dropped = new FinalizationRegistry(leave);
 
+function importsOf(member: Member): WebAssembly.Imports {
+  const { memory } = member;
+  const awaitWorkers = awaitPieces.bind(undefined, member);
+  return { env: { memory, now, wakeWorkers: () => wake(member), awaitWorkers } };
+}
+
 export class Engine {
-  readonly exports: Exports;
-  readonly memory: WebAssembly.Memory;
-  readonly #member: Member;
+  /** These two are replaced when a run stalls. Pointers stay good. */
+  exports!: Exports;
+  memory!: WebAssembly.Memory;
+  #member!: Member;
   #words: Uint32Array = new Uint32Array();
 
   constructor(member: Member) {
-    this.exports = member.exports;
-    this.memory = member.memory;
-    this.#member = member;
-    if (member.stackTops.length) dropped.register(this, member, this);
+    this.#inhabit(member);
   }
 
-  static async create(module: WebAssembly.Module, threads: number, maxMemory = Infinity) {
+  /** `unthreaded` gives the binary to use where the host refuses the memory that threads need. */
+  static async create(
+    module: WebAssembly.Module,
+    threads: number,
+    maxMemory = Infinity,
+    unthreaded?: () => WebAssembly.Module | Promise<WebAssembly.Module>,
+  ): Promise<Engine> {
     const shared = WebAssembly.Module.imports(module).some(({ name }) => name === 'wakeWorkers');
     const workers = shared ? threads - 1 : 0;
     const limit = maxMemory + workers * STACK_SIZE;
-    const member = { module, stackTops: [] as number[] } as Member;
+    let member: Member | undefined;
     try {
-      member.memory = createMemory(limit, shared);
-      const env = { memory: member.memory, now, wakeWorkers: () => wake(member) };
-      member.exports = (await WebAssembly.instantiate(module, { env })).exports as never;
+      const least = shared && unthreaded ? LEAST_SHARED_MEMORY : undefined;
+      member = newMember(module, createMemory(limit, shared, least), limit, workers);
+      member.exports = (await WebAssembly.instantiate(module, importsOf(member))).exports as never;
       member.exports._initialize?.();
-      member.exports.setThreads(workers + 1);
+      member.exports.setThreads(1);
     } catch (error) {
+      if (!member && shared && unthreaded) return Engine.create(await unthreaded(), 1, maxMemory);
       const reason = messageOf(error);
-      if (error instanceof RangeError || /memory$/.test(reason)) {
+      if (!member || error instanceof RangeError || /memory$/.test(reason)) {
         const advice = 'dispose of models that are no longer needed';
         fail('OUT_OF_MEMORY', `no room for another model (${reason}): ${advice}`, error);
       }
@@ -113,6 +122,50 @@ export class Engine {
     }
     exports.limitMemory(Math.min(limit, 2 ** 32 - 1));
     return new Engine(member);
+  }
+
+  #inhabit(member: Member): void {
+    this.exports = member.exports;
+    this.memory = member.memory;
+    this.#member = member;
+    if (this.isThreaded) dropped.register(this, member, this);
+  }
+
+  get isThreaded(): boolean {
+    return this.#member.stackTops.length > 0;
+  }
+
+  /**
+   * Goes on with a run, and returns its ln_step or STALLED. Workers help only within this call,
+   * since a run can be done again and a load cannot.
+   */
+  resume(milliseconds: number, attempt: Attempt): number {
+    const member = this.#member;
+    const { exports, stackTops } = member;
+    member.patient = attempt.feedsAre === 'lost';
+    exports.setThreads(attempt.alone ? 1 : stackTops.length + 1);
+    try {
+      return this.check(exports.resume(milliseconds));
+    } catch (error) {
+      if (!(error instanceof Stall)) throw error;
+      this.#move(error.copy);
+      if (member.patient) fail('RUN_FAILED', 'a worker thread stopped in this run; run it again');
+      attempt.alone = true;
+      return STALLED;
+    } finally {
+      this.exports.setThreads(1);
+    }
+  }
+
+  /** Leaves the old memory to a worker that may still write to it. */
+  #move(copy: WebAssembly.Memory): void {
+    const { module, limit, stackTops } = this.#member;
+    const member = { ...newMember(module, copy, limit, stackTops.length), stackTops };
+    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
+    member.exports.resetThreads();
+    giveUpOnWorkers(this.#member);
+    this.close();
+    this.#inhabit(member);
   }
 
   /** Lets go of the memory, which the garbage collector then gives back. */

@@ -5,11 +5,18 @@ export const builtin = globalThis.process?.getBuiltinModule as
   | typeof process.getBuiltinModule
   | undefined;
 
+/**
+ * Whether this is Node, Deno or Bun. An Electron page or its web worker may have Node's modules,
+ * but not its workers. A `window` says nothing, since test environments such as jsdom fake one.
+ */
+export const isNode =
+  !!builtin && !/^(renderer|worker)$/.test((process as { type?: string }).type ?? '');
+
 /** How long the engine may keep the event loop waiting. */
 export const SLICE_MILLISECONDS = 50;
 
 // Node loads `performance` on first use, which takes longer than a small model does.
-export const now: () => number = builtin
+export const now: () => number = isNode
   ? () => process.uptime() * 1000
   : globalThis.performance
     ? () => performance.now()
@@ -18,7 +25,7 @@ export const now: () => number = builtin
 /** Lets the event loop turn. Timers would do, but browsers slow those down. */
 export function nextTurn(): Promise<unknown> {
   return new Promise((resolve) => {
-    if (builtin) return builtin('node:timers').setImmediate(resolve);
+    if (builtin && isNode) return builtin('node:timers').setImmediate(resolve);
     if (!globalThis.MessageChannel) return resolve(0);
     const { port1, port2 } = new MessageChannel();
     port1.onmessage = () => resolve(port1.close());
@@ -34,6 +41,24 @@ export function hastenCollection(): void {
   nextTurn()
     .then(() => new ArrayBuffer(2 ** 28))
     .catch(() => {}); // a failed allocation has collected too
+}
+
+/** Whether this thread may block. A page's main thread may not. */
+let maySleep = true;
+
+/** Returns once `words[index]` is not `seen` and that is notified, or after so long. */
+export function waitForChange(
+  words: Int32Array,
+  index: number,
+  seen: number,
+  milliseconds: number,
+): void {
+  try {
+    if (maySleep) return void Atomics.wait(words, index, seen, milliseconds);
+  } catch {
+    maySleep = false;
+  }
+  for (const end = now() + milliseconds; Atomics.load(words, index) === seen && now() < end; );
 }
 
 /** Settles as `promise` does, or as soon as `signal` aborts. */

@@ -10,9 +10,13 @@
 
 IMPORT(now) double js_now(void);
 IMPORT(wakeWorkers) void js_wake_workers(void);
+IMPORT(awaitWorkers) void js_await_workers(const void *word, unsigned seen, double cycles);
 
 double ln_host_now(void) { return js_now(); }
 void ln_host_wake_workers(void) { js_wake_workers(); }
+void ln_host_await_workers(const void *word, unsigned seen, double cycles) {
+  js_await_workers(word, seen, cycles);
+}
 
 static ln_model *model;
 
@@ -24,8 +28,8 @@ EXPORT(void, limitMemory, size_t bytes) { ln_memory_set_limit(bytes); }
 EXPORT(void *, allocate, size_t bytes) { return ln_alloc(bytes, 1); }
 EXPORT(void, release, void *block) { ln_free(block); }
 EXPORT(void, setThreads, unsigned count) { ln_threads_set_count(count); }
-EXPORT(void, serve, unsigned index) { ln_worker_serve(index); }
-EXPORT(void, abandon, void) { ln_worker_abandon(); }
+EXPORT(bool, serve, unsigned index) { return ln_worker_serve(index); }
+EXPORT(void, resetThreads, void) { ln_threads_reset(); }
 
 // ---- Tensors
 

@@ -50,6 +50,39 @@ const scenarios = {
     return reasons;
   },
 
+  /** Counts the workers that are started while models come and go, then kills them and runs on. */
+  async pool() {
+    const started = [];
+    globalThis.Worker = class extends Worker {
+      constructor(...parameters) {
+        super(...parameters);
+        started.push(this);
+      }
+    };
+    const open = () => load('/reversal.onnx', { threads: 2 });
+    const model = await open();
+    const [, side] = model.inputs[0].dims;
+    const x = Float32Array.from({ length: side * side }, (_, i) => i % side);
+    async function runFor(milliseconds, running) {
+      for (const end = Date.now() + milliseconds; Date.now() < end; ) {
+        const { y } = await running.run({ x });
+        if (y.data.some((value, i) => value !== side - 1 - x[i]))
+          throw new Error('a wrong product');
+      }
+    }
+    for (let i = 0; i < 10; i++) {
+      const passing = await open();
+      await runFor(30, passing);
+      passing.dispose();
+    }
+    await new Promise((resolve) => setTimeout(resolve, 3000));
+    await runFor(300, model);
+    const afterDisposals = started.length;
+    for (const worker of started) worker.terminate();
+    await runFor(4000, model);
+    return afterDisposals;
+  },
+
   async secondOrigin() {
     const [main, worker] = await Promise.all(
       ['index', 'worker'].map((name) => import(`${query.get('cdn')}/${name}.js`)),

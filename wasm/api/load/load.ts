@@ -20,10 +20,16 @@ export async function open(
   // The binary downloads and compiles while the model's request is under way.
   const threads = threadCount(options.threads);
   const module = compiled(options.wasm, threads > 1);
+  const unthreaded = options.wasm ? undefined : () => abortable(compiled(undefined, false), signal);
   const reader = await files.open(null);
   let engine: Engine | undefined;
   try {
-    engine = await Engine.create(await abortable(module, signal), threads, options.maxMemory);
+    engine = await Engine.create(
+      await abortable(module, signal),
+      threads,
+      options.maxMemory,
+      unthreaded,
+    );
     const pacer = new Pacer(options, reader.size);
     engine.check(engine.exports.open(inspectOnly));
     const description = await readModel(engine, reader, pacer);

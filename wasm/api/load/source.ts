@@ -1,6 +1,6 @@
 // Files, downloads and bytes, behind one way of reading them piece by piece.
 import { classOf, fail, messageOf, show } from '../error.js';
-import { abortable, builtin } from '../host.js';
+import { abortable, builtin, isNode } from '../host.js';
 import type { ReadySource, Source } from '../types.js';
 
 /** Where a file comes from. */
@@ -84,7 +84,11 @@ function openStream(
 /** The URL that a source names, or the path if it is a file's. */
 export function locate(source: string | URL): string | URL {
   if (typeof source !== 'string') return source;
-  if (builtin && !/^(https?|file|blob|data):/i.test(source)) return source;
+  // An Electron page reads addresses as any page does, and can open Windows paths too.
+  const isPath = isNode
+    ? !/^(https?|file|blob|data):/i.test(source)
+    : /^([a-z]:|\\\\)/i.test(source);
+  if (builtin && isPath) return source;
   try {
     return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
   } catch (error) {

@@ -1,11 +1,12 @@
 // A loaded model: the order of its runs, and the steps of each.
 
-import { Engine } from '../engine.js';
+import { Engine, STALLED } from '../engine.js';
 import { classOf, fail, LinnetError, messageOf, show } from '../error.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from '../host.js';
 import { type Declaration, type Description, modelInfo } from '../load/description.js';
 import { checkRunOptions, checkSignal } from '../options.js';
 import { isStarting } from '../threads/pool.js';
+import { type Attempt, holdFeeds } from '../threads/stall.js';
 import type {
   Feeds,
   Metadata,
@@ -21,7 +22,7 @@ import { readValue, writeValue } from './values.js';
 /** The ln_step of a finished run. */
 const DONE = 2;
 
-interface Job {
+interface Job extends Attempt {
   feeds: [input: number, value: Checked][];
   outputs: number[];
   profile: boolean;
@@ -79,7 +80,7 @@ export class LoadedModel implements Model {
     if (this.#busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
     try {
       this.#begin(job);
-      while (!this.#resume(Infinity));
+      while (!this.#resume(job, Infinity));
       return this.#collect(job) as Result;
     } catch (error) {
       throw this.#explain(error);
@@ -117,6 +118,7 @@ export class LoadedModel implements Model {
     const job = this.#plan(feeds, options, profile);
     if (this.#busy) {
       for (const feed of job.feeds) feed[1] = snapshot(feed[1]);
+      job.feedsAre = 'copied';
       await this.#waitInQueue(signal);
     }
     this.#busy = true;
@@ -124,10 +126,11 @@ export class LoadedModel implements Model {
       this.#begin(job);
       let yields = isStarting();
       do {
+        if (yields && this.#live().isThreaded) holdFeeds(job);
         if (yields) await nextTurn();
         signal?.throwIfAborted();
         yields = true;
-      } while (!this.#resume(SLICE_MILLISECONDS));
+      } while (!this.#resume(job, SLICE_MILLISECONDS));
       return this.#collect(job);
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
@@ -196,9 +199,13 @@ export class LoadedModel implements Model {
     engine.check(engine.exports.start(profile));
   }
 
-  #resume(milliseconds: number): boolean {
-    const engine = this.#live();
-    return engine.check(engine.exports.resume(milliseconds)) === DONE;
+  #resume(job: Job, milliseconds: number): boolean {
+    const step = this.#live().resume(milliseconds, job);
+    if (step === STALLED) {
+      this.#end();
+      this.#begin(job);
+    }
+    return step === DONE;
   }
 
   #collect({ outputs, profile }: Job): unknown {

@@ -3,26 +3,36 @@ import type { Exports } from '../engine.js';
 
 /** Asks a worker to help with one more model. */
 export interface Invitation {
-  control: Int32Array;
-  /** The worker's thread number, from 1. */
-  index: number;
-  id: number;
   module: WebAssembly.Module;
   memory: WebAssembly.Memory;
-  /** 0 if the model has fewer threads than this worker's number. */
+  seats: Int32Array;
   stackTop: number;
 }
 
-/** Words of the control block, which all workers of the pool share. */
-export enum Control {
+export interface Mail {
+  /** The words that the whole pool shares, and those that only this worker does. */
+  bell: Int32Array;
+  own: Int32Array;
+  /** The worker's thread number, from 1, and a number that no other worker has ever had. */
+  index: number;
+  serial: number;
+  /** The model's. */
+  id: number;
+  /** With none, the worker lets go of the model. */
+  invitation?: Invitation;
+}
+
+export enum Bell {
   /** Changes whenever there is something new to look at. */
   Ticket,
   /** The id of the model that wants help. */
   Model,
-  /** How many invitations each worker has been sent. */
+}
+
+export enum Own {
+  /** How much mail the worker has been sent. */
   Mail,
-  /** Word `States + index` holds that worker's State. */
-  States = Mail,
+  State,
 }
 
 export enum State {
@@ -31,34 +41,100 @@ export enum State {
   Dismissed,
 }
 
+/**
+ * A model's words. Word `index` holds the serial of the worker that is using that thread's stack
+ * and scratch, so that one who was paused and its replacement never both do.
+ */
+export enum Seat {
+  Trapped,
+}
+
+export enum Report {
+  Started,
+  /** The host did not collect a model's memory, so only the worker's end will free it. */
+  Burdened,
+}
+
 /** May be started from its source text, so it uses nothing from outside but inlined constants. */
 export function help(): void {
   const port = globalThis.process?.getBuiltinModule?.('node:worker_threads').parentPort ?? self;
-  const engines = new Map<number, Exports>();
+  const engines = new Map<number, Invitation & { exports: Exports }>();
+  const [turnMilliseconds, collectionTurns] = [10, 100];
+  let post: Omit<Mail, 'id' | 'invitation'>;
   let received = 0;
+  /** The last ticket whose jobs have stopped coming. */
+  let served: number | undefined;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  /** Memories that were let go of and are not yet collected, and how much longer they may take. */
+  let uncollected = 0;
+  let turnsLeft = 0;
+  const collection = new FinalizationRegistry(() => uncollected--);
 
-  (port as Pick<Worker, 'onmessage'>).onmessage = ({ data }: MessageEvent<Invitation>) => {
-    const { control, index, id, module, memory, stackTop } = data;
-    const env = { memory, now: Date.now, wakeWorkers: Date.now }; // a worker calls neither
-    const exports = new WebAssembly.Instance(module, { env }).exports as unknown as Exports;
-    exports._emscripten_stack_restore(stackTop);
-    if (stackTop) engines.set(id, exports);
-    if (!received++) port.postMessage(0);
-
-    const state = Control.States + index;
-    for (;;) {
-      const ticket = Atomics.load(control, Control.Ticket);
-      // Only the event loop delivers mail.
-      if (Atomics.load(control, Control.Mail) > received) return;
-      if (Atomics.compareExchange(control, state, State.Idle, State.Serving)) return;
-      const engine = engines.get(Atomics.load(control, Control.Model));
-      try {
-        engine?.serve(index);
-      } catch {
-        engine?.abandon();
-      }
-      Atomics.store(control, state, State.Idle);
-      Atomics.wait(control, Control.Ticket, ticket);
+  /** Says whether jobs are still coming. */
+  function serve(id: number): unknown {
+    const { index, serial } = post;
+    const engine = engines.get(id);
+    if (!engine || Atomics.compareExchange(engine.seats, index, 0, serial)) return false;
+    try {
+      return engine.exports.serve(index);
+    } catch {
+      Atomics.store(engine.seats, Seat.Trapped, 1);
+      return false;
+    } finally {
+      Atomics.store(engine.seats, index, 0);
     }
+  }
+
+  /** Only a garbage collection frees a memory. A large buffer starts one, and is never touched. */
+  function hastenCollection(): void {
+    if (!turnsLeft) port.postMessage(Report.Burdened);
+    try {
+      if (turnsLeft-- % 25 === 0) new ArrayBuffer(2 ** 28);
+    } catch {} // a failed allocation has collected too
+  }
+
+  /** Returns when the event loop has to turn: only that delivers mail and finishes a collection. */
+  function work(): void {
+    const { bell, own } = post;
+    const become = (from: State, to: State) =>
+      Atomics.compareExchange(own, Own.State, from, to) === from;
+    const nextTurn = uncollected ? Date.now() + turnMilliseconds : Infinity;
+    if (uncollected) hastenCollection();
+    do {
+      const ticket = Atomics.load(bell, Bell.Ticket);
+      if (Atomics.load(own, Own.Mail) > received) return;
+      if (ticket === served) {
+        Atomics.wait(bell, Bell.Ticket, ticket, nextTurn - Date.now());
+      } else if (become(State.Idle, State.Serving)) {
+        if (!serve(Atomics.load(bell, Bell.Model))) served = ticket;
+        become(State.Serving, State.Idle);
+      }
+      if (Atomics.load(own, Own.State) === State.Dismissed) return void port.close();
+    } while (Date.now() < nextTurn);
+    timer = setTimeout(work);
+  }
+
+  function read({ id, invitation, ...address }: Mail): void {
+    post = address;
+    if (invitation) {
+      const { module, memory, stackTop } = invitation;
+      const unused = Date.now;
+      const env = { memory, now: unused, wakeWorkers: unused, awaitWorkers: unused };
+      const exports = new WebAssembly.Instance(module, { env }).exports as unknown as Exports;
+      exports._emscripten_stack_restore(stackTop);
+      engines.set(id, { ...invitation, exports });
+    } else {
+      collection.register(engines.get(id)?.memory as object, 0);
+      engines.delete(id);
+      uncollected++;
+      turnsLeft = collectionTurns;
+    }
+  }
+
+  (port as Pick<Worker, 'onmessage'>).onmessage = ({ data }: MessageEvent<Mail>) => {
+    read(data);
+    if (!received++) port.postMessage(Report.Started);
+    clearTimeout(timer);
+    work();
   };
 }

@@ -1,12 +1,12 @@
 // Node's workers and the web's, behind one face.
 import type { Worker as NodeWorker } from 'node:worker_threads';
-import { builtin } from '../host.js';
+import { builtin, isNode } from '../host.js';
 
 export type AnyWorker = Worker | NodeWorker;
 
 /** Starts a worker from a file or from source text, in Node, Deno or Bun. */
 export function nodeWorker(find: () => URL | string): NodeWorker | undefined {
-  if (!builtin) return;
+  if (!builtin || !isNode) return;
   const script = find();
   const threads = builtin('node:worker_threads');
   // The parent's flags are about its own script, and some of them stop a worker from starting.
@@ -26,16 +26,16 @@ export function blobWorker(script: string): Worker {
 export function listen<Message>(
   worker: AnyWorker,
   onMessage: (message: Message) => void,
-  onDeath: (reason: unknown) => void,
+  onDeath: (reason: unknown, failed: boolean) => void,
 ): void {
   if ('on' in worker) {
-    worker.on('message', onMessage).on('error', onDeath);
-    worker.on('exit', (code) => onDeath(`exit code ${code}`));
+    worker.on('message', onMessage).on('error', (error) => onDeath(error, true));
+    worker.on('exit', (code) => onDeath(`exit code ${code}`, false));
   } else {
     worker.onmessage = ({ data }) => onMessage(data);
     worker.onerror = (event) => {
       event.preventDefault();
-      onDeath(event.message || 'its script did not load');
+      onDeath(event.message || 'its script did not load', true);
     };
   }
 }

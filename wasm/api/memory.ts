@@ -1,0 +1,35 @@
+// The WebAssembly memory of one model.
+
+const PAGE_SIZE = 65536;
+const INITIAL_PAGES = 16;
+const MAX_PAGES = 65536;
+const LEAST_BYTES = 64 * 2 ** 20;
+
+/**
+ * Some hosts, such as iOS, reserve a memory's maximum at once and refuse a large one. So this asks
+ * for half as much each time, but not for less than `leastBytes`.
+ */
+export function createMemory(
+  maxBytes: number,
+  shared: boolean,
+  leastBytes = LEAST_BYTES,
+): WebAssembly.Memory {
+  // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
+  let maximum = Math.min(MAX_PAGES, INITIAL_PAGES + Math.ceil((maxBytes * 2) / PAGE_SIZE));
+  for (;;) {
+    try {
+      return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+    } catch (error) {
+      maximum >>= 1;
+      if (maximum * PAGE_SIZE < leastBytes) throw error;
+    }
+  }
+}
+
+export function copySharedMemory(memory: WebAssembly.Memory, maxBytes: number): WebAssembly.Memory {
+  const size = memory.buffer.byteLength;
+  const copy = createMemory(maxBytes, true, size);
+  copy.grow(size / PAGE_SIZE - INITIAL_PAGES);
+  new Float64Array(copy.buffer).set(new Float64Array(memory.buffer)); // bit for bit
+  return copy;
+}
