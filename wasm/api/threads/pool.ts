@@ -136,18 +136,23 @@ export function wake(member: Member): void {
   ring(id);
 }
 
-/** Has the workers let go of a model's memory. */
-export function leave(member: Member): void {
-  const holders = [...helpers.values()].filter(({ members }) => members.delete(member));
-  for (const helper of holders) send(helper, member.id);
-  if (!holders.length) return;
-  ring(0);
+/** Apart from `leave`, or the timer's closure would hold on to the model that left. */
+function dismissUnusedLater(): void {
   const timers = builtin && isNode ? builtin('node:timers') : globalThis;
   timers.clearTimeout(lingering);
   lingering = timers.setTimeout(() => {
     for (const helper of helpers.values()) if (!helper.members.size) dismiss(helper);
   }, LINGER_MILLISECONDS);
   lingering.unref?.();
+}
+
+/** Has the workers let go of a model's memory. */
+export function leave(member: Member): void {
+  const holders = [...helpers.values()].filter(({ members }) => members.delete(member));
+  for (const helper of holders) send(helper, member.id);
+  if (!holders.length) return;
+  ring(0);
+  dismissUnusedLater();
 }
 
 /** Ends the workers of a model that will not use its memory again, so they can harm nothing. */
