@@ -37,10 +37,10 @@ const shrunkMiniLm = (form, tolerance) => ({
   feed: miniLm.feed,
 });
 
-const classifier = (name, repository, exporter) => ({
+const classifier = (name, repository, exporter, tolerance) => ({
   name,
   create: () => exportedClassifier(repository, exporter),
-  tolerance: 0.001,
+  tolerance,
   feed: { pixel_values: filled('float32', [1, 3, 224, 224], 'uniform', { min: -1, max: 1 }) },
 });
 
@@ -62,7 +62,7 @@ const networks = [
   miniLm,
   miniLmInt8,
   shrunkMiniLm('4-bit', 1e-5),
-  classifier('resnet-50', 'microsoft/resnet-50', 'dynamo'),
+  classifier('resnet-50', 'microsoft/resnet-50', 'dynamo', 5e-6),
   piper,
 ];
 
@@ -71,7 +71,7 @@ const decoder = {
   name: 'smollm2-135m-4-bit',
   create: () => languageModel.path(0),
   tokens: 1,
-  tolerance: 0.001,
+  tolerance: 1e-4,
   feed: {
     input_ids: filled('int64', [1, 1], 'tokens', { min: 1000, max: 30000 }),
     attention_mask: filled('int64', [1, 65], 'ones'),
@@ -91,7 +91,7 @@ export const largeModels = [...networks, decoder];
 export const checkedModels = [
   ...networks,
   shrunkMiniLm('float16', 0.001),
-  classifier('resnet-50-torchscript', 'microsoft/resnet-50', 'torchscript'),
-  classifier('vit', 'google/vit-base-patch16-224', 'dynamo'),
-  classifier('vit-torchscript', 'google/vit-base-patch16-224', 'torchscript'),
+  classifier('resnet-50-torchscript', 'microsoft/resnet-50', 'torchscript', 5e-6),
+  classifier('vit', 'google/vit-base-patch16-224', 'dynamo', 3e-5),
+  classifier('vit-torchscript', 'google/vit-base-patch16-224', 'torchscript', 3e-5),
 ];
