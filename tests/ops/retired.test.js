@@ -20,8 +20,8 @@ retired('Scale', (random, x) => [[x], { scale: random.pick([undefined, -2.5]) }]
 
 retired('ThresholdedRelu', (random, x) => [[x], { alpha: random.pick([undefined, 0.5]) }]);
 
-retired('MeanVarianceNormalization', (random, x) => [
-  [x],
+retired('MeanVarianceNormalization', (random) => [
+  [random.tensor('float32', random.dims(random.int(2, 5), 3, 5))],
   {
     across_channels: random.pick([undefined, 0, 1]),
     normalize_variance: random.pick([undefined, 0, 1]),

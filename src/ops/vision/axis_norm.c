@@ -80,11 +80,14 @@ static bool configure_mean_variance(ln_config *config, void *params) {
 }
 
 static bool mean_variance(ln_call *call) {
-  static int64_t channels_last[] = {0, 2, 3, 1};
   const mean_variance_params *params = call->params;
-  const ln_tensor default_axes = {
-      .type = LN_INT64, .count = 3 + params->across_channels, .data = channels_last};
   const ln_shape *shape = &call->in[0]->shape;
+  // By default, those of an image's four axes that the input has.
+  int64_t image_axes[4];
+  ln_tensor default_axes = {.type = LN_INT64, .data = image_axes};
+  for (size_t i = 0; i < ln_min(shape->rank, 4); i++) {
+    if (i != 1 || params->across_channels) image_axes[default_axes.count++] = (int64_t)i;
+  }
   size_t axes[LN_MAX_RANK], count;
   if (!ln_read_axes(params->axes ? params->axes : &default_axes, shape->rank, axes, &count))
     return false;
