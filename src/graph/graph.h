@@ -29,8 +29,8 @@ struct ln_value {
   ln_value *packed;          // of a weight, its latest packed form; of such a form, the one before
 
   ln_value *next_in_model, *next_captured;
-  uint32_t needed_in; // the latest schedule that reads it
-  bool is_returned;   // it is an output of the model, or only moves on its way to one
+  uint32_t needed_in;          // the latest schedule that reads it
+  bool is_returned;            // it is an output of the model, or only moves on its way to one
   const ln_graph *last_reader; // while scheduling: the graph that reads it last, in this branch
 };
 

@@ -103,9 +103,8 @@ const alone = (operator, input, constants, attributes, outputs = 'y') => ({
 });
 const scattered = (...dims) => tensor('float32', dims, (index) => Math.sin(index * index));
 
-function disjointBoxes(count, columns) {
-  const corner = (i) => [Math.floor(i / columns), i % columns];
-  const boxes = range(count, (i) => [...corner(i), ...corner(i).map((low) => low + 0.75)]);
+function disjointBoxes(count, cornerOf, sides = [0.75, 0.75]) {
+  const boxes = range(count, cornerOf).map(([y, x]) => [y, x, y + sides[0], x + sides[1]]);
   return alone('NonMaxSuppression', tensor('float32', [1, count, 4], boxes.flat()), {
     scores: scattered(1, 1, count),
     limit: vector('int64', [count]),
@@ -208,8 +207,12 @@ const SHAPES = {
       ],
     ]),
   ),
-  'disjoint boxes in a grid': [3000, (n) => disjointBoxes(n, Math.ceil(Math.sqrt(n)))],
-  'disjoint boxes in a row': [3000, (n) => disjointBoxes(n, n)],
+  'disjoint boxes in a grid': [3000, (n) => disjointBoxes(n, (i) => [Math.floor(i / 99), i % 99])],
+  'disjoint boxes in a row': [3000, (n) => disjointBoxes(n, (i) => [0, i])],
+  'disjoint boxes that are long and thin': [
+    3000,
+    (n) => disjointBoxes(n, (i) => [i, 1e5 * Math.sin(i * i)], [0.75, 4e5]),
+  ],
   'the k of TopK': [
     2000,
     (n) => alone('TopK', scattered(2 * n), { k: vector('int64', [n]) }, {}, 'y at'),

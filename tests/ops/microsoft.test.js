@@ -94,7 +94,7 @@ test('the Inverse of a singular matrix holds no finite number', async () => {
 differential('MurmurHash3', 30, (random) => {
   const type = random.pick(['int32', 'uint32', 'int64', 'uint64', 'float32', 'float64', 'string']);
   const attributes = {
-    seed: random.pick([undefined, 42, -1]),
+    seed: random.pick([undefined, 42n, -1n]),
     positive: random.pick([undefined, 0, 1]),
   };
   return caseOf('MurmurHash3', [random.tensor(type, random.dims(2, 2, 5))], attributes);

@@ -120,15 +120,33 @@ static item item_of(const void *line, ln_lines lines, size_t index, ln_type type
   return (item){largest ? ~key : key, index};
 }
 
-static const item *sort_line(item *room, const void *line, ln_lines lines, ln_type type,
-                             bool largest) {
-  for (size_t i = 0; i < lines.length; i++) room[i] = item_of(line, lines, i, type, largest);
-  return ln_radix_sort(room, lines.length);
+static void keep_first(item *room, size_t count, size_t k) {
+  memmove(room, ln_radix_sort(room, count), k * sizeof *room);
+}
+
+// As select_first, for a k at which a heap is slow. There is room to sort 2k items, or the line.
+static void select_many(item *room, size_t k, const void *line, ln_lines lines, ln_type type,
+                        bool largest) {
+  const item *worst = NULL;
+  size_t count = 0;
+  for (size_t i = 0; i < lines.length; i++) {
+    if (type == LN_FLOAT32 && worst) i = skip_losers(line, lines, i, worst->index, largest);
+    if (i == lines.length) break;
+    item next = item_of(line, lines, i, type, largest);
+    if (worst && next.key >= worst->key) continue;
+    if (count == 2 * k) {
+      keep_first(room, count, k);
+      count = k;
+      worst = &room[k - 1];
+    }
+    room[count++] = next;
+  }
+  keep_first(room, count, k);
 }
 
 // The first k of a line, sorted.
-static const item *select_first(item *best, size_t k, const void *line, ln_lines lines,
-                                ln_type type, bool largest) {
+static void select_first(item *best, size_t k, const void *line, ln_lines lines, ln_type type,
+                         bool largest) {
   for (size_t i = 0; i < lines.length; i++) {
     if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best->index, largest);
     if (i == lines.length) break;
@@ -142,7 +160,6 @@ static const item *select_first(item *best, size_t k, const void *line, ln_lines
     }
   }
   sort_heap(best, k, NULL);
-  return best;
 }
 
 static bool top_k(ln_call *call) {
@@ -165,14 +182,12 @@ static bool top_k(ln_call *call) {
   if (!values || !indices || !values->count) return values && indices;
   ln_type type = input->type == LN_FLOAT32 ? LN_FLOAT32 : ln_wide_type(input->type);
   const ln_tensor *numbers = ln_as_type(call, call->in[0], type);
-  // A heap pays only while it turns most of the line away.
-  bool sorts_all = k >= 128 && k >= lines.length / 16;
-  item *room = ln_scratch(call, sorts_all ? 2 * lines.length : k, sizeof *room);
-  if (!numbers || !room) return false;
+  bool many = k >= 256;
+  item *best = ln_scratch(call, many ? 2 * ln_min(2 * k, lines.length) : k, sizeof *best);
+  if (!numbers || !best) return false;
   for (size_t line = 0; line < lines.outer * lines.inner; line++) {
     const void *first = ln_element(numbers, ln_line_start(lines, line));
-    const item *best = sorts_all ? sort_line(room, first, lines, type, params->largest)
-                                 : select_first(room, k, first, lines, type, params->largest);
+    (many ? select_many : select_first)(best, k, first, lines, type, params->largest);
     gather_line(values, input, lines, line, best, k);
     int64_t *to = (int64_t *)indices->data + ln_line_start((ln_lines){0, k, lines.inner}, line);
     for (size_t i = 0; i < k; i++) to[i * lines.inner] = (int64_t)best[i].index;

@@ -57,11 +57,25 @@ typedef struct {
   ln_keyed *sorting_room;
 } box_tree;
 
+// The geometric means of the boxes' heights and widths.
+static void typical_sides(const float *boxes, size_t count, bool centred, float sides[2]) {
+  double logs[2] = {0}, counted = 0;
+  for (size_t at = 0; at < count; at++) {
+    box each = read_box(boxes + at * 4, centred);
+    if (!(each.area > 0 && each.area < INFINITY)) continue;
+    for (size_t i = 0; i < 2; i++) logs[i] += log((double)each.high[i] - each.low[i]);
+    counted++;
+  }
+  for (size_t i = 0; i < 2; i++) sides[i] = (float)exp(logs[i] / counted);
+}
+
 // The place of the box's centre on a Z-order curve, which keeps neighbours together.
-static uint64_t curve_position(box of) {
+static uint64_t curve_position(box of, const float sides[2]) {
   uint64_t position = 0;
   for (size_t i = 0; i < 2; i++) {
-    float centre = of.low[i] + of.high[i];
+    // In units of a side. With the offset, a float's bits count evenly over all but a vast image.
+    float centre = (of.low[i] + of.high[i]) / sides[i];
+    centre += copysignf(0x1p18F, centre);
     uint32_t bits;
     memcpy(&bits, &centre, sizeof bits);
     for (size_t bit = 0; bit < 32; bit++) position |= (uint64_t)(bits >> bit & 1) << (2 * bit + i);
@@ -77,8 +91,10 @@ static bool tree_reset(ln_call *call, box_tree *tree, const float *boxes, bool c
     tree->sorting_room = ln_scratch(call, count, 2 * sizeof(ln_keyed));
     if (!tree->nodes || !tree->leaf_of || !tree->sorting_room) return false;
   }
+  float sides[2];
+  typical_sides(boxes, count, centred, sides);
   for (size_t i = 0; i < count; i++) {
-    tree->sorting_room[i] = (ln_keyed){curve_position(read_box(boxes + i * 4, centred)), i};
+    tree->sorting_room[i] = (ln_keyed){curve_position(read_box(boxes + i * 4, centred), sides), i};
     tree->nodes[i] = tree->nodes[count + i] = (box){{INFINITY, INFINITY}, {-INFINITY, -INFINITY}};
   }
   const ln_keyed *sorted = ln_radix_sort(tree->sorting_room, count);
