@@ -88,10 +88,21 @@ differential(
   (random) => mixture(random, { bits: [0, 0], ...peerActivation(random) }).testCase,
 );
 
+differential('MoE and QMoE with the shapes that older models state', 12, (random) => {
+  const bits = random.pick([0, 0, 8]);
+  const { fused, attributes } = peerActivation(random);
+  if (bits) attributes.expert_weight_bits = bits;
+  const { testCase } = mixture(random, { bits: [bits, bits], fused, attributes });
+  for (const name of ['x2', bits ? 'x5' : 'x4']) {
+    const weights = testCase.feeds[name] ?? testCase.initializers[name];
+    weights.dims = [0, 2, 1].map((axis) => weights.dims[axis]);
+  }
+  return testCase;
+});
+
 differential('QMoE', 40, (random) => {
-  const bits = random.pick([4, 8]);
-  // The peer rounds activations to 8 bits for blocks of 8-bit weights.
-  const block = bits === 4 ? random.pick([0, 16, 32]) : 0;
+  const bits = random.pick([2, 4, 8]);
+  const block = random.pick([0, 16, 32]);
   const { fused, attributes } = peerActivation(random);
   Object.assign(attributes, { expert_weight_bits: bits, block_size: block || undefined });
   const options = {

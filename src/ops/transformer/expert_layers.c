@@ -100,9 +100,10 @@ static void pack_zeros(const layer_shape *shape, const ln_tensor *from, size_t c
 }
 
 // The weights, scales or zero points in the kernel's panels, or NULL if they are absent.
-static ln_tensor *in_panels(ln_call *call, const layer_shape *shape, size_t input) {
-  ln_tensor *from = input ? call->in[input] : NULL;
-  if (!from || from->layout == LN_PACKED) return from;
+static ln_tensor *in_panels(ln_call *call, const layer_shape *shape, size_t input,
+                            ln_tensor *from) {
+  if (!input || !from) return NULL;
+  if (from->layout == LN_PACKED) return from;
   const ln_nbits_matrix *matrix = &shape->matrix;
   size_t items = input == shape->inputs->weights ? ln_expert_words(matrix) : matrix->blocks;
   size_t item_size = input == shape->inputs->zeros ? 1 : 4, n = matrix->n;
@@ -132,29 +133,45 @@ bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs) {
   if (!read_shape(call, inputs, &shape)) return false;
   const size_t packable[] = {inputs->weights, inputs->scales, inputs->zeros};
   for (size_t i = 0; i < LN_COUNT_OF(packable); i++) {
-    ln_output_share(call, packable[i], in_panels(call, &shape, packable[i]));
+    ln_output_share(call, packable[i], in_panels(call, &shape, packable[i], call->in[packable[i]]));
   }
   return !ln_failed();
+}
+
+// Only a run can tell that float weights are misshapen, when they may be packed by their stated
+// shape.
+static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
+  if (weights->layout != LN_PACKED) return weights;
+  size_t n = weights->shape.dims[1], k = weights->shape.dims[2];
+  ln_tensor *plain = ln_temporary(call, LN_FLOAT32, &weights->shape);
+  for (size_t column = 0; plain && column * k < plain->count; column++) {
+    size_t place = column / n * ln_round_up(n, PANEL) + column % n, lane = place % PANEL;
+    const float *from = (float *)weights->data + (place - lane) * k + lane;
+    for (size_t i = 0; i < k; i++) ((float *)plain->data)[column * k + i] = from[i * PANEL];
+  }
+  return plain;
 }
 
 static const void *data_of(const ln_tensor *tensor) { return tensor ? tensor->data : NULL; }
 
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
-                          ln_expert_layer *layer) {
-  if (!call->in[inputs->weights]) return ln_reject("the weights are missing");
+                          bool misshapen, ln_expert_layer *layer) {
+  ln_tensor **in = call->in, *weights = in[inputs->weights], *bias = in[inputs->bias];
+  if (!weights) return ln_reject("the weights are missing");
   layer_shape shape;
-  ln_tensor *bias = call->in[inputs->bias];
-  if (!read_shape(call, inputs, &shape) ||
-      !ln_expect_shape(bias, "a bias", LN_SHAPE(shape.experts, shape.matrix.n))) {
-    return false;
+  if (!read_shape(call, inputs, &shape)) return false;
+  if (misshapen) {
+    shape.matrix = (ln_nbits_matrix){.k = shape.matrix.n, .n = shape.matrix.k};
+    weights = unpacked(call, weights);
   }
+  if (!ln_expect_shape(bias, "a bias", LN_SHAPE(shape.experts, shape.matrix.n))) return false;
   if (shape.experts != experts) {
     return ln_reject("there are %zu experts, but router_probs has %zu", shape.experts, experts);
   }
   layer->matrix = shape.matrix;
-  layer->matrix.words = data_of(in_panels(call, &shape, inputs->weights));
-  layer->matrix.scales = data_of(in_panels(call, &shape, inputs->scales));
-  layer->matrix.zeros = data_of(in_panels(call, &shape, inputs->zeros));
+  layer->matrix.words = data_of(in_panels(call, &shape, inputs->weights, weights));
+  layer->matrix.scales = data_of(in_panels(call, &shape, inputs->scales, in[inputs->scales]));
+  layer->matrix.zeros = data_of(in_panels(call, &shape, inputs->zeros, in[inputs->zeros]));
   layer->bias = data_of(bias ? ln_as_type(call, bias, LN_FLOAT32) : NULL);
   return !ln_failed();
 }

@@ -14,8 +14,9 @@ typedef struct {
 
 // At load: packs what is constant.
 bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs);
-// In a run: checks the inputs against each other, and packs those that were not constant.
+// In a run: checks the inputs against each other, and packs those that were not constant. Float
+// weights that are `misshapen` state their last two dims the wrong way round.
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
-                          ln_expert_layer *layer);
+                          bool misshapen, ln_expert_layer *layer);
 
 #endif

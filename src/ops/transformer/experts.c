@@ -96,6 +96,13 @@ static bool pack_experts(ln_call *call) {
   return true;
 }
 
+// Older models state [experts, inputs, outputs] for weights that lie as [experts, outputs, inputs].
+static bool are_misshapen(const ln_tensor *first, const ln_tensor *last, size_t size) {
+  if (!last || first->shape.rank != 3 || last->shape.rank != 3) return false;
+  const size_t *in = first->shape.dims, *out = last->shape.dims;
+  return in[1] == size && out[2] == size && (in[2] != size || out[1] != size);
+}
+
 static bool read_layers(ln_call *call, ln_experts *job, size_t size) {
   const ln_expert_inputs *inputs = ((const experts_params *)call->params)->layers;
   bool is_fused = job->gating == LN_GATED_INTERLEAVED || job->gating == LN_GATED_HALVES;
@@ -103,11 +110,13 @@ static bool read_layers(ln_call *call, ln_experts *job, size_t size) {
     if (is_fused) return ln_reject("swiglu_fusion takes no fc3");
     job->gating = LN_GATED_APART;
   }
+  bool misshapen = call->variant == FLOATS && are_misshapen(call->in[inputs[FC1].weights],
+                                                            call->in[inputs[FC2].weights], size);
   // fc2 comes first, as it settles the inner size.
   const size_t order[] = {FC2, FC1, FC3};
   ln_expert_layer *layers[] = {&job->last, &job->first, &job->factor};
   for (size_t i = 0; i < (job->gating == LN_GATED_APART ? 3 : 2); i++) {
-    if (ln_read_expert_layer(call, inputs + order[i], job->experts, layers[i])) {
+    if (ln_read_expert_layer(call, inputs + order[i], job->experts, misshapen, layers[i])) {
       const ln_nbits_matrix *matrix = &layers[i]->matrix;
       size_t inner = job->last.matrix.k;
       size_t k = i ? size : inner, n = i ? inner << is_fused : size;
