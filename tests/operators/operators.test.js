@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
+import { load } from 'linnet-onnx';
+import { buildModel, float, floats, int, ints, node, scalar, strings } from '../support/onnx.js';
 import { onnxPython } from '../support/toolchain.js';
 import { rows } from './rows.js';
 import { table, tablePath } from './table.js';
@@ -9,7 +11,7 @@ const REFUSED = ['Gradient', 'ImageDecoder'];
 // The loader turns a Constant into a value, and ONNX's cases check that.
 const WITHOUT_ROW = [...REFUSED, 'Constant'];
 // The schema lets Col2Im take strings, but does not say how to add them.
-const UNDEFINED = ['Col2Im-18 lacks string for input', 'LinearAttention-29 has 2 outputs'];
+const UNDEFINED = ['Col2Im-18 lacks string for input'];
 const OLDEST_OPSETS = { 'ai.onnx': 6 };
 
 const schemas = JSON.parse(onnxPython('tests/operators/schemas.py'));
@@ -59,6 +61,53 @@ test('every version of every ONNX operator has a row that takes all its inputs a
     }
   }
   assert.deepEqual([...gaps].sort(), UNDEFINED);
+});
+
+const SAMPLES = {
+  FLOAT: float(1),
+  INT: int(1),
+  STRING: 'LEFT',
+  FLOATS: floats([1]),
+  INTS: ints([1]),
+  STRINGS: strings(['a']),
+  TENSOR: scalar('float32', 1),
+};
+
+/** The error at load of a node with these attributes, and samples for other required ones. */
+async function refusalOf(schema, opset, given) {
+  const required = schema.attributes.filter((attribute) => attribute.required);
+  const samples = Object.fromEntries(required.map(({ name, kind }) => [name, SAMPLES[kind]]));
+  const inputs = Array(schema.leastInputs).fill('x');
+  const domain = schema.domain === 'ai.onnx' ? '' : schema.domain;
+  const operator = domain ? `${domain}.${schema.name}` : schema.name;
+  const bytes = buildModel({
+    opsets: { [domain]: opset },
+    inputs: { x: 'float32' },
+    nodes: [node(operator, inputs, 'y', { ...samples, ...given })],
+    outputs: ['y'],
+  });
+  const loading = load(bytes, { threads: 1, optimize: false });
+  return loading.then((model) => model.dispose()).catch((error) => error.message);
+}
+
+// An attribute of the wrong kind is an error just if the operator reads it.
+test('the newest version of every operator reads all its attributes', async () => {
+  const unread = [];
+  let tried = 0;
+  for (const schema of schemas) {
+    const opset = opsetsOf(schema).at(-1);
+    const isNewest = rows.some((row) => isSameOperator(row, schema) && row.newest === opset);
+    if (!isNewest || schema.deprecated) continue;
+    for (const { name, kind } of schema.attributes) {
+      const refusal = await refusalOf(schema, opset, {
+        [name]: kind === 'STRINGS' ? int(1) : SAMPLES.STRINGS,
+      });
+      if (!refusal?.includes(`'${name}' is a`)) unread.push(`${schema.name} ${name}: ${refusal}`);
+      tried++;
+    }
+  }
+  assert.ok(tried > 400);
+  assert.deepEqual(unread.sort(), []);
 });
 
 test('no two rows serve the same version', () => {

@@ -15,6 +15,11 @@ def describe(schema: defs.OpSchema) -> dict[str, object]:
             {"name": item.name, "option": item.option.name, "types": sorted(item.types)}
             for item in schema.inputs
         ],
+        "leastInputs": schema.min_input,
+        "attributes": [
+            {"name": name, "kind": item.type.name, "required": item.required}
+            for name, item in schema.attributes.items()
+        ],
         "outputs": schema.max_output,
     }
 

@@ -26,6 +26,12 @@ static bool configure_linear(ln_config *config, void *data) {
   if (ln_max(queries, heads) % ln_min(queries, heads)) {
     return ln_invalid("%zu query heads cannot share %zu key heads", queries, heads);
   }
+  size_t value_heads = ln_attr_size(config, "v_num_heads", 0, 0, INT32_MAX);
+  if (value_heads && (queries != heads || value_heads % heads)) {
+    return ln_invalid("v_num_heads is %zu, expected a multiple of equal query and key heads",
+                      value_heads);
+  }
+  if (value_heads) params->heads = value_heads;
   return ln_refuse_attribute(config, "state_window", 0);
 }
 
@@ -84,6 +90,11 @@ static bool linear_attention(ln_call *call) {
   ln_tensor *results = ln_output(call, 0, LN_FLOAT32,
                                  LN_SHAPE(dims[0], dims[1], ln_size_mul(heads * job.group, width)));
   ln_tensor *state = ln_output(call, 1, LN_FLOAT32, state_shape);
+  if (ln_wants(call, 2)) {
+    ln_tensor *states =
+        ln_output(call, 2, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], heads, depth, width));
+    if (states) job.states = states->data;
+  }
   if (ln_failed()) return false;
   if (decay) ln_stage_map_row(&(ln_stage){LN_STAGE_EXP}, log_decay, decay, in[DECAY]->count);
   job.decay = decay;
@@ -91,7 +102,8 @@ static bool linear_attention(ln_call *call) {
   job.state = past ? memcpy(state->data, past, ln_tensor_bytes(state))
                    : memset(state->data, 0, ln_tensor_bytes(state));
   if (results->count) ln_linear_attention_run(&job);
-  return ln_convert_output(call, 1, ln_stated_type(in[in[PAST] ? PAST : Q]));
+  ln_type state_type = ln_stated_type(in[in[PAST] ? PAST : Q]);
+  return ln_convert_output(call, 1, state_type) && ln_convert_output(call, 2, state_type);
 }
 
 typedef struct {
@@ -181,8 +193,9 @@ static bool causal_conv(ln_call *call) {
 
 #define RECURRENCES(in_domain, first)                                                              \
   LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention, .flags = LN_WIDEN_HALVES,  \
-        .domain = (in_domain), .outputs = 2, .types = LN_NARROW_FLOATS,                            \
-        .second_types = LN_NARROW_FLOATS, LN_PARAMS(linear_params, configure_linear)),             \
+        .domain = (in_domain), .outputs = (in_domain) == LN_ONNX ? 3 : 2,                          \
+        .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,                               \
+        LN_PARAMS(linear_params, configure_linear)),                                               \
       LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
             .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                     \
             .strided = LN_INPUT(CONV_X) | LN_INPUT(CONV_PAST),                                     \

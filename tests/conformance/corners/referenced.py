@@ -111,6 +111,16 @@ def scatter_means_of_each_kind(rng):
 
 
 @case
+def linear_attention_states_with_shared_keys(rng):
+    """Value heads share keys over a batch, and each token's state is an output."""
+    inputs = {"q": 4, "k": 4, "v": 18, "decay": 12, "beta": 6}
+    inputs = {name: f32(rng.uniform(0.1, 0.5, (2, 3, size))) for name, size in inputs.items()}
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 6}
+    attention = node("LinearAttention", "q k v _ decay beta", "y state states", **heads)
+    return answered([attention], inputs)
+
+
+@case
 def behaviour_that_was_spelled_out_later(rng):
     """The specification settled these without giving the operators new versions."""
     return answered(

@@ -43,8 +43,11 @@ static void advance_heads(const void *context, size_t begin, size_t end, void *s
   const ln_linear_attention *job = context;
   for (size_t item = begin; item < end; item++) {
     size_t first = item / job->heads * job->length * job->heads + item % job->heads;
-    for (size_t token = 0; token < job->length; token++) {
-      advance(job, job->state + item * job->depth * job->width, first + token * job->heads);
+    size_t size = job->depth * job->width;
+    float *state = job->state + item * size;
+    for (size_t token = 0, at = first; token < job->length; token++, at += job->heads) {
+      advance(job, state, at);
+      if (job->states) memcpy(job->states + at * size, state, size * sizeof *state);
     }
   }
 }

@@ -17,6 +17,7 @@ typedef struct {
   bool decay_by_depth, beta_by_head;
   float scale;
   float *state;   // [batch, heads, depth, width]
+  float *states;  // [batch, length, heads, depth, width]: the state after each token, or NULL
   float *results; // [batch, length, heads, group, width]
 } ln_linear_attention;
 
