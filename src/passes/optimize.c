@@ -6,6 +6,7 @@ static pass *const passes[] = {
     ln_remove_dead_nodes,
     ln_remove_identities,
     ln_merge_duplicates, // so that a weight that many nodes transpose or cast is folded once
+    ln_split_packed_weights,
     ln_fold_constants,
     ln_remove_dead_nodes, // those that only the branch of an If not taken read
     ln_merge_duplicates,

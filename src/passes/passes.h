@@ -19,6 +19,7 @@ bool ln_fold_into_convolutions(ln_graph *graph);
 
 // ---- Lowering
 
+bool ln_split_packed_weights(ln_graph *graph);
 bool ln_fuse_qdq(ln_graph *graph);
 bool ln_keep_blocks_quantized(ln_graph *graph);
 bool ln_keep_weights_quantized(ln_graph *graph);

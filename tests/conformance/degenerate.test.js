@@ -16,13 +16,14 @@ const cases = await writtenCases(
 // The reference answers these, though the specification gives no answer or another one.
 const DISPUTED = [
   // An axis that a scalar lacks.
-  /(argm(ax|in)|globalaveragepool|(layer|rms)_normalization).*scalar/,
+  /(argm(ax|in)|global.*pool|(layer_|rms_|l[12p])normalization).*scalar/,
   // Inputs whose shapes no longer agree.
-  /(maxunpool|nonmaxsuppression|reversesequence|sce).*first/,
+  /(attention_23|instancenorm|maxunpool|nonmaxsuppression|reversesequence|sce).*first/,
+  /nonmaxsuppression.*all_0|scatternd.*element_indices.al/,
   // An index into nothing, and a window of padding alone.
-  /(gather_2d_indices|roialign).*all_0|lppool_2d_pads.*_[23]/,
-  // The scale of zeros alone is 0 by the formula, which then divides by it.
-  /dynamicquantizelinear.scalar/,
+  /(gather_2d_indices|roialign).*all_0|lppool_2d_pads.*_[23]|globallppool.*_[234]$/,
+  // An operator that is refused by name.
+  /image_decoder/,
   // The maximum of nothing is the lowest value, so false.
   /reduce_max_bool_inputs.first_1/,
 ];

@@ -1,5 +1,7 @@
 // DequantizePacked: the block formats of GGUF files. Each is decoded eight elements at a time,
 // since those always share a scale, with their codes side by side in one 64-bit word.
+#include "ops/quantize/gguf.h"
+
 #include <gguf_codebooks.h>
 #include <math.h>
 #include <string.h>
@@ -201,6 +203,8 @@ typedef struct {
   const uint8_t *blocks;
   const int8_t *grid;
   float *y;
+  int8_t *levels; // if set, it takes the integers, and `y` one scale for each `span` of them
+  size_t span;
 } decoding;
 
 static void decode_blocks(const void *context, size_t begin, size_t end, void *scratch) {
@@ -208,7 +212,7 @@ static void decode_blocks(const void *context, size_t begin, size_t end, void *s
   const decoding *job = context;
   size_t elements = layouts[job->kind].elements, bytes = layouts[job->kind].bytes;
   size_t scale_at = layouts[job->kind].scale_at;
-  float *y = job->y + begin * elements;
+  size_t at = begin * elements;
   for (const uint8_t *b = job->blocks + begin * bytes; begin < end; begin++, b += bytes) {
     uint64_t halves = load(b + scale_at, ln_min(4, bytes - scale_at));
     // IQ1_M spreads its scale over the tops of four words.
@@ -218,16 +222,22 @@ static void decode_blocks(const void *context, size_t begin, size_t end, void *s
     for (size_t i = 0; i < elements; i += 8) {
       octet o = job->grid ? read_rows(job->kind, b, scales[0], job->grid, i / 8)
                           : read_levels(job->kind, b, scales[0], scales[1], i);
-      for (size_t j = 0; j < 8; j++, o.codes >>= 8) {
-        float level = (float)(o.levels ? o.levels[o.codes & 15] : (int8_t)o.codes);
-        *y++ = (o.scale * (level - o.zero) - o.minimum) * (float)(1 - 2 * (int)(o.signs >> j & 1));
+      if (job->levels) job->y[at / job->span] = o.scale;
+      for (size_t j = 0; j < 8; j++, at++, o.codes >>= 8) {
+        float level = (float)(o.levels ? o.levels[o.codes & 15] : (int8_t)o.codes) - o.zero;
+        float sign = (float)(1 - 2 * (int)(o.signs >> j & 1));
+        if (job->levels) {
+          job->levels[at] = (int8_t)(level * sign);
+        } else {
+          job->y[at] = (o.scale * level - o.minimum) * sign;
+        }
       }
     }
   }
 }
 
-static const int8_t *expand(ln_call *call, const codebook *book) {
-  int8_t *grid = ln_scratch(call, book->rows, book->width), *next = grid;
+static int8_t *expand(const codebook *book) {
+  int8_t *grid = ln_alloc(book->rows, book->width), *next = grid;
   const uint8_t *step = (const uint8_t *)book->steps;
   for (size_t row = 0, number = 0; grid && row < book->rows; row++) {
     do number += *step;
@@ -261,24 +271,75 @@ static bool configure(ln_config *config, void *memory) {
                     LN_SHOW(&params->shape), elements);
 }
 
-static bool dequantize_packed(ln_call *call) {
-  const packed_params *params = call->params;
-  format kind = params->kind;
-  size_t elements = layouts[kind].elements;
-  size_t blocks = ln_shape_product(&params->shape, 0, params->shape.rank) / elements;
-  if (!ln_expect_shape(call->in[0], "x", LN_SHAPE(ln_size_mul(blocks, layouts[kind].bytes))))
-    return false;
-  ln_tensor *y = ln_temporary(call, LN_FLOAT32, &params->shape);
-  if (!y) return false;
-  decoding job = {kind, call->in[0]->data, NULL, y->data};
-  if (kind >= GGUF_iq2_xxs &&
-      !(job.grid = expand(call, &codebooks[ln_min(kind, GGUF_iq1_s) - GGUF_iq2_xxs]))) {
-    return false;
-  }
-  ln_parallel(blocks, 6 * elements, decode_blocks, &job);
-  return ln_output_converted(call, 0, y, params->type);
+static size_t block_count(const packed_params *params) {
+  return ln_shape_product(&params->shape, 0, params->shape.rank) / layouts[params->kind].elements;
 }
 
-LN_FAMILY(gguf,
-          LN_OP(DequantizePacked, 29, LN_LATEST, "T", dequantize_packed, .types = LN_TYPE(UINT8),
-                .traits = LN_FOLDS, LN_PARAMS(packed_params, configure)));
+static ln_shape payload_shape(const packed_params *params) {
+  return *LN_SHAPE(ln_size_mul(block_count(params), layouts[params->kind].bytes));
+}
+
+static bool decode(const packed_params *params, decoding job) {
+  int8_t *grid = NULL;
+  if (job.kind >= GGUF_iq2_xxs &&
+      !(job.grid = grid = expand(&codebooks[ln_min(job.kind, GGUF_iq1_s) - GGUF_iq2_xxs]))) {
+    return false;
+  }
+  ln_parallel(block_count(params), UINT64_C(6) * layouts[job.kind].elements, decode_blocks, &job);
+  ln_free(grid);
+  return true;
+}
+
+static bool dequantize_packed(ln_call *call) {
+  const packed_params *params = call->params;
+  ln_shape payload = payload_shape(params);
+  if (!ln_expect_shape(call->in[0], "x", &payload)) return false;
+  ln_tensor *y = ln_temporary(call, LN_FLOAT32, &params->shape);
+  return y && decode(params, (decoding){params->kind, call->in[0]->data, .y = y->data}) &&
+         ln_output_converted(call, 0, y, params->type);
+}
+
+#define SET_OF(name) (UINT32_C(1) << GGUF_##name)
+
+// A new reference to the scales in `type`, or NULL if that would round any.
+static ln_tensor *exactly_as(ln_tensor *scales, ln_type type) {
+  ln_tensor *converted = ln_tensor_converted(scales, type);
+  for (size_t i = 0; converted && type != LN_FLOAT32 && i < scales->count; i++) {
+    if (ln_float_at(converted, i) == ln_float_at(scales, i)) continue;
+    ln_tensor_release(converted);
+    return NULL;
+  }
+  return converted;
+}
+
+size_t ln_gguf_split(const void *memory, const ln_tensor *payload, ln_tensor *parts[2]) {
+  const uint32_t offset = SET_OF(q4_1) | SET_OF(q5_1) | SET_OF(q2_k) | SET_OF(q4_k) | SET_OF(q5_k) |
+                          SET_OF(iq1_s) | SET_OF(iq1_m);
+  const uint32_t narrow =
+      SET_OF(q4_0) | SET_OF(q3_k) | SET_OF(q1_0) | SET_OF(q2_0) | SET_OF(tq1_0) | SET_OF(tq2_0);
+  const uint32_t fine =
+      SET_OF(q3_k) | SET_OF(q6_k) | SET_OF(nvfp4) | SET_OF(iq2_xs) | SET_OF(iq2_s);
+  const packed_params *params = memory;
+  ln_shape shape = payload_shape(params);
+  if (offset >> params->kind & 1 || params->type == LN_FLOAT64 || payload->type != LN_UINT8 ||
+      !ln_shape_equal(&payload->shape, &shape)) {
+    return 0;
+  }
+  size_t span = fine >> params->kind & 1 ? 16 : 32;
+  shape = params->shape;
+  ln_tensor *levels = ln_tensor_new(narrow >> params->kind & 1 ? LN_INT4 : LN_INT8, &shape);
+  shape.dims[shape.rank - 1] /= span;
+  ln_tensor *scales = ln_tensor_new(LN_FLOAT32, &shape);
+  bool decoded = levels && scales &&
+                 decode(params, (decoding){params->kind, payload->data, NULL, scales->data,
+                                           levels->data, span});
+  parts[0] = levels;
+  parts[1] = decoded ? exactly_as(scales, params->type) : NULL;
+  ln_tensor_release(scales);
+  if (!parts[1]) ln_tensor_release(levels);
+  return parts[1] ? span : 0;
+}
+
+LN_FAMILY(gguf, LN_OP(DequantizePacked, 29, LN_LATEST, "T", dequantize_packed,
+                      .types = LN_TYPE(UINT8), .id = LN_ID_DEQUANTIZE_PACKED, .traits = LN_FOLDS,
+                      LN_PARAMS(packed_params, configure)));
