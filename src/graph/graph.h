@@ -27,6 +27,7 @@ struct ln_value {
   bool is_constant;
   ln_tensor *default_tensor; // the initializer of an input that has one
   ln_value *packed;          // of a weight, its latest packed form; of such a form, the one before
+  size_t folded_count; // of a weight with many readers: the elements that folding has made of it
 
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in;          // the latest schedule that reads it

@@ -44,17 +44,12 @@ bool ln_finish_bind(ln_call *call, ln_finish *finish, const ln_tensor *result,
     return ln_expect_type(&(ln_tensor){.type = (ln_type)__builtin_ctz(others)},
                           "an operand fused into it", 1U << ln_first_float_type(call));
   }
-  ln_tensor **operands = call->in + call->input_count;
+  ln_tensor **operands =
+      call->in + call->input_count + (call->epilogue && call->epilogue->adds_integers);
   for (size_t i = 0; call->epilogue && i < call->epilogue->count; i++) {
     ln_stage stage = call->epilogue->stages[i];
     ln_tensor *operand = ln_stage_has_operand(stage.kind) ? *operands++ : NULL;
-    // An integer product's bias is int32, and comes first.
-    ln_types allowed =
-        LN_TYPE(FLOAT32) | (i == 0 && ln_type_in(call->in[0]->type, LN_BYTES) ? LN_TYPE(INT32) : 0);
-    if (!ln_expect_type(operand, "an operand fused into it", allowed)) return false;
-    if (operand && operand->type != LN_FLOAT32 &&
-        !(operand = ln_as_type(call, operand, LN_FLOAT32)))
-      return false;
+    if (!ln_expect_type(operand, "an operand fused into it", LN_TYPE(FLOAT32))) return false;
     ln_finish_add(finish, stage, operand);
   }
   for (; result && finish->bound < finish->count; finish->bound++) {

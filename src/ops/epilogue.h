@@ -10,8 +10,9 @@ enum { LN_OWN_STAGES = 3 };
 // Stages that have an operand take the call's operands in turn.
 struct ln_epilogue {
   size_t count;
-  size_t least_rank; // constants such as [[0.5]] became plain numbers, but still raise the rank
-  ln_types types;    // of those constants, to the model; the result must have the same
+  size_t least_rank;  // constants such as [[0.5]] became plain numbers, but still raise the rank
+  ln_types types;     // of those constants, to the model; the result must have the same
+  bool adds_integers; // an LN_SUMS_INTEGERS operator adds the first operand before it converts
   ln_stage stages[LN_MAX_STAGES - LN_OWN_STAGES];
 };
 

@@ -44,6 +44,26 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
   return done;
 }
 
+// A weight that many nodes read outlives what is folded from it. All those results together may be
+// about its size: its parts, or one copy. Returns whether that is used up, after `count` more.
+static bool spend_shared(const ln_node *node, size_t count) {
+  bool spent = false;
+  for (size_t i = 0; i < node->input_count; i++) {
+    ln_value *input = ln_input(node, i);
+    if (!input || ln_may_copy(input)) continue;
+    input->folded_count = ln_size_add(input->folded_count, count);
+    spent |= input->folded_count >= input->tensor->count;
+  }
+  return spent;
+}
+
+static size_t result_count(const ln_node *node, const ln_call *call) {
+  size_t count = 0;
+  for (size_t i = 0; i < node->output_count; i++)
+    count += node->wanted[i] ? call->out[i]->count : 0;
+  return count;
+}
+
 static bool fold(ln_node *node) {
   ln_model *model = node->graph->model;
   size_t bytes = constant_bytes(node);
@@ -55,8 +75,12 @@ static bool fold(ln_node *node) {
   if (!slots) return false;
   ln_call call;
   ln_call_begin(&call, node, slots);
-  size_t allowance = ln_size_add(ln_size_mul(bytes, GROWTH), FREE_GROWTH_BYTES);
-  if (evaluate(node, &call, allowance)) {
+  bool spent = spend_shared(node, 0);
+  size_t allowance =
+      spent ? SMALL_BYTES : ln_size_add(ln_size_mul(bytes, GROWTH), FREE_GROWTH_BYTES);
+  // A view takes no memory now, but is copied when it is packed.
+  if (evaluate(node, &call, allowance) && (!spent || result_count(node, &call) <= SMALL_BYTES)) {
+    spend_shared(node, result_count(node, &call));
     for (size_t i = 0; i < node->output_count; i++) {
       if (!node->wanted[i]) continue;
       bytes = ln_size_add(bytes, ln_tensor_bytes(call.out[i]));

@@ -9,7 +9,30 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
+// Infinite or NaN if any of the numbers is.
+static float largest_magnitude(const float *numbers, size_t count) {
+  union {
+    uint32_t bits;
+    float number;
+  } largest = {0}, next;
+  for (size_t i = 0; i < count; i++) {
+    next.number = fabsf(numbers[i]);
+    if (next.bits > largest.bits) largest = next;
+  }
+  return largest.number;
+}
+
 // ---- Pad
+
+// Kernels may skip their padding, where zero times an infinite weight would have been NaN.
+static bool is_finite(ln_tensor *weights) {
+  if (!ln_type_in(weights->type, LN_FLOATS)) return false;
+  ln_tensor *floats = weights->type == LN_FLOAT32 ? ln_tensor_retain(weights)
+                                                  : ln_tensor_converted(weights, LN_FLOAT32);
+  bool finite = floats && isfinite(largest_magnitude(floats->data, floats->count));
+  ln_tensor_release(floats);
+  return finite;
+}
 
 static bool pads_with_zeros(const ln_node *pad) {
   ln_config config = ln_node_config(pad);
@@ -20,7 +43,7 @@ static bool pads_with_zeros(const ln_node *pad) {
 
 static bool fold_pad(ln_node *conv, size_t rank) {
   enum { WIDEST = 1 << 16 };
-  ln_window_attributes *window = &((ln_conv_params *)conv->params)->window;
+  const ln_window_attributes *window = &((const ln_conv_params *)conv->params)->window;
   ln_node *pad = ln_sole_producer(ln_input(conv, 0), LN_ID(PAD));
   const ln_tensor *added = ln_constant_of(ln_input(pad, 1)), *own = window->pads;
   size_t count = 2 * (rank - 2);
@@ -35,10 +58,10 @@ static bool fold_pad(ln_node *conv, size_t rank) {
       return true;
     if (i % rank >= 2) sums[at++] = amount + before;
   }
-  ln_tensor *pads = ln_model_keep(conv->graph->model, ln_tensor_new(LN_INT64, LN_SHAPE(count)));
-  if (!pads) return false;
-  memcpy(pads->data, sums, count * sizeof *sums);
-  window->pads = pads;
+  if (!is_finite(ln_input(conv, 1)->tensor)) return !ln_failed();
+  ln_tensor *pads = ln_tensor_new(LN_INT64, LN_SHAPE(count));
+  if (pads) memcpy(pads->data, sums, count * sizeof *sums);
+  if (!ln_node_set_attribute(conv, "pads", pads)) return false;
   ln_use_set(&conv->inputs[0], ln_input(pad, 0));
   ln_node_remove(pad);
   return true;
@@ -46,11 +69,26 @@ static bool fold_pad(ln_node *conv, size_t rank) {
 
 // ---- Scales and shifts
 
+// What a node does to one channel: (x - mean) * scale + shift. Its results spread about `spread`
+// around the shift, if it knows.
+typedef struct {
+  float mean, scale, shift, spread;
+} channel_step;
+
 // What has happened to each channel so far: scale * x + shift.
 typedef struct {
+  ln_value *weights; // [M, C / groups, ...], or transposed [C, M / groups, ...]
   size_t channels, rank;
+  size_t blocks, rows, columns; // the weights as matrices, with a row for each channel of a group
   float *scales, *shifts;
+  float *largest, largest_of_all; // of each channel's weights, once `measured`
+  bool measured;
+  channel_step *steps; // of the next node
 } channel_map;
+
+static size_t first_channel(const channel_map *map, size_t block) {
+  return block / (map->blocks / (map->channels / map->rows)) * map->rows;
+}
 
 // A finite float32 constant that has `count` elements.
 static const float *finite_floats(const ln_value *value, size_t count) {
@@ -62,26 +100,22 @@ static const float *finite_floats(const ln_value *value, size_t count) {
   return tensor->data;
 }
 
-static bool compose_batch_norm(const channel_map *map, const ln_node *node) {
+static bool read_batch_norm(const channel_map *map, const ln_node *node) {
   enum { SCALE = 1, SHIFT, MEAN, VARIANCE };
   const ln_batch_norm_params *params = node->params;
+  if (params->training || params->per_element || node->output_count != 1) return false;
   const float *in[VARIANCE + 1];
   for (size_t i = SCALE; i <= VARIANCE; i++) {
     if (!(in[i] = finite_floats(ln_input(node, i), map->channels))) return false;
   }
   for (size_t i = 0; i < map->channels; i++) {
-    if (!(in[VARIANCE][i] + params->epsilon > 0)) return false;
-  }
-  if (params->training || params->per_element || node->output_count != 1) return false;
-  for (size_t i = 0; i < map->channels; i++) {
-    float scale = in[SCALE][i] / sqrtf(in[VARIANCE][i] + params->epsilon);
-    map->scales[i] *= scale;
-    map->shifts[i] = (map->shifts[i] - in[MEAN][i]) * scale + in[SHIFT][i];
+    float scale = (float)(in[SCALE][i] / sqrt((double)in[VARIANCE][i] + params->epsilon));
+    map->steps[i] = (channel_step){in[MEAN][i], scale, in[SHIFT][i], fabsf(in[SCALE][i])};
   }
   return true;
 }
 
-static bool compose_arithmetic(const channel_map *map, const ln_node *node, const ln_value *x) {
+static bool read_arithmetic(const channel_map *map, const ln_node *node, const ln_value *x) {
   const ln_value *other = ln_other_input(node, x);
   const ln_tensor *constant = ln_constant_of(other);
   if (!constant || constant->shape.rank > map->rank) return false;
@@ -89,19 +123,72 @@ static bool compose_arithmetic(const channel_map *map, const ln_node *node, cons
   if (step && (axis >= constant->shape.rank || constant->shape.dims[axis] != map->channels))
     return false;
   const float *numbers = finite_floats(other, step ? map->channels : 1);
-  bool scales = ln_node_is(node, LN_ID(MUL));
   for (size_t i = 0; numbers && i < map->channels; i++) {
-    float number = numbers[i * step];
-    map->scales[i] *= scales ? number : 1;
-    map->shifts[i] = scales ? map->shifts[i] * number : map->shifts[i] + number;
+    map->steps[i] = ln_node_is(node, LN_ID(MUL))
+                        ? (channel_step){.scale = numbers[i * step]}
+                        : (channel_step){.scale = 1, .shift = numbers[i * step]};
   }
   return numbers;
 }
 
+static void measure_weights(channel_map *map) {
+  const float *weights = map->weights->tensor->data;
+  for (size_t block = 0; block < map->blocks; block++) {
+    float *largest = map->largest + first_channel(map, block);
+    for (size_t row = 0; row < map->rows; row++, weights += map->columns) {
+      largest[row] =
+          largest_magnitude((float[]){largest[row], largest_magnitude(weights, map->columns)}, 2);
+    }
+  }
+  map->largest_of_all = largest_magnitude(map->largest, map->channels);
+  map->measured = true;
+}
+
+static float shift_after(float shift, channel_step step) {
+  return (shift - step.mean) * step.scale + step.shift;
+}
+
+// A large shift rounds the sums, perhaps on purpose. It may neither swallow another shift, nor be
+// cancelled by one, which would bring back the digits that it lost.
+static bool shifts_merge(float before, channel_step step) {
+  static const float LARGEST = 0x1p7F, MOST_CANCELLED = 0x1p10F;
+  float after = shift_after(before, step);
+  return isfinite(after) && fabsf(step.shift) <= LARGEST * (1 + step.spread) &&
+         (step.spread > 0 || fabsf(before) <= LARGEST) &&
+         fabsf(before * step.scale) <= MOST_CANCELLED * (fabsf(after) + step.spread);
+}
+
+// Scaled weights must stay far from both ends of float32's range. But training leaves dead channels
+// in ordinary layers, with weights or a normalisation's scale that have all but vanished.
+static bool scales_merge(channel_map *map, size_t channel, channel_step step) {
+  static const float MOST_GAIN = 0x1p24F, ORDINARY = 0x1p-24F, LEAST = 0x1p-100F;
+  if (step.scale == 1) return true;
+  if (!ln_may_copy(map->weights)) return false;
+  if (!map->measured) measure_weights(map);
+  float scale = fabsf(map->scales[channel] * step.scale), weight = map->largest[channel];
+  bool is_dead = step.scale == 0 || map->scales[channel] == 0 || weight == 0 ||
+                 (map->largest_of_all > ORDINARY && (weight < ORDINARY || step.spread > 0));
+  return fabsf(step.scale) <= MOST_GAIN && scale <= MOST_GAIN &&
+         isfinite(weight * scale * MOST_GAIN) &&
+         ((scale >= LEAST && weight * scale >= LEAST) || is_dead);
+}
+
 // Takes the node that reads x into the map, if it is such a map itself.
-static bool compose(const channel_map *map, const ln_node *node, const ln_value *x) {
-  if (ln_node_is(node, LN_ID(BATCH_NORM))) return compose_batch_norm(map, node);
-  return ln_node_is_binary(node, LN_ID(ADD) | LN_ID(MUL)) && compose_arithmetic(map, node, x);
+static bool compose(channel_map *map, const ln_node *node, const ln_value *x) {
+  if (ln_node_is(node, LN_ID(BATCH_NORM))
+          ? !read_batch_norm(map, node)
+          : !ln_node_is_binary(node, LN_ID(ADD) | LN_ID(MUL)) || !read_arithmetic(map, node, x)) {
+    return false;
+  }
+  for (size_t i = 0; i < map->channels; i++) {
+    if (!shifts_merge(map->shifts[i], map->steps[i]) || !scales_merge(map, i, map->steps[i]))
+      return false;
+  }
+  for (size_t i = 0; i < map->channels; i++) {
+    map->scales[i] *= map->steps[i].scale;
+    map->shifts[i] = shift_after(map->shifts[i], map->steps[i]);
+  }
+  return true;
 }
 
 // Makes an input of the node a constant, from a new reference or NULL.
@@ -111,54 +198,60 @@ static bool set_input(ln_node *node, size_t index, ln_tensor *tensor) {
   return constant;
 }
 
-static bool scale_weights(ln_node *conv, const channel_map *map, bool transposed) {
-  ln_value *value = ln_input(conv, 1);
-  ln_tensor *old = value->tensor;
-  bool in_place = !value->uses->next && ln_tensor_is_unshared(old);
+static bool scale_weights(ln_node *conv, const channel_map *map) {
+  ln_tensor *old = map->weights->tensor;
+  bool in_place = !map->weights->uses->next && ln_tensor_is_unshared(old);
   ln_tensor *scaled = in_place ? ln_tensor_retain(old) : ln_tensor_new(LN_FLOAT32, &old->shape);
   if (!scaled) return false;
-  scaled->stands_for = old->stands_for;
-  // Weights are [M, C / groups, ...], or transposed [C, M / groups, ...].
-  const size_t *dims = old->shape.dims;
-  size_t rows = transposed ? dims[1] : dims[0], blocks = transposed ? dims[0] : 1;
-  size_t columns = old->count / blocks / rows, groups = map->channels / rows;
-  for (size_t block = 0; block < blocks; block++) {
-    size_t at = block * rows * columns;
-    ln_stage stage = {LN_STAGE_MUL,
-                      .operand = {map->scales + block / (blocks / groups) * rows, 1, 0}};
+  for (size_t block = 0; block < map->blocks; block++) {
+    size_t at = block * map->rows * map->columns;
+    ln_stage stage = {LN_STAGE_MUL, .operand = {map->scales + first_channel(map, block), 1, 0}};
     ln_stages_map((ln_stages){&stage, 1},
-                  (ln_operand){(float *)old->data + at, (ptrdiff_t)columns, 1},
-                  &(ln_tile){(float *)scaled->data + at, columns, rows, columns});
+                  (ln_operand){(float *)old->data + at, (ptrdiff_t)map->columns, 1},
+                  &(ln_tile){(float *)scaled->data + at, map->columns, map->rows, map->columns});
   }
   return set_input(conv, 1, scaled);
 }
 
-static bool fold_channel_maps(ln_node *conv, const ln_shape *weights) {
+static void fold_following(ln_node *conv, channel_map *map, ln_tensor *shifts) {
+  ln_value *x = conv->outputs[0];
+  bool changed = false, scaled = false;
+  for (ln_node *node; compose(map, node = ln_sole_reader(x), x); changed = true) {
+    ln_value *result = node->outputs[0];
+    ln_node_remove(node);
+    ln_value_replace_uses(result, x);
+  }
+  for (size_t i = 0; i < map->channels; i++) scaled |= map->scales[i] != 1;
+  if (changed && (!scaled || scale_weights(conv, map)) && ln_node_extend_inputs(conv, 3)) {
+    set_input(conv, 2, ln_tensor_retain(shifts));
+  }
+}
+
+static bool fold_channel_maps(ln_node *conv, const ln_tensor *weights) {
   bool transposed = ln_node_is(conv, LN_ID(CONV_TRANSPOSE));
   size_t groups = ((const ln_conv_params *)conv->params)->groups;
-  channel_map map = {transposed ? weights->dims[1] * groups : weights->dims[0], weights->rank};
+  size_t rows = weights->shape.dims[transposed], blocks = transposed ? weights->shape.dims[0] : 1;
+  channel_map map = {ln_input(conv, 1),
+                     transposed ? rows * groups : rows,
+                     weights->shape.rank,
+                     blocks,
+                     rows,
+                     weights->count / blocks / rows};
   const float *bias = finite_floats(ln_input(conv, 2), map.channels);
   if (ln_input(conv, 2) && !bias) return true;
   ln_tensor *shifts = ln_tensor_new(LN_FLOAT32, LN_SHAPE(map.channels));
-  map.scales = shifts ? ln_alloc(map.channels, sizeof(float)) : NULL;
-  if (map.scales) {
-    shifts->stands_for = ln_input(conv, 1)->tensor->stands_for;
+  map.scales = ln_alloc_zeroed(map.channels, 2 * sizeof(float));
+  map.steps = ln_alloc(map.channels, sizeof *map.steps);
+  if (shifts && map.scales && map.steps) {
     map.shifts = shifts->data;
+    map.largest = map.scales + map.channels;
     for (size_t i = 0; i < map.channels; i++) {
       map.scales[i] = 1;
       map.shifts[i] = bias ? bias[i] : 0;
     }
-    ln_value *x = conv->outputs[0];
-    bool changed = false;
-    for (ln_node *node; compose(&map, node = ln_sole_reader(x), x); changed = true) {
-      ln_value *result = node->outputs[0];
-      ln_node_remove(node);
-      ln_value_replace_uses(result, x);
-    }
-    if (changed && scale_weights(conv, &map, transposed) && ln_node_extend_inputs(conv, 3)) {
-      set_input(conv, 2, ln_tensor_retain(shifts));
-    }
+    fold_following(conv, &map, shifts);
   }
+  ln_free(map.steps);
   ln_free(map.scales);
   ln_tensor_release(shifts);
   return !ln_failed();
@@ -170,7 +263,7 @@ bool ln_fold_into_convolutions(ln_graph *graph) {
     const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
     if (!ln_conv_weights_fit(weights, ((const ln_conv_params *)node->params)->groups)) continue;
     if (ln_node_is(node, LN_ID(CONV)) && !fold_pad(node, weights->shape.rank)) return false;
-    if (weights->type == LN_FLOAT32 && !fold_channel_maps(node, &weights->shape)) return false;
+    if (weights->type == LN_FLOAT32 && !fold_channel_maps(node, weights)) return false;
   }
   return true;
 }

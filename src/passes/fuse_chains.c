@@ -1,12 +1,10 @@
 // Runs a chain of elementwise nodes while each tile is in cache: as the epilogue of the product or
 // convolution before it, or else as one node.
-#include <math.h>
-
 #include "ops/invoke.h"
 #include "passes/node_stages.h"
 #include "passes/passes.h"
 
-enum { LONGEST_CHAIN = LN_MAX_STAGES };
+enum { LONGEST_CHAIN = 2 * LN_MAX_STAGES };
 
 typedef struct {
   ln_chain chain;
@@ -19,33 +17,14 @@ static ln_value *result_of(const found_chain *found) {
 }
 
 static void follow(found_chain *found, ln_value *x) {
-  for (ln_node *node; ln_chain_extend(&found->chain, node = ln_sole_reader(x), x);
+  for (ln_node *node;
+       found->count < LONGEST_CHAIN && ln_chain_extend(&found->chain, node = ln_sole_reader(x), x);
        x = node->outputs[0]) {
     found->nodes[found->count++] = node;
   }
 }
 
 // ---- Epilogues
-
-// After a product the order of rounding is free, so neighbouring affine stages become one.
-static void merge_affine_stages(ln_epilogue *epilogue) {
-  size_t count = 0;
-  for (size_t i = 0; i < epilogue->count; i++) {
-    ln_stage next = epilogue->stages[i];
-    if (count && epilogue->stages[count - 1].kind == LN_STAGE_AFFINE &&
-        next.kind == LN_STAGE_AFFINE) {
-      ln_stage *last = &epilogue->stages[count - 1];
-      ln_stage both = {LN_STAGE_AFFINE, last->alpha * next.alpha,
-                       last->beta * next.alpha + next.beta};
-      if (isnormal(both.alpha) && isfinite(both.beta)) {
-        *last = both;
-        continue;
-      }
-    }
-    epilogue->stages[count++] = next;
-  }
-  epilogue->count = count;
-}
 
 static bool casts_to_float32(const ln_node *node) {
   if (!ln_node_is(node, LN_ID(CAST)) || node->opset < 6 || !node->output_count) return false;
@@ -57,7 +36,7 @@ static bool casts_to_float32(const ln_node *node) {
 static bool follow_conversion(found_chain *found, ln_value *sums) {
   ln_node *node = ln_sole_reader(sums);
   if (ln_node_is_binary(node, LN_ID(ADD))) {
-    found->chain = (ln_chain){{1, .stages = {{LN_STAGE_ADD}}}, {ln_other_input(node, sums)}, 1};
+    found->chain = (ln_chain){{.adds_integers = true}, {ln_other_input(node, sums)}, 1};
     found->nodes[found->count++] = node;
     node = ln_sole_reader(node->outputs[0]);
   }
@@ -86,7 +65,6 @@ static bool find_epilogue(found_chain *found, const ln_node *node) {
 static bool attach_epilogue(ln_node *node, found_chain *found) {
   const ln_chain *chain = &found->chain;
   size_t first = ln_max(node->input_count, ln_signature_length(node->op));
-  merge_affine_stages(&found->chain.epilogue);
   if (!ln_node_extend_inputs(node, first + chain->operand_count) || !ln_chain_attach(chain, node))
     return false;
   for (size_t i = 0; i < chain->operand_count; i++)

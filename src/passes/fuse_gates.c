@@ -1,6 +1,7 @@
 // Activations that exporters spell out as x times a gate: GELU in both forms, SiLU and HardSwish.
 // Each is p(x) * (a * f(q(x)) + b) for polynomials p and q, so the pass works those out and need
-// not know the many orders in which the constants can be applied.
+// not know the many orders in which the constants can be applied. Only moderate constants that do
+// not cancel may be rearranged so; others stay a chain, which keeps its order.
 #include <math.h>
 
 #include "passes/node_stages.h"
@@ -18,6 +19,11 @@ typedef struct {
   size_t count, visits, least_rank;
 } reading;
 
+static bool is_moderate(float number) {
+  return fabsf(number) >= 0x1p-6F && fabsf(number) <= 0x1p6F;
+}
+static bool is_zero_or_moderate(float number) { return number == 0 || is_moderate(number); }
+
 static bool multiply(polynomial *p, polynomial q) {
   polynomial product = {0};
   for (size_t i = 0; i < TERMS; i++) {
@@ -28,6 +34,9 @@ static bool multiply(polynomial *p, polynomial q) {
     }
   }
   *p = product;
+  for (size_t i = 0; i < TERMS; i++) {
+    if (!is_zero_or_moderate(product.of[i])) return false;
+  }
   return true;
 }
 
@@ -43,7 +52,10 @@ static bool combine(const ln_node *node, polynomial *p, polynomial q) {
     return is_constant(q) && (q.of[0] == 2 || (q.of[0] == 3 && multiply(p, base))) &&
            multiply(p, base);
   }
-  for (size_t i = 0; i < TERMS; i++) p->of[i] += q.of[i];
+  for (size_t i = 0; i < TERMS; i++) {
+    if (p->of[i] * q.of[i] < 0) return false;
+    p->of[i] += q.of[i];
+  }
   return true;
 }
 
@@ -53,7 +65,7 @@ static bool read_polynomial(reading *read, ln_value *value, ln_value **x, polyno
   *p = (polynomial){0};
   if (ln_scalar_of(value, &p->of[0])) {
     read->least_rank = ln_max(read->least_rank, value->tensor->shape.rank);
-    return true;
+    return is_moderate(p->of[0]);
   }
   ln_node *node = value->producer;
   if (!ln_sole_reader(value) ||
@@ -74,6 +86,11 @@ static bool read_polynomial(reading *read, ln_value *value, ln_value **x, polyno
 // Exporters round the constants, some to six digits.
 static bool is_near(float value, float wanted) { return fabsf(value - wanted) <= 2e-6F * wanted; }
 
+// Whether a HardSwish is exactly zero at the x where its gate closes.
+static bool closes_exactly(ln_stage stage, float x) {
+  return (double)stage.alpha * x + stage.beta <= 0;
+}
+
 // The stage that is x * (a * f(q) + b), but for a factor.
 static bool recognise(ln_stage f, polynomial q, float a, float b, ln_stage *stage, float *factor) {
   bool is_odd = q.of[0] == 0 && q.of[2] == 0;
@@ -84,11 +101,12 @@ static bool recognise(ln_stage f, polynomial q, float a, float b, ln_stage *stag
       return is_odd && is_affine(q) && b == 0;
     case LN_STAGE_HARD_SIGMOID:
       *stage = (ln_stage){LN_STAGE_HARD_SWISH, f.alpha * q.of[1], f.alpha * q.of[0] + f.beta};
-      return is_affine(q) && b == 0;
+      return is_affine(q) && b == 0 && is_moderate(f.alpha) && is_zero_or_moderate(f.beta);
     case LN_STAGE_CLAMP:
       *stage = (ln_stage){LN_STAGE_HARD_SWISH, q.of[1] / f.beta, q.of[0] / f.beta};
       *factor = a * f.beta;
-      return is_affine(q) && b == 0 && f.alpha == 0 && f.beta > 0 && isfinite(f.beta);
+      return is_affine(q) && b == 0 && f.alpha == 0 && f.beta > 0 && is_moderate(f.beta) &&
+             closes_exactly(*stage, -q.of[0] / q.of[1]);
     case LN_STAGE_ERF:
       *stage = (ln_stage){LN_STAGE_GELU};
       *factor = 2 * a;
@@ -108,7 +126,7 @@ static void read_scaling(reading *read, float *factor) {
   float y;
   bool divides = ln_node_is_binary(node, LN_ID(DIV)) && ln_input(node, 0) == product;
   if (!(divides || ln_node_is_binary(node, LN_ID(MUL))) ||
-      !ln_scalar_of(ln_other_input(node, product), &y))
+      !ln_scalar_of(ln_other_input(node, product), &y) || !is_moderate(y))
     return;
   read->least_rank = ln_max(read->least_rank, ln_other_input(node, product)->tensor->shape.rank);
   *factor = divides ? *factor / y : *factor * y;
@@ -145,7 +163,7 @@ static ln_node *fuse_gate(ln_node *product, size_t side) {
   read.nodes[read.count++] = product;
   factor *= p.of[1];
   if (factor != 1) read_scaling(&read, &factor);
-  if (!isnormal(factor) || !isfinite(stages->alpha + stages->beta)) return NULL;
+  if (factor == 0) return NULL;
   if (factor != 1) stages[chain.epilogue.count++] = (ln_stage){LN_STAGE_AFFINE, factor, -0.0F};
   chain.epilogue.least_rank = ln_max(read.least_rank, outer.least_rank);
   ln_node *fused = ln_fuse(read.nodes, read.count, "Elementwise", &x, 1);

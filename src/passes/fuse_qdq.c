@@ -109,6 +109,15 @@ static bool read_bias(const ln_node *node, product *p) {
   return true;
 }
 
+// With those of ln_read_uniform, these bounds let the scales be multiplied together first.
+static bool has_moderate_scales(const ln_tensor *scales, float alpha) {
+  for (size_t i = 0; i < scales->count; i++) {
+    double scale = fabs(ln_float_at(scales, i));
+    if (!(scale < 1e12 && scale * fabsf(alpha) < 1e12)) return false;
+  }
+  return fabsf(alpha) > 1e-12F && fabsf(alpha) < 1e12F;
+}
+
 static bool read_product(const ln_node *node, product *p) {
   ln_quantized_constant *w = &p->w;
   if (!ln_node_is(node, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)) || node->output_count != 1 ||
@@ -123,7 +132,19 @@ static bool read_product(const ln_node *node, product *p) {
   size_t column_axis = !is_conv && !ln_attr_int(&config, "transB", 0) == !w->transpose;
   p->columns = w->levels->shape.dims[column_axis];
   return (w->scales->count == 1 || w->axis == column_axis) && largest_sum(p) <= INT32_MAX &&
-         read_bias(node, p);
+         has_moderate_scales(w->scales, ln_attr_float(&config, "alpha", 1)) && read_bias(node, p);
+}
+
+// Products that share weights share their transpose, which constant folding then makes once.
+static ln_value *transposed_levels(const ln_quantized_constant *w, ln_graph *graph) {
+  ln_value *levels = ln_input(w->node, 0);
+  ln_node *transpose = NULL;
+  for (const ln_use *use = levels->uses; use && !transpose; use = use->next) {
+    if (ln_swaps_two_axes(use->node) && use->node->graph == graph) transpose = use->node;
+  }
+  if (!transpose) transpose = ln_node_copy(w->transpose, graph->first, levels);
+  if (transpose && transpose != graph->first) ln_node_move(transpose, graph, graph->first);
+  return transpose ? transpose->outputs[0] : NULL;
 }
 
 // `y` quantises the product's result, or is NULL to leave that float32.
@@ -139,11 +160,7 @@ static bool fuse_product(ln_node *node, const ln_uniform *y) {
   put_operand(in + WEIGHTS, p.w.node);
   if (!p.w.zeros && !(in[WEIGHTS + 2] = zero_of(node, p.w.levels->type))) return false;
   if (y) put_quantization(in + REST + is_gemm, y->node);
-  if (p.w.transpose) {
-    const ln_node *transpose = ln_node_copy(p.w.transpose, last, in[WEIGHTS]);
-    if (!transpose) return false;
-    in[WEIGHTS] = transpose->outputs[0];
-  }
+  if (p.w.transpose && !(in[WEIGHTS] = transposed_levels(&p.w, node->graph))) return false;
   const ln_op *op = !y        ? ln_op_find(LN_FUSED,
                                     is_conv   ? "ScaledConv"
                                            : is_gemm ? "ScaledGemm"

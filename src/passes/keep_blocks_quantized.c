@@ -77,7 +77,9 @@ static bool multiply_in_blocks(ln_node *node) {
     return true;
   }
   size_t k = w.levels->shape.dims[k_axis], n = w.levels->shape.dims[!k_axis];
-  if (block > ln_min(k, LN_NBITS_LARGEST_BLOCK) || !is_plain_product(node, n)) return true;
+  if (block > ln_min(k, LN_NBITS_LARGEST_BLOCK) || !is_plain_product(node, n) ||
+      !ln_may_copy(ln_input(w.node, 0)))
+    return true;
   ln_value *inputs[] = {
       ln_input(node, 0),
       column_fields(node, w.levels, &w.levels->shape, k_axis, ln_round_up(k, block)),
@@ -131,11 +133,10 @@ static bool gather_before_dequantizing(ln_node *node) {
   ln_node *dequantize = ln_node_copy(table.node, node, inputs[0]);
   if (!dequantize) return false;
   for (size_t i = 1; i < 3 && inputs[i]; i++) ln_use_set(&dequantize->inputs[i], inputs[i]);
-  ln_quantize_params *params = dequantize->params;
   // The indices may have any rank, so an axis after theirs counts from the end.
-  params->axis = scale_axis < axis ? scale_axis : scale_axis - rank;
-  params->block_size = block;
-  return ln_node_supersede(node, dequantize);
+  return ln_node_set_int(dequantize, "axis", scale_axis < axis ? scale_axis : scale_axis - rank) &&
+         ln_node_set_int(dequantize, "block_size", (int64_t)block) &&
+         ln_node_supersede(node, dequantize);
 }
 
 // Gathers go first: a table that is also a model's last matrix then has one reader.

@@ -4,18 +4,14 @@
 #include "ops/quantize/quantize.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/quantized.h"
 
 enum { FEWEST_ELEMENTS = 1 << 18 };
 
 // What lies before any transpose of a matrix, which flips `*transposed`.
 static ln_value *before_transpose(ln_value *value, bool *transposed) {
   const ln_node *node = ln_sole_producer(value, LN_ID(TRANSPOSE));
-  if (!node) return value;
-  ln_config config = ln_node_config(node);
-  const ln_tensor *perm = ln_attr_ints(&config, "perm");
-  if (perm && (perm->count != 2 || ln_int_at(perm, 0) != 1 || ln_int_at(perm, 1) != 0))
-    return value;
+  if (!ln_swaps_two_axes(node)) return value;
   *transposed = !*transposed;
   return ln_input(node, 0);
 }
@@ -62,7 +58,7 @@ static bool rewrite(ln_node *product, const ln_op *op) {
   ln_value *value = before_transpose(ln_input(dequantize, 0), &transposed);
   const ln_tensor *table = ln_constant_of(value);
   if (!table || !ln_type_in(table->type, LN_BYTES) || table->shape.rank != 2 ||
-      table->count < FEWEST_ELEMENTS ||
+      table->count < FEWEST_ELEMENTS || (!transposed && !ln_may_copy(value)) ||
       !has_column_scales(dequantize, table, table->shape.dims[!transposed], columns_first)) {
     return true;
   }

@@ -2,8 +2,21 @@
 
 #include <math.h>
 
+// A scale and then a shift are one stage with the same bits. No other pair is: two shifts may be
+// there to round, and two scales to overflow.
+static bool join_shift(ln_stage *scale, ln_stage shift) {
+  if (scale->kind != LN_STAGE_AFFINE || scale->beta != 0 || !signbit(scale->beta) ||
+      shift.kind != LN_STAGE_AFFINE || fabsf(shift.alpha) != 1) {
+    return false;
+  }
+  scale->alpha *= shift.alpha;
+  scale->beta = shift.beta;
+  return true;
+}
+
 static bool push(ln_chain *chain, ln_stage stage, ln_value *operand) {
   ln_epilogue *epilogue = &chain->epilogue;
+  if (epilogue->count && join_shift(&epilogue->stages[epilogue->count - 1], stage)) return true;
   if (epilogue->count == LN_COUNT_OF(epilogue->stages) ||
       (operand && chain->operand_count == LN_MAX_CHAIN_OPERANDS)) {
     return false;

@@ -12,7 +12,7 @@ static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
 
 // Readers that pack a weight alike share one copy, if it is among the latest forms.
 static bool use_packed(ln_use *use, ln_tensor *packed) {
-  enum { FORMS_COMPARED = 4 };
+  enum { FORMS_COMPARED = 16 };
   ln_value *weight = use->value, *form = weight->packed;
   for (size_t compared = 1; form && !same_bytes(form->tensor, packed); compared++) {
     form = compared < FORMS_COMPARED ? form->packed : NULL;

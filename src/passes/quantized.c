@@ -32,7 +32,7 @@ bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform) {
   return value && ln_read_uniform(value->producer, LN_ID(DEQUANTIZE), uniform);
 }
 
-static bool swaps_two_axes(const ln_node *node) {
+bool ln_swaps_two_axes(const ln_node *node) {
   if (!is_conversion(node, LN_ID(TRANSPOSE))) return false;
   ln_config config = ln_node_config(node);
   const ln_tensor *order = ln_attr_ints(&config, "perm");
@@ -54,7 +54,7 @@ static bool read_granularity(ln_quantized_constant *c) {
 
 bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
   *c = (ln_quantized_constant){value ? value->producer : NULL};
-  if (swaps_two_axes(c->node)) {
+  if (ln_swaps_two_axes(c->node)) {
     c->transpose = c->node;
     c->node = ln_input(c->transpose, 0)->producer;
   }

@@ -18,6 +18,9 @@ bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform);
 // Whether such a DequantizeLinear makes the value.
 bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform);
 
+// Whether the node is a Transpose that would swap the axes of a matrix.
+bool ln_swaps_two_axes(const ln_node *node);
+
 // A DequantizeLinear of constants whose shapes fit.
 typedef struct {
   ln_node *node;

@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include <string.h>
+
 #include "ops/math/operands.h"
 #include "ops/registry.h"
 
@@ -42,6 +44,35 @@ ln_node *ln_sole_reader(const ln_value *value) {
 
 ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids) {
   return ln_sole_reader(value) && ln_node_is(value->producer, ids) ? value->producer : NULL;
+}
+
+bool ln_may_copy(const ln_value *constant) {
+  enum { SMALL_BYTES = 4096, FEW_READERS = 5 }; // the levels of a feature pyramid share weights
+  const ln_use *use = constant->uses;
+  for (size_t i = 0; use && i < FEW_READERS; i++) use = use->next;
+  return !use || ln_tensor_bytes(constant->tensor) <= SMALL_BYTES;
+}
+
+bool ln_node_set_attribute(ln_node *node, const char *name, ln_tensor *ints) {
+  ln_model *model = node->graph->model;
+  if (!ln_model_keep(model, ints)) return false;
+  // Copies of the node may share the old list.
+  ln_attribute *list = ln_arena_alloc(&model->arena, node->attribute_count + 1, sizeof *list);
+  if (!list) return false;
+  list[0] = (ln_attribute){name, ints->shape.rank ? LN_ATTRIBUTE_INTS : LN_ATTRIBUTE_INT, ints};
+  size_t count = 1;
+  for (size_t i = 0; i < node->attribute_count; i++) {
+    if (strcmp(node->attributes[i].name, name) != 0) list[count++] = node->attributes[i];
+  }
+  node->attributes = list;
+  node->attribute_count = count;
+  return ln_node_configure(node);
+}
+
+bool ln_node_set_int(ln_node *node, const char *name, int64_t value) {
+  ln_tensor *tensor = ln_tensor_new(LN_INT64, &ln_scalar_shape);
+  if (tensor) *(int64_t *)tensor->data = value;
+  return ln_node_set_attribute(node, name, tensor);
 }
 
 ln_node *ln_node_insert(ln_node *position, const ln_op *op, ln_value *const *inputs,

@@ -28,6 +28,13 @@ ln_node *ln_sole_reader(const ln_value *value);
 // The node that makes the value, if it is one of `ids` and the value has a sole reader.
 ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids);
 
+// Whether each reader of a constant can afford its own copy: it is small, or they are few.
+bool ln_may_copy(const ln_value *constant);
+
+// Gives a node an attribute of ints, from a new reference or NULL, and makes its params anew.
+bool ln_node_set_attribute(ln_node *node, const char *name, ln_tensor *ints);
+bool ln_node_set_int(ln_node *node, const char *name, int64_t value);
+
 // A new node before `position`, with its name and new outputs. Its params are zeroed: fill them
 // in, or give it attributes and call ln_node_configure. `op` may be NULL, in a build for certain
 // models that lacks it; the result is then NULL with no error set.

@@ -140,7 +140,7 @@ test('the conversion and scaling after an integer product run inside it', async 
 test('a chain alone rounds as its nodes do', async () => {
   const testCase = {
     nodes: nodesOf(['Mul x a: m', 'Sub m b: s', 'Div s c: y']),
-    feeds: { x: tensor('float32', [200], (_, at) => at) },
+    feeds: { x: tensor('float32', [200], (at) => at) },
     initializers: {
       a: scalar('float32', 0.7),
       b: scalar('float32', 7),

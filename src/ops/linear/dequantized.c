@@ -69,7 +69,7 @@ static void multiply_slices(const void *context, size_t begin, size_t end, void 
                      .c = job->result + column,
                      .c_stride = p->n,
                      .epilogue = ln_finish_stages(job->finish, 0, column, room)};
-    if (p->m <= FEW_ROWS) {
+    if (job->rows) {
       multiply_bytes(job, &slice, column);
     } else {
       expand_and_multiply(job, &slice, column, scratch);
@@ -84,11 +84,13 @@ static bool matmul_dequantized(ln_call *call) {
   finish.count = finish.bound = 0;
   ln_tensor *result = ln_temporary(call, LN_FLOAT32, &p.result);
   if (!result || !ln_finish_bind(call, &finish, result, NULL)) return false;
+  bool few = p.m <= FEW_ROWS;
+  for (size_t row = 0; few && row < p.m; row++) {
+    few = ln_may_factor_zero((const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
+  }
   slice_job job = {
       call->in, &p, &finish, result->data,
-      ln_round_up(ln_ceil_div(p.m <= FEW_ROWS ? STREAMED_ELEMENTS : SLICE_ELEMENTS, p.k),
-                  LN_GEMM_PANEL)};
-  bool few = p.m <= FEW_ROWS;
+      ln_round_up(ln_ceil_div(few ? STREAMED_ELEMENTS : SLICE_ELEMENTS, p.k), LN_GEMM_PANEL)};
   size_t row_size = ln_byte_dots_row_size(p.k);
   job.rows = few ? ln_scratch(call, row_size, p.m * sizeof(float)) : NULL;
   if (few && !job.rows) return false;

@@ -167,13 +167,27 @@ bool ln_integer_matmul(ln_call *call, ln_integer_product *p, bool b_transposed) 
   return ln_finish_complete(call, &p->finish, result);
 }
 
+// Writes a bias as two rows of floats that add up to it, and returns how many of them it needs.
+static size_t split_bias(const ln_tensor *bias, float *parts) {
+  enum { MOST_EXACT = 1 << 24, LOW_BITS = 256 };
+  size_t needed = 1;
+  for (size_t i = 0; i < bias->count; i++) {
+    int32_t whole = ((const int32_t *)bias->data)[i];
+    int32_t first = whole < -MOST_EXACT || whole > MOST_EXACT ? whole % LOW_BITS : whole;
+    parts[i] = (float)first;
+    parts[bias->count + i] = (float)(whole - first);
+    if (first != whole) needed = 2;
+  }
+  return needed;
+}
+
 static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
                                const ln_convolution *plan, const ln_tensor *weights,
                                const ln_tensor *result) {
   size_t channels = plan->groups;
   float *taps = ln_scratch(call, weights->count, sizeof *taps);
   const ln_tensor *zeros = p->b_zero ? ln_as_type(call, p->b_zero, LN_FLOAT32) : NULL;
-  const ln_tensor *bias = p->bias ? ln_as_type(call, p->bias, LN_FLOAT32) : NULL;
+  float *bias = p->bias ? ln_scratch(call, 2 * channels, sizeof *bias) : NULL;
   if (ln_failed()) return false;
   ln_quantization levels = ln_quantization_of(weights->type);
   ln_dequantize(&levels, weights->data, taps, weights->count);
@@ -187,7 +201,8 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
                plan->window.rank > 1 ? axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
                axes[plan->window.rank - 1], .weights = taps,
                .epilogue = {p->finish.stages, p->finish.bound}},
-      .bias = bias ? bias->data : NULL,
+      .bias = bias,
+      .bias_parts = bias ? split_bias(p->bias, bias) : 0,
       .input = plan->input->data,
       .from = ln_quantization_of(p->a->type),
       .to = ln_quantization_of(p->type == LN_INT8 ? LN_INT8 : LN_UINT8),
@@ -235,20 +250,80 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params 
   return ln_finish_complete(call, &p->finish, result);
 }
 
-// A fused epilogue starts with the Cast to float32.
-static ln_integer_product product_of(const ln_call *call) {
-  return (ln_integer_product){call->in[0], call->in[1], call->in[2],
-                              call->in[3], NULL,        call->epilogue ? LN_FLOAT32 : LN_INT32};
+// ---- MatMulInteger and ConvInteger. An epilogue starts with the Cast to float32, or an Add before
+// it.
+
+typedef bool multiplier(ln_call *call, ln_integer_product *product);
+
+// Whether `addend` has one number for each of the `columns` along the result's axis `from_end`,
+// where the last is 1, and none that could overflow.
+static bool is_bias(const ln_call *call, const ln_tensor *addend, size_t columns, size_t from_end) {
+  const ln_shape *shape = &addend->shape;
+  if (!from_end || shape->rank < from_end || shape->rank > call->in[0]->shape.rank ||
+      addend->count != columns || shape->dims[shape->rank - from_end] != columns) {
+    return false;
+  }
+  const int32_t *numbers = addend->data;
+  for (size_t i = 0; i < columns; i++) {
+    if (numbers[i] < INT32_MIN / 2 || numbers[i] > INT32_MAX / 2) return false;
+  }
+  return true;
+}
+
+// Each step over the whole result in turn.
+static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_product *product,
+                              const ln_tensor *addend) {
+  const ln_epilogue *epilogue = call->epilogue;
+  call->epilogue = NULL;
+  product->type = LN_INT32;
+  bool multiplied = multiply(call, product);
+  call->epilogue = epilogue;
+  ln_shape shape = addend->shape;
+  if (!multiplied || !ln_shape_broadcast(&shape, &call->out[0]->shape)) return false;
+  ln_tensor *sums = ln_temporary(call, LN_INT32, &shape),
+            *added = ln_temporary(call, LN_INT32, &shape);
+  if (!sums || !added) return false;
+  ln_tensor_copy(sums, call->out[0]);
+  ln_tensor_copy(added, addend);
+  for (size_t i = 0; i < sums->count; i++)
+    ((uint32_t *)sums->data)[i] += ((uint32_t *)added->data)[i];
+  ln_tensor *floats = ln_as_type(call, sums, LN_FLOAT32);
+  return floats && ln_finish_bind(call, &product->finish, NULL, NULL) &&
+         ln_finish_complete(call, &product->finish, floats);
+}
+
+static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, size_t from_end) {
+  ln_tensor **in = call->in;
+  ln_integer_product product = {in[0], in[1], in[2], in[3],
+                                .type = call->epilogue ? LN_FLOAT32 : LN_INT32};
+  if (!call->epilogue || !call->epilogue->adds_integers) return multiply(call, &product);
+  ln_tensor *addend = in[call->input_count];
+  if (!ln_expect_type(addend, "an operand fused into it", LN_TYPE(INT32)) ||
+      !(addend = ln_as_dense(call, addend))) {
+    return false;
+  }
+  if (!is_bias(call, addend, columns, from_end))
+    return multiply_then_add(call, multiply, &product, addend);
+  product.bias = addend;
+  return multiply(call, &product);
+}
+
+static bool multiply_matrices(ln_call *call, ln_integer_product *product) {
+  return ln_integer_matmul(call, product, false);
+}
+
+static bool convolve(ln_call *call, ln_integer_product *product) {
+  return ln_integer_conv(call, product, call->params);
 }
 
 static bool matmul_integer(ln_call *call) {
-  ln_integer_product product = product_of(call);
-  return ln_integer_matmul(call, &product, false);
+  const ln_shape *b = &call->in[1]->shape;
+  return sum_integers(call, multiply_matrices, b->rank ? b->dims[b->rank - 1] : 0, b->rank > 1);
 }
 
 static bool conv_integer(ln_call *call) {
-  ln_integer_product product = product_of(call);
-  return ln_integer_conv(call, &product, call->params);
+  const ln_shape *weights = &call->in[1]->shape;
+  return sum_integers(call, convolve, weights->dims[0], weights->rank ? weights->rank - 1 : 0);
 }
 
 static bool pack_matmul_integer(ln_call *call) { return ln_integer_pack_matrix(call, 1, false); }

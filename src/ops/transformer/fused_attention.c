@@ -15,6 +15,7 @@ typedef struct {
   ln_tensor **operands;             // the next ones
   ln_shape kept_shape;
   ln_type kept_type;
+  bool normalized, narrowed;
 } score_state;
 
 // Stands `tensor` beside the scores, with matrices of the given size.
@@ -60,6 +61,16 @@ static bool take_reshape(ln_call *call, score_state *state, bool allow_zero) {
          dim_from_end(shape, 2) == dim_from_end(&before, 2);
 }
 
+// The kernel never rounds. That does for weights that are narrowed to meet narrow values, as the
+// result is rounded as much.
+static bool take_cast(score_state *state, ln_type type) {
+  if (type == state->type) return true;
+  if (state->narrowed) return false;
+  state->type = type;
+  state->narrowed = type != LN_FLOAT32;
+  return state->normalized || !state->narrowed;
+}
+
 static bool take_step(ln_call *call, score_state *state, ln_score_step_kind kind, int setting) {
   ln_attention *job = &state->attending.job;
   double value;
@@ -68,7 +79,9 @@ static bool take_step(ln_call *call, score_state *state, ln_score_step_kind kind
     case LN_SCORE_DIV:
       if (!take_scalar(state, &value)) return false;
       job->scale = kind == LN_SCORE_MUL ? job->scale * value : job->scale / value;
-      return true;
+      // The kernel scales the queries once, which is the same only while nothing overflows or
+      // vanishes.
+      return fabs(job->scale) > 1e-12 && fabs(job->scale) < 1e12;
     case LN_SCORE_ADD: return take_mask(state, (ln_mask){LN_MASK_ADD}, state->type);
     case LN_SCORE_FILL_FALSE:
     case LN_SCORE_FILL_TRUE: {
@@ -82,8 +95,9 @@ static bool take_step(ln_call *call, score_state *state, ln_score_step_kind kind
       return take_scalar(state, &value) && value == 0;
     case LN_SCORE_RESHAPE: return take_reshape(call, state, setting);
     case LN_SCORE_SOFTMAX:
+      state->normalized = true;
       return setting == -1 || setting == (int)state->attending.scores_shape.rank - 1;
-    case LN_SCORE_CAST: state->type = (ln_type)setting; return true;
+    case LN_SCORE_CAST: return take_cast(state, (ln_type)setting);
   }
   return false;
 }
@@ -117,9 +131,7 @@ static bool describe(ln_call *call, score_state *state) {
     state->kept_type = state->type;
   }
   state->attending.span.keys = keys;
-  // The kernel scales the queries, which is the same only while nothing overflows or vanishes.
-  double scale = fabs(state->attending.job.scale);
-  return scale > 1e-12 && scale < 1e12 && ln_stated_type(v) == state->type &&
+  return ln_stated_type(v) == state->type &&
          place(state, LN_VALUES, v, keys, dim_from_end(&v->shape, 1));
 }
 

@@ -27,8 +27,8 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
   const size_t pixels = ln_min(WIDTH, job->x.output - first);
   for (size_t next = 0; next < channels; next += 4) {
     const size_t channel = ln_min(next, channels - 4); // the last vector overlaps the one before
-    f32x4 sums[PIXELS], bias = job->bias ? f32x4_load(job->bias + channel) : f32x4_splat(0);
-    LN_EACH (p, WIDTH) sums[p] = bias;
+    f32x4 sums[PIXELS];
+    LN_EACH (p, WIDTH) sums[p] = f32x4_splat(0);
 
     const float *weights = job->weights + channel;
     for (size_t row = 0; row < job->filter_rows; row++, weights += job->x.kernel * channels) {
@@ -57,6 +57,10 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
       }
     }
 
+    if (job->bias) { // last, as an Add would come
+      const f32x4 bias = f32x4_load(job->bias + channel);
+      LN_EACH (p, WIDTH) sums[p] += bias;
+    }
     if (job->clamps) {
       const f32x4 low = f32x4_splat(job->low), high = f32x4_splat(job->high);
       LN_EACH (p, WIDTH) sums[p] = f32x4_clamp(sums[p], low, high);

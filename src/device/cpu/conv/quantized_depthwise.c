@@ -20,8 +20,11 @@ static int64_t reach(const ln_window_axis *y, size_t rows) {
 }
 
 static ln_stages stages_from(const ln_quantized_depthwise *whole, size_t pixel, ln_stage *room) {
-  size_t own = whole->bias != NULL;
-  room[0] = (ln_stage){LN_STAGE_ADD, .operand = {whole->bias, 0, 1}};
+  size_t own = whole->bias_parts;
+  for (size_t i = 0; i < own; i++) {
+    room[i] =
+        (ln_stage){LN_STAGE_ADD, .operand = {whole->bias + i * whole->conv.in_channels, 0, 1}};
+  }
   return (ln_stages){room, own + ln_stages_at(whole->conv.epilogue, pixel, 0, room + own).count};
 }
 
@@ -44,7 +47,7 @@ static void convolve_bands(const void *context, size_t begin, size_t end, void *
     ln_dequantize(&whole->from, whole->input + (image * y->input + first) * line, floats,
                   band.y.input * line);
 
-    ln_stage room[LN_MAX_STAGES + 1];
+    ln_stage room[LN_MAX_STAGES + 2];
     size_t pixel = (image * y->output + row) * band.x.output,
            count = band.y.output * band.x.output * band.in_channels;
     void *to = (char *)whole->output + pixel * band.in_channels * ln_type_size(whole->type);

@@ -11,8 +11,10 @@
 enum { LN_MOST_EXACT_TAPS = (1 << 24) / (UINT8_MAX * UINT8_MAX) };
 
 typedef struct {
-  ln_conv_2d conv;   // without input or output; the weights are less their zero points
-  const float *bias; // or NULL; it comes before the epilogue
+  ln_conv_2d conv; // without input or output; the weights are less their zero points
+  // Up to two rows, added in turn before the epilogue, as one float cannot hold every int32.
+  const float *bias;
+  size_t bias_parts;
   const uint8_t *input;
   ln_quantization from, to; // their scales are 1
   void *output;

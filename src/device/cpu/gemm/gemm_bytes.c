@@ -6,6 +6,14 @@
 
 enum { COLUMNS = 4 };
 
+bool ln_may_factor_zero(const float *a, size_t count) {
+  const f32x4 limit = f32x4_splat(0x1p90F);
+  i32x4 within = i32x4_splat(-1);
+  for (size_t i = 0; i < count; i += 4)
+    within &= f32x4_abs(f32x4_load_part(a + i, count - i)) < limit;
+  return within[0] & within[1] & within[2] & within[3];
+}
+
 float ln_byte_dots_prepare(float *prepared, const float *a, size_t k) {
   static const float scales[] = {1, 0x1p-8F, 0x1p-16F, 1};
   double sum = 0;

@@ -7,6 +7,10 @@
 // In floats: a row of A as ln_byte_dots reads it.
 static inline size_t ln_byte_dots_row_size(size_t k) { return ln_round_up(k, 16); }
 
+// Whether sum(a * w) - zero * sum(a) can stand for sum(a * (w - zero)), for 8-bit w. It cannot if
+// either sum could be infinite.
+bool ln_may_factor_zero(const float *a, size_t count);
+
 // Returns the sum of the row.
 float ln_byte_dots_prepare(float *prepared, const float *a, size_t k);
 // c[j] is the dot product of the row with row j of B [n, k], whose bytes are unsigned once they are

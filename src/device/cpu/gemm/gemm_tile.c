@@ -42,13 +42,19 @@ LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_st
     const size_t column = panel * PANEL;
     tile_sums sums;
     LN_EACH (v, VECTORS) {
-      f32x4 bias = strip->bias ? f32x4_load(strip->bias + column + 4 * v) : f32x4_splat(0);
-      LN_EACH (r, ROWS) sums[r][v] = bias;
+      LN_EACH (r, ROWS) sums[r][v] = f32x4_splat(0);
     }
 
     accumulate(ROWS, VECTORS, sums, strip->a + row * strip->a_stride, strip->a_stride,
                strip->b + column * k, k);
 
+    // Last, as an Add would come: sums that started from a large bias would round at every step.
+    if (strip->bias) {
+      LN_EACH (v, VECTORS) {
+        f32x4 bias = f32x4_load(strip->bias + column + 4 * v);
+        LN_EACH (r, ROWS) sums[r][v] += bias;
+      }
+    }
     if (strip->residual.data) {
       LN_EACH (r, ROWS) {
         const float *residual =

@@ -5,6 +5,7 @@
 
 #include "core/threads.h"
 #include "device/cpu/elementwise/quantize.h"
+#include "device/cpu/gemm/gemm_bytes.h"
 #include "device/cpu/vector/simd.h"
 
 enum {
@@ -332,7 +333,7 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
   bool in_integers =
       product->may_quantize && b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   uint64_t cycles = (uint64_t)m * b->k;
-  if (!in_integers && (m > FEW_ROWS || b->block_of)) {
+  if (!in_integers && (m > FEW_ROWS || b->block_of || !ln_may_factor_zero(product->a, m * b->k))) {
     job.panel_step = ln_min(ln_max(EXPANDED_FLOATS / PANEL / b->k, 4), panels);
     bool done = ln_parallel_with_scratch(panels, cycles + 4 * (uint64_t)b->k, expanding_task, &job,
                                          ln_size_mul(b->k, job.panel_step * PANEL * sizeof(float)));

@@ -30,6 +30,7 @@
   X(erfc5, -0.000163112985F)                                                                       \
   X(erfc6, 3.81441459e-5F)                                                                         \
   X(erfc_highest, 4.1F) /* erf is 1 in float32 from here on */                                     \
+  X(log_half, -0.693147181F)                                                                       \
   X(sqrt_half, 0.707106781F)                                                                       \
   X(gelu_tanh1, 1.59576912F) /* 2 * sqrt(2 / pi) */                                                \
   X(gelu_tanh3, 0.0713548163F)
@@ -91,24 +92,26 @@ LN_INLINE f32x4 f32x4_tanh(f32x4 x) {
   return f32x4_copy_sign(e / (e + ln_k.two), x);
 }
 
-// log(erfc(x)) for x from 0 to erfc_highest. It is fitted for erf's relative error, and for that of
-// erfc too, which is below 3e-4 up to 2.9: GELU's negative tail is made of it.
-LN_INLINE f32x4 f32x4_log_erfc(f32x4 x) {
+// log(erfc(x)) + offset, for x from 0 to erfc_highest. It is fitted for erf's relative error, and
+// for that of erfc too, which is below 3e-4 up to 2.9: GELU's negative tail is made of it.
+LN_INLINE f32x4 f32x4_log_erfc(f32x4 x, f32x4 offset) {
   f32x4 p = f32x4_madd(f32x4_madd(ln_k.erfc6, x, ln_k.erfc5), x, ln_k.erfc4);
   p = f32x4_madd(f32x4_madd(p, x, ln_k.erfc3), x, ln_k.erfc2);
-  return f32x4_madd(f32x4_madd(p, x, ln_k.erfc1), x, ln_k.erfc0) * x;
+  return f32x4_madd(f32x4_madd(f32x4_madd(p, x, ln_k.erfc1), x, ln_k.erfc0), x, offset);
 }
 
 LN_INLINE f32x4 f32x4_erf(f32x4 x) {
   f32x4 size = f32x4_min(f32x4_abs(x), ln_k.erfc_highest);
-  return f32x4_copy_sign(f32x4_expm1_nonpositive(f32x4_log_erfc(size)), x);
+  return f32x4_copy_sign(f32x4_expm1_nonpositive(f32x4_log_erfc(size, ln_k.sign)), x);
 }
 
-// max(x, 0) - |x| / 2 * erfc(|x| / sqrt(2)), which keeps the small negative tail precise.
+// x * |(x > 0) - erfc(|x| / sqrt(2)) / 2|, which keeps the small negative tail precise.
 LN_INLINE f32x4 f32x4_gelu(f32x4 x) {
   f32x4 size = f32x4_min(f32x4_abs(x) * ln_k.sqrt_half, ln_k.erfc_highest);
-  f32x4 scale, rest = f32x4_exp_parts(f32x4_log_erfc(size), &scale);
-  return f32x4_max(x, f32x4_splat(0)) - size * ln_k.sqrt_half * f32x4_madd(scale, rest, scale);
+  f32x4 scale, rest = f32x4_exp_parts(f32x4_log_erfc(size, ln_k.log_half), &scale);
+  scale = (f32x4)((i32x4)scale & (size < ln_k.erfc_highest));
+  f32x4 step = (f32x4)((i32x4)ln_k.one & (f32x4_splat(0) < x));
+  return x * f32x4_abs(step - f32x4_madd(scale, rest, scale));
 }
 
 LN_INLINE f32x4 f32x4_gelu_tanh(f32x4 x) {
