@@ -203,6 +203,7 @@ static bool scale_weights(ln_node *conv, const channel_map *map) {
   bool in_place = !map->weights->uses->next && ln_tensor_is_unshared(old);
   ln_tensor *scaled = in_place ? ln_tensor_retain(old) : ln_tensor_new(LN_FLOAT32, &old->shape);
   if (!scaled) return false;
+  scaled->stands_for = old->stands_for;
   for (size_t block = 0; block < map->blocks; block++) {
     size_t at = block * map->rows * map->columns;
     ln_stage stage = {LN_STAGE_MUL, .operand = {map->scales + first_channel(map, block), 1, 0}};
@@ -243,6 +244,7 @@ static bool fold_channel_maps(ln_node *conv, const ln_tensor *weights) {
   map.scales = ln_alloc_zeroed(map.channels, 2 * sizeof(float));
   map.steps = ln_alloc(map.channels, sizeof *map.steps);
   if (shifts && map.scales && map.steps) {
+    shifts->stands_for = weights->stands_for;
     map.shifts = shifts->data;
     map.largest = map.scales + map.channels;
     for (size_t i = 0; i < map.channels; i++) {
