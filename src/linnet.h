@@ -20,6 +20,10 @@ void ln_host_wake_workers(void);
 // wasm they notify it. It may return early. It may also give up on them and never return: see
 // ln_threads_reset.
 void ln_host_await_workers(const void *word, unsigned seen, double cycles);
+// Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
+uint32_t ln_host_create_buffer(size_t bytes);
+void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes);
+void ln_host_destroy_buffer(uint32_t buffer);
 
 // ---- Errors
 
@@ -31,6 +35,7 @@ typedef enum {
   LN_RUN_FAILED,
   LN_OUT_OF_MEMORY,
   LN_LIMIT,
+  LN_LEFT_TO_CPU, // stays within the engine
 } ln_status;
 
 // Returns the pending error and clears it. Its message stays until the next failure.
@@ -152,6 +157,15 @@ typedef struct {
 // NULL past the last one.
 const ln_external *ln_model_external(const ln_model *model, size_t index);
 
+typedef struct {
+  bool has_float16, has_subgroups, has_byte_dots;
+  size_t workgroup_bytes, binding_bytes, buffer_bytes;
+  double memory_bytes; // that the model may hold there
+} ln_gpu_limits;
+
+// Before prepare: has the model run on a GPU all that can. One model at a time may.
+bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits);
+
 bool ln_model_prepare(ln_model *model, bool optimize);
 
 // ---- Running
@@ -167,14 +181,38 @@ void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
 void ln_run_want(ln_model *model, size_t output);
 bool ln_run_start(ln_model *model, bool profile);
 
-typedef enum { LN_STEP_FAILED, LN_STEP_PAUSED, LN_STEP_DONE } ln_step;
+typedef enum { LN_STEP_FAILED, LN_STEP_PAUSED, LN_STEP_DONE, LN_STEP_WAITING } ln_step;
 
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
 ln_step ln_run_resume(ln_model *model, double milliseconds);
+
+// A dispatch on a tape. Its fields and bindings follow; see device/gpu/dispatch.h.
+typedef struct {
+  uint32_t label, workgroups, uniforms, field_count, binding_count, shader;
+} ln_command;
+
+typedef struct {
+  uint32_t buffer, offset, bytes;
+  void *target;
+} ln_download;
+
+typedef struct {
+  const uint32_t *commands;
+  size_t command_words;
+  const uint32_t *uniforms;
+  size_t uniform_words;
+  const ln_download *downloads;
+  size_t download_count;
+} ln_tape;
+
+// What a waiting run waits for: the GPU to do the commands, and the downloads to arrive after them.
+const ln_tape *ln_run_tape(void);
+
 // A wanted output of a finished run, in row-major order. It lives until the run ends.
 const ln_tensor *ln_run_output(const ln_model *model, size_t output);
 // JSON of a profiled run, in order of first execution; shapes are those of that execution:
-//   [{ name, operator, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...] }]
+//   [{ name, operator, device, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...]
+//   }]
 const char *ln_run_profile(ln_model *model);
 void ln_run_end(ln_model *model);
 

@@ -20,7 +20,7 @@ install_packages
 ./build.sh package native
 
 # These have commands of their own.
-slow='hosts|zoo|fuzz'
+slow='hosts|zoo|fuzz|gpu'
 run_tests 26 "$slow"
 # Node 20 has no relaxed SIMD. What runs natively or in a browser is the same under it.
 run_tests 20 "$slow|native|operators|web|ops|passes|bench"

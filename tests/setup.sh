@@ -27,6 +27,17 @@ with_node() {
   PATH=$link:$PATH "${@:2}"
 }
 
+# with_gpu COMMAND...: gives Dawn Mesa's software adapter, unless REAL_GPU is set.
+with_gpu() {
+  [[ ${REAL_GPU:-} ]] && { "$@"; return; }
+  local mesa link=$PWD/build/vulkan
+  mesa=$(conda_prefix lavapipe mesa-lavapipe libvulkan-loader) || exit
+  # Only the loader goes on the path, not all that lies beside it.
+  mkdir -p "$link"
+  ln -sf "$mesa/lib/libvulkan.so.1" "$link"
+  LD_LIBRARY_PATH=$link VK_DRIVER_FILES=$(echo "$mesa"/share/vulkan/icd.d/lvp_icd.*.json) "$@"
+}
+
 install_packages() {
   [[ node_modules/.package-lock.json -nt package-lock.json ]] ||
     npm ci --ignore-scripts --no-audit --no-fund >&2

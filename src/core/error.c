@@ -42,6 +42,12 @@ void ln_error_forgive(void) {
   if (pending != LN_OUT_OF_MEMORY) pending = LN_OK;
 }
 
+bool ln_error_drop(ln_status status) {
+  if (pending != status) return false;
+  pending = LN_OK;
+  return true;
+}
+
 bool ln_failed(void) { return pending != LN_OK; }
 
 ln_status ln_error_take(void) {

@@ -13,6 +13,8 @@ void ln_error_prefix(const char *format, ...) LN_PRINTF(1);
 void ln_error_recast(ln_status from, ln_status to);
 // Drops a pending error, unless it is a lack of memory.
 void ln_error_forgive(void);
+// Drops a pending error of this status, and says whether there was one.
+bool ln_error_drop(ln_status status);
 bool ln_failed(void);
 
 // Always false, for `return ln_fail(...)`. A macro, so that compilers and analysers know that.

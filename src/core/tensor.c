@@ -4,7 +4,11 @@
 
 #include "core/error.h"
 
-enum { HEADER_SIZE = (sizeof(ln_tensor) + 15) / 16 * 16 };
+// One allocation holds a new tensor, its storage and its elements.
+typedef struct {
+  _Alignas(16) ln_storage storage;
+  ln_tensor first;
+} block;
 
 static bool count_elements(const ln_shape *shape, size_t *count) {
   uint64_t product = 1;
@@ -22,19 +26,25 @@ static bool count_elements(const ln_shape *shape, size_t *count) {
   return true;
 }
 
-static ln_tensor *allocate(ln_type type, const ln_shape *shape, size_t count, size_t bytes) {
-  ln_tensor *tensor = ln_alloc(ln_size_add(HEADER_SIZE, bytes), 1);
-  if (!tensor) return NULL;
+static ln_tensor *describe(ln_tensor *tensor, ln_type type, const ln_shape *shape, size_t count) {
   tensor->references = 1;
   tensor->type = type;
   tensor->stands_for = LN_UNDEFINED;
   tensor->layout = LN_DENSE;
   tensor->count = count;
-  tensor->data = (char *)tensor + HEADER_SIZE;
-  tensor->base = NULL;
-  tensor->capacity = bytes;
+  tensor->prepared = false;
+  tensor->offset = 0;
   tensor->shape = *shape;
   return tensor;
+}
+
+static ln_tensor *allocate(ln_type type, const ln_shape *shape, size_t count, size_t bytes) {
+  block *whole = ln_alloc(ln_size_add(sizeof *whole, bytes), 1);
+  if (!whole) return NULL;
+  whole->storage = (ln_storage){1, bytes, (char *)(whole + 1)};
+  whole->first.storage = &whole->storage;
+  whole->first.data = whole + 1;
+  return describe(&whole->first, type, shape, count);
 }
 
 ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape) {
@@ -42,7 +52,7 @@ ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape) {
   if (!count_elements(shape, &count)) return NULL;
   ln_tensor *tensor = allocate(type, shape, count, ln_size_mul(count, ln_type_size(type)));
   if (tensor && ln_type_in(type, LN_CONTAINERS | LN_TYPE(STRING))) {
-    memset(tensor->data, 0, tensor->capacity);
+    memset(tensor->data, 0, tensor->storage->bytes);
   }
   return tensor;
 }
@@ -56,9 +66,9 @@ static void set_strides(ln_tensor *tensor, const ptrdiff_t *strides) {
   }
 }
 
-ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order) {
-  ln_tensor *tensor = ln_tensor_new(type, shape);
-  if (!tensor) return NULL;
+static ln_tensor *lay_out(ln_tensor *tensor, const size_t *order) {
+  if (!tensor || !order) return tensor;
+  const ln_shape *shape = &tensor->shape;
   ptrdiff_t strides[LN_MAX_RANK] = {0};
   size_t stride = 1;
   for (size_t i = shape->rank; i--; stride *= shape->dims[order[i]]) {
@@ -66,6 +76,19 @@ ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size
   }
   set_strides(tensor, strides);
   return tensor;
+}
+
+ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order) {
+  return lay_out(ln_tensor_new(type, shape), order);
+}
+
+ln_tensor *ln_tensor_new_elsewhere(ln_type type, const ln_shape *shape, const size_t *order) {
+  size_t count;
+  ln_tensor *tensor = count_elements(shape, &count) ? allocate(type, shape, count, 0) : NULL;
+  if (!tensor) return NULL;
+  tensor->data = tensor->storage->memory = NULL;
+  tensor->storage->bytes = ln_size_mul(count, ln_type_size(type));
+  return lay_out(tensor, order);
 }
 
 ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes) {
@@ -79,11 +102,15 @@ ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdif
                           ptrdiff_t offset) {
   size_t count;
   if (!count_elements(shape, &count)) return NULL;
-  ln_tensor *view = allocate(source->type, shape, count, 0);
-  if (view) view->stands_for = source->stands_for;
-  if (!view || !count) return view;
-  view->base = ln_tensor_retain(source->base ? source->base : source);
-  view->data = (char *)source->data + offset * (ptrdiff_t)ln_type_size(source->type);
+  ln_tensor *view = count ? ln_alloc(1, sizeof *view) : allocate(source->type, shape, 0, 0);
+  if (!view) return NULL;
+  describe(view, source->type, shape, count)->stands_for = source->stands_for;
+  if (!count) return view;
+  view->storage = source->storage;
+  view->storage->views++;
+  view->data = source->data;
+  view->offset = source->offset;
+  ln_tensor_advance(view, offset);
   if (strides) set_strides(view, strides);
   return view;
 }
@@ -98,12 +125,14 @@ ln_tensor *ln_tensor_create(ln_type type, size_t rank, const size_t *dims) {
 
 void ln_tensor_release(ln_tensor *tensor) {
   if (!tensor || --tensor->references) return;
-  if (tensor->base) {
-    ln_tensor_release(tensor->base);
-  } else if (ln_type_in(tensor->type, LN_CONTAINERS)) {
+  if (ln_type_in(tensor->type, LN_CONTAINERS)) {
     for (size_t i = 0; i < tensor->count; i++) ln_tensor_release(ln_tensor_items(tensor)[i]);
   }
-  ln_free(tensor);
+  block *whole = (block *)tensor->storage;
+  if (tensor != &whole->first) ln_free(tensor);
+  if (--whole->storage.views) return;
+  if (whole->storage.buffer) whole->storage.buffer->release(whole->storage.buffer);
+  ln_free(whole);
 }
 
 ln_type ln_tensor_type(const ln_tensor *tensor) { return tensor->type; }
@@ -151,7 +180,7 @@ bool ln_tensor_order(const ln_tensor *tensor, size_t *order) {
 }
 
 bool ln_tensor_is_unshared(const ln_tensor *tensor) {
-  return tensor->references == 1 && (!tensor->base || tensor->base->references == 1);
+  return tensor->references == 1 && tensor->storage->views == 1 && !tensor->storage->buffer;
 }
 
 size_t ln_tensor_raw_bytes(const ln_tensor *tensor) {

@@ -1,4 +1,4 @@
-// Tensors, and the containers that hold them. All are counted references.
+// Tensors, and the containers that hold them. Each is a counted reference to a view of a storage.
 #ifndef LN_CORE_TENSOR_H
 #define LN_CORE_TENSOR_H
 
@@ -12,15 +12,29 @@ typedef enum {
   LN_PACKED,  // a weight in the private form of the operator that packed it
 } ln_layout;
 
+// Memory of a device other than the CPU.
+typedef struct ln_buffer {
+  void (*release)(struct ln_buffer *buffer);
+} ln_buffer;
+
+// Elements, on the host, in a device's buffer, or the same in both.
+typedef struct {
+  uint32_t views;
+  size_t bytes;
+  char *memory;
+  ln_buffer *buffer;
+} ln_storage;
+
 struct ln_tensor {
   uint32_t references;
   ln_type type;
   ln_type stands_for; // the half type that this float32 is to the model, if any; see ops/halves.h
   ln_layout layout;
-  size_t count; // the product of the dims
-  void *data;
-  ln_tensor *base; // owns `data`, if this tensor does not
-  size_t capacity; // bytes of data that this tensor owns
+  size_t count;  // the product of the dims
+  bool prepared; // a weight as the operator that reads it laid it out for the GPU
+  ln_storage *storage;
+  void *data;    // the first element, or NULL if the storage is not on the host
+  size_t offset; // in that case, its byte in the buffer
   ln_shape shape;
   ptrdiff_t strides[LN_MAX_RANK]; // in elements; set only when LN_STRIDED
 };
@@ -28,6 +42,8 @@ struct ln_tensor {
 ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape);
 // A tensor whose axes lie in memory in the given order, outermost first.
 ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order);
+// A tensor with no memory on the host, whose storage awaits a buffer. NULL is row-major.
+ln_tensor *ln_tensor_new_elsewhere(ln_type type, const ln_shape *shape, const size_t *order);
 // Stands for `weight`, with its type and shape, and holds `bytes` to pack it into. Set every byte:
 // nodes share packed weights that compare equal.
 ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);
@@ -35,6 +51,16 @@ ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);
 // that amount to that give a dense view. The caller keeps the view within the source's data.
 ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
                           ptrdiff_t offset);
+
+// Moves a view's first element.
+static inline void ln_tensor_advance(ln_tensor *view, ptrdiff_t elements) {
+  ptrdiff_t bytes = elements * (ptrdiff_t)ln_type_size(view->type);
+  if (view->data) {
+    view->data = (char *)view->data + bytes;
+  } else {
+    view->offset += (size_t)bytes;
+  }
+}
 
 static inline ln_tensor *ln_tensor_retain(ln_tensor *tensor) {
   tensor->references++;
@@ -65,7 +91,8 @@ void ln_tensor_broadcast_strides(const ln_tensor *tensor, size_t rank, ptrdiff_t
 bool ln_tensor_order(const ln_tensor *tensor, size_t *order);
 // Whether the elements lie without gaps in the given order of axes.
 bool ln_tensor_has_order(const ln_tensor *tensor, const size_t *order);
-// Whether the holder of this reference is the only one who can see the data.
+// Whether the holder of this reference may write over the data: it is on the host alone, and
+// nobody else can see it.
 bool ln_tensor_is_unshared(const ln_tensor *tensor);
 
 // A string of `size` bytes, copied from `bytes` unless that is NULL.

@@ -29,6 +29,10 @@ struct ln_value {
   ln_value *packed;          // of a weight, its latest packed form; of such a form, the one before
   size_t folded_count; // of a weight with many readers: the elements that folding has made of it
 
+  // For placement: it follows from shapes and constants alone; the host needs it, or needs
+  // something that follows from it.
+  bool from_shapes, steers;
+
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in;          // the latest schedule that reads it
   bool is_returned;            // it is an output of the model, or only moves on its way to one

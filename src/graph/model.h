@@ -13,6 +13,7 @@ enum { LN_UNSCHEDULED = 2 };
 struct ln_model {
   ln_arena arena;
   ln_graph *graph;
+  ln_device device;
   ln_value *values; // every one ever made, linked by `next_in_model`
   ln_vector kept;   // of ln_tensor *
 
@@ -31,6 +32,7 @@ struct ln_model {
   ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
   ln_arena run_strings;
   ln_vector temporaries;
+  bool waiting; // for the embedder
   bool profiling;
   ln_vector records; // see graph/profile.c
   ln_vector report;
@@ -45,6 +47,16 @@ void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots);
 size_t ln_node_slot_count(const ln_node *node);
 // Releases all that the call holds.
 void ln_call_end(ln_call *call);
+
+// For a model on the GPU, once it is optimised: finds what steers a run, and moves the weights.
+bool ln_plan_placement(ln_model *model);
+// The device for one execution of a node.
+ln_device ln_place(const ln_node *node, const ln_call *call);
+
+// Each readies tensors for their reader: an operator, or the embedder. If that sets `waiting`, they
+// are not ready yet.
+bool ln_ready_inputs(const ln_node *node, ln_call *call);
+bool ln_ready_results(ln_model *model);
 
 // Adds one execution of a node to the profile.
 bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds);

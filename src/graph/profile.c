@@ -5,6 +5,7 @@
 typedef struct {
   ln_node *node;
   const char *kernel;
+  ln_device device;
   size_t calls;
   double milliseconds;
   ln_vector shapes; // JSON members
@@ -30,6 +31,7 @@ bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, doub
   found->milliseconds += milliseconds;
   if (call->next_body || found->calls++) return true;
   found->kernel = call->kernel;
+  found->device = call->device;
   append_shapes(&found->shapes, "inputs", call->in, node->input_count);
   append_shapes(&found->shapes, "outputs", call->out, call->output_count);
   return !ln_failed();
@@ -45,6 +47,7 @@ const char *ln_run_profile(ln_model *model) {
     ln_text_append_quoted(
         text, i ? ",{\"name\":" : "{\"name\":", *node->name ? node->name : node->outputs[0]->name);
     ln_text_append_quoted(text, ",\"operator\":", node->op->name);
+    ln_text_append_quoted(text, ",\"device\":", found->device == LN_GPU ? "gpu" : "cpu");
     ln_text_append_quoted(text, ",\"kernel\":", found->kernel ? found->kernel : "plain");
     ln_text_append(text, ",\"calls\":%zu,\"milliseconds\":%llue-6", found->calls,
                    (unsigned long long)(found->milliseconds * 1e6));

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "graph/model.h"
-#include "ops/halves.h"
 #include "ops/invoke.h"
 
 // The clock is a call to the host, so it is read only after about this many elements.
@@ -45,18 +44,10 @@ void ln_call_end(ln_call *call) {
   call->out = NULL;
 }
 
-// A new reference to the value's tensor. A dense copy is kept for later readers.
-static ln_tensor *take(const ln_use *use, bool may_be_strided) {
-  ln_value *value = use->value;
-  if (value->tensor->layout == LN_STRIDED && !may_be_strided) {
-    ln_tensor *dense = ln_tensor_dense(value->tensor);
-    if (!dense) return NULL;
-    ln_tensor_release(value->tensor);
-    value->tensor = dense;
-  }
-  ln_tensor *tensor = value->tensor;
+static ln_tensor *take(const ln_use *use) {
+  ln_tensor *tensor = use->value->tensor;
   if (!use->last) return ln_tensor_retain(tensor);
-  value->tensor = NULL;
+  use->value->tensor = NULL;
   return tensor;
 }
 
@@ -70,16 +61,14 @@ static void give(ln_value *value, ln_tensor **slot) {
   *slot = NULL;
 }
 
-static bool begin_node(ln_graph *graph) {
+static void begin_node(ln_graph *graph) {
   const ln_node *node = graph->current;
   ln_call *call = &graph->call;
   ln_call_begin(call, node, graph->slots);
   for (size_t i = 0; i < node->input_count; i++) {
-    if (!node->inputs[i].value) continue;
-    call->in[i] = take(&node->inputs[i], i >= call->input_count || ln_takes_strided(node->op, i));
-    if (!call->in[i]) return false;
+    if (node->inputs[i].value) call->in[i] = take(&node->inputs[i]);
   }
-  return true;
+  if (LN_LINKED(gpu) && graph->model->device == LN_GPU) call->device = ln_place(node, call);
 }
 
 static bool finish_node(ln_graph *graph, size_t *work) {
@@ -132,7 +121,7 @@ static bool enter_body(ln_call *call) {
   return true;
 }
 
-// Starts the current node, or takes it up again after one of its bodies.
+// Starts the current node, or takes it up again after one of its bodies or after waiting.
 static bool step(ln_graph *graph, size_t *work) {
   ln_model *model = graph->model;
   ln_node *node = graph->current;
@@ -140,8 +129,17 @@ static bool step(ln_graph *graph, size_t *work) {
   if (call->out && call->declined) return finish_node(graph, work);
 
   double start = model->profiling ? ln_host_now() : 0;
-  if (!call->out && !begin_node(graph)) return false;
-  if (!ln_invoke(node->op, call)) return false;
+  if (!call->out) begin_node(graph);
+  if (model->device == LN_GPU) ln_tape_label(node);
+  bool ready = ln_ready_inputs(node, call);
+  if (ready && model->waiting) return true;
+  if (!ready || !ln_invoke(node->op, call)) {
+    if (call->device == LN_CPU || !ln_error_drop(LN_LEFT_TO_CPU)) return false;
+    for (size_t i = 0; i < call->output_count; i++) release(&call->out[i]);
+    call->device = LN_CPU;
+    call->kernel = NULL;
+    return true;
+  }
   if (call->declined) {
     for (size_t i = 0; i < call->output_count; i++) release(&call->out[i]);
     enter(node->replaced, call->in);
@@ -167,15 +165,19 @@ static bool leave(ln_graph *graph) {
     results = ln_tensor_items(*sequence);
   }
   for (size_t i = 0; i < graph->body.output_count; i++) {
-    if (!outer && !model->wanted[i]) continue;
-    results[i] = take(&graph->outputs[i], declined);
-    if (!results[i] || (!outer && !ln_narrow(&results[i]))) return false;
+    if (outer || model->wanted[i]) results[i] = take(&graph->outputs[i]);
   }
   model->frame = outer;
   return true;
 }
 
 ln_step ln_run_resume(ln_model *model, double milliseconds) {
+  const void *culprit = NULL;
+  if (model->waiting && !ln_tape_settle(&culprit)) {
+    if (culprit) ln_node_blame(culprit);
+    return LN_STEP_FAILED;
+  }
+  model->waiting = false;
   double deadline = INFINITY;
   for (size_t work = 0; model->frame; work += WORK_OF_A_NODE) {
     if (work >= WORK_BETWEEN_CLOCKS) {
@@ -185,11 +187,16 @@ ln_step ln_run_resume(ln_model *model, double milliseconds) {
       if (now >= deadline) return LN_STEP_PAUSED;
     }
     ln_graph *graph = model->frame;
-    if (graph->current ? step(graph, &work) : leave(graph)) continue;
-    if (graph->current) ln_node_blame(graph->current);
-    return LN_STEP_FAILED;
+    if (!(graph->current ? step(graph, &work) : leave(graph))) {
+      if (graph->current) ln_node_blame(graph->current);
+      return LN_STEP_FAILED;
+    }
+    if (model->device == LN_GPU) model->waiting |= ln_tape_is_full();
+    if (model->waiting) return LN_STEP_WAITING;
   }
-  return LN_STEP_DONE;
+  if (!ln_ready_results(model)) return LN_STEP_FAILED;
+  model->waiting |= model->device == LN_GPU && ln_tape_has_work();
+  return model->waiting ? LN_STEP_WAITING : LN_STEP_DONE;
 }
 
 ln_string *ln_run_new_string(ln_model *model, size_t size) {
@@ -237,5 +244,6 @@ void ln_run_end(ln_model *model) {
   release(&model->results);
   ln_arena_clear(&model->run_strings);
   if (model->profiling) ln_profile_clear(model);
-  model->profiling = false;
+  model->profiling = model->waiting = false;
+  if (model->device == LN_GPU) ln_tape_end_run();
 }

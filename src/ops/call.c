@@ -1,7 +1,8 @@
 // An operator's outputs and temporaries.
-#include "device/cpu/move/convert.h"
-#include "device/cpu/move/copy.h"
 #include "ops/op.h"
+
+ln_device ln_call_device(const ln_call *call) { return call->device; }
+void ln_name_kernel(ln_call *call, const char *name) { call->kernel = name; }
 
 ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor) {
   ln_tensor **slot = tensor ? LN_PUSH(call->temporaries, ln_tensor *) : NULL;
@@ -11,7 +12,12 @@ ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor) {
 }
 
 ln_tensor *ln_temporary(ln_call *call, ln_type type, const ln_shape *shape) {
-  return ln_hold(call, ln_tensor_new(type, shape));
+  return ln_temporary_ordered(call, type, shape, NULL);
+}
+
+ln_tensor *ln_temporary_ordered(ln_call *call, ln_type type, const ln_shape *shape,
+                                const size_t *order) {
+  return ln_hold(call, ln_tensor_new_on(call->device, type, shape, order));
 }
 
 void *ln_scratch(ln_call *call, size_t count, size_t size) {
@@ -27,7 +33,7 @@ ln_tensor *ln_output_take(ln_call *call, size_t index, ln_tensor *tensor) {
 }
 
 ln_tensor *ln_output(ln_call *call, size_t index, ln_type type, const ln_shape *shape) {
-  return ln_output_take(call, index, ln_tensor_new(type, shape));
+  return ln_output_take(call, index, ln_tensor_new_on(call->device, type, shape, NULL));
 }
 
 ln_tensor *ln_output_share(ln_call *call, size_t index, ln_tensor *tensor) {
@@ -35,36 +41,13 @@ ln_tensor *ln_output_share(ln_call *call, size_t index, ln_tensor *tensor) {
 }
 
 ln_tensor *ln_output_in_place(ln_call *call, size_t index, ln_tensor *input) {
-  if (ln_tensor_is_unshared(input)) return ln_output_share(call, index, input);
+  if (call->device == LN_CPU && ln_tensor_is_unshared(input))
+    return ln_output_share(call, index, input);
   if (input->layout == LN_DENSE) return ln_output(call, index, input->type, &input->shape);
   size_t order[LN_MAX_RANK];
   ln_tensor_order(input, order);
-  return ln_output_take(call, index, ln_tensor_new_ordered(input->type, &input->shape, order));
-}
-
-void ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
-  ptrdiff_t to[LN_MAX_RANK], from[LN_MAX_RANK];
-  ln_tensor_strides(target, to);
-  ln_tensor_broadcast_strides(source, target->shape.rank, from);
-  ln_copy_strided(target->data, to, source->data, from, &target->shape, ln_type_size(target->type));
-}
-
-ln_tensor *ln_tensor_dense(ln_tensor *tensor) {
-  if (tensor->layout != LN_STRIDED) return ln_tensor_retain(tensor);
-  ln_tensor *dense = ln_tensor_new(tensor->type, &tensor->shape);
-  if (!dense) return NULL;
-  dense->stands_for = tensor->stands_for;
-  ln_tensor_copy(dense, tensor);
-  return dense;
-}
-
-ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type) {
-  ln_tensor *dense = ln_tensor_dense(tensor);
-  if (!dense || dense->type == type) return dense;
-  ln_tensor *converted = ln_tensor_new(type, &dense->shape);
-  if (converted) ln_convert(converted->data, type, dense->data, dense->type, dense->count);
-  ln_tensor_release(dense);
-  return converted;
+  return ln_output_take(call, index,
+                        ln_tensor_new_on(call->device, input->type, &input->shape, order));
 }
 
 ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor) {
@@ -73,9 +56,8 @@ ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor) {
 
 ln_tensor *ln_as_ordered(ln_call *call, ln_tensor *tensor, const size_t *order) {
   if (ln_tensor_has_order(tensor, order)) return tensor;
-  ln_tensor *ordered = ln_hold(call, ln_tensor_new_ordered(tensor->type, &tensor->shape, order));
-  if (ordered) ln_tensor_copy(ordered, tensor);
-  return ordered;
+  ln_tensor *ordered = ln_temporary_ordered(call, tensor->type, &tensor->shape, order);
+  return ordered && ln_tensor_copy(ordered, tensor) ? ordered : NULL;
 }
 
 ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor) {

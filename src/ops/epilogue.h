@@ -2,7 +2,8 @@
 #ifndef LN_OPS_EPILOGUE_H
 #define LN_OPS_EPILOGUE_H
 
-#include "ops/broadcast.h"
+#include "device/cpu/elementwise/stages.h"
+#include "ops/op.h"
 
 // An operator may add this many stages of its own before a fused epilogue.
 enum { LN_OWN_STAGES = 3 };
@@ -16,25 +17,17 @@ struct ln_epilogue {
   ln_stage stages[LN_MAX_STAGES - LN_OWN_STAGES];
 };
 
-// All that happens to a float32 result in one call. Start from {0}, add the operator's own stages,
-// bind, have the kernel apply the bound ones, and complete.
-typedef struct {
-  size_t count, bound;
-  ln_stage stages[LN_MAX_STAGES];
-  ln_tensor *operands[LN_MAX_STAGES];
-} ln_finish;
+// Makes output 0 by passing inputs[0] through the stages. Those that have an operand take the
+// further inputs in turn. All are float32.
+bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
 
-// `operand` broadcasts against the result. If it is NULL, any operand is in the stage already.
-void ln_finish_add(ln_finish *finish, ln_stage stage, ln_tensor *operand);
-// Appends the call's epilogue. Then binds stages, from the first on, for as long as their operands
-// can be read as matrices with a column for each place along `result`'s innermost axis in `order`.
-// A NULL order is row-major, and a NULL result binds nothing.
-bool ln_finish_bind(ln_call *call, ln_finish *finish, const ln_tensor *result, const size_t *order);
-// The bound stages, for the part of the result from (row, column) on. `room` holds them.
-ln_stages ln_finish_stages(const ln_finish *finish, size_t row, size_t column,
-                           ln_stage room[LN_MAX_STAGES]);
+// An operator starts a chain, adds its own stages, binds, has its job apply the bound ones, and
+// completes.
+
+// Appends the call's epilogue, and binds as ln_chain_bind does. A NULL result binds nothing.
+bool ln_epilogue_bind(ln_call *call, ln_chain *chain, const ln_tensor *result, const size_t *order);
 // Makes output 0 from `result`, through the stages that were not bound.
-bool ln_finish_complete(ln_call *call, const ln_finish *finish, ln_tensor *result);
+bool ln_epilogue_complete(ln_call *call, const ln_chain *chain, ln_tensor *result);
 // Puts dims of 1 before those of output 0, until it has this rank.
 bool ln_raise_output_rank(ln_call *call, size_t least_rank);
 

@@ -96,7 +96,8 @@ static bool prepare_halves(const ln_op *op, ln_call *call) {
   ln_half_form common = common_form(call);
   for (size_t i = 0; i < call->input_count + call->operand_count; i++) {
     ln_tensor **input = &call->in[i];
-    if (!*input) continue;
+    // Shaders read a weight of halves as it is.
+    if (!*input || ((*input)->prepared && call->device == LN_GPU)) continue;
     ln_half_form form = ln_half_form_of(op, i);
     if (form == LN_AS_OTHERS) form = common;
     if (form == LN_WIDE && !ln_widen(input)) return false;
@@ -157,7 +158,9 @@ bool ln_invoke_pack(const ln_op *op, ln_call *call) {
   ln_types seen = 0;
   if (!check_types(op, call, &seen) || !finish(call, op->pack(call))) return false;
   for (size_t i = 0; i < call->input_count; i++) {
-    if (call->in[i] && call->out[i]) call->out[i]->stands_for = call->in[i]->stands_for;
+    if (!call->in[i] || !call->out[i]) continue;
+    call->out[i]->stands_for = call->in[i]->stands_for;
+    call->out[i]->prepared = call->device == LN_GPU;
   }
   return true;
 }

@@ -18,6 +18,12 @@ static inline bool ln_takes_strided(const ln_op *op, size_t input) {
 typedef enum { LN_NARROW, LN_WIDE, LN_AS_FOUND, LN_AS_OTHERS } ln_half_form;
 ln_half_form ln_half_form_of(const ln_op *op, size_t input);
 
+// Whether an input may lie on the GPU.
+static inline bool ln_takes_on_gpu(const ln_op *op, size_t input) {
+  return op->flags & (LN_ON_ANY_DEVICE | LN_READS_SHAPE_ONLY) &&
+         !(input < 32 && op->on_host >> input & 1);
+}
+
 // Checks the inputs' types, widens them if the operator asks, runs it and frees its temporaries.
 // The entries of `in` are references, and may be replaced by others.
 bool ln_invoke(const ln_op *op, ln_call *call);

@@ -2,8 +2,7 @@
 #ifndef LN_OPS_OP_H
 #define LN_OPS_OP_H
 
-#include "core/error.h"
-#include "core/tensor.h"
+#include "device/call.h"
 #include "ops/attribute.h"
 #include "ops/traits.h"
 
@@ -11,7 +10,7 @@
 
 typedef struct ln_epilogue ln_epilogue;
 
-typedef struct {
+struct ln_call {
   // Omitted optional inputs are NULL, up to the length of the signature at least. Inputs are
   // checked against the signature, and are dense unless the operator's flags say otherwise.
   ln_tensor **in;
@@ -22,6 +21,8 @@ typedef struct {
   void *params;
   int opset;   // the version that the model imports of the operator's domain
   int variant; // from the table row
+  // Where its outputs and temporaries lie, and its jobs run.
+  ln_device device;
   // Names the path taken, for profiles.
   const char *kernel;
   // Where new strings go.
@@ -35,7 +36,9 @@ typedef struct {
   // For operators with subgraphs; see ln_enter.
   size_t entries;     // how often this execution has entered a subgraph so far
   ln_tensor *results; // a sequence: the outputs of the subgraph that has just finished
-  ln_tensor *state;   // the operator's own, kept until the execution ends
+  // The results that it only hands on. They may be strided, and on any device.
+  size_t first_passed, passed_count;
+  ln_tensor *state; // the operator's own, kept until the execution ends
 
   // The evaluator's.
   const bool *wanted;
@@ -44,7 +47,7 @@ typedef struct {
   ln_tensor *arguments;
   const ln_body *next_body;
   bool declined;
-} ln_call;
+};
 
 // A fault in the values at hand. The evaluator adds the node's name and operator.
 #define ln_reject(...) ln_fail(LN_RUN_FAILED, __VA_ARGS__)
@@ -58,7 +61,7 @@ static inline bool ln_wants(const ln_call *call, size_t output) {
 // Each of these returns NULL once an error is set. What they return belongs to the evaluator, so
 // an operator that fails just returns false.
 
-// A dense output with unset numbers.
+// A dense output with unset numbers, on the call's device. device/call.h has temporaries.
 ln_tensor *ln_output(ln_call *call, size_t index, ln_type type, const ln_shape *shape);
 // Makes a new reference, or NULL from a failed call, an output. Replaces an earlier one.
 ln_tensor *ln_output_take(ln_call *call, size_t index, ln_tensor *tensor);
@@ -67,25 +70,6 @@ ln_tensor *ln_output_share(ln_call *call, size_t index, ln_tensor *tensor);
 // An output with the type, shape and order in memory of `input`, which has no gaps. It is `input`
 // itself if nothing else can see that, so write each element only after reading it.
 ln_tensor *ln_output_in_place(ln_call *call, size_t index, ln_tensor *input);
-
-// Holds a new reference, or NULL from a failed call, until the operator returns.
-ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor);
-// A dense tensor, or unset memory, that lasts until the operator returns.
-ln_tensor *ln_temporary(ln_call *call, ln_type type, const ln_shape *shape);
-void *ln_scratch(ln_call *call, size_t count, size_t size);
-
-// `tensor` itself if it is as asked, or else a temporary copy that is.
-ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor);
-ln_tensor *ln_as_ordered(ln_call *call, ln_tensor *tensor, const size_t *order);
-ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor);            // in any order
-ln_tensor *ln_as_type(ln_call *call, ln_tensor *tensor, ln_type type); // dense too
-
-// New references, for code outside a call: a dense tensor with the same elements, converted.
-ln_tensor *ln_tensor_dense(ln_tensor *tensor);
-ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type);
-// Copies `source`, broadcast if need be, into `target` of the same type. Either may be strided,
-// so a view makes this a copy to or from part of a tensor.
-void ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
 
 // Runs a subgraph once the operator returns true, on a new reference to a sequence of arguments.
 // The operator is then called again, with `results` set and `entries` one higher.
@@ -143,6 +127,11 @@ enum {
   LN_TAKES_EPILOGUE = 1 << 3,
   // It only selects and copies elements, so halves come in either form, all in the same one.
   LN_MOVES = 1 << 4,
+  // It reaches the elements of inputs and outputs only through jobs and ln_tensor_copy, but for
+  // those `on_host`, and changes nothing before its last job. So it can run on the GPU, and again
+  // on the CPU if a job is left to that.
+  LN_ON_ANY_DEVICE = 1 << 5,
+  LN_READS_SHAPE_ONLY = 1 << 6,
 };
 
 enum { LN_LATEST = UINT8_MAX, LN_ANY_NUMBER = UINT8_MAX };
@@ -163,9 +152,8 @@ typedef struct {
   uint8_t since, until; // the opsets of its domain that this row serves
   uint8_t outputs;      // at most; 0 means 1
   uint8_t domain;
-  uint8_t flags;
   uint8_t variant; // lets one function serve several rows
-  uint16_t params_size;
+  uint16_t flags, params_size;
   uint8_t id, traits; // for the passes; see ops/traits.h
   // One letter for each input. Those after `|` may be omitted, and `+` repeats the last one.
   //   T, U  one of `types` or `second_types`; inputs with the same letter have the same type
@@ -177,6 +165,8 @@ typedef struct {
   uint32_t strided;
   // The same for those whose halves come in the form that they have: tables, caches, arguments.
   uint32_t as_found;
+  // Of an LN_ON_ANY_DEVICE operator: the inputs whose elements it reads itself, such as axes.
+  uint32_t on_host;
   // Attributes that later opsets made inputs, by name and apart by spaces. The loader turns them
   // into constant inputs 1, 2 and so on, so that operators and passes know only the newer form.
   const char *promoted;
@@ -185,19 +175,17 @@ typedef struct {
   // Reads and checks attributes once, at load, into zeroed params. May be NULL.
   bool (*configure)(ln_config *config, void *params);
   // Called at load with only the constant inputs set, unchecked but for their types. To replace
-  // input i with an LN_PACKED form, it makes that output i. `run` must take both forms.
+  // input i with an LN_PACKED form, it makes that output i. `run` must take both forms. For the
+  // GPU that form is a plain tensor of the host, perhaps strided, so that the CPU can step in.
   bool (*pack)(ln_call *call);
 } ln_op;
 
 // A row: its name, opsets, signature and function, then any other fields by name.
 #define LN_ROW(op_name, first, last, signature, ...)                                               \
   {.name = #op_name, .since = (first), .until = (last), .inputs = (signature), .run = __VA_ARGS__}
-// A build for certain models has its own form of these two; see wasm/tailor/rows.h.
+// A build for certain models has its own form of this; see wasm/tailor/rows.h.
 #ifndef LN_OP
 #define LN_OP LN_ROW
-// Whether the build has an operator, or a feature that wasm/tailor/probe.c names. Large code that
-// only they need stands behind this.
-#define LN_LINKED(name) true
 #endif
 // The fields for a `configure` function and its params.
 #define LN_PARAMS(type, function) .params_size = sizeof(type), .configure = (function)

@@ -7,7 +7,7 @@
 enum { LONGEST_CHAIN = 2 * LN_MAX_STAGES };
 
 typedef struct {
-  ln_chain chain;
+  ln_node_chain chain;
   ln_node *nodes[LONGEST_CHAIN];
   size_t count;
 } found_chain;
@@ -36,7 +36,7 @@ static bool casts_to_float32(const ln_node *node) {
 static bool follow_conversion(found_chain *found, ln_value *sums) {
   ln_node *node = ln_sole_reader(sums);
   if (ln_node_is_binary(node, LN_ID(ADD))) {
-    found->chain = (ln_chain){{.adds_integers = true}, {ln_other_input(node, sums)}, 1};
+    found->chain = (ln_node_chain){{.adds_integers = true}, {ln_other_input(node, sums)}, 1};
     found->nodes[found->count++] = node;
     node = ln_sole_reader(node->outputs[0]);
   }
@@ -63,7 +63,7 @@ static bool find_epilogue(found_chain *found, const ln_node *node) {
 
 // The node moves to the end of the chain, by which all the operands are ready.
 static bool attach_epilogue(ln_node *node, found_chain *found) {
-  const ln_chain *chain = &found->chain;
+  const ln_node_chain *chain = &found->chain;
   size_t first = ln_max(node->input_count, ln_signature_length(node->op));
   if (!ln_node_extend_inputs(node, first + chain->operand_count) || !ln_chain_attach(chain, node))
     return false;

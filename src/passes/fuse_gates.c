@@ -144,14 +144,14 @@ static ln_node *fuse_gate(ln_node *product, size_t side) {
     return NULL;
   ln_node *function = ln_sole_reader(gate) ? gate->producer : NULL;
   if (!ln_node_has(function, LN_MAPS)) return NULL;
-  ln_chain inner = {0};
+  ln_node_chain inner = {0};
   read.visits = outer.visits + 1;
   if (!ln_chain_extend(&inner, function, ln_input(function, 0)) ||
       !read_polynomial(&read, ln_input(product, !side), &x, &p) || p.of[0] != 0 || !is_affine(p) ||
       !read_polynomial(&read, ln_input(function, 0), &x, &q) || !x) {
     return NULL;
   }
-  ln_chain chain = {{.count = 1}};
+  ln_node_chain chain = {{.count = 1}};
   ln_stage *stages = chain.epilogue.stages;
   float factor;
   if (!recognise(inner.epilogue.stages[0], q, around.of[1], around.of[0], stages, &factor) ||

@@ -14,7 +14,7 @@ static bool join_shift(ln_stage *scale, ln_stage shift) {
   return true;
 }
 
-static bool push(ln_chain *chain, ln_stage stage, ln_value *operand) {
+static bool push(ln_node_chain *chain, ln_stage stage, ln_value *operand) {
   ln_epilogue *epilogue = &chain->epilogue;
   if (epilogue->count && join_shift(&epilogue->stages[epilogue->count - 1], stage)) return true;
   if (epilogue->count == LN_COUNT_OF(epilogue->stages) ||
@@ -36,7 +36,7 @@ static ln_stage_kind binary_kind(ln_op_id operation, bool x_second) {
 }
 
 // Each form rounds as the operator does. A division stays one, as a reciprocal would not.
-static bool push_binary(ln_chain *chain, const ln_node *node, const ln_value *x) {
+static bool push_binary(ln_node_chain *chain, const ln_node *node, const ln_value *x) {
   ln_op_id operation = node->op->id;
   bool x_second = ln_input(node, 0) != x;
   ln_value *other = ln_other_input(node, x);
@@ -51,7 +51,7 @@ static bool push_binary(ln_chain *chain, const ln_node *node, const ln_value *x)
   return push(chain, stage, NULL);
 }
 
-static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
+static bool push_node(ln_node_chain *chain, const ln_node *node, const ln_value *x) {
   if (ln_node_is_binary(node, LN_ARITHMETIC)) return push_binary(chain, node, x);
   if (ln_input(node, 0) != x) return false;
   if (node->op->id == LN_ID_ELEMENTWISE) {
@@ -83,8 +83,8 @@ static bool push_node(ln_chain *chain, const ln_node *node, const ln_value *x) {
          push(chain, *(const ln_stage *)node->params, NULL);
 }
 
-bool ln_chain_extend(ln_chain *chain, const ln_node *node, const ln_value *x) {
-  ln_chain longer = *chain;
+bool ln_chain_extend(ln_node_chain *chain, const ln_node *node, const ln_value *x) {
+  ln_node_chain longer = *chain;
   if (!node || node->output_count != 1 || !push_node(&longer, node, x)) return false;
   // Pow's exponent and the old Clip's bounds need not have x's type.
   for (size_t i = 0; !ln_node_is(node, LN_ID(POW) | LN_ID(CLIP)) && i < node->input_count; i++) {
@@ -96,7 +96,7 @@ bool ln_chain_extend(ln_chain *chain, const ln_node *node, const ln_value *x) {
   return true;
 }
 
-bool ln_chain_attach(const ln_chain *chain, ln_node *node) {
+bool ln_chain_attach(const ln_node_chain *chain, ln_node *node) {
   node->epilogue = ln_arena_alloc(&node->graph->model->arena, 1, sizeof *node->epilogue);
   if (!node->epilogue) return false;
   *node->epilogue = chain->epilogue;

@@ -12,11 +12,11 @@ typedef struct {
   ln_epilogue epilogue;
   ln_value *operands[LN_MAX_CHAIN_OPERANDS];
   size_t operand_count;
-} ln_chain;
+} ln_node_chain;
 
 // Appends what `node` does to its input x, if that is a run of stages and they fit.
-bool ln_chain_extend(ln_chain *chain, const ln_node *node, const ln_value *x);
+bool ln_chain_extend(ln_node_chain *chain, const ln_node *node, const ln_value *x);
 // Makes the chain the epilogue of a node, whose inputs then end with the chain's operands.
-bool ln_chain_attach(const ln_chain *chain, ln_node *node);
+bool ln_chain_attach(const ln_node_chain *chain, ln_node *node);
 
 #endif

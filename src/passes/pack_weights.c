@@ -7,7 +7,10 @@
 #include "passes/rewrite.h"
 
 static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
-  return a->capacity == b->capacity && !memcmp(a->data, b->data, a->capacity);
+  size_t bytes = a->storage->bytes;
+  return a->layout == b->layout && bytes == b->storage->bytes && !memcmp(a->data, b->data, bytes) &&
+         (a->layout != LN_STRIDED ||
+          !memcmp(a->strides, b->strides, a->shape.rank * sizeof *a->strides));
 }
 
 // Readers that pack a weight alike share one copy, if it is among the latest forms.
@@ -33,6 +36,7 @@ static bool pack_node(ln_node *node) {
   if (!slots) return false;
   ln_call call;
   ln_call_begin(&call, node, slots);
+  if (node->op->flags & LN_ON_ANY_DEVICE) call.device = node->graph->model->device;
   call.output_count = count;
   call.in = slots + count;
   for (size_t i = 0; i < call.input_count; i++) {

@@ -18,6 +18,21 @@ double ln_host_now(void) {
   return ++ticks;
 }
 
+// ---- A GPU that does nothing, so that the sanitizers see what the engine records for one
+
+uint32_t ln_host_create_buffer(size_t bytes) {
+  static uint32_t last;
+  (void)bytes;
+  return ++last;
+}
+
+void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
+  (void)buffer;
+  if (bytes) (void)((const volatile char *)source)[bytes - 1];
+}
+
+void ln_host_destroy_buffer(uint32_t buffer) { (void)buffer; }
+
 // ---- Workers
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -12,11 +12,19 @@ export const binaries = ['simd', 'relaxed'].flatMap((name) => {
   };
 });
 
+/** With DEVICE=gpu or DEVICE=bare-gpu, the configurations are those of tests/support/gpu.js. */
+export const onGpu = Boolean(process.env.DEVICE?.endsWith('gpu'));
+if (onGpu) await import('./gpu.js');
+
+const engines = onGpu
+  ? [{ ...binaries.at(-1), name: process.env.DEVICE, device: 'gpu' }]
+  : binaries;
+
 /** `[{ name, options }]`: each binary with `optimize` on and off, as options for `load`. */
-export const configurations = binaries.flatMap(({ name, wasm }) =>
+export const configurations = engines.flatMap(({ name, ...options }) =>
   [true, false].map((optimize) => ({
     name: `${name}, optimize ${optimize ? 'on' : 'off'}`,
-    options: { wasm, optimize, threads: 1 },
+    options: { ...options, optimize, threads: 1 },
   })),
 );
 

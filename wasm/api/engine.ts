@@ -1,5 +1,6 @@
 // One instance of the binary, with its memory. It holds one model.
 import { type ErrorCode, fail, messageOf } from './error.js';
+import type { Player } from './gpu/player.js';
 import { decodeText, hastenCollection, now } from './host.js';
 import { createMemory } from './memory.js';
 import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
@@ -38,12 +39,22 @@ export interface Exports {
   parse(): number;
   describe(): Pointer;
   external(index: number): Pointer;
+  useGpu(
+    hasFloat16: boolean,
+    hasSubgroups: boolean,
+    hasByteDots: boolean,
+    workgroupBytes: number,
+    bindingBytes: number,
+    bufferBytes: number,
+    memoryBytes: number,
+  ): number;
   prepare(optimize: boolean): number;
 
   feed(input: number, tensor: Pointer): void;
   want(output: number): void;
   start(profile: boolean): number;
   resume(milliseconds: number): number;
+  tape(): Pointer;
   output(output: number): Pointer;
   profile(): Pointer;
   end(): void;
@@ -72,16 +83,30 @@ export const STALLED = -1;
 /** Workers hold on to the memory of a model that was dropped without being disposed of. */
 const dropped = new FinalizationRegistry(leave);
 
+/** Weakly, as the pool holds the member, and would keep a dropped model alive. */
+const players = new WeakMap<Member, WeakRef<Player>>();
+
 function importsOf(member: Member): WebAssembly.Imports {
-  const { memory } = member;
-  const awaitWorkers = awaitPieces.bind(undefined, member);
-  return { env: { memory, now, wakeWorkers: () => wake(member), awaitWorkers } };
+  const player = () => players.get(member)?.deref();
+  const env = {
+    memory: member.memory,
+    now,
+    wakeWorkers: () => wake(member),
+    awaitWorkers: awaitPieces.bind(undefined, member),
+    createBuffer: (size: number) => player()?.createBuffer(size),
+    writeBuffer: (id: number, source: Pointer, size: number) =>
+      player()?.writeBuffer(id, source, size),
+    destroyBuffer: (id: number) => player()?.destroyBuffer(id),
+  };
+  return { env };
 }
 
 export class Engine {
   /** These two are replaced when a run stalls. Pointers stay good. */
   exports!: Exports;
   memory!: WebAssembly.Memory;
+  /** Holds the buffers of a model that is on the GPU. */
+  player: Player | undefined;
   #member!: Member;
   #words: Uint32Array = new Uint32Array();
 
@@ -124,6 +149,11 @@ export class Engine {
     return new Engine(member);
   }
 
+  attach(player: Player): void {
+    this.player = player;
+    players.set(this.#member, new WeakRef(player));
+  }
+
   #inhabit(member: Member): void {
     this.exports = member.exports;
     this.memory = member.memory;
@@ -164,12 +194,18 @@ export class Engine {
     member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
     member.exports.resetThreads();
     giveUpOnWorkers(this.#member);
-    this.close();
+    this.#leave();
     this.#inhabit(member);
+    if (this.player) this.attach(this.player);
+  }
+
+  close(): void {
+    this.player?.close();
+    this.#leave();
   }
 
   /** Lets go of the memory, which the garbage collector then gives back. */
-  close(): void {
+  #leave(): void {
     dropped.unregister(this);
     leave(this.#member);
     if (this.memory.buffer.byteLength > LARGE_MEMORY) hastenCollection();

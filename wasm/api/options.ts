@@ -9,6 +9,10 @@ const COUNT: Rule = ['a number of 1 or more', (value) => typeof value === 'numbe
 const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
   threads: COUNT,
   maxMemory: COUNT,
+  device: [
+    "'cpu', 'gpu', 'auto' or a GPUDevice",
+    (value) => ['cpu', 'gpu', 'auto'].includes(value as string) || 'queue' in Object(value),
+  ],
   optimize: ['true or false', (value) => typeof value === 'boolean'],
   onProgress: ['a function', (value) => typeof value === 'function'],
   externalData: [
@@ -18,7 +22,7 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
 };
 
 /** `inspect` knows them all too, so that one object can serve both calls. */
-const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'device', 'operators', 'cache'];
+const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'operators', 'cache'];
 const RUN_OPTIONS = ['outputs', 'signal', 'keep'];
 
 const warnings = new Set<string>();

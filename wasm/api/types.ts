@@ -118,9 +118,18 @@ export interface Inspection extends ModelInfo {
   externalData: string[];
 }
 
+export type Device = 'cpu' | 'gpu';
+
+/** A GPUDevice, for programs whose libraries do not declare one too. */
+export interface GpuDeviceLike {
+  readonly queue: object;
+  readonly lost: Promise<unknown>;
+}
+
 export interface NodeProfile {
   name: string;
   operator: string;
+  device: Device;
   kernel: string;
   calls: number;
   milliseconds: number;
@@ -151,6 +160,8 @@ export interface InspectOptions {
 }
 
 export interface LoadOptions extends InspectOptions {
+  /** 'cpu' by default. 'auto' takes the GPU only where it will be faster. */
+  device?: Device | 'auto' | GpuDeviceLike;
   /** By default up to 4 where shared memory works, else 1. */
   threads?: number;
   /** False runs the graph as it is written. */
@@ -171,6 +182,7 @@ export interface RunOptions extends RunSyncOptions {
 }
 
 export interface AsyncModel extends ModelInfo, Disposable {
+  readonly device: Device;
   /** Concurrent calls queue, and each sees its feeds as they were at the call. */
   run<Result = Outputs>(feeds?: Feeds, options?: RunOptions): Promise<Result>;
   /** Runs once, and gives each node's time, in order of execution. */

@@ -173,7 +173,7 @@ async function open(method: 'load' | 'inspect', source: Source, options: LoadOpt
 export async function load(source: Source, options: LoadOptions = {}): Promise<AsyncModel> {
   const [connection, info] = await open('load', source, options);
   return {
-    ...(info as ModelInfo),
+    ...(info as ModelInfo & Pick<AsyncModel, 'device'>),
     run: (feeds, runOptions) => connection.run('run', feeds, runOptions),
     profile: (feeds, runOptions) => connection.run('profile', feeds, runOptions),
     dispose: connection.close,

@@ -11,7 +11,15 @@
 IMPORT(now) double js_now(void);
 IMPORT(wakeWorkers) void js_wake_workers(void);
 IMPORT(awaitWorkers) void js_await_workers(const void *word, unsigned seen, double cycles);
+IMPORT(createBuffer) uint32_t js_create_buffer(size_t bytes);
+IMPORT(writeBuffer) void js_write_buffer(uint32_t buffer, const void *source, size_t bytes);
+IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer);
 
+uint32_t ln_host_create_buffer(size_t bytes) { return js_create_buffer(bytes); }
+void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
+  js_write_buffer(buffer, source, bytes);
+}
+void ln_host_destroy_buffer(uint32_t buffer) { js_destroy_buffer(buffer); }
 double ln_host_now(void) { return js_now(); }
 void ln_host_wake_workers(void) { js_wake_workers(); }
 void ln_host_await_workers(const void *word, unsigned seen, double cycles) {
@@ -66,6 +74,14 @@ EXPORT(bool, read, const void *bytes, size_t size) { return ln_model_read(model,
 EXPORT(bool, parse, void) { return ln_model_parse(model); }
 EXPORT(const char *, describe, void) { return ln_model_describe(model); }
 EXPORT(const ln_external *, external, size_t index) { return ln_model_external(model, index); }
+
+EXPORT(bool, useGpu, bool has_float16, bool has_subgroups, bool has_byte_dots,
+       size_t workgroup_bytes, size_t binding_bytes, size_t buffer_bytes, double memory_bytes) {
+  return ln_model_use_gpu(model, &(ln_gpu_limits){has_float16, has_subgroups, has_byte_dots,
+                                                  workgroup_bytes, binding_bytes, buffer_bytes,
+                                                  memory_bytes});
+}
+
 EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize); }
 
 // ---- Running
@@ -74,6 +90,7 @@ EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, 
 EXPORT(void, want, size_t output) { ln_run_want(model, output); }
 EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
 EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }
+EXPORT(const ln_tape *, tape, void) { return ln_run_tape(); }
 EXPORT(const ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
 EXPORT(const char *, profile, void) { return ln_run_profile(model); }
 EXPORT(void, end, void) { ln_run_end(model); }

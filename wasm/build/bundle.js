@@ -1,5 +1,32 @@
 // Bundles each entry of the package into one file in dist/. Run from the top of the checkout.
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { build } from 'esbuild';
+
+const quick = process.argv.includes('--quick');
+
+/** Without comments, indentation and blank lines. */
+const squeezed = (wgsl) => wgsl.replace(/ *\/\/.*/g, '').replace(/\n\s+/g, '\n');
+
+const plugin = {
+  name: 'linnet',
+  setup({ onResolve, onLoad }) {
+    // It is imported only when a model needs it.
+    onResolve({ filter: /\/gpu\.js$/ }, () => ({ path: './gpu.js', external: true }));
+    onResolve({ filter: /^linnet:shaders$/ }, ({ path }) => ({ path, namespace: 'shaders' }));
+    onLoad({ filter: /./, namespace: 'shaders' }, () => {
+      const folder = 'src/device/gpu/shaders';
+      const shaders = readdirSync(folder, { recursive: true })
+        .filter((file) => file.endsWith('.wgsl'))
+        .sort()
+        .map((file) => [
+          basename(file, '.wgsl'),
+          squeezed(readFileSync(join(folder, file), 'utf8')),
+        ]);
+      return { contents: JSON.stringify(Object.fromEntries(shaders)), loader: 'json' };
+    });
+  },
+};
 
 const bundle = (names, options) =>
   build({
@@ -8,7 +35,8 @@ const bundle = (names, options) =>
     outdir: 'dist',
     bundle: true,
     target: 'es2022',
-    minify: !process.argv.includes('--quick'),
+    minify: !quick,
+    plugins: [plugin],
     logLevel: 'warning',
     ...options,
   });
@@ -23,7 +51,7 @@ const entries = ['index', 'worker', 'ort'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([
-  bundle([...entries, 'threads/thread', 'worker/worker-host'], { format: 'esm', external }),
+  bundle([...entries, 'gpu', 'threads/thread', 'worker/worker-host'], { format: 'esm', external }),
   bundle(entries, {
     format: 'cjs',
     platform: 'node',

@@ -12,7 +12,7 @@ javascript: dist/index.js $(if $(QUICK),,dist/types/index.d.ts)
 $(INSTALLED): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --include=dev --global=false --dry-run=false >&2
 
-dist/index.js: $(TYPESCRIPT) wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
+dist/index.js: $(TYPESCRIPT) $(shell find src -name '*.wgsl') wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
 	node wasm/build/bundle.js $(if $(QUICK),--quick)
 
 # The second copy is what TypeScript finds for require().

@@ -19,7 +19,7 @@ $(TAILOR)/probe.wasm: $(call objects,simd,$(SHARED) $(KERNELS) $(THREADS) wasm/t
 	emcc $(LINK_FLAGS) -O1 $(WRAPPED:%=-Wl,--wrap=%) $^ -o $@
 
 $(TAILOR)/choose.js: wasm/tailor/choose.ts $(TYPESCRIPT) $(INSTALLED)
-	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node --log-level=warning --outfile=$@
+	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node '--external:*/gpu.js' --log-level=warning --outfile=$@
 
 # ---- The binaries
 

@@ -28,6 +28,7 @@ static bool branch(ln_call *call) {
     for (size_t i = 0; i < call->output_count; i++) call->out[i] = ln_take_result(call, i);
     return true;
   }
+  call->passed_count = call->output_count;
   bool holds;
   return read_condition(call->in[0], &holds) &&
          ln_enter(call, holds ? bodies->then_branch : bodies->else_branch,
@@ -36,7 +37,7 @@ static bool branch(ln_call *call) {
 
 // The inputs of the node and of its body are a count, a condition and the carried values.
 // The body gives a condition, the carried values and the scan outputs.
-enum { FIRST_CARRIED = 2 };
+enum { COUNT, CONDITION, FIRST_CARRIED };
 
 static bool configure_loop(ln_config *config, void *body) {
   size_t inputs = ln_max(config->input_count, FIRST_CARRIED);
@@ -84,6 +85,8 @@ static ln_tensor *finished_stack(ln_tensor *stack, const ln_body *body, size_t o
 static bool loop(ln_call *call) {
   const ln_body *body = *(const ln_body **)call->params;
   size_t carried = body->input_count - FIRST_CARRIED;
+  call->first_passed = 1;
+  call->passed_count = carried;
   ln_tensor **stacks = ln_state_items(call, call->output_count);
   if (!stacks) return false;
   const ln_tensor *condition = call->in[1];
@@ -106,7 +109,8 @@ static bool loop(ln_call *call) {
 }
 
 LN_FAMILY(flow,
-          LN_OP(If, 1, LN_LATEST, "b", branch, .outputs = LN_ANY_NUMBER,
-                LN_PARAMS(branches, configure_if), .id = LN_ID_IF),
-          LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .as_found = LN_ALL_INPUTS,
+          LN_OP(If, 1, LN_LATEST, "b", branch, .flags = LN_ON_ANY_DEVICE, .on_host = LN_FIRST_INPUT,
+                .outputs = LN_ANY_NUMBER, LN_PARAMS(branches, configure_if), .id = LN_ID_IF),
+          LN_OP(Loop, 1, LN_LATEST, "|lb*+", loop, .flags = LN_ON_ANY_DEVICE,
+                .on_host = LN_INPUT(COUNT) | LN_INPUT(CONDITION), .as_found = LN_ALL_INPUTS,
                 .outputs = LN_ANY_NUMBER, LN_PARAMS(const ln_body *, configure_loop)));

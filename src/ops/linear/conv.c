@@ -99,8 +99,8 @@ static bool pack(ln_call *call) {
   return ln_output_take(call, 1, pack_weights(call, weights, groups, true));
 }
 
-static bool multiply_groups(const ln_convolution *conv, const float *weights,
-                            const ln_finish *finish, float *result) {
+static bool multiply_groups(const ln_convolution *conv, const float *weights, const ln_chain *chain,
+                            float *result) {
   for (size_t group = 0; group < conv->groups; group++) {
     ln_stage room[LN_MAX_STAGES];
     ln_gemm gemm = {
@@ -113,7 +113,7 @@ static bool multiply_groups(const ln_convolution *conv, const float *weights,
         .b = weights + group * ln_gemm_packed_size(conv->k, conv->n),
         .c = result + group * conv->n,
         .c_stride = conv->out_channels,
-        .epilogue = ln_finish_stages(finish, 0, group * conv->n, room),
+        .epilogue = ln_chain_stages(chain, 0, group * conv->n, room),
     };
     if (!ln_gemm_run(&gemm)) return false;
   }
@@ -128,13 +128,13 @@ static float *depthwise_as_panels(ln_call *call, const ln_convolution *conv, con
   return panels;
 }
 
-static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_finish *finish,
+static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_chain *chain,
                             const ln_tensor *result) {
   ln_tensor *weights = call->in[WEIGHTS];
   if (weights->layout != LN_PACKED &&
       !(weights = ln_hold(call, pack_weights(call, weights, conv->groups, false))))
     return false;
-  ln_conv_2d plane = ln_conv_plane(&conv->window, conv->input, weights, result, finish);
+  ln_conv_2d plane = ln_conv_plane(&conv->window, conv->input, weights, result, chain);
   bool depthwise = is_depthwise(&weights->shape, conv->groups);
   bool shortcut = *allows_shortcut(weights, conv->groups);
   if (depthwise && shortcut) {
@@ -148,7 +148,7 @@ static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_
   }
   call->kernel = conv->is_pointwise ? "gemm" : "gemm on patches";
   const float *panels = depthwise ? depthwise_as_panels(call, conv, weights->data) : weights->data;
-  return panels && multiply_groups(conv, panels, finish, result->data);
+  return panels && multiply_groups(conv, panels, chain, result->data);
 }
 
 static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {
@@ -186,15 +186,15 @@ static bool conv(ln_call *call) {
            ln_output_share(call, 0, result);
   }
 
-  ln_finish finish;
-  finish.count = finish.bound = 0;
-  if (bias) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, NULL);
+  ln_chain chain;
+  chain.count = chain.bound = 0;
+  if (bias) ln_chain_add_bias(&chain, bias);
   if (call->variant && call->in[RESIDUAL])
-    ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, call->in[RESIDUAL]);
-  if (params->activates) ln_finish_add(&finish, params->activation, NULL);
-  return ln_finish_bind(call, &finish, result, plan.order) &&
-         (!result->count || convolve_floats(call, &plan, &finish, result)) &&
-         ln_finish_complete(call, &finish, result);
+    ln_chain_add(&chain, (ln_stage){LN_STAGE_ADD}, call->in[RESIDUAL]);
+  if (params->activates) ln_chain_add(&chain, params->activation, NULL);
+  return ln_epilogue_bind(call, &chain, result, plan.order) &&
+         (!result->count || convolve_floats(call, &plan, &chain, result)) &&
+         ln_epilogue_complete(call, &chain, result);
 }
 
 #define CONVOLUTION                                                                                \

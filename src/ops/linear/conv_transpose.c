@@ -257,24 +257,23 @@ static bool conv_transpose(ln_call *call) {
   ln_channels_last_order(input->shape.rank, order);
   ln_shape shape = ln_window_output_shape(&job.window, input->shape.dims[0], channels);
   job.result = ln_hold(call, ln_tensor_new_ordered(input->type, &shape, order));
-  ln_finish finish;
-  finish.count = finish.bound = 0;
-  if (job.bias)
-    ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {job.bias->data, 0, 1}}, NULL);
-  if (!job.result || !ln_finish_bind(call, &finish, job.result, order)) return false;
+  ln_chain chain;
+  chain.count = chain.bound = 0;
+  if (job.bias) ln_chain_add_bias(&chain, call->in[2]);
+  if (!job.result || !ln_epilogue_bind(call, &chain, job.result, order)) return false;
 
-  if (!job.result->count) return ln_finish_complete(call, &finish, job.result);
+  if (!job.result->count) return ln_epilogue_complete(call, &chain, job.result);
   if (!(input = ln_as_ordered(call, input, order))) return false;
 
-  job.stages = (ln_stages){finish.stages, finish.bound};
+  job.stages = (ln_stages){chain.stages, chain.bound};
   if (call->in[1]->layout == LN_PACKED && job.groups == 1 && covers_once(&job.window)) {
     call->kernel = "enlarge";
-    ln_conv_2d plane = ln_conv_plane(&job.window, input, call->in[1], job.result, &finish);
+    ln_conv_2d plane = ln_conv_plane(&job.window, input, call->in[1], job.result, &chain);
     if (!ln_disjoint_transpose_run(&plane)) return false;
   } else if (!multiply_and_gather(call, &job, input)) {
     return false;
   }
-  return ln_finish_complete(call, &finish, job.result);
+  return ln_epilogue_complete(call, &chain, job.result);
 }
 
 LN_FAMILY(conv_transpose,

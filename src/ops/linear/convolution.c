@@ -36,7 +36,7 @@ bool ln_convolution_plan(ln_call *call, ln_convolution *conv, const ln_conv_para
 }
 
 ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
-                         const ln_tensor *result, const ln_finish *finish) {
+                         const ln_tensor *result, const ln_chain *chain) {
   return (ln_conv_2d){
       .images = input->shape.dims[0],
       .in_channels = input->shape.dims[1],
@@ -46,7 +46,7 @@ ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const 
       .input = input->data,
       .weights = weights->data,
       .output = result->data,
-      .epilogue = {finish->stages, finish->bound},
+      .epilogue = {chain->stages, chain->bound},
   };
 }
 

@@ -30,7 +30,7 @@ bool ln_convolution_plan(ln_call *call, ln_convolution *conv, const ln_conv_para
 
 // The job for a float32 kernel, if the window has one axis or two.
 ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
-                         const ln_tensor *result, const ln_finish *finish);
+                         const ln_tensor *result, const ln_chain *chain);
 
 // Whether weights [M, C / groups, ...] can be divided into that many groups, and so be packed.
 bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups);

@@ -13,7 +13,7 @@ enum { FEW_ROWS = 4, SLICE_ELEMENTS = 16 * 1024, STREAMED_ELEMENTS = 256 * 1024 
 typedef struct {
   ln_tensor *const *in;
   const ln_product *product;
-  const ln_finish *finish;
+  const ln_chain *chain;
   float *result;
   size_t width;                // of a task
   float *rows, sums[FEW_ROWS]; // of A, if they are few
@@ -68,7 +68,7 @@ static void multiply_slices(const void *context, size_t begin, size_t end, void 
                      (size_t)p->a.row_stride,
                      .c = job->result + column,
                      .c_stride = p->n,
-                     .epilogue = ln_finish_stages(job->finish, 0, column, room)};
+                     .epilogue = ln_chain_stages(job->chain, 0, column, room)};
     if (job->rows) {
       multiply_bytes(job, &slice, column);
     } else {
@@ -80,16 +80,16 @@ static void multiply_slices(const void *context, size_t begin, size_t end, void 
 static bool matmul_dequantized(ln_call *call) {
   ln_product p;
   if (!ln_product_plan(call, &p, call->in[A], call->in[B], true)) return false;
-  ln_finish finish;
-  finish.count = finish.bound = 0;
+  ln_chain chain;
+  chain.count = chain.bound = 0;
   ln_tensor *result = ln_temporary(call, LN_FLOAT32, &p.result);
-  if (!result || !ln_finish_bind(call, &finish, result, NULL)) return false;
+  if (!result || !ln_epilogue_bind(call, &chain, result, NULL)) return false;
   bool few = p.m <= FEW_ROWS;
   for (size_t row = 0; few && row < p.m; row++) {
     few = ln_may_factor_zero((const float *)p.a.data + row * (size_t)p.a.row_stride, p.k);
   }
   slice_job job = {
-      call->in, &p, &finish, result->data,
+      call->in, &p, &chain, result->data,
       ln_round_up(ln_ceil_div(few ? STREAMED_ELEMENTS : SLICE_ELEMENTS, p.k), LN_GEMM_PANEL)};
   size_t row_size = ln_byte_dots_row_size(p.k);
   job.rows = few ? ln_scratch(call, row_size, p.m * sizeof(float)) : NULL;
@@ -103,7 +103,7 @@ static bool matmul_dequantized(ln_call *call) {
   return ln_parallel_with_scratch(p.m ? ln_ceil_div(p.n, job.width) : 0,
                                   (uint64_t)job.width * p.k * (p.m + 1) / 8, multiply_slices, &job,
                                   scratch_bytes) &&
-         ln_finish_complete(call, &finish, result);
+         ln_epilogue_complete(call, &chain, result);
 }
 
 LN_FAMILY(dequantized,

@@ -73,11 +73,11 @@ static ln_tensor *begin(ln_call *call, ln_integer_product *p, ln_qgemm *q, const
   ln_tensor matrix = {.shape = *shape};
   if (!bindable) matrix.shape = *LN_SHAPE(ln_shape_product(shape, 0, shape->rank), 1);
   if (!result ||
-      !ln_finish_bind(call, &p->finish, bindable || p->type != LN_FLOAT32 ? &matrix : NULL, order))
+      !ln_epilogue_bind(call, &p->chain, bindable || p->type != LN_FLOAT32 ? &matrix : NULL, order))
     return NULL;
-  if (p->type != LN_FLOAT32 && p->finish.bound < p->finish.count) {
+  if (p->type != LN_FLOAT32 && p->chain.bound < p->chain.count) {
     ln_error_set(LN_RUN_FAILED, "a scale of shape %s does not fit the result %s",
-                 LN_SHOW(&p->finish.operands[p->finish.bound]->shape), LN_SHOW(shape));
+                 LN_SHOW(&p->chain.operands[p->chain.bound]->shape), LN_SHOW(shape));
     return NULL;
   }
   *q = (ln_qgemm){
@@ -100,7 +100,7 @@ static bool multiply_part(const ln_integer_product *p, ln_qgemm q, ln_tensor *re
   ln_stage room[LN_MAX_STAGES];
   q.bias = p->bias ? (const int32_t *)p->bias->data + column : NULL;
   q.c = (char *)result->data + (row * q.c_stride + column) * ln_type_size(result->type);
-  q.epilogue = ln_finish_stages(&p->finish, row, column, room);
+  q.epilogue = ln_chain_stages(&p->chain, row, column, room);
   return ln_qgemm_run(&q);
 }
 
@@ -164,7 +164,7 @@ bool ln_integer_matmul(ln_call *call, ln_integer_product *p, bool b_transposed) 
       if (!multiply_part(p, q, result, batch * plan.m + row, 0)) return false;
     }
   }
-  return ln_finish_complete(call, &p->finish, result);
+  return ln_epilogue_complete(call, &p->chain, result);
 }
 
 // Writes a bias as two rows of floats that add up to it, and returns how many of them it needs.
@@ -200,7 +200,7 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
       .conv = {plan->result.dims[0], channels, channels,
                plan->window.rank > 1 ? axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
                axes[plan->window.rank - 1], .weights = taps,
-               .epilogue = {p->finish.stages, p->finish.bound}},
+               .epilogue = {p->chain.stages, p->chain.bound}},
       .bias = bias,
       .bias_parts = bias ? split_bias(p->bias, bias) : 0,
       .input = plan->input->data,
@@ -232,7 +232,7 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params 
     return false;
   if (result->count && is_depthwise(&weights->shape, plan.groups)) {
     return convolve_depthwise(call, p, &plan, weights, result) &&
-           ln_finish_complete(call, &p->finish, result);
+           ln_epilogue_complete(call, &p->chain, result);
   }
   call->kernel = plan.is_pointwise ? "qgemm" : "qgemm on patches";
   q.m = plan.pixels;
@@ -247,7 +247,7 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params 
     if (p->b_zero) q.b_zeros = (const char *)p->b_zero->data + group * q.n * q.b_zero_step;
     if (!multiply_part(p, q, result, 0, group * q.n)) return false;
   }
-  return ln_finish_complete(call, &p->finish, result);
+  return ln_epilogue_complete(call, &p->chain, result);
 }
 
 // ---- MatMulInteger and ConvInteger. An epilogue starts with the Cast to float32, or an Add before
@@ -288,8 +288,8 @@ static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_pr
   for (size_t i = 0; i < sums->count; i++)
     ((uint32_t *)sums->data)[i] += ((uint32_t *)added->data)[i];
   ln_tensor *floats = ln_as_type(call, sums, LN_FLOAT32);
-  return floats && ln_finish_bind(call, &product->finish, NULL, NULL) &&
-         ln_finish_complete(call, &product->finish, floats);
+  return floats && ln_epilogue_bind(call, &product->chain, NULL, NULL) &&
+         ln_epilogue_complete(call, &product->chain, floats);
 }
 
 static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, size_t from_end) {

@@ -13,7 +13,7 @@ typedef struct {
   // those rounded, plus `c_zero` and saturated.
   ln_type type;
   int32_t c_zero;
-  ln_finish finish; // the operator's own stages; the call's epilogue follows them
+  ln_chain chain; // the operator's own stages; the call's epilogue follows them
 } ln_integer_product;
 
 // Each makes output 0.

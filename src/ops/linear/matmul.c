@@ -48,7 +48,7 @@ static bool pack(ln_call *call) {
 
 typedef struct {
   const ln_product *product;
-  const ln_finish *finish;
+  const ln_chain *chain;
   float *result;
   size_t width, across; // a task's columns, and the tasks for one matrix
 } batch_job;
@@ -70,7 +70,7 @@ static void multiply_parts(const void *context, size_t begin, size_t end, void *
              (ptrdiff_t)column * p->b.column_stride,
         .c = job->result + batch * p->m * p->n + column,
         .c_stride = p->n,
-        .epilogue = ln_finish_stages(job->finish, batch * p->m, column, room),
+        .epilogue = ln_chain_stages(job->chain, batch * p->m, column, room),
     };
     if (scratch) {
       float *packed = scratch;
@@ -89,7 +89,7 @@ static void multiply_parts(const void *context, size_t begin, size_t end, void *
 }
 
 // Each task packs a slice of B into the cache, and multiplies all the rows of A by it.
-static bool multiply_unpacked(ln_call *call, const ln_product *p, const ln_finish *finish,
+static bool multiply_unpacked(ln_call *call, const ln_product *p, const ln_chain *chain,
                               float *result) {
   enum { SLICE_ELEMENTS = 48 * 1024, COLUMN_STEP = 32, TASKS_PER_THREAD = 2 };
   uint64_t column_cost = (uint64_t)(p->m + 2) * (p->k + 4) / 8;
@@ -99,7 +99,7 @@ static bool multiply_unpacked(ln_call *call, const ln_product *p, const ln_finis
                   (p->b.column_stride == 1 || p->b.row_stride == 1);
   size_t widest = in_place ? p->n : ln_max(SLICE_ELEMENTS / ln_max(p->k, 1), 1);
   batch_job job = {
-      p, finish, result,
+      p, chain, result,
       ln_min(ln_round_up(ln_min(widest, ln_ceil_div(p->n, slices)), COLUMN_STEP), p->n)};
   job.across = ln_ceil_div(p->n, job.width);
   call->kernel = in_place ? "gemv" : "gemm, packing B";
@@ -110,10 +110,10 @@ static bool multiply_unpacked(ln_call *call, const ln_product *p, const ln_finis
 
 static bool multiply_floats(ln_call *call, const ln_product *p, ln_tensor *c) {
   const matmul_params *params = call->params;
-  ln_finish finish;
-  finish.count = finish.bound = 0;
+  ln_chain chain;
+  chain.count = chain.bound = 0;
   if (params->alpha != 1)
-    ln_finish_add(&finish, (ln_stage){LN_STAGE_AFFINE, params->alpha, -0.0F}, NULL);
+    ln_chain_add(&chain, (ln_stage){LN_STAGE_AFFINE, params->alpha, -0.0F}, NULL);
   if (c && params->beta != 1) {
     ln_tensor *scaled = ln_temporary(call, LN_FLOAT32, &c->shape);
     if (!scaled) return false;
@@ -121,12 +121,12 @@ static bool multiply_floats(ln_call *call, const ln_product *p, ln_tensor *c) {
                      c->count);
     c = scaled;
   }
-  if (c) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD}, c);
+  if (c) ln_chain_add(&chain, (ln_stage){LN_STAGE_ADD}, c);
 
   ln_tensor *result = ln_temporary(call, LN_FLOAT32, &p->result);
   // Without a column axis, the result's last axis is not the kernel's columns.
   bool has_columns = call->in[1]->shape.rank > 1;
-  if (!result || !ln_finish_bind(call, &finish, has_columns ? result : NULL, NULL)) return false;
+  if (!result || !ln_epilogue_bind(call, &chain, has_columns ? result : NULL, NULL)) return false;
   if (result->count && call->in[1]->layout == LN_PACKED) {
     call->kernel = "gemm";
     ln_gemm gemm = {p->m,
@@ -138,12 +138,12 @@ static bool multiply_floats(ln_call *call, const ln_product *p, ln_tensor *c) {
                     (const float *)p->b.data,
                     result->data,
                     p->n,
-                    {finish.stages, finish.bound}};
+                    {chain.stages, chain.bound}};
     if (!ln_gemm_run(&gemm)) return false;
-  } else if (result->count && !multiply_unpacked(call, p, &finish, result->data)) {
+  } else if (result->count && !multiply_unpacked(call, p, &chain, result->data)) {
     return false;
   }
-  return ln_finish_complete(call, &finish, result);
+  return ln_epilogue_complete(call, &chain, result);
 }
 
 // result = alpha * result + beta * c, of float64 or int64; exact for integers if both are 1.

@@ -155,7 +155,7 @@ static bool clip(ln_call *call) {
 
 #define ANY_STAGE(kind, allowed)                                                                   \
   .variant = LN_STAGE_##kind, .types = (allowed), .strided = LN_ALL_INPUTS,                        \
-  .flags = LN_WIDEN_HALVES, LN_PARAMS(ln_stage, configure_stage)
+  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_stage)
 #define STAGE_OF(kind, allowed) ANY_STAGE(kind, allowed), .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 #define STAGE(kind) STAGE_OF(kind, LN_FLOATS)
 #define BIASED(kind) ANY_STAGE(kind, LN_FLOATS), .traits = LN_FOLDS | LN_IS_STAGE

@@ -233,7 +233,8 @@ static bool mean(ln_call *call) {
   return count && variadic(call) && combine_further(call, DIV, count);
 }
 
-#define ON_NUMBERS .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALVES
+#define ON_NUMBERS                                                                                 \
+  .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE
 #define PAIR ON_NUMBERS, .traits = LN_FOLDS
 #define ALIGNED(kind) .variant = (kind), LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define BITWISE(kind) .types = LN_INTEGERS, .strided = LN_ALL_INPUTS, ALIGNED(kind)

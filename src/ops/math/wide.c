@@ -57,6 +57,7 @@ static const ln_tensor *as_one_row(ln_tensor *const *inputs, size_t count, ln_ro
 
 bool ln_map_rows(ln_call *call, ln_tensor *const *inputs, size_t input_count, ln_type type,
                  ln_row_function *function, const void *context) {
+  if (call->device == LN_GPU) return ln_leave_to_cpu();
   ln_row in[MAX_INPUTS];
   const ln_tensor *longest = as_one_row(inputs, input_count, in);
   if (longest) {
@@ -65,7 +66,7 @@ bool ln_map_rows(ln_call *call, ln_tensor *const *inputs, size_t input_count, ln
     return output;
   }
   row_map map = {{inputs, input_count, type, UINT32_MAX, 12, map_block, &map}, function, context};
-  return ln_elementwise_run(call, &map.job);
+  return ln_output_take(call, 0, ln_elementwise_run(call, &map.job));
 }
 
 static void load(ln_number *to, ln_type wide, ln_row row, ln_type type, size_t first,

@@ -2,8 +2,9 @@
 #ifndef LN_OPS_MATH_WIDE_H
 #define LN_OPS_MATH_WIDE_H
 
+#include "device/cpu/broadcast.h"
 #include "device/cpu/elementwise/compare.h"
-#include "ops/broadcast.h"
+#include "ops/epilogue.h"
 
 // Signed arithmetic that may overflow is done on `u`, where it wraps.
 typedef union {

@@ -169,11 +169,12 @@ static bool one_hot(ln_call *call) {
 }
 
 LN_FAMILY(generate,
-          LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .as_found = LN_FIRST_INPUT,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(axis_range, configure_shape),
-                .id = LN_ID_SHAPE, .traits = LN_FOLDS),
-          LN_OP(Size, 1, LN_LATEST, "a", size_of, .as_found = LN_FIRST_INPUT,
-                .strided = LN_FIRST_INPUT, .id = LN_ID_SIZE, .traits = LN_FOLDS),
+          LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .flags = LN_READS_SHAPE_ONLY,
+                .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,
+                LN_PARAMS(axis_range, configure_shape), .id = LN_ID_SHAPE, .traits = LN_FOLDS),
+          LN_OP(Size, 1, LN_LATEST, "a", size_of, .flags = LN_READS_SHAPE_ONLY,
+                .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT, .id = LN_ID_SIZE,
+                .traits = LN_FOLDS),
           LN_OP(Expand, 8, LN_LATEST, "al", expand, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
                 .id = LN_ID_EXPAND, .traits = LN_FOLDS),
           LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape,

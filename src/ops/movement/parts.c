@@ -62,15 +62,16 @@ ln_tensor *ln_tensor_new_like(const ln_tensor *pattern, const ln_shape *shape) {
 void ln_box_whole(ln_tensor *box, const ln_tensor *tensor) {
   box->type = tensor->type;
   box->layout = LN_STRIDED;
+  box->storage = tensor->storage;
   box->data = tensor->data;
+  box->offset = tensor->offset;
   box->shape = tensor->shape;
   ln_tensor_strides(tensor, box->strides);
 }
 
 void ln_box_narrow(ln_tensor *box, size_t axis, size_t start, size_t length) {
   if (length && ln_shape_product(&box->shape, 0, box->shape.rank)) {
-    ptrdiff_t offset = (ptrdiff_t)start * box->strides[axis];
-    box->data = (char *)box->data + offset * (ptrdiff_t)ln_type_size(box->type);
+    ln_tensor_advance(box, (ptrdiff_t)start * box->strides[axis]);
   }
   box->shape.dims[axis] = length;
 }
@@ -188,7 +189,8 @@ ln_tensor *ln_tensor_grown(ln_tensor *tensor) {
   size_t length = tensor->shape.dims[0], bytes = ln_tensor_bytes(tensor);
   size_t row = ln_shape_product(&tensor->shape, 1, tensor->shape.rank);
   size_t needed = ln_size_add(bytes, ln_size_mul(row, ln_type_size(tensor->type)));
-  if (row && needed <= tensor->capacity && ln_tensor_is_unshared(tensor)) {
+  if (row && tensor->data == tensor->storage->memory && needed <= tensor->storage->bytes &&
+      ln_tensor_is_unshared(tensor)) {
     grown = ln_tensor_retain(tensor);
   } else {
     ln_shape roomy = tensor->shape;

@@ -161,18 +161,19 @@ static bool transpose(ln_call *call) {
   return ln_output_take(call, 0, ln_tensor_view(input, &shape, after, 0));
 }
 
-LN_FAMILY(views,
-          LN_OP(Identity, 1, LN_LATEST, "*", identity, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .id = LN_ID_IDENTITY),
-          LN_OP(Reshape, 1, LN_LATEST, "al", reshape, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .promoted = "shape", LN_PARAMS(bool, configure_reshape), .id = LN_ID_RESHAPE,
+#define VIEW                                                                                       \
+  .flags = LN_MOVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT, .on_host = ~LN_FIRST_INPUT
+
+LN_FAMILY(views, LN_OP(Identity, 1, LN_LATEST, "*", identity, VIEW, .id = LN_ID_IDENTITY),
+          LN_OP(Reshape, 1, LN_LATEST, "al", reshape, VIEW, .promoted = "shape",
+                LN_PARAMS(bool, configure_reshape), .id = LN_ID_RESHAPE,
                 .traits = LN_FOLDS | LN_CHOOSES),
-          LN_OP(Flatten, 1, LN_LATEST, "a", flatten, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(int64_t, configure_flatten), .traits = LN_FOLDS | LN_CHOOSES),
-          LN_OP(Squeeze, 1, LN_LATEST, "a|l", squeeze, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .promoted = "axes", .traits = LN_FOLDS | LN_CHOOSES),
-          LN_OP(Unsqueeze, 1, LN_LATEST, "al", unsqueeze, .flags = LN_MOVES,
-                .strided = LN_FIRST_INPUT, .promoted = "axes", .traits = LN_FOLDS | LN_CHOOSES),
-          LN_OP(Transpose, 1, LN_LATEST, "a", transpose, .flags = LN_MOVES,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_tensor *, configure_transpose),
-                .id = LN_ID_TRANSPOSE, .traits = LN_FOLDS | LN_CHOOSES));
+          LN_OP(Flatten, 1, LN_LATEST, "a", flatten, VIEW, LN_PARAMS(int64_t, configure_flatten),
+                .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Squeeze, 1, LN_LATEST, "a|l", squeeze, VIEW, .promoted = "axes",
+                .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Unsqueeze, 1, LN_LATEST, "al", unsqueeze, VIEW, .promoted = "axes",
+                .traits = LN_FOLDS | LN_CHOOSES),
+          LN_OP(Transpose, 1, LN_LATEST, "a", transpose, VIEW,
+                LN_PARAMS(ln_tensor *, configure_transpose), .id = LN_ID_TRANSPOSE,
+                .traits = LN_FOLDS | LN_CHOOSES));

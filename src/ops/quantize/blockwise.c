@@ -125,16 +125,16 @@ static bool matmul_nbits(ln_call *call) {
     panels[input] = tensor->data;
   }
   ln_tensor *y = ln_temporary(call, LN_FLOAT32, &shape);
-  ln_finish finish;
-  finish.count = finish.bound = 0;
-  if (bias) ln_finish_add(&finish, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, NULL);
-  if (!y || !ln_finish_bind(call, &finish, y, NULL)) return false;
-  ln_stages epilogue = {finish.stages, finish.bound};
+  ln_chain chain;
+  chain.count = chain.bound = 0;
+  if (bias) ln_chain_add_bias(&chain, call->in[BIAS]);
+  if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
+  ln_stages epilogue = {chain.stages, chain.bound};
   if (!y->count || !params->k) {
     memset(y->data, 0, ln_tensor_bytes(y));
     if (y->count)
       ln_stages_apply(epilogue, &(ln_tile){y->data, params->n, y->count / params->n, params->n});
-    return ln_finish_complete(call, &finish, y);
+    return ln_epilogue_complete(call, &chain, y);
   }
   ln_nbits_product product = {.b = {params->k, params->n, params->bits, params->block_size,
                                     ln_ceil_div(params->k, params->block_size), panels[WEIGHTS],
@@ -150,7 +150,7 @@ static bool matmul_nbits(ln_call *call) {
     product.b.float_zeros = panels[ZEROS];
   }
   if (block_of && !check_blocks(block_of, &product.b)) return false;
-  return (call->kernel = ln_nbits_multiply(&product)) && ln_finish_complete(call, &finish, y);
+  return (call->kernel = ln_nbits_multiply(&product)) && ln_epilogue_complete(call, &chain, y);
 }
 
 // ---- GatherBlockQuantized

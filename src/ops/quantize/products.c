@@ -23,7 +23,7 @@ static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *sh
 }
 
 static bool add_stage(ln_integer_product *product, ln_stage_kind kind, ln_tensor *operand) {
-  ln_finish_add(&product->finish, (ln_stage){kind}, operand);
+  ln_chain_add(&product->chain, (ln_stage){kind}, operand);
   return operand != NULL;
 }
 
@@ -116,7 +116,7 @@ static bool gemm(ln_call *call) {
   if (c && !is_row) {
     if (!ln_expect_type(c, "C", LN_TYPE(INT32))) return false;
     // It is counted in the units of the sums, so it comes before their scale.
-    ln_tensor *scale = product.finish.operands[--product.finish.count];
+    ln_tensor *scale = product.chain.operands[--product.chain.count];
     if (!add_stage(&product, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32))) return false;
     add_stage(&product, LN_STAGE_MUL, scale);
   }

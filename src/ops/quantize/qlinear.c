@@ -1,9 +1,9 @@
 // The operators that static quantisation puts between its products. Each stands for
 // DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
 #include "core/threads.h"
+#include "device/cpu/broadcast.h"
 #include "ops/axes.h"
 #include "ops/borrow.h"
-#include "ops/broadcast.h"
 #include "ops/epilogue.h"
 #include "ops/quantize/quantize.h"
 
@@ -120,8 +120,10 @@ static bool binary(ln_call *call) {
   return ln_read_quantization(call->in + A_SCALE, type, &job.inputs[0]) &&
          ln_read_quantization(call->in + B_SCALE, type, &job.inputs[1]) &&
          ln_read_quantization(call->in + C_SCALE, type, &job.output) &&
-         ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[A], call->in[B]}, 2,
-                                                    type, 0, 8, combine, &job});
+         ln_output_take(
+             call, 0,
+             ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[A], call->in[B]},
+                                                        2, type, 0, 8, combine, &job}));
 }
 
 // ---- Borrowed operators

@@ -325,9 +325,9 @@ static bool quantized_attention(ln_call *call) {
   }
   ln_integer_product product = {in[INPUT], in[WEIGHTS], in[INPUT_ZERO], in[WEIGHT_ZERO],
                                 .type = LN_FLOAT32};
-  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
-  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
-  ln_finish_add(&product.finish, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
+  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
+  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
+  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
   return ln_integer_matmul(call, &product, false) &&
          attend_projection(call, ln_hold(call, ln_tensor_dense(call->out[0])), in[MASK], in[CACHE],
                            NULL);

@@ -1,7 +1,8 @@
 // Normalisations that come down to a scale and a shift for each channel of each image.
 #include <math.h>
 
-#include "ops/broadcast.h"
+#include "device/cpu/broadcast.h"
+#include "ops/epilogue.h"
 #include "ops/transformer/precision.h"
 #include "ops/vision/batch_norm.h"
 #include "ops/vision/channels.h"

@@ -1,6 +1,6 @@
 // ImageScaler and Crop, which left the standard. Models converted from Core ML have them.
 #include "ops/axes.h"
-#include "ops/broadcast.h"
+#include "ops/epilogue.h"
 #include "ops/movement/views.h"
 
 typedef struct {

@@ -7,6 +7,7 @@ import { LoadedModel } from '../run/model.js';
 import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { type Description, inspectionOf } from './description.js';
+import { blameGpu, openGpu } from './device.js';
 import { readExternalData } from './external-data.js';
 import { type Files, SourceFiles } from './files.js';
 import { Pacer, readModel } from './intake.js';
@@ -21,6 +22,10 @@ export async function open(
   const threads = threadCount(options.threads);
   const module = compiled(options.wasm, threads > 1);
   const unthreaded = options.wasm ? undefined : () => abortable(compiled(undefined, false), signal);
+  const onGpu =
+    !inspectOnly && options.device && options.device !== 'cpu' && options.device !== 'auto';
+  const gpu = onGpu ? openGpu(options) : undefined;
+  gpu?.catch(() => {}); // it is awaited below
   const reader = await files.open(null);
   let engine: Engine | undefined;
   try {
@@ -32,10 +37,12 @@ export async function open(
     );
     const pacer = new Pacer(options, reader.size);
     engine.check(engine.exports.open(inspectOnly));
+    if (gpu) (await abortable(gpu, signal))(engine);
     const description = await readModel(engine, reader, pacer);
     if (!inspectOnly) {
       await readExternalData(engine, files, pacer);
       engine.check(engine.exports.prepare(options.optimize ?? true));
+      await engine.player?.judge().catch(blameGpu);
       await pacer.advance(0);
     }
     return [engine, description];

@@ -4,10 +4,12 @@ import { Engine, STALLED } from '../engine.js';
 import { classOf, fail, LinnetError, messageOf, show } from '../error.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from '../host.js';
 import { type Declaration, type Description, modelInfo } from '../load/description.js';
+import { blameGpu } from '../load/device.js';
 import { checkRunOptions, checkSignal } from '../options.js';
 import { isStarting } from '../threads/pool.js';
 import { type Attempt, holdFeeds } from '../threads/stall.js';
 import type {
+  Device,
   Feeds,
   Metadata,
   Model,
@@ -19,8 +21,12 @@ import type {
 import { type Checked, checkFeed, snapshot } from './feeds.js';
 import { readValue, writeValue } from './values.js';
 
-/** The ln_step of a finished run. */
-const DONE = 2;
+/** An ln_step that is no failure. */
+enum Step {
+  Paused = 1,
+  Done,
+  Waiting,
+}
 
 interface Job extends Attempt {
   feeds: [input: number, value: Checked][];
@@ -41,6 +47,7 @@ export class LoadedModel implements Model {
   declare readonly inputs: ValueInfo[];
   declare readonly outputs: ValueInfo[];
   declare readonly metadata: Metadata;
+  readonly device: Device;
 
   /** Once the model is disposed of or broken, the reason why instead. */
   #engine: Engine | LinnetError;
@@ -58,6 +65,7 @@ export class LoadedModel implements Model {
   constructor(engine: Engine, description: Description) {
     Object.assign(this, modelInfo(description));
     const { inputs, outputs } = description;
+    this.device = engine.player ? 'gpu' : 'cpu';
     this.#engine = engine;
     this.#inputs = inputs;
     this.#outputs = outputs;
@@ -77,10 +85,11 @@ export class LoadedModel implements Model {
 
   runSync<Result>(feeds?: Feeds, options?: RunSyncOptions): Result {
     const job = this.#plan(feeds, options, false);
+    if (this.device === 'gpu') fail('UNSUPPORTED', 'runSync cannot wait for the GPU: use run()');
     if (this.#busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
     try {
       this.#begin(job);
-      while (!this.#resume(job, Infinity));
+      while (this.#resume(job, Infinity) !== Step.Done);
       return this.#collect(job) as Result;
     } catch (error) {
       throw this.#explain(error);
@@ -122,21 +131,39 @@ export class LoadedModel implements Model {
       await this.#waitInQueue(signal);
     }
     this.#busy = true;
+    /** What still writes to the engine's memory, even if the run has been aborted. */
+    let playing: Promise<void> | undefined;
     try {
       this.#begin(job);
-      let yields = isStarting();
-      do {
-        if (yields && this.#live().isThreaded) holdFeeds(job);
-        if (yields) await nextTurn();
+      for (let step = isStarting() ? Step.Paused : undefined; step !== Step.Done; ) {
+        if (step) {
+          if (this.#live().isThreaded) holdFeeds(job);
+          playing = step === Step.Waiting ? this.#play() : undefined;
+          await (playing ? abortable(playing, signal) : nextTurn());
+          playing = undefined;
+        }
         signal?.throwIfAborted();
-        yields = true;
-      } while (!this.#resume(job, SLICE_MILLISECONDS));
+        step = this.#resume(job, SLICE_MILLISECONDS);
+      }
       return this.#collect(job);
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
     } finally {
-      this.#end();
-      this.#startNext();
+      const end = () => {
+        this.#end();
+        this.#startNext();
+      };
+      if (playing && signal?.aborted) playing.then(end, end);
+      else end();
+    }
+  }
+
+  async #play(): Promise<void> {
+    try {
+      await this.#live().player?.play();
+    } catch (error) {
+      this.#live();
+      blameGpu(error as Error);
     }
   }
 
@@ -196,16 +223,16 @@ export class LoadedModel implements Model {
     const engine = this.#live();
     for (const [input, value] of feeds) engine.exports.feed(input, writeValue(engine, value));
     for (const output of outputs) engine.exports.want(output);
+    engine.player?.rewind();
     engine.check(engine.exports.start(profile));
   }
 
-  #resume(job: Job, milliseconds: number): boolean {
+  #resume(job: Job, milliseconds: number): Step {
     const step = this.#live().resume(milliseconds, job);
-    if (step === STALLED) {
-      this.#end();
-      this.#begin(job);
-    }
-    return step === DONE;
+    if (step !== STALLED) return step;
+    this.#end();
+    this.#begin(job);
+    return Step.Paused;
   }
 
   #collect({ outputs, profile }: Job): unknown {

@@ -118,8 +118,8 @@ export function help(): void {
     post = address;
     if (invitation) {
       const { module, memory, stackTop } = invitation;
-      const unused = Date.now;
-      const env = { memory, now: unused, wakeWorkers: unused, awaitWorkers: unused };
+      // A worker calls none of the imported functions.
+      const env = new Proxy({}, { get: (_, name) => (name === 'memory' ? memory : Date.now) });
       const exports = new WebAssembly.Instance(module, { env }).exports as unknown as Exports;
       exports._emscripten_stack_restore(stackTop);
       engines.set(id, { ...invitation, exports });

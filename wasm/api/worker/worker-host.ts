@@ -34,7 +34,12 @@ function localOptions(options: RemoteOptions): LoadOptions {
 const page: Channel<PageSide> = new Channel(port, {
   async load(options) {
     model = await loadFiles(pageFiles, localOptions(options));
-    return { inputs: model.inputs, outputs: model.outputs, metadata: model.metadata };
+    return {
+      inputs: model.inputs,
+      outputs: model.outputs,
+      metadata: model.metadata,
+      device: model.device,
+    };
   },
   inspect: (options) => inspectFiles(pageFiles, localOptions(options)),
   async run(id, method, feeds, options) {

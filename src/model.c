@@ -66,13 +66,19 @@ static void release_unused_constants(ln_model *model) {
   }
 }
 
+bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits) {
+  if (!ln_device_open_gpu(limits)) return false;
+  model->device = LN_GPU;
+  return true;
+}
+
 bool ln_model_prepare(ln_model *model, bool optimize) {
   ln_vector_clear(&model->description);
   release_externals(model, true);
   release_unused_constants(model);
   if (!configure_graph(model->graph) || (optimize && !ln_optimize(model))) return false;
   release_unused_constants(model);
-  return true;
+  return !LN_LINKED(gpu) || model->device == LN_CPU || ln_plan_placement(model);
 }
 
 void ln_model_free(ln_model *model) {
@@ -85,6 +91,7 @@ void ln_model_free(ln_model *model) {
   for (size_t i = 0; i < model->kept.count; i++)
     ln_tensor_release(LN_ITEMS(&model->kept, ln_tensor *)[i]);
   release_externals(model, false);
+  if (model->device == LN_GPU) ln_device_close_gpu();
   ln_wire_free(model->wire);
   ln_vector_clear(&model->kept);
   ln_vector_clear(&model->description);

@@ -1,11 +1,8 @@
 // The walk over broadcast inputs that every elementwise operator shares.
-#ifndef LN_OPS_BROADCAST_H
-#define LN_OPS_BROADCAST_H
+#ifndef LN_CPU_BROADCAST_H
+#define LN_CPU_BROADCAST_H
 
 #include "device/cpu/elementwise/stages.h"
-#include "ops/op.h"
-
-enum { LN_MAX_OPERANDS = 8 };
 
 // A few thousand elements of the output, which are contiguous, and the inputs' elements for them.
 // Element (r, c) of an input is r * row_stride + c * step elements after `data`; a step is 0 or 1.
@@ -32,12 +29,8 @@ typedef struct {
   const void *context;
 } ln_elementwise;
 
-// Makes output 0, of the inputs' broadcast shape. It follows the largest input's order in memory,
-// and takes an input's place when it can.
-bool ln_elementwise_run(ln_call *call, const ln_elementwise *job);
-
-// Makes output 0 by passing inputs[0] through the stages. Those that have an operand take the
-// further inputs in turn. All are float32.
-bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
+// A new reference to the result, of the inputs' broadcast shape. It follows the largest input's
+// order in memory, and takes an input's place when it can.
+ln_tensor *ln_elementwise_run(ln_call *call, const ln_elementwise *job);
 
 #endif

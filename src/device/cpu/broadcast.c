@@ -1,4 +1,4 @@
-#include "ops/broadcast.h"
+#include "device/cpu/broadcast.h"
 
 #include "core/threads.h"
 
@@ -42,21 +42,6 @@ static void walk_blocks(const void *context, size_t begin, size_t end, void *scr
   }
 }
 
-// Of the inputs that are as large as the output, a strided one decides its order in memory: that
-// keeps a convolution's result channels-last.
-static void choose_order(const walk *w, const ln_shape *shape, size_t *order) {
-  for (size_t i = 0; i < w->job->input_count; i++) {
-    const ln_tensor *input = w->inputs[i];
-    if (input->layout != LN_STRIDED || !ln_shape_equal(&input->shape, shape)) continue;
-    bool forward = true;
-    for (size_t d = 0; d < shape->rank; d++)
-      forward &= shape->dims[d] == 1 || input->strides[d] > 0;
-    ln_tensor_order(input, order);
-    if (forward) return;
-  }
-  for (size_t d = 0; d < shape->rank; d++) order[d] = d;
-}
-
 // Copies an input whose elements are neither adjacent nor repeated along the innermost axis.
 static ln_tensor *with_unit_step(ln_call *call, ln_tensor *input, const ln_shape *shape,
                                  const size_t *order, ptrdiff_t *strides) {
@@ -97,8 +82,7 @@ static bool lay_out(ln_call *call, walk *w, const ln_shape *shape, const size_t 
   return true;
 }
 
-static ln_tensor *make_output(ln_call *call, const walk *w, const ln_shape *shape,
-                              const size_t *order) {
+static ln_tensor *make_output(const walk *w, const ln_shape *shape, const size_t *order) {
   for (size_t i = 0; i < w->job->input_count; i++) {
     ln_tensor *input = w->inputs[i];
     bool free = w->job->reusable >> i & 1 && ln_tensor_is_unshared(input);
@@ -107,28 +91,24 @@ static ln_tensor *make_output(ln_call *call, const walk *w, const ln_shape *shap
     }
     if (free && input->type == w->job->type && ln_shape_equal(&input->shape, shape) &&
         ln_tensor_has_order(input, order)) {
-      return ln_output_share(call, 0, input);
+      return ln_tensor_retain(input);
     }
   }
-  return ln_output_take(call, 0, ln_tensor_new_ordered(w->job->type, shape, order));
+  return ln_tensor_new_ordered(w->job->type, shape, order);
 }
 
-bool ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
+ln_tensor *ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
   walk w;
   w.job = job;
-  ln_shape shape = job->inputs[0]->shape;
-  for (size_t i = 0; i < job->input_count; i++) {
-    w.inputs[i] = job->inputs[i];
-    if (i && !ln_shape_broadcast(&shape, &job->inputs[i]->shape)) return false;
-  }
-  size_t count = ln_shape_product(&shape, 0, shape.rank);
-  if (!count || count > LN_MAX_ELEMENTS) return ln_output(call, 0, job->type, &shape);
-
+  ln_shape shape;
   size_t order[LN_MAX_RANK];
-  choose_order(&w, &shape, order);
-  ln_tensor *output =
-      lay_out(call, &w, &shape, order) ? make_output(call, &w, &shape, order) : NULL;
-  if (!output) return false;
+  if (!ln_broadcast_layout(job->inputs, job->input_count, &shape, order)) return NULL;
+  for (size_t i = 0; i < job->input_count; i++) w.inputs[i] = job->inputs[i];
+  size_t count = ln_shape_product(&shape, 0, shape.rank);
+  if (!count || count > LN_MAX_ELEMENTS) return ln_tensor_new(job->type, &shape);
+
+  ln_tensor *output = lay_out(call, &w, &shape, order) ? make_output(&w, &shape, order) : NULL;
+  if (!output) return NULL;
   w.out = output->data;
   size_t columns = w.dims[w.rank - 1], rows = w.dims[w.rank - 2];
   w.block_columns = ln_min(columns, BLOCK_ELEMENTS);
@@ -136,7 +116,7 @@ bool ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
   size_t blocks = count / rows / columns * ln_ceil_div(rows, w.block_rows) *
                   ln_ceil_div(columns, w.block_columns);
   ln_parallel(blocks, w.block_rows * w.block_columns * job->cost / 4, walk_blocks, &w);
-  return true;
+  return output;
 }
 
 static ln_operand operand_of(const ln_block *block, size_t input) {
@@ -154,17 +134,15 @@ static void map_block(const void *context, const ln_block *block) {
                 &(ln_tile){block->out, block->columns, block->rows, block->columns});
 }
 
-bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
-  ln_elementwise job = {
-      .inputs = inputs,
-      .input_count = 1,
+bool ln_cpu_stages(ln_call *call, ln_stages_job *job) {
+  const ln_elementwise map = {
+      .inputs = job->inputs,
+      .input_count = 1 + ln_stages_operand_count(job->stages),
       .type = LN_FLOAT32,
-      .reusable = ln_stage_has_operand(stages.stages->kind) ? 3 : 1,
-      .cost = ln_stages_cost(stages) + 1,
+      .reusable = ln_stage_has_operand(job->stages.stages->kind) ? 3 : 1,
+      .cost = ln_stages_cost(job->stages) + 1,
       .function = map_block,
-      .context = &stages,
+      .context = &job->stages,
   };
-  for (size_t i = 0; i < stages.count; i++)
-    job.input_count += ln_stage_has_operand(stages.stages[i].kind);
-  return ln_elementwise_run(call, &job);
+  return (job->result = ln_elementwise_run(call, &map));
 }

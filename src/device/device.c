@@ -1,0 +1,80 @@
+// With jobs.c, the only way into the GPU's code, so that a build can leave all of that out.
+#include "device/device.h"
+
+#include "device/cpu/move/convert.h"
+#include "device/cpu/move/copy.h"
+#include "device/gpu/gpu.h"
+
+ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shape,
+                            const size_t *order) {
+  if (LN_LINKED(gpu) && device == LN_GPU && ln_shape_product(shape, 0, shape->rank))
+    return ln_gpu_tensor_new(type, shape, order);
+  return order ? ln_tensor_new_ordered(type, shape, order) : ln_tensor_new(type, shape);
+}
+
+bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
+  if (LN_LINKED(gpu) && ln_device_of(target) == LN_GPU) return ln_gpu_copy(target, source);
+  if (ln_device_of(source) == LN_GPU)
+    return !ln_shape_product(&target->shape, 0, target->shape.rank) || ln_leave_to_cpu();
+  ptrdiff_t to[LN_MAX_RANK], from[LN_MAX_RANK];
+  ln_tensor_strides(target, to);
+  ln_tensor_broadcast_strides(source, target->shape.rank, from);
+  ln_copy_strided(target->data, to, source->data, from, &target->shape, ln_type_size(target->type));
+  return true;
+}
+
+static ln_tensor *dense_copy(const ln_tensor *tensor, ln_type type) {
+  ln_tensor *copy = ln_tensor_new_on(ln_device_of(tensor), type, &tensor->shape, NULL);
+  if (copy && ln_tensor_copy(copy, tensor)) return copy;
+  ln_tensor_release(copy);
+  return NULL;
+}
+
+ln_tensor *ln_tensor_dense(ln_tensor *tensor) {
+  if (tensor->layout != LN_STRIDED) return ln_tensor_retain(tensor);
+  ln_tensor *dense = dense_copy(tensor, tensor->type);
+  if (dense) dense->stands_for = tensor->stands_for;
+  return dense;
+}
+
+ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type) {
+  // The GPU converts as it copies.
+  if (ln_device_of(tensor) == LN_GPU && tensor->type != type) return dense_copy(tensor, type);
+  ln_tensor *dense = ln_tensor_dense(tensor);
+  if (!dense || dense->type == type) return dense;
+  ln_tensor *converted = ln_tensor_new(type, &dense->shape);
+  if (converted) ln_convert(converted->data, type, dense->data, dense->type, dense->count);
+  ln_tensor_release(dense);
+  return converted;
+}
+
+ln_tensor *ln_tensor_fetch(ln_tensor *tensor) {
+  return LN_LINKED(gpu) ? ln_gpu_fetch(tensor) : NULL;
+}
+
+ln_tensor *ln_tensor_upload(ln_tensor *tensor) {
+  return LN_LINKED(gpu) ? ln_gpu_upload(tensor) : NULL;
+}
+
+bool ln_device_open_gpu(const ln_gpu_limits *limits) {
+  if (!LN_LINKED(gpu)) return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
+  ln_gpu = *limits;
+  return true;
+}
+
+void ln_device_close_gpu(void) {
+  if (LN_LINKED(gpu)) ln_gpu_close();
+}
+
+void ln_tape_label(const void *label) {
+  if (LN_LINKED(gpu)) ln_gpu_tape.label = label;
+}
+
+bool ln_tape_has_work(void) { return LN_LINKED(gpu) && ln_gpu_has_work(); }
+bool ln_tape_is_full(void) { return LN_LINKED(gpu) && ln_gpu_is_full(); }
+bool ln_tape_settle(const void **label) { return !LN_LINKED(gpu) || ln_gpu_settle(label); }
+const ln_tape *ln_run_tape(void) { return LN_LINKED(gpu) ? ln_gpu_show_tape() : NULL; }
+
+void ln_tape_end_run(void) {
+  if (LN_LINKED(gpu)) ln_gpu_end_run();
+}

@@ -1,0 +1,60 @@
+// Where tensors lie, and how they move. The CPU works at once, on the host's memory. The GPU only
+// notes its work on a tape, which the embedder plays while the run waits.
+#ifndef LN_DEVICE_DEVICE_H
+#define LN_DEVICE_DEVICE_H
+
+#include "core/error.h"
+#include "core/tensor.h"
+
+// A build for certain models has its own form of this; see wasm/tailor/rows.h.
+#ifndef LN_LINKED
+// Whether the build has an operator, or a feature that wasm/tailor/probe.c names. Large code that
+// only they need stands behind this.
+#define LN_LINKED(name) true
+#endif
+
+typedef enum { LN_CPU, LN_GPU } ln_device;
+
+// The GPU reads tensors of the host too, by uploading them. The CPU reads only those.
+static inline ln_device ln_device_of(const ln_tensor *tensor) {
+  return tensor->data ? LN_CPU : LN_GPU;
+}
+
+// Fails in the way that makes the evaluator run the node again, on the CPU.
+#define ln_leave_to_cpu() ln_fail(LN_LEFT_TO_CPU, "only the CPU can do this")
+
+// ---- These return new references, or NULL once an error is set.
+
+// `order` lists the axes as they lie in memory, outermost first; NULL is row-major. An empty tensor
+// lies on the host.
+ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shape,
+                            const size_t *order);
+// The same elements on the same device: dense, and converted too.
+ln_tensor *ln_tensor_dense(ln_tensor *tensor);
+ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type);
+// A tensor of the GPU on the host, perhaps strided. It is filled once the run has waited.
+ln_tensor *ln_tensor_fetch(ln_tensor *tensor);
+// A tensor of the host on the GPU alone.
+ln_tensor *ln_tensor_upload(ln_tensor *tensor);
+
+// Copies `source`, broadcast if need be, into `target` of the same type, on the target's device.
+// Either may be strided, so a view makes this a copy to or from part of a tensor.
+bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
+
+// ---- The GPU's life, and the evaluator's side of its tape
+
+// The engine has one GPU, for one model at a time.
+bool ln_device_open_gpu(const ln_gpu_limits *limits);
+void ln_device_close_gpu(void);
+
+// Says whom the work from here on is for.
+void ln_tape_label(const void *label);
+// Whether the tape holds anything, and whether so much that it should be played now.
+bool ln_tape_has_work(void);
+bool ln_tape_is_full(void);
+// Empties a tape that has been played. If a shader found a fault, fails and sets `label`.
+bool ln_tape_settle(const void **label);
+// Drops what was not played, and frees buffers that recent runs have not needed.
+void ln_tape_end_run(void);
+
+#endif

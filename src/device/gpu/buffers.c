@@ -1,0 +1,134 @@
+// The plan of buffers. Dispatches run in order, so a buffer is free for the next one as soon as its
+// tensor is released. The choice depends only on which buffers are free, so runs of the same shapes
+// make the same choices, and the embedder can reuse its bind groups.
+#include "device/gpu/gpu.h"
+
+ln_gpu_limits ln_gpu;
+
+static ln_gpu_buffer *free_buffers; // by size, then by id
+static uint64_t held_bytes;
+
+static void give_back(ln_buffer *core) {
+  ln_gpu_buffer *buffer = (ln_gpu_buffer *)core, **link = &free_buffers;
+  while (*link && ((*link)->bytes < buffer->bytes ||
+                   ((*link)->bytes == buffer->bytes && (*link)->id < buffer->id))) {
+    link = &(*link)->next_free;
+  }
+  buffer->next_free = *link;
+  *link = buffer;
+  buffer->last_tape = ln_gpu_tape.number;
+  buffer->last_run = ln_gpu_tape.run;
+  held_bytes -= buffer->bytes;
+}
+
+// Up to an eighth more, so that a tensor that grows a little finds the same buffer.
+static size_t size_class(size_t bytes) {
+  enum { SMALLEST = 256 };
+  size_t step = SMALLEST;
+  while (step < bytes / 16) step *= 2;
+  size_t rounded = ln_size_mul(ln_ceil_div(ln_max(bytes, 1), step), step);
+  size_t most = bytes <= ln_gpu.binding_bytes ? ln_gpu.binding_bytes : ln_gpu.buffer_bytes;
+  return ln_min(rounded, most);
+}
+
+// An upload happens at once, ahead of the tape, so its buffer must be one that the tape leaves be.
+static ln_gpu_buffer *take_free(size_t bytes, bool for_upload) {
+  for (ln_gpu_buffer **link = &free_buffers; *link; link = &(*link)->next_free) {
+    ln_gpu_buffer *buffer = *link;
+    if (buffer->bytes / 2 > bytes) break;
+    if (buffer->bytes < bytes || (for_upload && buffer->last_tape == ln_gpu_tape.number)) continue;
+    *link = buffer->next_free;
+    return buffer;
+  }
+  return NULL;
+}
+
+static ln_gpu_buffer *take(size_t needed, bool for_upload) {
+  if (needed > ln_gpu.buffer_bytes) {
+    (void)ln_leave_to_cpu();
+    return NULL;
+  }
+  size_t bytes = size_class(needed);
+  if ((double)(held_bytes + bytes) > ln_gpu.memory_bytes) {
+    ln_error_set(LN_OUT_OF_MEMORY,
+                 "out of memory: %zu more bytes are needed on the GPU, and %llu are in use", bytes,
+                 (unsigned long long)held_bytes);
+    return NULL;
+  }
+  ln_gpu_buffer *buffer = take_free(bytes, for_upload);
+  if (!buffer) {
+    if (!(buffer = ln_alloc(1, sizeof *buffer))) return NULL;
+    *buffer = (ln_gpu_buffer){{give_back}, ln_host_create_buffer(bytes), bytes};
+  }
+  held_bytes += buffer->bytes;
+  return buffer;
+}
+
+void ln_gpu_trim(uint32_t idle_runs) {
+  for (ln_gpu_buffer **link = &free_buffers; *link;) {
+    ln_gpu_buffer *buffer = *link;
+    if (ln_gpu_tape.run - buffer->last_run < idle_runs) {
+      link = &buffer->next_free;
+      continue;
+    }
+    *link = buffer->next_free;
+    ln_host_destroy_buffer(buffer->id);
+    ln_free(buffer);
+  }
+}
+
+static bool may_hold(ln_type type) {
+  return ln_type_in(type, LN_CONVERTIBLE | LN_TYPE(COMPLEX64)) || ln_leave_to_cpu();
+}
+
+ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *order) {
+  ln_tensor *tensor = may_hold(type) ? ln_tensor_new_elsewhere(type, shape, order) : NULL;
+  if (!tensor) return NULL;
+  ln_gpu_buffer *buffer = take(tensor->storage->bytes, false);
+  tensor->storage->buffer = (ln_buffer *)buffer;
+  if (buffer) return tensor;
+  ln_tensor_release(tensor);
+  return NULL;
+}
+
+ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset) {
+  ln_storage *storage = tensor->storage;
+  *offset = tensor->data ? (size_t)((char *)tensor->data - storage->memory) : tensor->offset;
+  if (storage->buffer) return (ln_gpu_buffer *)storage->buffer;
+  ln_gpu_buffer *buffer = may_hold(tensor->type) ? take(storage->bytes, true) : NULL;
+  if (!buffer) return NULL;
+  ln_host_write_buffer(buffer->id, storage->memory, storage->bytes);
+  ln_gpu_tape.uploaded_bytes += storage->bytes;
+  storage->buffer = &buffer->core;
+  return buffer;
+}
+
+ln_tensor *ln_gpu_upload(ln_tensor *tensor) {
+  size_t offset;
+  if (!ln_gpu_buffer_of(tensor, &offset)) return NULL;
+  ln_tensor *moved = ln_tensor_new_elsewhere(tensor->type, &tensor->shape, NULL);
+  if (!moved) return NULL;
+  // Whoever else still holds the host's copy may upload it again.
+  moved->storage->buffer = tensor->storage->buffer;
+  moved->storage->bytes = tensor->storage->bytes;
+  tensor->storage->buffer = NULL;
+  moved->offset = offset;
+  moved->stands_for = tensor->stands_for;
+  moved->prepared = tensor->prepared;
+  moved->layout = tensor->layout;
+  ln_tensor_strides(tensor, moved->strides);
+  return moved;
+}
+
+ln_reach ln_reach_of_tensor(const ln_tensor *tensor) {
+  int64_t size = (int64_t)ln_type_size(tensor->type);
+  ln_reach reach = {0, size};
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(tensor, strides);
+  for (size_t i = 0; i < tensor->shape.rank; i++) {
+    if (!tensor->shape.dims[i]) return (ln_reach){0, 0};
+    int64_t length = (int64_t)(tensor->shape.dims[i] - 1) * strides[i] * size;
+    *(length < 0 ? &reach.begin : &reach.end) += length;
+  }
+  return reach;
+}

@@ -1,0 +1,224 @@
+#include "device/gpu/dispatch.h"
+
+#include <string.h>
+
+// As wasm/api/gpu/shader.ts reads them.
+enum { CONSTANT, INT, FLOAT, AXES, TENSOR, STAGE, INCLUDE };
+enum { STRIDED = 1 << 4, TYPE_SHIFT = 8 };
+
+enum { BINDING_ALIGNMENT = 256, VECTOR_BYTES = 16 };
+
+void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader) {
+  dispatch->shader = shader;
+  dispatch->field_count = dispatch->binding_count = dispatch->uniform_count = 0;
+  dispatch->written = 0;
+}
+
+static void add_field(ln_dispatch *dispatch, uint32_t kind, const char *name, size_t value) {
+  if (dispatch->field_count == LN_MOST_FIELDS) {
+    (void)ln_leave_to_cpu();
+    return;
+  }
+  size_t at = dispatch->field_count++;
+  dispatch->fields[at].kind = kind;
+  dispatch->fields[at].name = (uint32_t)(uintptr_t)name;
+  dispatch->fields[at].value = (uint32_t)value;
+}
+
+static void add_word(ln_dispatch *dispatch, int64_t value) {
+  if (dispatch->uniform_count == LN_MOST_UNIFORMS || value != (int32_t)value) {
+    (void)ln_leave_to_cpu();
+    return;
+  }
+  dispatch->uniforms[dispatch->uniform_count++] = (uint32_t)value;
+}
+
+static void add_float(ln_dispatch *dispatch, float value) {
+  int32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  add_word(dispatch, bits);
+}
+
+// WGSL starts a vector at a multiple of four words.
+static void add_axes(ln_dispatch *dispatch, const ptrdiff_t values[LN_WALK_RANK]) {
+  for (size_t padding = -dispatch->uniform_count % 4; padding--;) add_word(dispatch, 0);
+  for (size_t i = 0; i < LN_WALK_RANK; i++) add_word(dispatch, values[i]);
+}
+
+void ln_dispatch_constant(ln_dispatch *dispatch, const char *name, size_t value) {
+  add_field(dispatch, CONSTANT, name, value);
+}
+
+void ln_dispatch_int(ln_dispatch *dispatch, const char *name, int64_t value) {
+  add_field(dispatch, INT, name, 0);
+  add_word(dispatch, value);
+}
+
+void ln_dispatch_float(ln_dispatch *dispatch, const char *name, float value) {
+  add_field(dispatch, FLOAT, name, 0);
+  add_float(dispatch, value);
+}
+
+static ln_type type_in_shader(ln_type type, unsigned how) {
+  if (how & LN_AS_WORDS) return LN_UINT32;
+  if (!(how & LN_AS_BITS)) return type;
+  size_t size = ln_type_size(type);
+  return size == 1 ? LN_UINT8 : size == 2 ? LN_UINT16 : size == 4 ? LN_UINT32 : LN_UINT64;
+}
+
+static bool may_bind(const ln_dispatch *dispatch, uint32_t buffer, unsigned how) {
+  for (size_t i = 0; i < dispatch->binding_count; i++) {
+    if (dispatch->bindings[i].buffer == buffer && (how & LN_WRITE || dispatch->written >> i & 1))
+      return false;
+  }
+  return dispatch->binding_count < LN_MOST_BINDINGS;
+}
+
+void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                      unsigned how) {
+  const ln_types shader_types =
+      (LN_NUMBERS | LN_SUBBYTE_INTEGERS | LN_TYPE(BOOL)) & ~LN_TYPE(FLOAT64);
+  size_t offset;
+  const ln_gpu_buffer *buffer = ln_failed() ? NULL : ln_gpu_buffer_of(tensor, &offset);
+  if (!buffer) return;
+  // The whole buffer if it fits, so that the bind group serves every view of it.
+  size_t begin = 0, end = buffer->bytes;
+  if (end > ln_gpu.binding_bytes) {
+    ln_reach reach = ln_reach_of_tensor(tensor);
+    begin = (size_t)((int64_t)offset + reach.begin) / BINDING_ALIGNMENT * BINDING_ALIGNMENT;
+    end = ln_round_up((size_t)((int64_t)offset + reach.end), VECTOR_BYTES);
+  }
+  ln_type type = type_in_shader(tensor->type, how);
+  size_t size = ln_type_size(type), first = (offset - begin) / size;
+  if (end - begin > ln_gpu.binding_bytes || offset % size || !ln_type_in(type, shader_types) ||
+      !may_bind(dispatch, buffer->id, how)) {
+    (void)ln_leave_to_cpu();
+    return;
+  }
+  if (first % 4 || size == sizeof(int64_t)) how &= ~LN_VECTORS;
+  size_t at = dispatch->binding_count++;
+  dispatch->bindings[at].buffer = buffer->id;
+  dispatch->bindings[at].offset = (uint32_t)begin;
+  dispatch->bindings[at].bytes = (uint32_t)(end - begin);
+  dispatch->written |= (how & LN_WRITE) << at;
+  add_field(dispatch, TENSOR, name, type << TYPE_SHIFT | (how & (LN_WRITE | LN_VECTORS | STRIDED)));
+  add_word(dispatch, (int64_t)first);
+}
+
+void ln_dispatch_bind_strided(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                              unsigned how, const ptrdiff_t strides[LN_WALK_RANK]) {
+  for (size_t i = 0; i < LN_WALK_RANK; i++) {
+    if (i ? strides[i] % 4 != 0 : strides[i] != 1) how &= ~LN_VECTORS;
+  }
+  ln_dispatch_bind(dispatch, name, tensor, how | STRIDED);
+  add_axes(dispatch, strides);
+}
+
+void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound) {
+  const ln_tensor *fault = ln_gpu_add_check(format, bound);
+  if (!fault) return;
+  add_field(dispatch, INCLUDE, "check", 0);
+  ln_dispatch_int(dispatch, "check", (int64_t)ln_gpu_tape.checks.count);
+  // Shaders reach bytes that they write through atomics, which is what a report needs.
+  ln_tensor bytes = *fault;
+  bytes.type = LN_UINT8;
+  ln_dispatch_bind(dispatch, "fault", &bytes, LN_WRITE);
+}
+
+bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count) {
+  const ln_shape *shape = &tensors[0]->shape;
+  size_t order[LN_MAX_RANK];
+  ptrdiff_t strides[LN_MOST_BINDINGS][LN_MAX_RANK];
+  ln_tensor_order(tensors[0], order);
+  for (size_t i = 0; i < count; i++)
+    ln_tensor_broadcast_strides(tensors[i], shape->rank, strides[i]);
+  *walk = (ln_walk){.dims = {1}};
+  for (size_t d = shape->rank; d--;) {
+    size_t axis = order[d], dim = shape->dims[axis], last = walk->rank - 1;
+    if (dim == 1) continue;
+    bool joins = walk->rank > 0;
+    for (size_t i = 0; joins && i < count; i++) {
+      joins = strides[i][axis] == (int64_t)walk->dims[last] * walk->strides[i][last];
+    }
+    if (joins) {
+      walk->dims[last] *= dim;
+      continue;
+    }
+    if (walk->rank == LN_WALK_RANK) return ln_leave_to_cpu();
+    for (size_t i = 0; i < count; i++) walk->strides[i][walk->rank] = strides[i][axis];
+    walk->dims[walk->rank++] = dim;
+  }
+  walk->quads = ln_ceil_div(walk->dims[0], 4);
+  for (size_t i = 1; i < walk->rank; i++) walk->quads *= walk->dims[i];
+  return true;
+}
+
+void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk) {
+  ptrdiff_t dims[LN_WALK_RANK] = {(ptrdiff_t)ln_ceil_div(walk->dims[0], 4)};
+  for (size_t i = 1; i < walk->rank; i++) dims[i] = (ptrdiff_t)walk->dims[i];
+  add_field(dispatch, INCLUDE, "walk", 0);
+  add_field(dispatch, AXES, "dims", 0);
+  add_axes(dispatch, dims);
+  ln_dispatch_int(dispatch, "rank", (int64_t)walk->rank);
+  ln_dispatch_int(dispatch, "length", (int64_t)walk->dims[0]);
+  ln_dispatch_int(dispatch, "quads", (int64_t)walk->quads);
+}
+
+void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_tensor *operand,
+                       const ptrdiff_t strides[LN_WALK_RANK]) {
+#define NAME_OF(kind) [LN_STAGE_##kind] = #kind,
+  static const char *const names[] = {LN_STAGE_KINDS(NAME_OF)};
+  add_field(dispatch, STAGE, names[stage->kind], operand != NULL);
+  if (operand) {
+    ln_dispatch_bind_strided(dispatch, NULL, operand, LN_VECTORS, strides);
+  } else {
+    add_float(dispatch, stage->alpha);
+    add_float(dispatch, stage->beta);
+  }
+}
+
+void ln_dispatch_chain(ln_dispatch *dispatch, ln_chain *chain) {
+  for (size_t i = 0; i < chain->bound; i++) {
+    const ln_stage *stage = &chain->stages[i];
+    if (chain->operands[i] && dispatch->binding_count == LN_MOST_BINDINGS) {
+      chain->bound = i;
+      return;
+    }
+    ptrdiff_t strides[LN_WALK_RANK] = {(ptrdiff_t)stage->operand.step, stage->operand.row_stride};
+    ln_dispatch_stage(dispatch, stage, chain->operands[i], strides);
+  }
+}
+
+static uint32_t *put(uint32_t *words, const void *source, size_t bytes) {
+  memcpy(words, source, bytes);
+  return words + bytes / sizeof *words;
+}
+
+bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups) {
+  enum { MOST_WORKGROUPS = 1 << 30, UNIFORM_ALIGNMENT = BINDING_ALIGNMENT / sizeof(uint32_t) };
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  if (workgroups > MOST_WORKGROUPS) return ln_leave_to_cpu();
+  if (ln_failed() || !workgroups) return !ln_failed();
+  const ln_command command = {
+      .label = (uint32_t)(uintptr_t)tape->label,
+      .workgroups = (uint32_t)workgroups,
+      .uniforms = (uint32_t)(tape->uniforms.count * sizeof(uint32_t)),
+      .field_count = (uint32_t)dispatch->field_count,
+      .binding_count = (uint32_t)dispatch->binding_count,
+      .shader = (uint32_t)(uintptr_t)dispatch->shader,
+  };
+  size_t field_bytes = dispatch->field_count * sizeof *dispatch->fields;
+  size_t binding_bytes = dispatch->binding_count * sizeof *dispatch->bindings;
+  uint32_t *uniforms = ln_vector_extend(
+      &tape->uniforms, ln_round_up(dispatch->uniform_count, UNIFORM_ALIGNMENT), sizeof *uniforms);
+  if (!uniforms) return false;
+  put(uniforms, dispatch->uniforms, dispatch->uniform_count * sizeof *uniforms);
+  uint32_t *words = ln_vector_extend(&tape->commands,
+                                     (sizeof command + field_bytes + binding_bytes) / sizeof *words,
+                                     sizeof *words);
+  if (!words) return false;
+  words = put(words, &command, sizeof command);
+  put(put(words, dispatch->fields, field_bytes), dispatch->bindings, binding_bytes);
+  tape->dispatches++;
+  return true;
+}

@@ -1,0 +1,93 @@
+// One run of one shader. A job names what the shader is given, and the embedder declares each name
+// ahead of the shader's own text, in shaders/NAME.wgsl. Names must be literals.
+//
+// Constants, the tensors' types and the kinds of the stages choose a pipeline. All else is a
+// uniform, so keep sizes out of constants: a new length must compile nothing.
+#ifndef LN_GPU_DISPATCH_H
+#define LN_GPU_DISPATCH_H
+
+#include "device/gpu/gpu.h"
+#include "device/jobs/stages.h"
+
+enum { LN_MOST_FIELDS = 96, LN_MOST_BINDINGS = 8, LN_MOST_UNIFORMS = 256, LN_WALK_RANK = 8 };
+
+// The functions below leave an error pending if they fail, and ln_dispatch_run then fails.
+typedef struct {
+  const char *shader;
+  size_t field_count, binding_count, uniform_count;
+  struct {
+    uint32_t kind, name, value;
+  } fields[LN_MOST_FIELDS];
+  struct {
+    uint32_t buffer, offset, bytes;
+  } bindings[LN_MOST_BINDINGS];
+  uint32_t written; // bits of the bindings
+  uint32_t uniforms[LN_MOST_UNIFORMS];
+} ln_dispatch;
+
+void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader);
+// Puts it on the tape, for at least so many workgroups. The shader takes its own from
+// `group_number`, and returns if that is past its work.
+bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups);
+
+// `const NAME`, which `#if NAME` can test too.
+void ln_dispatch_constant(ln_dispatch *dispatch, const char *name, size_t value);
+// `u.NAME`: an i32, and an f32.
+void ln_dispatch_int(ln_dispatch *dispatch, const char *name, int64_t value);
+void ln_dispatch_float(ln_dispatch *dispatch, const char *name, float value);
+
+// How a tensor is bound.
+enum {
+  LN_READ = 0,
+  LN_WRITE = 1 << 0,
+  // A promise to reach it only four elements at a time, from multiples of 4. Single loads work too.
+  // If its first element is so aligned, those are one access each, and `NAME_VECTORS` is set.
+  LN_VECTORS = 1 << 1,
+  LN_AS_BITS = 1 << 2,  // as unsigned integers of the elements' size
+  LN_AS_WORDS = 1 << 3, // as uint32, whatever its type
+};
+
+// Declares the functions of shaders/tensor.wgsl, whose indices count from the first element. It
+// leaves the job to the CPU if the tensor is over the limit of one binding, or if its storage is
+// bound twice and written.
+void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                      unsigned how);
+
+// `report(value)` in the shader fails the run. `format` takes that int64 as %lld, then `bound` as
+// %zu. It takes a binding.
+void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound);
+
+// ---- Strided tensors; see shaders/place.wgsl
+
+// The axes of a result, innermost first, with those joined that all its operands allow.
+typedef struct {
+  size_t rank, dims[LN_WALK_RANK];
+  ptrdiff_t strides[LN_MOST_BINDINGS][LN_WALK_RANK];
+  size_t quads; // how many runs of up to four along the first axis cover it
+} ln_walk;
+
+// Walks tensors[0], which is not empty, in its order in memory. The others broadcast to it.
+bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count);
+// Declares `u.quads`, `u.length` of the first axis, and `place_of(quad)`.
+void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk);
+// How to bind a tensor that a walk writes.
+static inline unsigned ln_walk_writes(const ln_walk *walk) {
+  return walk->dims[0] % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS;
+}
+// Binds a tensor that is also read and written by Place, with these strides for the axes of one.
+// LN_VECTORS holds only if the strides allow it.
+void ln_dispatch_bind_strided(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                              unsigned how, const ptrdiff_t strides[LN_WALK_RANK]);
+
+// ---- Stages
+
+// Appends a stage to `stages4(x, place)` and `stages(x, place)`, which take the four numbers from a
+// place on, and one. An operand is read with these strides.
+void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_tensor *operand,
+                       const ptrdiff_t strides[LN_WALK_RANK]);
+// Declares those functions for a chain's bound stages, whose places are `cell(row, column)`;
+// `stages4` takes columns that are multiples of 4. Call it after binding all else: it lowers
+// `bound` if bindings run out.
+void ln_dispatch_chain(ln_dispatch *dispatch, ln_chain *chain);
+
+#endif

@@ -1,0 +1,69 @@
+// The GPU's memory and its tape. A job's way onto the tape is in dispatch.h.
+#ifndef LN_GPU_GPU_H
+#define LN_GPU_GPU_H
+
+#include "device/device.h"
+
+extern ln_gpu_limits ln_gpu;
+
+// ---- Buffers
+
+struct ln_gpu_buffer {
+  ln_buffer core; // first, so that a storage's buffer is one of these
+  uint32_t id;    // the embedder's
+  size_t bytes;
+  uint32_t last_tape, last_run; // those in which it was last held
+  struct ln_gpu_buffer *next_free;
+};
+typedef struct ln_gpu_buffer ln_gpu_buffer;
+
+ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *order);
+// The buffer that holds a tensor, and the byte in it at which the first element lies. A storage of
+// the host is uploaded once, and may not change afterwards.
+ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset);
+ln_tensor *ln_gpu_upload(ln_tensor *tensor);
+// Destroys the free buffers that have been idle for so many runs.
+void ln_gpu_trim(uint32_t idle_runs);
+
+// The bytes that a tensor's elements reach over, from its first: `begin` is 0 or less.
+typedef struct {
+  int64_t begin, end;
+} ln_reach;
+ln_reach ln_reach_of_tensor(const ln_tensor *tensor);
+
+// ---- The tape
+
+// What a shader tests, and the error if it finds the fault.
+typedef struct {
+  const void *label;
+  const char *format;
+  size_t bound;
+} ln_gpu_check;
+
+typedef struct {
+  uint32_t number, run; // both count up
+  const void *label;
+  size_t dispatches;
+  uint64_t uploaded_bytes;
+  ln_vector commands, uniforms; // of uint32_t; see ln_tape
+  ln_vector downloads;          // of ln_download
+  ln_vector held;               // of ln_tensor *: the two ends of each download
+  ln_vector checks;             // of ln_gpu_check
+  ln_tensor *fault;             // where shaders report the first; NULL until there is a check
+} ln_gpu_tape_state;
+extern ln_gpu_tape_state ln_gpu_tape;
+
+ln_tensor *ln_gpu_fetch(ln_tensor *tensor);
+// Adds a check, and returns the tensor in which shaders report it as number `checks.count`.
+ln_tensor *ln_gpu_add_check(const char *format, size_t bound);
+bool ln_gpu_has_work(void);
+bool ln_gpu_is_full(void);
+const ln_tape *ln_gpu_show_tape(void);
+bool ln_gpu_settle(const void **label);
+void ln_gpu_end_run(void);
+void ln_gpu_close(void);
+
+// Converts too, as ONNX's Cast does, where the types differ.
+bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source);
+
+#endif

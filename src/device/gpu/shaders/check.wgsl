@@ -1,0 +1,7 @@
+// Fails the run with this dispatch's check, unless another fault came first. The value is an int64.
+fn report(value: vec2u) {
+  if (atomicMax(&fault_data[0], 1u) != 0u) { return; }
+  atomicStore(&fault_data[1], u32(u.check));
+  atomicStore(&fault_data[2], value.x);
+  atomicStore(&fault_data[3], value.y);
+}

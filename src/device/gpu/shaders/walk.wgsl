@@ -1,0 +1,20 @@
+// The place of the first of a quad's four elements. u.dims counts the first axis in quads.
+fn place_of(quad: i32) -> Place {
+  var place = Place();
+  var rest = u32(quad);
+  for (var axis = 0; axis < 8; axis++) {
+    var position = rest;
+    if (axis + 1 < u.rank) {
+      let dim = u32(select(u.dims.near, u.dims.far, axis >= 4)[axis & 3]);
+      rest /= dim;
+      position -= rest * dim;
+    }
+    if (axis < 4) { place.near[axis] = i32(position); } else { place.far[axis & 3] = i32(position); }
+    if (axis + 1 >= u.rank) { break; }
+  }
+  place.near.x *= 4;
+  return place;
+}
+
+// How many of the four are within the first axis.
+fn count_at(place: Place) -> i32 { return min(4, u.length - place.near.x); }

@@ -1,0 +1,134 @@
+// What the embedder is to do when the run next waits: dispatches, then downloads.
+#include <string.h>
+
+#include "device/gpu/gpu.h"
+
+enum {
+  // Beyond these the tape is played, which bounds memory and the time to abort in a long Loop.
+  MOST_DISPATCHES = 2048,
+  MOST_UPLOADED_BYTES = 256 << 20,
+  IDLE_RUNS = 4,
+};
+
+// As check.wgsl writes it.
+typedef struct {
+  uint32_t reports, check;
+  int64_t value;
+} fault;
+
+ln_gpu_tape_state ln_gpu_tape = {.number = 1};
+
+static bool hold(ln_tensor *tensor) {
+  ln_tensor **slot = LN_PUSH(&ln_gpu_tape.held, ln_tensor *);
+  if (slot) *slot = ln_tensor_retain(tensor);
+  return slot;
+}
+
+// Fills `target`, a dense tensor of the host, with the bytes from `first` on in `source`.
+static bool download(ln_tensor *target, ln_tensor *source, int64_t first) {
+  size_t offset;
+  const ln_gpu_buffer *buffer = ln_gpu_buffer_of(source, &offset);
+  if (!buffer || !hold(source) || !hold(target)) return false;
+  ln_download *added = LN_PUSH(&ln_gpu_tape.downloads, ln_download);
+  if (!added) return false;
+  *added = (ln_download){buffer->id, (uint32_t)((int64_t)offset + first),
+                         (uint32_t)ln_tensor_bytes(target), target->data};
+  return true;
+}
+
+// Fetches all the bytes that the elements reach over, and views them as the tensor does.
+static ln_tensor *fetch_reach(ln_tensor *tensor) {
+  ln_reach reach = ln_reach_of_tensor(tensor);
+  int64_t size = (int64_t)ln_type_size(tensor->type);
+  ln_tensor *whole =
+      ln_tensor_new(tensor->type, LN_SHAPE((size_t)((reach.end - reach.begin) / size)));
+  ln_tensor *view = NULL;
+  if (whole && download(whole, tensor, reach.begin)) {
+    ptrdiff_t strides[LN_MAX_RANK];
+    ln_tensor_strides(tensor, strides);
+    whole->stands_for = tensor->stands_for;
+    view = ln_tensor_view(whole, &tensor->shape, strides, (ptrdiff_t)(-reach.begin / size));
+  }
+  ln_tensor_release(whole);
+  return view;
+}
+
+ln_tensor *ln_gpu_fetch(ln_tensor *tensor) {
+  // Gaps that cost less to fetch than a dispatch would to close.
+  enum { FREE_GAP_BYTES = 64 * 1024 };
+  ln_reach reach = ln_reach_of_tensor(tensor);
+  if (reach.end - reach.begin <= (int64_t)ln_tensor_bytes(tensor) + FREE_GAP_BYTES)
+    return fetch_reach(tensor);
+  ln_tensor *dense = ln_tensor_dense(tensor);
+  if (!dense) return ln_error_drop(LN_LEFT_TO_CPU) ? fetch_reach(tensor) : NULL;
+  ln_tensor *fetched = fetch_reach(dense);
+  ln_tensor_release(dense);
+  return fetched;
+}
+
+ln_tensor *ln_gpu_add_check(const char *format, size_t bound) {
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  if (!tape->fault) {
+    ln_tensor *words = ln_tensor_new(LN_UINT32, LN_SHAPE(sizeof(fault) / sizeof(uint32_t)));
+    if (!words) return NULL;
+    memset(words->data, 0, sizeof(fault));
+    if (download(words, words, 0)) tape->fault = words;
+    ln_tensor_release(words);
+  }
+  ln_gpu_check *check = tape->fault ? LN_PUSH(&tape->checks, ln_gpu_check) : NULL;
+  if (!check) return NULL;
+  *check = (ln_gpu_check){tape->label, format, bound};
+  return tape->fault;
+}
+
+bool ln_gpu_has_work(void) { return ln_gpu_tape.dispatches || ln_gpu_tape.downloads.count; }
+
+bool ln_gpu_is_full(void) {
+  return ln_gpu_tape.dispatches >= MOST_DISPATCHES ||
+         ln_gpu_tape.uploaded_bytes >= MOST_UPLOADED_BYTES;
+}
+
+const ln_tape *ln_gpu_show_tape(void) {
+  static ln_tape shown;
+  const ln_gpu_tape_state *tape = &ln_gpu_tape;
+  shown = (ln_tape){tape->commands.items, tape->commands.count,  tape->uniforms.items,
+                    tape->uniforms.count, tape->downloads.items, tape->downloads.count};
+  return &shown;
+}
+
+static void rewind_tape(void) {
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  while (tape->held.count)
+    ln_tensor_release(LN_ITEMS(&tape->held, ln_tensor *)[--tape->held.count]);
+  tape->commands.count = tape->uniforms.count = tape->downloads.count = tape->checks.count = 0;
+  tape->dispatches = tape->uploaded_bytes = 0;
+  tape->fault = NULL;
+  tape->number++;
+}
+
+bool ln_gpu_settle(const void **label) {
+  const fault *found = ln_gpu_tape.fault ? ln_gpu_tape.fault->data : NULL;
+  bool sound = !found || found->check - 1 >= ln_gpu_tape.checks.count;
+  if (!sound) {
+    const ln_gpu_check *check = &LN_ITEMS(&ln_gpu_tape.checks, ln_gpu_check)[found->check - 1];
+    *label = check->label;
+    ln_error_set(LN_RUN_FAILED, check->format, (long long)found->value, check->bound);
+  }
+  rewind_tape();
+  return sound;
+}
+
+void ln_gpu_end_run(void) {
+  rewind_tape();
+  ln_gpu_tape.run++;
+  ln_gpu_trim(IDLE_RUNS);
+}
+
+void ln_gpu_close(void) {
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  rewind_tape();
+  ln_gpu_trim(0);
+  ln_vector *vectors[] = {&tape->commands, &tape->uniforms, &tape->downloads, &tape->held,
+                          &tape->checks};
+  for (size_t i = 0; i < LN_COUNT_OF(vectors); i++) ln_vector_clear(vectors[i]);
+}

@@ -1,0 +1,86 @@
+// Brings tensors to the device and into the layout in which they will be read. A fetch makes the
+// run wait, after which the same function is called again.
+#include "graph/model.h"
+#include "ops/halves.h"
+#include "ops/invoke.h"
+
+static bool replace(ln_tensor **slot, ln_tensor *tensor) {
+  if (!tensor) return false;
+  ln_tensor_release(*slot);
+  *slot = tensor;
+  return true;
+}
+
+static bool bring_to_host(ln_model *model, ln_tensor **slot) {
+  if (!*slot || ln_device_of(*slot) == LN_CPU) return true;
+  model->waiting = true;
+  return replace(slot, ln_tensor_fetch(*slot));
+}
+
+static bool make_dense(ln_tensor **slot) {
+  return !*slot || (*slot)->layout != LN_STRIDED || replace(slot, ln_tensor_dense(*slot));
+}
+
+// A body's results that its operator will read itself.
+static ln_tensor **result_to_read(const ln_call *call, size_t index) {
+  return index - call->first_passed < call->passed_count ? NULL
+                                                         : &ln_tensor_items(call->results)[index];
+}
+
+static bool fetch_inputs(const ln_node *node, ln_call *call) {
+  ln_model *model = node->graph->model;
+  bool reads_all = call->device == LN_CPU && !(node->op->flags & LN_READS_SHAPE_ONLY);
+  for (size_t i = 0; i < node->input_count; i++) {
+    bool reads = reads_all || (i < call->input_count && !ln_takes_on_gpu(node->op, i));
+    if (reads && !bring_to_host(model, &call->in[i])) return false;
+  }
+  for (size_t i = 0; call->results && i < call->results->count; i++) {
+    ln_tensor **result = result_to_read(call, i);
+    if (result && !bring_to_host(model, result)) return false;
+  }
+  return true;
+}
+
+// Later readers of the value are spared the same copy or the same wait.
+static void share(ln_value *value, ln_tensor *tensor) {
+  if (value->tensor && value->tensor->type == tensor->type)
+    replace(&value->tensor, ln_tensor_retain(tensor));
+}
+
+bool ln_ready_inputs(const ln_node *node, ln_call *call) {
+  const ln_model *model = node->graph->model;
+  if (LN_LINKED(gpu) && model->device == LN_GPU && !fetch_inputs(node, call)) return false;
+  if (model->waiting) return true;
+  for (size_t i = 0; call->results && i < call->results->count; i++) {
+    ln_tensor **result = result_to_read(call, i);
+    if (result && !make_dense(result)) return false;
+  }
+  for (size_t i = 0; !call->entries && i < node->input_count; i++) {
+    ln_tensor **input = &call->in[i];
+    if (!*input) continue;
+    ln_value *value = node->inputs[i].value;
+    if ((*input)->layout == LN_STRIDED && i < call->input_count && !ln_takes_strided(node->op, i)) {
+      if (!make_dense(input)) return false;
+      // A tape may be dropped unplayed, so what it fills must not outlast the run.
+      if (!value->is_constant || ln_device_of(*input) == LN_CPU) share(value, *input);
+    } else if (model->device == LN_GPU && value->tensor && ln_device_of(value->tensor) == LN_GPU &&
+               ln_device_of(*input) == LN_CPU) {
+      share(value, *input);
+    }
+  }
+  return true;
+}
+
+bool ln_ready_results(ln_model *model) {
+  // Fewer elements are put in order sooner by the CPU than by one more dispatch.
+  enum { WORTH_A_DISPATCH = 16 * 1024 };
+  for (size_t i = 0; i < model->results->count; i++) {
+    ln_tensor **result = &ln_tensor_items(model->results)[i];
+    if (!*result) continue;
+    bool here = ln_device_of(*result) == LN_CPU || (*result)->count >= WORTH_A_DISPATCH;
+    if (here && !(ln_narrow(result) && make_dense(result)) && !ln_error_drop(LN_LEFT_TO_CPU))
+      return false;
+    if (!bring_to_host(model, result)) return false;
+  }
+  return true;
+}

@@ -1,0 +1,42 @@
+// Gives Node a `navigator.gpu`, from Dawn. Run under `with_gpu` of tests/setup.sh, which installs a
+// software adapter. With DEVICE=bare-gpu, it has no optional feature and only the default limits.
+import { create, globals } from 'webgpu';
+
+Object.assign(globalThis, globals);
+const dawn = create([]);
+
+async function requestBareAdapter() {
+  const device = await (await dawn.requestAdapter()).requestDevice();
+  const { limits, adapterInfo: info } = device;
+  return { features: new Set(), limits, info, requestDevice: async () => device };
+}
+
+const bare = { wgslLanguageFeatures: new Set(), requestAdapter: requestBareAdapter };
+globalThis.navigator ??= {};
+navigator.gpu = process.env.DEVICE === 'bare-gpu' ? bare : dawn;
+
+/** How many of each there have been. */
+export const counts = { dispatches: 0, readbacks: 0, pipelines: 0, bindGroups: 0, buffers: 0 };
+
+function count(what, { prototype }, method, step = 1) {
+  const original = prototype[method];
+  prototype[method] = function (...parameters) {
+    counts[what] += step;
+    return original.apply(this, parameters);
+  };
+}
+
+count('dispatches', globals.GPUComputePassEncoder, 'dispatchWorkgroups');
+count('readbacks', globals.GPUBuffer, 'mapAsync');
+count('pipelines', globals.GPUDevice, 'createComputePipeline');
+count('pipelines', globals.GPUDevice, 'createComputePipelineAsync');
+count('bindGroups', globals.GPUDevice, 'createBindGroup');
+count('buffers', globals.GPUDevice, 'createBuffer');
+count('buffers', globals.GPUBuffer, 'destroy', -1);
+
+/** What `work()` adds to the counts. */
+export async function counted(work) {
+  const before = { ...counts };
+  await work();
+  return Object.fromEntries(Object.keys(counts).map((key) => [key, counts[key] - before[key]]));
+}

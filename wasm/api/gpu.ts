@@ -1,0 +1,4 @@
+// dist/gpu.js: all that only a model on the GPU needs. It is a bundle of its own, so it throws plain
+// errors, and wasm/api/load/device.ts makes LinnetErrors of them.
+export { sharedDevice, useDevice } from './gpu/adapter.js';
+export { Player } from './gpu/player.js';

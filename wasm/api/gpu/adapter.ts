@@ -1,0 +1,53 @@
+// Gets a device from the host, and tells the engine what it can do.
+import type { Engine } from '../engine.js';
+
+const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups', 'timestamp-query'];
+const LIMITS = [
+  'maxBufferSize',
+  'maxStorageBufferBindingSize',
+  'maxComputeWorkgroupStorageSize',
+] as const;
+
+/** Models share a device, and so their pipelines, until it is lost. */
+const byHost = new WeakMap<GPU, Promise<GPUDevice | undefined>>();
+
+async function requestDevice(gpu: GPU): Promise<GPUDevice | undefined> {
+  const adapter = await gpu.requestAdapter({ powerPreference: 'high-performance' });
+  return adapter?.requestDevice({
+    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(LIMITS.map((limit) => [limit, adapter.limits[limit]])),
+  });
+}
+
+/** Undefined where there is no adapter. */
+export function sharedDevice(gpu: GPU): Promise<GPUDevice | undefined> {
+  let shared = byHost.get(gpu);
+  if (!shared) {
+    shared = requestDevice(gpu);
+    byHost.set(gpu, shared);
+    const forget = () => byHost.delete(gpu);
+    shared.then((device) => device?.lost).then(forget, forget);
+  }
+  return shared;
+}
+
+/** Fills in an ln_gpu_limits. */
+export function useDevice(engine: Engine, device: GPUDevice, maxMemory = Infinity): void {
+  const { features, limits } = device;
+  const hasDots = globalThis.navigator?.gpu?.wgslLanguageFeatures.has(
+    'packed_4x8_integer_dot_product',
+  );
+  // The engine's sizes have 32 bits, and a shader's indices 31.
+  const bounded = (bytes: number) => Math.min(bytes - (bytes % 256), 2 ** 31 - 256);
+  engine.check(
+    engine.exports.useGpu(
+      features.has('shader-f16'),
+      features.has('subgroups'),
+      Boolean(hasDots),
+      limits.maxComputeWorkgroupStorageSize,
+      bounded(Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)),
+      bounded(limits.maxBufferSize),
+      maxMemory,
+    ),
+  );
+}
