@@ -157,3 +157,10 @@ test('6-bit floats straddle bytes in feeds and raw data, and have an entry each 
     await expectCast(input, vector('float32', values));
   }
 });
+
+test('a packed feed without dims holds as many 6-bit floats as fit its bytes', async () => {
+  const { data } = vector('float6e3m2', [1, -28, 0.0625, 3, 12]);
+  const inputs = { x0: { type: 'float6e3m2', dims: ['n'] } };
+  const { y0 } = await run(castCase(data, 'float32', {}, { inputs }));
+  assert.deepEqual(valuesOf(y0), [1, -28, 0.0625, 3, 12]);
+});

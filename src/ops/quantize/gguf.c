@@ -312,14 +312,14 @@ static ln_tensor *exactly_as(ln_tensor *scales, ln_type type) {
   return converted;
 }
 
-size_t ln_gguf_split(const void *memory, const ln_tensor *payload, ln_tensor *parts[2]) {
+size_t ln_gguf_split(const void *node_params, const ln_tensor *payload, ln_tensor *parts[2]) {
   const uint32_t offset = SET_OF(q4_1) | SET_OF(q5_1) | SET_OF(q2_k) | SET_OF(q4_k) | SET_OF(q5_k) |
                           SET_OF(iq1_s) | SET_OF(iq1_m);
   const uint32_t narrow =
       SET_OF(q4_0) | SET_OF(q3_k) | SET_OF(q1_0) | SET_OF(q2_0) | SET_OF(tq1_0) | SET_OF(tq2_0);
   const uint32_t fine =
       SET_OF(q3_k) | SET_OF(q6_k) | SET_OF(nvfp4) | SET_OF(iq2_xs) | SET_OF(iq2_s);
-  const packed_params *params = memory;
+  const packed_params *params = node_params;
   ln_shape shape = payload_shape(params);
   if (offset >> params->kind & 1 || params->type == LN_FLOAT64 || payload->type != LN_UINT8 ||
       !ln_shape_equal(&payload->shape, &shape)) {

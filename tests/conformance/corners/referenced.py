@@ -33,6 +33,17 @@ def every_gguf_format(rng):
 
 
 @case
+def gguf_weights_in_a_product(rng):
+    """Constant blocks, which a rewrite turns into integers and scales."""
+    payload = np.insert(rng.randint(0, 256, (4, 16), np.uint8), [0, 0], [0x00, 0x30], axis=1)
+    nodes = [
+        node("DequantizePacked", "payload", "w", format="gguf:q4_0", shape=[2, 64]),
+        node("Gemm", "x w", "y", transB=1),
+    ]
+    return answered(nodes, {"x": noise(rng, 3, 64)}, {"payload": payload.ravel()})
+
+
+@case
 def packing_of_every_width(rng):
     """Fields of up to 63 bits straddle bytes and words, along each axis."""
     forms = [{"bits": bits} for bits in range(1, 9)]

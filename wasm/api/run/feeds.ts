@@ -181,7 +181,8 @@ function checkTensor(name: string, feed: unknown, declared: DeclaredType | null)
   if (!dims) {
     // The last byte of a packed type may be part empty.
     const whole = declared?.dims?.every(isFixed) && countOf(declared.dims as number[]);
-    const count = whole && Math.ceil(whole * width) === data.length ? whole : data.length / width;
+    const held = width < 1 ? Math.floor(data.length / width) : data.length / width;
+    const count = whole && Math.ceil(whole * width) === data.length ? whole : held;
     dims = settleDims(name, count, declared?.dims);
   }
   checkDims(name, dims, declared?.dims);
