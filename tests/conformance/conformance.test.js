@@ -9,7 +9,7 @@ test('the suites are whole, and known failures name cases', () => {
   const countIn = (suite) => allCases.filter(({ name }) => name.startsWith(`${suite}/`)).length;
   const suites = ['node', 'older-node', 'simple', 'pytorch-converted', 'pytorch-operator'];
   assert.deepEqual(suites.map(countIn), [2228, 545, 23, 82, 35]);
-  assert.ok(countIn('corners') >= 50);
+  assert.ok(countIn('corners') >= 51);
   const names = new Set(allCases.map(({ name }) => name));
   for (const name of knownFailures) assert.ok(names.has(name), name);
 });

@@ -65,7 +65,9 @@ static float log_of(float others, int32_t ones) {
 
 static LN_NOINLINE float row_log_sum(const float *x, size_t count, float largest) {
   split_sum sum = {0};
-  for (size_t i = 0; i < count; i += 4) {
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) add_exp(&sum, f32x4_load(x + i) - largest);
+  if (i < count) {
     i32x4 within = (i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i));
     add_exp(&sum, f32x4_select(within, f32x4_load_part(x + i, count - i) - largest,
                                f32x4_splat(-INFINITY)));
