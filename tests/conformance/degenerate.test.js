@@ -35,7 +35,7 @@ async function faultOf(testCase, optimize) {
   const isSettled =
     Object.keys(expected).length > 0 && !DISPUTED.some((pattern) => pattern.test(testCase.name));
   try {
-    const options = { optimize, threads: 1, native: Boolean(process.env.NATIVE) };
+    const options = { optimize, threads: 1, ...(process.env.NATIVE && { native: true }) };
     const outputs = await runModel(bytes, feeds, options);
     if (isSettled) assertClose({ ...outputs }, expected, tolerance, 'outputs');
     return undefined;
