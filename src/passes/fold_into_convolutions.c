@@ -9,30 +9,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-// Infinite or NaN if any of the numbers is.
-static float largest_magnitude(const float *numbers, size_t count) {
-  union {
-    uint32_t bits;
-    float number;
-  } largest = {0}, next;
-  for (size_t i = 0; i < count; i++) {
-    next.number = fabsf(numbers[i]);
-    if (next.bits > largest.bits) largest = next;
-  }
-  return largest.number;
-}
-
 // ---- Pad
-
-// Kernels may skip their padding, where zero times an infinite weight would have been NaN.
-static bool is_finite(ln_tensor *weights) {
-  if (!ln_type_in(weights->type, LN_FLOATS)) return false;
-  ln_tensor *floats = weights->type == LN_FLOAT32 ? ln_tensor_retain(weights)
-                                                  : ln_tensor_converted(weights, LN_FLOAT32);
-  bool finite = floats && isfinite(largest_magnitude(floats->data, floats->count));
-  ln_tensor_release(floats);
-  return finite;
-}
 
 static bool pads_with_zeros(const ln_node *pad) {
   ln_config config = ln_node_config(pad);
@@ -58,7 +35,6 @@ static bool fold_pad(ln_node *conv, size_t rank) {
       return true;
     if (i % rank >= 2) sums[at++] = amount + before;
   }
-  if (!is_finite(ln_input(conv, 1)->tensor)) return !ln_failed();
   ln_tensor *pads = ln_tensor_new(LN_INT64, LN_SHAPE(count));
   if (pads) memcpy(pads->data, sums, count * sizeof *sums);
   if (!ln_node_set_attribute(conv, "pads", pads)) return false;
@@ -129,6 +105,19 @@ static bool read_arithmetic(const channel_map *map, const ln_node *node, const l
                         : (channel_step){.scale = 1, .shift = numbers[i * step]};
   }
   return numbers;
+}
+
+// Infinite or NaN if any of the numbers is.
+static float largest_magnitude(const float *numbers, size_t count) {
+  union {
+    uint32_t bits;
+    float number;
+  } largest = {0}, next;
+  for (size_t i = 0; i < count; i++) {
+    next.number = fabsf(numbers[i]);
+    if (next.bits > largest.bits) largest = next;
+  }
+  return largest.number;
 }
 
 static void measure_weights(channel_map *map) {
