@@ -107,8 +107,3 @@ ln_shape ln_window_output_shape(const ln_window *window, size_t batch, size_t ch
   for (size_t i = 0; i < window->rank; i++) shape.dims[i + 2] = window->axes[i].output;
   return shape;
 }
-
-void ln_channels_last_order(size_t rank, size_t *order) {
-  order[0] = 0;
-  for (size_t i = 1; i < rank; i++) order[i] = i + 1 < rank ? i + 1 : 1;
-}

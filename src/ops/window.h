@@ -2,7 +2,7 @@
 #ifndef LN_OPS_WINDOW_H
 #define LN_OPS_WINDOW_H
 
-#include "device/cpu/conv/patches.h"
+#include "device/jobs/window.h"
 #include "ops/op.h"
 
 typedef enum { LN_PAD_NOTSET, LN_PAD_SAME_UPPER, LN_PAD_SAME_LOWER, LN_PAD_VALID } ln_auto_pad;
@@ -16,13 +16,6 @@ typedef struct {
 
 bool ln_window_configure(ln_config *config, ln_window_attributes *attributes);
 
-// The spatial axes of an [N, C, ...] tensor. Every position that a window reaches, padding
-// included, fits a ptrdiff_t.
-typedef struct {
-  size_t rank;
-  ln_window_axis axes[LN_MAX_RANK - 2];
-} ln_window;
-
 // Checks the attributes against the input's shape and sets all but the outputs and automatic
 // padding. `weights` is the shape [M, C, ...] that gives the kernel, or NULL for a pool.
 bool ln_window_read(ln_window *window, const ln_window_attributes *attributes,
@@ -33,8 +26,5 @@ bool ln_window_resolve(ln_window *window, const ln_window_attributes *attributes
 
 // [batch, channels, outputs...]
 ln_shape ln_window_output_shape(const ln_window *window, size_t batch, size_t channels);
-
-// The order in memory, 0, 2, 3, ..., 1, that convolutions give their results.
-void ln_channels_last_order(size_t rank, size_t *order);
 
 #endif

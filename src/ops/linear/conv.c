@@ -73,7 +73,7 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups,
          k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
   bool depthwise = is_depthwise(&weights->shape, groups);
   ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32);
-  if (!matrix || !(matrix = ln_conv_weight_matrix(call, matrix))) return NULL;
+  if (!matrix || !(matrix = ln_as_channels_last(call, matrix))) return NULL;
   size_t size = packed_size(&weights->shape, groups), channels = weights->shape.dims[1];
   ln_tensor *packed =
       ln_tensor_new_packed(weights, ln_size_mul(ln_size_add(size, 1), sizeof(float)));
@@ -99,17 +99,18 @@ static bool pack(ln_call *call) {
   return ln_output_take(call, 1, pack_weights(call, weights, groups, true));
 }
 
-static bool multiply_groups(const ln_convolution *conv, const float *weights, const ln_chain *chain,
-                            float *result) {
+static bool multiply_groups(const ln_convolution *conv, const ln_tensor *input,
+                            const float *weights, const ln_chain *chain, float *result) {
+  const ln_patches patches = ln_patches_of(conv);
   for (size_t group = 0; group < conv->groups; group++) {
     ln_stage room[LN_MAX_STAGES];
     ln_gemm gemm = {
         .m = conv->pixels,
         .n = conv->n,
         .k = conv->k,
-        .a = (const float *)conv->input->data + group * conv->patches.channels,
+        .a = (const float *)input->data + group * patches.channels,
         .a_stride = conv->in_channels,
-        .patches = conv->is_pointwise ? NULL : &conv->patches,
+        .patches = conv->is_pointwise ? NULL : &patches,
         .b = weights + group * ln_gemm_packed_size(conv->k, conv->n),
         .c = result + group * conv->n,
         .c_stride = conv->out_channels,
@@ -130,11 +131,12 @@ static float *depthwise_as_panels(ln_call *call, const ln_convolution *conv, con
 
 static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_chain *chain,
                             const ln_tensor *result) {
-  ln_tensor *weights = call->in[WEIGHTS];
+  ln_tensor *weights = call->in[WEIGHTS], *input = ln_as_channels_last(call, call->in[X]);
+  if (!input) return false;
   if (weights->layout != LN_PACKED &&
       !(weights = ln_hold(call, pack_weights(call, weights, conv->groups, false))))
     return false;
-  ln_conv_2d plane = ln_conv_plane(&conv->window, conv->input, weights, result, chain);
+  ln_conv_2d plane = ln_conv_plane(&conv->window, input, weights, result, chain);
   bool depthwise = is_depthwise(&weights->shape, conv->groups);
   bool shortcut = *allows_shortcut(weights, conv->groups);
   if (depthwise && shortcut) {
@@ -148,17 +150,18 @@ static bool convolve_floats(ln_call *call, const ln_convolution *conv, const ln_
   }
   call->kernel = conv->is_pointwise ? "gemm" : "gemm on patches";
   const float *panels = depthwise ? depthwise_as_panels(call, conv, weights->data) : weights->data;
-  return panels && multiply_groups(conv, panels, chain, result->data);
+  return panels && multiply_groups(conv, input, panels, chain, result->data);
 }
 
 static bool convolve_doubles(ln_call *call, const ln_convolution *conv, double *result) {
-  const ln_tensor *weights = ln_conv_weight_matrix(call, call->in[WEIGHTS]), *bias = call->in[BIAS];
+  const ln_tensor *weights = ln_as_channels_last(call, call->in[WEIGHTS]), *bias = call->in[BIAS];
   double *patch = ln_scratch(call, conv->k, sizeof *patch);
-  if (!weights || !patch) return false;
+  const ln_tensor *input = ln_as_channels_last(call, call->in[X]);
+  const ln_patches patches = ln_patches_of(conv);
+  if (!weights || !patch || !input) return false;
   for (size_t pixel = 0; pixel < conv->pixels; pixel++, result += conv->out_channels) {
     for (size_t group = 0; group < conv->groups; group++) {
-      ln_patches_gather(&conv->patches,
-                        (const double *)conv->input->data + group * conv->patches.channels,
+      ln_patches_gather(&patches, (const double *)input->data + group * patches.channels,
                         sizeof *patch, 0, pixel, 1, patch, 0);
       ln_wide_gemm_run(&(ln_wide_gemm){LN_FLOAT64, 1, conv->n, conv->k, patch,
                                        (const double *)weights->data + group * conv->n * conv->k, 0,
@@ -173,13 +176,13 @@ static bool conv(ln_call *call) {
   const fused_conv_params *params = call->params;
   ln_tensor *bias = call->in[BIAS];
   ln_convolution plan;
-  if (!ln_convolution_plan(call, &plan, &params->conv, call->in[X], &call->in[WEIGHTS]->shape) ||
+  if (!ln_convolution_plan(&plan, &params->conv, &call->in[X]->shape, &call->in[WEIGHTS]->shape) ||
       !ln_expect_count(bias, "the bias", plan.out_channels) ||
-      (call->epilogue && !ln_expect_type(plan.input, "the input", LN_TYPE(FLOAT32)))) {
+      (call->epilogue && !ln_expect_type(call->in[X], "the input", LN_TYPE(FLOAT32)))) {
     return false;
   }
   ln_tensor *result =
-      ln_hold(call, ln_tensor_new_ordered(plan.input->type, &plan.result, plan.order));
+      ln_hold(call, ln_tensor_new_ordered(call->in[X]->type, &plan.result, plan.order));
   if (!result) return false;
   if (result->type == LN_FLOAT64) {
     return (!result->count || convolve_doubles(call, &plan, result->data)) &&

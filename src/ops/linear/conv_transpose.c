@@ -59,7 +59,7 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups)
   size_t k = weights->shape.dims[0] / groups,
          n = ln_shape_product(&weights->shape, 1, weights->shape.rank);
   ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32);
-  if (!matrix || !(matrix = ln_conv_weight_matrix(call, matrix))) return NULL;
+  if (!matrix || !(matrix = ln_as_channels_last(call, matrix))) return NULL;
   size_t group_size = ln_gemm_packed_size(k, n);
   ln_tensor *packed =
       ln_tensor_new_packed(weights, ln_size_mul(ln_size_mul(group_size, groups), sizeof(float)));
@@ -92,7 +92,7 @@ static bool multiply(ln_call *call, const scatter_job *job, const ln_tensor *inp
          n = job->taps * job->group_channels;
   size_t pixels = job->contributions->shape.dims[0];
   if (input->type == LN_FLOAT64) {
-    weights = ln_conv_weight_matrix(call, weights);
+    weights = ln_as_channels_last(call, weights);
   } else if (weights->layout != LN_PACKED) {
     weights = ln_hold(call, pack_weights(call, weights, job->groups));
   }

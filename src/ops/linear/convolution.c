@@ -6,33 +6,28 @@ bool ln_conv_configure(ln_config *config, void *memory) {
   return ln_window_configure(config, &params->window);
 }
 
-bool ln_convolution_plan(ln_call *call, ln_convolution *conv, const ln_conv_params *params,
-                         ln_tensor *input, const ln_shape *weights) {
-  if (!ln_window_resolve(&conv->window, &params->window, &input->shape, weights)) return false;
+bool ln_convolution_plan(ln_convolution *conv, const ln_conv_params *params, const ln_shape *input,
+                         const ln_shape *weights) {
+  if (!ln_window_resolve(&conv->window, &params->window, input, weights)) return false;
   conv->groups = params->groups;
-  conv->in_channels = input->shape.dims[1];
+  conv->in_channels = input->dims[1];
   conv->out_channels = weights->dims[0];
   if (conv->in_channels != (uint64_t)weights->dims[1] * conv->groups ||
       conv->out_channels % conv->groups) {
-    return ln_reject("the input %s does not fit the weights %s in %zu group%s",
-                     LN_SHOW(&input->shape), LN_SHOW(weights), conv->groups,
-                     conv->groups == 1 ? "" : "s");
+    return ln_reject("the input %s does not fit the weights %s in %zu group%s", LN_SHOW(input),
+                     LN_SHOW(weights), conv->groups, conv->groups == 1 ? "" : "s");
   }
-  conv->result = ln_window_output_shape(&conv->window, input->shape.dims[0], conv->out_channels);
-  conv->pixels =
-      ln_size_mul(input->shape.dims[0], ln_shape_product(&conv->result, 2, conv->result.rank));
+  conv->result = ln_window_output_shape(&conv->window, input->dims[0], conv->out_channels);
+  conv->pixels = ln_size_mul(input->dims[0], ln_shape_product(&conv->result, 2, conv->result.rank));
   conv->k = ln_shape_product(weights, 1, weights->rank);
   conv->n = conv->out_channels / conv->groups;
-  conv->patches =
-      (ln_patches){conv->window.rank, conv->window.axes, weights->dims[1], conv->in_channels};
   conv->is_pointwise = true;
   for (size_t i = 0; i < conv->window.rank; i++) {
     const ln_window_axis *axis = &conv->window.axes[i];
     conv->is_pointwise &= axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
   }
-  ln_channels_last_order(input->shape.rank, conv->order);
-  conv->input = ln_as_ordered(call, input, conv->order);
-  return conv->input;
+  ln_channels_last_order(input->rank, conv->order);
+  return true;
 }
 
 ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
@@ -53,10 +48,4 @@ ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const 
 bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups) {
   return weights && weights->count && weights->shape.rank >= 3 &&
          weights->shape.dims[0] % groups == 0;
-}
-
-ln_tensor *ln_conv_weight_matrix(ln_call *call, ln_tensor *weights) {
-  size_t order[LN_MAX_RANK];
-  ln_channels_last_order(weights->shape.rank, order);
-  return ln_as_ordered(call, weights, order);
 }

@@ -41,7 +41,7 @@ static ln_tensor *pack_filters(ln_call *call, ln_tensor *weights, size_t groups)
   size_t n = weights->shape.dims[0] / groups,
          k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
   size_t group_size = ln_qgemm_packed_size(k, n);
-  const ln_tensor *matrix = ln_conv_weight_matrix(call, weights);
+  const ln_tensor *matrix = ln_as_channels_last(call, weights);
   ln_tensor *packed =
       matrix ? ln_tensor_new_packed(weights, ln_size_mul(group_size, groups)) : NULL;
   for (size_t group = 0; packed && group < groups; group++) {
@@ -203,7 +203,7 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
                .epilogue = {p->chain.stages, p->chain.bound}},
       .bias = bias,
       .bias_parts = bias ? split_bias(p->bias, bias) : 0,
-      .input = plan->input->data,
+      .input = p->a->data,
       .from = ln_quantization_of(p->a->type),
       .to = ln_quantization_of(p->type == LN_INT8 ? LN_INT8 : LN_UINT8),
       .output = result->data,
@@ -218,7 +218,8 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product *p,
 bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params *params) {
   ln_convolution plan;
   ln_qgemm q;
-  if (!ln_convolution_plan(call, &plan, params, p->a, &p->b->shape) ||
+  if (!ln_convolution_plan(&plan, params, &p->a->shape, &p->b->shape) ||
+      !(p->a = ln_as_channels_last(call, p->a)) ||
       !ln_expect_count(p->a_zero, "the input's zero point", 1) ||
       !ln_expect_count(p->b_zero, "the weights' zero point",
                        p->b_zero && p->b_zero->count == 1 ? 1 : plan.out_channels)) {
@@ -235,14 +236,15 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, const ln_conv_params 
            ln_epilogue_complete(call, &p->chain, result);
   }
   call->kernel = plan.is_pointwise ? "qgemm" : "qgemm on patches";
+  const ln_patches patches = ln_patches_of(&plan);
   q.m = plan.pixels;
   q.n = plan.n;
   q.k = plan.k;
   q.a_stride = plan.in_channels;
-  q.patches = plan.is_pointwise ? NULL : &plan.patches;
+  q.patches = plan.is_pointwise ? NULL : &patches;
   q.a_zero = p->a_zero ? (int32_t)ln_int_at(p->a_zero, 0) : 0;
   for (size_t group = 0; result->count && group < plan.groups; group++) {
-    q.a = (const char *)plan.input->data + group * plan.patches.channels;
+    q.a = (const char *)p->a->data + group * patches.channels;
     q.b = (const char *)weights->data + group * ln_qgemm_packed_size(q.k, q.n);
     if (p->b_zero) q.b_zeros = (const char *)p->b_zero->data + group * q.n * q.b_zero_step;
     if (!multiply_part(p, q, result, 0, group * q.n)) return false;

@@ -5,13 +5,6 @@
 #include "device/cpu/reduce/moments.h"
 #include "ops/window.h"
 
-ln_tensor *ln_as_channels_last(ln_call *call, ln_tensor *x) {
-  if (!x) return NULL;
-  size_t order[LN_MAX_RANK];
-  ln_channels_last_order(x->shape.rank, order);
-  return ln_as_ordered(call, x, order);
-}
-
 ln_tensor *ln_output_channels_last(ln_call *call, ln_type type, const ln_shape *shape) {
   size_t order[LN_MAX_RANK];
   ln_channels_last_order(shape->rank, order);

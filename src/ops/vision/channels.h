@@ -2,10 +2,9 @@
 #ifndef LN_OPS_VISION_CHANNELS_H
 #define LN_OPS_VISION_CHANNELS_H
 
+#include "device/jobs/conv.h"
 #include "ops/op.h"
 
-// `x` itself, or a temporary copy, with its channels last in memory. NULL stays NULL.
-ln_tensor *ln_as_channels_last(ln_call *call, ln_tensor *x);
 // Output 0, of zeros, with its channels last in memory.
 ln_tensor *ln_output_channels_last(ln_call *call, ln_type type, const ln_shape *shape);
 // `x` itself if it is dense or channels-last, or else a temporary copy that is.

@@ -3,15 +3,7 @@
 #ifndef LN_CPU_PATCHES_H
 #define LN_CPU_PATCHES_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-// How a window slides along one axis. Tap t of output o reads o * stride + t * dilation - pad.
-typedef struct {
-  size_t input, output, kernel, stride, dilation;
-  ptrdiff_t pad;     // before the first element
-  ptrdiff_t pad_end; // after the last
-} ln_window_axis;
+#include "device/jobs/conv.h"
 
 // Row r is the window of output position r, counted over images and then the axes. Its columns
 // count over the taps and then the channels.
@@ -21,6 +13,12 @@ typedef struct {
   size_t channels;     // taken from each pixel
   size_t pixel_stride; // in elements; more than `channels` for one group of several
 } ln_patches;
+
+// Those of one group.
+static inline ln_patches ln_patches_of(const ln_convolution *conv) {
+  return (ln_patches){conv->window.rank, conv->window.axes, conv->in_channels / conv->groups,
+                      conv->in_channels};
+}
 
 // A line runs along the last axis; lines and their taps are counted over all the other axes.
 size_t ln_patches_line_taps(const ln_patches *patches);
