@@ -47,7 +47,7 @@ const locatedBy = (expression) => ({
   banner: { js: `'use strict';var linnetUrl=${expression};` },
 });
 
-const entries = ['index', 'worker', 'ort'];
+const entries = ['index', 'worker', 'ort', 'image'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([
