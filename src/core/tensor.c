@@ -115,6 +115,37 @@ ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdif
   return view;
 }
 
+ln_tensor *ln_tensor_claim(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
+                           size_t axis) {
+  ln_tensor *view = ln_tensor_new_elsewhere(source->type, shape, NULL);
+  if (!view) return NULL;
+  view->data = source->data;
+  view->offset = source->offset;
+  set_strides(view, strides);
+  ln_storage *storage = view->storage, *from = source->storage;
+  storage->bytes = from->bytes;
+  storage->memory = from->memory;
+  // The GPU's copy of the host's memory would lack the new rows.
+  if (!from->memory) storage->buffer = from->buffer;
+  storage->claim = (ln_claim){source, axis, shape->dims[axis]};
+  if (from->claim.room) {
+    storage->claim =
+        (ln_claim){from->claim.room, from->claim.axis, shape->dims[axis], &from->claim};
+    from->claim.longer = &storage->claim;
+  }
+  ln_tensor_retain(storage->claim.room);
+  return view;
+}
+
+static void release_storage(const ln_storage *storage) {
+  const ln_claim *claim = &storage->claim;
+  bool owns_buffer = storage->buffer && (storage->memory || !claim->room);
+  if (owns_buffer) storage->buffer->release(storage->buffer);
+  if (claim->shorter) claim->shorter->longer = claim->longer;
+  if (claim->longer) claim->longer->shorter = claim->shorter;
+  ln_tensor_release(claim->room);
+}
+
 ln_tensor *ln_tensor_create(ln_type type, size_t rank, const size_t *dims) {
   ln_shape shape = {0};
   for (size_t i = 0; i < rank; i++) {
@@ -131,7 +162,7 @@ void ln_tensor_release(ln_tensor *tensor) {
   block *whole = (block *)tensor->storage;
   if (tensor != &whole->first) ln_free(tensor);
   if (--whole->storage.views) return;
-  if (whole->storage.buffer) whole->storage.buffer->release(whole->storage.buffer);
+  release_storage(&whole->storage);
   ln_free(whole);
 }
 
@@ -180,7 +211,8 @@ bool ln_tensor_order(const ln_tensor *tensor, size_t *order) {
 }
 
 bool ln_tensor_is_unshared(const ln_tensor *tensor) {
-  return tensor->references == 1 && tensor->storage->views == 1 && !tensor->storage->buffer;
+  const ln_storage *storage = tensor->storage;
+  return tensor->references == 1 && storage->views == 1 && !storage->buffer && !storage->claim.room;
 }
 
 size_t ln_tensor_raw_bytes(const ln_tensor *tensor) {

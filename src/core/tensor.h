@@ -17,12 +17,21 @@ typedef struct ln_buffer {
   void (*release)(struct ln_buffer *buffer);
 } ln_buffer;
 
+// The first rows of a tensor with spare room; see ops/growth.h. The claims on one room form a list,
+// and rows that the longest does not reach are free.
+typedef struct ln_claim {
+  ln_tensor *room;
+  size_t axis, rows;
+  struct ln_claim *shorter, *longer;
+} ln_claim;
+
 // Elements, on the host, in a device's buffer, or the same in both.
 typedef struct {
   uint32_t views;
   size_t bytes;
   char *memory;
   ln_buffer *buffer;
+  ln_claim claim; // if it has a room, the memory is that room's
 } ln_storage;
 
 struct ln_tensor {
@@ -51,6 +60,10 @@ ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);
 // that amount to that give a dense view. The caller keeps the view within the source's data.
 ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
                           ptrdiff_t offset);
+// A view from the first element of `source` on, which claims its rows along `axis` for as long as
+// it or any view of it lasts. `source` is a new room, or a view of the longest claim on one.
+ln_tensor *ln_tensor_claim(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
+                           size_t axis);
 
 // Moves a view's first element.
 static inline void ln_tensor_advance(ln_tensor *view, ptrdiff_t elements) {

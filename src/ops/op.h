@@ -43,6 +43,7 @@ struct ln_call {
   // The evaluator's.
   const bool *wanted;
   bool is_returned; // an output is one of the model's, or only moves on its way there
+  bool is_kept;     // the same, for an output that the user keeps; see ops/growth.h
   ln_vector *temporaries;
   ln_tensor *arguments;
   const ln_body *next_body;

@@ -1,4 +1,5 @@
 // Operators that cut tensors into views, and Concat, which joins them again.
+#include "ops/growth.h"
 #include "ops/movement/parts.h"
 
 static int64_t clamp_position(int64_t position, int64_t dim, int64_t lowest, int64_t highest) {
@@ -116,8 +117,27 @@ static bool configure_concat(ln_config *config, void *axis) {
   return config->opset < 4 || ln_attr_require(config, "axis");
 }
 
+// Whether the first part is a cache that grows along `axis`, and the others fit it exactly.
+static bool appends_to_cache(const ln_call *call, size_t axis) {
+  const ln_shape *past = &call->in[0]->shape;
+  bool fits = axis < past->rank && ln_is_growing(call, call->in[0]);
+  for (size_t i = 1; fits && i < call->input_count; i++) {
+    const ln_shape *part = &call->in[i]->shape;
+    fits = part->rank == past->rank;
+    for (size_t d = 0; fits && d < past->rank; d++)
+      fits = d == axis || part->dims[d] == past->dims[d];
+  }
+  return fits;
+}
+
 static bool concat(ln_call *call) {
   int64_t axis = *(int64_t *)call->params;
+  ln_tensor *past = call->in[0];
+  int64_t along = axis < 0 ? axis + (int64_t)past->shape.rank : axis;
+  if (along >= 0 && along < LN_MAX_RANK && appends_to_cache(call, (size_t)along)) {
+    ln_tensor *longer = ln_append(call, past, call->in + 1, call->input_count - 1, (size_t)along);
+    return ln_output_share(call, 0, longer);
+  }
   return ln_output_take(call, 0, ln_concatenate(call->in, call->input_count, axis, false));
 }
 

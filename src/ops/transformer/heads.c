@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/growth.h"
+
 ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, size_t heads) {
   if (!tensor || !ln_expect_rank(tensor, name, 3, 4)) return NULL;
   if (tensor->shape.rank == 4) return tensor;
@@ -22,19 +24,11 @@ ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, si
 ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis) {
   if (!past || !tensor) return tensor;
   ln_shape shape = tensor->shape;
-  size_t added = shape.dims[axis];
   if (!ln_expect_rank(past, "the past", shape.rank, shape.rank)) return NULL;
-  size_t kept = shape.dims[axis] = past->shape.dims[axis];
+  shape.dims[axis] = past->shape.dims[axis];
   if (!ln_expect_shape(past, "the past", &shape)) return NULL;
-  shape.dims[axis] += added;
   if (tensor->type != past->type && !(tensor = ln_as_type(call, tensor, past->type))) return NULL;
-  ln_tensor *present = ln_temporary(call, tensor->type, &shape);
-  ln_tensor *front = ln_slice_axis(call, present, axis, 0, kept);
-  ln_tensor *back = ln_slice_axis(call, present, axis, kept, added);
-  if (!front || !back) return NULL;
-  ln_tensor_copy(front, past);
-  ln_tensor_copy(back, tensor);
-  return present;
+  return ln_append(call, past, &tensor, 1, axis);
 }
 
 ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
