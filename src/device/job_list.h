@@ -4,3 +4,13 @@
 
 // jobs/stages.h
 JOB(stages)
+
+// jobs/conv.h
+CPU_JOB(conv)
+CPU_JOB(conv_transpose)
+CPU_JOB(pack_conv)
+
+// jobs/image.h
+CPU_JOB(pool)
+CPU_JOB(resample)
+CPU_JOB(sample)

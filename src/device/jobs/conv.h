@@ -16,6 +16,33 @@ typedef struct {
   bool is_pointwise;                // the patches are just the input's pixels
 } ln_convolution;
 
+// The input may be strided, and so may weights [M, C / groups, ...] unless they are packed. The
+// result is channels-last and not empty. float32 goes through the chain, which holds any bias.
+struct ln_conv_job {
+  const ln_convolution *sizes;
+  ln_tensor *input, *weights, *result;
+  ln_chain *chain;
+  const ln_tensor *bias; // dense or NULL, for float64
+};
+
+// The same, but tap t of input i adds to output i * stride + t * dilation - pad, and the weights
+// are [C, M / groups, ...].
+struct ln_conv_transpose_job {
+  const ln_window *window;
+  size_t groups;
+  ln_tensor *input, *weights, *result;
+  ln_chain *chain;
+  const ln_tensor *bias;
+};
+
+// Lays constant weights out for one of those jobs. They are not float64, and not empty.
+struct ln_pack_conv_job {
+  ln_tensor *weights;
+  size_t groups;
+  bool is_transposed;
+  ln_tensor *packed; // set to a new reference
+};
+
 // A tensor [N, C, ...] itself, or a temporary copy, with its channels last in memory. That makes
 // weights [M, C / groups, ...] a matrix [M, k]. NULL stays NULL.
 ln_tensor *ln_as_channels_last(ln_call *call, ln_tensor *tensor);

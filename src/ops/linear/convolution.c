@@ -30,22 +30,14 @@ bool ln_convolution_plan(ln_convolution *conv, const ln_conv_params *params, con
   return true;
 }
 
-ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
-                         const ln_tensor *result, const ln_chain *chain) {
-  return (ln_conv_2d){
-      .images = input->shape.dims[0],
-      .in_channels = input->shape.dims[1],
-      .out_channels = result->shape.dims[1],
-      .y = window->rank > 1 ? window->axes[0] : (ln_window_axis){1, 1, 1, 1, 1},
-      .x = window->axes[window->rank - 1],
-      .input = input->data,
-      .weights = weights->data,
-      .output = result->data,
-      .epilogue = {chain->stages, chain->bound},
-  };
-}
-
 bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups) {
   return weights && weights->count && weights->shape.rank >= 3 &&
          weights->shape.dims[0] % groups == 0;
+}
+
+bool ln_conv_pack(ln_call *call, bool is_transposed) {
+  ln_pack_conv_job job = {call->in[1], ((const ln_conv_params *)call->params)->groups,
+                          is_transposed};
+  if (!ln_conv_weights_fit(job.weights, job.groups) || job.weights->type == LN_FLOAT64) return true;
+  return ln_run_pack_conv(call, &job) && ln_output_take(call, 1, job.packed);
 }

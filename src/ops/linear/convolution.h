@@ -2,7 +2,7 @@
 #ifndef LN_OPS_LINEAR_CONVOLUTION_H
 #define LN_OPS_LINEAR_CONVOLUTION_H
 
-#include "device/cpu/conv/conv.h"
+#include "device/jobs/conv.h"
 #include "ops/epilogue.h"
 #include "ops/window.h"
 
@@ -16,11 +16,9 @@ bool ln_conv_configure(ln_config *config, void *params);
 bool ln_convolution_plan(ln_convolution *conv, const ln_conv_params *params, const ln_shape *input,
                          const ln_shape *weights);
 
-// The job for a float32 kernel, if the window has one axis or two.
-ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
-                         const ln_tensor *result, const ln_chain *chain);
-
 // Whether weights [M, C / groups, ...] can be divided into that many groups, and so be packed.
 bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups);
+// The `pack` of a float convolution, whose weights are input 1.
+bool ln_conv_pack(ln_call *call, bool is_transposed);
 
 #endif

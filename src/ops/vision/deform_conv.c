@@ -3,8 +3,8 @@
 
 #include "core/threads.h"
 #include "device/cpu/gemm/gemm.h"
+#include "device/cpu/sampler.h"
 #include "ops/vision/channels.h"
-#include "ops/vision/sampler.h"
 #include "ops/window.h"
 
 enum { BLOCK_ROWS = 96 };

@@ -15,4 +15,5 @@ static bool nhwc_max_pool(ln_call *call) {
 }
 
 LN_FAMILY(nhwc_pool, LN_OP(NhwcMaxPool, 1, LN_LATEST, "q", nhwc_max_pool, .domain = LN_MICROSOFT,
-                           .strided = LN_FIRST_INPUT, LN_PARAMS(ln_borrowed, configure)));
+                           .flags = LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
+                           LN_PARAMS(ln_borrowed, configure)));

@@ -1,12 +1,8 @@
 // Pools over windows and over whole images, and MaxUnpool.
-#include <math.h>
 #include <string.h>
 
-#include "ops/vision/channels.h"
-#include "ops/vision/separable.h"
+#include "device/jobs/image.h"
 #include "ops/window.h"
-
-typedef enum { MAXIMUM, AVERAGE, LP_NORM } pool_kind;
 
 typedef struct {
   ln_window_attributes window; // has no kernel_shape for a global pool
@@ -29,143 +25,42 @@ static bool configure_pool(ln_config *config, void *data) {
          (params->window.kernel_shape || ln_invalid("attribute 'kernel_shape' is missing"));
 }
 
-// The taps of the window that starts at `start` which lie in [0, end).
-static ln_span clip_window(const ln_window_axis *axis, ptrdiff_t start, ptrdiff_t end) {
-  size_t skipped = start < 0 ? ln_ceil_div((size_t)-start, axis->dilation) : 0;
-  size_t reached = start < end ? ln_ceil_div((size_t)(end - start), axis->dilation) : 0;
-  reached = ln_min(reached, axis->kernel);
-  if (reached <= skipped) return (ln_span){0, 0};
-  return (ln_span){(uint32_t)(start + (ptrdiff_t)(skipped * axis->dilation)),
-                   (uint32_t)(reached - skipped)};
-}
-
-// Lists the inputs of each window along one axis, and what its sum is divided by.
-static bool plan_axis(ln_call *call, const ln_window_axis *axis, ln_filter_axis *plan) {
-  const pool_params *params = call->params;
-  ln_span *spans = ln_scratch(call, axis->output, sizeof *spans);
-  double *divisors = ln_scratch(call, axis->output, sizeof *divisors);
-  if (!spans || !divisors) return false;
-  for (size_t o = 0; o < axis->output; o++) {
-    ptrdiff_t start = (ptrdiff_t)(o * axis->stride), input = (ptrdiff_t)axis->input;
-    ln_span counted = spans[o] = clip_window(axis, start - axis->pad, input);
-    // With ceil_mode a window may reach past the padding. PyTorch leaves that part out. It has no
-    // dilated averages, and for those ONNX's test cases count the whole window.
-    if (params->count_padding) {
-      counted = axis->dilation > 1 ? (ln_span){0, (uint32_t)axis->kernel}
-                                   : clip_window(axis, start, axis->pad + input + axis->pad_end);
-    }
-    uint32_t divisor = call->variant == AVERAGE && counted.count ? counted.count : 1;
-    if (call->variant == AVERAGE && call->in[0]->type == LN_FLOAT32) {
-      ((float *)divisors)[o] = (float)divisor;
-    } else {
-      divisors[o] = divisor;
-    }
-  }
-  *plan = (ln_filter_axis){axis->input, axis->output, axis->dilation, spans, divisors, 1};
-  return true;
-}
-
-// A float64 copy of |x| to the given power.
-static ln_tensor *magnitude_power(ln_call *call, ln_tensor *x, double power) {
-  if (!x || !(x = ln_as_type(call, x, LN_FLOAT64))) return NULL;
-  ln_tensor *y = ln_temporary(call, LN_FLOAT64, &x->shape);
-  for (size_t i = 0; y && i < y->count; i++) {
-    double size = fabs(((const double *)x->data)[i]);
-    ((double *)y->data)[i] = power == 2     ? size * size
-                             : power == 0.5 ? sqrt(size)
-                                            : pow(size, power);
-  }
-  return y;
-}
-
-// Where in its plane the first element that equals `largest` lies, or else the first of all.
-static size_t find_in_window(const ln_tensor *x, size_t plane_start, const ln_filter_axis *axes,
-                             const size_t *position, double largest, bool column_major) {
-  size_t rank = x->shape.rank, tap[LN_MAX_RANK] = {0}, taps[LN_MAX_RANK], first = SIZE_MAX;
-  for (size_t i = 2; i < rank; i++) {
-    if (!(taps[i] = axes[i].spans[position[i]].count)) return SIZE_MAX;
-  }
-  do {
-    size_t offset = 0, reversed = 0, stride = 1;
-    for (size_t i = 2; i < rank; stride *= axes[i++].input) {
-      size_t at = axes[i].spans[position[i]].first + tap[i] * axes[i].step;
-      offset = offset * axes[i].input + at;
-      reversed += at * stride;
-    }
-    size_t index = column_major ? reversed : offset;
-    if (ln_float_at(x, plane_start + offset) == largest) return index;
-    if (first == SIZE_MAX) first = index;
-  } while (ln_index_next(tap + 2, taps + 2, rank - 2));
-  return first;
-}
-
-static bool output_indices(ln_call *call, ln_tensor *y, const ln_filter_axis *axes) {
-  ln_type type = y->type == LN_FLOAT64 ? LN_FLOAT64 : LN_FLOAT32;
-  ln_tensor *x = ln_as_type(call, call->in[0], type);
-  ln_tensor *indices = ln_output(call, 1, LN_INT64, &y->shape);
-  if (!x || !indices || !(y = ln_as_type(call, y, type))) return false;
-  size_t position[LN_MAX_RANK] = {0}, rank = x->shape.rank;
-  size_t pixels = ln_shape_product(&x->shape, 2, rank);
-  for (size_t i = 0; i < y->count; i++, ln_index_next(position, y->shape.dims, rank)) {
-    size_t start = (position[0] * x->shape.dims[1] + position[1]) * pixels;
-    size_t found = find_in_window(x, start, axes, position, ln_float_at(y, i),
-                                  ((const pool_params *)call->params)->column_major);
-    ((int64_t *)indices->data)[i] = found == SIZE_MAX ? -1 : (int64_t)(start + found);
-  }
-  return true;
-}
-
-static ln_filter_kind filter_kind(pool_kind kind, ln_type type) {
-  if (kind != MAXIMUM) return LN_FILTER_MEAN;
-  if (type == LN_INT8) return LN_FILTER_MAX_INT8;
-  return type == LN_UINT8 ? LN_FILTER_MAX_UINT8 : LN_FILTER_MAX;
-}
-
-static bool pool_window(ln_call *call, const ln_window *window) {
+static bool pool_window(ln_call *call, const ln_window *window, bool is_global) {
   const pool_params *params = call->params;
   ln_tensor *x = call->in[0];
-  ln_shape shape = ln_window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
-  size_t count = ln_shape_product(&shape, 0, shape.rank);
-  if (!count || count > LN_MAX_ELEMENTS) {
-    return ln_output(call, 0, x->type, &shape) && ln_output(call, 1, LN_INT64, &shape);
+  ln_pool_job job = {
+      (ln_pool_kind)call->variant,         x, window, is_global, params->count_padding, params->p,
+      .column_major = params->column_major};
+  // The mean of no pixels is NaN, as 0 / 0 is.
+  if (!is_global || job.kind != LN_POOL_MEAN) {
+    ln_shape shape = ln_window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
+    size_t count = ln_shape_product(&shape, 0, shape.rank);
+    if (!count || count > LN_MAX_ELEMENTS) {
+      return ln_output(call, 0, x->type, &shape) && ln_output(call, 1, LN_INT64, &shape);
+    }
+    if (!x->count) return ln_reject("the input %s has nothing to pool", LN_SHOW(&x->shape));
+    if (ln_wants(call, 1) && !(job.indices = ln_output(call, 1, LN_INT64, &shape))) return false;
   }
-  if (!x->count) return ln_reject("the input %s has nothing to pool", LN_SHOW(&x->shape));
-  ln_filter_axis axes[LN_MAX_RANK] = {0};
-  for (size_t i = 0; i < window->rank; i++) {
-    const ln_window_axis *axis = &window->axes[i];
-    bool unchanged = axis->kernel == 1 && axis->stride == 1 && axis->output == axis->input;
-    if ((!unchanged || ln_wants(call, 1)) && !plan_axis(call, axis, &axes[i + 2])) return false;
-  }
-  if (call->variant == LP_NORM && !(x = magnitude_power(call, x, params->p))) return false;
-  call->kernel = "separable";
-  ln_tensor *y = ln_filter_separably(call, x, filter_kind((pool_kind)call->variant, x->type), axes);
-  if (call->variant == LP_NORM && (y = magnitude_power(call, y, 1 / params->p))) {
-    y = ln_as_type(call, y, call->in[0]->type);
-  }
-  return ln_output_share(call, 0, y) && (!ln_wants(call, 1) || output_indices(call, y, axes));
+  return ln_run_pool(call, &job) && ln_output_share(call, 0, job.result);
 }
 
 static bool global_pool(ln_call *call) {
-  ln_tensor *x = call->in[0];
+  const ln_tensor *x = call->in[0];
   if (!ln_expect_rank(x, "X", 2, LN_MAX_RANK)) return false;
-  if (call->variant == AVERAGE) {
-    call->kernel = "moments";
-    return (x = ln_as_image(call, x)) &&
-           ln_output_share(call, 0, ln_channel_moments(call, x, NULL));
-  }
-  ln_window window = {.rank = x->shape.rank - 2};
+  ln_window window;
+  window.rank = x->shape.rank - 2;
   for (size_t i = 0; i < window.rank; i++) {
     size_t dim = x->shape.dims[i + 2];
     window.axes[i] = (ln_window_axis){dim, .output = 1, .kernel = dim, .stride = 1, .dilation = 1};
   }
-  return pool_window(call, &window);
+  return pool_window(call, &window, true);
 }
 
 static bool pool(ln_call *call) {
   const pool_params *params = call->params;
   ln_window window;
   return ln_window_resolve(&window, &params->window, &call->in[0]->shape, NULL) &&
-         pool_window(call, &window);
+         pool_window(call, &window, false);
 }
 
 // Whether each index, counted in `shape`, lies in the window that its element was pooled from.
@@ -241,16 +136,17 @@ static bool max_unpool(ln_call *call) {
 }
 
 #define POOL(name, function, kind, configure, ...)                                                 \
-  LN_OP(name, 1, LN_LATEST, "T", function, .variant = (kind), .flags = LN_WIDEN_HALVES,            \
-        .strided = LN_FIRST_INPUT, LN_PARAMS(pool_params, configure), __VA_ARGS__)
+  LN_OP(name, 1, LN_LATEST, "T", function, .variant = (kind),                                      \
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,                    \
+        LN_PARAMS(pool_params, configure), __VA_ARGS__)
 
 LN_FAMILY(pool,
-          POOL(MaxPool, pool, MAXIMUM, configure_pool, .types = LN_FLOATS | LN_BYTES, .outputs = 2,
-               .traits = LN_CHOOSES),
-          POOL(AveragePool, pool, AVERAGE, configure_pool, .types = LN_FLOATS),
-          POOL(LpPool, pool, LP_NORM, configure_pool, .types = LN_FLOATS),
-          POOL(GlobalMaxPool, global_pool, MAXIMUM, configure_norm, .types = LN_FLOATS),
-          POOL(GlobalAveragePool, global_pool, AVERAGE, configure_norm, .types = LN_FLOATS),
-          POOL(GlobalLpPool, global_pool, LP_NORM, configure_norm, .types = LN_FLOATS),
+          POOL(MaxPool, pool, LN_POOL_MAX, configure_pool, .types = LN_FLOATS | LN_BYTES,
+               .outputs = 2, .traits = LN_CHOOSES),
+          POOL(AveragePool, pool, LN_POOL_MEAN, configure_pool, .types = LN_FLOATS),
+          POOL(LpPool, pool, LN_POOL_NORM, configure_pool, .types = LN_FLOATS),
+          POOL(GlobalMaxPool, global_pool, LN_POOL_MAX, configure_norm, .types = LN_FLOATS),
+          POOL(GlobalAveragePool, global_pool, LN_POOL_MEAN, configure_norm, .types = LN_FLOATS),
+          POOL(GlobalLpPool, global_pool, LN_POOL_NORM, configure_norm, .types = LN_FLOATS),
           LN_OP(MaxUnpool, 9, LN_LATEST, "xl|l", max_unpool, .flags = LN_MOVES,
                 LN_PARAMS(pool_params, configure_pool)));

@@ -2,11 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/quantize/quantize.h"
-#include "ops/vision/cubic.h"
-#include "ops/vision/separable.h"
+#include "device/jobs/image.h"
+#include "ops/op.h"
 
-typedef enum { NEAREST, LINEAR, CUBIC } interpolation;
 typedef enum {
   HALF_PIXEL,
   HALF_PIXEL_SYMMETRIC,
@@ -21,7 +19,7 @@ typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, BY_DIRECTION } rounding;
 typedef enum { STRETCH, NOT_LARGER, NOT_SMALLER } aspect_policy;
 
 typedef struct {
-  interpolation mode;
+  ln_interpolation mode;
   coordinates transform;
   rounding nearest;
   aspect_policy aspect;
@@ -65,7 +63,7 @@ static bool is_cropped(const resized_axis *axis) {
 static bool configure_resize(ln_config *config, void *data) {
   resize_params *params = data;
   int mode = ln_attr_choice(config, "mode", "nearest linear cubic bilinear");
-  params->mode = mode > CUBIC ? LINEAR : (interpolation)mode;
+  params->mode = mode > LN_CUBIC ? LN_LINEAR : (ln_interpolation)mode;
   if (config->opset < 11) {
     params->transform = ASYMMETRIC;
     params->nearest = BY_DIRECTION;
@@ -209,7 +207,8 @@ static ln_span weigh_neighbours(const resize_params *params, size_t length, doub
   for (size_t tap = 0; first + (double)tap < x + radius; tap++) {
     double at = first + (double)tap, share = fabs(at - x) / radius;
     if (params->exclude_outside && (at < 0 || at >= (double)length)) continue;
-    double weight = params->mode == CUBIC ? ln_cubic_weight(2 * share, params->cubic_a) : 1 - share;
+    double weight =
+        params->mode == LN_CUBIC ? ln_cubic_weight(2 * share, params->cubic_a) : 1 - share;
     span.count = clamp_index(at, length) - span.first + 1;
     weights[span.count - 1] += weight;
     total += weight;
@@ -218,89 +217,36 @@ static ln_span weigh_neighbours(const resize_params *params, size_t length, doub
   return span;
 }
 
-static bool plan_axis(ln_call *call, const resized_axis *axis, ln_type weight_type,
-                      ln_filter_axis *plan) {
+static bool lies_outside(const resized_axis *axis, float x) {
+  return is_cropped(axis) && !(x >= 0 && x <= (float)(axis->input - 1));
+}
+
+static bool plan_axis(ln_call *call, const resized_axis *axis, ln_filter_axis *plan) {
   const resize_params *params = call->params;
-  double radius = params->mode == CUBIC ? 2 : 1, scale = value_of(axis->scale);
+  double radius = params->mode == LN_CUBIC ? 2 : 1, scale = value_of(axis->scale);
   if (params->antialias && scale < 1) radius /= scale;
-  size_t width = params->mode == NEAREST ? 0 : clamp_index(2 * radius + 1, axis->input) + 1;
+  size_t width = params->mode == LN_NEAREST ? 0 : clamp_index(2 * radius + 1, axis->input) + 1;
   ln_span *spans = ln_scratch(call, axis->output, sizeof *spans);
-  ln_tensor *weights = ln_temporary(call, LN_FLOAT64, LN_SHAPE(axis->output, width));
+  size_t weight_count = ln_size_mul(axis->output, width);
+  double *weights = ln_scratch(call, weight_count, sizeof *weights);
   if (!spans || !weights) return false;
-  memset(weights->data, 0, ln_tensor_bytes(weights));
+  memset(weights, 0, weight_count * sizeof *weights);
   for (size_t o = 0; o < axis->output; o++) {
-    // A crop may ask for any position at all. What lies outside is overwritten later.
-    double x = fmin(fmax(source_position(params, axis, o), -1), (double)axis->input);
-    if (width) {
-      spans[o] =
-          weigh_neighbours(params, axis->input, x, radius, (double *)weights->data + o * width);
+    double position = source_position(params, axis, o);
+    double x = fmin(fmax(position, -1), (double)axis->input);
+    if (lies_outside(axis, (float)position)) {
+      spans[o] = (ln_span){0, 0};
+    } else if (width) {
+      spans[o] = weigh_neighbours(params, axis->input, x, radius, weights + o * width);
     } else {
       spans[o] = (ln_span){clamp_index(round_position(params->nearest, x, scale), axis->input), 1};
     }
   }
-  if (!(weights = ln_as_type(call, weights, weight_type))) return false;
-  *plan = (ln_filter_axis){axis->input, axis->output, 1, spans, weights->data, width};
+  *plan = (ln_filter_axis){axis->input, axis->output, 1, spans, weights, width};
   return true;
 }
 
 // ---- The operator
-
-// Fills the parts of a crop that lie outside the input.
-static bool extrapolate(ln_call *call, ln_tensor *y, const resized_axis *axes) {
-  const resize_params *params = call->params;
-  ln_tensor *value = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
-  if (!value) return false;
-  *(float *)value->data = params->extrapolation;
-  if (ln_type_in(y->type, LN_CONVERTIBLE)) {
-    if (!(value = ln_as_type(call, value, y->type))) return false;
-  } else {
-    if (!(value = ln_temporary(call, y->type, &ln_scalar_shape))) return false;
-    memset(value->data, 0, ln_tensor_bytes(value));
-    if (y->type == LN_COMPLEX64) *(float *)value->data = params->extrapolation;
-    if (y->type == LN_COMPLEX128) *(double *)value->data = params->extrapolation;
-  }
-  ptrdiff_t strides[LN_MAX_RANK];
-  ln_tensor_strides(y, strides);
-  for (size_t i = 0; i < y->shape.rank; i++) {
-    ln_shape slice = y->shape;
-    slice.dims[i] = 1;
-    for (size_t o = 0; is_cropped(&axes[i]) && o < axes[i].output; o++) {
-      float x = (float)source_position(params, &axes[i], o);
-      if (x >= 0 && x <= (float)(axes[i].input - 1)) continue;
-      ln_tensor *outside = ln_tensor_view(y, &slice, strides, (ptrdiff_t)o * strides[i]);
-      if (!outside) return false;
-      ln_tensor_copy(outside, value);
-      ln_tensor_release(outside);
-    }
-  }
-  return true;
-}
-
-// X in a type to interpolate in.
-static ln_tensor *widened(ln_call *call, ln_tensor *x) {
-  if (ln_type_in(x->type, LN_BYTES)) {
-    ln_quantization range = ln_quantization_of(x->type);
-    return ln_as_mapped(call, x, LN_FLOAT32, &range);
-  }
-  if (ln_type_in(x->type, LN_FLOATS | LN_COMPLEX)) return x;
-  return ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL)) ? ln_as_type(call, x, LN_FLOAT64)
-                                                             : NULL;
-}
-
-// Takes the results to the nearest numbers that X's own type holds.
-static ln_tensor *narrowed(ln_call *call, ln_tensor *y, ln_type type) {
-  if (y->type == type) return y;
-  if (ln_type_in(type, LN_BYTES)) {
-    ln_quantization levels = ln_quantization_of(type);
-    return ln_as_mapped(call, y, type, &levels);
-  }
-  double range = type == LN_BOOL ? 2 : ldexp(1, (int)ln_type_bits(type));
-  double low = ln_type_in(type, LN_SIGNED) ? -range / 2 : 0, *values = y->data;
-  for (size_t i = 0; i < y->count; i++) {
-    values[i] = fmin(fmax(rint(values[i]), low), low + range - 1);
-  }
-  return ln_as_type(call, y, type);
-}
 
 static bool resize(ln_call *call) {
   const resize_params *params = call->params;
@@ -312,27 +258,30 @@ static bool resize(ln_call *call) {
   size_t count = ln_shape_product(&shape, 0, shape.rank);
   if (!count || count > LN_MAX_ELEMENTS) return ln_output(call, 0, x->type, &shape);
 
-  bool interpolates = params->mode != NEAREST, changes = false;
-  if (interpolates && !(x = widened(call, x))) return false;
-  bool single = x->type == LN_FLOAT32 || x->type == LN_COMPLEX64;
   ln_filter_axis plans[LN_MAX_RANK] = {0};
+  ln_resample_job job = {x, plans, params->mode != LN_NEAREST};
+  if (job.interpolates && !ln_type_in(x->type, LN_FLOATS | LN_COMPLEX) &&
+      !ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL))) {
+    return false;
+  }
+  bool changes = false;
   for (size_t i = 0; i < shape.rank; i++) {
     const resized_axis *axis = &axes[i];
-    if (value_of(axis->scale) == 1 && !is_cropped(axis)) continue;
-    if (!plan_axis(call, axis, single ? LN_FLOAT32 : LN_FLOAT64, &plans[i])) return false;
+    if (is_cropped(axis)) {
+      job.outside = &params->extrapolation;
+    } else if (value_of(axis->scale) == 1) {
+      continue;
+    }
+    if (!plan_axis(call, axis, &plans[i])) return false;
     changes = true;
   }
-  if (!changes) return ln_output_share(call, 0, call->in[0]);
-
-  call->kernel = interpolates ? "separable" : "nearest";
-  ln_tensor *y =
-      ln_filter_separably(call, x, interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, plans);
-  if (!y || (params->transform == TF_CROP_AND_RESIZE && !extrapolate(call, y, axes))) return false;
-  return ln_output_share(call, 0, narrowed(call, y, call->in[0]->type));
+  if (!changes) return ln_output_share(call, 0, x);
+  return ln_run_resample(call, &job) && ln_output_share(call, 0, job.result);
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
-  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES, .strided = LN_FIRST_INPUT, \
+  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,         \
+        .on_host = ~LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,                                     \
         LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
 
 #define FOR_PASSES .id = LN_ID_RESIZE, .traits = LN_FOLDS_WHILE_SMALL

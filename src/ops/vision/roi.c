@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "core/threads.h"
+#include "device/cpu/sampler.h"
 #include "ops/vision/channels.h"
-#include "ops/vision/sampler.h"
 
 enum { MAX_SAMPLING_RATIO = 1024 };
 

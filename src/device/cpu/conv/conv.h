@@ -14,6 +14,10 @@ typedef struct {
   ln_stages epilogue;
 } ln_conv_2d;
 
+// The job for a float32 kernel, if the window has one axis or two.
+ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
+                         const ln_tensor *result, const ln_chain *chain);
+
 // Each channel with a filter of its own; there are at least four. Weights are [y, x, channel].
 void ln_depthwise_run(const ln_conv_2d *conv);
 // The same on the calling thread, as within a task.
@@ -26,6 +30,9 @@ bool ln_winograd_pays(const ln_conv_2d *conv);
 // Weights are the packed B of the same convolution as a GEMM. Fails only for lack of memory.
 bool ln_winograd_run(const ln_conv_2d *conv);
 
+// A new reference to weights [C, M / groups, ...] as each group's packed B in turn, which is
+// [C / groups, taps * M / groups].
+ln_tensor *ln_pack_transposed_filters(ln_call *call, ln_tensor *weights, size_t groups);
 // A transposed convolution whose windows cover the output exactly once. Weights are the packed B
 // [in_channels, taps * out_channels]. Fails only for lack of memory.
 bool ln_disjoint_transpose_run(const ln_conv_2d *conv);

@@ -3,9 +3,7 @@
 #ifndef LN_CPU_FILTER_H
 #define LN_CPU_FILTER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "device/jobs/image.h"
 
 typedef enum {
   LN_FILTER_PICK,     // the span's first element, of any type
@@ -16,20 +14,9 @@ typedef enum {
   LN_FILTER_MAX_UINT8,
 } ln_filter_kind;
 
-// The inputs of one output: `count` of them from `first` on, the axis's `step` apart.
-typedef struct {
-  uint32_t first, count;
-} ln_span;
-
-typedef struct {
-  size_t input, output, step;
-  const ln_span *spans;
-  const void *weights; // `width` for each output, as floats of the data's size
-  size_t width;
-} ln_filter_axis;
-
 // Takes [images, rows, columns, pixel] to the same with the axes' outputs as rows and columns.
-// One of the axes may lack spans, and then its input and output are 1.
+// One of the axes may lack spans, and then its input and output are 1. Weights are floats of the
+// data's size.
 typedef struct {
   ln_filter_kind kind;
   ln_filter_axis rows, columns;

@@ -1,9 +1,8 @@
 // Applies a filter along any of a tensor's axes, whatever their order in memory.
-#ifndef LN_OPS_VISION_SEPARABLE_H
-#define LN_OPS_VISION_SEPARABLE_H
+#ifndef LN_CPU_SEPARABLE_H
+#define LN_CPU_SEPARABLE_H
 
 #include "device/cpu/image/filter.h"
-#include "ops/op.h"
 
 // `axes` has an entry for each axis of `x`; those without spans stay as they are. The result is
 // not empty, keeps the order in memory of `x` and lasts until the operator returns. To compute

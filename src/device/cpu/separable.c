@@ -1,4 +1,4 @@
-#include "ops/vision/separable.h"
+#include "device/cpu/separable.h"
 
 #include <math.h>
 

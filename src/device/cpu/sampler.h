@@ -1,8 +1,14 @@
 // Reading all the channels of an image at a place between its pixels.
-#ifndef LN_OPS_VISION_SAMPLER_H
-#define LN_OPS_VISION_SAMPLER_H
+#ifndef LN_CPU_SAMPLER_H
+#define LN_CPU_SAMPLER_H
 
-#include "ops/op.h"
+#include "core/tensor.h"
+
+// An element of a dense tensor of float32 or float64.
+static inline double ln_real_at(const ln_tensor *tensor, size_t index) {
+  return tensor->type == LN_FLOAT32 ? ((const float *)tensor->data)[index]
+                                    : ((const double *)tensor->data)[index];
+}
 
 // The pixels that a sample reads along one axis, all inside the image.
 typedef struct {

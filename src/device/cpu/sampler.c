@@ -1,4 +1,4 @@
-#include "ops/vision/sampler.h"
+#include "device/cpu/sampler.h"
 
 #include "device/cpu/vector/simd.h"
 
