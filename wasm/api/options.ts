@@ -5,6 +5,7 @@ import type { LoadOptions, RunOptions } from './types.js';
 type Rule = [expected: string, fits: (value: unknown) => boolean];
 
 const COUNT: Rule = ['a number of 1 or more', (value) => typeof value === 'number' && value >= 1];
+const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
 
 const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
   threads: COUNT,
@@ -13,7 +14,8 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
     "'cpu', 'gpu', 'auto' or a GPUDevice",
     (value) => ['cpu', 'gpu', 'auto'].includes(value as string) || 'queue' in Object(value),
   ],
-  optimize: ['true or false', (value) => typeof value === 'boolean'],
+  optimize: FLAG,
+  cache: FLAG,
   onProgress: ['a function', (value) => typeof value === 'function'],
   externalData: [
     'an object of sources by location, or a function',
@@ -22,7 +24,7 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
 };
 
 /** `inspect` knows them all too, so that one object can serve both calls. */
-const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'operators', 'cache'];
+const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'operators'];
 const RUN_OPTIONS = ['outputs', 'signal', 'keep'];
 
 const warnings = new Set<string>();

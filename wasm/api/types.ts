@@ -166,6 +166,8 @@ export interface LoadOptions extends InspectOptions {
   threads?: number;
   /** False runs the graph as it is written. */
   optimize?: boolean;
+  /** Keeps a downloaded model and its external data between visits. */
+  cache?: boolean;
   /** Files of weights, by the location that the model gives. Others are read from beside it. */
   externalData?:
     | Readonly<Record<string, Source>>

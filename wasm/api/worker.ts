@@ -3,7 +3,8 @@ import { compile } from './binary.js';
 import { copyOfArray } from './elements.js';
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { abortable } from './host.js';
-import { SourceFiles } from './load/files.js';
+import { loadFrom } from './load/cache-hook.js';
+import { type Files, SourceFiles } from './load/files.js';
 import type { Reader } from './load/source.js';
 import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
@@ -114,15 +115,14 @@ class Connection {
 }
 
 /** Starts a worker, and hands it the model piece by piece. */
-async function open(method: 'load' | 'inspect', source: Source, options: LoadOptions) {
-  checkLoadOptions(options);
+async function open(method: 'load' | 'inspect', files: Files, options: LoadOptions) {
+  checkSignal(options.signal);
   const { signal, onProgress, wasm, threads, optimize, maxMemory } = options;
   const loading = new AbortController();
   const abort = () => loading.abort(signal?.reason);
   signal?.addEventListener('abort', abort);
   // The download begins while the worker starts.
-  const files = new SourceFiles(source, { ...options, signal: loading.signal });
-  let reader = files.open(null);
+  let reader = files.open(null, loading.signal);
   const closeReader = () => reader.then((done: Reader) => done.close?.()).catch(() => {});
 
   // The worker would pass on only the text of an error, but a Request aborts with any reason.
@@ -135,7 +135,7 @@ async function open(method: 'load' | 'inspect', source: Source, options: LoadOpt
     async open(location) {
       if (location !== null) {
         closeReader();
-        reader = files.open(location);
+        reader = files.open(location, loading.signal);
       }
       const { size, place } = await reader.catch(stop);
       return { size, place: place?.toString() };
@@ -169,9 +169,8 @@ async function open(method: 'load' | 'inspect', source: Source, options: LoadOpt
   }
 }
 
-/** Reads a model into a new worker, which lives until the model is disposed of. */
-export async function load(source: Source, options: LoadOptions = {}): Promise<AsyncModel> {
-  const [connection, info] = await open('load', source, options);
+async function loadFiles(files: Files, options: LoadOptions): Promise<AsyncModel> {
+  const [connection, info] = await open('load', files, options);
   return {
     ...(info as ModelInfo & Pick<AsyncModel, 'device'>),
     run: (feeds, runOptions) => connection.run('run', feeds, runOptions),
@@ -181,9 +180,16 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<A
   };
 }
 
+/** Reads a model into a new worker, which lives until the model is disposed of. */
+export async function load(source: Source, options: LoadOptions = {}): Promise<AsyncModel> {
+  checkLoadOptions(options);
+  return loadFrom(source, options, (files) => loadFiles(files, options));
+}
+
 /** Describes a model without keeping its weights, even one that cannot run here. */
 export async function inspect(source: Source, options: InspectOptions = {}): Promise<Inspection> {
-  const [connection, inspection] = await open('inspect', source, options);
+  checkLoadOptions(options);
+  const [connection, inspection] = await open('inspect', new SourceFiles(source, options), options);
   connection.close();
   return inspection as Inspection;
 }

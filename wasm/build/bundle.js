@@ -11,8 +11,9 @@ const squeezed = (wgsl) => wgsl.replace(/ *\/\/.*/g, '').replace(/\n\s+/g, '\n')
 const plugin = {
   name: 'linnet',
   setup({ onResolve, onLoad }) {
-    // It is imported only when a model needs it.
+    // These are imported only when a model needs them.
     onResolve({ filter: /\/gpu\.js$/ }, () => ({ path: './gpu.js', external: true }));
+    onResolve({ filter: /^\.\.\/cache\.js$/ }, () => ({ path: './cache.js', external: true }));
     onResolve({ filter: /^linnet:shaders$/ }, ({ path }) => ({ path, namespace: 'shaders' }));
     onLoad({ filter: /./, namespace: 'shaders' }, () => {
       const folder = 'src/device/gpu/shaders';
@@ -47,7 +48,7 @@ const locatedBy = (expression) => ({
   banner: { js: `'use strict';var linnetUrl=${expression};` },
 });
 
-const entries = ['index', 'worker', 'ort', 'image'];
+const entries = ['index', 'worker', 'ort', 'image', 'cache'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([

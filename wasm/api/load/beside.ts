@@ -35,8 +35,9 @@ function stepsOf(location: string): string[] | null {
 /** A query may choose the version or grant access, so it goes along, but never to another origin. */
 function sibling(model: URL, steps: string[], request: Request | undefined): URL | Request {
   const url = new URL(steps.map(encodeURIComponent).join('/') + model.search, model);
-  if (!request || new URL(request.url).origin !== url.origin) return url;
+  if (!request) return url;
   const { headers, credentials, cache, redirect, referrerPolicy, signal } = request;
+  if (new URL(request.url).origin !== url.origin) return new Request(url, { cache, signal });
   return new Request(url, { headers, credentials, cache, redirect, referrerPolicy, signal });
 }
 

@@ -64,7 +64,7 @@ export async function readExternalData(engine: Engine, files: Files, pacer: Pace
   const byLocation = externalWeights(engine);
   pacer.expect([...byLocation.values()].flat().reduce((sum, { size }) => sum + size, 0));
   for (const [location, weights] of byLocation) {
-    const reader = await files.open(location);
+    const reader = await files.open(location, pacer.options.signal);
     await naming(location, async () => {
       await checkHead(reader);
       await readWeights(engine, reader, weights, pacer);

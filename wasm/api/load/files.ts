@@ -7,7 +7,7 @@ import { type Origin, openSource, type Reader, settle } from './source.js';
 /** What a load reads from. It reads the model first, and then one file at a time. */
 export interface Files {
   /** The file of weights at this location, or the model for null. */
-  open(location: string | null): Promise<Reader>;
+  open(location: string | null, signal?: AbortSignal): Promise<Reader>;
 }
 
 /** Runs one step of reading a file of weights, and names the file if that fails. */
@@ -31,43 +31,41 @@ function hintFor({ place, response }: Origin): string {
 
 export class SourceFiles implements Files {
   readonly #source: Source;
-  readonly #signal: AbortSignal | undefined;
   readonly #supply: (location: string) => Source | PromiseLike<ReadySource | undefined> | undefined;
   #model: Origin = {};
 
-  constructor(source: Source, { externalData = {}, signal }: LoadOptions) {
+  constructor(source: Source, { externalData = {} }: LoadOptions) {
     this.#source = source;
-    this.#signal = signal;
     const byKey = new Map(Object.entries(externalData).map(([key, file]) => [plain(key), file]));
     this.#supply =
       typeof externalData === 'function' ? externalData : (location) => byKey.get(plain(location));
   }
 
   /** What the `externalData` option gives for a location. */
-  given(location: string): Promise<ReadySource | undefined> {
-    return settle((async () => this.#supply(location))(), this.#signal);
+  given(location: string, signal?: AbortSignal): Promise<ReadySource | undefined> {
+    return settle((async () => this.#supply(location))(), signal);
   }
 
-  async open(location: string | null): Promise<Reader> {
+  async open(location: string | null, signal?: AbortSignal): Promise<Reader> {
     if (location === null) {
-      const reader = await openSource(this.#source, this.#signal);
+      const reader = await openSource(this.#source, signal);
       this.#model = reader;
       return reader;
     }
-    const given = await naming(location, () => this.given(location));
-    if (given != null) return naming(location, () => openSource(given, this.#signal));
+    const given = await naming(location, () => this.given(location, signal));
+    if (given != null) return naming(location, () => openSource(given, signal));
     const places = beside(this.#model, location);
-    return naming(location, () => this.#openBeside(places));
+    return naming(location, () => this.#openBeside(places, signal));
   }
 
-  async #openBeside([first, second]: ReadySource[]): Promise<Reader> {
+  async #openBeside([first, second]: ReadySource[], signal?: AbortSignal): Promise<Reader> {
     try {
-      return await openSource(first as ReadySource, this.#signal);
+      return await openSource(first as ReadySource, signal);
     } catch (error) {
       if (!(error instanceof LinnetError)) throw error;
       if (second && /HTTP 404/.test(error.message)) {
-        const found = await openSource(second, this.#signal).catch(() => null);
-        this.#signal?.throwIfAborted();
+        const found = await openSource(second, signal).catch(() => null);
+        signal?.throwIfAborted();
         if (found) return found;
       }
       const hint = hintFor(this.#model);

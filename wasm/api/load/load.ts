@@ -6,6 +6,7 @@ import { checkLoadOptions } from '../options.js';
 import { LoadedModel } from '../run/model.js';
 import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
+import { loadFrom } from './cache-hook.js';
 import { type Description, inspectionOf } from './description.js';
 import { blameGpu, openGpu } from './device.js';
 import { readExternalData } from './external-data.js';
@@ -26,7 +27,7 @@ export async function open(
     !inspectOnly && options.device && options.device !== 'cpu' && options.device !== 'auto';
   const gpu = onGpu ? openGpu(options) : undefined;
   gpu?.catch(() => {}); // it is awaited below
-  const reader = await files.open(null);
+  const reader = await files.open(null, signal);
   let engine: Engine | undefined;
   try {
     engine = await Engine.create(
@@ -69,7 +70,7 @@ export async function inspectFiles(files: Files, options: InspectOptions): Promi
 /** Reads a model and prepares it to run. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
   checkLoadOptions(options);
-  return loadFiles(new SourceFiles(source, options), options);
+  return loadFrom(source, options, (files) => loadFiles(files, options));
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */

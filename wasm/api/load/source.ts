@@ -17,6 +17,8 @@ export interface Reader extends Origin {
   /** Fills the start of `target`, and says how much: 0 at the end. Positions never decrease. */
   read(target: Uint8Array, position: number): number | Promise<number>;
   close?(): void;
+  /** If set, sees each chunk of a download as it arrives. */
+  tap?(chunk: Uint8Array): Promise<void>;
 }
 
 function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
@@ -72,6 +74,7 @@ function openStream(
       while (position >= end) {
         const { done, value } = await abortable(reader.read().catch(broken), signal);
         if (done) return 0;
+        if (this.tap) await abortable(this.tap(value), signal);
         chunk = value;
         end += value.length;
       }
