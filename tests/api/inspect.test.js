@@ -32,6 +32,7 @@ describeEachEntry(({ load, inspect }) => {
         'FusedGemm',
         model([node('my.F', 'x', 'y', { kind: 'Unheard' })], { functions: [passesOn] }),
       ],
+      ['QMoE', model([node('com.microsoft.QMoE', Array(16).fill('x'), 'y')])],
       ['Neg', model([node('Neg', 'x x', 'y')])],
       ['Neg', model([node('Neg', 'x', 'y z')])],
       ['Softmax', model([node('Softmax', 'x', 'y', { axis: float(0.5) })])],

@@ -84,7 +84,7 @@ static bool configure_experts(ln_config *config, void *data) {
     params->layers[i] =
         (ln_expert_inputs){.weights = FIRST_LAYER + 2 * i, .bias = FIRST_LAYER + 2 * i + 1};
   }
-  return configure_activation(config, params) &&
+  return ln_refuse_inputs(config, FIRST_UNSUPPORTED) && configure_activation(config, params) &&
          (config->variant == FLOATS || configure_quantization(config, params));
 }
 
@@ -153,7 +153,7 @@ static bool read_routing(ln_call *call, ln_experts *job) {
 static bool mix_experts(ln_call *call) {
   const experts_params *params = call->params;
   ln_tensor *x = call->in[INPUT];
-  if (!ln_refuse_inputs(call, FIRST_UNSUPPORTED) || !ln_expect_rank(x, "input", 2, 3)) return false;
+  if (!ln_expect_rank(x, "input", 2, 3)) return false;
   ln_experts job = params->settings;
   job.activation.stages = params->activation;
   job.factor_stages.stages = params->factor_stages;

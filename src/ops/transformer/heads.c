@@ -89,11 +89,9 @@ bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supp
          ln_fail(LN_UNSUPPORTED, "%s = %lld is not supported", name, (long long)value);
 }
 
-bool ln_refuse_inputs(const ln_call *call, size_t first) {
-  for (size_t i = first; i < call->input_count; i++) {
-    if (call->in[i]) return ln_fail(LN_UNSUPPORTED, "input %zu is not supported", i);
-  }
-  return true;
+bool ln_refuse_inputs(const ln_config *config, size_t first) {
+  return config->input_count <= first ||
+         ln_fail(LN_UNSUPPORTED, "input %zu is not supported", config->input_count - 1);
 }
 
 bool ln_read_bounded(const ln_tensor *tensor, const char *name, size_t index, int extra,

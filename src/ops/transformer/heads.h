@@ -35,6 +35,6 @@ float ln_attr_nonzero_scale(const ln_config *config);
 size_t ln_require_head_count(const ln_config *config, const char *name);
 // These fail as unsupported: on any other value of an attribute, and on an input from `first` on.
 bool ln_refuse_attribute(const ln_config *config, const char *name, int64_t supported);
-bool ln_refuse_inputs(const ln_call *call, size_t first);
+bool ln_refuse_inputs(const ln_config *config, size_t first);
 
 #endif
