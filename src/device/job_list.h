@@ -14,3 +14,12 @@ CPU_JOB(pack_conv)
 CPU_JOB(pool)
 CPU_JOB(resample)
 CPU_JOB(sample)
+
+// jobs/attention.h
+CPU_JOB(attention)
+CPU_JOB(rotate)
+CPU_JOB(cache_codes)
+
+// jobs/recurrence.h
+CPU_JOB(linear_attention)
+CPU_JOB(causal_conv)

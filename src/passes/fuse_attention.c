@@ -1,6 +1,6 @@
 // Finds MatMul(Softmax(MatMul(Q, K)), V), with the scales, masks, reshapes and casts that exporters
 // put between them. Ranks and shapes are for the fused operator to check.
-#include "device/cpu/sequence/attention.h"
+#include "device/jobs/attention.h"
 #include "ops/transformer/fused_attention.h"
 #include "ops/transformer/precision.h"
 #include "passes/match.h"

@@ -5,8 +5,7 @@
 
 #include "ops/transformer/precision.h"
 
-bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_tensor *v,
-                     float scale) {
+bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tensor *v, float scale) {
   if (!q || !k || !v) return false;
   const size_t *dims = q->shape.dims;
   size_t heads = k->shape.dims[1], keys = k->shape.dims[2];
@@ -17,23 +16,27 @@ bool ln_attend_heads(ln_attending *attending, ln_tensor *q, ln_tensor *k, ln_ten
   if (heads ? dims[1] % heads : dims[1]) {
     return ln_reject("%zu query heads cannot share %zu key heads", dims[1], heads);
   }
-  attending->stacks[LN_QUERIES].tensor = q;
-  attending->stacks[LN_KEYS].tensor = k;
-  attending->stacks[LN_VALUES].tensor = v;
-  attending->scores_shape = *LN_SHAPE(dims[0], dims[1], dims[2], keys);
-  attending->job.scale = !isnan(scale) ? scale : 1 / sqrt((double)ln_max(dims[3], 1));
-  attending->job.zero_rows = LN_ZERO_MASKED_ROWS;
-  attending->span = (ln_attention_span){keys, keys};
+  job->stacks[LN_QUERIES].tensor = q;
+  job->stacks[LN_KEYS].tensor = k;
+  job->stacks[LN_VALUES].tensor = v;
+  job->scores_shape = *LN_SHAPE(dims[0], dims[1], dims[2], keys);
+  job->settings.scale = !isnan(scale) ? scale : 1 / sqrt((double)ln_max(dims[3], 1));
+  job->settings.zero_rows = LN_ZERO_MASKED_ROWS;
+  job->span = (ln_attention_span){keys, keys};
   return true;
 }
 
-bool ln_attend_with_past(ln_call *call, ln_attending *attending, ln_tensor *q, ln_tensor *k,
+bool ln_attend_with_past(ln_call *call, ln_attention_job *job, ln_tensor *q, ln_tensor *k,
                          ln_tensor *v, ln_tensor *const past[2], float scale) {
   if (!past[0] != !past[1]) return ln_reject("past_key and past_value must come together");
-  k = ln_output_share(call, 1, ln_append_to_past(call, past[0], k, 2));
-  v = ln_output_share(call, 2, ln_append_to_past(call, past[1], v, 2));
-  if (!ln_attend_heads(attending, q, k, v, scale)) return false;
-  attending->span.position = (past[0] ? past[0]->shape.dims[2] : 0) + q->shape.dims[2];
+  if (past[0]) {
+    k = ln_lengthen_past(call, past[0], job->added[0] = k, 2);
+    v = ln_lengthen_past(call, past[1], job->added[1] = v, 2);
+  }
+  k = ln_output_share(call, 1, k);
+  v = ln_output_share(call, 2, v);
+  if (!ln_attend_heads(job, q, k, v, scale)) return false;
+  job->span.position = (past[0] ? past[0]->shape.dims[2] : 0) + q->shape.dims[2];
   return true;
 }
 
@@ -42,6 +45,10 @@ bool ln_attend_with_past(ln_call *call, ln_attending *attending, ln_tensor *q, l
 static ln_tensor *follow_beams(ln_call *call, ln_tensor *cache, const ln_tensor *beams, size_t kept,
                                size_t keys) {
   if (!cache || !beams) return ln_slice_axis(call, cache, 2, 0, keys);
+  if (call->device != LN_CPU) {
+    (void)ln_leave_to_cpu();
+    return NULL;
+  }
   const size_t *dims = cache->shape.dims;
   if (!ln_expect_rank(beams, "cache_indirection", 3, 3)) return NULL;
   size_t width = ln_max(beams->shape.dims[1], 1), row = dims[3] * ln_type_size(cache->type);
@@ -63,7 +70,7 @@ static ln_tensor *follow_beams(ln_call *call, ln_tensor *cache, const ln_tensor 
   return followed;
 }
 
-bool ln_attend_with_buffer(ln_call *call, ln_attending *attending, ln_tensor *qkv[3],
+bool ln_attend_with_buffer(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3],
                            ln_tensor *const past[2], const ln_tensor *past_length,
                            const ln_tensor *beams, float scale) {
   if (!ln_expect_rank(past[0], "past_key", 4, 4) ||
@@ -84,57 +91,31 @@ bool ln_attend_with_buffer(ln_call *call, ln_attending *attending, ln_tensor *qk
   for (size_t i = 1; i <= 2; i++) {
     ln_tensor *present = ln_update_cache(call, past[i - 1], qkv[i], steps, room, true);
     if (!ln_output_share(call, i, present)) return false;
-    qkv[i] = follow_beams(call, ln_as_dense(call, present), beams, kept, keys);
+    qkv[i] = follow_beams(call, beams ? ln_as_dense(call, present) : present, beams, kept, keys);
   }
-  if (!ln_attend_heads(attending, qkv[0], qkv[1], qkv[2], scale)) {
+  if (!ln_attend_heads(job, qkv[0], qkv[1], qkv[2], scale)) {
     return false;
   }
-  attending->span.position = kept + qkv[0]->shape.dims[2];
+  job->span.position = kept + qkv[0]->shape.dims[2];
   return true;
 }
 
-bool ln_attend_mask(ln_attending *attending, ln_tensor *mask, const char *name) {
+bool ln_attend_mask(ln_attention_job *job, ln_tensor *mask, const char *name) {
   if (!mask) return true;
   // Padding needs no mask.
-  ln_shape shape = attending->scores_shape;
-  if (mask->shape.rank && mask->shape.dims[mask->shape.rank - 1] == attending->span.keys) {
-    shape.dims[3] = attending->span.keys;
+  ln_shape shape = job->scores_shape;
+  if (mask->shape.rank && mask->shape.dims[mask->shape.rank - 1] == job->span.keys) {
+    shape.dims[3] = job->span.keys;
   }
   if (!ln_shape_broadcasts_to(&mask->shape, &shape)) {
     return ln_reject("%s has shape %s, which does not broadcast to %s", name, LN_SHOW(&mask->shape),
                      LN_SHOW(&shape));
   }
-  size_t index = attending->job.mask_count++;
-  attending->stacks[LN_MASKS + index] = (ln_stack){mask, &attending->scores_shape};
-  attending->job.masks[index] =
+  size_t index = job->settings.mask_count++;
+  job->stacks[LN_MASKS + index] = (ln_stack){mask, &job->scores_shape};
+  job->settings.masks[index] =
       (ln_mask){mask->type == LN_BOOL ? LN_MASK_FILL_FALSE : LN_MASK_ADD, -INFINITY};
   return true;
-}
-
-static const ln_shape *shape_of(ln_stack stack) {
-  return stack.shape ? stack.shape : &stack.tensor->shape;
-}
-
-static size_t matrix_count(const ln_shape *shape) {
-  return ln_shape_product(shape, 0, shape->rank - 2);
-}
-
-// Sets the strides of one of the kernel's matrices, and where it lies for each head.
-static void locate(ln_attention *job, ln_attention_head *heads, size_t matrix, ln_stack stack) {
-  const ln_shape *shape = shape_of(stack);
-  size_t batch_rank = shape->rank - 2, sharing = job->head_count / matrix_count(shape);
-  ptrdiff_t strides[LN_MAX_RANK];
-  ln_tensor_broadcast_strides(stack.tensor, shape->rank, strides);
-  job->strides[matrix].row = strides[batch_rank];
-  job->strides[matrix].column = strides[batch_rank + 1];
-  for (size_t head = 0; head < job->head_count; head++) {
-    ptrdiff_t offset = 0;
-    for (size_t axis = batch_rank, rest = head / sharing; axis--; rest /= shape->dims[axis]) {
-      offset += (ptrdiff_t)(rest % shape->dims[axis]) * strides[axis];
-    }
-    ptrdiff_t size = stack.tensor->count ? (ptrdiff_t)ln_type_size(stack.tensor->type) : 0;
-    heads[head].data[matrix] = (char *)stack.tensor->data + offset * size;
-  }
 }
 
 static ln_tensor *new_results(ln_call *call, ln_type type, ln_shape shape, size_t width) {
@@ -145,58 +126,40 @@ static ln_tensor *new_results(ln_call *call, ln_type type, ln_shape shape, size_
     order[rank - 2] = rank - 3;
   }
   shape.dims[rank - 1] = width;
-  return ln_hold(call, ln_tensor_new_ordered(type, &shape, order));
+  return ln_temporary_ordered(call, type, &shape, order);
 }
 
-static size_t last_dim(ln_stack stack) { return shape_of(stack)->dims[shape_of(stack)->rank - 1]; }
+static size_t last_dim(ln_stack stack) {
+  const ln_shape *shape = ln_stack_shape(stack);
+  return shape->dims[shape->rank - 1];
+}
 
-bool ln_attend(ln_call *call, ln_attending *attending) {
-  ln_stack *stacks = attending->stacks;
-  ln_attention *job = &attending->job;
-  const ln_shape *shape = &attending->scores_shape;
+bool ln_attend(ln_call *call, ln_attention_job *job, bool wants_scores) {
+  ln_stack *stacks = job->stacks;
+  const ln_shape *shape = &job->scores_shape;
   ln_type type = ln_working_type(stacks[LN_QUERIES].tensor);
-  job->head_count = matrix_count(shape);
-  job->queries = shape->dims[shape->rank - 2];
-  job->keys = shape->dims[shape->rank - 1];
-  job->depth = last_dim(stacks[LN_QUERIES]);
-  job->width = last_dim(stacks[LN_VALUES]);
-  ln_tensor *results = stacks[LN_RESULTS].tensor = new_results(call, type, *shape, job->width);
-  ln_tensor *scores = attending->wants_scores ? ln_temporary(call, type, shape) : NULL;
+  size_t width = last_dim(stacks[LN_VALUES]), heads = ln_matrix_count(shape);
+  ln_tensor *results = stacks[LN_RESULTS].tensor = new_results(call, type, *shape, width);
+  ln_tensor *scores = wants_scores ? ln_temporary(call, type, shape) : NULL;
   stacks[LN_SCORES].tensor = scores;
   if (ln_failed()) return false;
-  if (!results->count && !(scores && scores->count)) return true;
-
-  ln_attention_head *heads = ln_scratch(call, job->head_count, sizeof *heads);
-  if (!(job->heads = heads)) return false;
-  job->group = job->head_count / matrix_count(shape_of(stacks[LN_KEYS]));
-  const ln_tensor *sinks = attending->sinks;
-  for (size_t i = 0; i < job->head_count; i++) {
-    heads[i] = (ln_attention_head){
-        .span = attending->spans ? attending->spans[i / shape->dims[1]] : attending->span,
-        .sink = sinks ? (float)ln_float_at(sinks, i % sinks->count) : -INFINITY};
-  }
-  for (size_t matrix = 0; matrix < LN_MATRIX_COUNT; matrix++) {
-    ln_stack stack = stacks[matrix];
-    if (!stack.tensor) continue;
-    if (stack.tensor->type != type && stack.tensor->type != LN_BOOL) {
-      if (!(stack.tensor = ln_as_type(call, stack.tensor, type))) return false;
-    }
-    locate(job, heads, matrix, stack);
-  }
-  if (type == LN_FLOAT64) return ln_attention_f64(job);
-  call->kernel = ln_attention_packs(job) ? "packed" : "few rows";
-  return ln_attention_f32(job);
+  if (!results->count && !(scores && scores->count))
+    return !job->added[0] || ln_attention_append(call, job);
+  job->sizes = (ln_attention_sizes){
+      .heads = heads,
+      .group = heads / ln_matrix_count(ln_stack_shape(stacks[LN_KEYS])),
+      .queries = shape->dims[shape->rank - 2],
+      .keys = shape->dims[shape->rank - 1],
+      .depth = last_dim(stacks[LN_QUERIES]),
+      .width = width,
+  };
+  return ln_run_attention(call, job);
 }
 
-bool ln_attend_to_outputs(ln_call *call, ln_attending *attending, bool merged,
-                          size_t scores_output) {
-  attending->wants_scores = scores_output && ln_wants(call, scores_output);
-  if (!ln_attend(call, attending)) return false;
-  ln_tensor *results = attending->stacks[LN_RESULTS].tensor;
-  if (attending->wants_scores &&
-      !ln_output_share(call, scores_output, attending->stacks[LN_SCORES].tensor)) {
-    return false;
-  }
+bool ln_attend_to_outputs(ln_call *call, ln_attention_job *job, bool merged, size_t scores_output) {
+  if (!ln_attend(call, job, scores_output && ln_wants(call, scores_output))) return false;
+  ln_tensor *results = job->stacks[LN_RESULTS].tensor, *scores = job->stacks[LN_SCORES].tensor;
+  if (scores && !ln_output_share(call, scores_output, scores)) return false;
   if (merged) {
     const size_t *dims = results->shape.dims;
     results = ln_hold(

@@ -7,7 +7,7 @@
 typedef struct {
   size_t heads, key_heads;
   float scale;
-  ln_attention settings;
+  ln_attention_settings settings;
 } attention_params;
 
 static bool configure_attention(ln_config *config, void *data) {
@@ -15,7 +15,7 @@ static bool configure_attention(ln_config *config, void *data) {
   params->heads = ln_attr_size(config, "q_num_heads", 0, 0, INT32_MAX);
   params->key_heads = ln_attr_size(config, "kv_num_heads", 0, 0, INT32_MAX);
   params->scale = ln_attr_float(config, "scale", NAN);
-  ln_attention *settings = &params->settings;
+  ln_attention_settings *settings = &params->settings;
   settings->softcap = ln_attr_float(config, "softcap", 0);
   settings->scores_stage = (ln_scores_stage)ln_attr_size(config, "qk_matmul_output_mode", 0, 0, 3);
   int64_t before = ln_attr_int(config, "left_window_size", -1);
@@ -27,16 +27,16 @@ static bool configure_attention(ln_config *config, void *data) {
 }
 
 // With a cache that is kept outside, the queries are the last of each sample's keys.
-static bool read_spans(ln_call *call, ln_attending *attending, ln_tensor *counts) {
+static bool read_spans(ln_call *call, ln_attention_job *job, ln_tensor *counts) {
   if (!counts) return true;
-  if (!ln_expect_count(counts, "nonpad_kv_seqlen", attending->scores_shape.dims[0])) return false;
+  if (!ln_expect_count(counts, "nonpad_kv_seqlen", job->scores_shape.dims[0])) return false;
   ln_attention_span *spans = ln_scratch(call, counts->count, sizeof *spans);
-  if (!(attending->spans = spans)) return false;
+  if (!(job->spans = spans)) return false;
   for (size_t i = 0; i < counts->count; i++) {
     size_t count;
-    if (!ln_read_bounded(counts, "nonpad_kv_seqlen", i, 0, attending->scores_shape.dims[3], &count))
+    if (!ln_read_bounded(counts, "nonpad_kv_seqlen", i, 0, job->scores_shape.dims[3], &count))
       return false;
-    spans[i] = (ln_attention_span){ln_min(count, attending->span.keys), count};
+    spans[i] = (ln_attention_span){ln_min(count, job->span.keys), count};
   }
   return true;
 }
@@ -52,23 +52,22 @@ static bool attention(ln_call *call) {
   ln_tensor *q = ln_split_heads(call, in[Q], "Q", params->heads);
   ln_tensor *k = ln_split_heads(call, in[K], "K", params->key_heads);
   ln_tensor *v = ln_split_heads(call, in[V], "V", params->key_heads);
-  ln_attending attending = {.job = params->settings};
-  if (!ln_attend_with_past(call, &attending, q, k, v, in + PAST_KEY, params->scale)) return false;
+  ln_attention_job job = {.settings = params->settings};
+  if (!ln_attend_with_past(call, &job, q, k, v, in + PAST_KEY, params->scale)) return false;
   const ln_tensor *mask = in[MASK];
   if (mask && mask->shape.rank) {
     // From opset 24 on, keys beyond the end of the mask are padding.
     size_t covered = mask->shape.dims[mask->shape.rank - 1];
-    if (call->opset >= 24 || covered != 1)
-      attending.span.keys = ln_min(attending.span.keys, covered);
+    if (call->opset >= 24 || covered != 1) job.span.keys = ln_min(job.span.keys, covered);
   }
-  return ln_attend_mask(&attending, in[MASK], "attn_mask") &&
-         read_spans(call, &attending, in[KEY_COUNTS]) &&
-         ln_attend_to_outputs(call, &attending, in[Q]->shape.rank == 3, 3) &&
+  return ln_attend_mask(&job, in[MASK], "attn_mask") && read_spans(call, &job, in[KEY_COUNTS]) &&
+         ln_attend_to_outputs(call, &job, in[Q]->shape.rank == 3, 3) &&
          ln_convert_output(call, 2, ln_stated_type(in[V]));
 }
 
 LN_FAMILY(attention,
-          LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention, .flags = LN_WIDEN_HALVES,
+          LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention,
+                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(KEY_COUNTS),
                 .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE), .outputs = 4,
                 .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = ~LN_INPUT(KEY_COUNTS),
                 LN_PARAMS(attention_params, configure_attention)));

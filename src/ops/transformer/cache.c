@@ -1,9 +1,5 @@
 #include "ops/transformer/cache.h"
 
-#include <string.h>
-
-#include "device/cpu/sequence/cache_codes.h"
-
 bool ln_configure_cache(const ln_config *config, ln_cache_format *format) {
   static const char scalings[] = "NONE PER_TENSOR PER_CHANNEL";
   format->scalings[0] = (ln_cache_scaling)ln_attr_choice(config, "k_quant_type", scalings);
@@ -22,20 +18,6 @@ bool ln_configure_cache(const ln_config *config, ln_cache_format *format) {
 }
 
 // ---- Quantisation. `which` is 0 for the keys, and 1 for the values.
-
-static ln_cache_codes codes_of(const ln_cache *cache, size_t which, const ln_tensor *numbers,
-                               const ln_tensor *codes) {
-  const size_t *dims = numbers->shape.dims;
-  return (ln_cache_codes){dims[0],
-                          dims[1],
-                          dims[2],
-                          dims[3],
-                          codes->type,
-                          cache->scales[which]->data,
-                          cache->format->scalings[which] == LN_SCALED_BY_CHANNEL,
-                          numbers->data,
-                          codes->data};
-}
 
 // New keys or values as the cache holds them.
 static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_tensor *added) {
@@ -60,10 +42,9 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
   shape.dims[3] /= per_byte;
   ln_tensor *codes = ln_temporary(call, type, &shape);
   if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !codes) return NULL;
-  ln_tensor_copy(numbers, added);
-  ln_cache_codes job = codes_of(cache, which, numbers, codes);
-  if (codes->count) ln_cache_encode(&job);
-  return codes;
+  ln_cache_codes_job job = {numbers, codes, scale, .encodes = true};
+  return !codes->count || (ln_tensor_copy(numbers, added) && ln_run_cache_codes(call, &job)) ? codes
+                                                                                             : NULL;
 }
 
 static ln_tensor *decode(ln_call *call, const ln_cache *cache, size_t which, ln_tensor *codes) {
@@ -72,9 +53,8 @@ static ln_tensor *decode(ln_call *call, const ln_cache *cache, size_t which, ln_
   shape.dims[3] *= 8 / cache->format->bits;
   ln_tensor *numbers = ln_temporary(call, LN_FLOAT32, &shape);
   if (!numbers || !(codes = ln_as_dense(call, codes))) return NULL;
-  ln_cache_codes job = codes_of(cache, which, numbers, codes);
-  if (codes->count) ln_cache_decode(&job);
-  return numbers;
+  ln_cache_codes_job job = {numbers, codes, cache->scales[which]};
+  return !codes->count || ln_run_cache_codes(call, &job) ? numbers : NULL;
 }
 
 // ---- The sliding window
@@ -96,8 +76,7 @@ static bool shift_bias(ln_call *call, ln_tensor *shifted, ln_tensor *bias, size_
   if (bias->shape.dims[0] != 1) bias = ln_slice_axis(call, bias, 0, sample, 1);
   ln_tensor *from = ln_slice_axis(call, bias, 3, first, keys);
   ln_tensor *to = ln_slice_axis(call, ln_slice_axis(call, shifted, 0, sample, 1), 3, 0, keys);
-  if (from && to) ln_tensor_copy(to, from);
-  return from && to;
+  return from && to && ln_tensor_copy(to, from);
 }
 
 // Makes all positions count from the first row that the past still holds. Returns the steps that
@@ -118,8 +97,8 @@ static ln_cache_step *slide(ln_call *call, ln_cache *cache, size_t room, size_t 
     if (!ln_expect_shape(whole_bias, "attention_bias", &shape)) return NULL;
     shape.dims[0] = cache->batch;
     shape.dims[3] = cache->total;
-    if (!(*bias = ln_temporary(call, whole_bias->type, &shape))) return NULL;
-    memset((*bias)->data, 0, ln_tensor_bytes(*bias));
+    *bias = ln_temporary(call, whole_bias->type, &shape);
+    if (!ln_fill_with_zeros(call, *bias)) return NULL;
   }
   ln_cache_step *evictions = ln_scratch(call, cache->batch, sizeof *evictions);
   for (size_t i = 0; evictions && i < cache->batch; i++) {
@@ -132,6 +111,19 @@ static ln_cache_step *slide(ln_call *call, ln_cache *cache, size_t room, size_t 
     if (whole_bias && !shift_bias(call, *bias, whole_bias, i, gone, span->keys)) return NULL;
   }
   return evictions;
+}
+
+bool ln_cache_appends(const ln_cache *cache, const ln_tensor *keys) {
+  if (cache->format->window) return false;
+  for (size_t which = 0; which < 2; which++) {
+    const ln_tensor *past = cache->past[which];
+    if (cache->format->scalings[which] ||
+        !ln_steps_append(past, cache->steps, cache->batch, keys->shape.dims[2], cache->total) ||
+        !ln_type_in(past->type, LN_FLOATS)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_tensor **bias) {

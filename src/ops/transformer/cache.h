@@ -2,7 +2,7 @@
 #ifndef LN_OPS_TRANSFORMER_CACHE_H
 #define LN_OPS_TRANSFORMER_CACHE_H
 
-#include "device/cpu/sequence/attention.h"
+#include "device/jobs/attention.h"
 #include "ops/transformer/heads.h"
 
 // The types of a quantised cache.
@@ -27,6 +27,8 @@ typedef struct {
   ln_cache_step *steps;
 } ln_cache;
 
+// Whether a step only appends these keys, and as many values, as they are.
+bool ln_cache_appends(const ln_cache *cache, const ln_tensor *keys);
 // Adds keys and values, and makes outputs 1 and 2. Replaces `added` with all that there is to
 // attend to, and makes the spans and `*bias`, which may be NULL, count from its first row.
 bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_tensor **bias);

@@ -75,29 +75,28 @@ static bool mix_values(ln_call *call, const ln_tensor *weights) {
 static bool flex_attention(ln_call *call) {
   const flex_params *params = call->params;
   ln_tensor **in = call->in, *scores;
-  ln_attending attending = {0};
+  ln_attention_job job = {0};
   if (!ln_expect_rank(in[Q], "Q", 4, 4) || !ln_expect_rank(in[K], "K", 4, 4) ||
       !ln_expect_rank(in[V], "V", 4, 4) ||
-      !ln_attend_heads(&attending, in[Q], in[K], in[V], params->scale)) {
+      !ln_attend_heads(&job, in[Q], in[K], in[V], params->scale)) {
     return false;
   }
   if (!params->modifiers[MODIFY_SCORES] && !params->modifiers[MODIFY_PROBABILITIES]) {
-    return ln_attend_to_outputs(call, &attending, false, 0);
+    return ln_attend_to_outputs(call, &job, false, 0);
   }
   // The steps that are done: each entry finishes one, and a missing first one is passed over.
   size_t step = call->entries ? call->entries + !params->modifiers[MODIFY_SCORES] : 0;
   if (step) {
     scores = ln_tensor_items(call->results)[0];
     if (!ln_expect_type(scores, "a subgraph's output", LN_FLOATS) ||
-        !ln_expect_shape(scores, "a subgraph's output", &attending.scores_shape)) {
+        !ln_expect_shape(scores, "a subgraph's output", &job.scores_shape)) {
       return false;
     }
     scores = ln_as_type(call, scores, ln_working_type(in[Q]));
   } else {
-    attending.wants_scores = true;
-    attending.stacks[LN_VALUES].tensor = ln_slice_axis(call, in[V], 3, 0, 0);
-    if (ln_failed() || !ln_attend(call, &attending)) return false;
-    scores = attending.stacks[LN_SCORES].tensor;
+    job.stacks[LN_VALUES].tensor = ln_slice_axis(call, in[V], 3, 0, 0);
+    if (ln_failed() || !ln_attend(call, &job, true)) return false;
+    scores = job.stacks[LN_SCORES].tensor;
   }
   for (; scores && step < STEP_COUNT; step++) {
     if (step == MODIFY_PROBABILITIES && !(scores = normalized(call, scores))) return false;

@@ -9,7 +9,7 @@
 
 // The scores, as they would be after the steps so far.
 typedef struct {
-  ln_attending attending;
+  ln_attention_job job;
   ln_type type;
   ln_shape shapes[LN_MATRIX_COUNT]; // what each operand is broadcast to
   ln_tensor **operands;             // the next ones
@@ -22,10 +22,10 @@ typedef struct {
 static bool place(score_state *state, size_t matrix, ln_tensor *tensor, size_t rows,
                   size_t columns) {
   ln_shape *shape = &state->shapes[matrix];
-  *shape = state->attending.scores_shape;
+  *shape = state->job.scores_shape;
   shape->dims[shape->rank - 2] = rows;
   shape->dims[shape->rank - 1] = columns;
-  state->attending.stacks[matrix] = (ln_stack){tensor, shape};
+  state->job.stacks[matrix] = (ln_stack){tensor, shape};
   return ln_shape_broadcasts_to(&tensor->shape, shape);
 }
 
@@ -36,24 +36,26 @@ static size_t dim_from_end(const ln_shape *shape, size_t place) {
 
 static bool take_scalar(score_state *state, double *value) {
   const ln_tensor *scalar = *state->operands++;
-  if (ln_stated_type(scalar) != state->type || scalar->count != 1) return false;
+  if (ln_stated_type(scalar) != state->type || scalar->count != 1 || ln_device_of(scalar) != LN_CPU)
+    return false;
   *value = ln_float_at(scalar, 0);
-  return scalar->shape.rank <= state->attending.scores_shape.rank;
+  return scalar->shape.rank <= state->job.scores_shape.rank;
 }
 
 static bool take_mask(score_state *state, ln_mask mask, ln_type type) {
   ln_tensor *tensor = *state->operands++;
-  ln_attention *job = &state->attending.job;
-  const ln_shape *shape = &state->attending.scores_shape;
-  job->masks[job->mask_count] = mask;
-  return ln_stated_type(tensor) == type && place(state, LN_MASKS + job->mask_count++, tensor,
+  ln_attention_settings *settings = &state->job.settings;
+  const ln_shape *shape = &state->job.scores_shape;
+  settings->masks[settings->mask_count] = mask;
+  return ln_stated_type(tensor) == type && place(state, LN_MASKS + settings->mask_count++, tensor,
                                                  dim_from_end(shape, 2), dim_from_end(shape, 1));
 }
 
 static bool take_reshape(ln_call *call, score_state *state, bool allow_zero) {
   ln_tensor *requested = *state->operands++;
-  ln_shape *shape = &state->attending.scores_shape, before = *shape;
-  return requested->type == LN_INT64 && (requested = ln_as_dense(call, requested)) &&
+  ln_shape *shape = &state->job.scores_shape, before = *shape;
+  return requested->type == LN_INT64 && ln_device_of(requested) == LN_CPU &&
+         (requested = ln_as_dense(call, requested)) &&
          ln_reshape_target(&before, requested, allow_zero, shape) && shape->rank >= 2 &&
          ln_shape_product(shape, 0, shape->rank - 2) ==
              ln_shape_product(&before, 0, before.rank - 2) &&
@@ -72,31 +74,31 @@ static bool take_cast(score_state *state, ln_type type) {
 }
 
 static bool take_step(ln_call *call, score_state *state, ln_score_step_kind kind, int setting) {
-  ln_attention *job = &state->attending.job;
+  ln_attention_settings *settings = &state->job.settings;
   double value;
   switch (kind) {
     case LN_SCORE_MUL:
     case LN_SCORE_DIV:
       if (!take_scalar(state, &value)) return false;
-      job->scale = kind == LN_SCORE_MUL ? job->scale * value : job->scale / value;
+      settings->scale = kind == LN_SCORE_MUL ? settings->scale * value : settings->scale / value;
       // The kernel scales the queries once, which is the same only while nothing overflows or
       // vanishes.
-      return fabs(job->scale) > 1e-12 && fabs(job->scale) < 1e12;
+      return fabs(settings->scale) > 1e-12 && fabs(settings->scale) < 1e12;
     case LN_SCORE_ADD: return take_mask(state, (ln_mask){LN_MASK_ADD}, state->type);
     case LN_SCORE_FILL_FALSE:
     case LN_SCORE_FILL_TRUE: {
       ln_mask mask = {kind == LN_SCORE_FILL_TRUE ? LN_MASK_FILL_TRUE : LN_MASK_FILL_FALSE};
       if (!take_mask(state, mask, LN_BOOL) || !take_scalar(state, &value)) return false;
-      job->masks[job->mask_count - 1].fill = (float)value;
+      settings->masks[settings->mask_count - 1].fill = (float)value;
       return true;
     }
     case LN_SCORE_ZERO_NAN:
-      job->zero_rows = LN_ZERO_NAN_ROWS;
+      settings->zero_rows = LN_ZERO_NAN_ROWS;
       return take_scalar(state, &value) && value == 0;
     case LN_SCORE_RESHAPE: return take_reshape(call, state, setting);
     case LN_SCORE_SOFTMAX:
       state->normalized = true;
-      return setting == -1 || setting == (int)state->attending.scores_shape.rank - 1;
+      return setting == -1 || setting == (int)state->job.scores_shape.rank - 1;
     case LN_SCORE_CAST: return take_cast(state, (ln_type)setting);
   }
   return false;
@@ -111,7 +113,7 @@ static bool describe(ln_call *call, score_state *state) {
   if (!ln_type_in(q->type, LN_NARROW_FLOATS) || ln_stated_type(k) != state->type) return false;
   if (dim_from_end(&k->shape, 2) != depth || dim_from_end(&v->shape, 2) != keys) return false;
 
-  ln_shape *shape = &state->attending.scores_shape;
+  ln_shape *shape = &state->job.scores_shape;
   shape->rank = ln_max(q->shape.rank, k->shape.rank);
   for (size_t i = 3; i <= shape->rank; i++) {
     size_t dim = dim_from_end(&q->shape, i);
@@ -130,29 +132,29 @@ static bool describe(ln_call *call, score_state *state) {
     state->kept_shape = *shape;
     state->kept_type = state->type;
   }
-  state->attending.span.keys = keys;
+  state->job.span.keys = keys;
   return ln_stated_type(v) == state->type &&
          place(state, LN_VALUES, v, keys, dim_from_end(&v->shape, 1));
 }
 
 static bool fused_attention(ln_call *call) {
   score_state state = {
-      .attending.job.scale = 1, .type = ln_stated_type(call->in[0]), .operands = call->in + 3};
+      .job.settings.scale = 1, .type = ln_stated_type(call->in[0]), .operands = call->in + 3};
   if (!describe(call, &state)) {
     // The replaced nodes report a fault in their inputs themselves, under their own names.
     ln_error_forgive();
     return !ln_failed() && ln_decline(call);
   }
-  state.attending.wants_scores = ln_wants(call, 1);
-  state.attending.job.scores_stage = LN_SCORES_NORMALIZED;
-  if (!ln_attend(call, &state.attending)) return false;
-  ln_tensor *weights = state.attending.stacks[LN_SCORES].tensor;
+  state.job.settings.scores_stage = LN_SCORES_NORMALIZED;
+  if (!ln_attend(call, &state.job, ln_wants(call, 1))) return false;
+  ln_tensor *weights = state.job.stacks[LN_SCORES].tensor;
   if (weights && !ln_output_take(call, 1, ln_tensor_reshaped(weights, &state.kept_shape)))
     return false;
-  return ln_output_share(call, 0, state.attending.stacks[LN_RESULTS].tensor) &&
+  return ln_output_share(call, 0, state.job.stacks[LN_RESULTS].tensor) &&
          ln_convert_output(call, 0, state.type) && ln_convert_output(call, 1, state.kept_type);
 }
 
-LN_FAMILY(fused_attention, LN_OP(Attention, 1, LN_LATEST, "***+", fused_attention,
-                                 .as_found = LN_ALL_INPUTS, .domain = LN_FUSED, .outputs = 2,
-                                 .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)));
+LN_FAMILY(fused_attention,
+          LN_OP(Attention, 1, LN_LATEST, "***+", fused_attention, .flags = LN_ON_ANY_DEVICE,
+                .as_found = LN_ALL_INPUTS, .domain = LN_FUSED, .outputs = 2,
+                .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)));

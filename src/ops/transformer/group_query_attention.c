@@ -39,7 +39,7 @@ typedef struct {
   float epsilons[2]; // of the queries' norm, and the keys'
   ln_cache_format cache;
   bool rotates, interleaved, smooth;
-  ln_attention settings;
+  ln_attention_settings settings;
 } group_query_params;
 
 static bool configure_group_query(ln_config *config, void *data) {
@@ -48,7 +48,7 @@ static bool configure_group_query(ln_config *config, void *data) {
   params->rotates = ln_attr_int(config, "do_rotary", 0) == 1;
   params->interleaved = ln_attr_int(config, "rotary_interleaved", 0) == 1;
   params->smooth = ln_attr_int(config, "smooth_softmax", 0) == 1;
-  ln_attention *settings = &params->settings;
+  ln_attention_settings *settings = &params->settings;
   settings->softcap = ln_attr_float(config, "softcap", 0);
   bool normalized = ln_attr_size(config, "qk_output", 0, 0, 2) == 2;
   settings->scores_stage = normalized ? LN_SCORES_NORMALIZED : LN_SCORES_MASKED;
@@ -120,6 +120,7 @@ static bool normalize(ln_call *call, ln_tensor *qkv[3]) {
   if (!weights[Q] != !weights[K])
     return ln_reject("q_norm_weight and k_norm_weight must come together");
   for (size_t i = Q; weights[Q] && i <= K; i++) {
+    if (call->device != LN_CPU) return ln_leave_to_cpu();
     size_t size = qkv[i]->shape.dims[3];
     ln_tensor *x = ln_as_type(call, qkv[i], LN_FLOAT32);
     ln_tensor *weight = ln_as_type(call, weights[i], LN_FLOAT32);
@@ -134,24 +135,41 @@ static bool normalize(ln_call *call, ln_tensor *qkv[3]) {
   return true;
 }
 
-static bool rotate(ln_call *call, ln_tensor *qkv[3], const ln_cache *cache) {
+static bool plan_rotation(ln_call *call, ln_rotation *rotation, const ln_tensor *x,
+                          const ln_cache *cache) {
   ln_tensor **in = call->in, *positions = in[POSITIONS];
   if (!in[COSINES] || !in[SINES]) return ln_reject("do_rotary needs cos_cache and sin_cache");
   if (!ln_expect_rank(in[COSINES], "cos_cache", 2, 2)) return false;
   // A first prompt counts up from the first position, whatever the others are.
-  if (positions && positions->count && !in[QUERY_LENGTHS] &&
-      cache->total == qkv[Q]->shape.dims[2]) {
+  if (positions && positions->count && !in[QUERY_LENGTHS] && cache->total == in[Q]->shape.dims[1]) {
     if (!(positions = ln_hold(call, ln_tensor_view(positions, LN_SHAPE(1), NULL, 0)))) return false;
   }
-  ln_rotation rotation = {in[COSINES],
-                          in[SINES],
-                          in[COSINES]->shape.dims[1],
-                          ((const group_query_params *)call->params)->interleaved,
-                          positions,
-                          cache->spans};
-  qkv[Q] = ln_rotated(call, qkv[Q], &rotation, false);
-  if (qkv[K]->count) qkv[K] = ln_rotated(call, qkv[K], &rotation, false);
-  return qkv[Q] && qkv[K];
+  *rotation = (ln_rotation){in[COSINES], in[SINES], in[COSINES]->shape.dims[1],
+                            ((const group_query_params *)call->params)->interleaved};
+  return ln_locate_tokens(call, rotation, x, positions, cache->spans);
+}
+
+// Turns the queries and the keys, and adds to the cache; the job does what it can of that. It may
+// keep `rotation`.
+static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], ln_cache *cache,
+                      ln_rotation *rotation, ln_tensor **bias) {
+  const group_query_params *params = call->params;
+  bool appends = ln_cache_appends(cache, qkv[K]);
+  if (params->rotates) {
+    if (!plan_rotation(call, rotation, qkv[Q], cache)) return false;
+    const size_t *dims = qkv[Q]->shape.dims;
+    if (appends && rotation->pairs && !rotation->rows && qkv[K]->shape.dims[2] == dims[2]) {
+      job->rotation = rotation;
+    } else if (!(qkv[Q] = ln_rotated(call, qkv[Q], rotation, false)) ||
+               (qkv[K]->count && !(plan_rotation(call, rotation, qkv[K], cache) &&
+                                   (qkv[K] = ln_rotated(call, qkv[K], rotation, false))))) {
+      return false;
+    }
+  }
+  if (appends)
+    return ln_attend_with_past(call, job, qkv[Q], qkv[K], qkv[V], cache->past, params->scale);
+  return ln_advance_cache(call, cache, qkv + K, bias) &&
+         ln_attend_heads(job, qkv[Q], qkv[K], qkv[V], params->scale);
 }
 
 static bool group_query_attention(ln_call *call) {
@@ -167,26 +185,29 @@ static bool group_query_attention(ln_call *call) {
   }
   cache.batch = qkv[Q]->shape.dims[0];
   if (!read_lengths(call, &cache, qkv[Q]->shape.dims[2], qkv[K]->shape.dims[2]) ||
-      !normalize(call, qkv) || (params->rotates && !rotate(call, qkv, &cache))) {
+      !normalize(call, qkv)) {
     return false;
   }
-  ln_attending attending = {.job = params->settings, .spans = cache.spans, .sinks = in[SINKS]};
-  float zero = 0;
-  const ln_tensor smoothing = {.type = LN_FLOAT32, .count = 1, .data = &zero};
-  if (params->smooth && !in[SINKS]) attending.sinks = &smoothing;
+  ln_attention_job job = {.settings = params->settings, .spans = cache.spans, .sinks = in[SINKS]};
+  if (params->smooth && !in[SINKS]) {
+    job.sinks = ln_hold(call, ln_tensor_new(LN_FLOAT32, LN_SHAPE(1)));
+    if (!ln_fill_with_zeros(call, job.sinks)) return false;
+  }
+  ln_rotation rotation;
   ln_tensor *bias = in[BIAS];
-  return ln_advance_cache(call, &cache, qkv + K, &bias) &&
-         ln_attend_heads(&attending, qkv[Q], qkv[K], qkv[V], params->scale) &&
-         ln_attend_mask(&attending, bias, "attention_bias") &&
-         ln_attend_to_outputs(call, &attending, true, 3);
+  return take_step(call, &job, qkv, &cache, &rotation, &bias) &&
+         ln_attend_mask(&job, bias, "attention_bias") && ln_attend_to_outputs(call, &job, true, 3);
 }
 
 LN_FAMILY(group_query_attention,
           LN_OP(GroupQueryAttention, 1, LN_LATEST, group_query_inputs, group_query_attention,
-                .flags = LN_WIDEN_HALVES,
+                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+                .on_host = LN_INPUT(LAST_KEYS) | LN_INPUT(TOTAL) | LN_INPUT(POSITIONS) |
+                           LN_INPUT(QUERY_LENGTHS),
                 .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE) | LN_INPUT(COSINES) |
                             LN_INPUT(SINES),
                 .domain = LN_MICROSOFT, .outputs = 4, .types = LN_NARROW_FLOATS,
                 .second_types = LN_NARROW_FLOATS | LN_CACHE_CODES,
-                .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS),
+                .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS) |
+                           LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
                 LN_PARAMS(group_query_params, configure_group_query)));

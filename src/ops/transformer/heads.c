@@ -21,14 +21,61 @@ ln_tensor *ln_split_heads(ln_call *call, ln_tensor *tensor, const char *name, si
   return ln_hold(call, ln_tensor_view(tensor, LN_SHAPE(dims[0], heads, dims[1], size), strides, 0));
 }
 
+static bool may_follow(const ln_tensor *past, const ln_tensor *tensor, size_t axis) {
+  ln_shape shape = tensor->shape;
+  if (!ln_expect_rank(past, "the past", shape.rank, shape.rank)) return false;
+  shape.dims[axis] = past->shape.dims[axis];
+  return ln_expect_shape(past, "the past", &shape);
+}
+
+ln_tensor *ln_lengthen_past(ln_call *call, ln_tensor *past, const ln_tensor *tensor, size_t axis) {
+  if (!tensor || !may_follow(past, tensor, axis)) return NULL;
+  return ln_lengthen(call, past, axis, tensor->shape.dims[axis]);
+}
+
 ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis) {
   if (!past || !tensor) return tensor;
-  ln_shape shape = tensor->shape;
-  if (!ln_expect_rank(past, "the past", shape.rank, shape.rank)) return NULL;
-  shape.dims[axis] = past->shape.dims[axis];
-  if (!ln_expect_shape(past, "the past", &shape)) return NULL;
+  if (!may_follow(past, tensor, axis)) return NULL;
   if (tensor->type != past->type && !(tensor = ln_as_type(call, tensor, past->type))) return NULL;
   return ln_append(call, past, &tensor, 1, axis);
+}
+
+bool ln_fill_with_zeros(ln_call *call, ln_tensor *target) {
+  ln_tensor *zero = target ? ln_hold(call, ln_tensor_new(target->type, &(ln_shape){0})) : NULL;
+  if (!zero) return false;
+  memset(zero->data, 0, ln_tensor_bytes(zero));
+  return ln_tensor_copy(target, zero);
+}
+
+bool ln_steps_append(const ln_tensor *past, const ln_cache_step *steps, size_t batch, size_t length,
+                     size_t room) {
+  if (!past || past->shape.rank != 4) return false;
+  size_t held = past->shape.dims[2];
+  for (size_t i = 0; i < batch; i++) {
+    if (steps[i].first || steps[i].kept != held) return false;
+  }
+  return room == held + length;
+}
+
+// Rows of one or more samples in a row.
+typedef struct {
+  size_t sample, samples, row, rows;
+} cache_part;
+
+static ln_tensor *view_of(ln_call *call, ln_tensor *cache, cache_part part) {
+  cache = ln_slice_axis(call, cache, 0, part.sample, part.samples);
+  return ln_slice_axis(call, cache, 2, part.row, part.rows);
+}
+
+// Fills a part from the same samples of `source`, from `row` on, or with zeros if that is NULL.
+static bool fill_part(ln_call *call, ln_tensor *cache, cache_part part, ln_tensor *source,
+                      size_t row) {
+  if (!part.rows) return true;
+  ln_tensor *target = view_of(call, cache, part);
+  if (!source) return ln_fill_with_zeros(call, target);
+  part.row = row;
+  source = view_of(call, source, part);
+  return target && source && ln_tensor_copy(target, source);
 }
 
 ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
@@ -38,7 +85,6 @@ ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
   size_t length = shape.dims[2], held = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
   shape.dims[2] = held;
   if (!ln_expect_shape(past, "the past", &shape)) return NULL;
-  bool appends = past && room == held + length;
   for (size_t i = 0; i < shape.dims[0]; i++) {
     size_t needed = steps[i].first + steps[i].kept;
     if (needed > held) {
@@ -46,28 +92,23 @@ ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
                    held);
       return NULL;
     }
-    appends &= steps[i].kept == held;
   }
-  if (appends) return ln_append_to_past(call, past, added, 2);
+  if (ln_steps_append(past, steps, shape.dims[0], length, room))
+    return ln_append_to_past(call, past, added, 2);
 
   shape.dims[2] = room;
   ln_type type = (past ? past : added)->type;
   ln_tensor *present = ln_temporary(call, type, &shape);
-  added = ln_as_type(call, added, type);
-  past = past ? ln_as_dense(call, past) : added;
-  if (!present || !added || !past) return NULL;
-  size_t row = shape.dims[3] * ln_type_size(type);
-  for (size_t head = 0; head * room * shape.dims[3] < present->count; head++) {
-    ln_cache_step step = steps[head / shape.dims[1]];
-    const char *from = (char *)past->data + head * held * row;
-    char *to = (char *)present->data + head * room * row;
-    size_t filled = (step.kept + length) * row;
-    memcpy(to, from + step.first * row, step.kept * row);
-    memcpy(to + step.kept * row, (char *)added->data + head * length * row, length * row);
-    if (keeps_rest) {
-      memcpy(to + filled, from + filled, room * row - filled);
-    } else {
-      memset(to + filled, 0, room * row - filled);
+  if (!present || (added->type != type && !(added = ln_as_type(call, added, type)))) return NULL;
+  for (size_t first = 0, end = 0; present->count && first < shape.dims[0]; first = end) {
+    ln_cache_step step = steps[first];
+    while (end < shape.dims[0] && !memcmp(steps + end, &step, sizeof step)) end++;
+    size_t samples = end - first, filled = step.kept + length;
+    if (!fill_part(call, present, (cache_part){first, samples, 0, step.kept}, past, step.first) ||
+        !fill_part(call, present, (cache_part){first, samples, step.kept, length}, added, 0) ||
+        !fill_part(call, present, (cache_part){first, samples, filled, room - filled},
+                   keeps_rest ? past : NULL, filled)) {
+      return NULL;
     }
   }
   return present;

@@ -31,10 +31,10 @@ static bool configure_projecting(ln_config *config, void *data) {
 
 // The mask has a flag for each key or for each query and key. Or it lists the end of each sample's
 // keys, and then perhaps their starts.
-static bool add_padding_mask(ln_call *call, ln_attending *attending, const ln_tensor *mask) {
+static bool add_padding_mask(ln_call *call, ln_attention_job *job, const ln_tensor *mask) {
   // A flag that is the same for all keys changes no weight. Exporters write one for "no mask".
   if (!mask || (mask->shape.rank == 2 && mask->shape.dims[1] == 1)) return true;
-  const size_t *dims = attending->scores_shape.dims;
+  const size_t *dims = job->scores_shape.dims;
   size_t batch = dims[0], keys = dims[3], rank = mask->shape.rank, rows = rank == 3 ? dims[2] : 1;
   bool has_starts = mask->count == 2 * batch;
   if (rank == 1
@@ -43,7 +43,7 @@ static bool add_padding_mask(ln_call *call, ln_attending *attending, const ln_te
                              rank == 3 ? LN_SHAPE(batch, rows, keys) : LN_SHAPE(batch, keys))) {
     return false;
   }
-  ln_tensor *added = ln_temporary(call, LN_FLOAT32, LN_SHAPE(batch, 1, rows, keys));
+  ln_tensor *added = ln_hold(call, ln_tensor_new(LN_FLOAT32, LN_SHAPE(batch, 1, rows, keys)));
   if (!added) return false;
   float masked_score = ((const multi_head_params *)call->params)->masked_score;
   for (size_t i = 0; i < added->count; i++) {
@@ -53,17 +53,16 @@ static bool add_padding_mask(ln_call *call, ln_attending *attending, const ln_te
                                (!has_starts || key >= ln_int_at(mask, batch + i / keys));
     ((float *)added->data)[i] = kept ? 0 : masked_score;
   }
-  return ln_attend_mask(attending, added, "the mask");
+  return ln_attend_mask(job, added, "the mask");
 }
 
-static bool finish(ln_call *call, ln_attending *attending, const ln_tensor *padding,
-                   ln_tensor *bias, size_t scores_output) {
+static bool finish(ln_call *call, ln_attention_job *job, const ln_tensor *padding, ln_tensor *bias,
+                   size_t scores_output) {
   const multi_head_params *params = call->params;
-  attending->job.after.limited = params->causal && attending->scores_shape.dims[2] > 1;
-  attending->job.scores_stage = LN_SCORES_MASKED;
-  return ln_attend_mask(attending, bias, "attention_bias") &&
-         add_padding_mask(call, attending, padding) &&
-         ln_attend_to_outputs(call, attending, true, scores_output);
+  job->settings.after.limited = params->causal && job->scores_shape.dims[2] > 1;
+  job->settings.scores_stage = LN_SCORES_MASKED;
+  return ln_attend_mask(job, bias, "attention_bias") && add_padding_mask(call, job, padding) &&
+         ln_attend_to_outputs(call, job, true, scores_output);
 }
 
 // ---- MultiHeadAttention
@@ -84,18 +83,16 @@ static ln_tensor *unpack(ln_call *call, ln_tensor *packed, size_t parts, size_t 
 }
 
 // Adds to [batch, heads, length, size] the part of `bias` that starts at `first`.
-static ln_tensor *add_bias(ln_call *call, ln_tensor *x, const ln_tensor *bias, size_t first) {
-  ln_tensor *sum = ln_temporary(call, LN_FLOAT32, &x->shape);
-  if (!sum) return NULL;
-  ln_tensor_copy(sum, x);
-  size_t heads = x->shape.dims[1], length = x->shape.dims[2], size = x->shape.dims[3];
-  for (size_t head = 0; head * length * size < sum->count; head++) {
-    ln_stage add = {LN_STAGE_ADD,
-                    .operand = {(float *)bias->data + first + head % heads * size, 0, 1}};
-    ln_stages_apply((ln_stages){&add, 1},
-                    &(ln_tile){(float *)sum->data + head * length * size, size, length, size});
-  }
-  return sum;
+static ln_tensor *add_bias(ln_call *call, ln_tensor *x, ln_tensor *bias, size_t first) {
+  if (!x->count) return x;
+  const ln_shape *shape = LN_SHAPE(x->shape.dims[1], 1, x->shape.dims[3]);
+  // The reference that is held here keeps the job from adding in place.
+  ln_tensor *terms[] = {ln_hold(call, ln_tensor_retain(x)),
+                        ln_hold(call, ln_tensor_view(bias, shape, NULL, (ptrdiff_t)first))};
+  if (ln_failed()) return NULL;
+  ln_stages_job add = {terms, {&(ln_stage){LN_STAGE_ADD}, 1}};
+  bool added = ln_run_stages(call, &add);
+  return ln_hold(call, add.result) && added ? add.result : NULL;
 }
 
 enum {
@@ -140,13 +137,13 @@ static bool attend_inputs(ln_call *call, ln_tensor *const *in) {
   if (has_past && in[CACHE_INDIRECTION] && !in[PAST_LENGTH]) {
     return ln_reject("cache_indirection needs past_sequence_length");
   }
-  ln_attending attending = {0};
+  ln_attention_job job = {0};
   return (has_past && in[PAST_LENGTH]
-              ? ln_attend_with_buffer(call, &attending, qkv, in + PAST_KEY, in[PAST_LENGTH],
+              ? ln_attend_with_buffer(call, &job, qkv, in + PAST_KEY, in[PAST_LENGTH],
                                       in[CACHE_INDIRECTION], params->scale)
-              : ln_attend_with_past(call, &attending, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
+              : ln_attend_with_past(call, &job, qkv[Q], qkv[K], qkv[V], in + PAST_KEY,
                                     params->scale)) &&
-         finish(call, &attending, in[KEY_PADDING], in[SCORE_BIAS], 3);
+         finish(call, &job, in[KEY_PADDING], in[SCORE_BIAS], 3);
 }
 
 static bool multi_head_attention(ln_call *call) { return attend_inputs(call, call->in); }
@@ -293,12 +290,12 @@ static bool update_stacked_cache(ln_call *call, ln_tensor *past, ln_tensor *qkv[
 static bool attend_projection(ln_call *call, ln_tensor *projected, const ln_tensor *padding,
                               ln_tensor *past, ln_tensor *bias) {
   ln_tensor *qkv[3];
-  ln_attending attending = {0};
+  ln_attention_job job = {0};
   return split_projection(call, projected, qkv) &&
          (!(past || ln_wants(call, 1)) || update_stacked_cache(call, past, qkv)) &&
-         ln_attend_heads(&attending, qkv[0], qkv[1], qkv[2],
+         ln_attend_heads(&job, qkv[0], qkv[1], qkv[2],
                          ((const multi_head_params *)call->params)->scale) &&
-         finish(call, &attending, padding, bias, 0);
+         finish(call, &job, padding, bias, 0);
 }
 
 static bool projected_attention(ln_call *call) {
@@ -335,20 +332,25 @@ static bool quantized_attention(ln_call *call) {
 
 #define MULTI_HEAD(name, signature, function, configure, ...)                                      \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
-        .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                                       \
-        LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
+        .types = LN_NARROW_FLOATS, LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
 
 LN_FAMILY(multi_head_attention,
           MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention,
                      configure_multi_head, .outputs = 4,
+                     .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+                     .on_host = LN_INPUT(KEY_PADDING) | LN_INPUT(PAST_LENGTH) |
+                                LN_INPUT(CACHE_INDIRECTION),
                      .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
                      .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
                                 LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
           MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
                      configure_multi_head, .outputs = 4,
+                     .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+                     .on_host = LN_INPUT(DECODER_MASK) | LN_INPUT(DECODER_PAST_LENGTH) |
+                                LN_INPUT(BEAM_WIDTH) | LN_INPUT(BEAMS),
                      .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
           MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
-                     .pack = pack_attention),
+                     .flags = LN_WIDEN_HALVES, .pack = pack_attention),
           LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
                 .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
                 .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_projecting)));

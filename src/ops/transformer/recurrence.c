@@ -1,10 +1,8 @@
 // LinearAttention and CausalConvWithState, of the standard and of com.microsoft.
-#include "device/cpu/sequence/recurrence.h"
+#include "device/jobs/recurrence.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "device/cpu/elementwise/stages.h"
 #include "ops/transformer/heads.h"
 #include "ops/transformer/precision.h"
 
@@ -35,11 +33,6 @@ static bool configure_linear(ln_config *config, void *data) {
   return ln_refuse_attribute(config, "state_window", 0);
 }
 
-static const float *floats_of(ln_call *call, ln_tensor *tensor) {
-  tensor = tensor ? ln_as_type(call, tensor, LN_FLOAT32) : NULL;
-  return tensor ? tensor->data : NULL;
-}
-
 // A gate has `narrow` or `wide` numbers for each token. Sets whether it is the latter.
 static bool expect_gate(const ln_tensor *gate, const char *name, bool needed, const size_t *dims,
                         size_t narrow, size_t wide, bool *is_wide) {
@@ -62,14 +55,14 @@ static bool linear_attention(ln_call *call) {
   // Values may have more heads than queries and keys have. No attribute counts those of the keys.
   size_t key_heads = depth ? in[K]->shape.dims[2] / depth : heads;
   if (!key_heads || heads % key_heads) key_heads = heads;
-  ln_linear_attention job = {dims[0],
-                             dims[1],
-                             heads,
-                             ln_ceil_div(query_heads, heads),
-                             depth,
-                             width,
-                             .heads_per_query = ln_ceil_div(heads, query_heads),
-                             .heads_per_key = heads / key_heads};
+  ln_linear_attention_job job = {dims[0],
+                                 dims[1],
+                                 heads,
+                                 ln_ceil_div(query_heads, heads),
+                                 depth,
+                                 width,
+                                 .heads_per_query = ln_ceil_div(heads, query_heads),
+                                 .heads_per_key = heads / key_heads};
   const ln_shape *state_shape = LN_SHAPE(dims[0], heads, depth, width);
   if (!ln_split_heads(call, in[Q], "query", query_heads) ||
       !ln_expect_shape(in[K], "key", LN_SHAPE(dims[0], dims[1], key_heads * depth)) ||
@@ -81,27 +74,22 @@ static bool linear_attention(ln_call *call) {
     return false;
   }
   job.scale = params->scale != 0 ? params->scale : 1 / sqrtf((float)depth);
-  job.q = floats_of(call, in[Q]);
-  job.k = floats_of(call, in[K]);
-  job.v = floats_of(call, in[V]);
-  job.beta = floats_of(call, in[BETA]);
-  const float *log_decay = floats_of(call, in[DECAY]), *past = floats_of(call, in[PAST]);
-  float *decay = log_decay ? ln_scratch(call, in[DECAY]->count, sizeof *decay) : NULL;
-  ln_tensor *results = ln_output(call, 0, LN_FLOAT32,
-                                 LN_SHAPE(dims[0], dims[1], ln_size_mul(heads * job.group, width)));
-  ln_tensor *state = ln_output(call, 1, LN_FLOAT32, state_shape);
-  if (ln_wants(call, 2)) {
-    ln_tensor *states =
-        ln_output(call, 2, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], heads, depth, width));
-    if (states) job.states = states->data;
-  }
+  job.q = in[Q];
+  job.k = in[K];
+  job.v = in[V];
+  job.log_decay = in[DECAY];
+  job.beta = in[BETA];
+  job.past = in[PAST];
+  job.results = ln_output(call, 0, LN_FLOAT32,
+                          LN_SHAPE(dims[0], dims[1], ln_size_mul(heads * job.group, width)));
+  job.state = ln_output(call, 1, LN_FLOAT32, state_shape);
+  if (ln_wants(call, 2))
+    job.states = ln_output(call, 2, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], heads, depth, width));
   if (ln_failed()) return false;
-  if (decay) ln_stage_map_row(&(ln_stage){LN_STAGE_EXP}, log_decay, decay, in[DECAY]->count);
-  job.decay = decay;
-  job.results = results->data;
-  job.state = past ? memcpy(state->data, past, ln_tensor_bytes(state))
-                   : memset(state->data, 0, ln_tensor_bytes(state));
-  if (results->count) ln_linear_attention_run(&job);
+  bool done = job.results->count ? ln_run_linear_attention(call, &job)
+              : job.past         ? ln_tensor_copy(job.state, job.past)
+                                 : ln_fill_with_zeros(call, job.state);
+  if (!done) return false;
   ln_type state_type = ln_stated_type(in[in[PAST] ? PAST : Q]);
   return ln_convert_output(call, 1, state_type) && ln_convert_output(call, 2, state_type);
 }
@@ -152,22 +140,17 @@ static bool convolve(ln_call *call, ln_tensor *x, ln_tensor *past, size_t taps, 
       !ln_expect_count(bias, "bias", dims[1])) {
     return false;
   }
-  if (!past) {
-    if (!(past = ln_temporary(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], carried)))) return false;
-    memset(past->data, 0, ln_tensor_bytes(past));
-  }
-  ln_tensor *padded = ln_append_to_past(call, past, x, 2);
-  ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &x->shape);
-  if (!y || !ln_output_share(call, 1, ln_slice_axis(call, padded, 2, dims[2], carried)))
-    return false;
-  if (!y->count) return true;
-  ln_causal_conv_run(&(ln_causal_conv){dims[0] * dims[1], dims[1], dims[2], taps, params->dilation,
-                                       padded->data, weight->data, bias ? bias->data : NULL,
-                                       y->data});
-  if (params->activated) {
-    ln_stage_map_row(&(ln_stage){LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
-  }
-  return true;
+  ln_causal_conv_job job = {x,
+                            past,
+                            weight,
+                            bias,
+                            taps,
+                            params->dilation,
+                            carried,
+                            params->activated,
+                            params->channels_last};
+  return ln_run_causal_conv(call, &job) && ln_output_share(call, 0, job.y) &&
+         ln_output_share(call, 1, job.state);
 }
 
 static bool causal_conv(ln_call *call) {
@@ -192,12 +175,12 @@ static bool causal_conv(ln_call *call) {
 }
 
 #define RECURRENCES(in_domain, first)                                                              \
-  LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention, .flags = LN_WIDEN_HALVES,  \
-        .domain = (in_domain), .outputs = (in_domain) == LN_ONNX ? 3 : 2,                          \
-        .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,                               \
-        LN_PARAMS(linear_params, configure_linear)),                                               \
+  LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention,                            \
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .domain = (in_domain),                        \
+        .outputs = (in_domain) == LN_ONNX ? 3 : 2, .types = LN_NARROW_FLOATS,                      \
+        .second_types = LN_NARROW_FLOATS, LN_PARAMS(linear_params, configure_linear)),             \
       LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
-            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES,                     \
+            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,  \
             .strided = LN_INPUT(CONV_X) | LN_INPUT(CONV_PAST),                                     \
             LN_PARAMS(conv_params, configure_conv))
 

@@ -21,11 +21,13 @@ typedef struct {
 } attention_plan;
 
 ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span, size_t query) {
-  int64_t own = (int64_t)span.position - (int64_t)(job->queries - query);
-  return (ln_key_range){
-      job->before.limited ? ln_clamp_size(own - (int64_t)job->before.keys, span.keys) : 0,
-      job->after.limited ? ln_clamp_size(own + (int64_t)job->after.keys + 1, span.keys)
-                         : span.keys};
+  int64_t own = (int64_t)span.position - (int64_t)(job->sizes.queries - query);
+  return (ln_key_range){job->settings.before.limited
+                            ? ln_clamp_size(own - (int64_t)job->settings.before.keys, span.keys)
+                            : 0,
+                        job->settings.after.limited
+                            ? ln_clamp_size(own + (int64_t)job->settings.after.keys + 1, span.keys)
+                            : span.keys};
 }
 
 static ptrdiff_t offset_of(const ln_attention *job, size_t matrix, size_t row, size_t column) {
@@ -72,15 +74,15 @@ static LN_NOINLINE void fill_masked(float *scores, size_t count, const uint8_t *
 static void apply_masks(const ln_attention *job, const ln_attention_head *head, size_t query,
                         ln_key_range seen, float *row) {
   size_t count = seen.end - seen.begin;
-  for (size_t i = 0; count && i < job->mask_count; i++) {
+  for (size_t i = 0; count && i < job->settings.mask_count; i++) {
     ptrdiff_t offset = offset_of(job, LN_MASKS + i, query, seen.begin);
     ptrdiff_t step = job->strides[LN_MASKS + i].column;
     const void *mask = head->data[LN_MASKS + i];
-    if (job->masks[i].kind == LN_MASK_ADD) {
+    if (job->settings.masks[i].kind == LN_MASK_ADD) {
       add_mask(row + seen.begin, count, (const float *)mask + offset, step);
     } else {
       fill_masked(row + seen.begin, count, (const uint8_t *)mask + offset, step,
-                  job->masks[i].kind == LN_MASK_FILL_TRUE, job->masks[i].fill);
+                  job->settings.masks[i].kind == LN_MASK_FILL_TRUE, job->settings.masks[i].fill);
     }
   }
 }
@@ -88,11 +90,11 @@ static void apply_masks(const ln_attention *job, const ln_attention_head *head, 
 // Copies the part of a row that is `known`, if the scores are wanted at this stage.
 static LN_NOINLINE void report(const ln_attention *job, ln_scores_stage stage, float *scores,
                                const float *row, ln_key_range known, float factor) {
-  if (stage != job->scores_stage) return;
+  if (stage != job->settings.scores_stage) return;
   float unseen = stage == LN_SCORES_MASKED ? -INFINITY : 0;
   LN_SCALAR for (size_t key = 0; key < known.begin; key++) scores[key] = unseen;
   ln_row_scale(row + known.begin, scores + known.begin, known.end - known.begin, factor);
-  LN_SCALAR for (size_t key = known.end; key < job->keys; key++) scores[key] = unseen;
+  LN_SCALAR for (size_t key = known.end; key < job->sizes.keys; key++) scores[key] = unseen;
 }
 
 // Turns the `scored` part of a row into weights, and returns the factor that normalises them.
@@ -101,7 +103,8 @@ static LN_NOINLINE float weigh_row(const ln_attention *job, const ln_attention_h
   ln_key_range seen = ln_attention_visible(job, head->span, query);
   float *scores = head->data[LN_SCORES] ? float_at(job, head, LN_SCORES, query, 0) : NULL;
   if (scores) report(job, LN_SCORES_SCALED, scores, row, scored, 1);
-  if (job->softcap > 0) cap_scores(row + scored.begin, scored.end - scored.begin, job->softcap);
+  if (job->settings.softcap > 0)
+    cap_scores(row + scored.begin, scored.end - scored.begin, job->settings.softcap);
   if (scores) report(job, LN_SCORES_CAPPED, scores, row, scored, 1);
   apply_masks(job, head, query, seen, row);
   if (scores) report(job, LN_SCORES_MASKED, scores, row, seen, 1);
@@ -113,8 +116,8 @@ static LN_NOINLINE float weigh_row(const ln_attention *job, const ln_attention_h
   if (largest == -INFINITY) largest = 0; // so a row that is all masked sums to 0, and NaN stays NaN
   float sum = ln_row_exp(weights, weights, count, largest);
   if (head->sink != -INFINITY) sum += f32x4_exp_nonpositive(f32x4_splat(head->sink - largest))[0];
-  if (!count || (job->zero_rows == LN_ZERO_MASKED_ROWS && sum == 0) ||
-      (job->zero_rows == LN_ZERO_NAN_ROWS && !(sum > 0))) {
+  if (!count || (job->settings.zero_rows == LN_ZERO_MASKED_ROWS && sum == 0) ||
+      (job->settings.zero_rows == LN_ZERO_NAN_ROWS && !(sum > 0))) {
     seen.end = seen.begin;
     sum = 1;
   }
@@ -135,8 +138,8 @@ static bool is_readable(const ln_attention *job, size_t matrix) {
 }
 
 bool ln_attention_packs(const ln_attention *job) {
-  return job->queries * job->group >= FEWEST_PACKED_ROWS || !is_readable(job, LN_KEYS) ||
-         !is_readable(job, LN_VALUES);
+  return job->sizes.queries * job->sizes.group >= FEWEST_PACKED_ROWS ||
+         !is_readable(job, LN_KEYS) || !is_readable(job, LN_VALUES);
 }
 
 static void multiply_unpacked(const ln_gemm *product, ptrdiff_t k_stride, ptrdiff_t n_stride) {
@@ -148,13 +151,13 @@ static void multiply_unpacked(const ln_gemm *product, ptrdiff_t k_stride, ptrdif
 }
 
 static size_t scored_keys(const ln_attention *job, const ln_attention_head *group) {
-  return group->data[LN_SCORES] ? job->keys : group->span.keys;
+  return group->data[LN_SCORES] ? job->sizes.keys : group->span.keys;
 }
 
 static void pack_group(const ln_attention *job, const ln_attention_head *group, float **parts) {
-  ln_gemm_pack(parts[PACKED_KEYS], group->data[LN_KEYS], job->depth, scored_keys(job, group),
+  ln_gemm_pack(parts[PACKED_KEYS], group->data[LN_KEYS], job->sizes.depth, scored_keys(job, group),
                job->strides[LN_KEYS].column, job->strides[LN_KEYS].row);
-  ln_gemm_pack(parts[PACKED_VALUES], group->data[LN_VALUES], group->span.keys, job->width,
+  ln_gemm_pack(parts[PACKED_VALUES], group->data[LN_VALUES], group->span.keys, job->sizes.width,
                job->strides[LN_VALUES].row, job->strides[LN_VALUES].column);
 }
 
@@ -163,15 +166,15 @@ static void score_block(const attention_plan *plan, const ln_attention_head *gro
   const ln_attention *job = plan->job;
   ln_gemm product = {.m = rows,
                      .n = keys.end - keys.begin,
-                     .k = job->depth,
+                     .k = job->sizes.depth,
                      .a = parts[BLOCK_QUERIES],
-                     .a_stride = job->depth,
+                     .a_stride = job->sizes.depth,
                      .c = parts[BLOCK_WEIGHTS] + keys.begin,
                      .c_stride = plan->weights_stride};
   if (!product.n) return;
   if (plan->packs) {
     product.n = ln_round_up(product.n, LN_GEMM_PANEL);
-    product.b = parts[PACKED_KEYS] + keys.begin * job->depth;
+    product.b = parts[PACKED_KEYS] + keys.begin * job->sizes.depth;
     ln_gemm_serial(&product);
   } else {
     product.b = float_at(job, group, LN_KEYS, keys.begin, 0);
@@ -183,7 +186,7 @@ static void mix_block(const attention_plan *plan, const ln_attention_head *group
                       ln_key_range keys, float **parts) {
   const ln_attention *job = plan->job;
   ln_gemm product = {.m = rows,
-                     .n = job->width,
+                     .n = job->sizes.width,
                      .k = keys.end - keys.begin,
                      .a = parts[BLOCK_WEIGHTS] + keys.begin,
                      .a_stride = plan->weights_stride,
@@ -194,7 +197,7 @@ static void mix_block(const attention_plan *plan, const ln_attention_head *group
   } else if (plan->packs) {
     // Panel by panel, if the block uses only part of each.
     product.n = product.k == group->span.keys ? plan->results_stride : LN_GEMM_PANEL;
-    for (size_t column = 0; column < job->width; column += product.n) {
+    for (size_t column = 0; column < job->sizes.width; column += product.n) {
       product.b = parts[PACKED_VALUES] + column * group->span.keys + keys.begin * LN_GEMM_PANEL;
       product.c = parts[BLOCK_RESULTS] + column;
       ln_gemm_serial(&product);
@@ -222,16 +225,17 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
     float factor;
   } block[BLOCK_ROWS];
   for (size_t i = 0; i < rows; i++) {
-    block[i].head = group + (first + i) % job->group;
-    block[i].query = (first + i) / job->group;
+    block[i].head = group + (first + i) % job->sizes.group;
+    block[i].query = (first + i) / job->sizes.group;
     scale_query(float_at(job, block[i].head, LN_QUERIES, block[i].query, 0),
-                job->strides[LN_QUERIES].column, parts[BLOCK_QUERIES] + i * job->depth, job->depth,
-                (float)job->scale);
+                job->strides[LN_QUERIES].column, parts[BLOCK_QUERIES] + i * job->sizes.depth,
+                job->sizes.depth, (float)job->settings.scale);
   }
-  ln_key_range used = {ln_attention_visible(job, group->span, first / job->group).begin,
-                       ln_attention_visible(job, group->span, (first + rows - 1) / job->group).end};
+  ln_key_range used = {
+      ln_attention_visible(job, group->span, first / job->sizes.group).begin,
+      ln_attention_visible(job, group->span, (first + rows - 1) / job->sizes.group).end};
   ln_key_range scored = {used.begin - used.begin % LN_GEMM_PANEL, used.end};
-  if (group->data[LN_SCORES]) scored = (ln_key_range){0, job->keys};
+  if (group->data[LN_SCORES]) scored = (ln_key_range){0, job->sizes.keys};
 
   score_block(plan, group, rows, scored, parts);
   for (size_t i = 0; i < rows; i++) {
@@ -241,7 +245,7 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
   mix_block(plan, group, rows, used, parts);
   for (size_t i = 0; i < rows; i++) {
     ln_row_scale(parts[BLOCK_RESULTS] + i * plan->results_stride,
-                 float_at(job, block[i].head, LN_RESULTS, block[i].query, 0), job->width,
+                 float_at(job, block[i].head, LN_RESULTS, block[i].query, 0), job->sizes.width,
                  block[i].factor);
   }
 }
@@ -253,7 +257,8 @@ static void attend_blocks(const void *context, size_t begin, size_t end, void *s
     parts[i] = (float *)scratch + plan->offsets[i];
   }
   for (size_t item = begin; item < end; item++) {
-    const ln_attention_head *group = plan->job->heads + item / plan->blocks * plan->job->group;
+    const ln_attention_head *group =
+        plan->job->heads + item / plan->blocks * plan->job->sizes.group;
     size_t first = item % plan->blocks * BLOCK_ROWS;
     if (plan->packs && (item == begin || !first)) pack_group(plan->job, group, parts);
     attend_block(plan, group, first, ln_min(BLOCK_ROWS, plan->rows - first), parts);
@@ -262,23 +267,25 @@ static void attend_blocks(const void *context, size_t begin, size_t end, void *s
 
 bool ln_attention_f32(const ln_attention *job) {
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
-  attention_plan plan = {job, ln_attention_packs(job), .rows = job->queries * job->group,
-                         .weights_stride = ln_round_up(job->keys, 16) | 16,
-                         .results_stride = ln_round_up(job->width, LN_GEMM_PANEL)};
+  attention_plan plan = {job, ln_attention_packs(job),
+                         .rows = job->sizes.queries * job->sizes.group,
+                         .weights_stride = ln_round_up(job->sizes.keys, 16) | 16,
+                         .results_stride = ln_round_up(job->sizes.width, LN_GEMM_PANEL)};
   plan.blocks = ln_ceil_div(plan.rows, BLOCK_ROWS);
   size_t rows = ln_min(plan.rows, BLOCK_ROWS);
   size_t sizes[PART_COUNT] = {
-      [PACKED_KEYS] = plan.packs ? ln_gemm_packed_size(job->depth, job->keys) : 0,
-      [PACKED_VALUES] = plan.packs ? ln_gemm_packed_size(job->keys, job->width) : 0,
-      [BLOCK_QUERIES] = rows * job->depth,
+      [PACKED_KEYS] = plan.packs ? ln_gemm_packed_size(job->sizes.depth, job->sizes.keys) : 0,
+      [PACKED_VALUES] = plan.packs ? ln_gemm_packed_size(job->sizes.keys, job->sizes.width) : 0,
+      [BLOCK_QUERIES] = rows * job->sizes.depth,
       [BLOCK_WEIGHTS] = ln_size_mul(rows, plan.weights_stride),
       [BLOCK_RESULTS] = ln_size_mul(rows, plan.results_stride)};
   for (size_t i = 0; i < PART_COUNT; i++) {
     plan.offsets[i + 1] = ln_size_add(plan.offsets[i], ln_size_add(sizes[i], -sizes[i] % 16));
   }
-  size_t items = job->head_count / job->group * plan.blocks;
+  size_t items = job->sizes.heads / job->sizes.group * plan.blocks;
   // With few rows, the time goes to reading the keys and values.
-  uint64_t cost = (uint64_t)(rows + 3) * job->keys * ((job->depth + job->width) / 8 + 2);
+  uint64_t cost =
+      (uint64_t)(rows + 3) * job->sizes.keys * ((job->sizes.depth + job->sizes.width) / 8 + 2);
   return ln_parallel_with_scratch(items, cost, attend_blocks, &plan,
                                   ln_size_mul(plan.offsets[PART_COUNT], sizeof(float)));
 }

@@ -13,16 +13,24 @@ static LN_NOINLINE void blend(float *y, float kept, const float *x, float weight
   LN_SCALAR for (; i < count; i++) y[i] = x[i] * weight + y[i] * kept;
 }
 
+typedef struct {
+  const ln_linear_attention_job *job;
+  const float *decay;
+} linear_work;
+
+static float *floats_of(const ln_tensor *tensor) { return tensor->data; }
+
 // `at` counts heads through the batch and the tokens.
-static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, size_t at) {
+static LN_NOINLINE void advance(const linear_work *work, float *state, size_t at) {
+  const ln_linear_attention_job *job = work->job;
   size_t depth = job->depth, width = job->width, step = job->decay_by_depth;
-  const float *k = job->k + at / job->heads_per_key * depth;
-  const float *decay = job->decay ? job->decay + at * (step ? depth : 1) : NULL;
-  float *results = job->results + at * job->group * width;
+  const float *k = floats_of(job->k) + at / job->heads_per_key * depth;
+  const float *decay = work->decay ? work->decay + at * (step ? depth : 1) : NULL;
+  float *results = floats_of(job->results) + at * job->group * width;
   // The first result's place holds the value to be written, until the state has taken it in.
-  float *value = memcpy(results, job->v + at * width, width * sizeof *value), beta = 1;
+  float *value = memcpy(results, floats_of(job->v) + at * width, width * sizeof *value), beta = 1;
   if (job->beta) {
-    beta = job->beta[job->beta_by_head ? at : at / job->heads];
+    beta = floats_of(job->beta)[job->beta_by_head ? at : at / job->heads];
     for (size_t i = 0; i < depth; i++) {
       blend(value, 1, state + i * width, -k[i] * (decay ? decay[i * step] : 1), width);
     }
@@ -31,7 +39,7 @@ static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, si
     blend(state + i * width, decay ? decay[i * step] : 1, value, k[i] * beta, width);
   }
   memset(results, 0, job->group * width * sizeof *results);
-  const float *q = job->q + at / job->heads_per_query * job->group * depth;
+  const float *q = floats_of(job->q) + at / job->heads_per_query * job->group * depth;
   for (size_t head = 0; head < job->group; head++, results += width) {
     for (size_t i = 0; i < depth; i++)
       blend(results, 1, state + i * width, *q++ * job->scale, width);
@@ -40,21 +48,22 @@ static LN_NOINLINE void advance(const ln_linear_attention *job, float *state, si
 
 static void advance_heads(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_linear_attention *job = context;
+  const linear_work *work = context;
+  const ln_linear_attention_job *job = work->job;
   for (size_t item = begin; item < end; item++) {
     size_t first = item / job->heads * job->length * job->heads + item % job->heads;
     size_t size = job->depth * job->width;
-    float *state = job->state + item * size;
+    float *state = floats_of(job->state) + item * size;
     for (size_t token = 0, at = first; token < job->length; token++, at += job->heads) {
-      advance(job, state, at);
-      if (job->states) memcpy(job->states + at * size, state, size * sizeof *state);
+      advance(work, state, at);
+      if (job->states) memcpy(floats_of(job->states) + at * size, state, size * sizeof *state);
     }
   }
 }
 
-void ln_linear_attention_run(const ln_linear_attention *job) {
+void ln_linear_attention_run(const ln_linear_attention_job *job, const float *decay) {
   ln_parallel(job->batch * job->heads, (uint64_t)job->length * job->depth * job->width,
-              advance_heads, job);
+              advance_heads, &(linear_work){job, decay});
 }
 
 static void convolve_rows(const void *context, size_t begin, size_t end, void *scratch) {

@@ -1,0 +1,32 @@
+#include "device/jobs/attention.h"
+
+ln_tensor *ln_rotated(ln_call *call, ln_tensor *x, const ln_rotation *rotation, bool merged) {
+  if (x->type != LN_FLOAT32 && !(x = ln_as_type(call, x, LN_FLOAT32))) return NULL;
+  const size_t order[] = {0, merged ? 2 : 1, merged ? 1 : 2, 3};
+  if (!rotation->pairs || !x->count) return ln_as_ordered(call, x, order);
+  ln_tensor *y = ln_temporary_ordered(call, LN_FLOAT32, &x->shape, order);
+  return y && ln_run_rotate(call, &(ln_rotate_job){rotation, x, y}) ? y : NULL;
+}
+
+static bool write_last_rows(ln_call *call, ln_tensor *cache, ln_tensor *added) {
+  if (!added->count) return true;
+  if (added->type != cache->type && !(added = ln_as_type(call, added, cache->type))) return false;
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(cache, strides);
+  ptrdiff_t first = (ptrdiff_t)(cache->shape.dims[2] - added->shape.dims[2]);
+  ln_tensor *rows =
+      ln_hold(call, ln_tensor_view(cache, &added->shape, strides, first * strides[2]));
+  return rows && ln_tensor_copy(rows, added);
+}
+
+bool ln_attention_append(ln_call *call, ln_attention_job *job) {
+  ln_tensor **q = &job->stacks[LN_QUERIES].tensor, *k = job->added[0], *v = job->added[1];
+  if (job->rotation) {
+    *q = ln_rotated(call, *q, job->rotation, false);
+    k = ln_rotated(call, k, job->rotation, false);
+  }
+  job->added[0] = job->added[1] = NULL;
+  job->rotation = NULL;
+  return *q && k && write_last_rows(call, job->stacks[LN_KEYS].tensor, k) &&
+         write_last_rows(call, job->stacks[LN_VALUES].tensor, v);
+}

@@ -1,0 +1,138 @@
+// Attention, and the rotary embedding and quantised caches that go with it.
+#ifndef LN_JOBS_ATTENTION_H
+#define LN_JOBS_ATTENTION_H
+
+#include "device/jobs.h"
+
+// ---- Rotary embedding
+
+// Turns the first `pairs` pairs of each head. Pair i is (x[2i], x[2i + 1]) if they are interleaved,
+// and else (x[i], x[pairs + i]).
+typedef struct {
+  const ln_tensor *cosines, *sines; // dense floats, with the rows that tokens take
+  size_t pairs;
+  bool interleaved;
+  // A row for each token of the batch, as int32 on the host. If that is NULL, each sample's tokens
+  // count up from `first_row`.
+  const ln_tensor *rows;
+  size_t first_row;
+} ln_rotation;
+
+struct ln_rotate_job {
+  const ln_rotation *rotation; // of at least one pair
+  ln_tensor *x, *y;            // float32 [batch, heads, length, size]; y's rows are contiguous
+};
+
+// A float32 temporary, or NULL after a failure. In memory the heads lie inside the tokens if
+// `merged`.
+ln_tensor *ln_rotated(ln_call *call, ln_tensor *x, const ln_rotation *rotation, bool merged);
+
+// ---- Attention: results = softmax(masks(softcap(scale * Q * K^T))) * V, for each head
+
+enum { LN_MAX_MASKS = 3 };
+
+// A head's matrices.
+enum {
+  LN_QUERIES, // [queries, depth]
+  LN_KEYS,    // [keys, depth]
+  LN_VALUES,  // [keys, width]
+  LN_RESULTS, // [queries, width], with contiguous rows
+  LN_SCORES,  // [queries, keys], dense; absent unless they are wanted
+  LN_MASKS,   // [queries, keys] each
+  LN_MATRIX_COUNT = LN_MASKS + LN_MAX_MASKS,
+};
+
+// A stack of matrices, dense or strided. Once it is broadcast to `shape`, it has one for each head,
+// or for each group of heads in a row.
+typedef struct {
+  ln_tensor *tensor;
+  const ln_shape *shape; // NULL for the tensor's own
+} ln_stack;
+
+static inline const ln_shape *ln_stack_shape(ln_stack stack) {
+  return stack.shape ? stack.shape : &stack.tensor->shape;
+}
+
+static inline size_t ln_matrix_count(const ln_shape *shape) {
+  return ln_shape_product(shape, 0, shape->rank - 2);
+}
+
+typedef struct {
+  size_t keys;     // how many of the keys are not padding
+  size_t position; // of the last query among the keys, plus one
+} ln_attention_span;
+
+typedef struct {
+  enum { LN_MASK_ADD, LN_MASK_FILL_FALSE, LN_MASK_FILL_TRUE } kind; // numbers, or else bools
+  float fill;
+} ln_mask;
+
+typedef enum {
+  LN_SCORES_SCALED,
+  LN_SCORES_CAPPED,
+  LN_SCORES_MASKED,
+  LN_SCORES_NORMALIZED,
+} ln_scores_stage;
+
+// If limited, a query sees only so many keys on one side of its own position.
+typedef struct {
+  bool limited;
+  size_t keys;
+} ln_attention_reach;
+
+// Which rows of the softmax are 0 in place of NaN.
+typedef enum { LN_ZERO_NO_ROWS, LN_ZERO_MASKED_ROWS, LN_ZERO_NAN_ROWS } ln_zero_rows;
+
+typedef struct {
+  double scale;
+  float softcap; // if above 0, a score becomes softcap * tanh(score / softcap)
+  ln_mask masks[LN_MAX_MASKS];
+  size_t mask_count;
+  ln_attention_reach before, after;
+  ln_scores_stage scores_stage;
+  ln_zero_rows zero_rows;
+} ln_attention_settings;
+
+typedef struct {
+  size_t heads; // of the whole batch
+  size_t group; // this many heads in a row have the same keys, values and span
+  size_t queries, keys, depth, width;
+} ln_attention_sizes;
+
+// The results and the scores are float32 or float64, and not both empty. The other numbers may have
+// any type.
+struct ln_attention_job {
+  ln_stack stacks[LN_MATRIX_COUNT];
+  ln_attention_settings settings;
+  ln_attention_sizes sizes;
+  ln_shape scores_shape; // [..., queries, keys]
+  // For each index of the first of two batch axes, or else `span` for all.
+  const ln_attention_span *spans;
+  ln_attention_span span;
+  // Scores that take a share of the softmax and have no value: one for all heads, one for each of
+  // the last batch axis, or NULL.
+  ln_tensor *sinks;
+
+  // So that a decoder's step can be one pass, the job may first write the last rows of the keys and
+  // the values, which then have two batch axes. These are those rows, or both NULL.
+  ln_tensor *added[2];
+  // With them, it may turn the queries and the added keys, which are as many. This has no `rows`.
+  const ln_rotation *rotation;
+};
+
+// Does those two steps on their own, and clears them from the job.
+bool ln_attention_append(ln_call *call, ln_attention_job *job);
+
+// ---- Keys or values of 8 or 4 bits
+
+// Encoding rounds ties to even, saturates, and spoils the numbers.
+struct ln_cache_codes_job {
+  ln_tensor *numbers; // dense float32 [batch, heads, length, size], not empty
+  // Dense int8 or 8-bit floats. A uint8 holds two codes, the first in its low bits, each raised
+  // by 8.
+  ln_tensor *codes;
+  const ln_tensor *scales; // float32: one, or [heads, size]
+  bool encodes;
+};
+
+#endif

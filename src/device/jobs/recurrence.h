@@ -1,0 +1,39 @@
+// The recurrences that carry a language model's state from token to token. All is float32.
+#ifndef LN_JOBS_RECURRENCE_H
+#define LN_JOBS_RECURRENCE_H
+
+#include "device/jobs.h"
+
+// For each token, a head's state S becomes decay * S + k * (beta * (v - k^T * decay * S))^T, or
+// without `beta` decay * S + k * v^T, and the result is scale * q^T * S. The tensors are dense, and
+// the results are not empty.
+struct ln_linear_attention_job {
+  size_t batch, length, heads, group, depth, width;
+  size_t heads_per_query, heads_per_key;
+  const ln_tensor *q;         // [batch, length, heads / heads_per_query, group, depth]
+  const ln_tensor *k;         // [batch, length, heads / heads_per_key, depth]
+  const ln_tensor *v;         // [batch, length, heads, width]
+  const ln_tensor *log_decay; // [batch, length, heads, depth or 1], or NULL for no decay
+  const ln_tensor *beta;      // [batch, length, heads or 1], or NULL
+  const ln_tensor *past;      // the state before the first token, or NULL for zeros
+  bool decay_by_depth, beta_by_head;
+  float scale;
+  ln_tensor *state;   // [batch, heads, depth, width]
+  ln_tensor *states;  // [batch, length, heads, depth, width]: the state after each token, or NULL
+  ln_tensor *results; // [batch, length, heads, group, width]
+};
+
+// A depthwise convolution, without padding, of `past` followed by `x`.
+struct ln_causal_conv_job {
+  ln_tensor *x;             // [batch, channels, length], perhaps strided
+  ln_tensor *past;          // [batch, channels, carried], perhaps strided; or NULL for zeros
+  const ln_tensor *weights; // dense [channels, taps]
+  const ln_tensor *bias;    // [channels], or NULL
+  size_t taps, dilation, carried;
+  bool activated;     // by x * sigmoid(x)
+  bool channels_last; // is how the caller would like the results to lie
+  // Set to temporaries, perhaps strided: one like `x`, and the past for the next step.
+  ln_tensor *y, *state;
+};
+
+#endif
