@@ -179,7 +179,12 @@ ln_string *ln_run_new_string(ln_model *model, size_t size);
 // are for the embedder to check.
 void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
 void ln_run_want(ln_model *model, size_t output);
+// Wants an output to stay as it is: on its device, and perhaps strided. The embedder may then hold
+// a reference to a tensor of numbers past the run, and feed it to later ones. See ops/growth.h.
+void ln_run_keep(ln_model *model, size_t output, bool with_room);
 bool ln_run_start(ln_model *model, bool profile);
+// Starts a run that only makes a kept tensor its output 0, not kept.
+bool ln_run_start_fetch(ln_model *model, ln_tensor *kept);
 
 typedef enum { LN_STEP_FAILED, LN_STEP_PAUSED, LN_STEP_DONE, LN_STEP_WAITING } ln_step;
 
@@ -208,8 +213,9 @@ typedef struct {
 // What a waiting run waits for: the GPU to do the commands, and the downloads to arrive after them.
 const ln_tape *ln_run_tape(void);
 
-// A wanted output of a finished run, in row-major order. It lives until the run ends.
-const ln_tensor *ln_run_output(const ln_model *model, size_t output);
+// A wanted output of a finished run, in row-major order unless it is kept. It lives until the run
+// ends.
+ln_tensor *ln_run_output(const ln_model *model, size_t output);
 // JSON of a profiled run, in order of first execution; shapes are those of that execution:
 //   [{ name, operator, device, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...]
 //   }]

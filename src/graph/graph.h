@@ -13,7 +13,8 @@ typedef struct ln_use {
   ln_value *value; // NULL for an omitted input
   ln_node *node;   // NULL for a graph's output
   struct ln_use *next, **link;
-  bool last; // nothing reads the value after this, so the reader takes the reference
+  bool last;            // nothing reads the value after this, so the reader takes the reference
+  uint32_t demanded_in; // of a graph's output: the latest schedule that needs it
 } ln_use;
 
 struct ln_value {
@@ -36,6 +37,9 @@ struct ln_value {
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in;          // the latest schedule that reads it
   bool is_returned;            // it is an output of the model, or only moves on its way to one
+  uint32_t kept_in;            // the latest in which that output is kept, with room to grow
+  uint32_t demanded_in;        // see graph/demand.c
+  size_t position;             // the same
   const ln_graph *last_reader; // while scheduling: the graph that reads it last, in this branch
 };
 
@@ -62,7 +66,8 @@ struct ln_node {
   // From the schedule.
   ln_node *next_live;
   bool *wanted;
-  bool is_returned;   // one of its outputs is
+  bool is_returned, is_kept; // one of its outputs is
+  uint32_t demanded_in;
   ln_value *captured; // read for the last time by its bodies, linked by `next_captured`
 
   size_t mark; // for one walk over the graph to use as it likes

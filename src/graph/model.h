@@ -8,7 +8,8 @@ typedef struct {
   ln_tensor *tensor;
 } ln_external_weight;
 
-enum { LN_UNSCHEDULED = 2 };
+// What a run is to do with an output.
+enum { LN_UNWANTED, LN_WANTED, LN_KEPT, LN_KEPT_WITH_ROOM, LN_UNSCHEDULED };
 
 struct ln_model {
   ln_arena arena;
@@ -24,7 +25,7 @@ struct ln_model {
   size_t folding_budget; // bytes that constant folding may still read and write
 
   // Which of the graph's outputs the coming run wants, and which the schedule was made for.
-  bool *wanted;
+  uint8_t *wanted;
   uint8_t *scheduled; // LN_UNSCHEDULED throughout while there is no whole schedule
   uint32_t schedule_number;
 
@@ -38,6 +39,8 @@ struct ln_model {
   ln_vector report;
 };
 
+// Marks the outputs of graphs that the run needs, for the schedule of the current number.
+void ln_mark_demand(ln_model *model);
 // Finds the nodes that the wanted outputs need, and where each value is read for the last time.
 bool ln_schedule(ln_model *model);
 

@@ -71,12 +71,31 @@ bool ln_ready_inputs(const ln_node *node, ln_call *call) {
   return true;
 }
 
+// A small part of a large tensor is not to hold all of that for as long as it is kept.
+static bool shed_rest(ln_tensor **slot) {
+  enum { SLACK_BYTES = 4096 };
+  const ln_tensor *part = *slot;
+  const ln_storage *storage = part->storage;
+  if (storage->claim.room || storage->views > 1 ||
+      storage->bytes / 2 <= ln_size_add(ln_tensor_bytes(part), SLACK_BYTES)) {
+    return true;
+  }
+  ln_tensor *copy = ln_tensor_new_on(ln_device_of(part), part->type, &part->shape, NULL);
+  if (copy && ln_tensor_copy(copy, part)) return replace(slot, copy);
+  ln_tensor_release(copy);
+  return false;
+}
+
 bool ln_ready_results(ln_model *model) {
   // Fewer elements are put in order sooner by the CPU than by one more dispatch.
   enum { WORTH_A_DISPATCH = 16 * 1024 };
   for (size_t i = 0; i < model->results->count; i++) {
     ln_tensor **result = &ln_tensor_items(model->results)[i];
     if (!*result) continue;
+    if (model->wanted[i] >= LN_KEPT && (*result)->type != LN_STRING) {
+      if (ln_narrow(result) && shed_rest(result)) continue;
+      if (!ln_error_drop(LN_LEFT_TO_CPU)) return false;
+    }
     bool here = ln_device_of(*result) == LN_CPU || (*result)->count >= WORTH_A_DISPATCH;
     if (here && !(ln_narrow(result) && make_dense(result)) && !ln_error_drop(LN_LEFT_TO_CPU))
       return false;

@@ -24,6 +24,7 @@ void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
       .epilogue = node->epilogue,
       .wanted = node->wanted,
       .is_returned = node->is_returned,
+      .is_kept = node->is_kept,
       .temporaries = &model->temporaries,
   };
 }
@@ -165,7 +166,8 @@ static bool leave(ln_graph *graph) {
     results = ln_tensor_items(*sequence);
   }
   for (size_t i = 0; i < graph->body.output_count; i++) {
-    if (outer || model->wanted[i]) results[i] = take(&graph->outputs[i]);
+    const ln_use *output = &graph->outputs[i];
+    if (output->demanded_in == model->schedule_number) results[i] = take(output);
   }
   model->frame = outer;
   return true;
@@ -209,7 +211,11 @@ void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor) {
   value->tensor = tensor;
 }
 
-void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = true; }
+void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED; }
+
+void ln_run_keep(ln_model *model, size_t output, bool with_room) {
+  model->wanted[output] = with_room ? LN_KEPT_WITH_ROOM : LN_KEPT;
+}
 
 bool ln_run_start(ln_model *model, bool profile) {
   ln_graph *graph = model->graph;
@@ -227,7 +233,13 @@ bool ln_run_start(ln_model *model, bool profile) {
   return true;
 }
 
-const ln_tensor *ln_run_output(const ln_model *model, size_t output) {
+bool ln_run_start_fetch(ln_model *model, ln_tensor *kept) {
+  model->results = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(1));
+  if (model->results) ln_tensor_items(model->results)[0] = ln_tensor_retain(kept);
+  return model->results;
+}
+
+ln_tensor *ln_run_output(const ln_model *model, size_t output) {
   return ln_tensor_items(model->results)[output];
 }
 
@@ -242,6 +254,9 @@ void ln_run_end(ln_model *model) {
   for (size_t i = 0; i < graph->body.input_count; i++) release(&graph->inputs[i]->tensor);
   memset(model->wanted, 0, graph->body.output_count);
   release(&model->results);
+  // An operator that was given up in the middle has left these.
+  ln_vector *held = &model->temporaries;
+  while (held->count) ln_tensor_release(LN_ITEMS(held, ln_tensor *)[--held->count]);
   ln_arena_clear(&model->run_strings);
   if (model->profiling) ln_profile_clear(model);
   model->profiling = model->waiting = false;

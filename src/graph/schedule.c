@@ -39,21 +39,37 @@ size_t ln_node_slot_count(const ln_node *node) {
 }
 
 static void trace_returned(ln_node *node) {
-  for (size_t i = 0; i < node->output_count; i++)
+  uint32_t number = node->graph->model->schedule_number;
+  node->is_kept = false;
+  for (size_t i = 0; i < node->output_count; i++) {
     node->is_returned |= node->outputs[i]->is_returned;
-  for (size_t i = 0; node->is_returned && node->op->flags & LN_MOVES && i < node->input_count;
-       i++) {
-    if (node->inputs[i].value) node->inputs[i].value->is_returned = true;
+    node->is_kept |= node->outputs[i]->kept_in == number;
+  }
+  for (size_t i = 0; node->op->flags & LN_MOVES && i < node->input_count; i++) {
+    ln_value *value = node->inputs[i].value;
+    if (!value) continue;
+    value->is_returned |= node->is_returned;
+    if (node->is_kept && !i) value->kept_in = number;
   }
 }
 
-static bool schedule_graph(ln_graph *graph, const bool *wanted) {
+static bool is_kept(const ln_graph *graph, size_t output) {
+  const ln_node *owner = graph->owner;
+  if (!owner) return graph->model->wanted[output] == LN_KEPT_WITH_ROOM;
+  size_t outer = output - graph->body.own_outputs;
+  return outer < owner->output_count &&
+         owner->outputs[outer]->kept_in == graph->model->schedule_number;
+}
+
+static bool schedule_graph(ln_graph *graph) {
   ln_model *model = graph->model;
   size_t slot_count = 0;
   // A graph's outputs are read after its nodes, so none of those may release one.
   for (size_t i = graph->body.output_count; i--;) {
-    if (!wanted || wanted[i]) schedule_use(&graph->outputs[i], graph);
-    graph->outputs[i].value->is_returned |= !graph->owner || graph->owner->is_returned;
+    ln_use *output = &graph->outputs[i];
+    if (output->demanded_in == model->schedule_number) schedule_use(output, graph);
+    output->value->is_returned |= !graph->owner || graph->owner->is_returned;
+    if (is_kept(graph, i)) output->value->kept_in = model->schedule_number;
   }
   graph->first_live = NULL;
   for (ln_node *node = graph->last; node; node = node->previous) {
@@ -67,9 +83,9 @@ static bool schedule_graph(ln_graph *graph, const bool *wanted) {
     node->captured = NULL;
     graph->first_live = graph->current = node;
     LN_EACH_BODY (body, node) {
-      if (!schedule_graph(body, NULL)) return false;
+      if (!schedule_graph(body)) return false;
     }
-    if (node->replaced && !schedule_graph(node->replaced, NULL)) return false;
+    if (node->replaced && !schedule_graph(node->replaced)) return false;
     for (size_t i = node->input_count; i--;) schedule_use(&node->inputs[i], graph);
     slot_count = ln_max(slot_count, ln_node_slot_count(node));
   }
@@ -86,7 +102,8 @@ bool ln_schedule(ln_model *model) {
   if (!memcmp(model->wanted, model->scheduled, count)) return true;
   model->schedule_number++;
   memset(model->scheduled, LN_UNSCHEDULED, count);
-  if (!schedule_graph(model->graph, model->wanted)) return false;
+  ln_mark_demand(model);
+  if (!schedule_graph(model->graph)) return false;
   memcpy(model->scheduled, model->wanted, count);
   return true;
 }

@@ -13,6 +13,11 @@ typedef struct {
   ln_type *output_types;
   ln_shape *output_shapes;
   bool first_input_is_list; // it is declared with rank 1, as some loops' counters are
+  // Set by an operator that does without the outputs that nothing needs. The body's outputs are
+  // then some for the operator alone, followed by one for each of the node's. The first of the
+  // latter may be carried to inputs of the next pass.
+  bool may_omit_outputs;
+  size_t own_outputs, first_carried, carried_count;
 } ln_body;
 
 // ONNX's AttributeProto.AttributeType. Sparse tensors arrive as dense ones.

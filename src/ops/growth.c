@@ -66,6 +66,14 @@ ln_tensor *ln_lengthen(ln_call *call, ln_tensor *past, size_t axis, size_t added
   return front && ln_tensor_copy(front, past) ? longer : NULL;
 }
 
+// The GPU cannot read and write one buffer in one dispatch.
+static bool fill(ln_call *call, ln_tensor *rows, const ln_tensor *part) {
+  if (rows->data || rows->storage->buffer != part->storage->buffer)
+    return ln_tensor_copy(rows, part);
+  ln_tensor *copy = ln_temporary(call, part->type, &part->shape);
+  return copy && ln_tensor_copy(copy, part) && ln_tensor_copy(rows, copy);
+}
+
 ln_tensor *ln_append(ln_call *call, ln_tensor *past, ln_tensor *const *parts, size_t count,
                      size_t axis) {
   size_t added = 0, done = past->shape.dims[axis];
@@ -73,7 +81,7 @@ ln_tensor *ln_append(ln_call *call, ln_tensor *past, ln_tensor *const *parts, si
   ln_tensor *longer = ln_lengthen(call, past, axis, added);
   for (size_t i = 0; i < count; done += parts[i++]->shape.dims[axis]) {
     ln_tensor *rows = ln_slice_axis(call, longer, axis, done, parts[i]->shape.dims[axis]);
-    if (!rows || !ln_tensor_copy(rows, parts[i])) return NULL;
+    if (!rows || !fill(call, rows, parts[i])) return NULL;
   }
   return longer;
 }

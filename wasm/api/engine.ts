@@ -24,6 +24,8 @@ export interface Exports {
 
   nextDims(): Pointer;
   newTensor(type: number, rank: number): Pointer;
+  retainTensor(tensor: Pointer): Pointer;
+  denseTensor(tensor: Pointer): Pointer;
   releaseTensor(tensor: Pointer): void;
   tensorType(tensor: Pointer): number;
   tensorRank(tensor: Pointer): number;
@@ -52,7 +54,9 @@ export interface Exports {
 
   feed(input: number, tensor: Pointer): void;
   want(output: number): void;
+  keep(output: number, withRoom: boolean): void;
   start(profile: boolean): number;
+  startFetch(kept: Pointer): number;
   resume(milliseconds: number): number;
   tape(): Pointer;
   output(output: number): Pointer;

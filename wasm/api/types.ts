@@ -44,6 +44,16 @@ export interface Tensor<Type extends TensorType = TensorType> {
   data: TensorDataOf[Type];
 }
 
+/** An output that stays in the engine, on either device. It never changes. */
+export interface KeptTensor<Type extends TensorType = TensorType> extends Disposable {
+  readonly type: Type;
+  readonly dims: number[];
+  /** Copies it out. */
+  read(): Promise<Tensor<Type>>;
+  /** Gives its memory back once no pending run needs it. Harmless twice. */
+  dispose(): void;
+}
+
 export type Scalar = number | bigint | boolean | string;
 
 /** A tensor, a sequence, a map or an empty optional. */
@@ -58,12 +68,18 @@ export interface TensorFeed {
 }
 
 /** A value, or bare data whose dims follow from it and the input's declared shape. */
-export type Feed = TensorFeed | FeedData | readonly Feed[] | ReadonlyMap<Scalar, Scalar> | null;
+export type Feed =
+  TensorFeed | KeptTensor | FeedData | readonly Feed[] | ReadonlyMap<Scalar, Scalar> | null;
 
 export type Feeds = Readonly<Record<string, Feed | undefined>>;
 
 /** Most models give tensors only. For others, name the types: `run<{ parts: Tensor[] }>(…)`. */
 export type Outputs = Record<string, Tensor>;
+
+/** The outputs of a run that keeps those with these names. */
+export type OutputsKeeping<Name extends string> = string extends Name
+  ? Record<string, Tensor | KeptTensor>
+  : Record<Name, KeptTensor> & Outputs;
 
 /** A size, its symbolic name, or null if the model gives neither. */
 export type Dimension = number | string | null;
@@ -177,15 +193,25 @@ export interface LoadOptions extends InspectOptions {
 export interface RunSyncOptions {
   /** Computes only what these outputs need. */
   outputs?: readonly string[];
+  /** These outputs stay in the engine, and can be fed to this model without a copy. */
+  keep?: readonly string[];
 }
 
 export interface RunOptions extends RunSyncOptions {
   signal?: AbortSignal;
 }
 
+interface Keeping<Name> {
+  keep: readonly Name[];
+}
+
 export interface AsyncModel extends ModelInfo, Disposable {
   readonly device: Device;
   /** Concurrent calls queue, and each sees its feeds as they were at the call. */
+  run<Name extends string>(
+    feeds: Feeds | undefined,
+    options: RunOptions & Keeping<Name>,
+  ): Promise<OutputsKeeping<Name>>;
   run<Result = Outputs>(feeds?: Feeds, options?: RunOptions): Promise<Result>;
   /** Runs once, and gives each node's time, in order of execution. */
   profile(feeds?: Feeds, options?: RunOptions): Promise<NodeProfile[]>;
@@ -195,5 +221,9 @@ export interface AsyncModel extends ModelInfo, Disposable {
 
 export interface Model extends AsyncModel {
   /** `run` without a promise, for audio and frame callbacks. */
+  runSync<Name extends string>(
+    feeds: Feeds | undefined,
+    options: RunSyncOptions & Keeping<Name>,
+  ): OutputsKeeping<Name>;
   runSync<Result = Outputs>(feeds?: Feeds, options?: RunSyncOptions): Result;
 }

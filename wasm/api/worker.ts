@@ -7,19 +7,27 @@ import { loadFrom } from './load/cache-hook.js';
 import { type Files, SourceFiles } from './load/files.js';
 import type { Reader } from './load/source.js';
 import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
+import { type Hold, isKept, type Keeper, Kept, mapTensors } from './run/kept.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
   AsyncModel,
   Feeds,
   Inspection,
   InspectOptions,
+  KeptTensor,
   LoadOptions,
   ModelInfo,
   RunOptions,
   Source,
   TensorFeed,
 } from './types.js';
-import { Channel, type Message, type PageSide, type WorkerSide } from './worker/channel.js';
+import {
+  Channel,
+  type KeptName,
+  type Message,
+  type PageSide,
+  type WorkerSide,
+} from './worker/channel.js';
 
 export { type ErrorCode, LinnetError } from './error.js';
 export { toFloat32 } from './run/to-float32.js';
@@ -39,18 +47,21 @@ const LAUNCHERS: (() => AnyWorker)[] = [
 ];
 
 /** A copy that the worker may take. Cloning a view would copy the whole buffer behind it. */
-function copyOf(feed: unknown): unknown {
+function copyOf(feed: unknown, nameKept?: (tensor: KeptTensor) => KeptName): unknown {
   if (ArrayBuffer.isView(feed)) return 'length' in feed ? copyOfArray(feed) : {};
-  if (Array.isArray(feed)) return feed.map(copyOf);
+  if (Array.isArray(feed)) return feed.map((item) => copyOf(item, nameKept));
+  if (nameKept && isKept(feed)) return nameKept(feed);
   const { type, dims, data } = (feed ?? {}) as TensorFeed;
   return data === undefined ? feed : { type, dims: copyOf(dims), data: copyOf(data) };
 }
 
-class Connection {
+class Connection implements Keeper {
   #worker: AnyWorker | undefined;
   #channel!: Channel<WorkerSide>;
   #closed = false;
   #lastRun = 0;
+  /** Kept tensors that the worker has yet to be told to dispose of. */
+  readonly #released: number[] = [];
 
   async start(page: PageSide): Promise<void> {
     let failure: unknown;
@@ -90,16 +101,45 @@ class Connection {
     });
   };
 
+  read({ id }: Hold) {
+    return this.call('readKept', id);
+  }
+
+  /** A step of a language model releases dozens, and one message serves them all. */
+  release({ id }: Hold): void {
+    if (this.#released.push(id) === 1) Promise.resolve().then(() => this.#sendReleased());
+  }
+
+  #sendReleased(): void {
+    if (this.#released.length) this.call('disposeKept', this.#released.splice(0)).catch(() => {});
+  }
+
+  #adopt(output: Required<KeptName> | null, signal: AbortSignal | undefined): unknown {
+    if (!output?.keptId) return output;
+    const { keptId: id, type, dims } = output;
+    const kept = new Kept({ keeper: this, id, type, dims, users: 1 });
+    // The run ended before the worker heard of that, and nobody will see its outputs.
+    if (signal?.aborted) kept.dispose();
+    return kept;
+  }
+
   async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: RunOptions) {
-    const { signal, outputs } = options ?? {};
+    const { signal, outputs, keep } = options ?? {};
     checkRunOptions(options);
     checkSignal(signal);
     const id = ++this.#lastRun;
-    const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [name, copyOf(feed)]);
+    const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [
+      name,
+      copyOf(feed, (tensor) => ({ keptId: Kept.fed(name, tensor, this).id })),
+    ]);
     // The worker says what is wrong with anything but an object.
     const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOf(feeds);
+    this.#sendReleased();
     try {
-      return (await abortable(this.call('run', id, method, sent, { outputs }), signal)) as never;
+      const result = this.call('run', id, method, sent, { outputs, keep }).then((values) =>
+        mapTensors(values, (output) => this.#adopt(output, signal)),
+      );
+      return (await abortable(result, signal)) as never;
     } catch (error) {
       if (signal?.aborted) this.call('abort', id).catch(() => {});
       if (signal?.aborted || error instanceof LinnetError) throw error;
@@ -173,7 +213,7 @@ async function loadFiles(files: Files, options: LoadOptions): Promise<AsyncModel
   const [connection, info] = await open('load', files, options);
   return {
     ...(info as ModelInfo & Pick<AsyncModel, 'device'>),
-    run: (feeds, runOptions) => connection.run('run', feeds, runOptions),
+    run: (feeds?: Feeds, runOptions?: RunOptions) => connection.run('run', feeds, runOptions),
     profile: (feeds, runOptions) => connection.run('profile', feeds, runOptions),
     dispose: connection.close,
     [Symbol.dispose]: connection.close,

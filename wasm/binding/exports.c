@@ -2,6 +2,7 @@
 // wasm/api/engine.ts declares the same functions.
 #include "core/tensor.h"
 #include "device/cpu/move/convert.h"
+#include "device/device.h"
 
 #define IMPORT(name) __attribute__((import_module("env"), import_name(#name)))
 #define EXPORT(result, name, ...)                                                                  \
@@ -50,6 +51,8 @@ EXPORT(size_t *, nextDims, void) {
 EXPORT(ln_tensor *, newTensor, ln_type type, size_t rank) {
   return ln_tensor_create(type, rank, js_nextDims());
 }
+EXPORT(ln_tensor *, retainTensor, ln_tensor *tensor) { return ln_tensor_retain(tensor); }
+EXPORT(ln_tensor *, denseTensor, ln_tensor *tensor) { return ln_tensor_dense(tensor); }
 EXPORT(void, releaseTensor, ln_tensor *tensor) { ln_tensor_release(tensor); }
 EXPORT(ln_type, tensorType, const ln_tensor *tensor) { return ln_tensor_type(tensor); }
 EXPORT(size_t, tensorRank, const ln_tensor *tensor) { return ln_tensor_rank(tensor); }
@@ -88,9 +91,11 @@ EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize);
 
 EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
 EXPORT(void, want, size_t output) { ln_run_want(model, output); }
+EXPORT(void, keep, size_t output, bool with_room) { ln_run_keep(model, output, with_room); }
+EXPORT(bool, startFetch, ln_tensor *kept) { return ln_run_start_fetch(model, kept); }
 EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
 EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }
 EXPORT(const ln_tape *, tape, void) { return ln_run_tape(); }
-EXPORT(const ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
+EXPORT(ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
 EXPORT(const char *, profile, void) { return ln_run_profile(model); }
 EXPORT(void, end, void) { ln_run_end(model); }

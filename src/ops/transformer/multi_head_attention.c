@@ -334,23 +334,23 @@ static bool quantized_attention(ln_call *call) {
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
         .types = LN_NARROW_FLOATS, LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
 
-LN_FAMILY(multi_head_attention,
-          MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention,
-                     configure_multi_head, .outputs = 4,
-                     .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
-                     .on_host = LN_INPUT(KEY_PADDING) | LN_INPUT(PAST_LENGTH) |
-                                LN_INPUT(CACHE_INDIRECTION),
-                     .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
-                     .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
-                                LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
-          MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
-                     configure_multi_head, .outputs = 4,
-                     .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
-                     .on_host = LN_INPUT(DECODER_MASK) | LN_INPUT(DECODER_PAST_LENGTH) |
-                                LN_INPUT(BEAM_WIDTH) | LN_INPUT(BEAMS),
-                     .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
-          MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
-                     .flags = LN_WIDEN_HALVES, .pack = pack_attention),
-          LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
-                .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
-                .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_projecting)));
+LN_FAMILY(
+    multi_head_attention,
+    MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention, configure_multi_head,
+               .outputs = 4, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+               .on_host = LN_INPUT(KEY_PADDING) | LN_INPUT(PAST_LENGTH) |
+                          LN_INPUT(CACHE_INDIRECTION),
+               .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
+               .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
+                          LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
+    MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
+               configure_multi_head, .outputs = 4, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+               .on_host = LN_INPUT(DECODER_MASK) | LN_INPUT(DECODER_PAST_LENGTH) |
+                          LN_INPUT(BEAM_WIDTH) | LN_INPUT(BEAMS),
+               .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
+    MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
+               .flags = LN_WIDEN_HALVES, .as_found = LN_INPUT(PAST), .strided = LN_INPUT(PAST),
+               .pack = pack_attention),
+    LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention, .domain = LN_MICROSOFT,
+          .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES, .strided = LN_INPUT(CACHE),
+          .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_projecting)));

@@ -17,7 +17,8 @@ import {
 } from '../elements.js';
 import { classOf, fail, show } from '../error.js';
 import { type DeclaredType, typeName } from '../load/description.js';
-import type { Dimension, TensorFeed } from '../types.js';
+import type { Dimension, KeptTensor, TensorFeed } from '../types.js';
+import { type Hold, isKept } from './kept.js';
 
 /** A feed that is ready for the engine. Its dims and data may still be the caller's own. */
 export interface Checked {
@@ -27,7 +28,12 @@ export interface Checked {
   data: NumberArray | string[] | Checked[];
   /** The data is a Float64Array of the elements, for the engine to round to `type`. */
   unrounded?: boolean;
+  /** A pointer to the tensor, if the engine has it already. */
+  kept?: number;
 }
+
+/** Refuses a kept tensor that the model cannot be fed. */
+type HoldOf = (name: string, tensor: KeptTensor) => Hold;
 
 type Items = NumberArray | unknown[];
 
@@ -52,7 +58,7 @@ function isList(value: unknown): value is Items {
 }
 
 function isTensor(value: unknown): value is TensorFeed {
-  return (value as TensorFeed | null)?.data !== undefined;
+  return (value as TensorFeed | null)?.data !== undefined || isKept(value);
 }
 
 /** The elements of a scalar or of nested arrays, and the dims that the nesting gives. */
@@ -193,20 +199,40 @@ function checkTensor(name: string, feed: unknown, declared: DeclaredType | null)
   return { type: type.code, dims, data: data as NumberArray, unrounded };
 }
 
+function checkKept(name: string, hold: Hold, declared: DeclaredType | null): Checked {
+  const { id, dims, strings = [] } = hold;
+  const type = (elementType(declared?.tensor ?? 0) ??
+    ELEMENT_TYPES.find((known) => known.name === hold.type)) as ElementType;
+  if (type.name !== hold.type) refuse(name, `type ${type.name}`, hold.type);
+  checkDims(name, dims, declared?.dims);
+  return { type: type.code, dims, data: strings, kept: id };
+}
+
 function container(type: number, items: Checked[]): Checked {
   return { type, dims: [items.length], data: items };
 }
 
-export function checkFeed(name: string, feed: unknown, declared: DeclaredType | null): Checked {
+export function checkFeed(
+  name: string,
+  feed: unknown,
+  declared: DeclaredType | null,
+  holdOf: HoldOf,
+): Checked {
   if (feed === null && (!declared || 'optional' in declared)) return container(NONE, []);
-  if (declared && 'optional' in declared) return checkFeed(name, feed, declared.optional ?? null);
+  if (declared && 'optional' in declared)
+    return checkFeed(name, feed, declared.optional ?? null, holdOf);
   if (declared ? 'sequence' in declared : Array.isArray(feed) && isTensor(feed[0])) {
     if (!Array.isArray(feed)) refuse(name, `an array for ${typeName(declared)}`, show(feed));
     // As in onnxruntime, the tensors of a sequence need not have the declared dims.
     const itemType = declared?.sequence ?? null;
     const check = (item: unknown, i: number) => {
       const hasDims = itemType?.dims && isTensor(item) && item.dims;
-      return checkFeed(`${name}[${i}]`, item, hasDims ? { ...itemType, dims: null } : itemType);
+      return checkFeed(
+        `${name}[${i}]`,
+        item,
+        hasDims ? { ...itemType, dims: null } : itemType,
+        holdOf,
+      );
     };
     return container(SEQUENCE, Array.from(feed, check));
   }
@@ -219,12 +245,14 @@ export function checkFeed(name: string, feed: unknown, declared: DeclaredType | 
       checkTensor(name, { dims, data: [...map.values()] }, { tensor: declared.map?.tensor }),
     ]);
   }
+  if (isKept(feed)) return checkKept(name, holdOf(name, feed), declared);
   return checkTensor(name, feed, declared);
 }
 
 /** A copy that the caller's later changes do not reach. */
 export function snapshot(feed: Checked): Checked {
-  const { type, dims, data } = feed;
+  const { type, dims, data, kept } = feed;
+  if (kept) return feed;
   let copy: Checked['data'];
   if (type >= SEQUENCE) copy = (data as Checked[]).map(snapshot);
   else copy = type === STRING ? data.slice() : copyOfArray(data as NumberArray);

@@ -1,13 +1,13 @@
 // A loaded model: the order of its runs, and the steps of each.
 
-import { Engine, STALLED } from '../engine.js';
-import { classOf, fail, LinnetError, messageOf, show } from '../error.js';
+import { Engine, type Pointer, STALLED } from '../engine.js';
+import { fail, LinnetError, messageOf } from '../error.js';
 import { abortable, nextTurn, SLICE_MILLISECONDS } from '../host.js';
-import { type Declaration, type Description, modelInfo } from '../load/description.js';
+import { type Description, modelInfo } from '../load/description.js';
 import { blameGpu } from '../load/device.js';
-import { checkRunOptions, checkSignal } from '../options.js';
+import { checkSignal } from '../options.js';
 import { isStarting } from '../threads/pool.js';
-import { type Attempt, holdFeeds } from '../threads/stall.js';
+import { holdFeeds } from '../threads/stall.js';
 import type {
   Device,
   Feeds,
@@ -16,31 +16,19 @@ import type {
   NodeProfile,
   RunOptions,
   RunSyncOptions,
+  Tensor,
   ValueInfo,
 } from '../types.js';
-import { type Checked, checkFeed, snapshot } from './feeds.js';
-import { readValue, writeValue } from './values.js';
+import { snapshot } from './feeds.js';
+import { type Hold, type Keeper, type Kept, letGo } from './kept.js';
+import { type Job, NOTHING_KEPT, Planner } from './plan.js';
+import { keepValue, readStrided, readValue, writeValue } from './values.js';
 
 /** An ln_step that is no failure. */
 enum Step {
   Paused = 1,
   Done,
   Waiting,
-}
-
-interface Job extends Attempt {
-  feeds: [input: number, value: Checked][];
-  outputs: number[];
-  profile: boolean;
-}
-
-function indexByName(values: Declaration[]): Map<string, number> {
-  return new Map(values.map(({ name }, index) => [name, index]));
-}
-
-function refuseName(kind: string, name: string, known: ValueInfo[]): never {
-  const names = known.map((value) => `"${value.name}"`).join(', ') || 'none';
-  return fail('INVALID_INPUT', `the model has no ${kind} "${name}"; its ${kind}s are ${names}`);
 }
 
 export class LoadedModel implements Model {
@@ -51,12 +39,14 @@ export class LoadedModel implements Model {
 
   /** Once the model is disposed of or broken, the reason why instead. */
   #engine: Engine | LinnetError;
-  readonly #inputs: Declaration[];
-  readonly #outputs: Declaration[];
-  readonly #inputIndex: Map<string, number>;
-  readonly #outputIndex: Map<string, number>;
-  readonly #required: number[];
-  readonly #allOutputs: number[];
+  readonly #outputNames: string[];
+  readonly #planner: Planner;
+  readonly #keeper: Keeper = {
+    read: (hold) => this.#read(hold),
+    release: ({ id }) => {
+      if (this.#engine instanceof Engine) this.#engine.exports.releaseTensor(id);
+    },
+  };
   /** Whether a run has begun and not ended. */
   #busy = false;
   /** Starts each of the runs that wait for that one. */
@@ -64,27 +54,23 @@ export class LoadedModel implements Model {
 
   constructor(engine: Engine, description: Description) {
     Object.assign(this, modelInfo(description));
-    const { inputs, outputs } = description;
     this.device = engine.player ? 'gpu' : 'cpu';
     this.#engine = engine;
-    this.#inputs = inputs;
-    this.#outputs = outputs;
-    this.#inputIndex = indexByName(inputs);
-    this.#outputIndex = indexByName(outputs);
-    this.#required = [...inputs.keys()].filter((index) => !inputs[index]?.hasDefault);
-    this.#allOutputs = [...outputs.keys()];
+    this.#outputNames = description.outputs.map(({ name }) => name);
+    this.#planner = new Planner(description, this.#keeper);
   }
 
   run<Result>(feeds?: Feeds, options?: RunOptions): Promise<Result> {
-    return this.#runInSlices(feeds, options, false) as Promise<Result>;
+    return this.#planAndRun(feeds, options, false) as Promise<Result>;
   }
 
   profile(feeds?: Feeds, options?: RunOptions): Promise<NodeProfile[]> {
-    return this.#runInSlices(feeds, options, true) as Promise<NodeProfile[]>;
+    return this.#planAndRun(feeds, options, true) as Promise<NodeProfile[]>;
   }
 
   runSync<Result>(feeds?: Feeds, options?: RunSyncOptions): Result {
-    const job = this.#plan(feeds, options, false);
+    this.#live();
+    const job = this.#planner.plan(feeds, options, false);
     if (this.device === 'gpu') fail('UNSUPPORTED', 'runSync cannot wait for the GPU: use run()');
     if (this.#busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
     try {
@@ -121,14 +107,38 @@ export class LoadedModel implements Model {
     return engine instanceof Engine ? engine : fail(engine.code, engine.message, engine.cause);
   }
 
-  async #runInSlices(feeds: Feeds | undefined, options: RunOptions | undefined, profile: boolean) {
-    const signal = options?.signal;
-    checkSignal(signal);
-    const job = this.#plan(feeds, options, profile);
+  #planAndRun(feeds: Feeds | undefined, options: RunOptions | undefined, profile: boolean) {
+    try {
+      checkSignal(options?.signal);
+      this.#live();
+      return this.#runInSlices(this.#planner.plan(feeds, options, profile), options?.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Only a tensor on the GPU has to wait for its turn. */
+  async #read(hold: Hold): Promise<Tensor> {
+    const engine = this.#live();
+    const { id, type, dims, strings } = hold;
+    if (strings) return { type, dims: [...dims], data: [...strings] };
+    if (!engine.exports.tensorData(id)) {
+      const job = { feeds: [], outputs: [], kept: NOTHING_KEPT, holds: [hold], fetches: hold };
+      return this.#runInSlices(job) as Promise<Tensor>;
+    }
+    try {
+      return readStrided(engine, id);
+    } catch (error) {
+      throw this.#explain(error);
+    }
+  }
+
+  async #runInSlices(job: Job, signal?: AbortSignal): Promise<unknown> {
+    for (const hold of job.holds) hold.users++;
     if (this.#busy) {
       for (const feed of job.feeds) feed[1] = snapshot(feed[1]);
       job.feedsAre = 'copied';
-      await this.#waitInQueue(signal);
+      await this.#waitInQueue(job, signal);
     }
     this.#busy = true;
     /** What still writes to the engine's memory, even if the run has been aborted. */
@@ -137,7 +147,7 @@ export class LoadedModel implements Model {
       this.#begin(job);
       for (let step = isStarting() ? Step.Paused : undefined; step !== Step.Done; ) {
         if (step) {
-          if (this.#live().isThreaded) holdFeeds(job);
+          if (this.#live().isThreaded || job.kept.size) holdFeeds(job);
           playing = step === Step.Waiting ? this.#play() : undefined;
           await (playing ? abortable(playing, signal) : nextTurn());
           playing = undefined;
@@ -151,6 +161,7 @@ export class LoadedModel implements Model {
     } finally {
       const end = () => {
         this.#end();
+        job.holds.forEach(letGo);
         this.#startNext();
       };
       if (playing && signal?.aborted) playing.then(end, end);
@@ -167,13 +178,14 @@ export class LoadedModel implements Model {
     }
   }
 
-  async #waitInQueue(signal: AbortSignal | undefined): Promise<void> {
+  async #waitInQueue(job: Job, signal: AbortSignal | undefined): Promise<void> {
     let start!: () => void;
     const turn = new Promise<void>((resolve) => (start = resolve));
     this.#queue.add(start);
     try {
       await abortable(turn, signal);
     } catch (reason) {
+      job.holds.forEach(letGo);
       // If its turn had just come, pass that on.
       if (!this.#queue.delete(start)) this.#startNext();
       throw reason;
@@ -189,61 +201,47 @@ export class LoadedModel implements Model {
     }
   }
 
-  #plan(feeds: Feeds = {}, options: RunSyncOptions | undefined, profile: boolean): Job {
-    this.#live();
-    checkRunOptions(options);
-    if (classOf(feeds) !== 'Object') {
-      fail('INVALID_INPUT', `expected an object of feeds by input name, but got ${show(feeds)}`);
-    }
-    const checked: Job['feeds'] = [];
-    for (const name of Object.keys(feeds)) {
-      const feed = feeds[name];
-      if (feed === undefined) continue;
-      const index = this.#inputIndex.get(name) ?? refuseName('input', name, this.inputs);
-      checked.push([index, checkFeed(name, feed, (this.#inputs[index] as Declaration).type)]);
-    }
-    const names = options?.outputs;
-    if (names && !Array.isArray(names)) {
-      fail('INVALID_INPUT', `expected an array of names as outputs, but got ${show(names)}`);
-    }
-    for (const index of this.#required) {
-      const { name, type } = this.#inputs[index] as Declaration;
-      if (Object.hasOwn(feeds, name) && feeds[name] !== undefined) continue;
-      if (type && 'optional' in type) checked.push([index, checkFeed(name, null, type)]);
-      // Chosen outputs may not need it, which only the engine knows.
-      else if (!names) fail('INVALID_INPUT', `input "${name}" is missing`);
-    }
-    const outputs = names?.map(
-      (name) => this.#outputIndex.get(name) ?? refuseName('output', name, this.outputs),
-    );
-    return { feeds: checked, outputs: outputs ?? this.#allOutputs, profile };
-  }
-
-  #begin({ feeds, outputs, profile }: Job): void {
+  #begin({ feeds, outputs, kept, profile = false, fetches, frugal }: Job): void {
     const engine = this.#live();
-    for (const [input, value] of feeds) engine.exports.feed(input, writeValue(engine, value));
-    for (const output of outputs) engine.exports.want(output);
+    const { exports } = engine;
+    for (const [input, value] of feeds) exports.feed(input, writeValue(engine, value));
+    for (const output of outputs) exports.want(output);
+    for (const output of kept) exports.keep(output, !frugal);
     engine.player?.rewind();
-    engine.check(engine.exports.start(profile));
+    engine.check(fetches ? exports.startFetch(fetches.id) : exports.start(profile));
   }
 
+  /** Begins again if a worker has stalled, or if room to grow may be what used up the memory. */
   #resume(job: Job, milliseconds: number): Step {
-    const step = this.#live().resume(milliseconds, job);
-    if (step !== STALLED) return step;
+    try {
+      const step = this.#live().resume(milliseconds, job);
+      if (step !== STALLED) return step;
+    } catch (error) {
+      const mayFit = job.kept.size && !job.frugal && job.feedsAre !== 'lost';
+      if (!mayFit || (error as LinnetError).code !== 'OUT_OF_MEMORY') throw error;
+      job.frugal = true;
+    }
     this.#end();
     this.#begin(job);
     return Step.Paused;
   }
 
-  #collect({ outputs, profile }: Job): unknown {
+  #collect({ outputs, kept, profile, fetches }: Job): unknown {
     const engine = this.#live();
-    if (profile) return JSON.parse(engine.text(engine.check(engine.exports.profile())));
-    return Object.fromEntries(
-      outputs.map((index) => [
-        (this.#outputs[index] as Declaration).name,
-        readValue(engine, engine.check(engine.exports.output(index))),
-      ]),
-    );
+    const { exports } = engine;
+    if (profile) return JSON.parse(engine.text(engine.check(exports.profile())));
+    if (fetches) return readValue(engine, exports.output(0));
+    const made: Kept[] = [];
+    const outputOf = (index: number, tensor: Pointer) =>
+      kept.has(index) ? keepValue(engine, tensor, this.#keeper, made) : readValue(engine, tensor);
+    try {
+      return Object.fromEntries(
+        outputs.map((index) => [this.#outputNames[index], outputOf(index, exports.output(index))]),
+      );
+    } catch (error) {
+      for (const tensor of made) tensor.dispose();
+      throw error;
+    }
   }
 
   #end(): void {

@@ -15,6 +15,7 @@ import type { Engine, Pointer } from '../engine.js';
 import { decodeText, encodeText } from '../host.js';
 import type { Scalar, Tensor, Value } from '../types.js';
 import type { Checked } from './feeds.js';
+import { type Keeper, Kept } from './kept.js';
 
 /** An ln_string is its size, then its bytes. */
 const STRING_HEADER = 4;
@@ -31,8 +32,12 @@ function readString(engine: Engine, string: Pointer): string {
 }
 
 /** Returns a reference that the caller owns. */
-export function writeValue(engine: Engine, { type, dims, data, unrounded }: Checked): Pointer {
+export function writeValue(
+  engine: Engine,
+  { type, dims, data, unrounded, kept }: Checked,
+): Pointer {
   const { exports } = engine;
+  if (kept) return exports.retainTensor(kept);
   const stored = unrounded ? FLOAT64 : type;
   const { words } = engine;
   const dimsAt = exports.nextDims() >>> 2;
@@ -60,19 +65,29 @@ export function writeValue(engine: Engine, { type, dims, data, unrounded }: Chec
   return unrounded ? engine.check(exports.roundTensor(tensor, type)) : tensor;
 }
 
-export function readValue(engine: Engine, tensor: Pointer): Value {
-  const { exports, words } = engine;
-  const code = exports.tensorType(tensor);
-  if (code === NONE) return null;
+function readDims({ exports, words }: Engine, tensor: Pointer): number[] {
   const dims: number[] = [];
   const dimsAt = exports.tensorDims(tensor) >>> 2;
   const rank = exports.tensorRank(tensor);
   for (let i = 0; i < rank; i++) dims.push(words[dimsAt + i] as number);
+  return dims;
+}
+
+/** The items of a container, or the strings of a tensor. */
+export function readPointers(engine: Engine, tensor: Pointer): Pointer[] {
+  const at = engine.exports.tensorData(tensor) >>> 2;
+  return Array.from(engine.words.subarray(at, at + countOf(readDims(engine, tensor))));
+}
+
+export function readValue(engine: Engine, tensor: Pointer): Value {
+  const { exports } = engine;
+  const code = exports.tensorType(tensor);
+  if (code === NONE) return null;
+  const dims = readDims(engine, tensor);
   const count = countOf(dims);
 
   if (code === STRING || code >= SEQUENCE) {
-    const at = exports.tensorData(tensor) >>> 2;
-    const pointers = Array.from(words.subarray(at, at + count));
+    const pointers = readPointers(engine, tensor);
     if (code === STRING) {
       return { type: 'string', dims, data: pointers.map((string) => readString(engine, string)) };
     }
@@ -91,4 +106,30 @@ export function readValue(engine: Engine, tensor: Pointer): Value {
   } finally {
     if (width < 1) exports.releaseTensor(raw);
   }
+}
+
+/** For a kept tensor on the host. */
+export function readStrided(engine: Engine, tensor: Pointer): Tensor {
+  const dense = engine.check(engine.exports.denseTensor(tensor));
+  try {
+    return readValue(engine, dense) as Tensor;
+  } finally {
+    engine.exports.releaseTensor(dense);
+  }
+}
+
+/** As readValue, but with kept tensors in place of tensors. Adds those to `made`. */
+export function keepValue(engine: Engine, tensor: Pointer, keeper: Keeper, made: Kept[]): unknown {
+  const code = engine.exports.tensorType(tensor);
+  if (code === SEQUENCE) {
+    return readPointers(engine, tensor).map((item) => keepValue(engine, item, keeper, made));
+  }
+  if (code > SEQUENCE) return readValue(engine, tensor);
+  const strings =
+    code === STRING ? (readValue(engine, tensor) as Tensor<'string'>).data : undefined;
+  const id = strings ? 0 : engine.exports.retainTensor(tensor);
+  const type = (elementType(code) as ElementType).name;
+  const kept = new Kept({ keeper, id, type, dims: readDims(engine, tensor), strings, users: 1 });
+  made.push(kept);
+  return kept;
 }

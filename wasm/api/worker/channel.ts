@@ -8,6 +8,7 @@ import type {
   ModelInfo,
   Progress,
   RunSyncOptions,
+  Tensor,
 } from '../types.js';
 
 /** The page keeps the sources, and reads them for the worker. */
@@ -15,11 +16,18 @@ export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' 
   wasm?: WebAssembly.Module;
 }
 
+/** What crosses in place of a kept tensor. */
+export interface KeptName extends Partial<Pick<Tensor, 'type' | 'dims'>> {
+  keptId: number;
+}
+
 export interface WorkerSide {
   load(options: RemoteOptions): Promise<ModelInfo>;
   inspect(options: RemoteOptions): Promise<Inspection>;
   run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: RunSyncOptions): unknown;
   abort(id: number): void;
+  readKept(id: number): Promise<Tensor>;
+  disposeKept(ids: number[]): void;
 }
 
 export interface PageSide {

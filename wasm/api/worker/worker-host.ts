@@ -3,12 +3,21 @@
 import { builtin } from '../host.js';
 import type { Files } from '../load/files.js';
 import { inspectFiles, loadFiles } from '../load/load.js';
-import type { LoadOptions, Model } from '../types.js';
-import { Channel, type PageSide, type RemoteOptions } from './channel.js';
+import { isKept, mapTensors } from '../run/kept.js';
+import type { KeptTensor, LoadOptions, Model } from '../types.js';
+import { Channel, type KeptName, type PageSide, type RemoteOptions } from './channel.js';
 
 const port = (builtin?.('node:worker_threads').parentPort ?? self) as unknown as MessagePort;
 const runs = new Map<number, AbortController>();
+const kept = new Map<number, KeptTensor>();
+let lastKeptId = 0;
 let model: Model;
+
+function nameIfKept(output: unknown): unknown {
+  if (!isKept(output)) return output;
+  kept.set(++lastKeptId, output);
+  return { keptId: lastKeptId, type: output.type, dims: output.dims };
+}
 
 /** The page makes a buffer for each piece, though a download may fill little of it. */
 const PIECE_SIZE = 512 * 1024;
@@ -46,12 +55,21 @@ const page: Channel<PageSide> = new Channel(port, {
     const controller = new AbortController();
     runs.set(id, controller);
     try {
-      return await model[method](feeds, { ...options, signal: controller.signal });
+      const own = mapTensors(feeds, (feed: KeptName | null) => kept.get(feed?.keptId ?? 0) ?? feed);
+      const outputs = await model[method](own, { ...options, signal: controller.signal });
+      return mapTensors(outputs, nameIfKept);
     } finally {
       runs.delete(id);
     }
   },
   abort: (id) => runs.get(id)?.abort(),
+  readKept: (id) => (kept.get(id) as KeptTensor).read(),
+  disposeKept(ids) {
+    for (const id of ids) {
+      kept.get(id)?.dispose();
+      kept.delete(id);
+    }
+  },
 });
 
 port.onmessage = ({ data }) => page.receive(data);
