@@ -75,6 +75,15 @@ describeEachEntry(({ load, inspect }) => {
     await assert.rejects(load(`${url}/m.onnx?v=3`), missing);
   });
 
+  test('public weights load beside a model that is signed for itself alone', async (t) => {
+    const url = await serveFor(t, {
+      '/m.onnx': guarded(modelWith('w.bin'), (request) => request.url.endsWith('?sig=m')),
+      '/w.bin': guarded(weights, (request) => !request.url.includes('?')),
+    });
+    await assertSum(load(`${url}/m.onnx?sig=m`));
+    await assertSum(load(new Request(`${url}/m.onnx?sig=m`)));
+  });
+
   test("a Request's headers and signal serve for the weights too", async (t) => {
     const signedIn = ({ headers }) => headers.authorization === 'Bearer key';
     const controller = new AbortController();

@@ -41,6 +41,14 @@ function sibling(model: URL, steps: string[], request: Request | undefined): URL
   return new Request(url, { headers, credentials, cache, redirect, referrerPolicy, signal });
 }
 
+/** Undefined if it has none. */
+export function withoutQuery(place: URL | Request): URL | Request | undefined {
+  const url = new URL('url' in place ? place.url : place);
+  if (!url.search) return undefined;
+  url.search = '';
+  return 'url' in place ? new Request(url, place) : url;
+}
+
 /**
  * The places to try, in order. Hubs redirect each file to an address of its own, so the one that
  * was asked for comes first; a server may also redirect the model alone to its real folder.

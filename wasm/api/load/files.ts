@@ -1,7 +1,7 @@
 // A model's file and its files of weights, opened on the caller's side in both entries.
 import { fail, LinnetError } from '../error.js';
 import type { LoadOptions, ReadySource, Source } from '../types.js';
-import { ADVICE, beside } from './beside.js';
+import { ADVICE, beside, withoutQuery } from './beside.js';
 import { type Origin, openSource, type Reader, settle } from './source.js';
 
 /** What a load reads from. It reads the model first, and then one file at a time. */
@@ -63,8 +63,12 @@ export class SourceFiles implements Files {
       return await openSource(first as ReadySource, signal);
     } catch (error) {
       if (!(error instanceof LinnetError)) throw error;
-      if (second && /HTTP 404/.test(error.message)) {
-        const found = await openSource(second, signal).catch(() => null);
+      // A signature for the model alone spoils a request that would do without one.
+      const other = /HTTP 40[13]/.test(error.message)
+        ? withoutQuery(first as URL | Request)
+        : /HTTP 404/.test(error.message) && second;
+      if (other) {
+        const found = await openSource(other, signal).catch(() => null);
         signal?.throwIfAborted();
         if (found) return found;
       }
