@@ -23,3 +23,10 @@ CPU_JOB(cache_codes)
 // jobs/recurrence.h
 CPU_JOB(linear_attention)
 CPU_JOB(causal_conv)
+
+// jobs/products.h
+JOB(matmul)
+JOB(pack_matrix)
+JOB(nbits)
+JOB(pack_nbits)
+JOB(gather_blocks)

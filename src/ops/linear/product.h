@@ -1,26 +1,17 @@
-// What the matrix products of every type share: NumPy's rules for shapes.
+// Matrix products, for any operator that has one inside. They run on the call's device.
 #ifndef LN_OPS_LINEAR_PRODUCT_H
 #define LN_OPS_LINEAR_PRODUCT_H
 
+#include "device/jobs/products.h"
 #include "ops/epilogue.h"
 
-// One side of a product, as a batch of matrices. Strides count elements.
-typedef struct {
-  const char *data;
-  ptrdiff_t batch_strides[LN_MAX_RANK], row_stride, column_stride;
-} ln_factor;
+// A [..., m, k] times B [..., k, n], or [..., n, k] if it is transposed, as a dense temporary. Both
+// may be strided. `bias` is NULL, or n dense numbers that are added to each row.
+ln_tensor *ln_multiply(ln_call *call, ln_tensor *a, ln_tensor *b, bool b_transposed,
+                       ln_tensor *bias);
 
-typedef struct {
-  size_t m, n, k, batch_count;
-  ln_shape batch, result;
-  ln_factor a, b;
-} ln_product;
-
-// Works out A [..., m, k] times B [..., k, n], where B's last two axes may be given swapped. A's
-// rows are made contiguous. If B is one matrix, all of A's become one too.
-bool ln_product_plan(ln_call *call, ln_product *product, ln_tensor *a, const ln_tensor *b,
-                     bool b_transposed);
-// How many elements from the start of a factor its matrix for this part of the result lies.
-ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index);
+// For a `pack` function: replaces that input, if it is a constant matrix of float32 or halves, with
+// a form for the B of ln_multiply. The input must be `.strided`.
+bool ln_pack_matrix(ln_call *call, size_t input, bool transposed);
 
 #endif

@@ -2,9 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/threads.h"
-#include "device/cpu/gemm/gemm.h"
-#include "ops/math/wide.h"
+#include "ops/linear/product.h"
+#include "ops/movement/views.h"
 
 // A label is a letter, or the number of one of the axes that an ellipsis stands for.
 enum { LABEL_COUNT = 128 };
@@ -83,71 +82,6 @@ static bool read_term(const char **term, size_t rank, labels *read) {
   return true;
 }
 
-// ---- Products
-
-// `first` is the first product of the batch, with B not yet packed.
-static ln_gemm pack_product(const ln_gemm *first, size_t index, float *packed) {
-  ln_gemm gemm = *first;
-  ln_gemm_pack(packed, gemm.b + index * gemm.k * gemm.n, gemm.k, gemm.n, (ptrdiff_t)gemm.n, 1);
-  gemm.a += index * gemm.m * gemm.k;
-  gemm.b = packed;
-  gemm.c += index * gemm.m * gemm.n;
-  return gemm;
-}
-
-static void multiply_floats(const void *job, size_t begin, size_t end, void *scratch) {
-  for (size_t index = begin; index < end; index++) {
-    ln_gemm gemm = pack_product(job, index, scratch);
-    ln_gemm_serial(&gemm);
-  }
-}
-
-// Dense [batch, m, k] by [batch, k, n].
-static bool multiply(ln_call *call, ln_tensor *c, const ln_tensor *a, const ln_tensor *b,
-                     size_t batch, size_t k) {
-  size_t m = a->count / batch / k, n = b->count / batch / k;
-  if (c->type == LN_FLOAT32 && n > 1 && m > 1) {
-    ln_gemm first = {m, n, k, a->data, k, .b = b->data, .c = c->data, .c_stride = n};
-    size_t packed_bytes = ln_size_mul(ln_gemm_packed_size(k, n), sizeof(float));
-    call->kernel = "gemm";
-    if (batch > 1) {
-      return ln_parallel_with_scratch(batch, (uint64_t)m * n * k / 4, multiply_floats, &first,
-                                      packed_bytes);
-    }
-    float *packed = ln_scratch(call, packed_bytes, 1);
-    if (!packed) return false;
-    ln_gemm gemm = pack_product(&first, 0, packed);
-    return ln_gemm_run(&gemm);
-  }
-  for (size_t row = 0; row < batch * m; row++) {
-    size_t a_at = row * k, b_at = row / m * k * n;
-    if (c->type == LN_FLOAT32) {
-      ln_gemm gemm = {.m = 1,
-                      .n = n,
-                      .k = k,
-                      .a = (const float *)a->data + a_at,
-                      .a_stride = k,
-                      .b = (const float *)b->data + b_at,
-                      .c = (float *)c->data + row * n,
-                      .c_stride = n};
-      (n == 1 ? ln_gemm_unpacked_transposed : ln_gemm_unpacked)(&gemm, n == 1 ? k : n);
-      continue;
-    }
-    const ln_number *x = (const ln_number *)a->data + a_at, *y = (const ln_number *)b->data + b_at;
-    ln_number *sums = memset((ln_number *)c->data + row * n, 0, n * sizeof *sums);
-    for (size_t i = 0; i < k; i++, y += n) {
-      for (size_t j = 0; j < n; j++) {
-        if (c->type == LN_FLOAT64) {
-          sums[j].f += x[i].f * y[j].f;
-        } else {
-          sums[j].u += x[i].u * y[j].u;
-        }
-      }
-    }
-  }
-  return true;
-}
-
 // ---- Contraction
 
 typedef struct {
@@ -189,9 +123,11 @@ static ln_tensor *view_as(const contraction *job, const operand *x, const labels
   return ln_hold(job->call, ln_tensor_view(x->tensor, &shape, strides, 0));
 }
 
-static ln_tensor *arrange(const contraction *job, const operand *x, const labels *axes) {
+// The operand as [batch, rows, columns], which its axes make up in this order.
+static ln_tensor *as_matrices(const contraction *job, const operand *x, const labels *axes,
+                              const ln_shape *shape) {
   ln_tensor *view = view_as(job, x, axes);
-  return view ? ln_as_dense(job->call, view) : NULL;
+  return view ? ln_hold(job->call, ln_tensor_reshaped(view, shape)) : NULL;
 }
 
 // What a label is to a product. The bits say which of A, B and the result have it.
@@ -211,8 +147,8 @@ static int role_of(const contraction *job, const operand *a, const operand *b, u
 // Replaces `a` with its product with `b`, summed over the labels that nothing else has.
 static bool contract(contraction *job, operand *a, const operand *b) {
   static const uint8_t roles[] = {BATCH, ROW, SUMMED, COLUMN};
-  labels axes[3] = {{0}}; // of A, B and the result
-  size_t batch = 1, depth = 1;
+  labels axes[3] = {{0}};        // of A, B and the result
+  size_t sizes[] = {1, 1, 1, 1}; // of each role
   for (size_t r = 0; r < sizeof roles; r++) {
     for (size_t at = 0; at < a->labels.rank + b->labels.rank; at++) {
       uint8_t label = label_of_pair(a, b, at);
@@ -224,17 +160,18 @@ static bool contract(contraction *job, operand *a, const operand *b) {
         if (axes[i].rank == LN_MAX_RANK) return too_many_axes();
         axes[i].of[axes[i].rank++] = label;
       }
-      if (role == BATCH) batch *= job->sizes[label];
-      if (role == SUMMED) depth *= job->sizes[label];
+      sizes[r] *= job->sizes[label];
     }
   }
   for (size_t i = 0; i < axes[2].rank; i++) {
     job->users[axes[2].of[i]] -= varies(a, axes[2].of[i]) && varies(b, axes[2].of[i]);
   }
   ln_shape shape = shape_of(job, &axes[2]);
-  const ln_tensor *left = arrange(job, a, &axes[0]), *right = arrange(job, b, &axes[1]);
-  *a = (operand){left && right ? ln_temporary(job->call, left->type, &shape) : NULL, axes[2]};
-  return a->tensor && multiply(job->call, a->tensor, left, right, batch, depth);
+  ln_tensor *left = as_matrices(job, a, &axes[0], LN_SHAPE(sizes[0], sizes[1], sizes[2]));
+  ln_tensor *right = as_matrices(job, b, &axes[1], LN_SHAPE(sizes[0], sizes[2], sizes[3]));
+  ln_tensor *product = left && right ? ln_multiply(job->call, left, right, false, NULL) : NULL;
+  *a = (operand){product ? ln_hold(job->call, ln_tensor_reshaped(product, &shape)) : NULL, axes[2]};
+  return a->tensor;
 }
 
 // Sums over the labels that only `x` has.
@@ -244,7 +181,7 @@ static bool sum_private_labels(contraction *job, operand *x) {
     any |= job->users[x->labels.of[i]] == 1 && varies(x, x->labels.of[i]);
   }
   if (!any) return true;
-  ln_tensor *one = ln_temporary(job->call, LN_UINT8, &ln_scalar_shape);
+  ln_tensor *one = ln_hold(job->call, ln_tensor_new(LN_UINT8, &ln_scalar_shape));
   if (!one) return false;
   *(uint8_t *)one->data = 1;
   one = ln_as_type(job->call, one, x->tensor->type);
@@ -327,29 +264,25 @@ static bool einsum(ln_call *call) {
   for (size_t i = 0; i < call->input_count; i++) {
     if (call->in[i]->count) continue;
     ln_shape shape = shape_of(&job, &output);
-    ln_tensor *zeros = ln_output(call, 0, call->in[0]->type, &shape);
+    ln_tensor *zeros = ln_output_take(call, 0, ln_tensor_new(call->in[0]->type, &shape));
     if (zeros) memset(zeros->data, 0, ln_tensor_bytes(zeros));
     return zeros;
   }
-  ln_type type = call->in[0]->type;
   size_t count = call->input_count;
   operand *operands = ln_scratch(call, count, sizeof *operands);
   if (!operands) return false;
   for (size_t i = 0; i < count; i++) {
     operand *x = &operands[i];
-    x->tensor =
-        type == LN_FLOAT32 ? call->in[i] : ln_as_type(call, call->in[i], ln_wide_type(type));
-    if (!x->tensor || !read_term(&term, x->tensor->shape.rank, &x->labels) ||
-        !sum_private_labels(&job, x)) {
+    x->tensor = call->in[i];
+    if (!read_term(&term, x->tensor->shape.rank, &x->labels) || !sum_private_labels(&job, x)) {
       return false;
     }
   }
   if (!contract_all(&job, operands, count)) return false;
   ln_tensor *view = view_as(&job, &operands[count - 1], &output);
-  if (view && view->type == type) return ln_output_share(call, 0, view);
-  return ln_output_converted(call, 0, view, type);
+  return view && ln_output_share(call, 0, view);
 }
 
 LN_FAMILY(einsum,
           LN_OP(Einsum, 12, LN_LATEST, "T+", einsum, .types = LN_NUMBERS, .strided = LN_ALL_INPUTS,
-                .flags = LN_WIDEN_HALVES, LN_PARAMS(char *, configure)));
+                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(char *, configure)));

@@ -2,12 +2,8 @@
 // GatherBlockQuantized.
 #include "ops/quantize/blockwise.h"
 
-#include <string.h>
-
-#include "device/cpu/gemm/nbits.h"
-#include "device/cpu/move/copy.h"
+#include "device/jobs/products.h"
 #include "ops/epilogue.h"
-#include "ops/quantize/quantize.h"
 
 static size_t read_bits(const ln_config *config) {
   size_t bits = ln_attr_size(config, "bits", 4, 1, 8);
@@ -17,16 +13,10 @@ static size_t read_bits(const ln_config *config) {
   return bits;
 }
 
-// Field `index` of bytes that each hold several, the first in the lowest bits.
-static uint8_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
-  uint64_t bit = (uint64_t)index * bits;
-  return (uint8_t)(bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1));
-}
-
 // ---- MatMulNBits
 
 enum { A, WEIGHTS, SCALES, ZEROS, BLOCK_OF, BIAS };
-enum { PANEL = LN_GEMM_PANEL, INT8_ACCURACY = 4 };
+enum { INT8_ACCURACY = 4 };
 
 static bool configure_matmul(ln_config *config, void *into) {
   ln_nbits_params *params = into;
@@ -54,50 +44,28 @@ static size_t expected_count(const ln_nbits_params *params, size_t input, ln_typ
   return ln_size_mul(params->n, column_size(params, input, type));
 }
 
-// A new reference to the weights, scales or zero points in the kernel's panels.
-static ln_tensor *to_panels(const ln_nbits_params *params, size_t input, ln_tensor *tensor) {
-  size_t size = column_size(params, input, tensor->type), n = params->n;
-  bool has_fields = input == ZEROS && tensor->type == LN_UINT8;
-  size_t items = input == WEIGHTS ? size / 4 : ln_ceil_div(params->k, params->block_size);
-  size_t panel_bytes = ln_size_mul(items, has_fields ? PANEL : PANEL * 4);
-  size_t bytes = ln_size_mul(panel_bytes, ln_ceil_div(n, PANEL));
-  ln_tensor *source = ln_tensor_converted(tensor, tensor->type == LN_UINT8 ? LN_UINT8 : LN_FLOAT32);
-  ln_tensor *packed = source ? ln_tensor_new_packed(tensor, bytes) : NULL;
-  for (size_t column = 0; packed && column < n; column += PANEL) {
-    uint8_t *panel = (uint8_t *)packed->data + column / PANEL * panel_bytes;
-    size_t columns = ln_min(PANEL, n - column);
-    if (columns < PANEL) memset(panel, 0, panel_bytes);
-    if (!has_fields) {
-      ln_transpose_x32(panel, PANEL, (uint32_t *)source->data + column * items, (ptrdiff_t)items,
-                       columns, items);
-      continue;
-    }
-    for (size_t i = 0; i < columns; i++) {
-      const uint8_t *fields = (uint8_t *)source->data + (column + i) * size;
-      for (size_t j = 0; j < items; j++) panel[j * PANEL + i] = field_at(fields, j, params->bits);
-    }
-  }
-  ln_tensor_release(source);
-  return packed;
-}
-
 static bool pack_matmul(ln_call *call) {
+  const ln_nbits_params *params = call->params;
   for (size_t input = WEIGHTS; input <= ZEROS; input++) {
     ln_tensor *tensor = call->in[input];
     if (!tensor || !tensor->count) continue;
-    if (tensor->count != expected_count(call->params, input, tensor->type)) continue;
-    if (!ln_output_take(call, input, to_panels(call->params, input, tensor))) return false;
+    if (tensor->count != expected_count(params, input, tensor->type)) continue;
+    ln_pack_nbits_job job = {tensor, input == WEIGHTS, params->n, params->bits,
+                             ln_ceil_div(params->k, params->block_size)};
+    if (!ln_run_pack_nbits(call, &job)) return false;
+    if (job.packed) ln_output_take(call, input, job.packed);
   }
   return true;
 }
 
-static bool check_blocks(const ln_tensor *block_of, const ln_nbits_matrix *b) {
+static bool check_blocks(const ln_tensor *block_of, const ln_nbits_params *params) {
+  size_t blocks = ln_ceil_div(params->k, params->block_size);
   // Some exporters pad the list to whole blocks.
-  if (block_of->count < b->k) return ln_expect_count(block_of, "g_idx", b->k);
-  for (size_t i = 0; i < b->k; i++) {
-    if ((size_t)b->block_of[i] >= b->blocks) {
-      return ln_reject("g_idx has %d, expected 0 to %zu", (int)b->block_of[i], b->blocks - 1);
-    }
+  if (block_of->count < params->k) return ln_expect_count(block_of, "g_idx", params->k);
+  for (size_t i = 0; i < params->k; i++) {
+    int32_t block = ((const int32_t *)block_of->data)[i];
+    if ((size_t)block >= blocks)
+      return ln_reject("g_idx has %d, expected 0 to %zu", (int)block, blocks - 1);
   }
   return true;
 }
@@ -105,7 +73,7 @@ static bool check_blocks(const ln_tensor *block_of, const ln_nbits_matrix *b) {
 static bool matmul_nbits(ln_call *call) {
   static const char *const names[] = {[WEIGHTS] = "B", "scales", "zero_points"};
   const ln_nbits_params *params = call->params;
-  const ln_tensor *a = call->in[A], *bias = call->in[BIAS], *block_of = call->in[BLOCK_OF];
+  ln_tensor *a = call->in[A], *bias = call->in[BIAS], *block_of = call->in[BLOCK_OF];
   if (!ln_expect_rank(a, "A", 1, LN_MAX_RANK) || !ln_expect_count(bias, "bias", params->n) ||
       !ln_expect_type(block_of, "g_idx", LN_TYPE(INT32))) {
     return false;
@@ -114,43 +82,30 @@ static bool matmul_nbits(ln_call *call) {
   shape.dims[shape.rank - 1] = params->k;
   if (!ln_expect_shape(a, "A", &shape)) return false;
   shape.dims[shape.rank - 1] = params->n;
-  const void *panels[ZEROS + 1] = {0};
   for (size_t input = WEIGHTS; input <= ZEROS && call->in[input]; input++) {
-    ln_tensor *tensor = call->in[input];
+    const ln_tensor *tensor = call->in[input];
     if (!ln_expect_count(tensor, names[input], expected_count(params, input, tensor->type)))
       return false;
-    if (!tensor->count) continue;
-    if (tensor->layout != LN_PACKED) tensor = ln_hold(call, to_panels(params, input, tensor));
-    if (!tensor) return false;
-    panels[input] = tensor->data;
   }
   ln_tensor *y = ln_temporary(call, LN_FLOAT32, &shape);
   ln_chain chain;
   chain.count = chain.bound = 0;
-  if (bias) ln_chain_add_bias(&chain, call->in[BIAS]);
+  if (bias) ln_chain_add_bias(&chain, bias);
   if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
-  ln_stages epilogue = {chain.stages, chain.bound};
-  if (!y->count || !params->k) {
-    memset(y->data, 0, ln_tensor_bytes(y));
-    if (y->count)
-      ln_stages_apply(epilogue, &(ln_tile){y->data, params->n, y->count / params->n, params->n});
-    return ln_epilogue_complete(call, &chain, y);
-  }
-  ln_nbits_product product = {.b = {params->k, params->n, params->bits, params->block_size,
-                                    ln_ceil_div(params->k, params->block_size), panels[WEIGHTS],
-                                    panels[SCALES], .block_of = block_of ? block_of->data : NULL},
-                              .m = y->count / params->n,
-                              .a = a->data,
-                              .epilogue = epilogue,
-                              .c = y->data,
-                              .may_quantize = params->may_quantize};
-  if (panels[ZEROS] && call->in[ZEROS]->type == LN_UINT8) {
-    product.b.zeros = panels[ZEROS];
-  } else {
-    product.b.float_zeros = panels[ZEROS];
-  }
-  if (block_of && !check_blocks(block_of, &product.b)) return false;
-  return (call->kernel = ln_nbits_multiply(&product)) && ln_epilogue_complete(call, &chain, y);
+  if (block_of && y->count && !check_blocks(block_of, params)) return false;
+  ln_nbits_job job = {params->k,
+                      params->n,
+                      params->bits,
+                      params->block_size,
+                      a,
+                      call->in[WEIGHTS],
+                      call->in[SCALES],
+                      call->in[ZEROS],
+                      block_of,
+                      .may_quantize = params->may_quantize,
+                      .result = y,
+                      .chain = &chain};
+  return ln_run_nbits(call, &job) && ln_epilogue_complete(call, &chain, y);
 }
 
 // ---- GatherBlockQuantized
@@ -167,67 +122,39 @@ static bool configure_gather(ln_config *config, void *into) {
   return true;
 }
 
-// The table's elements are [outer, length, inner], with the quantised axis in the middle.
-typedef struct {
-  const ln_tensor *data, *scales, *zeros;
-  size_t length, inner, block_size, blocks;
-  size_t bits; // of an element in memory
-} table;
-
-static int element_at(const table *from, const ln_tensor *tensor, size_t index) {
-  if (tensor->type == LN_UINT8) return field_at(tensor->data, index, from->bits);
-  return ((const int8_t *)tensor->data)[index];
-}
-
-static void dequantize_slice(const table *from, size_t first, size_t count, float *y) {
-  for (size_t at = first, end = first + count; at < end;) {
-    size_t row = at / from->inner, outer = row / from->length, position = row % from->length;
-    size_t block = position / from->block_size, run = 1;
-    size_t index = (outer * from->blocks + block) * from->inner + at % from->inner;
-    if (from->inner == 1) {
-      run = ln_min(from->block_size - position % from->block_size, from->length - position);
-    }
-    float scale = (float)ln_float_at(from->scales, index);
-    int zero = from->data->type == LN_UINT8 ? 1 << (from->bits - 1) : 0;
-    // Each row of zero points that share bytes starts a byte.
-    if (from->bits < 8) index = outer * ln_round_up(from->blocks, 8 / from->bits) + block;
-    if (from->zeros) zero = element_at(from, from->zeros, index);
-    for (size_t stop = at + ln_min(run, end - at); at < stop; at++) {
-      *y++ = (float)(element_at(from, from->data, at) - zero) * scale;
-    }
-  }
-}
-
 // Also gives the table's shape in elements.
-static bool read_table(const ln_call *call, table *from, ln_shape *shape) {
+static bool read_table(const ln_call *call, ln_gather_blocks_job *job, ln_shape *shape) {
   const gather_params *params = call->params;
-  *from = (table){call->in[0], call->in[2], call->in[3], .block_size = params->block_size};
-  from->bits = from->data->type == LN_UINT8 ? params->bits : 8;
-  *shape = from->data->shape;
-  size_t axis, per_byte = 8 / from->bits;
+  *job = (ln_gather_blocks_job){call->in[0], call->in[1], call->in[2], call->in[3],
+                                .block_size = params->block_size};
+  bool has_fields = job->table->type == LN_UINT8;
+  job->bits = has_fields ? params->bits : 8;
+  job->default_zero = has_fields ? 1U << (job->bits - 1) : 0;
+  *shape = job->table->shape;
+  size_t axis, per_byte = 8 / job->bits;
   if (!ln_resolve_axis(params->quantize_axis, shape->rank, &axis)) return false;
   if (per_byte > 1 && axis != shape->rank - 1) {
-    return ln_reject("uint8 data of %zu bits must be quantised along its last axis", from->bits);
+    return ln_reject("uint8 data of %zu bits must be quantised along its last axis", job->bits);
   }
   // A table is never expanded, so it may stand for more elements than a tensor can hold.
-  if (ln_max(from->data->count, shape->dims[axis]) > UINT32_MAX / per_byte) {
+  if (ln_max(job->table->count, shape->dims[axis]) > UINT32_MAX / per_byte) {
     return ln_fail(LN_LIMIT, "the table is over the limit of %u elements", UINT32_MAX);
   }
-  from->length = shape->dims[axis] *= per_byte;
-  from->inner = ln_shape_product(shape, axis + 1, shape->rank);
+  job->length = shape->dims[axis] *= per_byte;
+  job->inner = ln_shape_product(shape, axis + 1, shape->rank);
   ln_shape expected = *shape;
-  from->blocks = expected.dims[axis] = ln_ceil_div(from->length, from->block_size);
-  if (!ln_expect_shape(from->scales, "scales", &expected)) return false;
-  expected.dims[axis] = ln_ceil_div(from->blocks, per_byte);
-  return ln_expect_shape(from->zeros, "zero_points", &expected);
+  size_t blocks = expected.dims[axis] = ln_ceil_div(job->length, job->block_size);
+  if (!ln_expect_shape(job->scales, "scales", &expected)) return false;
+  expected.dims[axis] = ln_ceil_div(blocks, per_byte);
+  return ln_expect_shape(job->zeros, "zero_points", &expected);
 }
 
 static bool gather_blocks(ln_call *call) {
   const ln_tensor *indices = call->in[1];
-  table from;
+  ln_gather_blocks_job job;
   ln_shape shape, result = {0};
   size_t axis;
-  if (!read_table(call, &from, &shape) ||
+  if (!read_table(call, &job, &shape) ||
       !ln_resolve_axis(((gather_params *)call->params)->gather_axis, shape.rank, &axis)) {
     return false;
   }
@@ -237,25 +164,18 @@ static bool gather_blocks(ln_call *call) {
       if (!ln_shape_push(&result, (int64_t)dims[j])) return false;
     }
   }
-  ln_tensor *y = ln_temporary(call, LN_FLOAT32, &result);
-  if (!y) return false;
-  size_t dim = shape.dims[axis], slice = ln_shape_product(&shape, axis + 1, shape.rank);
-  for (size_t i = 0; i * slice < y->count; i++) {
-    int64_t index = ln_int_at(indices, i % indices->count);
-    if (index < -(int64_t)dim || index >= (int64_t)dim) {
-      return ln_reject("index %lld is out of range for size %zu", (long long)index, dim);
-    }
-    size_t row = i / indices->count * dim + (size_t)(index < 0 ? index + (int64_t)dim : index);
-    dequantize_slice(&from, row * slice, slice, (float *)y->data + i * slice);
-  }
-  return ln_output_take(call, 0, ln_tensor_converted(y, from.scales->type));
+  job.rows = shape.dims[axis];
+  job.slice = ln_shape_product(&shape, axis + 1, shape.rank);
+  job.result = ln_output(call, 0, job.scales->type, &result);
+  return job.result && ln_run_gather_blocks(call, &job);
 }
 
 LN_FAMILY(blockwise,
           LN_OP(MatMulNBits, 1, LN_LATEST, "TUT|niT", matmul_nbits, .domain = LN_MICROSOFT,
                 .types = LN_HALVES | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
-                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE, .pack = pack_matmul,
+                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
+                .on_host = LN_INPUT(BLOCK_OF), .pack = pack_matmul,
                 LN_PARAMS(ln_nbits_params, configure_matmul)),
           LN_OP(GatherBlockQuantized, 1, LN_LATEST, "Tix|T", gather_blocks, .domain = LN_MICROSOFT,
-                .types = LN_TYPE(UINT8) | LN_SUBBYTE_INTEGERS,
+                .types = LN_TYPE(UINT8) | LN_SUBBYTE_INTEGERS, .flags = LN_ON_ANY_DEVICE,
                 LN_PARAMS(gather_params, configure_gather)));

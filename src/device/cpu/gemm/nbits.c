@@ -8,12 +8,7 @@
 #include "device/cpu/gemm/gemm_bytes.h"
 #include "device/cpu/vector/simd.h"
 
-enum {
-  PANEL = LN_GEMM_PANEL,
-  VECTORS = PANEL / 4,
-  FEW_ROWS = 3,               // up to here, expanding the weights costs more than it saves
-  EXPANDED_FLOATS = 32 << 10, // how much of the matrix a thread expands at a time
-};
+enum { PANEL = LN_GEMM_PANEL, VECTORS = PANEL / 4 };
 
 LN_INLINE u32x4 load_words(const uint32_t *from) { return (u32x4)u8x16_load(from); }
 
@@ -37,9 +32,8 @@ LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offset
 
 typedef struct {
   const ln_nbits_product *product;
-  void *rows;        // of A, as a kernel wants them
-  size_t row_bytes;  // of the former
-  size_t panel_step; // how many panels fit in the latter
+  void *rows; // of A, as a kernel wants them
+  size_t row_bytes;
   // Of the first four weights in a word. V8 would rebuild literal vectors at each use, and the
   // compiler converts numbers that it knows are positive with the slow unsigned instruction.
   uint32_t masks[4];
@@ -304,24 +298,25 @@ static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *
   }
 }
 
-static void expanding_task(const void *context, size_t begin, size_t end, void *scratch) {
+static void expand_panels(const void *context, size_t first, size_t count, float *to) {
   const nbits_job *job = context;
-  const ln_nbits_product *product = job->product;
-  size_t k = product->b.k, n = product->b.n;
-  float *expanded = scratch;
-  for (size_t first = begin; first < end; first += job->panel_step) {
-    size_t panels = ln_min(job->panel_step, end - first), column = first * PANEL;
-    for (size_t i = 0; i < panels; i++) expand_panel(job, first + i, expanded + i * k * PANEL);
-    ln_stage room[LN_MAX_STAGES];
-    ln_gemm_serial(&(ln_gemm){.m = product->m,
-                              .n = ln_min(panels * PANEL, n - column),
-                              .k = k,
-                              .a = product->a,
-                              .a_stride = k,
-                              .b = expanded,
-                              .c = product->c + column,
-                              .c_stride = n,
-                              .epilogue = ln_stages_at(product->epilogue, 0, column, room)});
+  for (size_t i = 0; i < count; i += PANEL) {
+    expand_panel(job, (first + i) / PANEL, to + i * job->product->b.k);
+  }
+}
+
+LN_NOINLINE void ln_expand_levels(const ln_level_codes *weights, size_t at, size_t end, float *to) {
+  while (at < end) {
+    size_t block = at / weights->block_size, stop = ln_min(end, (block + 1) * weights->block_size);
+    float levels[16];
+    LN_EACH (v, 4) {
+      f32x4_store(levels + 4 * v, f32x4_load(weights->levels + 4 * v) * weights->scales[block]);
+    }
+    for (const uint8_t *codes = weights->codes + at / 2; at < stop; at += 2, to += 2) {
+      uint8_t both = *codes++;
+      to[0] = levels[both >> 4];
+      to[1] = levels[both & 15];
+    }
   }
 }
 
@@ -333,10 +328,15 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
   bool in_integers =
       product->may_quantize && b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   uint64_t cycles = (uint64_t)m * b->k;
-  if (!in_integers && (m > FEW_ROWS || b->block_of || !ln_may_factor_zero(product->a, m * b->k))) {
-    job.panel_step = ln_min(ln_max(EXPANDED_FLOATS / PANEL / b->k, 4), panels);
-    bool done = ln_parallel_with_scratch(panels, cycles + 4 * (uint64_t)b->k, expanding_task, &job,
-                                         ln_size_mul(b->k, job.panel_step * PANEL * sizeof(float)));
+  if (!in_integers &&
+      (m > LN_FEW_ROWS || b->block_of || !ln_may_factor_zero(product->a, m * b->k))) {
+    bool done =
+        ln_multiply_slices(&(ln_sliced_product){{m, b->n, b->k, product->a, b->k, .c = product->c,
+                                                 .c_stride = b->n, .epilogue = product->epilogue},
+                                                .expand = expand_panels,
+                                                .context = &job,
+                                                .packs = true,
+                                                .expansion_cost = 2});
     return done ? "nbits-gemm" : NULL;
   }
   job.row_bytes = in_integers ? ln_size_mul(ln_ceil_div(b->k, CHUNK), sizeof(chunk))

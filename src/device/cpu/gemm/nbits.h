@@ -3,7 +3,7 @@
 #ifndef LN_CPU_NBITS_H
 #define LN_CPU_NBITS_H
 
-#include "device/cpu/gemm/gemm.h"
+#include "device/cpu/slices.h"
 
 // Each array is panels of LN_GEMM_PANEL columns, the last filled out with zeros.
 typedef struct {
@@ -28,5 +28,15 @@ typedef struct {
 
 // Shares the work between threads. Returns the name of the kernel, or NULL for lack of memory.
 const char *ln_nbits_multiply(const ln_nbits_product *product);
+
+// Weights that are each a 4-bit code for a level, the first in the high half of its byte.
+typedef struct {
+  const uint8_t *codes;
+  const float *levels, *scales;
+  size_t block_size;
+} ln_level_codes;
+
+// Writes weights [at, end), and one more if that finishes a byte. The first starts a byte.
+void ln_expand_levels(const ln_level_codes *weights, size_t at, size_t end, float *to);
 
 #endif

@@ -1,0 +1,175 @@
+#include "device/gpu/product.h"
+
+#include "device/jobs/products.h"
+
+static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
+                      size_t rows, size_t columns) {
+  ln_dispatch_int(dispatch, "batches", (int64_t)batches);
+  ln_dispatch_int(dispatch, "m", (int64_t)m);
+  ln_dispatch_int(dispatch, "n", (int64_t)n);
+  ln_dispatch_int(dispatch, "k", (int64_t)k);
+  return ln_dispatch_run(dispatch,
+                         (uint64_t)batches * ln_ceil_div(m, rows) * ln_ceil_div(n, columns));
+}
+
+bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k) {
+  // With fewer large tiles than this, much of a GPU would be idle. Small ones also share out k.
+  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32 };
+  bool is_large = batches * m * n >= (size_t)ENOUGH_TILES * LARGE * LARGE;
+  size_t columns = is_large && n > SMALL ? LARGE : SMALL;
+  size_t rows = is_large ? (size_t)LARGE * LARGE / columns : SMALL;
+  ln_dispatch_constant(dispatch, "TILE_ROWS", rows);
+  ln_dispatch_constant(dispatch, "TILE_COLUMNS", columns);
+  ln_dispatch_constant(dispatch, "ROW_BLOCKS", is_large ? 2 : 1);
+  ln_dispatch_constant(dispatch, "SLICES", is_large ? 1 : 4);
+  return run_sized(dispatch, batches, m, n, k, rows, columns);
+}
+
+// `unit` is how much of k a lane takes at a time.
+static bool dispatch_rows(ln_dispatch *dispatch, const ln_product *p, size_t n, size_t unit,
+                          bool along_k) {
+  enum { INVOCATIONS = 128, ENOUGH_INVOCATIONS = 32 * 1024, SEVERAL_ROWS = 4 };
+  // Neighbours that read one stretch of B are at least 16 along k, or 8 along its rows.
+  size_t rows = p->m > 1 ? SEVERAL_ROWS : 1, lanes = along_k ? 16 : SEVERAL_ROWS;
+  size_t most = along_k ? INVOCATIONS : INVOCATIONS / 8;
+  while (lanes < most && lanes * unit < p->k && p->batch_count * n / 4 < ENOUGH_INVOCATIONS / lanes)
+    lanes *= 2;
+  ln_dispatch_constant(dispatch, "ROWS", rows);
+  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_gpu.has_subgroups);
+  ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
+  return run_sized(dispatch, p->batch_count, p->m, n, p->k, rows, INVOCATIONS / lanes * 4);
+}
+
+// ---- The jobs
+
+typedef struct {
+  const ln_product *product;
+  const ln_tensor *result;
+  ln_chain *chain;
+  const ln_tensor *scales, *zeros;
+  const ln_nbits_job *fields; // or NULL
+  ln_type b_type;             // as it is bound
+  size_t pair_bytes;          // of two of B's columns, if B is one column after another
+} multiplication;
+
+static void describe_fields(ln_dispatch *dispatch, const ln_nbits_job *job) {
+  ln_dispatch_constant(dispatch, "BITS", job->bits);
+  ln_dispatch_constant(dispatch, "WIDE_FIELDS", job->bits == 8);
+  ln_dispatch_constant(dispatch, "LEVELS", job->levels != NULL);
+  ln_dispatch_constant(dispatch, "WHOLE_WORDS", !job->levels && !job->block_of);
+  ln_dispatch_int(dispatch, "blocks", (int64_t)ln_ceil_div(job->k, job->block_size));
+  ln_dispatch_int(dispatch, "block_log", __builtin_ctzl(job->block_size));
+  if (job->levels) ln_dispatch_bind(dispatch, "levels", job->levels, LN_READ);
+  if (job->block_of) ln_dispatch_bind(dispatch, "block_of", job->block_of, LN_READ);
+}
+
+// `b` starts at the first of these columns.
+static bool multiply_columns(ln_call *call, const multiplication *job, const ln_tensor *b,
+                             size_t first, size_t count) {
+  enum { FEW_ROWS = 8 };
+  const ln_product *p = job->product;
+  bool along_k = p->b.column_stride != 1 || p->b.row_stride == 1 || job->scales;
+  ln_walk walk = {
+      2,
+      {1, 1},
+      {{p->a.column_stride, p->a.row_stride},
+       {along_k ? p->b.row_stride : 1, along_k ? p->b.column_stride : p->b.row_stride}}};
+  for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
+    if (p->batch.dims[i] == 1) continue;
+    if (walk.rank == LN_WALK_RANK) return ln_leave_to_cpu();
+    walk.strides[0][walk.rank] = p->a.batch_strides[i];
+    walk.strides[1][walk.rank] = p->b.batch_strides[i];
+    walk.dims[walk.rank++] = p->batch.dims[i];
+  }
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "matmul");
+  ln_dispatch_constant(&dispatch, "B_ALONG_K", along_k);
+  ln_dispatch_walk(&dispatch, &walk);
+  ln_dispatch_int(&dispatch, "first_column", (int64_t)first);
+  ln_dispatch_int(&dispatch, "width", (int64_t)p->n);
+  ln_dispatch_bind(&dispatch, "y", job->result, p->n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);
+  ln_dispatch_bind_strided(&dispatch, "a", p->a.tensor, LN_VECTORS, walk.strides[0]);
+  if (job->scales) ln_dispatch_bind(&dispatch, "scales", job->scales, LN_READ);
+  if (job->zeros) ln_dispatch_bind(&dispatch, "zeros", job->zeros, LN_READ);
+  if (job->fields) {
+    ln_dispatch_bind(&dispatch, "b", b, job->fields->bits == 8 ? LN_VECTORS : LN_READ);
+    describe_fields(&dispatch, job->fields);
+  } else {
+    ln_dispatch_bind_strided(&dispatch, "b", b, LN_VECTORS, walk.strides[1]);
+    ln_dispatch_int(&dispatch, "scale_step", job->scales && job->scales->count > 1);
+    ln_dispatch_int(&dispatch, "zero_step", job->zeros && job->zeros->count > 1);
+  }
+  ln_dispatch_chain(&dispatch, job->chain);
+  ln_name_kernel(call, p->m > FEW_ROWS ? "tiles" : "rows");
+  return p->m > FEW_ROWS ? ln_dispatch_tiles(&dispatch, p->batch_count, p->m, count, p->k)
+                         : dispatch_rows(&dispatch, p, count, job->fields ? 16 : 4, along_k);
+}
+
+// One dispatch, or one for each range of columns if B is more than can be bound at once.
+static bool multiply(ln_call *call, const multiplication *job) {
+  enum { ALIGNMENT_BYTES = 256 };
+  const ln_product *p = job->product;
+  const ln_tensor *b = p->b.tensor;
+  if (!job->result->count) return true;
+  if (!p->k) return ln_leave_to_cpu();
+  if (!job->pair_bytes) return multiply_columns(call, job, b, 0, p->n);
+  size_t bytes = (size_t)ln_reach_of_tensor(b).end, room = ln_gpu.binding_bytes - ALIGNMENT_BYTES;
+  size_t width = bytes <= room ? p->n : room / job->pair_bytes / 2 * 4;
+  if (!width) return ln_leave_to_cpu();
+  for (size_t first = 0; first < p->n; first += width) {
+    size_t start = first / 2 * job->pair_bytes;
+    ln_tensor part = *b;
+    part.type = job->b_type;
+    part.layout = LN_DENSE;
+    part.shape.rank = 1;
+    part.shape.dims[0] = ln_min(bytes - start, room) / ln_type_size(part.type);
+    ln_tensor_advance(&part, (ptrdiff_t)(start / ln_type_size(part.type)));
+    if (!multiply_columns(call, job, &part, first, ln_min(width, p->n - first))) return false;
+  }
+  return true;
+}
+
+bool ln_gpu_matmul(ln_call *call, ln_matmul_job *job) {
+  const ln_product *p = job->product;
+  if (job->result->type != LN_FLOAT32) return ln_leave_to_cpu();
+  ln_type type = p->b.tensor->type;
+  bool by_column =
+      p->batch_count == 1 && p->b.row_stride == 1 && p->b.column_stride >= (ptrdiff_t)p->k;
+  return multiply(
+      call, &(multiplication){p, job->result, job->chain, job->scales, job->zeros, NULL, type,
+                              by_column ? 2 * (size_t)p->b.column_stride * ln_type_size(type) : 0});
+}
+
+bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
+  if (!job->result->count) return true;
+  ln_product product = {job->result->count / job->n,
+                        job->n,
+                        job->k,
+                        1,
+                        .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
+                        .b = {job->weights}};
+  // Sixteen weights are one load.
+  ln_type type = job->levels ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
+  return multiply(call,
+                  &(multiplication){&product, job->result, job->chain, job->scales, job->zeros, job,
+                                    type, job->levels ? job->k : job->weights->count / job->n * 2});
+}
+
+// A copy in its own type, so that halves stay halves.
+static ln_tensor *copy_in_order(const ln_tensor *weight, const size_t *order) {
+  ln_tensor *copy = ln_tensor_new_on(LN_CPU, weight->type, &weight->shape, order);
+  if (copy) ln_tensor_copy(copy, weight);
+  return copy;
+}
+
+// Column after column: a row kernel then has many workgroups, and a range of columns is a binding.
+bool ln_gpu_pack_matrix(ln_call *call, ln_pack_matrix_job *job) {
+  (void)call;
+  return (job->packed = copy_in_order(job->weight, (size_t[]){!job->transposed, job->transposed}));
+}
+
+bool ln_gpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
+  (void)call;
+  return !ln_type_in(job->tensor->type, LN_HALVES) ||
+         (job->packed = copy_in_order(job->tensor, NULL));
+}

@@ -1,0 +1,11 @@
+// For any shader that includes shaders/products/product_tiles.wgsl.
+#ifndef LN_GPU_PRODUCT_H
+#define LN_GPU_PRODUCT_H
+
+#include "device/gpu/dispatch.h"
+
+// Chooses the tiles for a batch of products [m, k] by [k, n], declares `u.batches`, `u.m`, `u.n`
+// and `u.k`, and runs the dispatch. The caller sets B_ALONG_K if that is how B lies.
+bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k);
+
+#endif

@@ -1,0 +1,93 @@
+// Matrix products whose left factor is floats. For a plain one, see ln_multiply in
+// ops/linear/product.h.
+#ifndef LN_JOBS_PRODUCTS_H
+#define LN_JOBS_PRODUCTS_H
+
+#include "device/jobs/stages.h"
+
+// One side of a product, as a batch of matrices. Strides count elements.
+typedef struct {
+  ln_tensor *tensor;
+  const char *data; // NULL on the GPU
+  ptrdiff_t batch_strides[LN_MAX_RANK], row_stride, column_stride;
+} ln_factor;
+
+typedef struct {
+  size_t m, n, k, batch_count;
+  ln_shape batch, result;
+  ln_factor a, b;
+  bool b_transposed;
+} ln_product;
+
+// Works out A [..., m, k] times B [..., k, n] by NumPy's rules, where B's last two axes may be
+// given swapped. If B is one matrix and the rows of all of A's are evenly spaced, they become one.
+bool ln_product_describe(ln_product *product, ln_tensor *a, ln_tensor *b, bool b_transposed);
+// Copies A unless its rows are contiguous, and are one matrix wherever B is.
+bool ln_product_gather_rows(ln_call *call, ln_product *product);
+// Both of those.
+bool ln_product_plan(ln_call *call, ln_product *product, ln_tensor *a, ln_tensor *b,
+                     bool b_transposed);
+// How many elements from the start of a factor its matrix for this part of the result lies.
+ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index);
+
+// The factors may be strided. With a float32 A, B is float32, what pack_matrix gave, or 8-bit.
+struct ln_matmul_job {
+  ln_product *product; // as described; the job may change it
+  ln_tensor *result;   // dense, of A's type
+  ln_chain *chain;     // for float32; it may be empty
+  // An 8-bit B is a dense, transposed matrix that stands for (B - zeros) * scales. Those are
+  // float32, one for each column or one for all.
+  ln_tensor *scales, *zeros;
+  // Float64 and integers have no chain. They give alpha * A * B + beta * addend, which may be NULL.
+  float alpha, beta;
+  ln_tensor *addend;
+};
+
+// Lays out a matrix of float32 or halves, which is not empty, to be the B of many products.
+struct ln_pack_matrix_job {
+  ln_tensor *weight;
+  bool transposed;
+  ln_tensor *packed; // set to a new reference, on the host, with the weight's type and shape
+};
+
+// A [m, k] times n columns of k weights of 2, 4 or 8 bits. All the tensors are dense, and the next
+// three may be as pack_nbits gave them. A weight is (field - zero) * scale, by those of its block.
+struct ln_nbits_job {
+  size_t k, n, bits;
+  size_t block_size; // a power of two from 16 up
+  ln_tensor *a;
+  ln_tensor *weights; // bytes, the first field in the lowest bits; a column is whole blocks
+  ln_tensor *scales;  // [n, blocks]
+  // Floats like the scales, or fields of which each column's start a byte, or NULL for the middle.
+  ln_tensor *zeros;
+  ln_tensor *block_of; // if set, int32: the block whose scale and zero each of k rows takes
+  // If set, a weight is levels[field] * scale instead. Fields are then of 4 bits, the first in the
+  // high half of its byte, and they and their blocks run on from column to column.
+  ln_tensor *levels;
+  bool may_quantize; // whether A may be rounded to 8 bits
+  ln_tensor *result;
+  ln_chain *chain;
+};
+
+// Lays out the weights, scales or zeros of an nbits job without levels. They are not empty.
+struct ln_pack_nbits_job {
+  ln_tensor *tensor;
+  bool is_weights;
+  size_t n, bits, blocks;
+  ln_tensor *packed; // set to a new reference, or left NULL if the tensor is best as it is
+};
+
+// Picks slices from a table of integers, as (element - zero) * scale. All the tensors are dense.
+struct ln_gather_blocks_job {
+  ln_tensor *table, *indices;
+  ln_tensor *scales, *zeros; // one for each block; the zeros are held as the table is, or are NULL
+  size_t bits;               // of an element in memory
+  size_t default_zero;
+  size_t length, inner, block_size; // to its blocks, the table is [any, length, inner]
+  size_t rows, slice;               // and to the indices, [any, rows, slice]
+  ln_tensor *result;                // [any, indices, slice], of the scales' type
+};
+
+#define LN_INDEX_OUT_OF_TABLE "index %lld is out of range for size %zu"
+
+#endif
