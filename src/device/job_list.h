@@ -5,6 +5,17 @@
 // jobs/stages.h
 JOB(stages)
 
+// jobs/map.h
+JOB(map)
+
+// jobs/movement.h
+JOB(convert)
+JOB(gather)
+JOB(scatter)
+JOB(one_hot)
+JOB(pad)
+JOB(triangle)
+
 // jobs/conv.h
 CPU_JOB(conv)
 CPU_JOB(conv_transpose)

@@ -85,6 +85,8 @@ ln_device ln_place(const ln_node *node, const ln_call *call) {
   }
   // Its bodies' results may lie on the GPU.
   if (node->bodies) return LN_GPU;
+  // It is given only a shape, and what it makes may be large.
+  if (node->op->on_host & LN_FIRST_INPUT) return steers(node) ? LN_CPU : LN_GPU;
   return (node->outputs[0]->from_shapes && small) || (whole_numbers && steers(node)) ? LN_CPU
                                                                                      : LN_GPU;
 }

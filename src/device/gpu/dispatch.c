@@ -59,6 +59,19 @@ void ln_dispatch_float(ln_dispatch *dispatch, const char *name, float value) {
   add_float(dispatch, value);
 }
 
+void ln_dispatch_axes(ln_dispatch *dispatch, const char *name,
+                      const ptrdiff_t values[LN_WALK_RANK]) {
+  add_field(dispatch, AXES, name, 0);
+  add_axes(dispatch, values);
+}
+
+void ln_dispatch_bits(ln_dispatch *dispatch, const char *name, const void *bits, size_t bytes) {
+  int32_t words[4] = {0};
+  memcpy(words, bits, bytes);
+  ln_dispatch_axes(dispatch, name,
+                   (ptrdiff_t[LN_WALK_RANK]){words[0], words[1], words[2], words[3]});
+}
+
 static ln_type type_in_shader(ln_type type, unsigned how) {
   if (how & LN_AS_WORDS) return LN_UINT32;
   if (!(how & LN_AS_BITS)) return type;
@@ -126,12 +139,17 @@ void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound) 
 }
 
 bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count) {
-  const ln_shape *shape = &tensors[0]->shape;
-  size_t order[LN_MAX_RANK];
   ptrdiff_t strides[LN_MOST_BINDINGS][LN_MAX_RANK];
-  ln_tensor_order(tensors[0], order);
   for (size_t i = 0; i < count; i++)
-    ln_tensor_broadcast_strides(tensors[i], shape->rank, strides[i]);
+    ln_tensor_broadcast_strides(tensors[i], tensors[0]->shape.rank, strides[i]);
+  return ln_walk_strides(walk, tensors[0], strides, count);
+}
+
+bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[LN_MAX_RANK],
+                     size_t count) {
+  const ln_shape *shape = &lead->shape;
+  size_t order[LN_MAX_RANK];
+  ln_tensor_order(lead, order);
   *walk = (ln_walk){.dims = {1}};
   for (size_t d = shape->rank; d--;) {
     size_t axis = order[d], dim = shape->dims[axis], last = walk->rank - 1;
@@ -157,8 +175,7 @@ void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk) {
   ptrdiff_t dims[LN_WALK_RANK] = {(ptrdiff_t)ln_ceil_div(walk->dims[0], 4)};
   for (size_t i = 1; i < walk->rank; i++) dims[i] = (ptrdiff_t)walk->dims[i];
   add_field(dispatch, INCLUDE, "walk", 0);
-  add_field(dispatch, AXES, "dims", 0);
-  add_axes(dispatch, dims);
+  ln_dispatch_axes(dispatch, "dims", dims);
   ln_dispatch_int(dispatch, "rank", (int64_t)walk->rank);
   ln_dispatch_int(dispatch, "length", (int64_t)walk->dims[0]);
   ln_dispatch_int(dispatch, "quads", (int64_t)walk->quads);

@@ -36,6 +36,13 @@ void ln_dispatch_constant(ln_dispatch *dispatch, const char *name, size_t value)
 void ln_dispatch_int(ln_dispatch *dispatch, const char *name, int64_t value);
 void ln_dispatch_float(ln_dispatch *dispatch, const char *name, float value);
 
+// `u.NAME`: a Place, with a number for each axis of a walk.
+void ln_dispatch_axes(ln_dispatch *dispatch, const char *name,
+                      const ptrdiff_t values[LN_WALK_RANK]);
+
+// `u.NAME`: a Place whose `near` holds up to 16 bytes, and zeros after them.
+void ln_dispatch_bits(ln_dispatch *dispatch, const char *name, const void *bits, size_t bytes);
+
 // How a tensor is bound.
 enum {
   LN_READ = 0,
@@ -62,12 +69,15 @@ void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound);
 // The axes of a result, innermost first, with those joined that all its operands allow.
 typedef struct {
   size_t rank, dims[LN_WALK_RANK];
-  ptrdiff_t strides[LN_MOST_BINDINGS][LN_WALK_RANK];
+  ptrdiff_t strides[LN_MOST_BINDINGS + 1][LN_WALK_RANK];
   size_t quads; // how many runs of up to four along the first axis cover it
 } ln_walk;
 
 // Walks tensors[0], which is not empty, in its order in memory. The others broadcast to it.
 bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count);
+// The same for any lists of a number for each axis of `lead`, which need not be those of tensors.
+bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[LN_MAX_RANK],
+                     size_t count);
 // Declares `u.quads`, `u.length` of the first axis, and `place_of(quad)`.
 void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk);
 // How to bind a tensor that a walk writes.

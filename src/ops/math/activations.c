@@ -1,8 +1,6 @@
 #include <math.h>
 
-#include "device/cpu/elementwise/stages.h"
-#include "device/cpu/move/convert.h"
-#include "ops/math/wide.h"
+#include "ops/math/operands.h"
 
 // A row's variant is its kind of stage, and its params are the stage.
 static bool configure_stage(ln_config *config, void *params) {
@@ -42,115 +40,71 @@ static bool configure_affine(ln_config *config, void *stage) {
   return true;
 }
 
-static double clamp(double x, double low, double high) {
-  double raised = x < low ? low : x;
-  return raised > high ? high : raised;
-}
-
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
-
-static double evaluate(const ln_stage *stage, double x) {
-  double alpha = stage->alpha, beta = stage->beta;
-  switch (stage->kind) {
-    case LN_STAGE_AFFINE: return alpha * x + beta;
-    case LN_STAGE_CLAMP: return clamp(x, alpha, beta);
-    case LN_STAGE_LEAKY_RELU: return x < 0 ? alpha * x : x;
-    case LN_STAGE_HARD_SIGMOID: return clamp(alpha * x + beta, 0, 1);
-    case LN_STAGE_HARD_SWISH: return x * clamp(x / 6 + 0.5, 0, 1);
-    case LN_STAGE_SIGMOID: return sigmoid(x);
-    case LN_STAGE_SWISH: return x * sigmoid(alpha * x);
-    case LN_STAGE_TANH: return tanh(x);
-    case LN_STAGE_GELU: return x / 2 * (1 + erf(x * sqrt(0.5)));
-    case LN_STAGE_GELU_TANH: return x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x));
-    case LN_STAGE_ERF: return erf(x);
-    case LN_STAGE_EXP: return exp(x);
-    case LN_STAGE_SQRT: return sqrt(x);
-    default: return fabs(x);
+static bool run_stages(ln_call *call, const ln_stage *list, size_t count) {
+  const ln_stages stages = {list, count};
+  if (call->in[0]->type != LN_FLOAT32) {
+    size_t input_count = 1 + ln_stages_operand_count(stages);
+    return ln_output_map(call,
+                         &(ln_map_job){LN_MAP_STAGES, call->in, input_count, .stages = &stages});
   }
-}
-
-// The integers here are those of Neg, Abs and Relu.
-static void activate_numbers(const ln_wide_map *map, ln_number *a, const ln_number *b,
-                             size_t count) {
-  (void)b;
-  const ln_stage *stage = map->context;
-  for (size_t i = 0; i < count; i++) {
-    if (map->wide == LN_FLOAT64) {
-      a[i].f = evaluate(stage, a[i].f);
-    } else if (stage->kind == LN_STAGE_AFFINE || (map->wide == LN_INT64 && a[i].i < 0)) {
-      a[i].u = stage->kind == LN_STAGE_CLAMP ? 0 : -a[i].u;
-    }
-  }
-}
-
-static bool run_stages(ln_call *call, const ln_stage *stages, size_t count) {
   call->kernel = "simd";
-  return ln_elementwise_stages(call, call->in, (ln_stages){stages, count});
+  return ln_elementwise_stages(call, call->in, stages);
+}
+
+// The lowest and the highest value of a wide type.
+static void set_unbounded(ln_number bounds[2], ln_type wide) {
+  bounds[0].u = wide == LN_INT64 ? (uint64_t)INT64_MIN : 0;
+  bounds[1].u = ~bounds[0].u;
+  if (wide == LN_FLOAT64) bounds[0].f = -INFINITY, bounds[1].f = INFINITY;
+}
+
+static bool output_clipped(ln_call *call, const ln_number bounds[2]) {
+  if (call->in[0]->type != LN_FLOAT32)
+    return ln_output_map(call, &(ln_map_job){LN_MAP_CLIP, call->in, 1, .bounds = bounds});
+  return run_stages(call, &(ln_stage){LN_STAGE_CLAMP, (float)bounds[0].f, (float)bounds[1].f}, 1);
 }
 
 static bool activate(ln_call *call) {
   const ln_stage *stage = call->params;
-  ln_tensor *x = call->in[0];
-  if (x->type == LN_FLOAT32) return run_stages(call, stage, 1);
-  ln_type wide = stage->kind == LN_STAGE_ERF ? LN_FLOAT64 : LN_UNDEFINED;
-  return ln_map_wide(call, &(ln_wide_map){activate_numbers, stage, {x}, x->type, wide});
-}
-
-static void activate_sums(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
-  for (size_t i = 0; i < count; i++) a[i].f = evaluate(map->context, a[i].f + b[i].f);
+  ln_type type = call->in[0]->type;
+  if (ln_type_in(type, LN_FLOATS) || stage->kind == LN_STAGE_ERF) return run_stages(call, stage, 1);
+  // The integers of Neg, Abs and Relu.
+  if (stage->kind != LN_STAGE_CLAMP) {
+    ln_map_kind kind = stage->kind == LN_STAGE_ABS ? LN_MAP_ABS : LN_MAP_NEGATE;
+    return ln_output_map(call, &(ln_map_job){kind, call->in, 1});
+  }
+  ln_number bounds[2];
+  set_unbounded(bounds, ln_wide_type(type));
+  bounds[0].u = 0;
+  return output_clipped(call, bounds);
 }
 
 static bool activate_biased(ln_call *call) {
   if (!call->in[1]) return activate(call);
-  const ln_stage stages[] = {{LN_STAGE_ADD}, *(const ln_stage *)call->params};
-  if (call->in[0]->type == LN_FLOAT32) return run_stages(call, stages, 2);
-  return ln_map_wide(
-      call, &(ln_wide_map){activate_sums, call->params, {call->in[0], call->in[1]}, LN_FLOAT64});
-}
-
-static void gate_numbers(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
-  for (size_t i = 0; i < count; i++) a[i].f = evaluate(map->context, a[i].f) * b[i].f;
+  return run_stages(call, (ln_stage[]){{LN_STAGE_ADD}, *(const ln_stage *)call->params}, 2);
 }
 
 static bool gate(ln_call *call) {
-  if (!ln_expect_shape(call->in[1], "B", &call->in[0]->shape)) return false;
-  const ln_stage stages[] = {*(const ln_stage *)call->params, {LN_STAGE_MUL}};
-  if (call->in[0]->type == LN_FLOAT32) return run_stages(call, stages, 2);
-  return ln_map_wide(
-      call, &(ln_wide_map){gate_numbers, call->params, {call->in[0], call->in[1]}, LN_FLOAT64});
-}
-
-typedef struct {
-  bool given[2];
-  ln_number values[2]; // the lowest, then the highest
-} clip_bounds;
-
-static void clip_numbers(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count) {
-  (void)b;
-  const clip_bounds *bounds = map->context;
-  for (size_t side = 0; side < 2; side++) {
-    ln_number bound = bounds->values[side];
-    for (size_t i = 0; bounds->given[side] && i < count; i++) {
-      if (ln_number_order(a[i], bound, map->wide) == (side ? LN_GREATER : LN_LESS)) a[i] = bound;
-    }
-  }
+  return ln_expect_shape(call->in[1], "B", &call->in[0]->shape) &&
+         run_stages(call, (ln_stage[]){*(const ln_stage *)call->params, {LN_STAGE_MUL}}, 2);
 }
 
 static bool clip(ln_call *call) {
-  ln_tensor *x = call->in[0];
-  ln_type wide = ln_wide_type(x->type);
-  clip_bounds bounds = {.values = {{-INFINITY}, {INFINITY}}};
+  ln_type wide = ln_wide_type(call->in[0]->type);
+  ln_number bounds[2];
+  set_unbounded(bounds, wide);
   for (size_t side = 0; side < 2; side++) {
-    const ln_tensor *bound = call->in[1 + side];
+    ln_tensor *bound = call->in[1 + side];
     if (!ln_expect_count(bound, side ? "max" : "min", 1)) return false;
-    if (bound) ln_convert(&bounds.values[side], wide, bound->data, bound->type, 1);
-    bounds.given[side] = bound != NULL;
+    if (!bound) continue;
+    if (wide == LN_FLOAT64) {
+      bounds[side].f = ln_float_at(bound, 0);
+      continue;
+    }
+    if (wide == LN_UINT64 && !(bound = ln_as_type(call, bound, wide))) return false;
+    bounds[side].i = ln_int_at(bound, 0);
   }
-  if (x->type != LN_FLOAT32) {
-    return ln_map_wide(call, &(ln_wide_map){clip_numbers, &bounds, {x}, x->type});
-  }
-  ln_stage stage = {LN_STAGE_CLAMP, (float)bounds.values[0].f, (float)bounds.values[1].f};
-  return run_stages(call, &stage, 1);
+  return output_clipped(call, bounds);
 }
 
 #define ANY_STAGE(kind, allowed)                                                                   \
@@ -161,7 +115,7 @@ static bool clip(ln_call *call) {
 #define BIASED(kind) ANY_STAGE(kind, LN_FLOATS), .traits = LN_FOLDS | LN_IS_STAGE
 #define AFFINE(only_scales)                                                                        \
   .variant = (only_scales), .types = LN_FLOATS, .strided = LN_ALL_INPUTS,                          \
-  .flags = LN_WIDEN_HALVES, LN_PARAMS(ln_stage, configure_affine),                                 \
+  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_affine),              \
   .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 
 // clang-format off
@@ -184,8 +138,8 @@ LN_FAMILY(activations,
   LN_OP(Affine, 1, LN_LATEST, "T", activate, AFFINE(false)),
   LN_OP(Scale, 1, LN_LATEST, "T", activate, AFFINE(true)),
   LN_OP(Clip, 1, LN_LATEST, "T|nn", clip, .types = LN_NUMBERS, .strided = LN_FIRST_INPUT,
-        .flags = LN_WIDEN_HALVES, .promoted = "min max",
-        .id = LN_ID_CLIP, .traits = LN_FOLDS | LN_MAPS),
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = ~LN_FIRST_INPUT,
+        .promoted = "min max", .id = LN_ID_CLIP, .traits = LN_FOLDS | LN_MAPS),
   LN_OP(Gelu, 1, LN_LATEST, "T", activate, STAGE(GELU), .domain = LN_MICROSOFT),
   LN_OP(QuickGelu, 1, LN_LATEST, "T", activate, STAGE(SWISH), .domain = LN_MICROSOFT),
   LN_OP(BiasGelu, 1, LN_LATEST, "TT", activate_biased, BIASED(GELU), .domain = LN_MICROSOFT),

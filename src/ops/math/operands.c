@@ -2,6 +2,11 @@
 
 #include "ops/movement/views.h"
 
+bool ln_output_map(ln_call *call, ln_map_job *job) {
+  bool done = ln_run_map(call, job);
+  return ln_output_take(call, 0, job->result) && done;
+}
+
 bool ln_configure_alignment(ln_config *config, void *params) {
   ln_alignment *alignment = params;
   alignment->by_axis =

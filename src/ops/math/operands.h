@@ -1,11 +1,15 @@
-// The two inputs of a binary operator. Before opset 7, an attribute could say at which axis of the
-// first the axes of the second begin.
+// What elementwise operators share.
 #ifndef LN_OPS_MATH_OPERANDS_H
 #define LN_OPS_MATH_OPERANDS_H
 
-#include "ops/op.h"
+#include "device/jobs/map.h"
+#include "ops/epilogue.h"
 
-// The params of such an operator.
+// Makes output 0.
+bool ln_output_map(ln_call *call, ln_map_job *job);
+
+// The params of a binary operator. Before opset 7, an attribute could say at which axis of the
+// first input the axes of the second begin.
 typedef struct {
   bool by_axis; // if not, the inputs broadcast as usual
   int64_t axis;

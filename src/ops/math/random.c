@@ -171,6 +171,7 @@ static bool dropout(ln_call *call) {
   double ratio = 0.5;
   if (!ln_read_int(call->in[2], "training_mode", &training)) return false;
   if (!training && !ln_wants(call, 1)) return ln_output_share(call, 0, input);
+  if (call->device == LN_GPU) return ln_leave_to_cpu();
   ln_tensor *mask = ln_temporary(call, LN_BOOL, &input->shape);
   if (!mask) return false;
   uint8_t *kept = memset(mask->data, 1, mask->count);
@@ -201,4 +202,4 @@ LN_FAMILY(random,
   LN_OP(Bernoulli, 15, LN_LATEST, "x", sample, DRAWS(BERNOULLI, 0)),
   LN_OP(Multinomial, 7, LN_LATEST, "x", multinomial, DRAWS(MULTINOMIAL, LN_WIDEN_FLOATS)),
   LN_OP(Dropout, 1, LN_LATEST, "T|nb", dropout, .outputs = 2, .types = LN_FLOATS | LN_FLOAT8S,
-        .strided = LN_FIRST_INPUT, DRAWS(DROPOUT, LN_MOVES), .id = LN_ID_DROPOUT));
+        .strided = LN_FIRST_INPUT, .on_host = ~LN_FIRST_INPUT, DRAWS(DROPOUT, LN_MOVES | LN_ON_ANY_DEVICE), .id = LN_ID_DROPOUT));

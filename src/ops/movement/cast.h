@@ -1,7 +1,7 @@
 #ifndef LN_OPS_MOVEMENT_CAST_H
 #define LN_OPS_MOVEMENT_CAST_H
 
-#include "device/cpu/move/convert.h"
+#include "device/jobs/movement.h"
 #include "ops/op.h"
 
 // Like ln_as_type, but it keeps the order in memory, and reads and writes strings too.

@@ -56,6 +56,14 @@ static bool constant_of_shape(ln_call *call) {
   ln_tensor *value = *(ln_tensor **)call->params;
   ln_shape shape;
   if (!ln_read_shape(call->in[0], "input", &shape)) return false;
+  if (call->device == LN_GPU) {
+    // Shaders read one repeated element as well as many, which would take a dispatch to write.
+    static const ptrdiff_t repeat[LN_MAX_RANK];
+    ln_tensor *one =
+        ln_hold(call, ln_tensor_new(value ? value->type : LN_FLOAT32, &ln_scalar_shape));
+    if (one) ln_tensor_fill(one, value ? value->data : NULL);
+    return one && ln_output_take(call, 0, ln_tensor_view(one, &shape, repeat, 0));
+  }
   ln_tensor *output = ln_output(call, 0, value ? value->type : LN_FLOAT32, &shape);
   if (output) ln_tensor_fill(output, value ? value->data : NULL);
   return output;
@@ -145,7 +153,7 @@ static bool configure_one_hot(ln_config *config, void *axis) {
 }
 
 static bool one_hot(ln_call *call) {
-  const ln_tensor *indices = call->in[0], *values = call->in[2];
+  ln_tensor *indices = call->in[0], *values = call->in[2];
   ln_shape shape = indices->shape;
   int64_t depth;
   size_t axis;
@@ -154,18 +162,8 @@ static bool one_hot(ln_call *call) {
       !ln_shape_insert(&shape, axis, depth)) {
     return false;
   }
-  ln_tensor *output = ln_output(call, 0, values->type, &shape);
-  if (!output) return false;
-  ln_tensor_fill(output, values->data);
-  size_t inner = ln_shape_product(&shape, axis + 1, shape.rank);
-  for (size_t i = 0; i < indices->count; i++) {
-    int64_t hot = ln_int_at(indices, i);
-    if (hot < 0 && indices->type != LN_UINT64) hot += depth;
-    if (hot < 0 || hot >= depth) continue;
-    size_t row = i / inner * (size_t)depth + (size_t)hot;
-    ln_copy_element(output, row * inner + i % inner, values, 1);
-  }
-  return true;
+  ln_one_hot_job job = {indices, values, ln_output(call, 0, values->type, &shape), axis};
+  return job.output && (!job.output->count || ln_run_one_hot(call, &job));
 }
 
 LN_FAMILY(generate,
@@ -175,17 +173,19 @@ LN_FAMILY(generate,
           LN_OP(Size, 1, LN_LATEST, "a", size_of, .flags = LN_READS_SHAPE_ONLY,
                 .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT, .id = LN_ID_SIZE,
                 .traits = LN_FOLDS),
-          LN_OP(Expand, 8, LN_LATEST, "al", expand, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .id = LN_ID_EXPAND, .traits = LN_FOLDS),
-          LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape,
-                LN_PARAMS(ln_tensor *, configure_constant_of_shape), .traits = LN_FOLDS),
+          LN_OP(Expand, 8, LN_LATEST, "al", expand, .flags = LN_MOVES | LN_ON_ANY_DEVICE,
+                .on_host = LN_INPUT(1), .strided = LN_FIRST_INPUT, .id = LN_ID_EXPAND,
+                .traits = LN_FOLDS),
+          LN_OP(ConstantOfShape, 9, LN_LATEST, "l", constant_of_shape, .flags = LN_ON_ANY_DEVICE,
+                .on_host = LN_FIRST_INPUT, LN_PARAMS(ln_tensor *, configure_constant_of_shape),
+                .traits = LN_FOLDS),
           LN_OP(Range, 11, LN_LATEST, "TTT", range,
                 .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
                 .traits = LN_FOLDS),
           LN_OP(Range, 1, LN_LATEST, "TT|T", range, .domain = LN_MICROSOFT,
                 .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
                 .traits = LN_FOLDS),
-          LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, LN_PARAMS(int64_t, configure_one_hot),
-                .traits = LN_FOLDS),
+          LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, .flags = LN_ON_ANY_DEVICE,
+                .on_host = LN_INPUT(1), LN_PARAMS(int64_t, configure_one_hot), .traits = LN_FOLDS),
           LN_OP(EyeLike, 9, LN_LATEST, "n", eye_like, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(eye_params, configure_eye_like), .traits = LN_FOLDS));

@@ -1,21 +1,15 @@
-// Where the indices of the Gather and Scatter operators point. Each function checks them all.
+// Checks the shape of the indices of the Gather and Scatter operators.
 #ifndef LN_OPS_MOVEMENT_INDEXING_H
 #define LN_OPS_MOVEMENT_INDEXING_H
 
+#include "device/jobs/movement.h"
 #include "ops/op.h"
 
-// Places in a dense tensor that is seen as a list of rows.
-typedef struct {
-  size_t *rows; // scratch memory
-  size_t count, row_length;
-  ln_shape shape; // of all that is selected
-} ln_selection;
-
-// For GatherElements and ScatterElements.
-bool ln_select_elements(ln_call *call, const ln_shape *data, const ln_tensor *indices, int64_t axis,
+// For GatherElements and ScatterElements. What is selected has the shape of the indices.
+bool ln_select_elements(const ln_shape *data, const ln_tensor *indices, int64_t axis,
                         ln_selection *selection);
 // For GatherND and ScatterND.
-bool ln_select_slices(ln_call *call, const ln_shape *data, const ln_tensor *indices,
-                      size_t batch_rank, ln_selection *selection);
+bool ln_select_slices(const ln_shape *data, const ln_tensor *indices, size_t batch_rank,
+                      ln_selection *selection, ln_shape *selected);
 
 #endif

@@ -1,50 +1,15 @@
 // Pad, and the operators that are cases of it: Tile wraps around, and CenterCropPad adds zeros.
 #include "ops/movement/parts.h"
 
-typedef enum { CONSTANT, REFLECT, EDGE, WRAP } pad_mode;
-
 // Negative amounts crop, and do so before anything is added.
 typedef struct {
-  pad_mode mode;
+  ln_pad_mode mode;
   const ln_tensor *value; // one element of the input's type; NULL for zero
   int64_t before[LN_MAX_RANK], after[LN_MAX_RANK];
 } padding;
 
-// Fills `amount` positions of `region` along `axis`, from `edge` on in `direction` (1 or -1).
-// The `filled` positions up to and including `edge` hold data.
-static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t direction,
-                   size_t filled, size_t amount, const padding *how) {
-  bool repeats_edge = how->mode == EDGE || filled == 1;
-  while (amount) {
-    // Each pass doubles what is filled, and keeps that a whole number of periods.
-    size_t length = amount;
-    if (how->mode != CONSTANT && !repeats_edge) {
-      length = ln_min(amount, filled - (how->mode == REFLECT));
-    }
-    size_t start = direction > 0 ? edge + 1 : edge - length;
-    ln_tensor target = *region, source = *region;
-    ln_box_narrow(&target, axis, start, length);
-    if (how->mode == CONSTANT) {
-      ln_tensor_fill(&target, how->value ? how->value->data : NULL);
-      return;
-    }
-    if (repeats_edge) {
-      ln_box_narrow(&source, axis, edge, 1);
-    } else if (how->mode == WRAP) {
-      ln_box_narrow(&source, axis, direction > 0 ? start - filled : start + filled, length);
-    } else {
-      ln_box_narrow(&source, axis, 2 * edge - start, length);
-      source.strides[axis] = -source.strides[axis];
-    }
-    ln_tensor_copy(&target, &source);
-    edge = direction > 0 ? edge + length : start;
-    filled += length;
-    amount -= length;
-  }
-}
-
 static bool output_padded(ln_call *call, const padding *how) {
-  ln_tensor *input = call->in[0], kept, region;
+  ln_tensor *input = call->in[0], kept;
   ln_shape shape = {0};
   size_t rank = input->shape.rank, starts[LN_MAX_RANK];
   bool adds = false;
@@ -59,28 +24,14 @@ static bool output_padded(ln_call *call, const padding *how) {
     adds |= before > 0 || after > 0;
   }
   if (!adds && ln_shape_equal(&shape, &input->shape)) return ln_output_share(call, 0, input);
-  ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_like(input, &shape));
+  ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_like(call->device, input, &shape));
   if (!output || !output->count) return output;
-  if (how->mode != CONSTANT && !ln_shape_product(&kept.shape, 0, rank)) {
+  if (how->mode != LN_PAD_CONSTANT && !ln_shape_product(&kept.shape, 0, rank)) {
     return ln_reject("only constant mode can pad the empty shape %s", LN_SHOW(&kept.shape));
   }
-  // Inner axes go first, so that outer ones copy long runs. Each takes in the padding of the last.
-  size_t order[LN_MAX_RANK];
-  ln_tensor_order(output, order);
-  for (size_t done = rank + 1; done--;) {
-    ln_box_whole(&region, output);
-    for (size_t i = 0; i < done; i++) {
-      ln_box_narrow(&region, order[i], starts[order[i]], kept.shape.dims[order[i]]);
-    }
-    if (done == rank) {
-      ln_tensor_copy(&region, &kept);
-      continue;
-    }
-    size_t axis = order[done], start = starts[axis], length = kept.shape.dims[axis];
-    extend(&region, axis, start, -1, length, start, how);
-    extend(&region, axis, start + length - 1, 1, length, shape.dims[axis] - start - length, how);
-  }
-  return true;
+  static const uint64_t zero[2];
+  const void *value = how->value ? how->value->data : zero;
+  return ln_run_pad(call, &(ln_pad_job){how->mode, &kept, output, starts, value});
 }
 
 // Small enough that sums and products with dims cannot overflow.
@@ -99,14 +50,14 @@ static bool read_axes_or_all(const ln_tensor *list, size_t rank, size_t *axes, s
 }
 
 static bool configure_pad(ln_config *config, void *mode) {
-  *(pad_mode *)mode = (pad_mode)ln_attr_choice(config, "mode", "constant reflect edge wrap");
+  *(ln_pad_mode *)mode = (ln_pad_mode)ln_attr_choice(config, "mode", "constant reflect edge wrap");
   return true;
 }
 
 static bool pad(ln_call *call) {
   const ln_tensor *input = call->in[0], *pads = call->in[1];
   ln_tensor *value = call->in[2];
-  padding how = {*(pad_mode *)call->params};
+  padding how = {*(ln_pad_mode *)call->params};
   size_t axes[LN_MAX_RANK], count;
   if (!read_axes_or_all(call->in[3], input->shape.rank, axes, &count)) return false;
   if (!ln_expect_count(pads, "pads", 2 * count)) return false;
@@ -116,7 +67,7 @@ static bool pad(ln_call *call) {
       return false;
     }
   }
-  if (how.mode == CONSTANT && value && value->count) {
+  if (how.mode == LN_PAD_CONSTANT && value && value->count) {
     // Before opset 11 the value is a float attribute, whatever the data's type.
     bool converts = call->opset < 11 && ln_type_in(input->type, LN_CONVERTIBLE);
     ln_types types = converts ? LN_CONVERTIBLE : (ln_types)1 << input->type;
@@ -131,7 +82,7 @@ static bool pad(ln_call *call) {
 static bool tile(ln_call *call) {
   const ln_shape *input = &call->in[0]->shape;
   const ln_tensor *repeats = call->in[1];
-  padding how = {WRAP};
+  padding how = {LN_PAD_WRAP};
   size_t first = 0, count = input->rank;
   if (call->opset < 6) {
     int64_t axis;
@@ -156,7 +107,7 @@ static bool configure_center_crop_pad(ln_config *config, void *axes) {
 
 static bool center_crop_pad(ln_call *call) {
   const ln_shape *input = &call->in[0]->shape;
-  padding how = {CONSTANT};
+  padding how = {LN_PAD_CONSTANT};
   ln_shape target;
   size_t axes[LN_MAX_RANK], count;
   if (!read_axes_or_all(*(ln_tensor **)call->params, input->rank, axes, &count) ||
@@ -172,16 +123,15 @@ static bool center_crop_pad(ln_call *call) {
   return output_padded(call, &how);
 }
 
+#define PADS                                                                                       \
+  .flags = LN_MOVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT, .on_host = ~LN_FIRST_INPUT
+
 LN_FAMILY(pad,
-          LN_OP(Pad, 1, 1, "al|ai", pad, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .promoted = "paddings value", LN_PARAMS(pad_mode, configure_pad), .id = LN_ID_PAD,
-                .traits = LN_FOLDS),
-          LN_OP(Pad, 2, LN_LATEST, "al|ai", pad, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .promoted = "pads value", LN_PARAMS(pad_mode, configure_pad), .id = LN_ID_PAD,
-                .traits = LN_FOLDS),
-          LN_OP(Tile, 1, 5, "ann", tile, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .traits = LN_FOLDS),
-          LN_OP(Tile, 6, LN_LATEST, "al", tile, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
-                .traits = LN_FOLDS),
-          LN_OP(CenterCropPad, 18, LN_LATEST, "ai", center_crop_pad, .flags = LN_MOVES,
-                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_tensor *, configure_center_crop_pad)));
+          LN_OP(Pad, 1, 1, "al|ai", pad, PADS, .promoted = "paddings value",
+                LN_PARAMS(ln_pad_mode, configure_pad), .id = LN_ID_PAD, .traits = LN_FOLDS),
+          LN_OP(Pad, 2, LN_LATEST, "al|ai", pad, PADS, .promoted = "pads value",
+                LN_PARAMS(ln_pad_mode, configure_pad), .id = LN_ID_PAD, .traits = LN_FOLDS),
+          LN_OP(Tile, 1, 5, "ann", tile, PADS, .traits = LN_FOLDS),
+          LN_OP(Tile, 6, LN_LATEST, "al", tile, PADS, .traits = LN_FOLDS),
+          LN_OP(CenterCropPad, 18, LN_LATEST, "ai", center_crop_pad, PADS,
+                LN_PARAMS(ln_tensor *, configure_center_crop_pad)));

@@ -2,18 +2,9 @@
 
 #include <string.h>
 
-#include "device/cpu/move/copy.h"
-
 bool ln_configure_axis(ln_config *config, void *axis) {
   *(int64_t *)axis = ln_attr_int(config, "axis", 0);
   return true;
-}
-
-bool ln_resolve_index(int64_t index, size_t size, size_t *resolved) {
-  uint64_t position = (uint64_t)index + (index < 0 ? size : 0);
-  *resolved = (size_t)position;
-  return position < size ||
-         ln_reject("index %lld is out of range for a length of %zu", (long long)index, size);
 }
 
 bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length) {
@@ -34,46 +25,20 @@ void ln_copy_element(ln_tensor *target, size_t to, const ln_tensor *source, size
   memcpy(ln_element(target, to), ln_element(source, from), ln_type_size(source->type));
 }
 
-void ln_tensor_fill(ln_tensor *target, const void *value) {
-  static const uint64_t zero[2];
-  static const ptrdiff_t repeat[LN_MAX_RANK];
-  ptrdiff_t strides[LN_MAX_RANK];
-  ln_tensor_strides(target, strides);
-  ln_copy_strided(target->data, strides, value ? value : zero, repeat, &target->shape,
-                  ln_type_size(target->type));
-}
-
 ln_tensor *ln_output_zeros(ln_call *call, ln_type type, const ln_shape *shape) {
   ln_tensor *output = ln_output(call, 0, type, shape);
   if (output) memset(output->data, 0, ln_tensor_bytes(output));
   return output;
 }
 
-ln_tensor *ln_tensor_new_like(const ln_tensor *pattern, const ln_shape *shape) {
+ln_tensor *ln_tensor_new_like(ln_device device, const ln_tensor *pattern, const ln_shape *shape) {
   // The order of a broadcast or reversed view says nothing about how it will be used.
   bool follows = pattern->layout == LN_STRIDED;
   for (size_t i = 0; follows && i < shape->rank; i++) follows = pattern->strides[i] > 0;
-  if (!follows) return ln_tensor_new(pattern->type, shape);
+  if (!follows) return ln_tensor_new_on(device, pattern->type, shape, NULL);
   size_t order[LN_MAX_RANK];
   ln_tensor_order(pattern, order);
-  return ln_tensor_new_ordered(pattern->type, shape, order);
-}
-
-void ln_box_whole(ln_tensor *box, const ln_tensor *tensor) {
-  box->type = tensor->type;
-  box->layout = LN_STRIDED;
-  box->storage = tensor->storage;
-  box->data = tensor->data;
-  box->offset = tensor->offset;
-  box->shape = tensor->shape;
-  ln_tensor_strides(tensor, box->strides);
-}
-
-void ln_box_narrow(ln_tensor *box, size_t axis, size_t start, size_t length) {
-  if (length && ln_shape_product(&box->shape, 0, box->shape.rank)) {
-    ln_tensor_advance(box, (ptrdiff_t)start * box->strides[axis]);
-  }
-  box->shape.dims[axis] = length;
+  return ln_tensor_new_on(device, pattern->type, shape, order);
 }
 
 ln_tensor *ln_tensor_range(ln_tensor *tensor, size_t axis, size_t start, size_t length) {
@@ -130,7 +95,7 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
     }
     dense &= part->layout == LN_DENSE;
   }
-  ln_tensor *whole = ln_tensor_new_like(largest, &shape);
+  ln_tensor *whole = ln_tensor_new_like(LN_CPU, largest, &shape);
   if (!whole) return NULL;
   bool end_to_end = dense && ln_shape_product(&shape, 0, axis) == 1;
   for (size_t i = 0, done = 0; i < count; i++) {

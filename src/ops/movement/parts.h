@@ -2,33 +2,24 @@
 #ifndef LN_OPS_MOVEMENT_PARTS_H
 #define LN_OPS_MOVEMENT_PARTS_H
 
+#include "device/box.h"
+#include "device/jobs/movement.h"
 #include "ops/op.h"
 
 // Reads the attribute `axis`, by default 0, into an int64_t.
 bool ln_configure_axis(ln_config *config, void *axis);
-// Turns an index in [-size, size) into one in [0, size).
-bool ln_resolve_index(int64_t index, size_t size, size_t *resolved);
 // An element of the input sequence_lens, which is 0 to `longest`; that if it is omitted.
 bool ln_read_length(const ln_tensor *lengths, size_t index, size_t longest, size_t *length);
 // Inserts a dim before position `axis`. Fails as ln_shape_push does.
 bool ln_shape_insert(ln_shape *shape, size_t axis, int64_t dim);
 
-static inline void *ln_element(const ln_tensor *tensor, size_t index) {
-  return (char *)tensor->data + index * ln_type_size(tensor->type);
-}
 // Copies one element between dense tensors of the same type.
 void ln_copy_element(ln_tensor *target, size_t to, const ln_tensor *source, size_t from);
-// Sets all of `target` to the element at `value`, or to zero if that is NULL.
-void ln_tensor_fill(ln_tensor *target, const void *value);
 
 // A dense output of zeros, or of empty strings.
 ln_tensor *ln_output_zeros(ln_call *call, ln_type type, const ln_shape *shape);
 // A new tensor whose axes lie in memory as those of `pattern` do, which has the same rank.
-ln_tensor *ln_tensor_new_like(const ln_tensor *pattern, const ln_shape *shape);
-
-// A box is a view on the stack, for ln_tensor_copy. It holds no reference.
-void ln_box_whole(ln_tensor *box, const ln_tensor *tensor);
-void ln_box_narrow(ln_tensor *box, size_t axis, size_t start, size_t length);
+ln_tensor *ln_tensor_new_like(ln_device device, const ln_tensor *pattern, const ln_shape *shape);
 
 // Copies `item` to one position of an axis of `whole`, whose other dims and type it must have.
 bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *item);

@@ -15,7 +15,7 @@ static bool configure_blocks(ln_config *config, void *params) {
 }
 
 // Sees both tensors as [batch, channel, y, y in block, x, x in block], and copies one to the other.
-static void copy_blocks(const block_params *block, const ln_tensor *deep, const ln_tensor *wide,
+static bool copy_blocks(const block_params *block, const ln_tensor *deep, const ln_tensor *wide,
                         int direction) {
   ptrdiff_t size = (ptrdiff_t)block->size, d[LN_MAX_RANK], w[LN_MAX_RANK];
   ln_tensor_strides(deep, d);
@@ -25,15 +25,19 @@ static void copy_blocks(const block_params *block, const ln_tensor *deep, const 
   ptrdiff_t channel = block->channel_major ? d[1] * size * size : d[1];
   ptrdiff_t within = block->channel_major ? d[1] : d[1] * (ptrdiff_t)channels;
   ln_tensor views[] = {
-      {.data = wide->data, .strides = {w[0], w[1], w[2] * size, w[2], w[3] * size, w[3]}},
-      {.data = deep->data, .strides = {d[0], channel, d[2], within * size, d[3], within}},
+      {.strides = {w[0], w[1], w[2] * size, w[2], w[3] * size, w[3]}},
+      {.strides = {d[0], channel, d[2], within * size, d[3], within}},
   };
   for (size_t i = 0; i < 2; i++) {
-    views[i].type = deep->type;
+    const ln_tensor *whole = i ? deep : wide;
+    views[i].storage = whole->storage;
+    views[i].data = whole->data;
+    views[i].offset = whole->offset;
+    views[i].type = whole->type;
     views[i].layout = LN_STRIDED;
     views[i].shape = shape;
   }
-  ln_tensor_copy(&views[direction], &views[!direction]);
+  return ln_tensor_copy(&views[direction], &views[!direction]);
 }
 
 static bool move_blocks(ln_call *call) {
@@ -52,10 +56,10 @@ static bool move_blocks(ln_call *call) {
     }
     if (!ln_shape_push(&shape, grows ? dim * factor : dim / factor)) return false;
   }
-  const ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_like(input, &shape));
+  const ln_tensor *output =
+      ln_output_take(call, 0, ln_tensor_new_like(call->device, input, &shape));
   if (!output || !output->count) return output;
-  copy_blocks(block, to_depth ? output : input, to_depth ? input : output, call->variant);
-  return true;
+  return copy_blocks(block, to_depth ? output : input, to_depth ? input : output, call->variant);
 }
 
 static bool configure_reverse_sequence(ln_config *config, void *time_axis) {
@@ -126,10 +130,10 @@ static bool non_zero(ln_call *call) {
 }
 
 LN_FAMILY(rearrange,
-          LN_OP(DepthToSpace, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES,
+          LN_OP(DepthToSpace, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES | LN_ON_ANY_DEVICE,
                 .variant = TO_SPACE, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(block_params, configure_blocks), .traits = LN_CHOOSES),
-          LN_OP(SpaceToDepth, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES,
+          LN_OP(SpaceToDepth, 1, LN_LATEST, "a", move_blocks, .flags = LN_MOVES | LN_ON_ANY_DEVICE,
                 .variant = TO_DEPTH, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(block_params, configure_blocks), .traits = LN_CHOOSES),
           LN_OP(ReverseSequence, 10, LN_LATEST, "al", reverse_sequence, .flags = LN_MOVES,

@@ -2,19 +2,13 @@
 #ifndef LN_CPU_COMPARE_H
 #define LN_CPU_COMPARE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "device/jobs/numbers.h"
 
 // Adjacent elements if the step is 1, or one repeated element if it is 0.
 typedef struct {
   const void *data;
   size_t step;
 } ln_row;
-
-// A comparison is the set of outcomes for which it holds. Anything is unordered with NaN.
-enum { LN_UNORDERED = 1, LN_LESS = 2, LN_GREATER = 4, LN_EQUAL = 8 };
-// The number of the bit for how `a` compares with `b`.
-#define LN_OUTCOME_BIT(a, b) (((a) <= (b)) + 2 * ((a) >= (b)))
 
 void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes);
 // For signed integers of 4 or 8 bytes.

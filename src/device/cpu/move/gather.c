@@ -12,7 +12,7 @@ LN_INLINE void copy_rows(char *to, const char *table, const size_t *rows, size_t
 
 static void gather_part(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_gather_job *job = context;
+  const ln_row_gather *job = context;
   size_t bytes = job->row_bytes, table = begin / job->row_count, first = begin % job->row_count;
   for (; begin < end; table++, first = 0) {
     size_t count = ln_min(end - begin, job->row_count - first);
@@ -29,6 +29,6 @@ static void gather_part(const void *context, size_t begin, size_t end, void *scr
   }
 }
 
-void ln_gather(const ln_gather_job *job) {
+void ln_gather(const ln_row_gather *job) {
   ln_parallel(job->tables * job->row_count, 2 + job->row_bytes / 16, gather_part, job);
 }

@@ -11,9 +11,9 @@ typedef struct {
   size_t tables, table_rows, row_bytes;
   const size_t *rows;
   size_t row_count;
-} ln_gather_job;
+} ln_row_gather;
 
 // The output is not empty. Shares the work between threads.
-void ln_gather(const ln_gather_job *job);
+void ln_gather(const ln_row_gather *job);
 
 #endif

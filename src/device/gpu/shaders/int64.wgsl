@@ -30,3 +30,15 @@ fn float_to_signed(x: f32) -> vec2u {
   let size = float_to_unsigned(min(abs(x), 0x1p63f));
   return select(size, negated(size), x < 0.0);
 }
+
+fn sum64(a: vec2u, b: vec2u) -> vec2u { return a + b + vec2u(0u, u32(a.x + b.x < a.x)); }
+fn is_below64(a: vec2u, b: vec2u) -> bool { return a.y < b.y || (a.y == b.y && a.x < b.x); }
+
+// The low 64 bits.
+fn product64(a: vec2u, b: vec2u) -> vec2u {
+  let x = vec2u(a.x & 0xffffu, a.x >> 16u);
+  let y = vec2u(b.x & 0xffffu, b.x >> 16u);
+  let first = x.y * y.x + ((x.x * y.x) >> 16u);
+  let second = x.x * y.y + (first & 0xffffu);
+  return vec2u(a.x * b.x, x.y * y.y + (first >> 16u) + (second >> 16u) + a.x * b.y + a.y * b.x);
+}

@@ -72,7 +72,10 @@ fn stage_erf(x: vec4f, alpha: f32, beta: f32) -> vec4f {
 fn stage_exp(x: vec4f, alpha: f32, beta: f32) -> vec4f { return exp_of(x); }
 
 fn stage_sqrt(x: vec4f, alpha: f32, beta: f32) -> vec4f {
-  return select(sqrt(x), vec4f(not_a_number()), x < vec4f());
+  // A GPU may take a subnormal number for 0, but its root is normal.
+  let bits = bitcast<vec4u>(x);
+  let root = select(sqrt(x), sqrt(vec4f(bits * 2u)) * 0x1p-75f, bits < vec4u(0x800000u));
+  return select(root, vec4f(not_a_number()), bits > vec4u(0x80000000u));
 }
 
 fn stage_square(x: vec4f, alpha: f32, beta: f32) -> vec4f { return x * x; }

@@ -18,3 +18,8 @@ fn place_of(quad: i32) -> Place {
 
 // How many of the four are within the first axis.
 fn count_at(place: Place) -> i32 { return min(4, u.length - place.near.x); }
+
+fn on_axis(values: Place, axis: i32) -> i32 { return select(values.near, values.far, axis >= 4)[axis & 3]; }
+fn offset_of(place: Place, strides: Place) -> i32 { return dot(place.near, strides.near) + dot(place.far, strides.far); }
+// So many elements further along the first axis.
+fn advanced(place: Place, by: i32) -> Place { return Place(place.near + vec4i(by, 0, 0, 0), place.far); }

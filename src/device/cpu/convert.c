@@ -1,0 +1,88 @@
+#include "device/cpu/move/convert.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/threads.h"
+#include "device/box.h"
+
+typedef struct {
+  const ln_tensor *input, *output;
+  ln_convert_options options;
+} conversion;
+
+static bool is_float(ln_type type) { return ln_type_in(type, LN_FLOATS | LN_MINIFLOATS); }
+
+static void convert_part(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const conversion *job = context;
+  ln_convert_with(ln_element(job->output, begin), job->output->type, ln_element(job->input, begin),
+                  job->input->type, end - begin, job->options);
+}
+
+static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t index) {
+  char text[32];
+  double value;
+  int64_t whole;
+  ln_convert(&value, LN_FLOAT64, ln_element(input, index), input->type, 1);
+  ln_convert(&whole, LN_INT64, ln_element(input, index), input->type, 1);
+  if (input->type == LN_UINT64) {
+    snprintf(text, sizeof text, "%llu", (unsigned long long)whole);
+  } else if (!is_float(input->type)) {
+    snprintf(text, sizeof text, "%lld", (long long)whole);
+  } else if (!isfinite(value)) {
+    snprintf(text, sizeof text, "%s", isnan(value) ? "NaN" : value < 0 ? "-INF" : "INF");
+  } else {
+    // Eight digits, as NumPy and onnxruntime write; a float64 gets as many as it needs.
+    for (int digits = 8; digits <= 17; digits++) {
+      snprintf(text, sizeof text, "%.*g", digits, value);
+      if (input->type != LN_FLOAT64 || strtod(text, NULL) == value) break;
+    }
+  }
+  return ln_string_new(arena, text, strlen(text));
+}
+
+static bool parse_number(const conversion *job, size_t index) {
+  const ln_string *string = *(ln_string **)ln_element(job->input, index);
+  const char *text = ln_string_text(string), *end = text + ln_string_size(string);
+  ln_type type = job->output->type;
+  char *stop;
+  // Plain integers bypass float64, which would round those beyond 2^53.
+  errno = 0;
+  uint64_t integer = strtoull(text, &stop, 10);
+  bool is_integer = stop == end && !errno && !is_float(type);
+  double real = strtod(text, &stop);
+  if (stop == text || stop + strspn(stop, " \t\r\n") != end) {
+    return ln_fail(LN_RUN_FAILED, "'%.40s' is not a number", text);
+  }
+  ln_convert_with(ln_element(job->output, index), type, is_integer ? (void *)&integer : &real,
+                  is_integer ? LN_UINT64 : LN_FLOAT64, 1, job->options);
+  return true;
+}
+
+bool ln_cpu_convert(ln_call *call, ln_convert_job *job) {
+  const ln_tensor *input = ln_as_gapless(call, job->input);
+  if (!input) return false;
+  size_t order[LN_MAX_RANK];
+  ln_tensor_order(input, order);
+  job->result = ln_temporary_ordered(call, job->type, &input->shape, order);
+  if (!job->result) return false;
+  const conversion work = {input, job->result, job->options};
+  if (job->type != LN_STRING && input->type != LN_STRING) {
+    ln_parallel(input->count, 1, convert_part, &work);
+    return true;
+  }
+  if (!LN_LINKED(text))
+    return ln_fail(LN_UNSUPPORTED, "this binary was built for models without strings");
+  for (size_t i = 0; i < input->count && !ln_failed(); i++) {
+    if (job->type == LN_STRING) {
+      *(ln_string **)ln_element(job->result, i) = format_number(job->strings, input, i);
+    } else {
+      parse_number(&work, i);
+    }
+  }
+  return !ln_failed();
+}

@@ -1,0 +1,97 @@
+// The jobs of jobs/movement.h that follow no indices into their data.
+#include "device/jobs/movement.h"
+
+#include "device/box.h"
+#include "device/gpu/dispatch.h"
+#include "device/jobs/map.h"
+
+enum { WORKGROUP_SIZE = 64 };
+
+bool ln_gpu_convert(ln_call *call, ln_convert_job *job) {
+  ln_shape shape;
+  size_t order[LN_MAX_RANK];
+  if (!ln_broadcast_layout(&job->input, 1, &shape, order)) return false;
+  job->result = ln_temporary_ordered(call, job->type, &shape, order);
+  return job->result && ln_gpu_copy(job->result, job->input);
+}
+
+// Starts a shader that writes the bits of `y`, whose strides are the walk's first.
+static void begin(ln_dispatch *dispatch, const char *shader, const ln_walk *walk,
+                  const ln_tensor *y) {
+  ln_dispatch_begin(dispatch, shader);
+  ln_dispatch_walk(dispatch, walk);
+  ln_dispatch_bind_strided(dispatch, "y", y, LN_AS_BITS | ln_walk_writes(walk), walk->strides[0]);
+}
+
+static bool run(ln_dispatch *dispatch, const ln_walk *walk) {
+  return ln_dispatch_run(dispatch, ln_ceil_div(walk->quads, WORKGROUP_SIZE));
+}
+
+bool ln_gpu_pad(ln_call *call, ln_pad_job *job) {
+  enum { OUTPUT, INPUT, STARTS, LENGTHS, APART, LIST_COUNT };
+  const ln_shape *shape = &job->input->shape;
+  size_t count = ln_shape_product(shape, 0, shape->rank);
+  if (count == job->output->count) return ln_gpu_copy(job->output, job->input);
+  ptrdiff_t lists[LIST_COUNT][LN_MAX_RANK];
+  ln_tensor_strides(job->output, lists[OUTPUT]);
+  ln_tensor_strides(job->input, lists[INPUT]);
+  for (size_t d = 0; d < shape->rank; d++) {
+    lists[STARTS][d] = (ptrdiff_t)job->starts[d];
+    lists[LENGTHS][d] = count ? (ptrdiff_t)shape->dims[d] : 0;
+    lists[APART][d] = 1; // keeps the walk from joining axes
+  }
+  ln_walk walk;
+  if (!ln_walk_strides(&walk, job->output, lists, LIST_COUNT)) return false;
+  bool pads_first = walk.strides[LENGTHS][0] != (ptrdiff_t)walk.dims[0];
+  ln_name_kernel(call, "pad");
+  ln_dispatch dispatch;
+  begin(&dispatch, "pad", &walk, job->output);
+  ln_dispatch_bind_strided(&dispatch, "x", job->input,
+                           pads_first ? LN_AS_BITS : LN_AS_BITS | LN_VECTORS, walk.strides[INPUT]);
+  ln_dispatch_constant(&dispatch, "MODE", job->mode);
+  ln_dispatch_axes(&dispatch, "starts", walk.strides[STARTS]);
+  ln_dispatch_axes(&dispatch, "lengths", walk.strides[LENGTHS]);
+  ln_dispatch_bits(&dispatch, "value", job->value, ln_type_size(job->input->type));
+  return run(&dispatch, &walk);
+}
+
+// A selection by a mask that has one element for each diagonal.
+bool ln_gpu_triangle(ln_call *call, ln_triangle_job *job) {
+  const ln_shape *shape = &job->input->shape;
+  size_t rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
+  ln_tensor *zero = ln_hold(call, ln_tensor_new(job->input->type, &ln_scalar_shape));
+  ln_tensor *kept = ln_hold(call, ln_tensor_new(LN_BOOL, LN_SHAPE(rows + columns)));
+  if (!zero || !kept) return false;
+  ln_tensor_fill(zero, NULL);
+  for (size_t i = 0; i < kept->count; i++) {
+    ((uint8_t *)kept->data)[i] = ((int64_t)i - (int64_t)rows >= job->diagonal) == job->keeps_right;
+  }
+  ln_tensor *mask = ln_hold(
+      call, ln_tensor_view(kept, LN_SHAPE(rows, columns), (ptrdiff_t[]){-1, 1}, (ptrdiff_t)rows));
+  ln_map_job select = {LN_MAP_SELECT, (ln_tensor *[]){mask, job->input, zero}, 3};
+  bool done = mask && ln_gpu_map(call, &select);
+  return (job->result = ln_hold(call, select.result)) && done;
+}
+
+bool ln_gpu_one_hot(ln_call *call, ln_one_hot_job *job) {
+  enum { OUTPUT, INDICES, ALONG, LIST_COUNT };
+  const ln_tensor *indices = job->indices;
+  if (!ln_type_in(indices->type, LN_INTEGERS) &&
+      !(indices = ln_as_type(call, job->indices, LN_INT64)))
+    return false;
+  ptrdiff_t lists[LIST_COUNT][LN_MAX_RANK] = {0}, strides[LN_MAX_RANK];
+  ln_tensor_strides(job->output, lists[OUTPUT]);
+  ln_tensor_strides(indices, strides);
+  for (size_t d = 0; d < indices->shape.rank; d++)
+    lists[INDICES][d + (d >= job->axis)] = strides[d];
+  lists[ALONG][job->axis] = 1;
+  ln_walk walk;
+  if (!ln_walk_strides(&walk, job->output, lists, LIST_COUNT)) return false;
+  ln_dispatch dispatch;
+  begin(&dispatch, "one_hot", &walk, job->output);
+  ln_dispatch_bind_strided(&dispatch, "x", indices, LN_READ, walk.strides[INDICES]);
+  ln_dispatch_bind(&dispatch, "values", job->values, LN_AS_BITS);
+  ln_dispatch_axes(&dispatch, "along", walk.strides[ALONG]);
+  ln_dispatch_int(&dispatch, "depth", (int64_t)job->output->shape.dims[job->axis]);
+  return run(&dispatch, &walk);
+}

@@ -1,0 +1,24 @@
+// Where in the data a place of the selection lies. A bad index is reported, and taken as 0.
+#include int64
+
+fn locate(place: Place) -> i32 {
+  var at = offset_of(place, u.strides);
+  let first = index_indices(place);
+  for (var level = 0; level < DEPTH; level++) {
+#if indices_BITS64
+    let index = load_indices(first + level);
+#else
+    let index = widened(load_indices(first + level));
+#endif
+    let size = u32(on_axis(u.sizes, level));
+    var position = sum64(index, vec2u(select(0u, size, is_negative(index)), 0u));
+#if CHECKS
+    if (!is_below64(position, vec2u(size, 0u))) {
+      report_check(u.check - (DEPTH - 1 - level), index);
+      position.x = 0u;
+    }
+#endif
+    at += i32(position.x) * on_axis(u.steps, level);
+  }
+  return at;
+}
