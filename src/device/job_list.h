@@ -41,3 +41,14 @@ JOB(pack_matrix)
 JOB(nbits)
 JOB(pack_nbits)
 JOB(gather_blocks)
+
+// jobs/reduce.h
+JOB(reduce)
+JOB(running_sum)
+JOB(softmax)
+
+// jobs/norm.h
+JOB(layer_norm)
+JOB(channel_norm)
+JOB(unit_norm)
+JOB(embed)

@@ -1,10 +1,10 @@
 // Running sums, products and sums of exponentials.
 #include <math.h>
 
-#include "ops/math/reductions.h"
+#include "device/jobs/reduce.h"
 #include "ops/math/wide.h"
 
-enum { SUM, PRODUCT, LOG_SUM_EXP };
+enum { PRODUCT, LOG_SUM_EXP };
 
 typedef struct {
   bool exclusive, reverse;
@@ -23,15 +23,25 @@ static double log_add_exp(double a, double b) {
   return (a > b ? a : b) + log1p(a == b ? 1 : exp(-fabs(a - b)));
 }
 
+static bool read_axis(const ln_call *call, size_t *axis) {
+  int64_t given = ((const cumulative_params *)call->params)->axis;
+  return ln_read_int(call->input_count > 1 ? call->in[1] : NULL, "axis", &given) &&
+         ln_resolve_axis(given, call->in[0]->shape.rank, axis);
+}
+
+static bool running_sum(ln_call *call) {
+  const cumulative_params *params = call->params;
+  ln_running_sum_job job = {call->in[0], 0, params->exclusive, params->reverse};
+  return read_axis(call, &job.axis) &&
+         (job.result = ln_output(call, 0, job.x->type, &job.x->shape)) &&
+         (!job.x->count || ln_run_running_sum(call, &job));
+}
+
 static bool accumulate(ln_call *call) {
   const cumulative_params *params = call->params;
   ln_tensor *input = call->in[0];
-  int64_t given = params->axis;
   size_t axis;
-  if (!ln_read_int(call->input_count > 1 ? call->in[1] : NULL, "axis", &given) ||
-      !ln_resolve_axis(given, input->shape.rank, &axis)) {
-    return false;
-  }
+  if (!read_axis(call, &axis)) return false;
   ln_type wide = ln_wide_type(input->type);
   const ln_number *numbers = ln_widened(call, input, wide);
   ln_tensor *result = ln_temporary(call, wide, &input->shape);
@@ -47,9 +57,9 @@ static bool accumulate(ln_call *call) {
       if (LN_LINKED(LogCumSumExp) && call->variant == LOG_SUM_EXP) {
         total.f = i ? log_add_exp(total.f, x.f) : x.f;
       } else if (wide == LN_FLOAT64) {
-        total.f = multiplies ? total.f * x.f : total.f + x.f;
+        total.f *= x.f;
       } else {
-        total.u = multiplies ? total.u * x.u : total.u + x.u;
+        total.u *= x.u;
       }
       ((ln_number *)result->data)[at] = params->exclusive ? before : total;
     }
@@ -63,6 +73,8 @@ static bool accumulate(ln_call *call) {
 
 // clang-format off
 LN_FAMILY(cumulative,
-  LN_OP(CumSum, 11, LN_LATEST, "Ti", accumulate, RUNNING(SUM, LN_NUMBERS)),
+  LN_OP(CumSum, 11, LN_LATEST, "Ti", running_sum, .types = LN_NUMBERS, .traits = LN_FOLDS,
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
+        .on_host = LN_INPUT(1), LN_PARAMS(cumulative_params, configure)),
   LN_OP(CumProd, 26, LN_LATEST, "Ti", accumulate, RUNNING(PRODUCT, LN_NUMBERS)),
   LN_OP(LogCumSumExp, 29, LN_LATEST, "T", accumulate, RUNNING(LOG_SUM_EXP, LN_FLOATS)));

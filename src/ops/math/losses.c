@@ -1,7 +1,7 @@
 // Classification losses, computed in float64.
-#include "ops/math/reductions.h"
+#include "device/cpu/reduce/softmax.h"
+#include "device/jobs/reduce.h"
 #include "ops/op.h"
-#include "ops/transformer/softmax.h"
 
 enum { MEAN, SUM, NONE };
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "device/cpu/move/convert.h"
-#include "ops/math/reductions.h"
+#include "device/jobs/reduce.h"
 #include "ops/math/wide.h"
 
 // ---- MT19937, seeded and read as by numpy.random.RandomState, which ONNX's reference uses

@@ -4,7 +4,7 @@
 
 #include "core/threads.h"
 #include "device/cpu/signal/fft.h"
-#include "ops/math/reductions.h"
+#include "device/jobs/reduce.h"
 #include "ops/math/wide.h"
 
 // ---- DFT and STFT

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/radix_sort.h"
-#include "ops/math/reductions.h"
+#include "device/jobs/reduce.h"
 #include "ops/math/wide.h"
 #include "ops/movement/parts.h"
 

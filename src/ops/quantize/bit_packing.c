@@ -2,7 +2,7 @@
 // follow each other as fields in a stream of bits, lowest first.
 #include <string.h>
 
-#include "ops/math/reductions.h"
+#include "device/jobs/reduce.h"
 #include "ops/op.h"
 
 typedef struct {

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "device/cpu/gemm/gemm.h"
+#include "device/cpu/reduce/softmax.h"
 #include "ops/control/body.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
-#include "ops/transformer/softmax.h"
 
 enum { Q, K, V };
 enum { MODIFY_SCORES, MODIFY_PROBABILITIES, STEP_COUNT };

@@ -1,6 +1,7 @@
-// The rarer normalisations, along chosen axes or neighbouring channels. All are in float64.
+// The rarer normalisations, along chosen axes or neighbouring channels.
 #include <math.h>
 
+#include "device/jobs/norm.h"
 #include "ops/op.h"
 
 typedef struct {
@@ -48,22 +49,11 @@ static bool configure_lp(ln_config *config, void *params) {
 
 static bool lp_normalization(ln_call *call) {
   const lp_params *params = call->params;
-  const ln_shape *shape = &call->in[0]->shape;
-  size_t axis;
-  if (!ln_resolve_axis(params->axis, shape->rank, &axis)) return false;
-  ln_tensor *output = ln_output_in_place(call, 0, call->in[0]);
-  if (!output || !output->count) return output;
-  size_t length = shape->dims[axis], inner = ln_shape_product(shape, axis + 1, shape->rank);
-  for (size_t line = 0; line < output->count / length; line++) {
-    size_t first = line / inner * length * inner + line % inner;
-    const double *x = (const double *)call->in[0]->data + first;
-    double *y = (double *)output->data + first, norm = 0;
-    for (size_t i = 0; i < length * inner; i += inner)
-      norm += params->p == 1 ? fabs(x[i]) : x[i] * x[i];
-    if (params->p == 2) norm = sqrt(norm);
-    for (size_t i = 0; i < length * inner; i += inner) y[i] = norm == 0 ? 0 : x[i] / norm;
-  }
-  return true;
+  ln_unit_norm_job job = {call->in[0], .is_euclidean = params->p == 2};
+  if (!ln_resolve_axis(params->axis, job.x->shape.rank, &job.axis)) return false;
+  if (!job.x->count) return ln_output_share(call, 0, job.x);
+  bool done = ln_run_unit_norm(call, &job);
+  return ln_output_take(call, 0, job.result) && done;
 }
 
 typedef struct {
@@ -123,6 +113,7 @@ static bool mean_variance(ln_call *call) {
         LN_PARAMS(params, configure))
 
 LN_FAMILY(axis_norm, NORM(LRN, 1, local_response, response_params, configure_response),
-          NORM(LpNormalization, 1, lp_normalization, lp_params, configure_lp),
+          LN_OP(LpNormalization, 1, LN_LATEST, "x", lp_normalization, .strided = LN_FIRST_INPUT,
+                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(lp_params, configure_lp)),
           NORM(MeanVarianceNormalization, 1, mean_variance, mean_variance_params,
                configure_mean_variance));

@@ -1,94 +1,20 @@
 // Normalisations that come down to a scale and a shift for each channel of each image.
-#include <math.h>
-
-#include "device/cpu/broadcast.h"
-#include "ops/epilogue.h"
+#include "device/jobs/norm.h"
 #include "ops/transformer/precision.h"
 #include "ops/vision/batch_norm.h"
-#include "ops/vision/channels.h"
 
-// These are float64. `scale` and `bias` repeat for each image, and the statistics may.
-typedef struct {
-  const ln_tensor *scale, *bias, *mean, *variance;
-} channel_terms;
-
-static ln_tensor *as_float64(ln_call *call, ln_tensor *tensor) {
-  return tensor ? ln_as_type(call, tensor, LN_FLOAT64) : NULL;
-}
-
-// Element `index` of `count`, where runs of them share one of the tensor's.
-static double spread(const ln_tensor *tensor, size_t index, size_t count) {
-  return ((const double *)tensor->data)[index / (count / tensor->count)];
-}
-
-// Makes output 0 from `x`, which is not empty. It has `images` sets of statistics: 1, or one each.
-static bool normalize(ln_call *call, ln_tensor *x, size_t images, const channel_terms *terms,
-                      double epsilon) {
-  size_t channels = x->shape.dims[1];
-  ln_shape shape = {x->shape.rank, {images, channels}};
-  for (size_t i = 2; i < shape.rank; i++) shape.dims[i] = 1;
-  ln_tensor *factors = ln_temporary(call, LN_FLOAT64, &shape);
-  ln_tensor *offsets = ln_temporary(call, LN_FLOAT64, &shape);
-  if (!factors || !offsets) return false;
-  double *factor = factors->data, *offset = offsets->data;
-  size_t count = factors->count;
-  for (size_t i = 0; i < count; i++) {
-    double deviation = sqrt(spread(terms->variance, i, count) + epsilon);
-    factor[i] = spread(terms->scale, i % channels, channels) / deviation;
-    offset[i] =
-        spread(terms->bias, i % channels, channels) - spread(terms->mean, i, count) * factor[i];
-  }
-  if (x->type == LN_FLOAT32) {
-    static const ln_stage stages[] = {{LN_STAGE_MUL}, {LN_STAGE_ADD}};
-    ln_tensor *inputs[] = {x, ln_as_type(call, factors, x->type),
-                           ln_as_type(call, offsets, x->type)};
-    return !ln_failed() && ln_elementwise_stages(call, inputs, (ln_stages){stages, 2});
-  }
-  ln_tensor *y = ln_output(call, 0, LN_FLOAT64, &x->shape);
-  size_t pixels = ln_shape_product(&x->shape, 2, shape.rank);
-  for (size_t i = 0; y && i < y->count; i++) {
-    size_t at = i / pixels % count;
-    ((double *)y->data)[i] = ((const double *)x->data)[i] * factor[at] + offset[at];
-  }
-  return y;
-}
-
-// Sets the mean and variance of `sets` sets of planes. A set's planes follow one another, or with
-// `across_images` are the same channel of each image.
-static bool measure(ln_call *call, const ln_tensor *x, size_t sets, bool across_images,
-                    channel_terms *terms) {
-  ln_tensor *means = ln_channel_moments(call, x, NULL);
-  ln_tensor *variances = means ? ln_channel_moments(call, x, means) : NULL;
-  terms->mean = ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
-  terms->variance = ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
-  if (!variances || !terms->mean || !terms->variance) return false;
-  size_t size = means->count / sets, step = across_images ? sets : 1;
-  for (size_t set = 0; set < sets; set++) {
-    size_t first = across_images ? set : set * size;
-    double mean = 0, variance = 0;
-    for (size_t i = 0; i < size; i++) mean += ln_float_at(means, first + i * step);
-    mean /= (double)size;
-    for (size_t i = 0; i < size; i++) {
-      double distance = ln_float_at(means, first + i * step) - mean;
-      variance += ln_float_at(variances, first + i * step) + distance * distance;
-    }
-    ((double *)terms->mean->data)[set] = mean;
-    ((double *)terms->variance->data)[set] = variance / (double)size;
-  }
-  return true;
-}
-
-// Inputs 1 and on, each of `count` elements, as float64.
-static bool read_terms(ln_call *call, size_t inputs, size_t count, channel_terms *terms) {
+// Inputs 1 and on each have `count` elements.
+static bool expect_terms(const ln_call *call, size_t count) {
   static const char *const names[] = {"scale", "the bias", "the mean", "the variance"};
-  const ln_tensor **slots[] = {&terms->scale, &terms->bias, &terms->mean, &terms->variance};
-  for (size_t i = 0; i < inputs; i++) {
-    ln_tensor *input = call->in[i + 1];
-    if (!ln_expect_count(input, names[i], count) || !(*slots[i] = as_float64(call, input))) {
-      return false;
-    }
+  for (size_t i = 1; i < call->input_count; i++) {
+    if (!ln_expect_count(call->in[i], names[i - 1], count)) return false;
   }
   return true;
+}
+
+static bool normalize(ln_call *call, ln_channel_norm_job *job) {
+  bool done = ln_run_channel_norm(call, job);
+  return ln_output_take(call, 0, job->result) && done;
 }
 
 // ---- BatchNormalization
@@ -105,8 +31,7 @@ static bool configure_batch_norm(ln_config *config, void *data) {
 }
 
 // Outputs 1 and 2 are the running statistics, and 3 and 4 those of this batch.
-static bool output_statistics(ln_call *call, const channel_terms *given,
-                              const channel_terms *used) {
+static bool output_statistics(ln_call *call, const ln_channel_norm_job *used) {
   double momentum = ((const ln_batch_norm_params *)call->params)->momentum;
   for (size_t output = 1; output < call->output_count; output++) {
     bool is_mean = output % 2;
@@ -115,7 +40,7 @@ static bool output_statistics(ln_call *call, const channel_terms *given,
     double kept = output < 3 ? momentum : 0;
     for (size_t i = 0; blend && i < blend->count; i++) {
       ((double *)blend->data)[i] =
-          ln_float_at(is_mean ? given->mean : given->variance, i) * kept +
+          ln_float_at(like, i) * kept +
           ln_float_at(is_mean ? used->mean : used->variance, i) * (1 - kept);
     }
     if (!ln_output_share(call, output, blend) ||
@@ -137,15 +62,13 @@ static bool batch_norm(ln_call *call) {
       return false;
     }
   }
-  channel_terms given;
-  if (!read_terms(call, 4, x->shape.dims[1], &given)) return false;
-  channel_terms used = given;
-  if (!x->count) return ln_output_share(call, 0, input) && output_statistics(call, &given, &used);
-  if ((params->training || x->type == LN_FLOAT64) && !(x = ln_as_image(call, x))) return false;
-  if (params->training && !measure(call, x, x->shape.dims[1], true, &used)) return false;
-  if (!output_statistics(call, &given, &used) || !normalize(call, x, 1, &used, params->epsilon)) {
-    return false;
-  }
+  if (!expect_terms(call, x->shape.dims[1])) return false;
+  if (call->device == LN_GPU && call->output_count > 1) return ln_leave_to_cpu();
+  ln_channel_norm_job job = {x,           call->in[1], call->in[2],
+                             call->in[3], call->in[4], .epsilon = params->epsilon};
+  if (!x->count) return ln_output_share(call, 0, input) && output_statistics(call, &job);
+  if (params->training) job.mean = job.variance = NULL;
+  if (!normalize(call, &job) || !output_statistics(call, &job)) return false;
   return !flattened || ln_output_take(call, 0, ln_tensor_view(call->out[0], &shape, NULL, 0));
 }
 
@@ -169,28 +92,28 @@ static bool group_norm(ln_call *call) {
   const group_norm_params *params = call->params;
   ln_tensor *x = call->in[0];
   if (!ln_expect_rank(x, "X", 2, LN_MAX_RANK)) return false;
-  size_t images = x->shape.dims[0], channels = x->shape.dims[1];
+  size_t channels = x->shape.dims[1];
   size_t groups = call->variant == GROUPS ? params->groups : channels;
   if (groups && channels % groups) {
     return ln_reject("%zu channels do not divide into %zu groups", channels, groups);
   }
   // Before opset 21 there is one scale for a whole group.
   bool shared = call->opset < 21 && call->in[1]->count != channels;
-  channel_terms terms;
-  if (!read_terms(call, 2, shared ? groups : channels, &terms)) return false;
+  if (!expect_terms(call, shared ? groups : channels)) return false;
   if (!x->count) return ln_output_share(call, 0, x);
-  return (x = ln_as_image(call, x)) && measure(call, x, images * groups, false, &terms) &&
-         normalize(call, x, images, &terms, params->epsilon);
+  return normalize(call, &(ln_channel_norm_job){x, call->in[1], call->in[2], .groups = groups,
+                                                .epsilon = params->epsilon});
 }
 
 #define GROUP_NORM(name, first, kind)                                                              \
-  LN_OP(name, first, LN_LATEST, "xxx", group_norm, .variant = (kind), .flags = LN_WIDEN_HALVES,    \
-        .strided = LN_FIRST_INPUT, LN_PARAMS(group_norm_params, configure_group_norm))
+  LN_OP(name, first, LN_LATEST, "xxx", group_norm, .variant = (kind),                              \
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,                    \
+        LN_PARAMS(group_norm_params, configure_group_norm))
 
 LN_FAMILY(channel_norm,
-          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm, .flags = LN_WIDEN_HALVES,
-                .outputs = 5, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(ln_batch_norm_params, configure_batch_norm), .id = LN_ID_BATCH_NORM,
-                .traits = LN_FOLDS),
+          LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm,
+                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .outputs = 5,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(ln_batch_norm_params, configure_batch_norm),
+                .id = LN_ID_BATCH_NORM, .traits = LN_FOLDS),
           GROUP_NORM(InstanceNormalization, 1, INSTANCES),
           GROUP_NORM(GroupNormalization, 18, GROUPS));

@@ -3,6 +3,7 @@
 #define LN_CPU_SOFTMAX_H
 
 #include "core/memory.h"
+#include "core/type.h"
 
 // Along the middle axis of [outer, length, inner]; none of them is 0. `y` may be `x`.
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
 
 // Shares the work between threads.
 void ln_softmax_f32(const ln_softmax *softmax);
+// For float32 or float64.
+void ln_softmax_of(ln_type type, const ln_softmax *softmax);
 
 // Ignores NaN, and is minus infinity for an empty row.
 float ln_row_largest(const float *x, size_t count);

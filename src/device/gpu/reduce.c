@@ -1,0 +1,41 @@
+#include "device/jobs/reduce.h"
+
+#include "device/gpu/lines.h"
+
+bool ln_gpu_reduce(ln_call *call, ln_reduce_job *job) {
+  static const char *const folds[] = {"SUM",        "SQUARES", "MAX",         "MIN",
+                                      "MAGNITUDES", "PRODUCT", "LOG_SUM_EXP", "ONES"};
+  static const char *const results[] = {"TOTAL",     "AVERAGE",        "ROOT",
+                                        "LOGARITHM", "FIRST_POSITION", "LAST_POSITION"};
+  bool is_real =
+      job->gives == LN_ROOT || job->gives == LN_LOGARITHM || job->fold == LN_FOLD_LOG_SUM_EXP;
+  if (!job->x->count || (is_real && job->x->type != LN_FLOAT32)) return ln_leave_to_cpu();
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "reduce");
+  ln_dispatch_constant(&dispatch, folds[job->fold], true);
+  ln_dispatch_constant(&dispatch, results[job->gives], true);
+  ln_dispatch_bind(&dispatch, "y", job->result, LN_WRITE);
+  return ln_dispatch_lines(call, &dispatch, job->axes, LN_FOR_EACH_LINE,
+                           &(ln_line_tensor){"x", job->x}, 1);
+}
+
+bool ln_gpu_running_sum(ln_call *call, ln_running_sum_job *job) {
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "running_sum");
+  ln_dispatch_constant(&dispatch, "RUNS", true);
+  ln_dispatch_int(&dispatch, "is_exclusive", job->exclusive);
+  ln_dispatch_int(&dispatch, "is_reversed", job->reverse);
+  const ln_line_tensor tensors[] = {{"x", job->x}, {"y", job->result, .is_written = true}};
+  return ln_dispatch_lines(call, &dispatch, 1U << job->axis, LN_FOR_EACH_ELEMENT, tensors, 2);
+}
+
+bool ln_gpu_softmax(ln_call *call, ln_softmax_job *job) {
+  job->result = ln_tensor_in_place_of(call, job->x);
+  if (!job->result || !job->result->count) return job->result;
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "softmax");
+  ln_dispatch_constant(&dispatch, "LOGARITHM", job->logarithm);
+  const ln_line_tensor tensors[] = {{"x", job->x}, {"y", job->result, .is_written = true}};
+  return ln_dispatch_lines(call, &dispatch, (1U << job->end_axis) - (1U << job->first_axis),
+                           LN_FOR_EACH_ELEMENT, tensors, 2);
+}

@@ -1,0 +1,41 @@
+// y = the sum of a row of each table, for each token. Each table has a check, and the last has ours.
+#include int64
+
+fn checked(id: vec2u, entries: i32, table: i32) -> i32 {
+  if (id.y == 0u && id.x < u32(entries)) { return i32(id.x); }
+  report_check(u.check + table + 1 - TABLES, id);
+  return 0;
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
+  let quad = group_number(group) * 64 + i32(lane);
+  if (quad >= u.quads) { return; }
+  let row_quads = (u.hidden + 3) / 4;
+  let token = quad / row_quads;
+  let column = quad % row_quads * 4;
+  var sum = vec4f();
+#if ids0_BITS64
+  let id0 = load_ids0(token % u.id_count0);
+#else
+  let id0 = widened(load_ids0(token % u.id_count0));
+#endif
+  sum += (vec4f(load4_table0(checked(id0, u.entries0, 0) * u.hidden + column)) - u.zero0) * u.scale0;
+#if ids1_BITS64
+  let id1 = load_ids1(token % u.id_count1);
+#elif ids1_BITS32
+  let id1 = widened(load_ids1(token % u.id_count1));
+#else
+  let id1 = widened(token % u.id_count1);
+#endif
+  sum += (vec4f(load4_table1(checked(id1, u.entries1, 1) * u.hidden + column)) - u.zero1) * u.scale1;
+#if ids2_SIGNED
+#if ids2_BITS64
+  let id2 = load_ids2(token % u.id_count2);
+#else
+  let id2 = widened(load_ids2(token % u.id_count2));
+#endif
+  sum += (vec4f(load4_table2(checked(id2, u.entries2, 2) * u.hidden + column)) - u.zero2) * u.scale2;
+#endif
+  store4_y(token * u.hidden + column, sum, u.hidden - column);
+}

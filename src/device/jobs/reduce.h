@@ -1,0 +1,79 @@
+// Work along some of a tensor's axes: reductions, running sums and softmax. Each `x` may be
+// strided.
+#ifndef LN_JOBS_REDUCE_H
+#define LN_JOBS_REDUCE_H
+
+#include "device/jobs.h"
+
+// A dense [outer, length, inner] array, as lines along its middle axis.
+typedef struct {
+  size_t outer, length, inner;
+} ln_lines;
+
+// A dense tensor as lines along axes [first, end).
+static inline ln_lines ln_lines_of(const ln_shape *shape, size_t first, size_t end) {
+  return (ln_lines){ln_shape_product(shape, 0, first), ln_shape_product(shape, first, end),
+                    ln_shape_product(shape, end, shape->rank)};
+}
+
+// Where line `index` of the outer * inner lines starts. Its elements are `inner` apart.
+static inline size_t ln_line_start(ln_lines lines, size_t index) {
+  return index / lines.inner * lines.length * lines.inner + index % lines.inner;
+}
+
+// Without overflow on the way.
+double ln_log_sum_exp(const double *x, size_t length, size_t stride);
+
+// A new tensor like `x`, with its axes in the same order in memory. If that is `x` itself, which
+// has no gaps then, write each element only after reading it.
+ln_tensor *ln_tensor_in_place_of(ln_call *call, ln_tensor *x);
+
+// A NaN is both the maximum and the minimum. Integers wrap.
+typedef enum {
+  LN_FOLD_SUM,
+  LN_FOLD_SQUARES,
+  LN_FOLD_MAX,
+  LN_FOLD_MIN,
+  LN_FOLD_MAGNITUDES,
+  LN_FOLD_PRODUCT,
+  LN_FOLD_LOG_SUM_EXP,
+  LN_FOLD_ONES, // how many integers are 1
+} ln_fold;
+
+// What is written for each total.
+typedef enum {
+  LN_TOTAL,
+  LN_AVERAGE,
+  LN_ROOT,
+  LN_LOGARITHM,
+  // Of an extreme along one axis that is not empty, as an int64.
+  LN_FIRST_POSITION,
+  LN_LAST_POSITION,
+} ln_fold_result;
+
+struct ln_reduce_job {
+  ln_tensor *x;
+  uint32_t axes; // a bit for each one to reduce
+  ln_fold fold;
+  ln_fold_result gives;
+  // Not empty. The remaining axes lie without gaps, in the order that ln_tensor_order gives for x.
+  ln_tensor *result;
+};
+
+// `result` is dense, like `x` in type and shape, and not empty.
+struct ln_running_sum_job {
+  ln_tensor *x;
+  size_t axis;
+  bool exclusive, reverse;
+  ln_tensor *result;
+};
+
+// Over axes [first_axis, end_axis) of float32 or float64.
+struct ln_softmax_job {
+  ln_tensor *x;
+  size_t first_axis, end_axis;
+  bool logarithm;
+  ln_tensor *result; // set as that of ln_stages_job is
+};
+
+#endif
