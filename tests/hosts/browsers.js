@@ -5,16 +5,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { findProgram, launchChromium } from '../support/browser.js';
+import { FIREFOX_SETTINGS, findFirefox, launchChromium } from '../support/browser.js';
 import { serve } from '../support/server.js';
-
-const FIREFOX_SETTINGS = {
-  'network.dns.disabled': true, // keeps it to loopback
-  'network.captive-portal-service.enabled': false,
-  'network.connectivity-service.enabled': false,
-  'datareporting.policy.dataSubmissionEnabled': false,
-  'browser.aboutwelcome.enabled': false,
-};
 
 /** Each opens a URL, and resolves to a function that closes the browser. */
 export const browsers = {
@@ -26,15 +18,14 @@ export const browsers = {
     return () => browser.close();
   },
 
-  // Playwright drives only its own build of Firefox.
+  // As it is installed, with no driver.
   async Firefox(url) {
     const profile = mkdtempSync(join(tmpdir(), 'linnet-firefox-'));
     const settings = Object.entries(FIREFOX_SETTINGS);
     const lines = settings.map(([name, value]) => `user_pref("${name}", ${value});\n`);
     writeFileSync(join(profile, 'user.js'), lines.join(''));
-    const program = findProgram('FIREFOX', ['firefox-esr', 'firefox']);
     const parameters = ['--headless', '--no-remote', '--profile', profile, url];
-    const firefox = spawn(program, parameters, { stdio: 'ignore', detached: true });
+    const firefox = spawn(findFirefox(), parameters, { stdio: 'ignore', detached: true });
     const exited = once(firefox, 'exit');
     return async () => {
       process.kill(-firefox.pid, 'SIGKILL');

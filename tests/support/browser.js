@@ -1,4 +1,4 @@
-// Headless Chromium, through Playwright.
+// Headless Chromium and Firefox, through Playwright.
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
@@ -18,3 +18,23 @@ const findChromium = () =>
 /** Resolves to Playwright's Browser, which the caller closes. */
 export const launchChromium = (flags = []) =>
   chromium.launch({ executablePath: findChromium(), args: ['--disable-quic', ...flags] });
+
+export const FIREFOX_SETTINGS = {
+  'network.dns.disabled': true, // keeps it to loopback
+  'network.captive-portal-service.enabled': false,
+  'network.connectivity-service.enabled': false,
+  'datareporting.policy.dataSubmissionEnabled': false,
+  'browser.aboutwelcome.enabled': false,
+};
+
+export const findFirefox = () => findProgram('FIREFOX', ['firefox-esr', 'firefox']);
+
+/** Over WebDriver BiDi. Later releases of Playwright send commands that Firefox ESR lacks. */
+export async function launchFirefox() {
+  const { firefox } = await import('playwright-firefox-esr');
+  return firefox.launch({
+    channel: 'moz-firefox',
+    executablePath: findFirefox(),
+    firefoxUserPrefs: { ...FIREFOX_SETTINGS, 'media.autoplay.default': 0 },
+  });
+}

@@ -1,6 +1,6 @@
 // Small models and files for the playground and the race.
 import { dump } from 'npyjs';
-import { buildModel, node, scalar, vector } from '../support/onnx.js';
+import { buildModel, node, scalar, tensor, vector } from '../support/onnx.js';
 import { upload } from './site.js';
 
 const floats = (...dims) => ({ type: 'float32', dims });
@@ -19,6 +19,29 @@ export const negation = (...dims) =>
     nodes: [node('Neg', 'x', 'y')],
     outputs: 'y',
   });
+
+export const identity = (type) =>
+  model({ inputs: { x: type }, nodes: [node('Identity', 'x', 'y')], outputs: 'y' });
+
+/** Like a mel front end, it needs at least a window of sound. */
+export const framing = (name) =>
+  model({
+    inputs: { [name]: floats('batch', 'length') },
+    initializers: { axes: vector('int64', [1]), window: tensor('float32', [1, 1, 400], () => 0.5) },
+    nodes: [
+      node('Unsqueeze', [name, 'axes'], 'sound'),
+      node('Conv', 'sound window', 'y', { strides: [160] }),
+    ],
+    outputs: { y: 'float32' },
+  });
+
+/** Declares every size free, and takes only one. */
+export const whisperLike = model({
+  inputs: { input_features: floats('batch_size', 'feature_size', 'encoder_sequence_length') },
+  initializers: { shape: vector('int64', [80, 3000]) },
+  nodes: [node('Reshape', 'input_features shape', 'y')],
+  outputs: { y: 'float32' },
+});
 
 export const halfPrecision = model({
   inputs: { x: { type: 'float16', dims: [2, 3] } },

@@ -1,22 +1,14 @@
-// The demo's playground, in Chromium.
+// The demo's playground.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as models from './models.js';
-import { outcome, paint, siteForTests, textsOf, upload } from './site.js';
-
-const visit = await siteForTests();
+import { drop, feed, outcome, paint, textsOf, upload } from './site.js';
+import { visit } from './visit.js';
 
 async function open(t, files, state) {
   const page = await visit(t, 'playground');
   await page.setInputFiles('#file', files);
   return [page, await outcome(page, state)];
-}
-
-async function feed(page, index, kind, value) {
-  const input = page.locator('fieldset').nth(index);
-  await input.getByLabel('Values').selectOption(kind);
-  if (kind === 'Typed') await input.getByLabel('Numbers or JSON').fill(value);
-  else if (value) await input.locator('[type=file]').setInputFiles(value);
 }
 
 async function run(page, state) {
@@ -94,15 +86,7 @@ test('takes dropped files, with external data from any folder', async (t) => {
 
   for (const location of ['weights.bin', 'data/weights.bin']) {
     const files = [models.weightsFile, models.withExternalData(location)];
-    const dataTransfer = await page.evaluateHandle(
-      (contents) => {
-        const transfer = new DataTransfer();
-        for (const [name, bytes] of contents) transfer.items.add(new File([bytes], name));
-        return transfer;
-      },
-      files.map(({ name, buffer }) => [name, new Uint8Array(buffer)]),
-    );
-    await page.dispatchEvent('h1', 'drop', { dataTransfer });
+    await drop(page.locator('h1'), ...files);
     await outcome(page);
     await feed(page, 0, 'Ones');
     assert.deepEqual(await run(page), ['11, 21']);
@@ -153,4 +137,112 @@ test('stops a model that never ends, and goes on', async (t) => {
   await outcome(page);
   const outputs = await textsOf(page, '#outputs h3');
   assert.deepEqual(outputs, ['output float32 [1, 1]', 'stateN float32 [2, 1, 128]']);
+});
+
+const focusedInput = (page) => page.textContent('fieldset:focus-within legend');
+
+test('a failed run leads to the input at fault, and shared dimensions move together', async (t) => {
+  const page = await visit(t, 'playground');
+  await page.selectOption('#samples', 'Sentence embedding (MiniLM)');
+  await outcome(page);
+  await feed(page, 0, 'Typed', '101, 7592, 2088, 102');
+  await run(page);
+  assert.deepEqual(await textsOf(page, '#outputs h3'), ['last_hidden_state float32 [1, 4, 384]']);
+  const lengths = await page
+    .getByLabel('sequence_length')
+    .evaluateAll((all) => all.map(({ value }) => value));
+  assert.deepEqual(lengths, ['4', '4', '4']);
+
+  await feed(page, 0, 'Typed', '101, 99999, 102');
+  assert.match(await run(page, 'failed'), /^Check input "input_ids".*99999/);
+  assert.match(await focusedInput(page), /^input_ids/);
+  await feed(page, 0, 'Zeros');
+  await page.getByLabel('sequence_length').first().fill('600');
+  assert.match(await run(page, 'failed'), /^Check the dims and values of "input_ids" \[1, 600\]/);
+
+  await page.selectOption('#samples', 'Voice activity (Silero)');
+  await outcome(page);
+  await feed(page, 2, 'Typed', '44100');
+  assert.match(await run(page, 'failed'), /^Check input "sr": .* other values/);
+  assert.match(await focusedInput(page), /^sr/);
+  await feed(page, 2, 'Typed', '16000');
+  await page.getByLabel('Axis 1').first().fill('5');
+  assert.match(await run(page, 'failed'), /^Check input "input": .* other dims/);
+});
+
+test('values are taken as people type them, and shown as they are', async (t) => {
+  const page = await visit(t, 'playground');
+  const cases = {
+    float32: [
+      ['.5,.25,1', '0.5, 0.25, 1'],
+      ['[ 1.  −2.5\t+3e2 ]', '1, -2.5, 300'],
+      ['100000; -0.125; 12345.678,', '100000, -0.125, 12345.678'],
+      ['nan -inf', 'NaN, -Infinity'],
+      ['1e39', /^Input "x": float32 cannot hold 1e\+39/],
+      ['1-2', /"1-2" is not a number/],
+      ['[[1, 2], [3]]', /lists differ in length/],
+      ['[1, 2', /a "\]" is missing/],
+    ],
+    float64: [['0.1234567890123, 1e300', '0.1234567890123, 1e+300']],
+    int64: [
+      ['9007199254740993, -9223372036854775808', '9007199254740993, -9223372036854775808'],
+      ['9223372036854775808', /int64 cannot hold 9223372036854775808/],
+      ['1.5', /int64 cannot hold 1.5/],
+    ],
+    bool: [['True, false', '1, 0']],
+    string: [
+      ['hello', '"hello"'],
+      ['[CLS] 12, "we" said', '"[CLS] 12, \\"we\\" said"'],
+      ['007', '"007"'],
+      ['["a", "b c"]', '"a", "b c"'],
+    ],
+  };
+  for (const [type, texts] of Object.entries(cases)) {
+    await page.setInputFiles('#file', models.identity({ type, dims: ['count'] }));
+    await outcome(page);
+    for (const [text, wanted] of texts) {
+      await feed(page, 0, 'Typed', text);
+      if (wanted instanceof RegExp) assert.match(await run(page, 'failed'), wanted);
+      else assert.deepEqual(await run(page), [wanted]);
+    }
+  }
+});
+
+const leftHalf = (context, colour) => {
+  context.fillStyle = colour;
+  context.fillRect(0, 0, context.canvas.width / 2, context.canvas.height);
+};
+
+test('a dropped picture feeds the open model, on a ground where it is transparent', async (t) => {
+  const [page] = await open(t, models.identity({ type: 'float32', dims: [1, 1, 2, 2] }));
+  await drop(page.locator('legend'), await paint(page, 2, 2, leftHalf, 'black'));
+  assert.deepEqual(await run(page), ['0, 1, 0, 1']);
+  assert.match(await outcome(page), /transparent, so it was laid on white/);
+
+  await drop(page.locator('h1'), await paint(page, 2, 2, leftHalf, 'white'));
+  assert.match(await outcome(page), /laid on black/);
+  assert.deepEqual(await textsOf(page, '.numbers'), ['1, 0, 1, 0']);
+});
+
+test('a picture gets the layout that the dims suggest, or a question', async (t) => {
+  const page = await visit(t, 'playground');
+  async function show(dims, width, height) {
+    await page.setInputFiles('#file', models.identity({ type: 'uint8', dims }));
+    await outcome(page);
+    await feed(page, 0, 'Picture', await paint(page, width, height, leftHalf, '#0a141e'));
+  }
+  const assertStart = async (...runs) => {
+    const wanted = runs.flatMap(([count, ...values]) => new Array(count).fill(values).flat());
+    assert.deepEqual((await run(page))[0].split(', ', wanted.length).map(Number), wanted);
+  };
+  await show([1, 784], 28, 28);
+  await assertStart([14, 18], [14, 255], [14, 18]);
+  await show([1, 4, 4, 3], 4, 4);
+  await assertStart([2, 10, 20, 30], [6, 255], [2, 10, 20, 30]);
+
+  await show([1, 24], 4, 2);
+  assert.match(await run(page, 'failed'), /what picture does \[1, 24\] hold\?/);
+  await page.getByLabel('Shape of the picture').fill('3, 2, 4');
+  await page.getByLabel('Colours').selectOption('BGR');
+  await assertStart([2, 30, 30, 255, 255], [2, 20, 20, 255, 255]);
 });

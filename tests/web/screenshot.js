@@ -4,7 +4,8 @@ import { outcome, startSite } from './site.js';
 
 const site = await startSite(['--disable-lcd-text']);
 try {
-  const page = await site.browser.newPage({ viewport: { width: 1000, height: 666 } });
+  const page = await site.context.newPage();
+  await page.setViewportSize({ width: 1000, height: 666 });
   await page.goto(site.isolated);
   await outcome(page);
   await page.screenshot({ path: 'docs/images/demo.png', animations: 'disabled' });

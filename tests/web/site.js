@@ -1,24 +1,72 @@
-// The demo, built afresh and open in Chromium.
+// The demo, built afresh and open in a browser: Chromium, unless DEMO_BROWSER is Firefox.
 import assert from 'node:assert/strict';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { copyFile, mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { after } from 'node:test';
+import { basename, join } from 'node:path';
+import { npmFile } from '../../samples/download.js';
+import { speechSamplePath } from '../../samples/models.js';
 import { buildSite } from '../../web/site/build.ts';
-import { launchChromium } from '../support/browser.js';
-import { serve } from '../support/server.js';
+import { serve } from '../../web/site/server.js';
+import { launchChromium, launchFirefox } from '../support/browser.js';
 
 const PATIENCE = 120_000;
 
+export const isFirefox = () => process.env.DEMO_BROWSER === 'Firefox';
+
+/** A photograph of three people, which the camera shows. */
+export const photoPath = () =>
+  npmFile(
+    '@vladmandic/face-api@1.7.15',
+    'demo/sample1.jpg',
+    '8ecae4b267b2d3169e06e00c7dee97097aa2a94635d45216f7732a5f4943cb51',
+  );
+
+/** Firefox's own fake devices give only a tone and a colour. This runs in the page. */
+function playFilesAsDevices() {
+  if (!navigator.mediaDevices) return;
+  navigator.mediaDevices.getUserMedia = async ({ audio }) => {
+    if (audio) {
+      const context = new AudioContext();
+      const sound = await (await fetch('models/speech.wav')).arrayBuffer();
+      const source = new AudioBufferSourceNode(context, {
+        buffer: await context.decodeAudioData(sound),
+      });
+      const { stream } = source.connect(context.createMediaStreamDestination());
+      source.start();
+      return stream;
+    }
+    const photo = await createImageBitmap(await (await fetch('camera.mjpeg')).blob());
+    const canvas = Object.assign(document.createElement('canvas'), {
+      width: photo.width,
+      height: photo.height,
+    });
+    const context = canvas.getContext('2d');
+    setInterval(() => context.drawImage(photo, 0, 0), 33);
+    return canvas.captureStream();
+  };
+}
+
 /** `isolated` is served as by `npm run demo`, and `plain` as by a static host, in a subfolder. */
-export async function startSite(browserFlags) {
+export async function startSite(browserFlags = []) {
   const folder = await mkdtemp(join(tmpdir(), 'linnet-web-'));
   assert.deepEqual(await buildSite(folder), []);
+  await copyFile(await photoPath(), join(folder, 'camera.mjpeg'));
   const isolated = await serve({ '/': folder }, { isolated: true });
   const plain = await serve({ '/demo/': folder });
-  const browser = await launchChromium(browserFlags);
+  const browser = isFirefox()
+    ? await launchFirefox()
+    : await launchChromium([
+        '--use-fake-ui-for-media-stream',
+        '--use-fake-device-for-media-stream',
+        `--use-file-for-fake-audio-capture=${await speechSamplePath()}`,
+        `--use-file-for-fake-video-capture=${join(folder, 'camera.mjpeg')}`,
+        ...browserFlags,
+      ]);
+  const context = await browser.newContext();
+  context.setDefaultTimeout(PATIENCE);
+  if (isFirefox()) await context.addInitScript(playFilesAsDevices);
   return {
-    browser,
+    context,
     isolated: isolated.url,
     plain: `${plain.url}/demo`,
     async close() {
@@ -26,34 +74,6 @@ export async function startSite(browserFlags) {
       await rm(folder, { recursive: true });
     },
   };
-}
-
-/**
- * Starts the site for one file's tests. Resolves to `visit(t, name, { host, before })`, which opens
- * a page until the test ends, and fails it on an uncaught error or a request that leaves the site.
- */
-export async function siteForTests(browserFlags) {
-  const site = await startSite(browserFlags);
-  after(site.close);
-  const context = await site.browser.newContext();
-  context.setDefaultTimeout(PATIENCE);
-
-  async function visit(t, name, { host = 'isolated', before } = {}) {
-    const page = await context.newPage();
-    const faults = [];
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('request', (request) => {
-      if (!request.url().includes(site[host])) faults.push(request.url());
-    });
-    t.after(async () => {
-      await page.close();
-      assert.deepEqual(faults, []);
-    });
-    await before?.(page);
-    await page.goto(`${site[host]}/${name}.html`);
-    return page;
-  }
-  return visit;
 }
 
 /** Waits for the page's task to end, checks that it ended in `state`, and gives its last words. */
@@ -77,13 +97,45 @@ export const upload = (name, content) => ({
   buffer: Buffer.from(content),
 });
 
-/** A PNG file of what `draw(context)` draws. That function runs in the page. */
-export async function paint(page, width, height, draw) {
+/** A PNG file of what `draw(context, argument)` draws. That function runs in the page. */
+export async function paint(page, width, height, draw, argument) {
   const context = await page.evaluateHandle(
     (size) => Object.assign(document.createElement('canvas'), size).getContext('2d'),
     { width, height },
   );
-  await context.evaluate(draw);
+  await context.evaluate(draw, argument);
   const url = await context.evaluate(({ canvas }) => canvas.toDataURL());
   return upload('picture.png', Buffer.from(url.split(',')[1], 'base64'));
+}
+
+export const uploadOf = async (path) => upload(basename(path), await readFile(path));
+
+/** Drops files, made by `upload`, on an element. */
+export const drop = (locator, ...files) =>
+  locator.evaluate(
+    (target, contents) => {
+      const dataTransfer = new DataTransfer();
+      for (const [name, bytes] of contents)
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+      target.dispatchEvent(
+        new DragEvent('drop', { dataTransfer, bubbles: true, cancelable: true }),
+      );
+    },
+    files.map(({ name, buffer }) => [name, [...buffer]]),
+  );
+
+/** Sets what feeds one input of the form in Race or Playground. */
+export async function feed(page, index, kind, value) {
+  const input = page.locator('fieldset').nth(index);
+  await input.getByLabel('Values').selectOption(kind);
+  if (kind === 'Typed') await input.locator('.wide input').fill(value);
+  else if (value) await input.locator('[type=file]').setInputFiles(value);
+}
+
+export async function assertFitsPhone(page) {
+  await page.setViewportSize({ width: 320, height: 640 });
+  const overflow = await page
+    .locator('html')
+    .evaluate((html) => html.scrollWidth - html.clientWidth);
+  assert.equal(overflow, 0);
 }

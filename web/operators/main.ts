@@ -1,6 +1,7 @@
 import { load, type Tensor } from 'linnet-onnx/worker';
 import { element, find, options, region } from '../shared/dom.ts';
-import { formatDims, formatNumber } from '../shared/format.ts';
+import { formatDims, formatFloat32 } from '../shared/format.ts';
+import { arrayOf, parseNumber } from '../shared/numbers.ts';
 import { once, task } from '../shared/status.ts';
 import { OPERATORS, type Operator } from './catalogue.ts';
 
@@ -12,6 +13,8 @@ const [choice, variant] = [select('operator'), select('variant')];
 const [rows, columns] = [select('rows'), select('columns')];
 const list = find('list', HTMLInputElement);
 let cells: HTMLInputElement[] = [];
+/** By label, so that a cell keeps its value while rows and columns come and go. */
+const allCells = new Map<string, HTMLInputElement>();
 
 const chosen = () => OPERATORS[choice.selectedIndex] as Operator;
 
@@ -25,6 +28,14 @@ function tinted<Cell extends HTMLElement>(cell: Cell, value: number): Cell {
 function matrix(items: HTMLElement[], width: number): HTMLElement {
   const grid = element('div', { className: 'matrix' }, ...items);
   grid.style.gridTemplateColumns = `repeat(${width}, max-content)`;
+  const lengths = new Array(width).fill(4);
+  items.forEach(({ textContent }, index) => {
+    lengths[index % width] = Math.max(lengths[index % width], textContent.length);
+  });
+  grid.style.setProperty(
+    '--characters',
+    String(lengths.reduce((sum, each) => sum + each + 1.4, 0)),
+  );
   return grid;
 }
 
@@ -35,27 +46,40 @@ function matricesOf({ dims, data }: Tensor<'float32'>): HTMLElement[] {
   return Array.from({ length: size && data.length / size }, (_, index) => {
     const values = [...data.subarray(index * size, (index + 1) * size)];
     return matrix(
-      values.map((value) => tinted(element('span', {}, formatNumber(value)), value)),
+      values.map((value) => tinted(element('span', {}, formatFloat32(value)), value)),
       width,
     );
   });
 }
 
+/** Colours a cell to suit what is typed in it. */
+function valueIn(cell: HTMLInputElement): number {
+  cell.ariaInvalid = null;
+  try {
+    const value = parseNumber(cell.value);
+    arrayOf('float32', 1, () => value);
+    tinted(cell, Number(value));
+    return Number(value);
+  } catch (error) {
+    cell.ariaInvalid = 'true';
+    throw new Error(`${cell.ariaLabel}: ${(error as Error).message}.`);
+  }
+}
+
 async function compute(signal: AbortSignal): Promise<string> {
   const { name, purpose, attribute } = chosen();
-  const model = await getModel();
-  signal.throwIfAborted();
   try {
+    const data = cells.map(valueIn);
     const numbers = list.value
       .split(/[\s,]+/)
       .filter(Boolean)
       .map(Number);
-    if (!numbers.every(Number.isInteger)) {
+    if (!numbers.every(Number.isSafeInteger)) {
       throw new Error('Type whole numbers, with commas between them.');
     }
-    const data = cells.map((cell) => Number(tinted(cell, Number(cell.value)).value));
     const x = { dims: [Number(rows.value), Number(columns.value)], data };
     const output = attribute ? `${name}:${variant.value}` : name;
+    const model = await getModel();
     const results = await model.run<Record<string, Tensor<'float32'> | Tensor<'float32'>[]>>(
       { x, list: numbers },
       { outputs: [output], signal },
@@ -73,23 +97,24 @@ async function compute(signal: AbortSignal): Promise<string> {
   }
 }
 
-function resetInput(): void {
+function cellAt(row: number, column: number): HTMLInputElement {
+  const ariaLabel = `Row ${row + 1}, column ${column + 1}`;
+  const cell =
+    allCells.get(ariaLabel) ?? element('input', { ariaLabel, value: String(allCells.size + 1) });
+  cell.oninput = () => {
+    cell.style.setProperty('--length', String(cell.value.length));
+    task(compute);
+  };
+  allCells.set(ariaLabel, cell);
+  return cell;
+}
+
+function showInput(): void {
   const width = Number(columns.value);
   cells = Array.from({ length: Number(rows.value) * width }, (_, index) =>
-    element('input', {
-      type: 'number',
-      step: 'any',
-      value: String(index + 1),
-      ariaLabel: `Row ${Math.floor(index / width) + 1}, column ${(index % width) + 1}`,
-      oninput: () => task(compute),
-    }),
+    cellAt(Math.floor(index / width), index % width),
   );
-  region('input').replaceChildren(
-    matrix(
-      cells.map((cell) => tinted(cell, Number(cell.value))),
-      width,
-    ),
-  );
+  region('input').replaceChildren(matrix(cells, width));
   task(compute);
 }
 
@@ -106,14 +131,15 @@ function showOperator(): void {
   variant.replaceChildren(...options(attribute?.[1] ?? []));
   region('input-card').hidden = !dims;
   if (dims) [rows.value, columns.value] = [String(dims[0]), String(dims[1])];
-  resetInput();
+  allCells.clear();
+  showInput();
 }
 
 choice.append(...options(OPERATORS.map(({ name }) => name)));
 choice.onchange = showOperator;
 for (const size of [rows, columns]) {
   size.append(...options(['1', '2', '3', '4', '5']));
-  size.onchange = resetInput;
+  size.onchange = showInput;
 }
 for (const control of [list, variant]) control.oninput = () => task(compute);
 showOperator();

@@ -1,17 +1,18 @@
-import { type AsyncModel, inspect, load, type Value } from 'linnet-onnx/worker';
-import { find, onFiles, options, region } from '../shared/dom.ts';
+import { type AsyncModel, type Feeds, inspect, load, type Value } from 'linnet-onnx/worker';
+import { isValue } from '../inputs/editor.ts';
+import { InputForm } from '../inputs/form.ts';
+import { SAMPLES, type Sample } from '../inputs/presets.ts';
+import { type Files, find, onFiles, options, region } from '../shared/dom.ts';
 import { formatTime } from '../shared/format.ts';
-import { SAMPLES, type Sample } from '../shared/samples.ts';
+import { matchFiles, modelAmong } from '../shared/model-files.ts';
 import { download, report, reportProgress, task } from '../shared/status.ts';
-import { matchFiles } from './external-data.ts';
-import { type InputEditor, inputEditor, type Symbols } from './inputs.ts';
 import { outputView } from './outputs.ts';
 import { nodeChart, operatorChart } from './profile.ts';
 import { summarize } from './summary.ts';
 
 const sampleChoice = find('samples', HTMLSelectElement);
 let model: AsyncModel | undefined;
-let editors: InputEditor[] = [];
+let form: InputForm;
 
 function close(): void {
   model?.dispose();
@@ -20,33 +21,28 @@ function close(): void {
   report('Loading the model…');
 }
 
-async function open(
-  file: File,
-  others: File[],
-  signal: AbortSignal,
-  sample?: Sample,
-): Promise<string> {
+async function open(files: Files, signal: AbortSignal, sample?: Sample): Promise<string> {
+  const file = modelAmong(files);
   const inspection = await inspect(file, { signal, onProgress: reportProgress });
   region('summary').replaceChildren(...summarize(file.name, inspection));
   region('summary').hidden = false;
 
-  const externalData = matchFiles(inspection.externalData, others);
+  const externalData = matchFiles(inspection.externalData, files);
   const began = performance.now();
   model = await load(file, { externalData, signal, onProgress: reportProgress });
-  const symbols: Symbols = new Map();
-  editors = model.inputs.map((input) => inputEditor(input, symbols, sample));
-  region('inputs').replaceChildren(...editors.map(({ view }) => view));
+  form = new InputForm(region('inputs'), model.inputs, sample);
   region('form').hidden = false;
   return `Loaded in ${formatTime(performance.now() - began)}. Set the inputs and run it.`;
 }
 
 async function run(signal: AbortSignal): Promise<string> {
   const running = model as AsyncModel;
+  const runOn = (feeds: Feeds) => running.run<Record<string, Value>>(feeds, { signal });
   region('results').hidden = true;
   report('Running…');
-  const feeds = Object.fromEntries(await Promise.all(editors.map((editor) => editor.read())));
+  const feeds = await form.read();
   const began = performance.now();
-  const outputs = await running.run<Record<string, Value>>(feeds, { signal });
+  const outputs = await runOn(feeds).catch((error) => form.blame(error, runOn, signal));
   const elapsed = performance.now() - began;
   const profile = await running.profile(feeds, { signal });
 
@@ -56,27 +52,31 @@ async function run(signal: AbortSignal): Promise<string> {
   region('nodes').replaceChildren(nodeChart(profile));
   region('operators').replaceChildren(operatorChart(profile));
   region('results').hidden = false;
-  return `Ran in ${formatTime(elapsed)}. The charts profile a second run.`;
+  return [`Ran in ${formatTime(elapsed)}. The charts profile a second run.`, ...form.remarks].join(
+    ' ',
+  );
 }
 
-onFiles(find('file', HTMLInputElement), (files) =>
+onFiles(find('file', HTMLInputElement), (files) => {
+  if (model && files.every(isValue)) {
+    form.take(files[0]);
+    return task(run);
+  }
   task((signal) => {
     close();
     sampleChoice.selectedIndex = 0;
-    const file = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
-    const others = files.filter((other) => other !== file);
-    return open(file, others, signal);
-  }),
-);
+    return open(files, signal);
+  });
+});
 
 sampleChoice.append(...options(SAMPLES.map(({ title }) => title)));
 sampleChoice.onchange = () => {
   const sample = SAMPLES[sampleChoice.selectedIndex - 1];
-  if (!sample) return;
   task(async (signal) => {
     close();
+    if (!sample) return '';
     const file = new File([await (await download(sample.file, signal)).blob()], sample.file);
-    await open(file, [], signal, sample);
+    await open([file], signal, sample);
     return run(signal);
   });
 };

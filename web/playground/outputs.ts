@@ -1,8 +1,8 @@
 // Showing an output as numbers or as a picture.
+import { toImage } from 'linnet-onnx/image';
 import { type Tensor, toFloat32, type Value } from 'linnet-onnx/worker';
-import { element, options } from '../shared/dom.ts';
-import { counted, formatNumber } from '../shared/format.ts';
-import { signature } from './summary.ts';
+import { element, options, signature } from '../shared/dom.ts';
+import { counted, formatFloat32 } from '../shared/format.ts';
 
 const MOST_NUMBERS = 200;
 const MOST_ITEMS = 8;
@@ -27,15 +27,20 @@ function picture(
   const isInterleaved = a !== undefined && a !== 3 && c === 3;
   const [height, width] = isInterleaved ? [a, b] : [b, c];
   if (!values.length || !height || Math.max(height, width) > LONGEST_SIDE) return;
-  const [pixelStep, channelStep] = isInterleaved ? [3, 1] : [1, a === 3 ? width * height : 0];
-  const image = new ImageData(width, height);
-  image.data.fill(255);
-  for (let pixel = 0; pixel < width * height; pixel++) {
-    for (let channel = 0; channel < 3; channel++) {
-      const value = values[pixel * pixelStep + channel * channelStep] as number;
-      image.data[4 * pixel + channel] = (255 * (value - low)) / (high - low);
-    }
-  }
+  const channels = isInterleaved || a === 3 ? 3 : 1;
+  const std = 1 / (high - low);
+  const image = toImage(
+    {
+      type: 'float32',
+      dims: isInterleaved ? [height, width, 3] : [channels, height, width],
+      data: values.subarray(0, channels * height * width),
+    },
+    // Values that are all the same, or not finite, have no range to stretch.
+    {
+      layout: isInterleaved ? 'nhwc' : 'nchw',
+      ...(std > 0 && std < Infinity && { std, mean: -low * std }),
+    },
+  );
   const canvas = element('canvas', {
     width,
     height,
@@ -52,18 +57,21 @@ function tensorViews(tensor: Tensor): HTMLElement[] {
   if (type === 'string') return [listing(data as string[], (text) => JSON.stringify(text))];
   const values = toFloat32(tensor);
   const isExact = /^(u?int(32|64)|float64)$/.test(type);
-  const numbers = listing<number | bigint>(isExact ? (data as Int32Array) : values, (value) =>
-    typeof value === 'bigint' ? String(value) : formatNumber(value),
-  );
+  const numbers = isExact ? listing(data as Int32Array, String) : listing(values, formatFloat32);
   if (values.length < 2) return [numbers];
 
-  let [low, high, sum] = [Infinity, -Infinity, 0];
-  for (const value of values) {
-    if (value < low) low = value;
-    if (value > high) high = value;
-    sum += value;
-  }
-  const range = `From ${formatNumber(low)} to ${formatNumber(high)}, mean ${formatNumber(sum / values.length)}`;
+  let [least, greatest, sum] = [0, 0, 0];
+  const exact = isExact ? (data as Int32Array) : values;
+  exact.forEach((value, index) => {
+    if (value < (exact[least] as number) || Number.isNaN(exact[least])) least = index;
+    if (value > (exact[greatest] as number) || Number.isNaN(exact[greatest])) greatest = index;
+    sum += Number(value);
+  });
+  const [low, high] = [values[least], values[greatest]] as [number, number];
+  const [from, to] = [least, greatest].map((at) =>
+    (isExact ? String : formatFloat32)(exact[at] as number),
+  );
+  const range = `From ${from} to ${to}, mean ${formatFloat32(sum / values.length)}`;
   const facts = element('p', { className: 'note' }, range);
   const drawn = type.startsWith('complex') ? undefined : picture(dims, values, low, high);
   if (!drawn) return [facts, numbers];

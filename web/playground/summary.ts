@@ -1,14 +1,7 @@
 // What can be said of a model without running it.
 import type { Inspection, OperatorUse, ValueInfo } from 'linnet-onnx';
-import { element } from '../shared/dom.ts';
-import { counted, formatBytes, formatDims } from '../shared/format.ts';
-
-/** A name, and after it in smaller letters its type and dims. */
-export const signature = ({ name, type, dims }: ValueInfo): (string | HTMLElement)[] => [
-  name,
-  ' ',
-  element('code', { className: 'signature' }, `${type ?? 'any type'} ${formatDims(dims)}`),
-];
+import { element, signature } from '../shared/dom.ts';
+import { counted, formatBytes } from '../shared/format.ts';
 
 function chip({ name, domain, count, supported }: OperatorUse): HTMLElement {
   const label = `${domain === 'ai.onnx' ? '' : `${domain}.`}${name} × ${count}`;

@@ -66,7 +66,7 @@ function comparison({ title, of, format, words: [better, worse] }: Measure, scor
   return card(title, verdict, barChart(bars));
 }
 
-function agreement([own, peer]: Scores): HTMLElement {
+function agreement([own, peer]: Scores, isQuantised: boolean): HTMLElement {
   const distances = Object.entries(peer.outputs)
     .map(([name, wanted]) => ({ name, apart: distance(own.outputs[name], wanted) }))
     .sort((a, b) => b.apart - a.apart);
@@ -78,12 +78,14 @@ function agreement([own, peer]: Scores): HTMLElement {
     text: apart.toExponential(1),
   }));
   const difference = worst < 1 ? `${(100 * worst).toFixed(1)}% apart` : 'Different answers';
-  const note = element('p', { className: 'note' }, 'Relative L2; quantised models differ more.');
+  const isExcused = isQuantised && worst >= SAME_ANSWER;
+  const excuse = ' This model rounds to 8 bits as it runs, which can magnify the least difference.';
+  const note = element('p', { className: 'note' }, `Relative L2.${isExcused ? excuse : ''}`);
   const verdict = worst < SAME_ANSWER ? 'The same answer' : difference;
   return card(DISTANCE, verdict, barChart(bars, 1), note);
 }
 
-export const resultCards = (scores?: Scores): HTMLElement[] => [
+export const resultCards = (scores?: Scores, isQuantised = false): HTMLElement[] => [
   ...MEASURES.map((measure) => (scores ? comparison(measure, scores) : blank(measure.title))),
-  scores ? agreement(scores) : blank(DISTANCE),
+  scores ? agreement(scores, isQuantised) : blank(DISTANCE),
 ];

@@ -1,7 +1,9 @@
-import { inspect } from 'linnet-onnx/worker';
-import { element, find, onFiles, options, region } from '../shared/dom.ts';
+import { type AsyncModel, type Feeds, inspect, load } from 'linnet-onnx/worker';
+import { InputForm } from '../inputs/form.ts';
+import { SAMPLES, type Sample } from '../inputs/presets.ts';
+import { element, type Files, find, onFiles, options, region } from '../shared/dom.ts';
 import { counted, formatBytes } from '../shared/format.ts';
-import { generate, SAMPLES, type Sample, typicalDims, typicalFill } from '../shared/samples.ts';
+import { matchFiles, modelAmong } from '../shared/model-files.ts';
 import { download, report, reportProgress, task } from '../shared/status.ts';
 import { resultCards } from './cards.ts';
 import { race } from './race.ts';
@@ -9,44 +11,84 @@ import { race } from './race.ts';
 /** A URL of its own, so that reading the inputs does not warm a cache for Linnet alone. */
 const INSPECTOR = 'linnet/linnet-simd.wasm?inspect';
 
+type Entrant = Sample | Files;
+
 const modelChoice = find('model', HTMLSelectElement);
 const threadChoice = find('threads', HTMLSelectElement);
-const entrants: (Sample | File)[] = [...SAMPLES];
+const inputsCard = find('inputs-card', HTMLDetailsElement);
+const entrants: Entrant[] = [...SAMPLES];
+let opened: Awaited<ReturnType<typeof open>> | undefined;
+
+const bytesOf = async (file: Blob | Response) => new Uint8Array(await file.arrayBuffer());
+
+/** Reads the model, and shows the form for its inputs. */
+async function open(entrant: Entrant, signal: AbortSignal) {
+  opened = undefined;
+  inputsCard.hidden = true;
+  report('Loading the model…');
+  const isOwn = Array.isArray(entrant);
+  const source = isOwn ? new Response(modelAmong(entrant)) : await download(entrant.file, signal);
+  const [inspection, model] = await Promise.all([
+    inspect(source.clone(), { wasm: INSPECTOR, signal, onProgress: reportProgress }),
+    bytesOf(source),
+  ]);
+  const { inputs, operators } = inspection;
+  const container = inputs.find(({ type }) => type?.includes('<'));
+  if (container) {
+    throw new Error(
+      `onnxruntime-web takes only tensors, and "${container.name}" is a ${container.type}.`,
+    );
+  }
+  const files = Object.entries(matchFiles(inspection.externalData, isOwn ? entrant : []));
+  const externalData: Record<string, Uint8Array> = Object.fromEntries(
+    await Promise.all(files.map(async ([location, file]) => [location, await bytesOf(file)])),
+  );
+  signal.throwIfAborted();
+  const form = new InputForm(region('inputs'), inputs, isOwn ? undefined : entrant);
+  Object.assign(inputsCard, { hidden: !inputs.length, open: isOwn });
+  const isQuantised = operators.some(({ name }) => /^(Dynamic)?Quantize|^QLinear/.test(name));
+  return { entrant, model, externalData, form, isQuantised };
+}
 
 async function raceChosen(signal: AbortSignal): Promise<string> {
-  const chosen = entrants[modelChoice.selectedIndex] as Sample | File;
-  const sample = chosen instanceof File ? undefined : chosen;
+  const entrant = entrants[modelChoice.selectedIndex] as Entrant;
   const threads = Number(threadChoice.value);
   region('results').replaceChildren(...resultCards());
-  report('Loading the model…');
-  const source =
-    chosen instanceof File ? new Response(chosen) : await download(chosen.file, signal);
-  const [{ inputs }, bytes] = await Promise.all([
-    inspect(source.clone(), { wasm: INSPECTOR, signal, onProgress: reportProgress }),
-    source.arrayBuffer(),
-  ]);
-  const feeds = inputs.map((input) => {
-    const fill = sample?.values?.[input.name] ?? typicalFill(input);
-    return [input.name, generate(input, typicalDims(input, sample), fill)];
-  });
-  const model = new Uint8Array(bytes);
-  for await (const scores of race({ model, feeds: Object.fromEntries(feeds), threads }, signal)) {
-    region('results').replaceChildren(...resultCards(scores));
+  if (opened?.entrant !== entrant) opened = await open(entrant, signal);
+  const { model, externalData, form, isQuantised } = opened;
+  const feeds = await form.read();
+  try {
+    for await (const scores of race({ model, externalData, feeds, threads }, signal)) {
+      region('results').replaceChildren(...resultCards(scores, isQuantised));
+    }
+  } catch (error) {
+    let spare: Promise<AsyncModel> | undefined;
+    const run = async (others: Feeds) => {
+      spare ??= load(model, { externalData, signal });
+      return (await spare).run(others, { signal });
+    };
+    await form.blame(error, run, signal).finally(() => spare?.then((loaded) => loaded.dispose()));
   }
-  return `Measured just now: a ${formatBytes(model.length)} model on ${counted(threads, 'thread')}.`;
+  return [
+    `Measured just now: a ${formatBytes(model.length)} model on ${counted(threads, 'thread')}.`,
+    ...(form.isGuessed ? ['Its inputs are guesses, which you can change below.'] : []),
+    ...form.remarks,
+  ].join(' ');
 }
 
 const mostThreads = crossOriginIsolated ? navigator.hardwareConcurrency : 1;
 threadChoice.append(...options([1, 2, 4].filter((count) => count <= mostThreads).map(String)));
 modelChoice.append(...options(SAMPLES.map(({ title }) => title)));
 for (const choice of [modelChoice, threadChoice]) choice.onchange = () => task(raceChosen);
-region('settings').onsubmit = (event) => {
-  event.preventDefault();
-  task(raceChosen);
-};
-onFiles(find('file', HTMLInputElement), ([file]) => {
-  entrants.push(file);
-  modelChoice.append(element('option', { selected: true }, file.name));
+for (const id of ['settings', 'form']) {
+  region(id).onsubmit = (event) => {
+    event.preventDefault();
+    task(raceChosen);
+  };
+}
+onFiles(find('file', HTMLInputElement), (files) => {
+  entrants.push(files);
+  modelChoice.append(element('option', { selected: true }, modelAmong(files).name));
   task(raceChosen);
 });
 task(raceChosen);

@@ -1,5 +1,5 @@
 // What the race page and its runners say to each other.
-import type { Tensor, TensorFeed } from 'linnet-onnx';
+import type { ErrorCode, Feeds, Tensor } from 'linnet-onnx';
 
 export const ENGINES = ['Linnet', 'onnxruntime-web'] as const;
 export type EngineName = (typeof ENGINES)[number];
@@ -7,7 +7,8 @@ export type EngineName = (typeof ENGINES)[number];
 export interface Entry {
   engine: EngineName;
   model: Uint8Array;
-  feeds: Record<string, TensorFeed>;
+  externalData: Record<string, Uint8Array>;
+  feeds: Feeds;
   threads: number;
 }
 
@@ -19,4 +20,4 @@ export interface FirstResult {
 
 /** An entry is answered with a FirstResult, and a duration with the mean time of each batch. */
 export type Request = Entry | number;
-export type Reply = { result: FirstResult | number[] } | { error: string };
+export type Reply = { result: FirstResult | number[] } | { error: string; code?: ErrorCode };

@@ -1,5 +1,5 @@
 // The race itself: who goes when, and what is measured.
-import { type Tensor, toFloat32 } from 'linnet-onnx/worker';
+import { LinnetError, type Tensor, toFloat32 } from 'linnet-onnx/worker';
 import { report } from '../shared/status.ts';
 import type { EngineName, Entry, FirstResult, Reply, Request } from './protocol.ts';
 
@@ -21,8 +21,11 @@ function startRunner(engine: EngineName, signal: AbortSignal) {
       const fail = (reason: string) => reject(new Error(`${engine} stopped: ${reason}`));
       signal.addEventListener('abort', () => reject(signal.reason));
       worker.onerror = ({ message }) => fail(message || 'its worker did not start');
-      worker.onmessage = ({ data }: MessageEvent<Reply>) =>
-        'error' in data ? fail(data.error) : resolve(data.result as Result);
+      worker.onmessage = ({ data }: MessageEvent<Reply>) => {
+        if ('result' in data) resolve(data.result as Result);
+        else if (engine === 'Linnet' && data.code) reject(new LinnetError(data.code, data.error));
+        else fail(data.error);
+      };
       worker.postMessage(request);
     });
 }

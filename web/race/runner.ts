@@ -8,19 +8,22 @@ type Run = () => Promise<Record<string, Tensor>>;
 const BATCH_MILLISECONDS = 10;
 
 const STARTERS: Record<EngineName, (entry: Entry) => Promise<Run>> = {
-  async Linnet({ model, feeds, threads }) {
+  async Linnet({ model, externalData, feeds, threads }) {
     const { load } = await import('linnet-onnx');
-    const loaded = await load(model, { threads });
+    const loaded = await load(model, { externalData, threads });
     return () => loaded.run(feeds);
   },
-  async 'onnxruntime-web'({ model, feeds, threads }) {
+  async 'onnxruntime-web'({ model, externalData, feeds, threads }) {
     const ort = await import('onnxruntime-web/wasm');
     ort.env.wasm.numThreads = threads;
-    const session = await ort.InferenceSession.create(model, { logSeverityLevel: 3 });
+    const session = await ort.InferenceSession.create(model, {
+      logSeverityLevel: 3,
+      externalData: Object.entries(externalData).map(([path, data]) => ({ path, data })),
+    });
     const tensors = Object.fromEntries(
-      Object.entries(feeds).map(([name, { type, data, dims }]) => [
+      Object.entries(feeds as Record<string, Tensor>).map(([name, { type, data, dims }]) => [
         name,
-        new ort.Tensor((type ?? 'string') as 'float32', data as Float32Array, dims),
+        new ort.Tensor(type as 'float32', data as Float32Array, dims),
       ]),
     );
     return () => session.run(tensors) as unknown as ReturnType<Run>;
@@ -64,7 +67,10 @@ async function timeRuns(duration: number): Promise<number[]> {
 self.onmessage = async ({ data }: MessageEvent<Request>) => {
   const reply: Reply = await (typeof data === 'number' ? timeRuns(data) : start(data)).then(
     (result) => ({ result }),
-    (error) => ({ error: error instanceof Error ? error.message : String(error) }),
+    (error) => ({
+      error: error instanceof Error ? error.message : String(error),
+      code: error?.code,
+    }),
   );
   self.postMessage(reply);
 };

@@ -10,14 +10,17 @@ export async function embed(
   model: AsyncModel,
   tokenizer: Tokenizer,
   text: string,
+  signal?: AbortSignal,
 ): Promise<number[]> {
   const { ids } = tokenizer.encode(text);
   ids.splice(MOST_TOKENS - 1, Math.max(ids.length - MOST_TOKENS, 0)); // keeps the closing token
-  const { last_hidden_state: tokens } = await model.run<{ last_hidden_state: Tensor<'float32'> }>({
+  const feeds = {
     input_ids: [ids],
     attention_mask: [ids.map(() => 1)],
     token_type_ids: [ids.map(() => 0)],
-  });
+  };
+  const outputs = await model.run(feeds, { signal });
+  const tokens = outputs.last_hidden_state as Tensor<'float32'>;
   const size = tokens.data.length / ids.length;
   const sum = new Array(size).fill(0);
   tokens.data.forEach((value, index) => {

@@ -31,12 +31,13 @@ async function search(signal: AbortSignal): Promise<string> {
   for (const line of lines) {
     if (vectors.has(line)) continue;
     report('Reading the sentences…', vectors.size / lines.size);
-    vectors.set(line, await embed(model, tokenizer, line));
-    signal.throwIfAborted();
+    const vector = await embed(model, tokenizer, line, signal);
+    signal.throwIfAborted(); // or a line that has since been edited would join the others
+    vectors.set(line, vector);
   }
 
   const began = performance.now();
-  const wanted = await embed(model, tokenizer, query.value);
+  const wanted = await embed(model, tokenizer, query.value, signal);
   signal.throwIfAborted();
   const matches = [...vectors]
     .map(([label, vector]) => ({ label, value: similarity(wanted, vector) }))

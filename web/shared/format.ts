@@ -15,8 +15,13 @@ export const formatTime = (milliseconds: number): string =>
 export const formatDims = (dims: readonly Dimension[] | null): string =>
   dims ? `[${dims.map((dim) => dim ?? '?').join(', ')}]` : 'of any shape';
 
-export const formatNumber = (value: number): string =>
-  String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
+/** The fewest digits that give this very float32 back. */
+export function formatFloat32(value: number): string {
+  const wanted = Math.fround(value);
+  if (Number.isSafeInteger(wanted)) return String(wanted);
+  const candidates = Array.from({ length: 9 }, (_, index) => Number(wanted.toPrecision(index + 1)));
+  return String(candidates.find((candidate) => Math.fround(candidate) === wanted) ?? wanted);
+}
 
 export const counted = (count: number, noun: string): string =>
   `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -33,6 +33,11 @@ function show(state: 'busy' | 'done' | 'failed', text: string, share?: number): 
   status.append(element('progress', { ariaLabel: 'Progress', ...(share ? { value: share } : {}) }));
 }
 
+// The status sticks to the top of the window, so what takes focus must stop short of it.
+new ResizeObserver(() => {
+  document.documentElement.style.scrollPaddingTop = `${region('status').offsetHeight + 48}px`;
+}).observe(region('status'));
+
 let current = new AbortController();
 
 /** Says what the current task is doing, and perhaps what share of that is done. */
@@ -46,6 +51,7 @@ export async function task(work: (signal: AbortSignal) => Promise<string>): Prom
   const own = new AbortController();
   current = own;
   // The old words stay for now, so that quick tasks do not flicker.
+  if (region('status').dataset.state === 'failed') show('busy', 'Working…');
   region('status').dataset.state = 'busy';
   try {
     const outcome = await work(own.signal);

@@ -20,6 +20,7 @@ export const DOWNLOADS: Record<string, () => Promise<string>> = {
       'assets/ppocr_keys_v1.txt',
       '28b2362ad4ab2dc38769aa72feb535e3a9ddb3fd2a7585a05920e6393b1dc7f7',
     ),
+  'models/blazeface.onnx': () => modelPath('blazeface-back'),
   'models/minilm.onnx': miniLm(
     'onnx/model_quantized.onnx',
     'afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1',

@@ -13,6 +13,7 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const ENGINES: Record<string, string> = {
   'linnet-onnx': './linnet/index.js',
   'linnet-onnx/worker': './linnet/worker.js',
+  'linnet-onnx/image': './linnet/image.js',
   'onnxruntime-web/wasm': './onnxruntime/ort.wasm.min.mjs',
 };
 const PEER_FILES = [

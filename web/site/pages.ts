@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 
 /** Each is a folder of web/ with a page.html and a main.ts. The first is the front page. */
-export const PAGES = ['race', 'playground', 'speech', 'text', 'search', 'operators'];
+export const PAGES = ['race', 'playground', 'speech', 'text', 'camera', 'search', 'operators'];
 
 export const fileOf = (page: string): string => `${page === PAGES[0] ? 'index' : page}.html`;
 
@@ -22,9 +22,10 @@ export function renderPage(page: string): string {
     const current = other === page ? ' aria-current="page"' : '';
     return `<a href="${fileOf(other)}"${current}>${titleOf(other)}</a>`;
   });
-  const content = read(`${page}/page.html`).replace(/<!-- source: (\S+) -->/g, (_, file) =>
-    listing(`${page}/${file}`),
-  );
+  const content = read(`${page}/page.html`)
+    // After Back, a browser would restore these controls but not the results that go with them.
+    .replace(/<(select|input)\b(?![^>]*autocomplete)/g, '$& autocomplete="off"')
+    .replace(/<!-- source: (\S+) -->/g, (_, file) => listing(`${page}/${file}`));
   return `<!doctype html>
 <html lang="en">
 <head>

@@ -1,5 +1,6 @@
 import { element, find, onFiles, region } from '../shared/dom.ts';
 import { counted, formatTime } from '../shared/format.ts';
+import { decodeSound } from '../shared/sound.ts';
 import { download, loadModel, once, report, task } from '../shared/status.ts';
 import { findSegments, RATE, type Segment, speechProbabilities } from './detect.ts';
 import { drawWaveform } from './waveform.ts';
@@ -9,18 +10,6 @@ const player = element('audio', { controls: true });
 const recordButton = region('record');
 let recorder: MediaRecorder | undefined;
 let stopAt = Infinity;
-
-/** Mono, at the model's rate. */
-async function decode(sound: Blob): Promise<Float32Array> {
-  const decoded = await new OfflineAudioContext(1, 1, RATE)
-    .decodeAudioData(await sound.arrayBuffer())
-    .catch(() => Promise.reject(new Error('This browser cannot read that file as sound.')));
-  const mixer = new OfflineAudioContext(1, decoded.length, RATE);
-  const source = new AudioBufferSourceNode(mixer, { buffer: decoded });
-  source.connect(mixer.destination);
-  source.start();
-  return (await mixer.startRendering()).getChannelData(0);
-}
 
 function segmentButton({ start, end }: Segment): HTMLButtonElement {
   const onclick = () => {
@@ -39,10 +28,11 @@ function followPlayer(playhead: SVGElement): void {
   else requestAnimationFrame(() => followPlayer(playhead));
 }
 
-async function analyse(sound: Blob, signal: AbortSignal): Promise<string> {
+async function analyse(source: Blob | Promise<Blob>, signal: AbortSignal): Promise<string> {
   player.pause();
   region('result').hidden = true;
-  const [samples, model] = await Promise.all([decode(sound), getModel()]);
+  const sound = await source;
+  const [samples, model] = await Promise.all([decodeSound(sound, RATE), getModel()]);
   signal.throwIfAborted();
   report('Listening…');
   const began = performance.now();
@@ -82,13 +72,18 @@ async function record(signal: AbortSignal): Promise<Blob> {
 }
 
 const analyseSample = () =>
-  task(async (signal) => analyse(await (await download('speech.wav', signal)).blob(), signal));
+  task((signal) =>
+    analyse(
+      download('speech.wav', signal).then((file) => file.blob()),
+      signal,
+    ),
+  );
 
 region('result').append(player);
 region('sample').onclick = analyseSample;
 recordButton.onclick = () =>
   recorder?.state === 'recording'
     ? recorder.stop()
-    : task(async (signal) => analyse(await record(signal), signal));
+    : task((signal) => analyse(record(signal), signal));
 onFiles(find('file', HTMLInputElement), ([file]) => task((signal) => analyse(file, signal)));
 analyseSample();

@@ -33,8 +33,9 @@ function fitBox(points: Point[]): Box {
   const [x, y] = [mean(([px]) => px), mean(([, py]) => py)];
   const [xx, yy] = [mean(([px]) => (px - x) ** 2), mean(([, py]) => (py - y) ** 2)];
   const xy = mean(([px, py]) => (px - x) * (py - y));
-  // Only a blob that is clearly long has a direction.
-  const angle = xx > 2 * yy ? Math.atan2(2 * xy, xx - yy) / 2 : 0;
+  // Only a blob that is clearly long has a direction. One letter can be tall, but not this tall.
+  const isLong = xx > 2 * yy || yy > 12 * xx || Math.abs(xy) > 0.4 * (xx + yy);
+  const angle = isLong ? Math.atan2(2 * xy, xx - yy) / 2 : 0;
   const extent = (cos: number, sin: number) =>
     1 +
     2 *
@@ -48,18 +49,49 @@ function fitBox(points: Point[]): Box {
   return { x, y, width: width + margin, height: height + margin, angle };
 }
 
-/** In reading order. Clears the map. */
+/** Clears the map. */
 export function findBoxes(map: Float32Array, width: number): Box[] {
   const boxes: Box[] = [];
-  map.forEach((probability, at) => {
-    const points = probability > THRESHOLD ? takeBlob(map, width, at) : [];
+  for (let at = 0; at < map.length; at++) {
+    if (!((map[at] as number) > THRESHOLD)) continue;
+    const points = takeBlob(map, width, at);
     if (points.length >= 16) boxes.push(fitBox(points));
-  });
+  }
+  return boxes;
+}
+
+/** Whether the centre of `inner` lies in `outer`. */
+export function contains({ x, y, width, height, angle }: Box, inner: Box): boolean {
+  const [dx, dy, cos, sin] = [inner.x - x, inner.y - y, Math.cos(angle), Math.sin(angle)];
+  return Math.abs(dx * cos + dy * sin) < width / 2 && Math.abs(dy * cos - dx * sin) < height / 2;
+}
+
+/** Adds a box to a row. The words of large print come apart, and their margins share letters. */
+function extend(row: Box[], box: Box): Box[] {
+  const last = row.at(-1);
+  const isLevel = ({ angle, height }: Box) =>
+    Math.abs(angle) < 0.15 && height < 1.5 * Math.min(box.height, last?.height ?? 0);
+  if (!last || box.x - last.x > (box.width + last.width) / 2 || ![last, box].every(isLevel))
+    return [...row, box];
+  const [[x, width], [y, height]] = [
+    span([last, box], 'x', 'width'),
+    span([last, box], 'y', 'height'),
+  ];
+  return row.with(-1, { x, y, width, height, angle: 0 });
+}
+
+function span(boxes: Box[], centre: 'x' | 'y', size: 'width' | 'height'): [number, number] {
+  const ends = boxes.flatMap((box) => [box[centre] - box[size] / 2, box[centre] + box[size] / 2]);
+  const [start, end] = [Math.min(...ends), Math.max(...ends)];
+  return [(start + end) / 2, end - start];
+}
+
+export function inReadingOrder(boxes: Box[]): Box[] {
   const rows: Box[][] = [];
-  for (const box of boxes.sort((a, b) => a.y - b.y)) {
+  for (const box of boxes.toSorted((a, b) => a.y - b.y)) {
     const [first] = rows.at(-1) ?? [];
     if (first && box.y - first.y < box.height / 3) rows.at(-1)?.push(box);
     else rows.push([box]);
   }
-  return rows.flatMap((row) => row.sort((a, b) => a.x - b.x));
+  return rows.flatMap((row) => row.sort((a, b) => a.x - b.x).reduce(extend, []));
 }

@@ -1,10 +1,10 @@
 import { element, find, onFiles, region, shape } from '../shared/dom.ts';
 import { counted, formatTime } from '../shared/format.ts';
 import { drawNotice } from '../shared/notice.ts';
-import { decodePicture } from '../shared/pictures.ts';
+import { decodePicture, groundFor, newCanvas } from '../shared/pictures.ts';
 import { download, loadModel, once, report, task } from '../shared/status.ts';
 import type { Box } from './boxes.ts';
-import { detect, recognize } from './read.ts';
+import { readPicture } from './read.ts';
 
 const getDetector = once(() => loadModel('ocr-detect.onnx'));
 const getRecognizer = once(() => loadModel('ocr-recognize.onnx'));
@@ -22,36 +22,51 @@ function outline({ x, y, width, height, angle }: Box): SVGElement {
   });
 }
 
-async function readPicture(source: ImageBitmapSource, signal: AbortSignal): Promise<string> {
+function draw(source: OffscreenCanvas): void {
+  const { width, height } = source;
+  Object.assign(picture, { width, height }).getContext('2d')?.drawImage(source, 0, 0);
+  boxes.setAttribute('viewBox', `0 0 ${width} ${height}`);
+  region('result').hidden = false;
+}
+
+async function readSource(source: ImageBitmapSource, signal: AbortSignal): Promise<string> {
+  region('result').hidden = true;
+  for (const list of [boxes, region('lines')]) list.replaceChildren();
   const image = await decodePicture(source);
   signal.throwIfAborted();
-  Object.assign(picture, { width: image.width, height: image.height });
-  picture.getContext('2d', { willReadFrequently: true })?.drawImage(image, 0, 0);
-  boxes.setAttribute('viewBox', `0 0 ${image.width} ${image.height}`);
-  boxes.replaceChildren();
-  region('lines').replaceChildren();
+  const ground = groundFor(image);
+  const context = newCanvas(image.width, image.height);
+  context.fillStyle = ground ?? 'white';
+  context.fillRect(0, 0, image.width, image.height);
+  context.drawImage(image, 0, 0);
   image.close();
+  draw(context.canvas);
 
   const detector = await getDetector();
   const [recognizer, characters] = await Promise.all([getRecognizer(), getCharacters()]);
   signal.throwIfAborted();
   report('Finding the text…');
   const began = performance.now();
-  const found = await detect(detector, picture);
+  const { picture: upright, lines } = await readPicture(
+    { detector, recognizer, characters },
+    context.canvas,
+    {
+      signal,
+      onProgress: (share) => report('Reading…', share),
+    },
+  );
   signal.throwIfAborted();
-  for (const [index, box] of found.entries()) {
-    report('Reading…', index / found.length);
-    const text = await recognize(recognizer, characters, picture, box);
-    signal.throwIfAborted();
-    if (!text) continue;
-    boxes.append(outline(box));
-    region('lines').append(element('li', {}, text));
-  }
-  const lines = counted(boxes.childElementCount, 'line');
-  return `Read ${lines} in ${formatTime(performance.now() - began)}.`;
+  draw(upright);
+  boxes.replaceChildren(...lines.map(outline));
+  region('lines').replaceChildren(...lines.map(({ text }) => element('li', {}, text)));
+  return [
+    `Read ${counted(lines.length, 'line')} in ${formatTime(performance.now() - began)}.`,
+    ...(upright === context.canvas ? [] : ['The picture was turned upright.']),
+    ...(ground ? [`It is transparent, so it was laid on ${ground}.`] : []),
+  ].join(' ');
 }
 
-const read = (source: ImageBitmapSource) => task((signal) => readPicture(source, signal));
+const read = (source: ImageBitmapSource) => task((signal) => readSource(source, signal));
 
 region('sample').onclick = () => read(drawNotice());
 onFiles(find('file', HTMLInputElement), ([file]) => read(file));

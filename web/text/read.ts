@@ -1,76 +1,86 @@
 // const [detector, recognizer] = [await load('ocr-detect.onnx'), await load('ocr-recognize.onnx')];
-// for (const box of await detect(detector, canvas)) {
-//   console.log(await recognize(recognizer, characters, canvas, box));
-// }
-import type { AsyncModel, Tensor } from 'linnet-onnx/worker';
-import { type Box, findBoxes } from './boxes.ts';
+// const { lines } = await readPicture({ detector, recognizer, characters }, canvas);
+import type { AsyncModel } from 'linnet-onnx/worker';
+import { type Box, contains, inReadingOrder } from './boxes.ts';
+import { detect } from './detect.ts';
+import { type Line, recognize } from './recognize.ts';
 
-const LONGEST_SIDE = 960;
-const LINE_HEIGHT = 48;
+const MOST_PIXELS = 9e6;
+const OVERVIEW_PIXELS = 0.6e6;
+const TALL_LINE = 80; // pixels; from here the detector needs a step back
+const [DOUBTFUL, SURE] = [0.6, 0.9];
 
-/** Runs a model on what `draw` draws, as planes of blue, green and red from -1 to 1. */
-async function runOn(
-  model: AsyncModel,
-  width: number,
-  height: number,
-  draw: (context: OffscreenCanvasRenderingContext2D) => void,
-): Promise<Tensor<'float32'>> {
-  const canvas = new OffscreenCanvas(width, height);
-  const context = canvas.getContext('2d') as OffscreenCanvasRenderingContext2D;
-  context.fillStyle = 'white';
-  context.fillRect(0, 0, width, height);
-  context.imageSmoothingQuality = 'high';
-  draw(context);
-  const rgba = context.getImageData(0, 0, width, height).data;
-  const pixels = width * height;
-  const data = new Float32Array(3 * pixels);
-  for (let plane = 0; plane < 3; plane++) {
-    for (let i = 0; i < pixels; i++) {
-      data[plane * pixels + i] = (rgba[4 * i + 2 - plane] as number) / 127.5 - 1;
+export interface Models {
+  detector: AsyncModel;
+  recognizer: AsyncModel;
+  characters: string[];
+}
+
+/** A copy, turned clockwise by so many right angles. */
+function turned(picture: OffscreenCanvas, quarters: number): OffscreenCanvas {
+  const { width, height } = picture;
+  const copy =
+    quarters % 2 ? new OffscreenCanvas(height, width) : new OffscreenCanvas(width, height);
+  const context = copy.getContext('2d', {
+    willReadFrequently: true,
+  }) as OffscreenCanvasRenderingContext2D;
+  context.translate(copy.width / 2, copy.height / 2);
+  context.rotate((quarters * Math.PI) / 2);
+  context.drawImage(picture, -width / 2, -height / 2);
+  return copy;
+}
+
+/** Gives the picture the right way up, and its lines. `onProgress` gets the share that is read. */
+export async function readPicture(
+  { detector, recognizer, characters }: Models,
+  original: OffscreenCanvas,
+  { signal, onProgress }: { signal?: AbortSignal; onProgress?: (share: number) => void } = {},
+): Promise<{ picture: OffscreenCanvas; lines: Line[] }> {
+  let picture = original;
+  const scaleFor = (pixels: number) =>
+    Math.min(1, Math.sqrt(pixels / (picture.width * picture.height)));
+  const find = (pixels: number) => detect(detector, picture, scaleFor(pixels), signal);
+  const read = (box: Box, turn = 0) =>
+    recognize(recognizer, characters, picture, { ...box, angle: box.angle + turn }, signal);
+
+  /** A box does not tell which of its ends is the start. */
+  async function readEitherWay(box: Box, enough: number): Promise<Line> {
+    const line = await read(box);
+    const flipped = line.certainty < enough ? await read(box, Math.PI) : line;
+    return flipped.certainty > line.certainty + 0.05 ? flipped : line;
+  }
+
+  /** Small print shows at full size, and large letters in an overview. */
+  async function findAll(): Promise<Box[]> {
+    const boxes = await find(MOST_PIXELS);
+    if (scaleFor(OVERVIEW_PIXELS) > 0.7) return boxes;
+    const large: Box[] = [];
+    for (const box of await find(OVERVIEW_PIXELS)) {
+      const isTall = box.height * scaleFor(MOST_PIXELS) > TALL_LINE;
+      if (isTall && (await readEitherWay(box, SURE)).certainty > SURE) large.push(box);
     }
+    return [...large, ...boxes.filter((box) => !large.some((other) => contains(other, box)))];
   }
-  const outputs = await model.run({ x: { dims: [1, 3, height, width], data } });
-  return Object.values(outputs)[0] as Tensor<'float32'>;
-}
 
-export async function detect(detector: AsyncModel, picture: HTMLCanvasElement): Promise<Box[]> {
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(picture.width, picture.height));
-  const padded = (size: number) => 32 * Math.ceil((size * scale) / 32);
-  const map = await runOn(detector, padded(picture.width), padded(picture.height), (context) =>
-    context.drawImage(picture, 0, 0, picture.width * scale, picture.height * scale),
-  );
-  return findBoxes(map.data, padded(picture.width)).map(({ x, y, width, height, angle }) => ({
-    x: x / scale,
-    y: y / scale,
-    width: width / scale,
-    height: height / scale,
-    angle,
-  }));
-}
-
-/** `characters` are the lines of the model's dictionary. */
-export async function recognize(
-  recognizer: AsyncModel,
-  characters: string[],
-  picture: HTMLCanvasElement,
-  box: Box,
-): Promise<string> {
-  const scale = LINE_HEIGHT / box.height;
-  const width = Math.max(Math.round(box.width * scale), 16);
-  const { dims, data } = await runOn(recognizer, width, LINE_HEIGHT, (context) => {
-    context.setTransform(scale, 0, 0, scale, width / 2, LINE_HEIGHT / 2);
-    context.rotate(-box.angle);
-    context.drawImage(picture, -box.x, -box.y);
-  });
-
-  // Each step scores a blank, then the characters, then a space. A repeat counts once.
-  const classes = dims[2] as number;
-  let text = '';
-  for (let at = 0, previous = 0; at < data.length; at += classes) {
-    const scores = data.subarray(at, at + classes);
-    const best = scores.indexOf(scores.reduce((most, score) => Math.max(most, score)));
-    if (best > 0 && best !== previous) text += characters[best - 1] || ' ';
-    previous = best;
+  // The longest lines vote on which way is up.
+  let boxes = await findAll();
+  const votes = [0, 0, 0, 0];
+  for (const box of boxes.toSorted((a, b) => b.width - a.width).slice(0, 3)) {
+    const { angle, text, certainty } = await readEitherWay(box, 0.97);
+    (votes[-Math.round(angle / (Math.PI / 2)) & 3] as number) += text.length * certainty;
   }
-  return text.trim();
+  const quarters = votes.indexOf(Math.max(...votes));
+  if (quarters) {
+    picture = turned(original, quarters);
+    boxes = await findAll();
+  }
+
+  boxes = inReadingOrder(boxes);
+  const lines: Line[] = [];
+  for (const [index, box] of boxes.entries()) {
+    onProgress?.(index / boxes.length);
+    const line = await readEitherWay(box, 0.8);
+    if (line.text && line.certainty > DOUBTFUL) lines.push(line);
+  }
+  return { picture, lines };
 }

@@ -1,4 +1,8 @@
-// Matching the files that were dropped with a model to the external data that it names.
+// Sorting the files that a visitor chose into a model and the external data that it names.
+import type { Files } from './dom.ts';
+
+export const modelAmong = (files: Files): File =>
+  files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
 
 /** A dropped file has lost its folder, so only the last step of a location counts. */
 const nameOf = (location: string) => location.split(/[/\\]/).at(-1);
