@@ -142,6 +142,8 @@ bool ln_gpu_matmul(ln_call *call, ln_matmul_job *job) {
 
 bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
   if (!job->result->count) return true;
+  ln_tensor *zeros = job->zeros;
+  if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) && !(zeros = ln_as_type(call, zeros, LN_FLOAT32))) return false;
   ln_product product = {job->result->count / job->n,
                         job->n,
                         job->k,
@@ -151,7 +153,7 @@ bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
   // Sixteen weights are one load.
   ln_type type = job->levels ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
   return multiply(call,
-                  &(multiplication){&product, job->result, job->chain, job->scales, job->zeros, job,
+                  &(multiplication){&product, job->result, job->chain, job->scales, zeros, job,
                                     type, job->levels ? job->k : job->weights->count / job->n * 2});
 }
 

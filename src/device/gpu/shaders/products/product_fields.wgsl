@@ -42,7 +42,6 @@ fn centred(fields: vec4u, zero: f32) -> vec4f { return bitcast<vec4f>(fields | v
 #endif
 
 // Sixteen weights, which share a block, are one load. Those that hold weight k:
-const UNIT = 16;
 fn unit_at(k: i32, column: i32) -> vec4u {
   let at = ((column * u.blocks) << u32(u.block_log - 4)) + (k >> 4u);
 #if b_BITS64
@@ -79,6 +78,8 @@ fn quad_of_b(matrix: i32, k: i32, column: i32) -> vec4f {
 }
 
 #if ROWS && WHOLE_WORDS
+const UNIT = 16;
+
 fn add_unit(sums: ptr<function, Sums>, rows: Rows, matrix: i32, k: i32, first: i32) {
   let block = k >> u32(u.block_log);
   let columns = min(first + vec4i(0, 1, 2, 3), vec4i(u.n - 1));

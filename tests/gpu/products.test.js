@@ -1,0 +1,197 @@
+// Each kernel of the products runs on the GPU, and agrees with the CPU at sizes that cross its tiles.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { load } from 'linnet-onnx';
+import { constant, modelOf, oneNode, run } from '../support/differential.js';
+import { counted } from '../support/gpu.js';
+import { assertClose, createRandom, node, tensor } from '../support/onnx.js';
+
+const random = createRandom(1);
+const floats = (...dims) => random.tensor('float32', dims);
+const filled = (type, dims, value) =>
+  tensor(type, dims, Array.from({ length: dims.reduce((a, b) => a * b, 1) }, value));
+const bytes = (...dims) => filled('uint8', dims, () => random.int(0, 255));
+const scalesOf = (type, ...dims) => filled(type, dims, () => random.int(1, 9) / 256);
+
+/** Checks which kernel serves the last step, and how many dispatches a run is. */
+async function agree(testCase, kernel, { device = 'gpu', dispatches = 1, atol = 2e-4 } = {}) {
+  const expected = await run(testCase);
+  using model = await load(modelOf(testCase), { device });
+  let actual;
+  const counts = await counted(async () => {
+    actual = await model.run(testCase.feeds);
+  });
+  for (const name in expected) assertClose(actual[name], expected[name], { atol }, name);
+  const steps = await model.profile(testCase.feeds);
+  assert.deepEqual([...new Set(steps.map((step) => step.device))], ['gpu']);
+  if (kernel) assert.equal(steps.at(-1).kernel, kernel);
+  assert.equal(counts.dispatches, dispatches);
+}
+
+const kernelFor = (rows) => (rows > 8 ? 'tiles' : 'rows');
+
+test('each shape of tile, and one row or several, with B lying either way', async () => {
+  for (const [m, k, n] of [
+    [1, 1100, 70],
+    [7, 132, 36],
+    [45, 75, 37],
+    [650, 36, 620],
+    [13200, 19, 30],
+  ]) {
+    for (const b of [floats(k, n), constant(floats(k, n))]) {
+      await agree(oneNode('MatMul', [floats(m, k), b]), kernelFor(m));
+    }
+  }
+});
+
+test('batched, broadcast and transposed factors are read in place', async () => {
+  const attributes = { transA: 1, transB: 1, alpha: 0.5 };
+  for (const m of [2, 35]) {
+    const factors = [floats(2, 1, 20, m), floats(3, 33, 20)];
+    await agree(oneNode('com.microsoft.FusedMatMul', factors, attributes), kernelFor(m));
+  }
+  const equation = 'bqhd,bkhd->bhqk';
+  await agree(oneNode('Einsum', [floats(1, 12, 3, 8), floats(1, 12, 3, 8)], { equation }), 'tiles');
+});
+
+test('a bias, an activation and a residual are part of the product', async () => {
+  for (const m of [3, 41]) {
+    const layer = {
+      feeds: { x: floats(m, 24), skip: floats(m, 38) },
+      initializers: { w: floats(38, 24), bias: floats(38) },
+      nodes: [
+        node('Gemm', ['x', 'w', 'bias'], ['sum'], { transB: 1 }),
+        node('Tanh', ['sum'], ['active']),
+        node('Add', ['active', 'skip'], ['y']),
+      ],
+      outputs: ['y'],
+    };
+    await agree(layer, kernelFor(m));
+  }
+});
+
+test('an infinity stays in its own row and column', async () => {
+  for (const m of [3, 11]) {
+    const [a, b] = [floats(m, 5), floats(5, 6)];
+    a.data[5] = b.data[1] = Infinity;
+    await agree(oneNode('MatMul', [a, constant(b)]), kernelFor(m));
+  }
+});
+
+test('float16 and 8-bit weights are read as they are stored', async () => {
+  for (const m of [1, 20]) {
+    const halves = [random.tensor('float16', [m, 40]), constant(random.tensor('float16', [40, 9]))];
+    await agree(oneNode('MatMul', halves), kernelFor(m), { atol: 2e-2 });
+    const quantized = {
+      feeds: { x: floats(m, 128) },
+      initializers: { q: bytes(128, 520), scales: scalesOf('float32', 520), zeros: bytes(520) },
+      nodes: [
+        node('DequantizeLinear', ['q', 'scales', 'zeros'], ['w'], { axis: 1 }),
+        node('MatMul', ['x', 'w'], ['y']),
+      ],
+      outputs: ['y'],
+    };
+    await agree(quantized, kernelFor(m), { atol: 2e-3 });
+  }
+});
+
+function nbits({ m, k = 150, n = 37, bits = 4, block = 32, type = 'float32', zeros, shuffled }) {
+  const blocks = Math.ceil(k / block);
+  const weights = [
+    bytes(n, blocks, (block * bits) / 8),
+    scalesOf(type, n, blocks),
+    { fields: bytes(n, Math.ceil((blocks * bits) / 8)), floats: floats(n, blocks) }[zeros],
+    shuffled && filled('int32', [k], () => random.int(0, blocks - 1)),
+    random.tensor(type, [n]),
+  ];
+  return oneNode(
+    'com.microsoft.MatMulNBits',
+    [random.tensor(type, [m, k]), ...weights.map((input) => input && constant(input))],
+    { K: k, N: n, bits, block_size: block },
+  );
+}
+
+test('MatMulNBits is one dispatch for a step and for a prompt', async () => {
+  for (const options of [
+    { m: 1, k: 2304 },
+    { m: 5, zeros: 'fields', block: 16 },
+    { m: 1, bits: 2, zeros: 'floats' },
+    { m: 1, bits: 8, zeros: 'fields', block: 64 },
+    { m: 1, shuffled: true },
+    { m: 1, type: 'float16', k: 64 },
+    { m: 33, zeros: 'fields' },
+    { m: 33, bits: 2, zeros: 'fields' },
+    { m: 33, bits: 8 },
+  ]) {
+    await agree(nbits(options), kernelFor(options.m), { atol: options.type ? 2e-2 : 2e-3 });
+  }
+});
+
+const bnb4 = (m, k, n) =>
+  oneNode(
+    'com.microsoft.MatMulBnb4',
+    [
+      floats(m, k),
+      constant(bytes(Math.ceil((k * n) / 2))),
+      constant(scalesOf('float32', Math.ceil((k * n) / 64))),
+    ],
+    { K: k, N: n, block_size: 64, quant_type: 1 },
+  );
+
+test('MatMulBnb4, whose columns may start within a byte', async () => {
+  for (const m of [1, 10]) await agree(bnb4(m, 35, 9), kernelFor(m));
+});
+
+const lookUp = (rows, indices) =>
+  oneNode(
+    'com.microsoft.GatherBlockQuantized',
+    [
+      constant(bytes(rows, 48)),
+      tensor('int64', [indices.length], indices.map(BigInt)),
+      constant(scalesOf('float32', rows, 3)),
+      constant(bytes(rows, 2)),
+    ],
+    { block_size: 32 },
+  );
+
+test('GatherBlockQuantized, and its error for an index out of range', async () => {
+  await agree(lookUp(20, [3, -1, 0]));
+  for (const index of [20, -21, 2 ** 32]) {
+    await assert.rejects(run(lookUp(20, [0, index]), { device: 'gpu' }), {
+      message: new RegExp(`index ${index} is out of range for size 20`),
+    });
+  }
+});
+
+test('weights over the limit of a binding take a dispatch for each range', async () => {
+  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const limits = { maxStorageBufferBindingSize: 16 * 1024 };
+  Object.defineProperty(device, 'limits', { value: { ...limitsOf(device), ...limits } });
+  for (const testCase of [
+    oneNode('Gemm', [floats(1, 50), constant(floats(50, 201)), constant(floats(201))]),
+    oneNode('MatMul', [floats(10, 64), constant(floats(64, 160))]),
+    nbits({ m: 1, k: 256, n: 301, zeros: 'fields' }),
+    bnb4(1, 255, 301),
+    lookUp(900, [0, 335, 336, 899]),
+  ]) {
+    await agree(testCase, undefined, { device, dispatches: 3, atol: 2e-3 });
+  }
+});
+
+function limitsOf({ limits }) {
+  const copy = {};
+  for (const name in limits) copy[name] = limits[name];
+  return copy;
+}
+
+test('a new number of rows compiles nothing', async () => {
+  const { feeds, ...graph } = nbits({ m: 1, k: 64 });
+  const [name] = Object.keys(feeds);
+  const inputs = { [name]: { type: 'float32', dims: ['rows', 64] } };
+  using model = await load(modelOf({ ...graph, inputs }), { device: 'gpu' });
+  const runAll = async (sizes) => {
+    for (const rows of sizes) await model.run({ [name]: floats(rows, 64) });
+  };
+  await runAll([1, 2, 9]);
+  assert.equal((await counted(() => runAll([3, 8, 10, 77, 300]))).pipelines, 0);
+});
