@@ -45,6 +45,7 @@ typedef enum {
   LN_ID_IS_NAN,
   LN_ID_LOOK_UP,
   LN_ID_MATMUL,
+  LN_ID_MATMUL_NBITS,
   LN_ID_MUL,
   LN_ID_PAD,
   LN_ID_POW,

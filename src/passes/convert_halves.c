@@ -5,8 +5,18 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
+// The shaders of products read these as they are: a matrix of weights, or its blocks' scales.
+static bool stays_narrow(const ln_use *use) {
+  const ln_node *node = use->node;
+  const ln_tensor *tensor = use->value->tensor;
+  if (node->graph->model->device != LN_GPU || !tensor->count) return false;
+  if (ln_node_is(node, LN_ID(MATMUL_NBITS))) return use == &node->inputs[2];
+  return ln_node_is(node, LN_ID(MATMUL) | LN_ID(GEMM)) && use == &node->inputs[1] &&
+         tensor->shape.rank == 2;
+}
+
 static bool needs_other_form(const ln_use *use) {
-  if (!use->node) return false;
+  if (!use->node || stays_narrow(use)) return false;
   ln_half_form form = ln_half_form_of(use->node->op, (size_t)(use - use->node->inputs));
   return form == (use->value->tensor->stands_for ? LN_NARROW : LN_WIDE);
 }

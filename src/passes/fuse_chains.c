@@ -46,10 +46,11 @@ static bool follow_conversion(found_chain *found, ln_value *sums) {
   return true;
 }
 
+// Halves are widened, so the result is then float32 too.
 static bool has_float32_constant(const ln_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_tensor *constant = ln_constant_of(ln_input(node, i));
-    if (constant && constant->type == LN_FLOAT32) return true;
+    if (constant && ln_type_in(constant->type, LN_HALVES | LN_TYPE(FLOAT32))) return true;
   }
   return false;
 }

@@ -27,6 +27,7 @@ static pass *const passes[] = {
     ln_fuse_gates,
     ln_fuse_epilogues,
     ln_fuse_chains,
+    ln_join_products,
     ln_pack_weights,
 };
 

@@ -27,6 +27,7 @@ bool ln_fuse_layer_norm(ln_graph *graph);
 bool ln_fuse_attention(ln_graph *graph);
 bool ln_fuse_gates(ln_graph *graph);
 bool ln_fuse_epilogues(ln_graph *graph);
+bool ln_join_products(ln_graph *graph);
 bool ln_fuse_chains(ln_graph *graph);
 bool ln_convert_halves(ln_graph *graph);
 bool ln_pack_weights(ln_graph *graph);

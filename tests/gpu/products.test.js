@@ -1,6 +1,6 @@
 // Each kernel of the products runs on the GPU, and agrees with the CPU at sizes that cross its tiles.
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { mock, test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { constant, modelOf, oneNode, run } from '../support/differential.js';
 import { counted } from '../support/gpu.js';
@@ -125,6 +125,53 @@ test('MatMulNBits is one dispatch for a step and for a prompt', async () => {
   ]) {
     await agree(nbits(options), kernelFor(options.m), { atol: options.type ? 2e-2 : 2e-3 });
   }
+});
+
+test('products of one input are one dispatch, with their biases', async () => {
+  const projections = (makeNodes) => {
+    const parts = [16, 8, 8].map((n, i) => makeNodes(n, i));
+    return {
+      feeds: { x: floats(3, 64) },
+      initializers: Object.assign({}, ...parts.map(({ initializers }) => initializers)),
+      nodes: [
+        ...parts.flatMap(({ nodes }) => nodes),
+        ...[0, 1, 2].map((i) => node('Transpose', [`p${i}`], [`y${i}`])),
+      ],
+      outputs: ['y0', 'y1', 'y2'],
+    };
+  };
+  const plain = (n, i) => ({
+    initializers: { [`w${i}`]: floats(64, n), [`b${i}`]: floats(n) },
+    nodes: [
+      node('MatMul', ['x', `w${i}`], [`s${i}`]),
+      node('Add', [`s${i}`, `b${i}`], [`p${i}`]),
+    ],
+  });
+  const quantized = (N, i) => ({
+    initializers: {
+      [`w${i}`]: bytes(N, 2, 16),
+      [`s${i}`]: scalesOf('float32', N, 2),
+      [`z${i}`]: bytes(N),
+    },
+    nodes: [
+      node('com.microsoft.MatMulNBits', ['x', `w${i}`, `s${i}`, `z${i}`], [`p${i}`], {
+        K: 64,
+        N,
+        block_size: 32,
+      }),
+    ],
+  });
+  for (const kind of [plain, quantized]) await agree(projections(kind));
+});
+
+test('float16 weights take half the memory', async () => {
+  const b = constant(random.tensor('float16', [512, 1024]));
+  const testCase = oneNode('MatMul', [random.tensor('float16', [1, 512]), b]);
+  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const createBuffer = mock.method(device, 'createBuffer');
+  await agree(testCase, 'rows', { device, atol: 5e-2 });
+  const sizes = createBuffer.mock.calls.map((call) => call.arguments[0].size);
+  assert.equal(Math.max(...sizes), b.constant.data.byteLength);
 });
 
 const bnb4 = (m, k, n) =>

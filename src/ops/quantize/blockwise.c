@@ -175,7 +175,7 @@ LN_FAMILY(blockwise,
                 .types = LN_HALVES | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
                 .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
                 .on_host = LN_INPUT(BLOCK_OF), .pack = pack_matmul,
-                LN_PARAMS(ln_nbits_params, configure_matmul)),
+                LN_PARAMS(ln_nbits_params, configure_matmul), .id = LN_ID_MATMUL_NBITS),
           LN_OP(GatherBlockQuantized, 1, LN_LATEST, "Tix|T", gather_blocks, .domain = LN_MICROSOFT,
                 .types = LN_TYPE(UINT8) | LN_SUBBYTE_INTEGERS, .flags = LN_ON_ANY_DEVICE,
                 LN_PARAMS(gather_params, configure_gather)));

@@ -1,0 +1,120 @@
+// On the GPU, products of one input with several weights, such as attention's Q, K and V, become one
+// dispatch: a product with the weights side by side, and views of its result.
+#include "ops/epilogue.h"
+#include "ops/invoke.h"
+#include "ops/movement/parts.h"
+#include "ops/quantize/blockwise.h"
+#include "ops/registry.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+enum { MOST_JOINED = 4, USES_SEARCHED = 16, BLOCK_OF = 4 };
+
+static bool is_matmul(const ln_node *node) { return node->op->id == LN_ID_MATMUL; }
+
+static bool adds_only_a_bias(const ln_node *node, size_t columns) {
+  const ln_epilogue *epilogue = node->epilogue;
+  if (!epilogue) return true;
+  const ln_tensor *bias = ln_constant_of(ln_input(node, node->input_count - 1));
+  return epilogue->count == 1 && epilogue->stages->kind == LN_STAGE_ADD && !epilogue->least_rank &&
+         bias && ln_shape_equal(&bias->shape, LN_SHAPE(columns));
+}
+
+// The columns of a product that may be joined, or else 0.
+static size_t columns_of(const ln_node *node) {
+  const ln_tensor *b = ln_constant_of(ln_input(node, 1));
+  if (!b || node->output_count != 1 || !ln_sole_reader(ln_input(node, 1))) return 0;
+  size_t columns = 0;
+  if (is_matmul(node) && b->shape.rank == 2 && !node->attribute_count) {
+    columns = b->shape.dims[1];
+  } else if (node->op->id == LN_ID_MATMUL_NBITS && !ln_input(node, BLOCK_OF)) {
+    columns = ((const ln_nbits_params *)node->params)->n;
+  }
+  // A reader that needs its input dense would spend the dispatch on a copy.
+  for (const ln_use *use = node->outputs[0]->uses; use; use = use->next) {
+    if (!use->node || !ln_takes_strided(use->node->op, (size_t)(use - use->node->inputs))) return 0;
+  }
+  // The views stay aligned for vectors.
+  return columns % 4 == 0 && adds_only_a_bias(node, columns) ? columns : 0;
+}
+
+static bool are_alike(const ln_node *a, const ln_node *b) {
+  if (a->op != b->op || a->input_count != b->input_count || a->operand_count != b->operand_count)
+    return false;
+  size_t a_columns = columns_of(a), b_columns = columns_of(b);
+  for (size_t i = 1; b_columns && i < a->input_count; i++) {
+    if (!ln_input(a, i) && !ln_input(b, i)) continue;
+    const ln_tensor *x = ln_constant_of(ln_input(a, i)), *y = ln_constant_of(ln_input(b, i));
+    if (!x || !y || !x->count || x->type != y->type || x->stands_for != y->stands_for ||
+        (uint64_t)x->count * b_columns != (uint64_t)y->count * a_columns) {
+      return false;
+    }
+  }
+  const ln_nbits_params *p = a->params, *q = b->params;
+  return b_columns &&
+         (is_matmul(a) || (p->k == q->k && p->bits == q->bits && p->block_size == q->block_size));
+}
+
+// But for MatMul's B, an input holds one column's numbers after another's.
+static bool join_input(ln_node *const *nodes, size_t count, size_t input) {
+  ln_tensor *parts[MOST_JOINED];
+  for (size_t i = 0; i < count; i++) {
+    ln_tensor *part = ln_input(nodes[i], input)->tensor;
+    bool is_matrix = is_matmul(nodes[i]) && input == 1;
+    parts[i] = ln_tensor_view(part, is_matrix ? &part->shape : LN_SHAPE(part->count), NULL, 0);
+  }
+  ln_tensor *joined = ln_failed() ? NULL : ln_concatenate(parts, count, -1, false);
+  if (joined) joined->stands_for = parts[0]->stands_for;
+  for (size_t i = 0; i < count; i++) ln_tensor_release(parts[i]);
+  ln_value *value = ln_constant_new(nodes[0]->graph, ln_input(nodes[0], input)->name, joined);
+  if (value) ln_use_set(&nodes[0]->inputs[input], value);
+  return value;
+}
+
+// The first of the nodes, which is the earliest, does the work of all.
+static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
+  ln_node *first = nodes[0];
+  ln_value *inputs[] = {
+      ln_value_new(first->graph, first->outputs[0]->name),
+      ln_constant_new(first->graph, first->name, ln_tensor_new(LN_INT64, LN_SHAPE(count)))};
+  ln_node *split = ln_failed() ? NULL : ln_node_insert(first->next, split_op, inputs, 2, count);
+  if (!split) return false;
+  split->name = first->name;
+  *(int64_t *)split->params = -1;
+  size_t total = 0;
+  for (size_t i = 0; i < count; i++) {
+    size_t columns = columns_of(nodes[i]);
+    ((int64_t *)inputs[1]->tensor->data)[i] = (int64_t)columns;
+    total += columns;
+    ln_value_replace_uses(nodes[i]->outputs[0], split->outputs[i]);
+  }
+  ln_node_set_output(first, 0, inputs[0]);
+  for (size_t i = 1; i < first->input_count; i++) {
+    if (ln_input(first, i) && !join_input(nodes, count, i)) return false;
+  }
+  if (!is_matmul(first)) ((ln_nbits_params *)first->params)->n = total;
+  for (size_t i = 1; i < count; i++) ln_node_remove(nodes[i]);
+  return true;
+}
+
+bool ln_join_products(ln_graph *graph) {
+  if (graph->model->device != LN_GPU) return true;
+  const ln_op *split = ln_op_find(LN_ONNX, "Split", 1);
+  LN_EACH_NODE (node, graph) node->mark = false;
+  for (ln_node *node = graph->first; split && node; node = node->next) {
+    node->mark = true;
+    if (!columns_of(node)) continue;
+    ln_node *nodes[MOST_JOINED] = {node};
+    size_t count = 1, searched = 0;
+    for (const ln_use *use = ln_input(node, 0)->uses;
+         use && count < MOST_JOINED && searched++ < USES_SEARCHED; use = use->next) {
+      ln_node *other = use->node;
+      if (other && use == other->inputs && other->graph == graph && !other->mark &&
+          are_alike(node, other)) {
+        nodes[count++] = other;
+      }
+    }
+    if (count > 1 && !join(nodes, count, split)) return false;
+  }
+  return true;
+}
