@@ -42,6 +42,10 @@ JOB(nbits)
 JOB(pack_nbits)
 JOB(gather_blocks)
 
+// jobs/experts.h
+CPU_JOB(experts)
+CPU_JOB(pack_experts)
+
 // jobs/reduce.h
 JOB(reduce)
 JOB(running_sum)

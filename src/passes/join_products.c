@@ -1,5 +1,5 @@
-// On the GPU, products of one input with several weights, such as attention's Q, K and V, become one
-// dispatch: a product with the weights side by side, and views of its result.
+// On the GPU, products of one input with several weights, such as attention's Q, K and V, become
+// one dispatch: a product with the weights side by side, and views of its result.
 #include "ops/epilogue.h"
 #include "ops/invoke.h"
 #include "ops/movement/parts.h"

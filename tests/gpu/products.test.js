@@ -142,10 +142,7 @@ test('products of one input are one dispatch, with their biases', async () => {
   };
   const plain = (n, i) => ({
     initializers: { [`w${i}`]: floats(64, n), [`b${i}`]: floats(n) },
-    nodes: [
-      node('MatMul', ['x', `w${i}`], [`s${i}`]),
-      node('Add', [`s${i}`, `b${i}`], [`p${i}`]),
-    ],
+    nodes: [node('MatMul', ['x', `w${i}`], [`s${i}`]), node('Add', [`s${i}`, `b${i}`], [`p${i}`])],
   });
   const quantized = (N, i) => ({
     initializers: {

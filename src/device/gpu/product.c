@@ -143,7 +143,9 @@ bool ln_gpu_matmul(ln_call *call, ln_matmul_job *job) {
 bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
   if (!job->result->count) return true;
   ln_tensor *zeros = job->zeros;
-  if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) && !(zeros = ln_as_type(call, zeros, LN_FLOAT32))) return false;
+  if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) &&
+      !(zeros = ln_as_type(call, zeros, LN_FLOAT32)))
+    return false;
   ln_product product = {job->result->count / job->n,
                         job->n,
                         job->k,

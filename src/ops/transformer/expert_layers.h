@@ -1,8 +1,8 @@
-// The weights of MoE and QMoE: their shapes, and their packing for the kernels.
+// The weights of MoE and QMoE: which inputs they are, and their shapes.
 #ifndef LN_OPS_TRANSFORMER_EXPERT_LAYERS_H
 #define LN_OPS_TRANSFORMER_EXPERT_LAYERS_H
 
-#include "device/cpu/gemm/experts.h"
+#include "device/jobs/experts.h"
 #include "ops/op.h"
 
 // One of fc1, fc2 and fc3.
@@ -14,7 +14,7 @@ typedef struct {
 
 // At load: packs what is constant.
 bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs);
-// In a run: checks the inputs against each other, and packs those that were not constant. Float
+// In a run: checks the inputs against each other. Float
 // weights that are `misshapen` state their last two dims the wrong way round.
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
                           bool misshapen, ln_expert_layer *layer);

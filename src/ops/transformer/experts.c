@@ -12,7 +12,7 @@ enum { INPUT, SCORES, FIRST_LAYER, FIRST_ZEROS = 11, ROUTER_WEIGHTS = 14, FIRST_
 enum { INT8_ACCURACY = 4 };
 
 typedef struct {
-  ln_experts settings;
+  ln_experts_job settings;
   ln_expert_inputs layers[LAYER_COUNT];
   ln_stage activation[2], factor_stages[2];
 } experts_params;
@@ -21,7 +21,7 @@ static bool configure_activation(const ln_config *config, experts_params *params
   enum { RELU, RELU2, GELU, SILU, IDENTITY, SWIGLU, GEGLU };
   int kind =
       ln_attr_choice(config, "activation_type", "relu relu2 gelu silu identity swiglu geglu");
-  ln_experts *settings = &params->settings;
+  ln_experts_job *settings = &params->settings;
   ln_stage *stages = params->activation;
   if (kind == SWIGLU) {
     float limit = ln_attr_float(config, "swiglu_limit", INFINITY);
@@ -76,7 +76,7 @@ static bool configure_quantization(const ln_config *config, experts_params *para
 
 static bool configure_experts(ln_config *config, void *data) {
   experts_params *params = data;
-  ln_experts *settings = &params->settings;
+  ln_experts_job *settings = &params->settings;
   settings->chosen = ln_attr_size(config, "k", 1, 1, INT32_MAX);
   settings->normalizes = ln_attr_int(config, "normalize_routing_weights", 0) == 1;
   if (ln_attr_int(config, "use_sparse_mixer", 0) == 1) settings->weighing = LN_WEIGH_SPARSE_MIXER;
@@ -103,7 +103,7 @@ static bool are_misshapen(const ln_tensor *first, const ln_tensor *last, size_t 
   return in[1] == size && out[2] == size && (in[2] != size || out[1] != size);
 }
 
-static bool read_layers(ln_call *call, ln_experts *job, size_t size) {
+static bool read_layers(ln_call *call, ln_experts_job *job, size_t size) {
   const ln_expert_inputs *inputs = ((const experts_params *)call->params)->layers;
   bool is_fused = job->gating == LN_GATED_INTERLEAVED || job->gating == LN_GATED_HALVES;
   if (call->in[inputs[FC3].weights] || call->in[inputs[FC3].bias]) {
@@ -117,12 +117,12 @@ static bool read_layers(ln_call *call, ln_experts *job, size_t size) {
   ln_expert_layer *layers[] = {&job->last, &job->first, &job->factor};
   for (size_t i = 0; i < (job->gating == LN_GATED_APART ? 3 : 2); i++) {
     if (ln_read_expert_layer(call, inputs + order[i], job->experts, misshapen, layers[i])) {
-      const ln_nbits_matrix *matrix = &layers[i]->matrix;
-      size_t inner = job->last.matrix.k;
+      const ln_expert_layer *layer = layers[i];
+      size_t inner = job->last.k;
       size_t k = i ? size : inner, n = i ? inner << is_fused : size;
-      if (matrix->k == k && matrix->n == n) continue;
-      ln_error_set(LN_RUN_FAILED, "it maps %zu numbers to %zu, expected %zu to %zu", matrix->k,
-                   matrix->n, k, n);
+      if (layer->k == k && layer->n == n) continue;
+      ln_error_set(LN_RUN_FAILED, "it maps %zu numbers to %zu, expected %zu to %zu", layer->k,
+                   layer->n, k, n);
     }
     ln_error_prefix("fc%zu", order[i] + 1);
     return false;
@@ -130,7 +130,7 @@ static bool read_layers(ln_call *call, ln_experts *job, size_t size) {
   return true;
 }
 
-static bool read_routing(ln_call *call, ln_experts *job) {
+static bool read_routing(ln_call *call, ln_experts_job *job) {
   ln_tensor *scores = call->in[SCORES];
   if (!ln_expect_rank(scores, "router_probs", 2, 2)) return false;
   job->experts = scores->shape.dims[1];
@@ -138,12 +138,12 @@ static bool read_routing(ln_call *call, ln_experts *job) {
   if (job->chosen > job->experts) {
     return ln_reject("k is %zu, but there are %zu experts", job->chosen, job->experts);
   }
-  job->scores = scores->data;
+  job->scores = scores;
   if (call->variant == FLOATS) return true;
   ln_tensor *weights = call->in[ROUTER_WEIGHTS];
   if (weights) {
     job->weighing = LN_WEIGH_GIVEN;
-    job->weights = weights->data;
+    job->weights = weights;
   }
   // onnxruntime's QMoE on a CPU takes the softmax of the chosen scores alone.
   job->normalizes |= job->weighing == LN_WEIGH_SOFTMAX;
@@ -154,7 +154,7 @@ static bool mix_experts(ln_call *call) {
   const experts_params *params = call->params;
   ln_tensor *x = call->in[INPUT];
   if (!ln_expect_rank(x, "input", 2, 3)) return false;
-  ln_experts job = params->settings;
+  ln_experts_job job = params->settings;
   job.activation.stages = params->activation;
   job.factor_stages.stages = params->factor_stages;
   job.tokens = ln_shape_product(&x->shape, 0, x->shape.rank - 1);
@@ -162,9 +162,9 @@ static bool mix_experts(ln_call *call) {
     return false;
   ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &x->shape);
   if (!y) return false;
-  job.x = x->data;
-  job.y = y->data;
-  return !y->count || ln_experts_run(&job);
+  job.x = x;
+  job.y = y;
+  return !y->count || ln_run_experts(call, &job);
 }
 
 // Each layer has weights, then scales if they are quantised, then a bias.

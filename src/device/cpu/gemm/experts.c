@@ -9,7 +9,7 @@ enum { BATCH_ROWS = 256 }; // the tokens that an expert takes at a time
 
 // ---- Routing
 
-static float sparse_mixer_weight(const ln_experts *job, const float *scores, const bool *taken,
+static float sparse_mixer_weight(const ln_experts_job *job, const float *scores, const bool *taken,
                                  float chosen) {
   const float jitter = 0.01F;
   float sum = 0;
@@ -21,12 +21,12 @@ static float sparse_mixer_weight(const ln_experts *job, const float *scores, con
 }
 
 // Marks the experts that a token takes, and sets their weights.
-static void route(const ln_experts *job, size_t token, bool *taken, float *weights) {
+static void route(const ln_experts_job *job, size_t token, bool *taken, float *weights) {
   size_t experts = job->experts;
-  const float *scores = job->scores + token * experts;
+  const float *scores = (float *)job->scores->data + token * experts;
   float total = 1, chosen_total = 0;
   if (job->weighing == LN_WEIGH_GIVEN) {
-    memcpy(weights, job->weights + token * experts, experts * sizeof *weights);
+    memcpy(weights, (float *)job->weights->data + token * experts, experts * sizeof *weights);
   } else if (job->weighing == LN_WEIGH_SOFTMAX) {
     total = ln_row_exp(scores, weights, experts, ln_row_largest(scores, experts));
   }
@@ -48,25 +48,27 @@ static void route(const ln_experts *job, size_t token, bool *taken, float *weigh
 
 // ---- One expert
 
-static bool multiply(const ln_experts *job, const ln_expert_layer *layer, size_t expert,
+static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, size_t expert,
                      size_t rows, const float *a, float *c) {
-  ln_nbits_matrix b = layer->matrix;
+  ln_nbits_matrix b = ln_expert_matrix(layer);
   size_t columns = expert * ln_round_up(b.n, LN_GEMM_PANEL);
-  ln_stage add = {LN_STAGE_ADD, .operand = {layer->bias ? layer->bias + expert * b.n : NULL, 0, 1}};
+  ln_stage add = {
+      LN_STAGE_ADD,
+      .operand = {layer->bias ? (float *)layer->bias->data + expert * b.n : NULL, 0, 1}};
   ln_stages bias = {&add, layer->bias != NULL};
-  b.words += columns * ln_expert_words(&b);
+  b.words = (uint32_t *)layer->weights->data + columns * ln_expert_words(&b);
   if (!b.bits) {
     return ln_gemm_run(&(ln_gemm){rows, b.n, b.k, a, b.k, .b = (const float *)b.words, .c = c,
                                   .c_stride = b.n, .epilogue = bias});
   }
-  b.scales += columns * b.blocks;
-  if (b.zeros) b.zeros += columns * b.blocks;
+  b.scales = (float *)layer->scales->data + columns * b.blocks;
+  if (layer->zeros) b.zeros = (uint8_t *)layer->zeros->data + columns * b.blocks;
   return ln_nbits_multiply(&(ln_nbits_product){b, rows, a, c, job->may_quantize, bias});
 }
 
 // Leaves the first of each two numbers at the front, and moves the second to `factors`.
-static void split_gates(const ln_experts *job, size_t rows, float *inner, float *factors) {
-  size_t width = job->last.matrix.k;
+static void split_gates(const ln_experts_job *job, size_t rows, float *inner, float *factors) {
+  size_t width = job->last.k;
   size_t step = job->gating == LN_GATED_HALVES ? 1 : 2, apart = step == 1 ? width : 1;
   for (size_t row = 0; row < rows; row++) {
     const float *both = inner + 2 * row * width;
@@ -78,8 +80,9 @@ static void split_gates(const ln_experts *job, size_t rows, float *inner, float 
 }
 
 // Replaces rows of tokens with the expert's results. `inner` has room for three inner rows each.
-static bool run_expert(const ln_experts *job, size_t expert, size_t rows, float *x, float *inner) {
-  size_t width = job->last.matrix.k;
+static bool run_expert(const ln_experts_job *job, size_t expert, size_t rows, float *x,
+                       float *inner) {
+  size_t width = job->last.k;
   float *factors = inner + 2 * rows * width;
   if (!multiply(job, &job->first, expert, rows, x, inner)) return false;
   if (job->gating == LN_GATED_APART) {
@@ -98,34 +101,35 @@ static bool run_expert(const ln_experts *job, size_t expert, size_t rows, float 
 }
 
 // Adds an expert's share to the result of each token that took it.
-static bool serve_tokens(const ln_experts *job, size_t expert, const bool *taken,
+static bool serve_tokens(const ln_experts_job *job, size_t expert, const bool *taken,
                          const float *weights, float *x, float *inner) {
-  size_t size = job->first.matrix.k, tokens[BATCH_ROWS];
+  size_t size = job->first.k, tokens[BATCH_ROWS];
   for (size_t token = 0; token < job->tokens;) {
     size_t rows = 0;
     for (; token < job->tokens && rows < BATCH_ROWS; token++) {
       if (!taken[token * job->experts + expert]) continue;
-      memcpy(x + rows * size, job->x + token * size, size * sizeof *x);
+      memcpy(x + rows * size, (float *)job->x->data + token * size, size * sizeof *x);
       tokens[rows++] = token;
     }
     if (rows && !run_expert(job, expert, rows, x, inner)) return false;
     for (size_t row = 0; row < rows; row++) {
-      float weight = weights[tokens[row] * job->experts + expert], *y = job->y + tokens[row] * size;
+      float weight = weights[tokens[row] * job->experts + expert],
+            *y = (float *)job->y->data + tokens[row] * size;
       for (size_t i = 0; i < size; i++) y[i] += weight * x[row * size + i];
     }
   }
   return true;
 }
 
-bool ln_experts_run(const ln_experts *job) {
-  size_t size = job->first.matrix.k, pairs = job->tokens * job->experts;
+bool ln_experts_run(const ln_experts_job *job) {
+  size_t size = job->first.k, pairs = job->tokens * job->experts;
   size_t rows = ln_min(job->tokens, BATCH_ROWS);
   bool *taken = ln_alloc_zeroed(pairs, sizeof *taken);
   float *weights = ln_alloc_zeroed(pairs, sizeof *weights);
   float *x = ln_alloc(size, rows * sizeof *x);
-  float *inner = ln_alloc(job->last.matrix.k, 3 * rows * sizeof *inner);
+  float *inner = ln_alloc(job->last.k, 3 * rows * sizeof *inner);
   bool fine = taken && weights && x && inner;
-  memset(job->y, 0, job->tokens * size * sizeof *job->y);
+  memset(job->y->data, 0, ln_tensor_bytes(job->y));
   for (size_t token = 0; fine && token < job->tokens; token++) {
     route(job, token, taken + token * job->experts, weights + token * job->experts);
   }

@@ -1,0 +1,123 @@
+// Packs the layers of a mixture of experts into the panels that the products read.
+#include "device/cpu/gemm/experts.h"
+
+#include <string.h>
+
+#include "device/cpu/move/convert.h"
+
+enum {
+  PANEL = LN_GEMM_PANEL,
+  // The kernel needs blocks. Where a column has one scale, blocks of this size repeat it.
+  COLUMN_BLOCK = 128,
+  // Weights of 3 bits are held in 4, raised so that the default zero point still fits.
+  THREE_BIT_RAISE = 4,
+};
+
+ln_nbits_matrix ln_expert_matrix(const ln_expert_layer *layer) {
+  size_t block = layer->blocks > 1 ? layer->block_size : COLUMN_BLOCK;
+  return (ln_nbits_matrix){layer->k, layer->n, layer->bits == 3 ? 4 : layer->bits, block,
+                           ln_ceil_div(layer->k, block)};
+}
+
+// Field `index` of a stream of bits, as the kernel holds it.
+static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
+  size_t at = index * bits / 8, shift = index * bits % 8;
+  uint32_t window = bytes[at] | (shift + bits > 8 ? (uint32_t)bytes[at + 1] << 8 : 0);
+  return (window >> shift & ((1U << bits) - 1)) + (bits == 3 ? THREE_BIT_RAISE : 0);
+}
+
+// Each of these writes one column, at every PANEL-th item of `to`. Columns count through all the
+// experts.
+
+static void pack_floats(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
+                        size_t items, float *to, float *room) {
+  size_t count = layer->bits ? layer->blocks : layer->k;
+  ln_convert(room, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
+             from->type, count);
+  for (size_t i = 0; i < items; i++) to[i * PANEL] = room[count == 1 ? 0 : i];
+}
+
+static void pack_words(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
+                       uint32_t *to) {
+  size_t bits = layer->bits, k = layer->k, size = ln_ceil_div(k * bits, 8), at = 0;
+  const uint8_t *bytes = (uint8_t *)from->data + column * size;
+  if (bits == 3) {
+    for (; at < k; at++) to[at / 8 * PANEL] |= field_at(bytes, at, bits) << at % 8 * 4;
+    return;
+  }
+  for (; at + 4 <= size; at += 4, to += PANEL) __builtin_memcpy(to, bytes + at, 4);
+  if (at < size) memcpy(to, bytes + at, size - at);
+}
+
+static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
+                       size_t blocks, uint8_t *to) {
+  size_t n = layer->n, rank = from->shape.rank;
+  const uint8_t *bytes =
+      (uint8_t *)from->data + (rank == 2 ? column / n : column) * from->shape.dims[rank - 1];
+  for (size_t block = 0; block < blocks; block++) {
+    size_t index = rank == 2 ? column % n : layer->blocks == 1 ? 0 : block;
+    to[block * PANEL] = (uint8_t)field_at(bytes, index, layer->bits);
+  }
+}
+
+typedef enum { WEIGHTS, SCALES, ZEROS } part;
+
+// One part of a layer in the kernel's panels, or NULL if it is absent.
+static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, part which,
+                            ln_tensor *from) {
+  if (!from || from->layout == LN_PACKED) return from;
+  const ln_nbits_matrix matrix = ln_expert_matrix(layer);
+  size_t items = which == WEIGHTS ? ln_expert_words(&matrix) : matrix.blocks;
+  size_t item_size = which == ZEROS ? 1 : 4, n = layer->n;
+  size_t padded = ln_round_up(n, PANEL);
+  size_t bytes = ln_size_mul(ln_size_mul(layer->experts, padded), ln_size_mul(items, item_size));
+  ln_tensor *packed = ln_hold(call, ln_tensor_new_packed(from, bytes));
+  float *room = ln_scratch(call, items, sizeof *room);
+  if (!packed || !room) return NULL;
+  memset(packed->data, 0, bytes);
+  for (size_t column = 0; column < layer->experts * n; column++) {
+    size_t place = column / n * padded + column % n, lane = place % PANEL;
+    void *to = (char *)packed->data + ((place - lane) * items + lane) * item_size;
+    if (from->type != LN_UINT8) {
+      pack_floats(layer, from, column, items, to, room);
+    } else if (which == WEIGHTS) {
+      pack_words(layer, from, column, to);
+    } else {
+      pack_zeros(layer, from, column, items, to);
+    }
+  }
+  return packed;
+}
+
+bool ln_cpu_pack_experts(ln_call *call, ln_pack_experts_job *job) {
+  ln_expert_layer *layer = job->layer;
+  layer->weights = in_panels(call, layer, WEIGHTS, layer->weights);
+  layer->scales = in_panels(call, layer, SCALES, layer->scales);
+  layer->zeros = in_panels(call, layer, ZEROS, layer->zeros);
+  return !ln_failed();
+}
+
+// Only a run can tell that float weights are misshapen, when they may be packed by their stated
+// shape.
+static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
+  if (weights->layout != LN_PACKED) return weights;
+  size_t n = weights->shape.dims[1], k = weights->shape.dims[2];
+  ln_tensor *plain = ln_temporary(call, LN_FLOAT32, &weights->shape);
+  for (size_t column = 0; plain && column * k < plain->count; column++) {
+    size_t place = column / n * ln_round_up(n, PANEL) + column % n, lane = place % PANEL;
+    const float *from = (float *)weights->data + (place - lane) * k + lane;
+    for (size_t i = 0; i < k; i++) ((float *)plain->data)[column * k + i] = from[i * PANEL];
+  }
+  return plain;
+}
+
+static bool make_ready(ln_call *call, ln_expert_layer *layer) {
+  if (layer->misshapen) layer->weights = unpacked(call, layer->weights);
+  if (layer->bias) layer->bias = ln_as_type(call, layer->bias, LN_FLOAT32);
+  return ln_cpu_pack_experts(call, &(ln_pack_experts_job){layer});
+}
+
+bool ln_cpu_experts(ln_call *call, ln_experts_job *job) {
+  return make_ready(call, &job->first) && make_ready(call, &job->last) &&
+         (job->gating != LN_GATED_APART || make_ready(call, &job->factor)) && ln_experts_run(job);
+}

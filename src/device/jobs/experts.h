@@ -1,0 +1,51 @@
+// A mixture of experts: each token passes through a few of many small networks, and their results
+// are added with weights.
+#ifndef LN_JOBS_EXPERTS_H
+#define LN_JOBS_EXPERTS_H
+
+#include "device/jobs/stages.h"
+
+typedef enum {
+  LN_WEIGH_SOFTMAX, // of all the scores
+  LN_WEIGH_GIVEN,
+  LN_WEIGH_SPARSE_MIXER, // a softmax of the scores left that lie within 2% of the chosen one
+} ln_expert_weighing;
+
+// One layer of all the experts: [experts, n, k] weights, of floats or of a stream of fields for
+// each column. The tensors are dense, or as pack_experts left them.
+typedef struct {
+  size_t experts, k, n;
+  size_t bits;               // 0 for floats
+  size_t blocks, block_size; // a column has a scale for each block; one block needs no size
+  bool misshapen;            // the float weights' shape has k and n the wrong way round
+  ln_tensor *weights, *scales, *zeros, *bias; // any but the first may be NULL
+} ln_expert_layer;
+
+// Where the factor lies that multiplies the activation.
+typedef enum {
+  LN_UNGATED,
+  LN_GATED_INTERLEAVED, // in the odd columns of the first layer
+  LN_GATED_HALVES,      // in its second half
+  LN_GATED_APART,       // in a layer of its own
+} ln_expert_gating;
+
+// No size is 0, and all but the layers are float32.
+struct ln_experts_job {
+  size_t tokens, experts, chosen;
+  ln_tensor *scores;  // [tokens, experts]; the highest are chosen, and of equal ones the last
+  ln_tensor *weights; // the same shape, if they are given
+  ln_expert_weighing weighing;
+  bool normalizes; // a token's weights, to a sum of 1
+  ln_expert_layer first, last, factor;
+  ln_expert_gating gating;
+  ln_stages activation, factor_stages; // two of each at most
+  bool may_quantize;
+  ln_tensor *x, *y; // [tokens, first.k]
+};
+
+// Replaces the layer's weights, scales and zeros with temporaries that are laid out for that job.
+struct ln_pack_experts_job {
+  ln_expert_layer *layer;
+};
+
+#endif
