@@ -100,16 +100,17 @@ static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
 bool ln_join_products(ln_graph *graph) {
   if (graph->model->device != LN_GPU) return true;
   const ln_op *split = ln_op_find(LN_ONNX, "Split", 1);
-  LN_EACH_NODE (node, graph) node->mark = false;
+  // A mark says that a node is yet to come, so none is left at the end.
+  LN_EACH_NODE (node, graph) node->mark = split != NULL;
   for (ln_node *node = graph->first; split && node; node = node->next) {
-    node->mark = true;
+    node->mark = false;
     if (!columns_of(node)) continue;
     ln_node *nodes[MOST_JOINED] = {node};
     size_t count = 1, searched = 0;
     for (const ln_use *use = ln_input(node, 0)->uses;
          use && count < MOST_JOINED && searched++ < USES_SEARCHED; use = use->next) {
       ln_node *other = use->node;
-      if (other && use == other->inputs && other->graph == graph && !other->mark &&
+      if (other && use == other->inputs && other->graph == graph && other->mark &&
           are_alike(node, other)) {
         nodes[count++] = other;
       }
