@@ -27,13 +27,13 @@ CPU_JOB(resample)
 CPU_JOB(sample)
 
 // jobs/attention.h
-CPU_JOB(attention)
-CPU_JOB(rotate)
+JOB(attention)
+JOB(rotate)
 CPU_JOB(cache_codes)
 
 // jobs/recurrence.h
-CPU_JOB(linear_attention)
-CPU_JOB(causal_conv)
+JOB(linear_attention)
+JOB(causal_conv)
 
 // jobs/products.h
 JOB(matmul)

@@ -54,9 +54,9 @@ enum {
   LN_AS_WORDS = 1 << 3, // as uint32, whatever its type
 };
 
-// Declares the functions of shaders/tensor.wgsl, whose indices count from the first element. It
-// leaves the job to the CPU if the tensor is over the limit of one binding, or if its storage is
-// bound twice and written.
+// Sets the flag `NAME`, and declares the functions of shaders/tensor.wgsl, whose indices count from
+// the first element. It leaves the job to the CPU if the tensor is over the limit of one binding,
+// or if its storage is bound twice and written.
 void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
                       unsigned how);
 

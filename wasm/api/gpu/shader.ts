@@ -60,6 +60,7 @@ export function composeShader(shader: string, fields: Field[]): Shader {
       files.push(name);
     } else if (kind === FieldKind.Tensor) {
       const { bits, flags: own } = describeTensor(value);
+      flags.add(name);
       for (const flag of own) flags.add(`${name}_${flag}`);
       members.push(`${name}_offset: i32`);
       if (own.includes('STRIDED')) members.push(`${name}_strides: Place`);
