@@ -56,3 +56,7 @@ JOB(layer_norm)
 JOB(channel_norm)
 JOB(unit_norm)
 JOB(embed)
+
+// jobs/recurrent.h
+JOB(recurrent)
+JOB(pack_recurrent)

@@ -1,53 +1,12 @@
 // Softmax, normalisations, reductions and running sums, which share one way of walking lines.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { load } from 'linnet-onnx';
+import { onBothDevices } from '../support/both-devices.js';
 import { counted } from '../support/gpu.js';
-import { buildModel, createRandom, node, scalar, tensor, vector } from '../support/onnx.js';
+import { createRandom, scalar, tensor, vector } from '../support/onnx.js';
 
 const random = createRandom(1);
 const floats = (...dims) => random.tensor('float32', dims, { min: -3, max: 3 });
-
-/** Opens one node on both devices. Its first input is fed, and the others are constants. */
-async function open(operator, type, constants, attributes = {}, outputs = ['y']) {
-  const initializers = Object.fromEntries(constants.map((value, i) => [`c${i}`, value]));
-  const bytes = buildModel({
-    inputs: { x: { type } },
-    initializers,
-    nodes: [node(operator, ['x', ...Object.keys(initializers)], outputs, attributes)],
-    outputs: outputs.filter(Boolean),
-  });
-  const [cpu, gpu] = [await load(bytes), await load(bytes, { device: 'gpu' })];
-  return {
-    gpu,
-    [Symbol.dispose]: () => [cpu, gpu].map((model) => model.dispose()),
-    /** Returns the name of the GPU's kernel. */
-    async agree(x, tolerance = 2e-5) {
-      const [expected, actual] = [await cpu.run({ x }), await gpu.run({ x })];
-      for (const [name, { dims, data, type }] of Object.entries(expected)) {
-        assert.deepEqual(actual[name].dims, dims);
-        const isWrong = (want, at) => {
-          const got = actual[name].data[at];
-          if (Object.is(got, want)) return false;
-          return !(
-            type === 'float32' &&
-            Number.isFinite(want) &&
-            Math.abs(got - want) <= tolerance * (1 + Math.abs(want))
-          );
-        };
-        const at = data.findIndex(isWrong);
-        assert.equal(
-          at,
-          -1,
-          `${name}[${at}] of ${x.dims} is ${actual[name].data[at]}, not ${data[at]}`,
-        );
-      }
-      const [{ device, kernel }] = await gpu.profile({ x });
-      assert.equal(device, 'gpu');
-      return kernel;
-    },
-  };
-}
 
 /** Lines along axis 1: short and many, longer than a workgroup, and so long that they are split. */
 const LAYOUTS = [
@@ -76,7 +35,7 @@ const ALONG_AN_AXIS = [
 
 for (const [operator, type, constants, attributes] of ALONG_AN_AXIS) {
   test(`${operator} of ${type}, in every layout`, async () => {
-    using model = await open(operator, type, constants, attributes);
+    using model = await onBothDevices(operator, type, constants, attributes);
     const range = type === 'int64' ? { min: -(2 ** 40), max: 2 ** 39 } : undefined;
     for (const [dims, kernel] of LAYOUTS) {
       assert.equal(await model.agree(random.tensor(type, dims, range)), kernel);
@@ -96,11 +55,11 @@ test('NaN, infinities, and numbers whose squares or products leave float32', asy
   ];
   const x = tensor('float32', [rows.length, 5], rows.flat());
   for (const operator of ['Softmax', 'LogSoftmax', 'LpNormalization', 'ArgMin']) {
-    using model = await open(operator, 'float32', [], { axis: 1 });
+    using model = await onBothDevices(operator, 'float32', [], { axis: 1 });
     await model.agree(x);
   }
   for (const operator of ['ReduceMax', 'ReduceProd', 'ReduceLogSumExp']) {
-    using model = await open(operator, 'float32', [axis]);
+    using model = await onBothDevices(operator, 'float32', [axis]);
     await model.agree(x);
   }
 });
@@ -108,7 +67,7 @@ test('NaN, infinities, and numbers whose squares or products leave float32', asy
 test('a skip normalisation and its sum are one dispatch, and new sizes compile nothing', async () => {
   const constants = [floats(1, 1, 384), floats(384), floats(384), floats(384)];
   const operator = 'com.microsoft.SkipLayerNormalization';
-  using model = await open(operator, 'float32', constants, {}, ['y', '', '', 'sum']);
+  using model = await onBothDevices(operator, 'float32', constants, {}, ['y', '', '', 'sum']);
   await model.agree(floats(2, 3, 384));
   const { dispatches, pipelines } = await counted(() => model.gpu.run({ x: floats(1, 77, 384) }));
   assert.deepEqual([dispatches, pipelines], [1, 0]);
@@ -122,7 +81,7 @@ test('normalisations of images, small and split', async () => {
     ['InstanceNormalization', terms(2)],
     ['GroupNormalization', terms(2), { num_groups: 2 }],
   ]) {
-    using model = await open(operator, 'float32', constants, attributes);
+    using model = await onBothDevices(operator, 'float32', constants, attributes);
     await model.agree(floats(2, 6, 5, 7));
     await model.agree(floats(1, 6, 160, 160));
   }
@@ -134,10 +93,13 @@ test('embeddings are summed on the GPU, and each table names its own fault', asy
   const operator = 'com.microsoft.EmbedLayerNormalization';
   const ids = (...values) => tensor('int32', [1, 3], values);
   {
-    using model = await open(operator, 'int32', [...constants, segments], {}, ['y', 'lengths']);
+    using model = await onBothDevices(operator, 'int32', [...constants, segments], {}, [
+      'y',
+      'lengths',
+    ]);
     await model.agree(ids(8, 0, 4));
     await assert.rejects(model.gpu.run({ x: ids(1, -1, 2) }), /input_ids holds -1, .* of 9 rows/);
   }
-  using model = await open(operator, 'int32', constants.with(2, floats(2, 8)));
+  using model = await onBothDevices(operator, 'int32', constants.with(2, floats(2, 8)));
   await assert.rejects(model.gpu.run({ x: ids(1, 1, 2) }), /position_ids holds 2, .* of 2 rows/);
 });

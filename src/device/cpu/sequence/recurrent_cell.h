@@ -7,8 +7,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-void ln_lstm_cell(const float *from_input, const float *from_state, float *hidden, float *cell,
-                  size_t size);
+// `peepholes` may be NULL.
+void ln_lstm_cell(const float *from_input, const float *from_state, const float *peepholes,
+                  float *hidden, float *cell, size_t size);
 // With `resets`, the reset gate scales the state's product; without, it has scaled the state.
 void ln_gru_cell(const float *from_input, const float *from_state, float *hidden, size_t size,
                  bool resets);

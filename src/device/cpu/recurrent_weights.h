@@ -1,17 +1,8 @@
 // Products with a recurrent layer's W or R, in whichever form those are.
-#ifndef LN_OPS_RECURRENT_WEIGHTS_H
-#define LN_OPS_RECURRENT_WEIGHTS_H
+#ifndef LN_CPU_RECURRENT_WEIGHTS_H
+#define LN_CPU_RECURRENT_WEIGHTS_H
 
-#include "ops/op.h"
-
-typedef struct {
-  // Floats [directions, n, k] or bytes [directions, k, n], either dense or packed.
-  ln_tensor *tensor;
-  // How many of the last columns are multiplied apart from the others. Floats only.
-  size_t tail;
-  // For bytes: one of each for each direction, or for each of its columns.
-  const ln_tensor *scales, *zeros;
-} ln_recurrent_weights;
+#include "device/jobs/recurrent.h"
 
 // A new reference to the packed form of a rank-3 tensor that is not float64.
 ln_tensor *ln_recurrent_pack(const ln_recurrent_weights *weights);
@@ -30,7 +21,7 @@ typedef struct {
   float *factors;
 } ln_recurrent_product;
 
-// Weights of bytes must be packed.
+// Weights of bytes must be packed, and others packed or dense.
 bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
                            const ln_recurrent_product *product);
 

@@ -1,4 +1,4 @@
-#include "ops/recurrent/weights.h"
+#include "device/cpu/recurrent_weights.h"
 
 #include "device/cpu/elementwise/quantize.h"
 #include "device/cpu/gemm/gemm.h"
