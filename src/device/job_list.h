@@ -13,6 +13,7 @@ JOB(convert)
 JOB(gather)
 JOB(scatter)
 JOB(one_hot)
+JOB(join)
 JOB(pad)
 JOB(triangle)
 

@@ -27,6 +27,57 @@ static bool run(ln_dispatch *dispatch, const ln_walk *walk) {
   return ln_dispatch_run(dispatch, ln_ceil_div(walk->quads, WORKGROUP_SIZE));
 }
 
+enum { MOST_PARTS = LN_MOST_BINDINGS - 1 };
+
+// `starts` ends with the length of `box` along the axis.
+static bool join_parts(const ln_tensor *box, size_t axis, const ln_tensor *const *parts,
+                       size_t count, const ptrdiff_t starts[LN_WALK_RANK]) {
+  enum { OUTPUT, ALONG, PARTS };
+  static const char names[MOST_PARTS][3] = {"x0", "x1", "x2", "x3", "x4", "x5", "x6"};
+  ptrdiff_t lists[PARTS + MOST_PARTS][LN_MAX_RANK] = {0}, unaligned = 0;
+  ln_tensor_strides(box, lists[OUTPUT]);
+  lists[ALONG][axis] = 1;
+  for (size_t i = 0; i < count; i++) {
+    ln_tensor_strides(parts[i], lists[PARTS + i]);
+    unaligned |= starts[i];
+  }
+  ln_walk walk;
+  if (!ln_walk_strides(&walk, box, lists, PARTS + count)) return false;
+  bool splits_quads = walk.strides[ALONG][0] && unaligned % 4;
+  ln_dispatch dispatch;
+  begin(&dispatch, "join", &walk, box);
+  ln_dispatch_constant(&dispatch, "SPLITS_QUADS", splits_quads);
+  ln_dispatch_axes(&dispatch, "along", walk.strides[ALONG]);
+  ln_dispatch_axes(&dispatch, "starts", starts);
+  for (size_t i = 0; i < count; i++) {
+    ln_dispatch_bind_strided(&dispatch, names[i], parts[i],
+                             splits_quads ? LN_AS_BITS : LN_AS_BITS | LN_VECTORS,
+                             walk.strides[PARTS + i]);
+  }
+  return run(&dispatch, &walk);
+}
+
+bool ln_gpu_join(ln_call *call, ln_join_job *job) {
+  ln_name_kernel(call, "join");
+  for (size_t next = 0, done = 0; next < job->count;) {
+    const ln_tensor *parts[MOST_PARTS];
+    ptrdiff_t starts[LN_WALK_RANK] = {0};
+    size_t count = 0;
+    for (; next < job->count && count < MOST_PARTS; next++) {
+      if (!job->parts[next]->count) continue;
+      parts[count] = job->parts[next];
+      starts[count + 1] = starts[count] + (ptrdiff_t)parts[count]->shape.dims[job->axis];
+      count++;
+    }
+    ln_tensor box;
+    ln_box_whole(&box, job->output);
+    ln_box_narrow(&box, job->axis, done, (size_t)starts[count]);
+    if (count && !join_parts(&box, job->axis, parts, count, starts)) return false;
+    done += (size_t)starts[count];
+  }
+  return true;
+}
+
 bool ln_gpu_pad(ln_call *call, ln_pad_job *job) {
   enum { OUTPUT, INPUT, STARTS, LENGTHS, APART, LIST_COUNT };
   const ln_shape *shape = &job->input->shape;

@@ -5,12 +5,13 @@
 #include "device/jobs/numbers.h"
 #include "device/jobs/stages.h"
 
+// clang-format off
 // Of two inputs of one type, but for POW. Integers wrap, and dividing one by zero is an error.
 #define LN_MAP_ARITHMETIC(X)                                                                       \
-  X(ADD)                                                                                           \
-  X(SUB) X(MUL) X(DIV) X(PRELU) X(MIN) X(MAX) X(POW) X(MOD) /* has the sign of the divisor */      \
-      X(FMOD)                                               /* has that of the dividend */         \
-      X(AND) X(OR) X(XOR) X(SHIFT_LEFT) X(SHIFT_RIGHT)
+  X(ADD) X(SUB) X(MUL) X(DIV) X(PRELU) X(MIN) X(MAX) X(POW)                                        \
+  X(MOD)  /* has the sign of the divisor */                                                        \
+  X(FMOD) /* has that of the dividend */                                                           \
+  X(AND) X(OR) X(XOR) X(SHIFT_LEFT) X(SHIFT_RIGHT)
 
 #define LN_MAP_CHOICES(X)                                                                          \
   X(COMPARE)  /* whether two inputs compare with one of the outcomes in `cases` */                 \
@@ -20,22 +21,21 @@
 
 // Of one input; p and q are its `parameters`.
 #define LN_MAP_FUNCTIONS(X)                                                                        \
-  X(FLOOR)                                                                                         \
-  X(CEIL) X(ROUND) X(LOG) X(LOG1P) X(EXPM1) X(SIN) X(COS) X(TAN) X(ASIN) X(ACOS) X(ATAN) X(SINH)   \
-      X(COSH) X(ASINH) X(ACOSH) X(ATANH) X(SIGN) X(RECIPROCAL) X(SOFTSIGN) X(SOFTPLUS) X(MISH)     \
-          X(SELU)        /* q * (x < 0 ? p * (e^x - 1) : x) */                                     \
-      X(CELU)            /* x < 0 ? p * (e^(x / p) - 1) : x */                                     \
-      X(THRESHOLDED)     /* x > p ? x : 0 */                                                       \
-      X(SCALED_TANH)     /* p * tanh(q * x) */                                                     \
-      X(SCALED_SOFTPLUS) /* p * softplus(q * x) */                                                 \
-      X(SHRINK)          /* x < -p ? x + q : x > p ? x - q : 0 */
+  X(FLOOR) X(CEIL) X(ROUND) X(LOG) X(LOG1P) X(EXPM1) X(SIN) X(COS) X(TAN) X(ASIN) X(ACOS) X(ATAN)  \
+  X(SINH) X(COSH) X(ASINH) X(ACOSH) X(ATANH) X(SIGN) X(RECIPROCAL) X(SOFTSIGN) X(SOFTPLUS) X(MISH) \
+  X(SELU)            /* q * (x < 0 ? p * (e^x - 1) : x) */                                         \
+  X(CELU)            /* x < 0 ? p * (e^(x / p) - 1) : x */                                         \
+  X(THRESHOLDED)     /* x > p ? x : 0 */                                                           \
+  X(SCALED_TANH)     /* p * tanh(q * x) */                                                         \
+  X(SCALED_SOFTPLUS) /* p * softplus(q * x) */                                                     \
+  X(SHRINK)          /* x < -p ? x + q : x > p ? x - q : 0 */
 
 // Of one input that is not float32.
 #define LN_MAP_RARITIES(X)                                                                         \
-  X(NEGATE)                                                                                        \
-  X(ABS) X(INVERT) /* of integers */                                                               \
-      X(CLIP)      /* to `bounds` */                                                               \
-      X(STAGES)    /* in float64; a second input is the operand of an ADD or a MUL */
+  X(NEGATE) X(ABS) X(INVERT) /* of integers */                                                     \
+  X(CLIP)                    /* to `bounds` */                                                     \
+  X(STAGES)                  /* in float64; a second input is the operand of an ADD or a MUL */
+// clang-format on
 
 #define LN_MAP_KINDS(X)                                                                            \
   LN_MAP_ARITHMETIC(X) LN_MAP_CHOICES(X) LN_MAP_FUNCTIONS(X) LN_MAP_RARITIES(X)

@@ -75,14 +75,13 @@ static bool adds_nothing(const ln_tensor *part, const ln_tensor *largest, size_t
   return largest->count && part->shape.rank == largest->shape.rank && !part->shape.dims[axis];
 }
 
-static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
+static ln_tensor *join(ln_call *call, ln_tensor *const *parts, size_t count, size_t axis) {
   const ln_tensor *largest = parts[0];
   for (size_t i = 1; i < count; i++) {
     if (parts[i]->count > largest->count && parts[i]->shape.rank > axis) largest = parts[i];
   }
   ln_shape shape = largest->shape;
   shape.dims[axis] = 0;
-  bool dense = true;
   for (size_t i = 0; i < count; i++) {
     const ln_tensor *part = parts[i];
     if (!ln_expect_same_type(part, "a part", largest)) return NULL;
@@ -93,26 +92,11 @@ static ln_tensor *join(ln_tensor *const *parts, size_t count, size_t axis) {
                    LN_SHOW(&largest->shape), LN_SHOW(&part->shape), axis);
       return NULL;
     }
-    dense &= part->layout == LN_DENSE;
   }
-  ln_tensor *whole = ln_tensor_new_like(LN_CPU, largest, &shape);
-  if (!whole) return NULL;
-  bool end_to_end = dense && ln_shape_product(&shape, 0, axis) == 1;
-  for (size_t i = 0, done = 0; i < count; i++) {
-    const ln_tensor *part = parts[i];
-    if (!part->count) continue;
-    if (end_to_end) {
-      memcpy((char *)whole->data + done, part->data, ln_tensor_bytes(part));
-      done += ln_tensor_bytes(part);
-    } else {
-      ln_tensor box;
-      ln_box_whole(&box, whole);
-      ln_box_narrow(&box, axis, done, part->shape.dims[axis]);
-      ln_tensor_copy(&box, part);
-      done += part->shape.dims[axis];
-    }
-  }
-  return whole;
+  ln_tensor *whole = ln_tensor_new_like(call->device, largest, &shape);
+  if (whole && ln_run_join(call, &(ln_join_job){parts, count, axis, whole})) return whole;
+  ln_tensor_release(whole);
+  return NULL;
 }
 
 bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *item) {
@@ -139,14 +123,16 @@ static ln_tensor *stack(ln_tensor *const *parts, size_t count, size_t axis) {
   return whole;
 }
 
-ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, int64_t axis, bool new_axis) {
+ln_tensor *ln_concatenate(ln_call *call, ln_tensor *const *parts, size_t count, int64_t axis,
+                          bool new_axis) {
   size_t first = 0, resolved; // the first part that can be trusted for the rank
   while (!new_axis && first + 1 < count && !parts[first]->count && parts[first]->shape.rank == 1) {
     first++;
   }
   if (!ln_resolve_axis(axis, parts[first]->shape.rank + new_axis, &resolved)) return NULL;
   if (new_axis) return stack(parts, count, resolved);
-  return count == 1 ? ln_tensor_retain(parts[0]) : join(parts + first, count - first, resolved);
+  return count == 1 ? ln_tensor_retain(parts[0])
+                    : join(call, parts + first, count - first, resolved);
 }
 
 ln_tensor *ln_tensor_grown(ln_tensor *tensor) {

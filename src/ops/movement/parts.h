@@ -31,7 +31,8 @@ ln_tensor *ln_tensor_range(ln_tensor *tensor, size_t axis, size_t start, size_t 
 // A view of one position of an axis, without that axis.
 ln_tensor *ln_tensor_pick(ln_tensor *tensor, size_t axis, size_t position);
 // Joins one or more tensors along an axis: one of theirs, or a new one.
-ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, int64_t axis, bool new_axis);
+ln_tensor *ln_concatenate(ln_call *call, ln_tensor *const *parts, size_t count, int64_t axis,
+                          bool new_axis);
 // A dense tensor or a sequence whose first axis is one longer, with the new elements unset. It is
 // `tensor` itself if that is unshared and has room, so appending takes amortised constant time.
 ln_tensor *ln_tensor_grown(ln_tensor *tensor);

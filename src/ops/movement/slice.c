@@ -138,7 +138,7 @@ static bool concat(ln_call *call) {
     ln_tensor *longer = ln_append(call, past, call->in + 1, call->input_count - 1, (size_t)along);
     return ln_output_share(call, 0, longer);
   }
-  return ln_output_take(call, 0, ln_concatenate(call->in, call->input_count, axis, false));
+  return ln_output_take(call, 0, ln_concatenate(call, call->in, call->input_count, axis, false));
 }
 
 LN_FAMILY(slice,
@@ -154,6 +154,6 @@ LN_FAMILY(slice,
           LN_OP(SplitToSequence, 11, LN_LATEST, "a|i", split_to_sequence,
                 .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(sequence_split, configure_split_to_sequence)),
-          LN_OP(Concat, 1, LN_LATEST, "T+", concat, .flags = LN_MOVES, .types = LN_TENSORS,
-                .strided = LN_ALL_INPUTS, LN_PARAMS(int64_t, configure_concat), .id = LN_ID_CONCAT,
-                .traits = LN_FOLDS));
+          LN_OP(Concat, 1, LN_LATEST, "T+", concat, .flags = LN_MOVES | LN_ON_ANY_DEVICE,
+                .types = LN_TENSORS, .strided = LN_ALL_INPUTS, LN_PARAMS(int64_t, configure_concat),
+                .id = LN_ID_CONCAT, .traits = LN_FOLDS));

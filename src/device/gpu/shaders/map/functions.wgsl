@@ -50,16 +50,19 @@ fn softplus_of(x: vec4f) -> vec4f { return keep_nan(x, max(x, vec4f()) + log1p_o
 // sin(x) and cos(x). Whole turns are taken out in integers, which no compiler may round.
 fn sine_and_cosine(x: f32) -> vec2f {
   // The bits of 1 / (2 pi), after a word of zeros.
-  const TURNS = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+  const TURNS = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
   let size = bitcast<u32>(x) & 0x7fffffffu;
   if (size >= 0x7f800000u) { return vec2f(not_a_number()); }
   var r = x;
   var quadrant = 0u;
   if (abs(x) > PI / 4.0) {
     let first = (size >> 23u) - 118u;
-    let words = vec3u(TURNS[first / 32u + 2u], TURNS[first / 32u + 1u], TURNS[first / 32u]);
-    let window = (words.yz << vec2u(first % 32u)) | ((words.xy >> vec2u(1u)) >> vec2u(31u - first % 32u));
-    var turn = product64(window, vec2u((size & 0x7fffffu) | 0x800000u, 0u));
+    let word = first / 32u;
+    let words = vec4u(TURNS[word + 3u], TURNS[word + 2u], TURNS[word + 1u], TURNS[word]);
+    let window = (words.yzw << vec3u(first % 32u)) | ((words.xyz >> vec3u(1u)) >> vec3u(31u - first % 32u));
+    let mantissa = vec2u((size & 0x7fffffu) | 0x800000u, 0u);
+    let carry = product64(vec2u(window.x, 0u), mantissa).y;
+    var turn = sum64(product64(window.yz, mantissa), vec2u(carry, 0u));
     if (x < 0.0) { turn = negated(turn); }
     quadrant = (turn.y + 0x20000000u) >> 30u;
     r = signed_to_float(vec2u(turn.x, turn.y - (quadrant << 30u))) * (PI * 0x1p-63);
