@@ -57,6 +57,7 @@ const EXACTLY = {
   Sin: Math.sin,
   Cos: Math.cos,
   Tanh: Math.tanh,
+  Acosh: Math.acosh,
   Floor: Math.floor,
   Ceil: Math.ceil,
   Abs: Math.abs,

@@ -32,6 +32,8 @@ static void apply_to_floats(const void *context, void *out, const ln_row *in, si
 }
 
 static double sign(double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+// musl's acosh gives a number for some negative ones.
+static double area_cosine(double x) { return x < 1 ? NAN : acosh(x); }
 static double reciprocal(double x) { return 1 / x; }
 static double softsign(double x) { return x / (1 + fabs(x)); }
 static double softplus(double x) { return (x > 0 ? x : 0) + log1p(exp(-fabs(x))); }
@@ -68,7 +70,7 @@ static const function functions[] = {
     AT(SINH) = PLAIN(LN_LINKED(Sinh), sinh, NULL),
     AT(COSH) = PLAIN(LN_LINKED(Cosh), cosh, NULL),
     AT(ASINH) = PLAIN(LN_LINKED(Asinh), asinh, NULL),
-    AT(ACOSH) = PLAIN(LN_LINKED(Acosh), acosh, NULL),
+    AT(ACOSH) = PLAIN(LN_LINKED(Acosh), area_cosine, NULL),
     AT(ATANH) = PLAIN(LN_LINKED(Atanh), atanh, NULL),
     AT(SIGN) = PLAIN(LN_LINKED(Sign), sign, ln_sign_f32),
     AT(RECIPROCAL) = PLAIN(LN_LINKED(Reciprocal), reciprocal, ln_reciprocal_f32),
