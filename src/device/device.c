@@ -1,6 +1,9 @@
 // With jobs.c, the only way into the GPU's code, so that a build can leave all of that out.
 #include "device/device.h"
 
+#include <string.h>
+
+#include "device/box.h"
 #include "device/cpu/move/convert.h"
 #include "device/cpu/move/copy.h"
 #include "device/gpu/gpu.h"
@@ -20,6 +23,28 @@ bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
   ln_tensor_strides(target, to);
   ln_tensor_broadcast_strides(source, target->shape.rank, from);
   ln_copy_strided(target->data, to, source->data, from, &target->shape, ln_type_size(target->type));
+  return true;
+}
+
+bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis) {
+  if (LN_LINKED(gpu) && ln_device_of(target) == LN_GPU)
+    return ln_gpu_join(target, parts, count, axis);
+  bool end_to_end = ln_shape_product(&target->shape, 0, axis) == 1;
+  for (size_t i = 0; i < count; i++) end_to_end &= parts[i]->layout == LN_DENSE;
+  for (size_t i = 0, done = 0; i < count; i++) {
+    const ln_tensor *part = parts[i];
+    if (!part->count) continue;
+    if (end_to_end) {
+      memcpy((char *)target->data + done, part->data, ln_tensor_bytes(part));
+      done += ln_tensor_bytes(part);
+    } else {
+      ln_tensor box;
+      ln_box_whole(&box, target);
+      ln_box_narrow(&box, axis, done, part->shape.dims[axis]);
+      ln_tensor_copy(&box, part);
+      done += part->shape.dims[axis];
+    }
+  }
   return true;
 }
 

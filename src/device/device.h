@@ -41,6 +41,10 @@ ln_tensor *ln_tensor_upload(ln_tensor *tensor);
 // Either may be strided, so a view makes this a copy to or from part of a tensor.
 bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
 
+// Copies parts one after another along an axis of `target`, on its device. Empty parts may have any
+// shape.
+bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
+
 // ---- The GPU's life, and the evaluator's side of its tape
 
 // The engine has one GPU, for one model at a time.

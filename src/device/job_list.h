@@ -13,7 +13,6 @@ JOB(convert)
 JOB(gather)
 JOB(scatter)
 JOB(one_hot)
-JOB(join)
 JOB(pad)
 JOB(triangle)
 

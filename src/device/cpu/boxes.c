@@ -4,28 +4,6 @@
 #include "device/box.h"
 #include "device/jobs/movement.h"
 
-bool ln_cpu_join(ln_call *call, ln_join_job *job) {
-  (void)call;
-  ln_tensor *output = job->output;
-  bool end_to_end = ln_shape_product(&output->shape, 0, job->axis) == 1;
-  for (size_t i = 0; i < job->count; i++) end_to_end &= job->parts[i]->layout == LN_DENSE;
-  for (size_t i = 0, done = 0; i < job->count; i++) {
-    const ln_tensor *part = job->parts[i];
-    if (!part->count) continue;
-    if (end_to_end) {
-      memcpy((char *)output->data + done, part->data, ln_tensor_bytes(part));
-      done += ln_tensor_bytes(part);
-    } else {
-      ln_tensor box;
-      ln_box_whole(&box, output);
-      ln_box_narrow(&box, job->axis, done, part->shape.dims[job->axis]);
-      ln_tensor_copy(&box, part);
-      done += part->shape.dims[job->axis];
-    }
-  }
-  return true;
-}
-
 // Fills `amount` positions of `region` along `axis`, from `edge` on in `direction` (1 or -1).
 // The `filled` positions up to and including `edge` hold data.
 static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t direction,

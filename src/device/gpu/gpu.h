@@ -65,5 +65,6 @@ void ln_gpu_close(void);
 
 // Converts too, as ONNX's Cast does, where the types differ.
 bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source);
+bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
 
 #endif

@@ -57,23 +57,22 @@ static bool join_parts(const ln_tensor *box, size_t axis, const ln_tensor *const
   return run(&dispatch, &walk);
 }
 
-bool ln_gpu_join(ln_call *call, ln_join_job *job) {
-  ln_name_kernel(call, "join");
-  for (size_t next = 0, done = 0; next < job->count;) {
-    const ln_tensor *parts[MOST_PARTS];
+bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis) {
+  for (size_t next = 0, done = 0; next < count;) {
+    const ln_tensor *group[MOST_PARTS];
     ptrdiff_t starts[LN_WALK_RANK] = {0};
-    size_t count = 0;
-    for (; next < job->count && count < MOST_PARTS; next++) {
-      if (!job->parts[next]->count) continue;
-      parts[count] = job->parts[next];
-      starts[count + 1] = starts[count] + (ptrdiff_t)parts[count]->shape.dims[job->axis];
-      count++;
+    size_t taken = 0;
+    for (; next < count && taken < MOST_PARTS; next++) {
+      if (!parts[next]->count) continue;
+      group[taken] = parts[next];
+      starts[taken + 1] = starts[taken] + (ptrdiff_t)group[taken]->shape.dims[axis];
+      taken++;
     }
     ln_tensor box;
-    ln_box_whole(&box, job->output);
-    ln_box_narrow(&box, job->axis, done, (size_t)starts[count]);
-    if (count && !join_parts(&box, job->axis, parts, count, starts)) return false;
-    done += (size_t)starts[count];
+    ln_box_whole(&box, target);
+    ln_box_narrow(&box, axis, done, (size_t)starts[taken]);
+    if (taken && !join_parts(&box, axis, group, taken, starts)) return false;
+    done += (size_t)starts[taken];
   }
   return true;
 }

@@ -89,15 +89,7 @@ struct ln_one_hot_job {
   size_t axis;
 };
 
-// ---- Joining, padding and cutting
-
-// Puts the parts one after another along an axis of the output. Empty parts may have any shape.
-// All may be strided.
-struct ln_join_job {
-  ln_tensor *const *parts;
-  size_t count, axis;
-  ln_tensor *output;
-};
+// ---- Padding and cutting
 
 typedef enum { LN_PAD_CONSTANT, LN_PAD_REFLECT, LN_PAD_EDGE, LN_PAD_WRAP } ln_pad_mode;
 

@@ -82,8 +82,7 @@ static bool concat_from_sequence(ln_call *call) {
     items[i] = ln_tensor_retain(ln_tensor_items(call->in[0])[i]);
     if (!ln_expect_type(items[i], "an item", LN_TENSORS) || !ln_widen(&items[i])) return false;
   }
-  return ln_output_take(call, 0,
-                        ln_concatenate(call, items, count, params->axis, params->new_axis)) &&
+  return ln_output_take(call, 0, ln_concatenate(items, count, params->axis, params->new_axis)) &&
          ln_restate(&call->out[0], ln_stated_type(items[0]));
 }
 

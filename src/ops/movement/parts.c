@@ -75,7 +75,7 @@ static bool adds_nothing(const ln_tensor *part, const ln_tensor *largest, size_t
   return largest->count && part->shape.rank == largest->shape.rank && !part->shape.dims[axis];
 }
 
-static ln_tensor *join(ln_call *call, ln_tensor *const *parts, size_t count, size_t axis) {
+static ln_tensor *join(ln_device device, ln_tensor *const *parts, size_t count, size_t axis) {
   const ln_tensor *largest = parts[0];
   for (size_t i = 1; i < count; i++) {
     if (parts[i]->count > largest->count && parts[i]->shape.rank > axis) largest = parts[i];
@@ -93,8 +93,8 @@ static ln_tensor *join(ln_call *call, ln_tensor *const *parts, size_t count, siz
       return NULL;
     }
   }
-  ln_tensor *whole = ln_tensor_new_like(call->device, largest, &shape);
-  if (whole && ln_run_join(call, &(ln_join_job){parts, count, axis, whole})) return whole;
+  ln_tensor *whole = ln_tensor_new_like(device, largest, &shape);
+  if (whole && ln_tensor_join(whole, parts, count, axis)) return whole;
   ln_tensor_release(whole);
   return NULL;
 }
@@ -123,8 +123,8 @@ static ln_tensor *stack(ln_tensor *const *parts, size_t count, size_t axis) {
   return whole;
 }
 
-ln_tensor *ln_concatenate(ln_call *call, ln_tensor *const *parts, size_t count, int64_t axis,
-                          bool new_axis) {
+ln_tensor *ln_concatenate_on(ln_device device, ln_tensor *const *parts, size_t count, int64_t axis,
+                             bool new_axis) {
   size_t first = 0, resolved; // the first part that can be trusted for the rank
   while (!new_axis && first + 1 < count && !parts[first]->count && parts[first]->shape.rank == 1) {
     first++;
@@ -132,7 +132,7 @@ ln_tensor *ln_concatenate(ln_call *call, ln_tensor *const *parts, size_t count, 
   if (!ln_resolve_axis(axis, parts[first]->shape.rank + new_axis, &resolved)) return NULL;
   if (new_axis) return stack(parts, count, resolved);
   return count == 1 ? ln_tensor_retain(parts[0])
-                    : join(call, parts + first, count - first, resolved);
+                    : join(device, parts + first, count - first, resolved);
 }
 
 ln_tensor *ln_tensor_grown(ln_tensor *tensor) {

@@ -30,9 +30,13 @@ bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *
 ln_tensor *ln_tensor_range(ln_tensor *tensor, size_t axis, size_t start, size_t length);
 // A view of one position of an axis, without that axis.
 ln_tensor *ln_tensor_pick(ln_tensor *tensor, size_t axis, size_t position);
-// Joins one or more tensors along an axis: one of theirs, or a new one.
-ln_tensor *ln_concatenate(ln_call *call, ln_tensor *const *parts, size_t count, int64_t axis,
-                          bool new_axis);
+// Joins one or more tensors along an axis: one of theirs, or on the host a new one.
+ln_tensor *ln_concatenate_on(ln_device device, ln_tensor *const *parts, size_t count, int64_t axis,
+                             bool new_axis);
+static inline ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, int64_t axis,
+                                        bool new_axis) {
+  return ln_concatenate_on(LN_CPU, parts, count, axis, new_axis);
+}
 // A dense tensor or a sequence whose first axis is one longer, with the new elements unset. It is
 // `tensor` itself if that is unshared and has room, so appending takes amortised constant time.
 ln_tensor *ln_tensor_grown(ln_tensor *tensor);

@@ -17,6 +17,11 @@ fn ranks(x: vec4f) -> vec4i {
   return select(size, -size, bitcast<vec4i>(x) < vec4i());
 }
 
+// Moves a subnormal number, which a GPU may take for 0, to the nearest normal one.
+fn normal(x: vec4f) -> vec4f {
+  return select(x, with_sign(vec4f(0x1p-126f), x), (size_bits(x) - 1u) < vec4u(0x7fffffu));
+}
+
 // log(1 + x) as 2 atanh(x / (2 + x)), for x from -0.3 to 0.42.
 fn log1p_small(x: vec4f) -> vec4f {
   let s = x / (x + 2.0);
@@ -91,18 +96,28 @@ fn angle_of(rise: vec4f, run: vec4f) -> vec4f {
   return select(angle, PI / 2.0 - angle, rise > run);
 }
 
-// Small whole exponents are multiplied out, so that what is exact in float32 comes out exact.
+// Exact roots are taken, and small whole exponents multiplied out, so that a power which float32
+// can hold comes out exact.
 fn power_of(x: vec4f, y: vec4f, is_odd: vec4<bool>) -> vec4f {
   let is_whole = floor(y) == y;
-  var product = vec4f(1.0);
   var base = abs(x);
-  for (var bit = 1u; bit < 64u; bit *= 2u) {
-    product = select(product, product * base, (vec4u(abs(y)) & vec4u(bit)) != vec4u());
+  var times = abs(y);
+  for (var i = 0; i < 7; i++) {
+    // An exact root has at most 12 significant bits.
+    let root = bitcast<vec4f>((bitcast<vec4u>(sqrt(base)) + 0x800u) & vec4u(0xfffff000u));
+    let halves = (floor(times) != times) & (root * root == base);
+    if (!any(halves)) { break; }
+    base = select(base, root, halves);
+    times = select(times, times * 2.0, halves);
+  }
+  var product = vec4f(1.0);
+  for (var bit = 1u; bit < 128u; bit *= 2u) {
+    product = select(product, product * base, (vec4u(times) & vec4u(bit)) != vec4u());
     base *= base;
   }
-  let is_moderate = (product > vec4f(1e-37)) & (product < vec4f(1e37));
+  let is_moderate = (product > vec4f(1e-37)) & (product < vec4f(1e37)) & (times < vec4f(128.0));
   var size = select(exp_of(y * log_of(abs(x))), select(product, 1.0 / product, y < vec4f()),
-                    is_whole & is_moderate & (abs(y) < vec4f(64.0)));
+                    is_moderate & (floor(times) == times));
   size = select(size, vec4f(1.0), size_bits(x) == vec4u(0x3f800000u));
   let has_no_root = (ranks(x) < vec4i()) & !is_whole & !are_infinite(x);
   let power = nan_where(has_no_root | are_nan(x) | are_nan(y), select(size, with_sign(size, x), is_odd));

@@ -35,9 +35,9 @@ fn mapped(x: vec4f, b: b_type4, count: i32) -> y_type4 {
   return rest;
 #endif
 #elif FLOOR
-  return floor(x);
+  return floor(normal(x));
 #elif CEIL
-  return ceil(x);
+  return ceil(normal(x));
 #elif ROUND
   return round(x);
 #elif LOG
