@@ -1,8 +1,8 @@
 #include "ops/transformer/attend.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "device/jobs/movement.h"
 #include "ops/transformer/precision.h"
 
 bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tensor *v, float scale) {
@@ -45,29 +45,31 @@ bool ln_attend_with_past(ln_call *call, ln_attention_job *job, ln_tensor *q, ln_
 static ln_tensor *follow_beams(ln_call *call, ln_tensor *cache, const ln_tensor *beams, size_t kept,
                                size_t keys) {
   if (!cache || !beams) return ln_slice_axis(call, cache, 2, 0, keys);
-  if (call->device != LN_CPU) {
-    (void)ln_leave_to_cpu();
-    return NULL;
-  }
   const size_t *dims = cache->shape.dims;
   if (!ln_expect_rank(beams, "cache_indirection", 3, 3)) return NULL;
-  size_t width = ln_max(beams->shape.dims[1], 1), row = dims[3] * ln_type_size(cache->type);
-  ln_tensor *followed = ln_temporary(call, cache->type, LN_SHAPE(dims[0], dims[1], keys, dims[3]));
-  if (!followed || !ln_expect_count(beams, "cache_indirection", dims[0] * dims[2]) ||
+  size_t width = ln_max(beams->shape.dims[1], 1);
+  if (!ln_expect_count(beams, "cache_indirection", dims[0] * dims[2]) ||
       !ln_expect_shape(beams, "cache_indirection", LN_SHAPE(dims[0] / width, width, dims[2]))) {
     return NULL;
   }
-  for (size_t at = 0; at * dims[3] < followed->count; at++) {
-    size_t key = at % keys, head = at / keys % dims[1], sample = at / keys / dims[1];
-    size_t beam = sample % width;
+  // A sample and a row of the cache for each row of the result.
+  ln_tensor *sources = ln_hold(call, ln_tensor_new(LN_INT32, LN_SHAPE(dims[0], keys, 2)));
+  ln_gather_job job = {{LN_SELECT_SLICES, sources},
+                       ln_move_axis(call, cache, 4, 2, 1),
+                       ln_temporary(call, cache->type, LN_SHAPE(dims[0], keys, dims[1], dims[3]))};
+  if (ln_failed()) return NULL;
+  int32_t *next = sources->data;
+  for (size_t at = 0; at < dims[0] * keys; at++) {
+    size_t key = at % keys, sample = at / keys, beam = sample % width;
     if (key < kept &&
         !ln_read_bounded(beams, "cache_indirection", sample * dims[2] + key, 0, width - 1, &beam)) {
       return NULL;
     }
-    size_t from = ((sample - sample % width + beam) * dims[1] + head) * dims[2] + key;
-    memcpy((char *)followed->data + at * row, (char *)cache->data + from * row, row);
+    *next++ = (int32_t)(sample - sample % width + beam);
+    *next++ = (int32_t)key;
   }
-  return followed;
+  if (job.output->count && !ln_run_gather(call, &job)) return NULL;
+  return ln_move_axis(call, job.output, 4, 1, 2);
 }
 
 bool ln_attend_with_buffer(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3],
@@ -91,7 +93,7 @@ bool ln_attend_with_buffer(ln_call *call, ln_attention_job *job, ln_tensor *qkv[
   for (size_t i = 1; i <= 2; i++) {
     ln_tensor *present = ln_update_cache(call, past[i - 1], qkv[i], steps, room, true);
     if (!ln_output_share(call, i, present)) return false;
-    qkv[i] = follow_beams(call, beams ? ln_as_dense(call, present) : present, beams, kept, keys);
+    qkv[i] = follow_beams(call, present, beams, kept, keys);
   }
   if (!ln_attend_heads(job, qkv[0], qkv[1], qkv[2], scale)) {
     return false;

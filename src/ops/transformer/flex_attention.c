@@ -1,10 +1,9 @@
 // FlexAttention. Its subgraphs see all scores at once, so with them it goes step by step.
 #include <math.h>
-#include <string.h>
 
-#include "device/cpu/gemm/gemm.h"
-#include "device/cpu/reduce/softmax.h"
+#include "device/jobs/reduce.h"
 #include "ops/control/body.h"
+#include "ops/linear/product.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
 
@@ -36,40 +35,25 @@ static bool enter_modifier(ln_call *call, const ln_body *body, ln_tensor *scores
          ln_enter(call, body, ln_tensor_retain(arguments));
 }
 
-static ln_tensor *normalized(ln_call *call, const ln_tensor *scores) {
-  ln_tensor *weights = ln_temporary(call, scores->type, &scores->shape);
-  size_t keys = scores->shape.dims[3];
-  if (weights && weights->count) {
-    ln_softmax_of(scores->type,
-                  &(ln_softmax){scores->data, weights->data, scores->count / keys, keys, 1});
-  }
-  return weights;
+static ln_tensor *normalized(ln_call *call, ln_tensor *scores) {
+  if (!scores->count) return scores;
+  ln_softmax_job job = {scores, 3, 4};
+  bool done = ln_run_softmax(call, &job);
+  return ln_hold(call, job.result) && done ? job.result : NULL;
 }
 
-static bool mix_values(ln_call *call, const ln_tensor *weights) {
-  const size_t *dims = weights->shape.dims;
+static bool mix_values(ln_call *call, ln_tensor *weights) {
   ln_tensor *v = ln_as_type(call, call->in[V], weights->type);
-  size_t keys = dims[3], width = call->in[V]->shape.dims[3];
-  ln_tensor *y = ln_output(call, 0, weights->type, LN_SHAPE(dims[0], dims[1], dims[2], width));
-  if (!v || !y) return false;
-  memset(y->data, 0, ln_tensor_bytes(y));
-  for (size_t row = 0; row * width < y->count; row++) {
-    size_t first = row / dims[2] / (dims[1] / v->shape.dims[1]) * keys * width;
-    if (y->type == LN_FLOAT32) {
-      ln_gemm product = {1,
-                         width,
-                         keys,
-                         (float *)weights->data + row * keys,
-                         .b = (float *)v->data + first,
-                         .c = (float *)y->data + row * width};
-      ln_gemm_unpacked(&product, width);
-      continue;
-    }
-    const double *weight = (double *)weights->data + row * keys, *value = (double *)v->data + first;
-    double *result = (double *)y->data + row * width;
-    for (size_t i = 0; i < keys * width; i++) result[i % width] += weight[i / width] * value[i];
-  }
-  return true;
+  if (!v || !(weights = ln_as_dense(call, weights))) return false;
+  // The heads that share values are one matrix of weights.
+  const size_t *dims = weights->shape.dims, *value_dims = v->shape.dims;
+  size_t rows = dims[1] / ln_max(value_dims[1], 1) * dims[2];
+  weights = ln_hold(
+      call, ln_tensor_view(weights, LN_SHAPE(dims[0], value_dims[1], rows, dims[3]), NULL, 0));
+  ln_tensor *y = weights ? ln_multiply(call, weights, v, false, NULL) : NULL;
+  return y && ln_output_take(
+                  call, 0,
+                  ln_tensor_view(y, LN_SHAPE(dims[0], dims[1], dims[2], value_dims[3]), NULL, 0));
 }
 
 static bool flex_attention(ln_call *call) {

@@ -1,5 +1,5 @@
 // com.microsoft's GroupQueryAttention: a decoder's attention, with its cache and rotary embedding.
-#include "device/cpu/reduce/layer_norm.h"
+#include "device/jobs/norm.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/cache.h"
 #include "ops/transformer/precision.h"
@@ -120,17 +120,17 @@ static bool normalize(ln_call *call, ln_tensor *qkv[3]) {
   if (!weights[Q] != !weights[K])
     return ln_reject("q_norm_weight and k_norm_weight must come together");
   for (size_t i = Q; weights[Q] && i <= K; i++) {
-    if (call->device != LN_CPU) return ln_leave_to_cpu();
     size_t size = qkv[i]->shape.dims[3];
-    ln_tensor *x = ln_as_type(call, qkv[i], LN_FLOAT32);
-    ln_tensor *weight = ln_as_type(call, weights[i], LN_FLOAT32);
-    qkv[i] = ln_temporary(call, LN_FLOAT32, &qkv[i]->shape);
-    if (ln_failed() || !ln_expect_count(weight, i == Q ? "q_norm_weight" : "k_norm_weight", size))
+    if (!ln_expect_count(weights[i], i == Q ? "q_norm_weight" : "k_norm_weight", size))
       return false;
-    if (!x->count) continue;
-    ln_layer_norm_f32(&(ln_layer_norm){
-        x->count / size, size, x->data, .scale = {weight->data},
-        .epsilon = ((const group_query_params *)call->params)->epsilons[i], .y = qkv[i]->data});
+    if (!qkv[i]->count) continue;
+    ln_layer_norm_job job = {.x = ln_move_axis(call, qkv[i], 4, 1, 2),
+                             .scale =
+                                 ln_hold(call, ln_tensor_view(weights[i], LN_SHAPE(size), NULL, 0)),
+                             .first_axis = 3,
+                             .epsilon = ((const group_query_params *)call->params)->epsilons[i]};
+    bool done = !ln_failed() && ln_run_layer_norm(call, &job);
+    if (!(qkv[i] = ln_move_axis(call, ln_hold(call, job.result), 4, 2, 1)) || !done) return false;
   }
   return true;
 }

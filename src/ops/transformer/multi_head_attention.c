@@ -1,7 +1,7 @@
 // com.microsoft's MultiHeadAttention and DecoderMaskedMultiHeadAttention, and its Attention and
 // QAttention, which make the projections too.
-#include "device/cpu/gemm/gemm.h"
 #include "ops/linear/integer.h"
+#include "ops/linear/product.h"
 #include "ops/movement/views.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
@@ -86,9 +86,7 @@ static ln_tensor *unpack(ln_call *call, ln_tensor *packed, size_t parts, size_t 
 static ln_tensor *add_bias(ln_call *call, ln_tensor *x, ln_tensor *bias, size_t first) {
   if (!x->count) return x;
   const ln_shape *shape = LN_SHAPE(x->shape.dims[1], 1, x->shape.dims[3]);
-  // The reference that is held here keeps the job from adding in place.
-  ln_tensor *terms[] = {ln_hold(call, ln_tensor_retain(x)),
-                        ln_hold(call, ln_tensor_view(bias, shape, NULL, (ptrdiff_t)first))};
+  ln_tensor *terms[] = {x, ln_hold(call, ln_tensor_view(bias, shape, NULL, (ptrdiff_t)first))};
   if (ln_failed()) return NULL;
   ln_stages_job add = {terms, {&(ln_stage){LN_STAGE_ADD}, 1}};
   bool added = ln_run_stages(call, &add);
@@ -204,22 +202,7 @@ static bool decoder_masked_attention(ln_call *call) {
 
 enum { INPUT, WEIGHTS, BIAS, PADDING, PAST, ATTENTION_BIAS };
 
-static ln_tensor *packed_weights(ln_call *call) {
-  ln_tensor *weights = call->in[WEIGHTS];
-  if (weights->layout == LN_PACKED) return weights;
-  size_t k = weights->shape.dims[0], n = weights->shape.dims[1];
-  size_t bytes = ln_size_mul(ln_gemm_packed_size(k, n), sizeof(float));
-  ln_tensor *floats = ln_as_type(call, weights, LN_FLOAT32);
-  ln_tensor *packed = floats ? ln_hold(call, ln_tensor_new_packed(weights, bytes)) : NULL;
-  if (packed && bytes) ln_gemm_pack(packed->data, floats->data, k, n, (ptrdiff_t)n, 1);
-  return packed;
-}
-
-static bool pack_attention(ln_call *call) {
-  const ln_tensor *weights = call->in[WEIGHTS];
-  return !weights || weights->shape.rank != 2 ||
-         ln_output_share(call, WEIGHTS, packed_weights(call));
-}
+static bool pack_attention(ln_call *call) { return ln_pack_matrix(call, WEIGHTS, false); }
 
 static bool check_projection(ln_tensor *const *in) {
   if (!ln_expect_rank(in[INPUT], "input", 3, 3) || !ln_expect_rank(in[WEIGHTS], "weights", 2, 2)) {
@@ -230,27 +213,7 @@ static bool check_projection(ln_tensor *const *in) {
          ln_expect_shape(in[BIAS], "bias", LN_SHAPE(n));
 }
 
-// Q, K and V, side by side along the last axis.
-static ln_tensor *project(ln_call *call) {
-  ln_tensor **in = call->in;
-  const size_t *dims = in[INPUT]->shape.dims;
-  size_t n = in[WEIGHTS]->shape.dims[1];
-  ln_tensor *weights = packed_weights(call);
-  ln_tensor *projected = ln_temporary(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], n));
-  if (!weights || !projected) return NULL;
-  ln_stage add = {LN_STAGE_ADD, .operand = {in[BIAS] ? in[BIAS]->data : NULL, 0, 1}};
-  ln_gemm product = {dims[0] * dims[1],
-                     n,
-                     dims[2],
-                     in[INPUT]->data,
-                     dims[2],
-                     .b = weights->data,
-                     .c = projected->data,
-                     .c_stride = n,
-                     .epilogue = {&add, in[BIAS] != NULL}};
-  return !projected->count || ln_gemm_run(&product) ? projected : NULL;
-}
-
+// `projected` has Q, K and V side by side along its last axis.
 static bool split_projection(ln_call *call, ln_tensor *projected, ln_tensor *qkv[3]) {
   const multi_head_params *params = call->params;
   if (!projected || !ln_expect_count(params->hidden_sizes, "qkv_hidden_sizes", 3)) return false;
@@ -301,7 +264,8 @@ static bool attend_projection(ln_call *call, ln_tensor *projected, const ln_tens
 static bool projected_attention(ln_call *call) {
   ln_tensor **in = call->in;
   return check_projection(in) &&
-         attend_projection(call, project(call), in[PADDING], in[PAST], in[ATTENTION_BIAS]);
+         attend_projection(call, ln_multiply(call, in[INPUT], in[WEIGHTS], false, in[BIAS]),
+                           in[PADDING], in[PAST], in[ATTENTION_BIAS]);
 }
 
 // ---- QAttention: the same, with an 8-bit input and weights
@@ -332,25 +296,28 @@ static bool quantized_attention(ln_call *call) {
 
 #define MULTI_HEAD(name, signature, function, configure, ...)                                      \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
-        .types = LN_NARROW_FLOATS, LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
+        .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,                    \
+        LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
 
-LN_FAMILY(
-    multi_head_attention,
-    MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention, configure_multi_head,
-               .outputs = 4, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
-               .on_host = LN_INPUT(KEY_PADDING) | LN_INPUT(PAST_LENGTH) |
-                          LN_INPUT(CACHE_INDIRECTION),
-               .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
-               .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
-                          LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
-    MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
-               configure_multi_head, .outputs = 4, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
-               .on_host = LN_INPUT(DECODER_MASK) | LN_INPUT(DECODER_PAST_LENGTH) |
-                          LN_INPUT(BEAM_WIDTH) | LN_INPUT(BEAMS),
-               .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
-    MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
-               .flags = LN_WIDEN_HALVES, .as_found = LN_INPUT(PAST), .strided = LN_INPUT(PAST),
-               .pack = pack_attention),
-    LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention, .domain = LN_MICROSOFT,
-          .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES, .strided = LN_INPUT(CACHE),
-          .pack = pack_quantized, LN_PARAMS(multi_head_params, configure_projecting)));
+LN_FAMILY(multi_head_attention,
+          MULTI_HEAD(MultiHeadAttention, multi_head_inputs, multi_head_attention,
+                     configure_multi_head, .outputs = 4,
+                     .on_host = LN_INPUT(KEY_PADDING) | LN_INPUT(PAST_LENGTH) |
+                                LN_INPUT(CACHE_INDIRECTION),
+                     .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
+                     .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(SCORE_BIAS) |
+                                LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE)),
+          MULTI_HEAD(DecoderMaskedMultiHeadAttention, decoder_inputs, decoder_masked_attention,
+                     configure_multi_head, .outputs = 4,
+                     .on_host = LN_INPUT(DECODER_MASK) | LN_INPUT(DECODER_PAST_LENGTH) |
+                                LN_INPUT(BEAM_WIDTH) | LN_INPUT(BEAMS),
+                     .as_found = LN_INPUT(DECODER_PAST_KEY) | LN_INPUT(DECODER_PAST_VALUE)),
+          MULTI_HEAD(Attention, "TT|TiTTi", projected_attention, configure_projecting, .outputs = 2,
+                     .on_host = LN_INPUT(PADDING), .as_found = LN_INPUT(PAST),
+                     .strided = LN_INPUT(INPUT) | LN_INPUT(WEIGHTS) | LN_INPUT(PAST) |
+                                LN_INPUT(ATTENTION_BIAS),
+                     .pack = pack_attention),
+          LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
+                .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
+                .strided = LN_INPUT(CACHE), .pack = pack_quantized,
+                LN_PARAMS(multi_head_params, configure_projecting)));
