@@ -96,7 +96,7 @@ test('the fused pattern takes masks, NaN and infinities as the CPU does', async 
 });
 
 /** A step of GroupQueryAttention for samples that then have `lengths`. */
-function step({ queries, lengths, past, size = 16, type = 'float32', sinks }, attributes) {
+function step({ queries, lengths, past, size = 16, type = 'float32', sinks, norms }, attributes) {
   const batch = lengths.length;
   const numbers = (...dims) => random.tensor(type, dims);
   const total = Math.max(...lengths);
@@ -107,6 +107,7 @@ function step({ queries, lengths, past, size = 16, type = 'float32', sinks }, at
     scalar('int32', total),
     ...[0, 1].map(() => constant(numbers(total + 80, 8))),
     ...(sinks ? [null, null, numbers(6)] : []),
+    ...(norms ? [...Array(5).fill(null), numbers(size), numbers(size)] : []),
   ];
   const all = { num_heads: 6, kv_num_heads: 2, do_rotary: 1, ...attributes };
   return oneNode('com.microsoft.GroupQueryAttention', inputs, all, { outputs: 3 });
@@ -119,6 +120,7 @@ test('GroupQueryAttention turns, appends and attends', async () => {
   await agrees(step({ ...one, size: 22 }), 'decode');
   await agrees(step({ ...one, type: 'float16' }), 'decode');
   await agrees(step({ ...one, sinks: true }), 'decode');
+  await agrees(step({ ...one, norms: true }), 'decode');
   await agrees(step({ ...one, lengths: [71, 9] }, { smooth_softmax: 1 }), 'decode');
   await agrees(step({ queries: 30, lengths: [35], past: 5 }, { local_window_size: 9 }), 'tiles');
   await agrees(step({ queries: 12, lengths: [12, 7], past: 0 }), 'tiles');
@@ -161,6 +163,46 @@ test('MultiHeadAttention adds its bias, and follows a past', async () => {
     oneNode('com.microsoft.MultiHeadAttention', inputs, { num_heads: 2 }, { outputs: 3 }),
     'decode',
   );
+});
+
+test('beams are followed through a cache of fixed size', async () => {
+  const tokens = [0, 1, 2].map(() => floats(4, 1, 16));
+  const cache = [floats(4, 2, 6, 8), floats(4, 2, 6, 8), tensor('int32', [1], [4])];
+  const beams = tensor('int32', [2, 2, 6], (at) => Number(at % 5 < 2));
+  const inputs = [...tokens, null, null, null, ...cache, beams];
+  await agrees(
+    oneNode('com.microsoft.MultiHeadAttention', inputs, { num_heads: 2 }, { outputs: 3 }),
+    'decode',
+  );
+});
+
+test('an optimised BERT layer with its mask needs one readback', async () => {
+  const operator = (name, ...rest) => node(`com.microsoft.${name}`, ...rest);
+  const testCase = {
+    nodes: [
+      operator(
+        'EmbedLayerNormalization',
+        ['ids', '', 'words', 'places', '', 'gain', 'shift', 'mask'],
+        'x ends',
+      ),
+      operator('Attention', 'x weights bias ends', 'y', { num_heads: 2 }),
+    ],
+    feeds: {
+      ids: tensor('int32', [2, 20], (at) => at % 9),
+      mask: tensor('int32', [2, 20], (at) => Number(at < 33)),
+    },
+    initializers: {
+      words: floats(9, 8),
+      places: floats(20, 8),
+      gain: floats(8),
+      shift: floats(8),
+      weights: floats(8, 24),
+      bias: floats(24),
+    },
+    outputs: ['y'],
+  };
+  await agrees(testCase, 'tiles');
+  assert.equal((await counted(() => run(testCase, { device: 'gpu' }))).readbacks, 1);
 });
 
 test('RotaryEmbedding takes positions in any order', async () => {

@@ -176,9 +176,15 @@ static bool count_unmasked(ln_call *call, ln_tensor *mask, size_t batch, size_t 
   if (!ln_expect_shape(mask, "mask", LN_SHAPE(batch, length))) return false;
   if (!ln_wants(call, 1)) return true;
   if (!mask) mask = ln_temporary(call, LN_INT32, LN_SHAPE(batch, 0));
+  if (!mask) return false;
+  // Attention reads the counts on the host, so a mask that lies there is counted there.
+  ln_device device = call->device;
+  call->device = ln_device_of(mask);
   ln_reduce_job job = {mask, 1U << 1, LN_FOLD_ONES, LN_TOTAL,
                        ln_output(call, 1, LN_INT32, LN_SHAPE(batch))};
-  return mask && job.result && (!batch || ln_run_reduce(call, &job));
+  bool counted = job.result && (!batch || ln_run_reduce(call, &job));
+  call->device = device;
+  return counted;
 }
 
 static bool embed_layer_norm(ln_call *call) {
