@@ -130,6 +130,10 @@ typedef struct ln_model ln_model;
 ln_model *ln_model_new(bool inspect_only);
 void ln_model_free(ln_model *model);
 
+// Before parse: leaves the operator "domain:Name" to the embedder, even if the engine or the model
+// defines it. ONNX's own domain is "ai.onnx".
+bool ln_model_add_operator(ln_model *model, const char *key);
+
 // Takes the next piece of the file. Weights go straight to their own allocations.
 bool ln_model_read(ln_model *model, const void *bytes, size_t size);
 // Ends the file and builds the graph.
@@ -186,7 +190,13 @@ bool ln_run_start(ln_model *model, bool profile);
 // Starts a run that only makes a kept tensor its output 0, not kept.
 bool ln_run_start_fetch(ln_model *model, ln_tensor *kept);
 
-typedef enum { LN_STEP_FAILED, LN_STEP_PAUSED, LN_STEP_DONE, LN_STEP_WAITING } ln_step;
+typedef enum {
+  LN_STEP_FAILED,
+  LN_STEP_PAUSED,
+  LN_STEP_DONE,
+  LN_STEP_WAITING,
+  LN_STEP_ASKING
+} ln_step;
 
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
 ln_step ln_run_resume(ln_model *model, double milliseconds);
@@ -212,6 +222,23 @@ typedef struct {
 
 // What a waiting run waits for: the GPU to do the commands, and the downloads to arrive after them.
 const ln_tape *ln_run_tape(void);
+
+// What an asking run waits for: the embedder to put a new reference in each wanted output of one of
+// its operators. Inputs are in row-major order, or NULL where the node omits one.
+typedef struct {
+  const char *key;
+  ln_tensor *const *inputs;
+  size_t input_count;
+  ln_tensor **outputs;
+  size_t output_count;
+  const bool *wanted;
+  const struct ln_attribute *attributes; // see ops/attribute.h
+  size_t attribute_count;
+} ln_question;
+
+ln_question ln_run_question(const ln_model *model);
+// For an embedder that has no answer: sets an error whose message only names the node.
+void ln_run_blame(const ln_model *model);
 
 // A wanted output of a finished run, in row-major order unless it is kept. It lives until the run
 // ends.

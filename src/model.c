@@ -1,5 +1,6 @@
 // A model's life, from its first byte to its release.
 #include "onnx/reader.h"
+#include "ops/hosted.h"
 #include "passes/passes.h"
 
 ln_model *ln_model_new(bool inspect_only) {
@@ -9,6 +10,10 @@ ln_model *ln_model_new(bool inspect_only) {
   if (model->wire) return model;
   ln_free(model);
   return NULL;
+}
+
+bool ln_model_add_operator(ln_model *model, const char *key) {
+  return ln_hosted_add(&model->hosted, &model->arena, key);
 }
 
 bool ln_model_read(ln_model *model, const void *bytes, size_t size) {

@@ -21,6 +21,7 @@ struct ln_model {
   // Until the model is prepared.
   struct ln_wire *wire;
   ln_vector description;
+  struct ln_hosted *hosted;
   ln_vector externals;   // of ln_external_weight
   size_t folding_budget; // bytes that constant folding may still read and write
 
@@ -33,7 +34,9 @@ struct ln_model {
   ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
   ln_arena run_strings;
   ln_vector temporaries;
-  bool waiting; // for the embedder
+  bool waiting; // for the tape to be played
+  bool asking;  // for the outputs of one of the embedder's operators
+  double asked_at;
   bool profiling;
   ln_vector records; // see graph/profile.c
   ln_vector report;

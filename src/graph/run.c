@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/model.h"
+#include "ops/hosted.h"
 #include "ops/invoke.h"
 
 // The clock is a call to the host, so it is read only after about this many elements.
@@ -109,8 +110,10 @@ static bool enter_body(ln_call *call) {
   if (!ln_tensor_is_unshared(arguments)) {
     ln_tensor *copy = ln_tensor_new(LN_SEQUENCE, &arguments->shape);
     if (!copy) return false;
-    for (size_t i = 0; i < copy->count; i++)
-      ln_tensor_items(copy)[i] = ln_tensor_retain(ln_tensor_items(arguments)[i]);
+    for (size_t i = 0; i < copy->count; i++) {
+      ln_tensor *argument = ln_tensor_items(arguments)[i];
+      if (argument) ln_tensor_items(copy)[i] = ln_tensor_retain(argument);
+    }
     ln_tensor_release(arguments);
     call->arguments = copy;
   }
@@ -122,12 +125,25 @@ static bool enter_body(ln_call *call) {
   return true;
 }
 
+static bool conclude(ln_graph *graph, double start, size_t *work) {
+  ln_model *model = graph->model;
+  ln_call *call = &graph->call;
+  if (model->profiling && !ln_profile_record(model, graph->current, call, ln_host_now() - start))
+    return false;
+  return call->next_body ? enter_body(call) : finish_node(graph, work);
+}
+
 // Starts the current node, or takes it up again after one of its bodies or after waiting.
 static bool step(ln_graph *graph, size_t *work) {
   ln_model *model = graph->model;
   ln_node *node = graph->current;
   ln_call *call = &graph->call;
   if (call->out && call->declined) return finish_node(graph, work);
+
+  if (model->asking) {
+    model->asking = false;
+    return conclude(graph, model->asked_at, work);
+  }
 
   double start = model->profiling ? ln_host_now() : 0;
   if (!call->out) begin_node(graph);
@@ -146,9 +162,9 @@ static bool step(ln_graph *graph, size_t *work) {
     enter(node->replaced, call->in);
     return true;
   }
-  if (model->profiling && !ln_profile_record(model, node, call, ln_host_now() - start))
-    return false;
-  return call->next_body ? enter_body(call) : finish_node(graph, work);
+  model->asking = node->op->domain == LN_HOSTED;
+  model->asked_at = start;
+  return model->asking || conclude(graph, start, work);
 }
 
 // Hands a finished graph's outputs to the node that holds it, or to the embedder.
@@ -193,12 +209,31 @@ ln_step ln_run_resume(ln_model *model, double milliseconds) {
       if (graph->current) ln_node_blame(graph->current);
       return LN_STEP_FAILED;
     }
+    if (model->asking) return LN_STEP_ASKING;
     if (model->device == LN_GPU) model->waiting |= ln_tape_is_full();
     if (model->waiting) return LN_STEP_WAITING;
   }
   if (!ln_ready_results(model)) return LN_STEP_FAILED;
   model->waiting |= model->device == LN_GPU && ln_tape_has_work();
   return model->waiting ? LN_STEP_WAITING : LN_STEP_DONE;
+}
+
+ln_question ln_run_question(const ln_model *model) {
+  const ln_node *node = model->frame->current;
+  const ln_call *call = &model->frame->call;
+  return (ln_question){((const ln_hosted *)node->op)->key,
+                       call->in,
+                       call->input_count,
+                       call->out,
+                       call->output_count,
+                       call->wanted,
+                       node->attributes,
+                       node->attribute_count};
+}
+
+void ln_run_blame(const ln_model *model) {
+  ln_error_set(LN_RUN_FAILED, "%s", "");
+  ln_node_blame(model->frame->current);
 }
 
 ln_string *ln_run_new_string(ln_model *model, size_t size) {
@@ -259,6 +294,6 @@ void ln_run_end(ln_model *model) {
   while (held->count) ln_tensor_release(LN_ITEMS(held, ln_tensor *)[--held->count]);
   ln_arena_clear(&model->run_strings);
   if (model->profiling) ln_profile_clear(model);
-  model->profiling = model->waiting = false;
+  model->profiling = model->waiting = model->asking = false;
   if (model->device == LN_GPU) ln_tape_end_run();
 }

@@ -106,6 +106,10 @@ static bool add_attribute(const scope *s, ln_node *node, const Onnx__AttributePr
     attribute.body = &body->body;
   } else {
     if (!ln_read_attribute(reader, proto, &attribute.kind, &attribute.value)) return false;
+    if (!attribute.value && node->op->domain == LN_HOSTED && !proto->n_graphs &&
+        !(attribute.value = ln_read_rare_attribute(reader, proto))) {
+      return false;
+    }
     int promoted = ln_word_index(ln_or_empty(node->op->promoted), attribute.name);
     if (attribute.value && promoted >= 0) return promote(node, (size_t)promoted + 1, &attribute);
     if (attribute.value && !ln_model_keep(reader->model, attribute.value)) return false;
@@ -129,8 +133,7 @@ static bool build_operator(scope *s, const Onnx__NodeProto *proto) {
   int64_t opset;
   if (!ln_node_opset(s->reader, s->within ? s->within->function : NULL, proto, &opset))
     return false;
-  const ln_op *op =
-      ln_op_find(ln_domain_named(ln_or_empty(proto->domain)), ln_or_empty(proto->op_type), opset);
+  const ln_op *op = ln_operator_of(s->reader, proto, opset);
   if (!op) {
     ln_error_set(LN_UNSUPPORTED, "unsupported operators: %s", ln_or_empty(proto->op_type));
     return ln_is_inspecting(s->reader) && ln_note_refusal(s->reader, NULL);
@@ -342,7 +345,7 @@ bool ln_build(ln_reader *reader) {
   ln_graph *graph = build_graph(reader, reader->proto->graph, NULL, NULL);
   if (!graph) return false;
   size_t count = graph->body.output_count;
-  model->wanted = ln_arena_alloc(&model->arena, count, sizeof(bool));
+  model->wanted = ln_arena_alloc(&model->arena, count, 1);
   model->scheduled = ln_arena_alloc(&model->arena, count, 1);
   if (!model->wanted || !model->scheduled) return false;
   memset(model->scheduled, LN_UNSCHEDULED, count);

@@ -31,7 +31,7 @@ static void describe_tensor(ln_vector *json, int32_t type, const Onnx__TensorSha
   describe_dims(json, shape);
 }
 
-static void describe_type(ln_vector *json, const Onnx__TypeProto *type) {
+void ln_describe_type(ln_vector *json, const Onnx__TypeProto *type) {
   switch (type ? type->value_case : ONNX__TYPE_PROTO__VALUE__NOT_SET) {
     case ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE:
       describe_tensor(json, type->tensor_type->elem_type, type->tensor_type->shape);
@@ -41,15 +41,15 @@ static void describe_type(ln_vector *json, const Onnx__TypeProto *type) {
       break;
     case ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE:
       ln_text_append(json, "{\"sequence\":");
-      describe_type(json, type->sequence_type->elem_type);
+      ln_describe_type(json, type->sequence_type->elem_type);
       break;
     case ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE:
       ln_text_append(json, "{\"optional\":");
-      describe_type(json, type->optional_type->elem_type);
+      ln_describe_type(json, type->optional_type->elem_type);
       break;
     case ONNX__TYPE_PROTO__VALUE_MAP_TYPE:
       ln_text_append(json, "{\"key\":%d,\"map\":", type->map_type->key_type);
-      describe_type(json, type->map_type->value_type);
+      ln_describe_type(json, type->map_type->value_type);
       break;
     default: ln_text_append(json, "null"); return;
   }
@@ -60,7 +60,7 @@ static void describe_value(ln_vector *json, size_t index, const Onnx__ValueInfoP
                            bool has_default) {
   ln_text_append_quoted(json, index ? ",{\"name\":" : "{\"name\":", value->name);
   ln_text_append(json, "%s,\"type\":", has_default ? ",\"hasDefault\":true" : "");
-  describe_type(json, value->type);
+  ln_describe_type(json, value->type);
   ln_text_append(json, "}");
 }
 

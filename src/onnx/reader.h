@@ -70,6 +70,8 @@ bool ln_survey(ln_reader *reader);
 bool ln_survey_check_support(const ln_reader *reader);
 // The model's own function that a node calls, or NULL.
 ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node);
+// The embedder's operator for a node, or else the engine's, or NULL.
+const ln_op *ln_operator_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset);
 // Whether it is a Constant, which the loader treats as an initializer.
 bool ln_is_constant_node(const ln_reader *reader, const Onnx__NodeProto *node);
 // NULL for a node that the survey did not reach.
@@ -85,6 +87,7 @@ bool ln_reader_descend(ln_reader *reader);
 // ---- describe.c
 
 bool ln_describe(const ln_reader *reader, ln_vector *json);
+void ln_describe_type(ln_vector *json, const Onnx__TypeProto *type);
 // Before IR version 4 every initializer had to be listed as an input, without being meant as one.
 static inline bool ln_initializers_are_defaults(const Onnx__ModelProto *model) {
   return model->ir_version >= 4;
@@ -97,6 +100,11 @@ ln_tensor *ln_read_sparse_tensor(ln_reader *reader, const Onnx__SparseTensorProt
 // Of any kind but a graph. Sets `*value` to NULL for LN_ATTRIBUTE_OTHER.
 bool ln_read_attribute(ln_reader *reader, const Onnx__AttributeProto *proto,
                        ln_attribute_kind *kind, ln_tensor **value);
+
+// ---- rare_attributes.c
+
+// A new reference to the value of an LN_ATTRIBUTE_OTHER that holds no graphs.
+ln_tensor *ln_read_rare_attribute(ln_reader *reader, const Onnx__AttributeProto *proto);
 
 // ---- build.c
 

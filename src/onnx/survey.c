@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/reader.h"
+#include "ops/hosted.h"
 #include "ops/registry.h"
 
 static bool same_text(const char *a, const char *b) {
@@ -26,6 +27,17 @@ static ln_key key_of(const char *domain, const char *name, uint32_t version) {
   return (ln_key){{hash_text(domain_text(domain)), hash_text(name), version}};
 }
 
+static const ln_op *hosted_operator(const ln_reader *reader, const Onnx__NodeProto *node) {
+  return ln_hosted_find(reader->model->hosted, domain_text(node->domain),
+                        ln_or_empty(node->op_type));
+}
+
+const ln_op *ln_operator_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
+  const ln_op *hosted = hosted_operator(reader, node);
+  if (hosted) return hosted;
+  return ln_op_find(ln_domain_named(ln_or_empty(node->domain)), ln_or_empty(node->op_type), opset);
+}
+
 ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *node) {
   ln_key key = key_of(node->domain, node->op_type, hash_text(node->overload));
   ln_function *function = ln_table_get(&reader->functions, &key, sizeof key);
@@ -34,7 +46,7 @@ ln_function *ln_called_function(const ln_reader *reader, const Onnx__NodeProto *
                        same_text(function->proto->overload, node->overload))) {
     function = function->same_key;
   }
-  return function;
+  return function && !hosted_operator(reader, node) ? function : NULL;
 }
 
 bool ln_is_constant_node(const ln_reader *reader, const Onnx__NodeProto *node) {
@@ -126,8 +138,7 @@ static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset)
   if (!found) {
     found = ln_arena_alloc(&reader->arena, 1, sizeof *found);
     if (!found) return false;
-    bool supported =
-        ln_is_constant_node(reader, node) || ln_op_find(ln_domain_named(domain), name, opset);
+    bool supported = ln_is_constant_node(reader, node) || ln_operator_of(reader, node, opset);
     *found = (ln_tally){name, domain, opset, 0, supported, .key = tally_key(node, opset)};
     void **slot = ln_table_slot(&reader->tally_names, &found->key, sizeof(ln_key));
     if (!slot) return false;

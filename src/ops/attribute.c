@@ -107,7 +107,7 @@ ln_tensor *ln_attr_tensor(const ln_config *config, const char *name) {
   return value_of(config, name, LN_ATTRIBUTE_TENSOR);
 }
 
-const ln_body *ln_attr_body(const ln_config *config, const char *name) {
+ln_body *ln_attr_body(const ln_config *config, const char *name) {
   if (!ln_attr_require(config, name)) return NULL;
   const ln_attribute *found = find_kind(config, name, LN_ATTRIBUTE_GRAPH);
   return found ? found->body : NULL;

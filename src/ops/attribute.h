@@ -30,10 +30,10 @@ typedef enum {
   LN_ATTRIBUTE_FLOATS,
   LN_ATTRIBUTE_INTS,
   LN_ATTRIBUTE_STRINGS,
-  LN_ATTRIBUTE_OTHER,
+  LN_ATTRIBUTE_OTHER, // only the embedder's operators get a value: tensors, or types as JSON
 } ln_attribute_kind;
 
-typedef struct {
+typedef struct ln_attribute {
   const char *name;
   ln_attribute_kind kind;
   ln_tensor *value; // float32, int64 or string: rank 0 for one value, rank 1 for a list
@@ -73,7 +73,7 @@ ln_tensor *ln_attr_floats(const ln_config *config, const char *name);
 ln_tensor *ln_attr_strings(const ln_config *config, const char *name);
 ln_tensor *ln_attr_tensor(const ln_config *config, const char *name);
 // Fails if absent.
-const ln_body *ln_attr_body(const ln_config *config, const char *name);
+ln_body *ln_attr_body(const ln_config *config, const char *name);
 
 // The position of `word` among `words`, which are apart by spaces, or -1.
 int ln_word_index(const char *words, const char *word);

@@ -29,6 +29,7 @@ bool ln_signature_accepts(const ln_op *op, size_t input_count) {
 }
 
 bool ln_signature_may_omit(const ln_op *op, size_t input) {
+  if (op->domain == LN_HOSTED) return true;
   return input >= required_count(op) && input + is_variadic(op) < ln_signature_length(op);
 }
 

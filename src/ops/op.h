@@ -111,7 +111,8 @@ typedef enum {
   LN_PREVIEW,
   LN_TRAINING,
   LN_MICROSOFT,
-  LN_FUSED, // made by passes; a model cannot name these
+  LN_FUSED,  // made by passes; a model cannot name these
+  LN_HOSTED, // the embedder's, whatever the model calls their domain; see ops/hosted.h
   LN_DOMAIN_COUNT,
 } ln_domain;
 

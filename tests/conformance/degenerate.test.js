@@ -22,7 +22,7 @@ const DISPUTED = [
   /nonmaxsuppression.*all_0|scatternd.*element_indices.al/,
   // An index into nothing, and a window of padding alone.
   /(gather_2d_indices|roialign).*all_0|lppool_2d_pads.*_[23]|globallppool.*_[234]$/,
-  // An operator that is refused by name.
+  // An operator that the native builds lack.
   /image_decoder/,
   // The maximum of nothing is the lowest value, so false.
   /reduce_max_bool_inputs.first_1/,

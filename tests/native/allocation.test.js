@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { allCases, readCase } from '../conformance/cases.js';
-import { knownFailures } from '../conformance/verdict.js';
+import { knownFailures, needsJavaScript } from '../conformance/verdict.js';
 import { decode } from '../support/protobuf.js';
 import { assertSurvivesFailures } from './exhaust.js';
 import { layeredModel } from './layered-model.js';
@@ -21,8 +21,8 @@ test('each allocation may fail, in a case of every operator and in every corner 
     const isRepeat = seen.has(kind) && !testCase.name.startsWith('corners');
     // A later run of these draws other numbers.
     const isRandom = /Random|Bernoulli|Dropout3/.test(kind);
-    if (isRepeat || isRandom || nodes.length > MAX_NODES || knownFailures.has(testCase.name))
-      continue;
+    const fails = knownFailures.has(testCase.name) || needsJavaScript(testCase);
+    if (isRepeat || isRandom || nodes.length > MAX_NODES || fails) continue;
     seen.add(kind);
     allocations += await assertSurvivesFailures(bytes, dataSets[0].feeds, testCase.name);
   }

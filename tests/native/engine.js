@@ -7,6 +7,7 @@ import { root } from '../support/toolchain.js';
 import { counted, createReader, encodeValue, words } from './wire.js';
 
 const [LOAD, RUN, EXHAUST, DISPOSE, USAGE] = [0, 1, 2, 3, 4];
+const [KEEP_AND_RUN_AGAIN, FEED_KEPT] = [2 ** 30, 2 ** 30 + 1];
 const CODES = 'OK INVALID_MODEL UNSUPPORTED INVALID_INPUT RUN_FAILED OUT_OF_MEMORY LIMIT'.split(
   ' ',
 );
@@ -58,8 +59,14 @@ function startProcess(threads, dot) {
 
 const idle = new Map();
 
-/** Runs under ASan and UBSan, or under ThreadSanitizer if `threads` is given. */
-export async function loadNatively(bytes, { optimize = true, threads, dot = 'saturating' } = {}) {
+/**
+ * Runs under ASan and UBSan, or under ThreadSanitizer if `threads` is given. The device 'gpu' does
+ * nothing, so its results have only their types and dims.
+ */
+export async function loadNatively(
+  bytes,
+  { optimize = true, threads, dot = 'saturating', device } = {},
+) {
   const kind = `${threads} ${dot}`;
   const engine = idle.get(kind) ?? startProcess(threads, dot);
   idle.delete(kind);
@@ -70,16 +77,30 @@ export async function loadNatively(bytes, { optimize = true, threads, dot = 'sat
     idle.set(kind, engine);
   }
 
-  const description = await engine.request(LOAD, words(optimize), bytes).catch(async (error) => {
-    await dispose();
-    throw error;
-  });
+  const description = await engine
+    .request(LOAD, words(optimize), words(device === 'gpu'), bytes)
+    .catch(async (error) => {
+      await dispose();
+      throw error;
+    });
   const { inputs, outputs } = JSON.parse(description);
 
-  async function send(command, feeds) {
-    const parts = inputs.flatMap(({ name }, index) =>
-      Object.hasOwn(feeds, name) ? [words(index), encodeValue(feeds[name])] : [],
-    );
+  function encodeFeed(input, feed) {
+    if (feed?.run === undefined) return [words(input), encodeValue(feed)];
+    const kept = feed.run * outputs.length + outputs.findIndex(({ name }) => name === feed.output);
+    return [words(FEED_KEPT), words(input), words(kept)];
+  }
+
+  /** In an array of feeds, each run but the last keeps its outputs, and `{ run, output }` is one. */
+  async function send(command, runs) {
+    const parts = [runs]
+      .flat()
+      .flatMap((feeds, run) => [
+        ...(run ? [words(KEEP_AND_RUN_AGAIN)] : []),
+        ...inputs.flatMap(({ name }, index) =>
+          Object.hasOwn(feeds, name) ? encodeFeed(index, feeds[name]) : [],
+        ),
+      ]);
     return createReader(await engine.request(command, words(outputs.length), ...parts));
   }
   const readOutputs = (reply) =>

@@ -2,8 +2,8 @@ import { assertClose } from '../support/compare.js';
 import { loadNatively } from './engine.js';
 
 /** Fails each allocation of a load and a run in turn, and resolves to how many there were. */
-export async function assertSurvivesFailures(bytes, feeds, name) {
-  const model = await loadNatively(bytes);
+export async function assertSurvivesFailures(bytes, feeds, name, options) {
+  const model = await loadNatively(bytes, options);
   try {
     const expected = await model.run(feeds);
     const { laterRuns, allocations } = await model.exhaust(feeds);

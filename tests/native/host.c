@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/tensor.h"
+
 void host_abort(const char *file, int line, const char *condition) {
   (void)fprintf(stderr, "%s:%d: required %s; the last error was: %s\n", file, line, condition,
                 ln_error_message());
@@ -105,7 +107,7 @@ void *host_malloc(size_t size) {
 ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspect_only) {
   ln_model *model = ln_model_new(inspect_only);
   if (!model) return NULL;
-  bool fine = true;
+  bool fine = ln_model_add_operator(model, "test:Echo");
   for (size_t at = 0; fine && at < size; at += piece) {
     fine = ln_model_read(model, bytes + at, piece < size - at ? piece : size - at);
   }
@@ -120,4 +122,55 @@ bool host_prepare(ln_model *model, bool optimize) {
     memset(external->data, 0, external->size);
   }
   return ln_model_prepare(model, optimize);
+}
+
+bool host_use_gpu(ln_model *model) {
+  return ln_model_use_gpu(model, &(ln_gpu_limits){.has_float16 = true,
+                                                  .workgroup_bytes = 16 << 10,
+                                                  .binding_bytes = 128 << 20,
+                                                  .buffer_bytes = 256 << 20,
+                                                  .memory_bytes = 1 << 30});
+}
+
+// ---- Running
+
+static void play(const ln_tape *tape) {
+  for (size_t i = 0; i < tape->download_count; i++) {
+    memset(tape->downloads[i].target, 0, tape->downloads[i].bytes);
+  }
+}
+
+static bool echo(const ln_model *model) {
+  ln_question asked = ln_run_question(model);
+  for (size_t i = 0; i < asked.output_count; i++) {
+    ln_tensor *input = i < asked.input_count ? asked.inputs[i] : NULL;
+    if (input) {
+      REQUIRE(input->data && input->layout == LN_DENSE && !input->stands_for);
+      asked.outputs[i] = ln_tensor_retain(input);
+    } else if (asked.wanted[i]) {
+      ln_run_blame(model);
+      return false;
+    }
+  }
+  return true;
+}
+
+ln_step host_resume(ln_model *model, double milliseconds) {
+  // Each wait counts as a tick, so that an endless loop of them pauses too.
+  for (size_t waits = 0; (double)waits < milliseconds; waits++) {
+    ln_step step = ln_run_resume(model, milliseconds);
+    if (step == LN_STEP_WAITING) {
+      play(ln_run_tape());
+    } else if (step != LN_STEP_ASKING) {
+      return step;
+    } else if (!echo(model)) {
+      return LN_STEP_FAILED;
+    }
+  }
+  return LN_STEP_PAUSED;
+}
+
+ln_tensor *host_take_kept(const ln_model *model, size_t output) {
+  ln_tensor *value = ln_run_output(model, output);
+  return ln_type_in(value->type, LN_CONTAINERS | LN_TYPE(STRING)) ? NULL : ln_tensor_retain(value);
 }

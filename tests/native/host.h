@@ -29,5 +29,13 @@ host_usage host_take_usage(void);
 ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspect_only);
 // Prepares a model whose external weights are all zeros.
 bool host_prepare(ln_model *model, bool optimize);
+// Before that: puts it on a GPU that does nothing, and from which every download is zeros.
+bool host_use_gpu(ln_model *model);
+
+// Goes on with a run through its waits, until it is done, has failed or pauses. Its operator
+// "test:Echo" gives its inputs back.
+ln_step host_resume(ln_model *model, double milliseconds);
+// A new reference to an output of a finished run, if it is one that may outlast the run.
+ln_tensor *host_take_kept(const ln_model *model, size_t output);
 
 #endif

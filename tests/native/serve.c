@@ -8,17 +8,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/tensor.h"
 #include "device/cpu/qgemm/byte_dot.h"
 #include "native/host.h"
 #include "native/wire.h"
 
 enum { LOAD, RUN, EXHAUST, DISPOSE, USAGE };
-enum { PIECE_SIZE = 1000 };
+enum { PIECE_SIZE = 1000, MOST_KEPT = 256 };
+// Where an input's index would be.
+enum { KEEP_AND_RUN_AGAIN = 1 << 30, FEED_KEPT };
 
 static ln_model *model;
 static uint8_t *load_request;
 static wire file;
-static bool optimize;
+static bool optimize, on_gpu;
 
 static void dispose(void) {
   if (model) ln_model_free(model);
@@ -31,23 +34,57 @@ static bool load(FILE *reply) {
   model = host_parse(file.at, file.end - file.at, PIECE_SIZE, false);
   const char *description = model ? ln_model_describe(model) : NULL;
   if (description) REQUIRE(fputs(description, reply) >= 0);
-  if (description && host_prepare(model, optimize)) return true;
+  if (description && (!on_gpu || host_use_gpu(model)) && host_prepare(model, optimize)) return true;
   dispose();
   return false;
 }
 
-// The request is the number of outputs, then each feed's index and value. Replies with the outputs.
+typedef struct {
+  ln_tensor *tensors[MOST_KEPT];
+  size_t count;
+} kept_list;
+
+static bool run_and_keep(size_t outputs, kept_list *kept) {
+  size_t first = kept->count;
+  REQUIRE(first + outputs <= MOST_KEPT);
+  for (size_t i = 0; i < outputs; i++) ln_run_keep(model, i, true);
+  bool fine = ln_run_start(model, false) && host_resume(model, INFINITY) == LN_STEP_DONE;
+  for (size_t i = 0; fine && i < outputs; i++)
+    kept->tensors[kept->count++] = host_take_kept(model, i);
+  ln_run_end(model);
+  for (size_t i = first; fine && i < kept->count; i++) {
+    if (!kept->tensors[i]) continue;
+    fine =
+        ln_run_start_fetch(model, kept->tensors[i]) && host_resume(model, INFINITY) == LN_STEP_DONE;
+    REQUIRE(!fine || ln_tensor_data(ln_run_output(model, 0)));
+    ln_run_end(model);
+  }
+  return fine;
+}
+
+// The request is the number of outputs, then each feed's index and value. Runs that keep all their
+// outputs may come first, and a later feed may name one of those. Replies with the last outputs.
 static bool run(wire request, FILE *reply) {
   size_t outputs = wire_take_word(&request);
+  kept_list kept = {0};
   bool fine = true;
   while (fine && request.at < request.end) {
     size_t input = wire_take_word(&request);
-    ln_tensor *value = wire_take_value(&request, model);
-    if (value) ln_run_feed(model, input, value);
-    fine = value;
+    if (input == KEEP_AND_RUN_AGAIN) {
+      fine = run_and_keep(outputs, &kept);
+    } else if (input == FEED_KEPT) {
+      input = wire_take_word(&request);
+      ln_run_feed(model, input, ln_tensor_retain(kept.tensors[wire_take_word(&request)]));
+    } else {
+      ln_tensor *value = wire_take_value(&request, model);
+      if (value) ln_run_feed(model, input, value);
+      fine = value;
+    }
   }
+  // Oldest first, so that newer views outlast those that they grew from.
+  for (size_t i = 0; i < kept.count; i++) ln_tensor_release(kept.tensors[i]);
   for (size_t i = 0; i < outputs; i++) ln_run_want(model, i);
-  fine = fine && ln_run_start(model, false) && ln_run_resume(model, INFINITY) == LN_STEP_DONE;
+  fine = fine && ln_run_start(model, false) && host_resume(model, INFINITY) == LN_STEP_DONE;
   for (size_t i = 0; fine && i < outputs; i++) {
     const ln_tensor *value = ln_run_output(model, i);
     fine = value && wire_put_value(reply, value);
@@ -84,6 +121,7 @@ static bool obey(uint32_t command, uint8_t *bytes, size_t size, FILE *reply) {
     free(load_request);
     load_request = bytes;
     optimize = wire_take_word(&request);
+    on_gpu = wire_take_word(&request);
     file = request;
     return load(reply);
   }

@@ -7,9 +7,9 @@ import { onnxPython } from '../support/toolchain.js';
 import { rows } from './rows.js';
 import { table, tablePath } from './table.js';
 
-const REFUSED = ['Gradient', 'ImageDecoder'];
-// The loader turns a Constant into a value, and ONNX's cases check that.
-const WITHOUT_ROW = [...REFUSED, 'Constant'];
+const REFUSED = ['Gradient'];
+// The loader turns a Constant into a value, and ImageDecoder is in JavaScript. ONNX's cases check both.
+const WITHOUT_ROW = [...REFUSED, 'Constant', 'ImageDecoder'];
 // The schema lets Col2Im take strings, but does not say how to add them.
 const UNDEFINED = ['Col2Im-18 lacks string for input'];
 const UNREAD = [

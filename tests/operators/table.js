@@ -60,8 +60,8 @@ export const table = `# Operators
 
 The operators that a model may use. \`npm run operators\` writes this page from the table in
 \`src/ops\`. To check one model, use \`inspect\`, which names whatever in it is unsupported.
-Constant, which the loader turns into a value, works in every version too. ImageDecoder and
-Gradient are refused.
+Constant, which the loader turns into a value, works in every version too. ImageDecoder is
+[written in JavaScript](api.md#operators-in-javascript), and Gradient is refused.
 
 | Group | Element types |
 | --- | --- |

@@ -37,6 +37,7 @@ export interface Exports {
   newString(size: number): Pointer;
 
   open(inspectOnly: boolean): number;
+  addOperator(key: Pointer): number;
   read(bytes: Pointer, size: number): number;
   parse(): number;
   describe(): Pointer;
@@ -59,6 +60,8 @@ export interface Exports {
   startFetch(kept: Pointer): number;
   resume(milliseconds: number): number;
   tape(): Pointer;
+  question(): Pointer;
+  blame(): void;
   output(output: number): Pointer;
   profile(): Pointer;
   end(): void;

@@ -17,6 +17,12 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
   optimize: FLAG,
   cache: FLAG,
   onProgress: ['a function', (value) => typeof value === 'function'],
+  operators: [
+    "an object of functions by 'domain:Name'",
+    (value) =>
+      classOf(value) === 'Object' &&
+      Object.values(value as object).every((item) => typeof item === 'function'),
+  ],
   externalData: [
     'an object of sources by location, or a function',
     (value) => classOf(value) === 'Object' || typeof value === 'function',
@@ -24,7 +30,7 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
 };
 
 /** `inspect` knows them all too, so that one object can serve both calls. */
-const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm', 'operators'];
+const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm'];
 const RUN_OPTIONS = ['outputs', 'signal', 'keep'];
 
 const warnings = new Set<string>();

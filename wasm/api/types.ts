@@ -166,7 +166,22 @@ export interface Progress {
   total: number | null;
 }
 
+/** An integer is a bigint only if a number cannot hold it, and a string is bytes only if not UTF-8. */
+export type Attribute = AttributeItem | AttributeItem[];
+type AttributeItem = number | bigint | string | Uint8Array | Tensor;
+
+type OperatorOutputs = readonly (TensorFeed | readonly TensorFeed[] | null | undefined)[];
+
+/** An input is null where the node omits it, and an array where it is a sequence. */
+export type Operator = (
+  inputs: Tensor[],
+  attributes: Record<string, Attribute | undefined>,
+  node: { outputCount: number },
+) => OperatorOutputs | PromiseLike<OperatorOutputs>;
+
 export interface InspectOptions {
+  /** Operators in JavaScript, by `'domain:Name'`. ONNX's own domain is `ai.onnx`. */
+  operators?: Readonly<Record<string, Operator>>;
   /** The most bytes that the engine may allocate for this model. */
   maxMemory?: number;
   onProgress?: (progress: Progress) => void;

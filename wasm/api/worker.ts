@@ -158,6 +158,7 @@ class Connection implements Keeper {
 async function open(method: 'load' | 'inspect', files: Files, options: LoadOptions) {
   checkSignal(options.signal);
   const { signal, onProgress, wasm, threads, optimize, maxMemory } = options;
+  const operators = { ...options.operators };
   const loading = new AbortController();
   const abort = () => loading.abort(signal?.reason);
   signal?.addEventListener('abort', abort);
@@ -184,6 +185,7 @@ async function open(method: 'load' | 'inspect', files: Files, options: LoadOptio
       const piece = new Uint8Array(size);
       return piece.subarray(0, await reader.then((file) => file.read(piece, position)).catch(stop));
     },
+    operate: async (key, ...parameters) => copyOf(await operators[key]?.(...parameters)) as never,
     progress(progress) {
       try {
         if (!loading.signal.aborted) onProgress?.(progress);
@@ -197,7 +199,7 @@ async function open(method: 'load' | 'inspect', files: Files, options: LoadOptio
   try {
     const started = Promise.all([wasm && compile(wasm), connection.start(page), reader]);
     const [module] = await abortable(started, loading.signal);
-    const remote = { threads, optimize, maxMemory };
+    const remote = { operatorKeys: Object.keys(operators), threads, optimize, maxMemory };
     const result = connection.call(method, { ...remote, wasm: module || undefined });
     return [connection, await abortable(result, loading.signal)] as const;
   } catch (error) {

@@ -73,6 +73,7 @@ EXPORT(ln_tensor *, roundTensor, ln_tensor *numbers, ln_type type) {
 // ---- Loading
 
 EXPORT(bool, open, bool inspect_only) { return (model = ln_model_new(inspect_only)) != NULL; }
+EXPORT(bool, addOperator, const char *key) { return ln_model_add_operator(model, key); }
 EXPORT(bool, read, const void *bytes, size_t size) { return ln_model_read(model, bytes, size); }
 EXPORT(bool, parse, void) { return ln_model_parse(model); }
 EXPORT(const char *, describe, void) { return ln_model_describe(model); }
@@ -96,6 +97,12 @@ EXPORT(bool, startFetch, ln_tensor *kept) { return ln_run_start_fetch(model, kep
 EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
 EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }
 EXPORT(const ln_tape *, tape, void) { return ln_run_tape(); }
+EXPORT(const ln_question *, question, void) {
+  static ln_question asked;
+  asked = ln_run_question(model);
+  return &asked;
+}
+EXPORT(void, blame, void) { ln_run_blame(model); }
 EXPORT(ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
 EXPORT(const char *, profile, void) { return ln_run_profile(model); }
 EXPORT(void, end, void) { ln_run_end(model); }

@@ -14,6 +14,10 @@ const plugin = {
     // These are imported only when a model needs them.
     onResolve({ filter: /\/gpu\.js$/ }, () => ({ path: './gpu.js', external: true }));
     onResolve({ filter: /^\.\.\/cache\.js$/ }, () => ({ path: './cache.js', external: true }));
+    onResolve({ filter: /\/image-decoder\.js$/ }, () => ({
+      path: './image-decoder.js',
+      external: true,
+    }));
     onResolve({ filter: /^linnet:shaders$/ }, ({ path }) => ({ path, namespace: 'shaders' }));
     onLoad({ filter: /./, namespace: 'shaders' }, () => {
       const folder = 'src/device/gpu/shaders';
@@ -52,7 +56,10 @@ const entries = ['index', 'worker', 'ort', 'image', 'cache'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([
-  bundle([...entries, 'gpu', 'threads/thread', 'worker/worker-host'], { format: 'esm', external }),
+  bundle([...entries, 'gpu', 'image-decoder', 'threads/thread', 'worker/worker-host'], {
+    format: 'esm',
+    external,
+  }),
   bundle(entries, {
     format: 'cjs',
     platform: 'node',

@@ -2,12 +2,21 @@
 
 #include "ops/movement/parts.h"
 
-const ln_body *ln_read_body(ln_config *config, const char *name, size_t inputs, size_t outputs) {
-  const ln_body *body = ln_attr_body(config, name);
+ln_body *ln_read_body(ln_config *config, const char *name, size_t inputs, size_t outputs) {
+  ln_body *body = ln_attr_body(config, name);
   if (!body || (body->input_count == inputs && body->output_count >= outputs)) return body;
   ln_error_set(LN_INVALID_MODEL, "%s has %zu inputs and %zu outputs, expected %zu and %zu", name,
                body->input_count, body->output_count, inputs, outputs);
   return NULL;
+}
+
+ln_body *ln_omit_unwanted(ln_body *body, size_t own_outputs, size_t first_carried, size_t carried) {
+  if (!body) return NULL;
+  body->may_omit_outputs = true;
+  body->own_outputs = own_outputs;
+  body->first_carried = first_carried;
+  body->carried_count = carried;
+  return body;
 }
 
 ln_tensor **ln_state_items(ln_call *call, size_t count) {

@@ -5,7 +5,9 @@
 #include "ops/op.h"
 
 // The subgraph in attribute `name`, if it has this many inputs and at least this many outputs.
-const ln_body *ln_read_body(ln_config *config, const char *name, size_t inputs, size_t outputs);
+ln_body *ln_read_body(ln_config *config, const char *name, size_t inputs, size_t outputs);
+// Lets a body leave the outputs that nothing needs NULL; see ln_body. Passes on a NULL `body`.
+ln_body *ln_omit_unwanted(ln_body *body, size_t own_outputs, size_t first_carried, size_t carried);
 
 // The items of the execution's state: a sequence of `count` that starts as NULLs.
 ln_tensor **ln_state_items(ln_call *call, size_t count);

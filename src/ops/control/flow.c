@@ -15,10 +15,14 @@ typedef struct {
   const ln_body *then_branch, *else_branch;
 } branches;
 
+static const ln_body *read_branch(ln_config *config, const char *name) {
+  return ln_omit_unwanted(ln_read_body(config, name, 0, config->output_count), 0, 0, 0);
+}
+
 static bool configure_if(ln_config *config, void *params) {
   branches *bodies = params;
-  bodies->then_branch = ln_read_body(config, "then_branch", 0, config->output_count);
-  bodies->else_branch = ln_read_body(config, "else_branch", 0, config->output_count);
+  bodies->then_branch = read_branch(config, "then_branch");
+  bodies->else_branch = read_branch(config, "else_branch");
   return !ln_failed();
 }
 
@@ -42,7 +46,8 @@ enum { COUNT, CONDITION, FIRST_CARRIED };
 static bool configure_loop(ln_config *config, void *body) {
   size_t inputs = ln_max(config->input_count, FIRST_CARRIED);
   size_t outputs = 1 + ln_max(config->output_count, inputs - FIRST_CARRIED);
-  *(const ln_body **)body = ln_read_body(config, "body", inputs, outputs);
+  *(const ln_body **)body = ln_omit_unwanted(ln_read_body(config, "body", inputs, outputs), 1,
+                                             FIRST_CARRIED, inputs - FIRST_CARRIED);
   return !ln_failed();
 }
 

@@ -34,7 +34,8 @@ static bool configure_scan(ln_config *config, void *params) {
   if (ln_failed()) return false;
   scan->carried = inputs - scan->scanned;
   size_t outputs = ln_max(config->output_count, scan->carried);
-  scan->body = ln_read_body(config, "body", inputs, outputs);
+  ln_body *body = ln_read_body(config, "body", inputs, outputs);
+  scan->body = batched ? body : ln_omit_unwanted(body, 0, 0, scan->carried);
   scan->input_directions =
       read_list(config, batched ? "directions" : "scan_input_directions", scan->scanned);
   if (!batched) {
@@ -85,7 +86,7 @@ static bool enter_step(ln_call *call, const sweep *pass, size_t step) {
       ln_tensor *view = ln_hold(call, ln_tensor_pick(input, axis, position));
       *argument = view ? ln_tensor_dense(view) : NULL;
     }
-    if (!*argument) return false;
+    if (ln_failed()) return false;
   }
   return ln_enter(call, scan->body, ln_tensor_retain(arguments));
 }
@@ -104,6 +105,7 @@ static bool scan(ln_call *call) {
   if (!stacks || !measure(scan, &pass)) return false;
   size_t step = call->entries;
   for (size_t i = scan->carried; i < call->output_count && (step || !pass.length); i++) {
+    if (!ln_wants(call, i)) continue;
     ln_tensor *item = latest(call, i, &pattern);
     size_t index = i - scan->carried, axis;
     if (!ln_resolve_axis(entry(scan->output_axes, index), item->shape.rank + 1, &axis))

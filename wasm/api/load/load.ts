@@ -4,6 +4,7 @@ import { fail } from '../error.js';
 import { abortable } from '../host.js';
 import { checkLoadOptions } from '../options.js';
 import { LoadedModel } from '../run/model.js';
+import { addShipped, declareOperators, type Operators } from '../run/operators.js';
 import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { loadFrom } from './cache-hook.js';
@@ -17,7 +18,7 @@ export async function open(
   files: Files,
   options: LoadOptions,
   inspectOnly: boolean,
-): Promise<[Engine, Description]> {
+): Promise<[Engine, Description, Operators]> {
   const { signal } = options;
   // The binary downloads and compiles while the model's request is under way.
   const threads = threadCount(options.threads);
@@ -38,15 +39,17 @@ export async function open(
     );
     const pacer = new Pacer(options, reader.size);
     engine.check(engine.exports.open(inspectOnly));
+    const operators = declareOperators(engine, options);
     if (gpu) (await abortable(gpu, signal))(engine);
     const description = await readModel(engine, reader, pacer);
     if (!inspectOnly) {
+      await abortable(addShipped(operators, description), signal);
       await readExternalData(engine, files, pacer);
       engine.check(engine.exports.prepare(options.optimize ?? true));
       await engine.player?.judge().catch(blameGpu);
       await pacer.advance(0);
     }
-    return [engine, description];
+    return [engine, description, operators];
   } catch (error) {
     engine?.close();
     if (!engine || !(error instanceof WebAssembly.RuntimeError)) throw error;

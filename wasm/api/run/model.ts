@@ -2,7 +2,7 @@
 
 import { Engine, type Pointer, STALLED } from '../engine.js';
 import { fail, LinnetError, messageOf } from '../error.js';
-import { abortable, nextTurn, SLICE_MILLISECONDS } from '../host.js';
+import { abortable, nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import { type Description, modelInfo } from '../load/description.js';
 import { blameGpu } from '../load/device.js';
 import { checkSignal } from '../options.js';
@@ -21,6 +21,7 @@ import type {
 } from '../types.js';
 import { snapshot } from './feeds.js';
 import { type Hold, type Keeper, type Kept, letGo } from './kept.js';
+import { OperatorCall, type Operators } from './operators.js';
 import { type Job, NOTHING_KEPT, Planner } from './plan.js';
 import { keepValue, readStrided, readValue, writeValue } from './values.js';
 
@@ -29,6 +30,7 @@ enum Step {
   Paused = 1,
   Done,
   Waiting,
+  Asking,
 }
 
 export class LoadedModel implements Model {
@@ -41,6 +43,7 @@ export class LoadedModel implements Model {
   #engine: Engine | LinnetError;
   readonly #outputNames: string[];
   readonly #planner: Planner;
+  readonly #operators: Operators;
   readonly #keeper: Keeper = {
     read: (hold) => this.#read(hold),
     release: ({ id }) => {
@@ -51,12 +54,15 @@ export class LoadedModel implements Model {
   #busy = false;
   /** Starts each of the runs that wait for that one. */
   readonly #queue = new Set<() => void>();
+  /** Ends that run's wait for an operator, which may never settle. */
+  #stopWaiting: (() => void) | undefined;
 
-  constructor(engine: Engine, description: Description) {
+  constructor(engine: Engine, description: Description, operators: Operators) {
     Object.assign(this, modelInfo(description));
     this.device = engine.player ? 'gpu' : 'cpu';
     this.#engine = engine;
     this.#outputNames = description.outputs.map(({ name }) => name);
+    this.#operators = operators;
     this.#planner = new Planner(description, this.#keeper);
   }
 
@@ -73,14 +79,20 @@ export class LoadedModel implements Model {
     const job = this.#planner.plan(feeds, options, false);
     if (this.device === 'gpu') fail('UNSUPPORTED', 'runSync cannot wait for the GPU: use run()');
     if (this.#busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
+    // An operator may call the model too.
+    this.#busy = true;
+    for (const hold of job.holds) hold.users++;
     try {
       this.#begin(job);
-      while (this.#resume(job, Infinity) !== Step.Done);
+      for (let step = Step.Paused; step !== Step.Done; ) {
+        step = this.#resume(job, Infinity);
+        if (step === Step.Asking) this.#answerAtOnce();
+      }
       return this.#collect(job) as Result;
     } catch (error) {
       throw this.#explain(error);
     } finally {
-      this.#end();
+      this.#finish(job);
     }
   }
 
@@ -100,6 +112,7 @@ export class LoadedModel implements Model {
   #close(reason: LinnetError): void {
     if (this.#engine instanceof Engine) this.#engine.close();
     this.#engine = reason;
+    this.#stopWaiting?.();
   }
 
   #live(): Engine {
@@ -145,12 +158,22 @@ export class LoadedModel implements Model {
     let playing: Promise<void> | undefined;
     try {
       this.#begin(job);
+      let lastTurn = now();
       for (let step = isStarting() ? Step.Paused : undefined; step !== Step.Done; ) {
-        if (step) {
-          if (this.#live().isThreaded || job.kept.size) holdFeeds(job);
-          playing = step === Step.Waiting ? this.#play() : undefined;
-          await (playing ? abortable(playing, signal) : nextTurn());
+        if (step && (this.#live().isThreaded || job.kept.size)) holdFeeds(job);
+        if (step === Step.Waiting) {
+          playing = this.#play();
+          await abortable(playing, signal);
           playing = undefined;
+        }
+        if (step === Step.Asking) await this.#answer(signal);
+        // Operators that answer at once would never let the event loop turn.
+        if (
+          step === Step.Paused ||
+          (step === Step.Asking && now() - lastTurn > SLICE_MILLISECONDS)
+        ) {
+          await nextTurn();
+          lastTurn = now();
         }
         signal?.throwIfAborted();
         step = this.#resume(job, SLICE_MILLISECONDS);
@@ -159,13 +182,38 @@ export class LoadedModel implements Model {
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
     } finally {
-      const end = () => {
-        this.#end();
-        job.holds.forEach(letGo);
-        this.#startNext();
-      };
+      const end = () => this.#finish(job);
       if (playing && signal?.aborted) playing.then(end, end);
       else end();
+    }
+  }
+
+  #answerAtOnce(): void {
+    const call = new OperatorCall(this.#live(), this.#operators);
+    this.#live();
+    if ((call.result as Promise<unknown> | undefined)?.then) {
+      Promise.resolve(call.result).catch(() => {});
+      call.blame('its function returned a promise, which runSync cannot wait for: use run()');
+    }
+    call.answer(call.result);
+  }
+
+  async #answer(signal: AbortSignal | undefined): Promise<void> {
+    let stop = () => {};
+    const stopped = new Promise<void>((resolve) => (stop = resolve));
+    this.#stopWaiting = stop;
+    signal?.addEventListener('abort', stop);
+    try {
+      const call = new OperatorCall(this.#live(), this.#operators);
+      const outputs = await Promise.race([call.result, stopped]).catch((error) => {
+        signal?.throwIfAborted();
+        call.blame(messageOf(error), error);
+      });
+      signal?.throwIfAborted();
+      this.#live();
+      call.answer(outputs);
+    } finally {
+      signal?.removeEventListener('abort', stop);
     }
   }
 
@@ -246,6 +294,12 @@ export class LoadedModel implements Model {
 
   #end(): void {
     if (this.#engine instanceof Engine) this.#engine.exports.end();
+  }
+
+  #finish(job: Job): void {
+    this.#end();
+    job.holds.forEach(letGo);
+    this.#startNext();
   }
 
   /** After a trap the engine's state is unknown, so the model runs no more. */

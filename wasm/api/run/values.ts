@@ -27,8 +27,12 @@ function writeString(engine: Engine, text: string): Pointer {
   return string;
 }
 
+export function stringBytes(engine: Engine, string: Pointer): Uint8Array {
+  return engine.bytes(string + STRING_HEADER, string && engine.words[string >>> 2]);
+}
+
 function readString(engine: Engine, string: Pointer): string {
-  return string ? decodeText(engine.bytes(string + STRING_HEADER, engine.words[string >>> 2])) : '';
+  return decodeText(stringBytes(engine, string));
 }
 
 /** Returns a reference that the caller owns. */

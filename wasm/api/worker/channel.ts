@@ -6,6 +6,7 @@ import type {
   Inspection,
   LoadOptions,
   ModelInfo,
+  Operator,
   Progress,
   RunSyncOptions,
   Tensor,
@@ -14,6 +15,8 @@ import type {
 /** The page keeps the sources, and reads them for the worker. */
 export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' | 'maxMemory'> {
   wasm?: WebAssembly.Module;
+  /** The functions stay on the page. */
+  operatorKeys: string[];
 }
 
 /** What crosses in place of a kept tensor. */
@@ -35,6 +38,7 @@ export interface PageSide {
   /** From the source that was opened last. */
   read(position: number, size: number): Promise<Uint8Array>;
   progress(progress: Progress): void;
+  operate(key: string, ...parameters: Parameters<Operator>): ReturnType<Operator>;
 }
 
 export type Message =

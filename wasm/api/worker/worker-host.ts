@@ -4,7 +4,7 @@ import { builtin } from '../host.js';
 import type { Files } from '../load/files.js';
 import { inspectFiles, loadFiles } from '../load/load.js';
 import { isKept, mapTensors } from '../run/kept.js';
-import type { KeptTensor, LoadOptions, Model } from '../types.js';
+import type { KeptTensor, LoadOptions, Model, Operator } from '../types.js';
 import { Channel, type KeptName, type PageSide, type RemoteOptions } from './channel.js';
 
 const port = (builtin?.('node:worker_threads').parentPort ?? self) as unknown as MessagePort;
@@ -33,9 +33,14 @@ const pageFiles: Files = {
   }),
 };
 
-function localOptions(options: RemoteOptions): LoadOptions {
+function localOptions({ operatorKeys, ...options }: RemoteOptions): LoadOptions {
+  const onPage =
+    (key: string): Operator =>
+    (...parameters) =>
+      page.call('operate', key, ...parameters);
   return {
     ...options,
+    operators: Object.fromEntries(operatorKeys.map((key) => [key, onPage(key)])),
     onProgress: (progress) => void page.call('progress', progress),
   };
 }
