@@ -4,6 +4,9 @@
 #include "ops/halves.h"
 #include "ops/invoke.h"
 
+// Fewer elements are put in order sooner by the CPU than by one more dispatch.
+enum { WORTH_A_DISPATCH = 16 * 1024 };
+
 static bool replace(ln_tensor **slot, ln_tensor *tensor) {
   if (!tensor) return false;
   ln_tensor_release(*slot);
@@ -19,6 +22,16 @@ static bool bring_to_host(ln_model *model, ln_tensor **slot) {
 
 static bool make_dense(ln_tensor **slot) {
   return !*slot || (*slot)->layout != LN_STRIDED || replace(slot, ln_tensor_dense(*slot));
+}
+
+// A large view of the host, such as a repeated number, is spread out where it will be read.
+static bool make_dense_on_gpu(ln_tensor **slot) {
+  const ln_tensor *view = *slot;
+  ln_tensor *dense = ln_tensor_new_on(LN_GPU, view->type, &view->shape, NULL);
+  if (dense) dense->stands_for = view->stands_for;
+  if (dense && ln_tensor_copy(dense, view)) return replace(slot, dense);
+  ln_tensor_release(dense);
+  return false;
 }
 
 // A body's results that its operator will read itself.
@@ -60,7 +73,9 @@ bool ln_ready_inputs(const ln_node *node, ln_call *call) {
     if (!*input) continue;
     ln_value *value = node->inputs[i].value;
     if ((*input)->layout == LN_STRIDED && i < call->input_count && !ln_takes_strided(node->op, i)) {
-      if (!make_dense(input)) return false;
+      bool on_gpu = call->device == LN_GPU && !value->is_constant && !value->steers &&
+                    (*input)->count >= WORTH_A_DISPATCH;
+      if (!(on_gpu ? make_dense_on_gpu(input) : make_dense(input))) return false;
       // A tape may be dropped unplayed, so what it fills must not outlast the run.
       if (!value->is_constant || ln_device_of(*input) == LN_CPU) share(value, *input);
     } else if (model->device == LN_GPU && value->tensor && ln_device_of(value->tensor) == LN_GPU &&
@@ -87,8 +102,6 @@ static bool shed_rest(ln_tensor **slot) {
 }
 
 bool ln_ready_results(ln_model *model) {
-  // Fewer elements are put in order sooner by the CPU than by one more dispatch.
-  enum { WORTH_A_DISPATCH = 16 * 1024 };
   for (size_t i = 0; i < model->results->count; i++) {
     ln_tensor **result = &ln_tensor_items(model->results)[i];
     if (!*result) continue;

@@ -88,6 +88,19 @@ test('views and constants cost no dispatch of their own', async () => {
   assert.deepEqual([dispatches, readbacks], [2, 1]);
 });
 
+test('a large constant is spread out on the GPU, and not uploaded', async () => {
+  const { dispatches } = await agreesOnGpu({
+    nodes: [
+      node('ConstantOfShape', ['shape'], ['twos'], { value: vector('float32', [2]) }),
+      node('ScatterND', ['twos', 'at', 'x'], ['y']),
+    ],
+    feeds: { x: floats(1, 200), shape: vector('int64', [100, 200]) },
+    initializers: { at: tensor('int64', [1, 1], [7]) },
+    outputs: ['y'],
+  });
+  assert.equal(dispatches, 3);
+});
+
 test('Concat takes a dispatch for every seven parts', async () => {
   const cases = [
     [
