@@ -27,8 +27,8 @@ fn sigmoid_of(x: vec4f) -> vec4f {
 // log(erfc(x)) for x from 0 to ERF_IS_ONE: the fit of device/cpu/vector/math.h.
 const ERF_IS_ONE = vec4f(4.1);
 fn log_erfc(x: vec4f) -> vec4f {
-  let high = 0.0201909582 + x * (-0.00151668525 + x * (-0.000295931759 + x * 5.58709421e-5));
-  return x * (-1.12837963 + x * (-0.636589586 + x * (-0.103072469 + x * high)));
+  let high = 0.0204924699 + x * (-0.00182992546 + x * (-0.000163112985 + x * 3.81441459e-5));
+  return x * (-1.12837994 + x * (-0.636574209 + x * (-0.103190795 + x * high)));
 }
 
 fn stage_affine(x: vec4f, alpha: f32, beta: f32) -> vec4f { return fma(x, vec4f(alpha), vec4f(beta)); }
@@ -58,7 +58,8 @@ fn stage_tanh(x: vec4f, alpha: f32, beta: f32) -> vec4f {
 
 fn stage_gelu(x: vec4f, alpha: f32, beta: f32) -> vec4f {
   let size = min(abs(x) * 0.707106781, ERF_IS_ONE);
-  return keep_nan(x, max(x, vec4f()) - size * 0.707106781 * exp(log_erfc(size)));
+  let tail = select(vec4f(), 0.5 * exp(log_erfc(size)), size < ERF_IS_ONE);
+  return x * select(tail, 1.0 - tail, x > vec4f());
 }
 
 fn stage_gelu_tanh(x: vec4f, alpha: f32, beta: f32) -> vec4f {
