@@ -113,6 +113,10 @@ static LN_NOINLINE void copy_row(char *to, const char *from, const axis *along, 
   } else if (along->to == (ptrdiff_t)size && along->from == 0 && bytes >= 64) {
     u8x16 pattern;
     for (size_t i = 0; i < 16; i += size) memcpy((char *)&pattern + i, from, size);
+    if (bytes > LONG_RUN && !memcmp(&pattern, (char *)&pattern + 1, sizeof pattern - 1)) {
+      memset(to, *from, bytes);
+      return;
+    }
     for (size_t i = 0; i < bytes - 16; i += 16) u8x16_store(to + i, pattern);
     u8x16_store(to + bytes - 16, pattern);
   } else {
