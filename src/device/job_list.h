@@ -17,14 +17,14 @@ JOB(pad)
 JOB(triangle)
 
 // jobs/conv.h
-CPU_JOB(conv)
-CPU_JOB(conv_transpose)
-CPU_JOB(pack_conv)
+JOB(conv)
+JOB(conv_transpose)
+JOB(pack_conv)
 
 // jobs/image.h
-CPU_JOB(pool)
-CPU_JOB(resample)
-CPU_JOB(sample)
+JOB(pool)
+JOB(resample)
+JOB(sample)
 
 // jobs/attention.h
 JOB(attention)
