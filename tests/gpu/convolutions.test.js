@@ -29,7 +29,7 @@ async function agrees(testCase, kernel, tolerance = { rtol: 1e-4, atol: 1e-4 }) 
   assertClose({ ...(await model.run(testCase.feeds)) }, { ...expected }, tolerance);
   const steps = await model.profile(testCase.feeds);
   assert.deepEqual(
-    steps.filter((step) => step.kernel).map((step) => [step.device, step.kernel]),
+    steps.filter((step) => step.operator !== 'Transpose').map((step) => [step.device, step.kernel]),
     [['gpu', kernel]],
   );
   return await counted(() => model.run(testCase.feeds));
@@ -63,7 +63,11 @@ const LAYERS = {
     'dilated and depthwise': conv([8, 8], [7, 9], [3, 3], { group: 8, dilations: twos }),
     transposed: transposed([8, 5], [4, 5], [3, 4], { strides: [2, 3], output_padding: [1, 2] }),
     'transposed and depthwise': transposed([8, 8], [4, 5], [4, 4], { group: 8, strides: twos }),
-    'transposed in groups': transposed([6, 9], [7], [5], { group: 3, strides: [4], dilations: [6] }),
+    'transposed in groups': transposed([6, 9], [7], [5], {
+      group: 3,
+      strides: [4],
+      dilations: [6],
+    }),
   },
   tiled_conv: {
     pointwise: conv([22, 37], [7, 9], [1, 1]),

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { loadNatively } from '../native/engine.js';
+import { onGpu } from '../support/binaries.js';
 import { binaries, constant, modelOf, oneNode, run, threaded } from '../support/differential.js';
 import { createRandom, tensor } from '../support/onnx.js';
 
@@ -117,7 +118,7 @@ async function checkLayer({ kernel, channels = [32, 33], image, taps, ...rest },
     const { y0 } = await model.run(testCase.feeds);
     const steps = await model.profile?.(testCase.feeds);
     await model.dispose();
-    if (steps && values.fast) assert.ok(steps.some((step) => step.kernel === kernel));
+    if (steps && values.fast && !onGpu) assert.ok(steps.some((step) => step.kernel === kernel));
     const wrong = sums.findIndex((sum, at) =>
       Number.isFinite(sum)
         ? !(Math.abs(y0.data[at] - sum) <= (values.exact ? 0 : 1e-5 * sizes[at]))

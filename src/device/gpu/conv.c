@@ -1,6 +1,7 @@
 // Chooses among the shaders in shaders/conv. All read weights as [taps, input channels, outputs].
 #include "device/jobs/conv.h"
 
+#include "device/gpu/product.h"
 #include "device/gpu/window.h"
 
 enum { WORKGROUP_SIZE = 64, PIXELS = 4 }; // the pixels of one invocation
@@ -29,62 +30,109 @@ static ln_tensor *readable(ln_call *call, ln_tensor *input) {
              : ln_as_channels_last(call, input);
 }
 
+typedef struct {
+  const ln_conv_transpose_job *job;
+  bool is_transposed;
+  const ln_tensor *x, *w;
+  size_t n, depth;     // a group's outputs and inputs
+  size_t phases, rows; // see shaders/conv/phase.wgsl
+  size_t quads;        // of a pixel of the result
+  bool is_depthwise, mixes_groups;
+} plan;
+
+static void begin(ln_call *call, ln_dispatch *dispatch, const char *shader, const plan *plan) {
+  const ln_tensor *y = plan->job->result;
+  size_t channels = y->shape.dims[1];
+  unsigned vectors = channels % 4 ? 0 : LN_VECTORS;
+  ln_name_kernel(call, shader);
+  ln_dispatch_begin(dispatch, shader);
+  ln_dispatch_constant(dispatch, "TRANSPOSED", plan->is_transposed);
+  ln_dispatch_int(dispatch, "images", (int64_t)y->shape.dims[0]);
+  ln_dispatch_int(dispatch, "channels", (int64_t)channels);
+  ln_dispatch_int(dispatch, "depth", (int64_t)plan->depth);
+  ln_dispatch_window(dispatch, plan->job->window);
+  ln_dispatch_bind(dispatch, "y", y, LN_WRITE | vectors);
+  ln_dispatch_bind(dispatch, "w", plan->w, vectors);
+  ln_dispatch_bind_image(dispatch, "x", plan->x);
+  ln_dispatch_chain(dispatch, plan->job->chain);
+}
+
+static bool run_depthwise(ln_call *call, const plan *plan, const ln_window_axis *across) {
+  size_t items = plan->rows / across->output * ln_ceil_div(across->output, PIXELS) * plan->quads;
+  ln_dispatch dispatch;
+  begin(call, &dispatch, "depthwise", plan);
+  ln_dispatch_constant(&dispatch, "TAPS", across->kernel);
+  ln_dispatch_constant(&dispatch, "STRIDE", across->stride);
+  ln_dispatch_int(&dispatch, "items", (int64_t)items);
+  return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE));
+}
+
+static bool run_direct(ln_call *call, const plan *plan) {
+  size_t items = ln_ceil_div(plan->rows, PIXELS) * plan->phases * plan->quads;
+  size_t step = plan->depth % 4 || plan->mixes_groups ? 1 : 4;
+  size_t sharers = ln_sharers(items, plan->depth / step, WORKGROUP_SIZE / 2);
+  ln_dispatch dispatch;
+  begin(call, &dispatch, "direct_conv", plan);
+  ln_dispatch_constant(&dispatch, "DEPTHWISE", plan->is_depthwise);
+  ln_dispatch_constant(&dispatch, "MIXES_GROUPS", plan->mixes_groups);
+  ln_dispatch_constant(&dispatch, "FOUR_DEEP", step == 4);
+  ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
+  ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
+  ln_dispatch_int(&dispatch, "n", (int64_t)plan->n);
+  return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE / sharers));
+}
+
+static bool run_tiled(ln_call *call, const plan *plan, size_t k) {
+  const ln_shape *filters = &plan->w->shape;
+  size_t groups = plan->job->groups, rank = filters->rank;
+  bool is_pointwise = k == plan->depth && !plan->is_transposed;
+  ln_dispatch dispatch;
+  begin(call, &dispatch, "tiled_conv", plan);
+  ln_dispatch_constant(&dispatch, "BATCHES_DIFFER", true);
+  ln_dispatch_constant(&dispatch, "POINTWISE", is_pointwise);
+  ln_dispatch_constant(&dispatch, "FOUR_DEEP",
+                       plan->depth % 4 == 0 || (is_pointwise && groups == 1));
+  ln_dispatch_constant(&dispatch, "KERNEL_WIDTH", filters->dims[rank - 1]);
+  ln_dispatch_constant(&dispatch, "KERNEL_HEIGHT", rank > 3 ? filters->dims[rank - 2] : 1);
+  return ln_dispatch_tiles(&dispatch, plan->phases * groups, plan->rows, plan->n, k);
+}
+
 static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_transposed) {
   enum { WIDEST_ROW = 16 }; // of the inputs that a depthwise invocation keeps in registers
+  enum { HALF_A_TILE = 16 };
   const ln_window *window = job->window;
-  const ln_tensor *y = job->result;
+  const ln_shape *result = &job->result->shape;
   if (!job->input->count) return ln_leave_to_cpu();
   size_t order[LN_MAX_RANK];
-  filter_order(y->shape.rank, is_transposed, order);
-  const ln_tensor *x = readable(call, job->input), *w = ln_as_ordered(call, job->weights, order);
-  if (!x || !w) return false;
-
-  size_t channels = y->shape.dims[1], n = channels / job->groups;
-  size_t depth = x->shape.dims[1] / job->groups, quads = ln_ceil_div(channels, 4);
-  size_t phases = 1, rows = y->shape.dims[0];
+  filter_order(result->rank, is_transposed, order);
+  plan plan = {.job = job,
+               .is_transposed = is_transposed,
+               .x = readable(call, job->input),
+               .w = ln_as_ordered(call, job->weights, order),
+               .n = result->dims[1] / job->groups,
+               .depth = job->input->shape.dims[1] / job->groups,
+               .phases = 1,
+               .rows = result->dims[0],
+               .quads = ln_ceil_div(result->dims[1], 4)};
+  if (!plan.x || !plan.w) return false;
   for (const ln_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
     size_t step = is_transposed ? ln_min(axis->stride, axis->output) : 1;
-    phases *= step;
-    rows *= ln_ceil_div(axis->output, step);
+    plan.phases *= step;
+    plan.rows *= ln_ceil_div(axis->output, step);
   }
+  plan.mixes_groups = job->groups > 1 && plan.n % 4;
+  plan.is_depthwise = plan.mixes_groups && plan.n == 1 && plan.depth == 1;
+
   const ln_window_axis *across = &window->axes[window->rank - 1];
-  bool is_depthwise = n == 1 && depth == 1 && job->groups > 1;
-  bool mixes_groups = job->groups > 1 && n % 4;
-  uint64_t workgroups;
-  ln_dispatch dispatch;
-  if (is_depthwise && !is_transposed && across->dilation == 1 &&
+  if (plan.is_depthwise && !is_transposed && across->dilation == 1 &&
       (uint64_t)across->stride * (PIXELS - 1) + across->kernel <= WIDEST_ROW) {
-    size_t items = rows / across->output * ln_ceil_div(across->output, PIXELS) * quads;
-    workgroups = ln_ceil_div(items, WORKGROUP_SIZE);
-    ln_dispatch_begin(&dispatch, "depthwise");
-    ln_dispatch_constant(&dispatch, "TAPS", across->kernel);
-    ln_dispatch_constant(&dispatch, "STRIDE", across->stride);
-    ln_dispatch_int(&dispatch, "items", (int64_t)items);
-  } else {
-    size_t items = ln_ceil_div(rows, PIXELS) * phases * quads,
-           step = depth % 4 || mixes_groups ? 1 : 4;
-    size_t sharers = ln_sharers(items, depth / step, WORKGROUP_SIZE / 2);
-    workgroups = ln_ceil_div(items, WORKGROUP_SIZE / sharers);
-    ln_dispatch_begin(&dispatch, "direct_conv");
-    ln_dispatch_constant(&dispatch, "DEPTHWISE", is_depthwise);
-    ln_dispatch_constant(&dispatch, "MIXES_GROUPS", mixes_groups);
-    ln_dispatch_constant(&dispatch, "FOUR_DEEP", step == 4);
-    ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
-    ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
+    return run_depthwise(call, &plan, across);
   }
-  ln_name_kernel(call, dispatch.shader);
-  ln_dispatch_constant(&dispatch, "TRANSPOSED", is_transposed);
-  ln_dispatch_int(&dispatch, "images", (int64_t)y->shape.dims[0]);
-  ln_dispatch_int(&dispatch, "channels", (int64_t)channels);
-  ln_dispatch_int(&dispatch, "n", (int64_t)n);
-  ln_dispatch_int(&dispatch, "depth", (int64_t)depth);
-  ln_dispatch_window(&dispatch, window);
-  unsigned vectors = channels % 4 ? 0 : LN_VECTORS;
-  ln_dispatch_bind(&dispatch, "y", y, LN_WRITE | vectors);
-  ln_dispatch_bind(&dispatch, "w", w, vectors);
-  ln_dispatch_bind_image(&dispatch, "x", x);
-  ln_dispatch_chain(&dispatch, job->chain);
-  return ln_dispatch_run(&dispatch, workgroups);
+  // Patches that are gathered a number at a time take more outputs to repay.
+  size_t k = plan.w->count / result->dims[1], few_outputs = HALF_A_TILE << (plan.depth % 4 != 0);
+  return plan.n > few_outputs && plan.rows > HALF_A_TILE && k >= HALF_A_TILE && !plan.mixes_groups
+             ? run_tiled(call, &plan, k)
+             : run_direct(call, &plan);
 }
 
 bool ln_gpu_conv(ln_call *call, ln_conv_job *job) {

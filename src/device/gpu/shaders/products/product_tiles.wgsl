@@ -7,6 +7,8 @@
 //   fn matrix_of_b(batch: i32) -> i32                      any number; worked out once
 //   fn quad_of_b(matrix: i32, k: i32, column: i32) -> vec4f  along k if B_ALONG_K, or else a row
 //   fn finish(batch: i32, row: i32, column: i32, sums: vec4f)  four columns
+//   fn begin_batch(batch: i32) -> i32    if BATCHES_DIFFER; comes first, and gives the k from which
+//                                        on the batch's factors are zeros
 // A quad starts at a multiple of 4, within the matrix. What it has past the edge may be anything.
 #include product_blocks
 
@@ -55,6 +57,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   let number = group_number(group);
   let batch = number / across / down;
   if (batch >= u.batches) { return; }
+#if BATCHES_DIFFER
+  let end = begin_batch(batch);
+#else
+  let end = u.k;
+#endif
   let top = number / across % down * TILE_ROWS;
   let left = number % across * TILE_COLUMNS;
   let x = i32(lane % ACROSS);
@@ -73,7 +80,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   var upper = mat4x4f();
   var lower = mat4x4f();
   // Each turn asks for one step's numbers, and multiplies the step before while they come.
-  for (var first = 0; first < u.k + 4 * STEP_QUADS; first += 4 * STEP_QUADS) {
+  for (var first = 0; first < end + 4 * STEP_QUADS; first += 4 * STEP_QUADS) {
     var next_a = array<vec4f, A_LOADS>();
     var next_b = array<vec4f, B_LOADS>();
     for (var i = 0; i < A_LOADS; i++) {
@@ -96,7 +103,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
       }
     }
     workgroupBarrier();
-    if (first >= u.k) { break; }
+    if (first >= end) { break; }
 
     for (var i = 0; i < A_LOADS; i++) { tile[a_quad * A_PITCH + a_row + i * A_ROWS_APART] = next_a[i]; }
     for (var i = 0; i < B_LOADS; i++) {
