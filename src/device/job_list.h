@@ -50,6 +50,7 @@ CPU_JOB(pack_experts)
 JOB(reduce)
 JOB(running_sum)
 JOB(softmax)
+JOB(top_k)
 
 // jobs/norm.h
 JOB(layer_norm)

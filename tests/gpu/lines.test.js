@@ -43,6 +43,17 @@ for (const [operator, type, constants, attributes] of ALONG_AN_AXIS) {
   });
 }
 
+test('TopK keeps ties in order and NaN on top, along rows and columns', async () => {
+  for (const largest of [0, 1]) {
+    const k = vector('int64', [8]);
+    using model = await onBothDevices('TopK', 'float32', [k], { axis: 1, largest }, ['y', 'at']);
+    const tied = (...dims) =>
+      tensor('float32', dims, () => random.pick([NaN, 0, -0, random.int(-50, 50)]));
+    for (const x of [tied(300, 8, 1), tied(2, 37, 21), floats(1, 70_000, 1)])
+      await model.agree(x, 0);
+  }
+});
+
 test('NaN, infinities, and numbers whose squares or products leave float32', async () => {
   const rows = [
     [1, NaN, 2, 3, 4],

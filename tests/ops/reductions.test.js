@@ -120,6 +120,31 @@ test('a reduction of no elements gives its identity', async () => {
   }
 });
 
+test('integers reduce exactly at the ends of their range', async () => {
+  const [top, low] = [2n ** 63n, -(2 ** 31)];
+  for (const [operator, type, given, wanted] of [
+    ['ReduceMax', 'uint64', [1n, top + 1n, top - 1n], top + 1n],
+    ['ReduceMin', 'uint64', [top, 5n, top + 9n], 5n],
+    ['ReduceMean', 'uint64', [top, 2n], top / 2n + 1n],
+    ['ReduceL1', 'uint64', [top + 1n, 1n], top + 2n],
+    ['ReduceMax', 'uint32', [7, 2 ** 32 - 1], 2 ** 32 - 1],
+    ['ReduceMean', 'int32', [low, low, low + 4], low + 2],
+    ['ReduceProd', 'int64', [-(2n ** 31n), 3n, 2n ** 30n], -3n * 2n ** 61n],
+    ['ReduceSum', 'uint8', [200, 100], 44],
+  ]) {
+    await check(
+      oneNode(operator, [vector(type, given)], {}, { expected: [vector(type, [wanted])] }),
+    );
+  }
+});
+
+test('integer reductions and running sums of more columns than one strip', async () => {
+  const x = tensor('int32', [3, 1100], (at) => (at * 7919) % 1009);
+  await check(oneNode('ReduceSum', [x, vector('int64', [0])]));
+  await check(oneNode('ArgMin', [x], { axis: 0 }));
+  await check(oneNode('CumSum', [x, scalar('int64', 0)], { exclusive: 1, reverse: 1 }));
+});
+
 test('the extremes find a NaN wherever it lies', async () => {
   for (const at of [0, 5, 18, 36]) {
     const x = tensor('float32', [37], (index) => (index === at ? NaN : index % 7));

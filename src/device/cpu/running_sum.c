@@ -5,7 +5,7 @@
 #include "device/jobs/reduce.h"
 
 // Neighbouring lines advance together, so that memory is read in its order.
-enum { STRIP = 256 };
+enum { STRIP = 1024 };
 
 typedef struct running_sums running_sums;
 struct running_sums {

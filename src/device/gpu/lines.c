@@ -71,7 +71,7 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
   if (!lay_out(&l, axes, tensors, count)) return false;
   size_t lanes = lanes_for(&l), groups = ln_ceil_div(l.lines, WORKGROUP_SIZE / lanes);
   size_t loop = l.walk.quads / lanes, parts = 1;
-  if (loop > LONGEST_LOOP && groups < ENOUGH_WORKGROUPS)
+  if (loop > LONGEST_LOOP && groups < ENOUGH_WORKGROUPS && results != LN_FROM_WHOLE_LINES)
     parts = ln_min(loop / 8, (size_t)4 * ENOUGH_WORKGROUPS / groups);
   ln_name_kernel(call, parts > 1 ? "split lines" : l.are_rows ? "rows" : "columns");
 
@@ -80,9 +80,10 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
   ln_dispatch_int(dispatch, "lines", (int64_t)l.lines);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
   ln_dispatch_int(dispatch, "lane_step", (int64_t)(l.are_rows ? 1 : WORKGROUP_SIZE / lanes));
+  unsigned writes = results == LN_FOR_EACH_ELEMENT ? ln_walk_writes(&l.walk) : LN_WRITE;
   for (size_t i = 0; i < count; i++) {
     if (!tensors[i].tensor) continue;
-    unsigned how = tensors[i].is_written ? ln_walk_writes(&l.walk) : LN_VECTORS;
+    unsigned how = tensors[i].is_written ? writes : LN_VECTORS;
     ln_dispatch_bind_strided(dispatch, tensors[i].name, tensors[i].tensor, how, l.strides[i]);
   }
   if (parts == 1) return run_over_parts(dispatch, groups, 1);

@@ -12,7 +12,12 @@ typedef struct {
   bool is_written;
 } ln_line_tensor;
 
-typedef enum { LN_FOR_EACH_ELEMENT, LN_FOR_EACH_LINE } ln_line_results;
+// What the shader writes.
+typedef enum {
+  LN_FOR_EACH_ELEMENT, // four at a time
+  LN_FOR_EACH_LINE,
+  LN_FROM_WHOLE_LINES, // one at a time; its lines are never split
+} ln_line_results;
 
 // Completes and runs a dispatch, twice if a few long lines have to be split over workgroups. `axes`
 // has a bit for each axis along the lines. The first tensor is not empty, and the others broadcast

@@ -39,3 +39,19 @@ bool ln_gpu_softmax(ln_call *call, ln_softmax_job *job) {
   return ln_dispatch_lines(call, &dispatch, (1U << job->end_axis) - (1U << job->first_axis),
                            LN_FOR_EACH_ELEMENT, tensors, 2);
 }
+
+bool ln_gpu_top_k(ln_call *call, ln_top_k_job *job) {
+  // Each one found is a round in which a lane reads its share again. The CPU sorts many sooner.
+  enum { MOST_K = 1024, MOST_WORK = 1 << 24 };
+  size_t k = job->values->shape.dims[job->axis];
+  if (k > MOST_K || job->x->shape.dims[job->axis] > MOST_WORK / k) return ln_leave_to_cpu();
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "top_k");
+  ln_dispatch_constant(&dispatch, "MIN", !job->largest);
+  ln_dispatch_constant(&dispatch, "SORTS", true);
+  ln_dispatch_int(&dispatch, "k", (int64_t)k);
+  const ln_line_tensor tensors[] = {{"x", job->x},
+                                    {"values", job->values, .is_written = true},
+                                    {"indices", job->indices, .is_written = true}};
+  return ln_dispatch_lines(call, &dispatch, 1U << job->axis, LN_FROM_WHOLE_LINES, tensors, 3);
+}

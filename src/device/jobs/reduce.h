@@ -76,4 +76,13 @@ struct ln_softmax_job {
   ln_tensor *result; // set as that of ln_stages_job is
 };
 
+// The greatest or least elements along an axis, in order. NaN is above every number, and of equal
+// ones the earlier comes first.
+struct ln_top_k_job {
+  ln_tensor *x;
+  size_t axis;
+  bool largest;
+  ln_tensor *values, *indices; // dense and not empty, with as many along the axis as are wanted
+};
+
 #endif

@@ -7,7 +7,9 @@ enum { STRIP = 512 };
 
 // The compiler vectorises these loops. Unrolling them too would only add to the download.
 #define PLAIN_LOOP _Pragma("clang loop unroll(disable) interleave(disable)")
+#define SCALAR_LOOP _Pragma("clang loop unroll(disable) vectorize(disable)")
 
+// A strip is `count` neighbouring lines.
 #define DEFINE_FOLDS(bits)                                                                         \
   LN_INLINE int##bits##_t absorb##bits(ln_fold fold, int##bits##_t total, int##bits##_t x) {       \
     uint##bits##_t wraps = (uint##bits##_t)x;                                                      \
@@ -19,41 +21,44 @@ enum { STRIP = 512 };
     return (int##bits##_t)(wraps + (uint##bits##_t)total);                                         \
   }                                                                                                \
   LN_INLINE void strip##bits(ln_fold fold, int##bits##_t *restrict totals,                         \
-                             const int##bits##_t *restrict x, ln_lines lines, size_t columns) {    \
+                             const int##bits##_t *restrict x, ln_lines lines, size_t count) {      \
     if (lines.inner == 1) {                                                                        \
-      int##bits##_t total = *totals;                                                               \
-      PLAIN_LOOP for (size_t i = 0; i < lines.length; i++) total =                                 \
-          absorb##bits(fold, total, x[i]);                                                         \
-      *totals = total;                                                                             \
+      PLAIN_LOOP for (size_t row = 0; row < count; row++, x += lines.length) {                     \
+        int##bits##_t total = totals[row];                                                         \
+        PLAIN_LOOP for (size_t i = 0; i < lines.length; i++) {                                     \
+          total = absorb##bits(fold, total, x[i]);                                                 \
+        }                                                                                          \
+        totals[row] = total;                                                                       \
+      }                                                                                            \
       return;                                                                                      \
     }                                                                                              \
     PLAIN_LOOP for (size_t row = 0; row < lines.length; row++, x += lines.inner) {                 \
-      PLAIN_LOOP for (size_t i = 0; i < columns; i++) {                                            \
+      PLAIN_LOOP for (size_t i = 0; i < count; i++) {                                              \
         totals[i] = absorb##bits(fold, totals[i], x[i]);                                           \
       }                                                                                            \
     }                                                                                              \
   }                                                                                                \
   static LN_NOINLINE void fold##bits(const ln_integer_fold *job, size_t from, size_t to,           \
-                                     size_t columns) {                                             \
+                                     size_t count) {                                               \
     const int##bits##_t *x = (const int##bits##_t *)job->x + from;                                 \
     int##bits##_t *totals = (int##bits##_t *)job->totals + to;                                     \
     ln_lines lines = job->lines;                                                                   \
+    size_t apart = lines.inner == 1 ? lines.length : 1;                                            \
     bool is_extreme = job->fold == LN_FOLD_MAX || job->fold == LN_FOLD_MIN;                        \
-    _Pragma("clang loop vectorize(disable) unroll(disable)") for (size_t i = 0; i < columns;       \
-                                                                  i++) {                           \
-      totals[i] = is_extreme ? x[i] : job->fold == LN_FOLD_PRODUCT;                                \
+    SCALAR_LOOP for (size_t i = 0; i < count; i++) {                                               \
+      totals[i] = is_extreme ? x[i * apart] : job->fold == LN_FOLD_PRODUCT;                        \
     }                                                                                              \
     switch (job->fold) {                                                                           \
-      case LN_FOLD_SUM: strip##bits(LN_FOLD_SUM, totals, x, lines, columns); break;                \
-      case LN_FOLD_SQUARES: strip##bits(LN_FOLD_SQUARES, totals, x, lines, columns); break;        \
-      case LN_FOLD_MAX: strip##bits(LN_FOLD_MAX, totals, x, lines, columns); break;                \
-      case LN_FOLD_MIN: strip##bits(LN_FOLD_MIN, totals, x, lines, columns); break;                \
-      case LN_FOLD_PRODUCT: strip##bits(LN_FOLD_PRODUCT, totals, x, lines, columns); break;        \
-      default: strip##bits(LN_FOLD_MAGNITUDES, totals, x, lines, columns);                         \
+      case LN_FOLD_SUM: strip##bits(LN_FOLD_SUM, totals, x, lines, count); break;                  \
+      case LN_FOLD_SQUARES: strip##bits(LN_FOLD_SQUARES, totals, x, lines, count); break;          \
+      case LN_FOLD_MAX: strip##bits(LN_FOLD_MAX, totals, x, lines, count); break;                  \
+      case LN_FOLD_MIN: strip##bits(LN_FOLD_MIN, totals, x, lines, count); break;                  \
+      case LN_FOLD_PRODUCT: strip##bits(LN_FOLD_PRODUCT, totals, x, lines, count); break;          \
+      default: strip##bits(LN_FOLD_MAGNITUDES, totals, x, lines, count);                           \
     }                                                                                              \
-    for (size_t i = 0; job->positions && i < columns; i++) {                                       \
+    for (size_t i = 0; job->positions && i < count; i++) {                                         \
       size_t at = job->last ? lines.length - 1 : 0;                                                \
-      while (x[at * lines.inner + i] != totals[i]) at = job->last ? at - 1 : at + 1;               \
+      while (x[at * lines.inner + i * apart] != totals[i]) at = job->last ? at - 1 : at + 1;       \
       job->positions[to + i] = (int64_t)at;                                                        \
     }                                                                                              \
   }
@@ -63,12 +68,17 @@ DEFINE_FOLDS(64)
 static void fold_strips(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const ln_integer_fold *job = context;
+  void (*fold)(const ln_integer_fold *, size_t, size_t, size_t) =
+      job->size == sizeof(int32_t) ? fold32 : fold64;
   size_t inner = job->lines.inner, across = ln_ceil_div(inner, STRIP);
+  if (inner == 1) {
+    fold(job, begin * job->lines.length, begin, end - begin);
+    return;
+  }
   for (size_t at = begin; at < end; at++) {
     size_t outer = at / across, column = at % across * STRIP;
-    (job->size == sizeof(int32_t) ? fold32
-                                  : fold64)(job, outer * job->lines.length * inner + column,
-                                            outer * inner + column, ln_min(STRIP, inner - column));
+    fold(job, outer * job->lines.length * inner + column, outer * inner + column,
+         ln_min(STRIP, inner - column));
   }
 }
 

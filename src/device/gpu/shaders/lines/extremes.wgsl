@@ -18,7 +18,9 @@ fn candidate(x: x_type, position: i32) -> Summary {
 #if MIN
   key = ~key;
 #endif
-#if x_FLOAT
+#if x_FLOAT && MIN && SORTS
+  key = select(key, vec2u(), is_nan(x));
+#elif x_FLOAT
   key = select(key, vec2u(0xffffffffu), is_nan(x));
 #endif
 #if LAST_POSITION
@@ -30,9 +32,11 @@ fn candidate(x: x_type, position: i32) -> Summary {
 
 fn nothing() -> Summary { return Summary(); }
 
-fn merged(a: Summary, b: Summary) -> Summary {
-  return select(a, b, select(b.y > a.y, select(b.x > a.x, b.w > a.w, b.x == a.x), b.y == a.y));
+fn beats(a: Summary, b: Summary) -> bool {
+  return select(a.y > b.y, select(a.x > b.x, a.w > b.w, a.x == b.x), a.y == b.y);
 }
+
+fn merged(a: Summary, b: Summary) -> Summary { return select(a, b, beats(b, a)); }
 
 fn summarize(place: Place, quad: i32) -> Summary {
   let x = read4_x(place);
