@@ -77,10 +77,9 @@ const VALUES = {
   'a NaN weight': { w: inOneWeight(NaN) },
 };
 
+const onCpu = [...binaries.map(({ wasm }) => ({ wasm, threads: 1 })), threaded.options];
 const engines = [
-  ...[...binaries.map(({ wasm }) => ({ wasm, threads: 1 })), threaded.options].map(
-    (options) => (bytes) => load(bytes, options),
-  ),
+  ...(onGpu ? [{ device: 'gpu' }] : onCpu).map((options) => (bytes) => load(bytes, options)),
   ...(process.env.NATIVE ? [(bytes) => loadNatively(bytes, { optimize: true })] : []),
 ];
 
