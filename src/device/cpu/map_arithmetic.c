@@ -111,9 +111,19 @@ static bool is_two(const ln_tensor *exponents) {
   return exponent == 2;
 }
 
+// Most arithmetic on shapes is this, where widening and copying would cost more than the work.
+static void int64_row(const void *context, void *out, const ln_row *in, size_t count) {
+  ln_map_kind kind = *(const ln_map_kind *)context;
+  const uint64_t *a = in[0].data, *b = in[1].data;
+  for (size_t i = 0; i < count; i++, a += in[0].step, b += in[1].step) {
+    ((uint64_t *)out)[i] = kind == LN_MAP_ADD ? *a + *b : kind == LN_MAP_SUB ? *a - *b : *a * *b;
+  }
+}
+
 bool ln_map_arithmetic(ln_call *call, ln_map_job *job) {
   ln_map_kind kind = job->kind;
   ln_type type = job->inputs[0]->type, second = job->inputs[1]->type, wide = ln_wide_type(type);
+  if (type == LN_INT64 && kind <= LN_MAP_MUL) return ln_map_rows(call, job, int64_row, &kind);
   bool is_extreme = kind == LN_MAP_MIN || kind == LN_MAP_MAX;
   if ((LN_LINKED(Min) || LN_LINKED(Max)) && is_extreme && type == LN_FLOAT32) {
     ln_name_kernel(call, "simd");

@@ -63,11 +63,14 @@ bool ln_cpu_gather(ln_call *call, ln_gather_job *job) {
   if (!job->output->count) return true;
   const ln_tensor *data = ln_as_dense(call, job->data);
   if (!data) return false;
-  size_t outer_rank = selection->kind == LN_SELECT_ROWS ? selection->axis : 0;
-  size_t tables = ln_shape_product(&data->shape, 0, outer_rank);
-  ln_gather(&(ln_row_gather){job->output->data, data->data, tables,
-                             data->count / tables / list.row_length,
-                             list.row_length * ln_type_size(data->type), list.rows, list.count});
+  ln_row_gather rows = {
+      job->output->data, data->data, 1, 0, list.row_length * ln_type_size(data->type),
+      list.rows,         list.count};
+  if (selection->kind == LN_SELECT_ROWS) {
+    for (size_t d = 0; d < selection->axis; d++) rows.tables *= data->shape.dims[d];
+    rows.table_rows = data->shape.dims[selection->axis];
+  }
+  ln_gather(&rows);
   return true;
 }
 
