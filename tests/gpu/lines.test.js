@@ -111,6 +111,8 @@ test('embeddings are summed on the GPU, and each table names its own fault', asy
     await model.agree(ids(8, 0, 4));
     await assert.rejects(model.gpu.run({ x: ids(1, -1, 2) }), /input_ids holds -1, .* of 9 rows/);
   }
+  using unmasked = await onBothDevices(operator, 'int32', constants, {}, ['y', 'lengths']);
+  await unmasked.agree(ids(8, 0, 4));
   using model = await onBothDevices(operator, 'int32', constants.with(2, floats(2, 8)));
   await assert.rejects(model.gpu.run({ x: ids(1, 1, 2) }), /position_ids holds 2, .* of 2 rows/);
 });

@@ -39,7 +39,8 @@ static void plan_passes(plan *p, const size_t *order) {
 
 // How the results of a first pass are folded further.
 static ln_fold later_fold(ln_fold fold) {
-  return fold == LN_FOLD_SQUARES || fold == LN_FOLD_MAGNITUDES ? LN_FOLD_SUM : fold;
+  if (fold == LN_FOLD_SQUARES || fold == LN_FOLD_MAGNITUDES) return LN_FOLD_SUM;
+  return fold;
 }
 
 static double finish(const plan *p, double total) {

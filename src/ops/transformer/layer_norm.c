@@ -1,6 +1,8 @@
 // Layer and root-mean-square normalisation, alone and with the sums that come before them.
 #include "ops/transformer/layer_norm.h"
 
+#include <string.h>
+
 #include "device/jobs/norm.h"
 #include "ops/axes.h"
 #include "ops/quantize/quantize.h"
@@ -175,7 +177,8 @@ static bool add_embedding(ln_call *call, ln_embed_job *job, size_t input, const 
 static bool count_unmasked(ln_call *call, ln_tensor *mask, size_t batch, size_t length) {
   if (!ln_expect_shape(mask, "mask", LN_SHAPE(batch, length))) return false;
   if (!ln_wants(call, 1)) return true;
-  if (!mask) mask = ln_temporary(call, LN_INT32, LN_SHAPE(batch, 0));
+  if (!mask && (mask = ln_hold(call, ln_tensor_new(LN_INT32, LN_SHAPE(batch, 1)))))
+    memset(mask->data, 0, ln_tensor_bytes(mask));
   if (!mask) return false;
   // Attention reads the counts on the host, so a mask that lies there is counted there.
   ln_device device = call->device;
