@@ -84,9 +84,10 @@ bool ln_product_plan(ln_call *call, ln_product *p, ln_tensor *a, ln_tensor *b, b
 }
 
 ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index) {
+  if (!index) return 0;
   ptrdiff_t offset = 0;
-  for (size_t i = batch->rank; index && i--; index /= batch->dims[i]) {
+  for (size_t i = batch->rank; --i; index /= batch->dims[i]) {
     offset += (ptrdiff_t)(index % batch->dims[i]) * strides[i];
   }
-  return offset;
+  return offset + (ptrdiff_t)index * strides[0];
 }

@@ -142,16 +142,22 @@ bool ln_cpu_matmul(ln_call *call, ln_matmul_job *job) {
   if (!job->result->count) return true;
   if (!ln_product_gather_rows(call, job->product)) return false;
   if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job);
-  ln_sliced_product sliced = {{p->m, p->n, p->k, (const float *)p->a.data, (size_t)p->a.row_stride,
-                               .b = (const float *)p->b.data, .c = job->result->data,
-                               .c_stride = p->n,
-                               .epilogue = {job->chain->stages, job->chain->bound}},
-                              p};
-  if (LN_LINKED(MatMulDequantized) && job->scales) return multiply_bytes(call, job, &sliced.whole);
+  const ln_gemm whole = {p->m,
+                         p->n,
+                         p->k,
+                         (const float *)p->a.data,
+                         (size_t)p->a.row_stride,
+                         NULL,
+                         (const float *)p->b.data,
+                         job->result->data,
+                         p->n,
+                         {job->chain->stages, job->chain->bound}};
+  if (LN_LINKED(MatMulDequantized) && job->scales) return multiply_bytes(call, job, &whole);
   if (p->b.tensor->layout == LN_PACKED) {
     ln_name_kernel(call, "gemm");
-    return ln_gemm_run(&sliced.whole);
+    return ln_gemm_run(&whole);
   }
+  const ln_sliced_product sliced = {whole, p};
   ln_name_kernel(call, ln_slices_stay_unpacked(&sliced) ? "gemv" : "gemm, packing B");
   return ln_multiply_slices(&sliced);
 }

@@ -8,46 +8,52 @@ typedef struct {
   size_t packed_size;   // the scratch is a packed slice, and then an expanded one
 } slicing;
 
-static void multiply_slice(const slicing *job, size_t batch, size_t column, float *scratch) {
-  const ln_sliced_product *product = job->product;
-  const ln_product *floats = product->floats;
-  ln_stage room[LN_MAX_STAGES];
-  ln_gemm gemm = product->whole;
-  gemm.n = ln_min(job->width, gemm.n - column);
-  gemm.c += batch * gemm.m * gemm.c_stride + column;
-  if (batch || column) gemm.epilogue = ln_stages_at(gemm.epilogue, batch * gemm.m, column, room);
+static void multiply_packed(const slicing *job, ln_gemm *slice, ptrdiff_t k_stride,
+                            ptrdiff_t n_stride, float *packed) {
+  if (!job->product->packs) ln_gemm_pack(packed, slice->b, slice->k, slice->n, k_stride, n_stride);
+  slice->b = packed;
+  ln_gemm_serial(slice);
+}
 
-  ptrdiff_t k_stride = 1, n_stride = (ptrdiff_t)gemm.k;
-  if (floats) {
-    k_stride = floats->b.row_stride;
-    n_stride = floats->b.column_stride;
-    gemm.a += ln_batch_offset(&floats->batch, floats->a.batch_strides, batch);
-    gemm.b = (const float *)floats->b.data + (ptrdiff_t)column * n_stride +
-             ln_batch_offset(&floats->batch, floats->b.batch_strides, batch);
+static void multiply_unpacked(const ln_gemm *slice, ptrdiff_t k_stride, ptrdiff_t n_stride) {
+  if (n_stride == 1 && (slice->n > 1 || k_stride != 1)) {
+    ln_gemm_unpacked(slice, (size_t)k_stride);
   } else {
-    float *expanded = product->packs ? scratch : scratch + job->packed_size;
-    product->expand(product->context, column, gemm.n, expanded);
-    gemm.b = expanded;
+    ln_gemm_unpacked_transposed(slice, (size_t)n_stride);
   }
-
-  if (job->packed_size) {
-    if (!product->packs) ln_gemm_pack(scratch, gemm.b, gemm.k, gemm.n, k_stride, n_stride);
-    gemm.b = scratch;
-    ln_gemm_serial(&gemm);
-    return;
-  }
-  if (n_stride == 1 && (gemm.n > 1 || k_stride != 1)) {
-    ln_gemm_unpacked(&gemm, (size_t)k_stride);
-  } else {
-    ln_gemm_unpacked_transposed(&gemm, (size_t)n_stride);
-  }
-  ln_stages_apply(gemm.epilogue, &(ln_tile){gemm.c, gemm.c_stride, gemm.m, gemm.n});
+  if (slice->epilogue.count)
+    ln_stages_apply(slice->epilogue, &(ln_tile){slice->c, slice->c_stride, slice->m, slice->n});
 }
 
 static void multiply_slices(const void *context, size_t begin, size_t end, void *scratch) {
   const slicing *job = context;
+  const ln_sliced_product *product = job->product;
+  const ln_product *floats = product->floats;
+  const ln_gemm *whole = &product->whole;
+  ptrdiff_t k_stride = floats ? floats->b.row_stride : 1;
+  ptrdiff_t n_stride = floats ? floats->b.column_stride : (ptrdiff_t)whole->k;
+  ln_stage room[LN_MAX_STAGES];
+  ln_gemm slice = *whole;
   for (size_t task = begin; task < end; task++) {
-    multiply_slice(job, task / job->across, task % job->across * job->width, scratch);
+    size_t batch = task / job->across, column = task % job->across * job->width;
+    slice.n = ln_min(job->width, whole->n - column);
+    slice.c = whole->c + batch * whole->m * whole->c_stride + column;
+    if (task && whole->epilogue.count)
+      slice.epilogue = ln_stages_at(whole->epilogue, batch * whole->m, column, room);
+    if (floats) {
+      slice.a = whole->a + ln_batch_offset(&floats->batch, floats->a.batch_strides, batch);
+      slice.b = (const float *)floats->b.data + (ptrdiff_t)column * n_stride +
+                ln_batch_offset(&floats->batch, floats->b.batch_strides, batch);
+    } else {
+      float *expanded = (float *)scratch + (product->packs ? 0 : job->packed_size);
+      product->expand(product->context, column, slice.n, expanded);
+      slice.b = expanded;
+    }
+    if (job->packed_size) {
+      multiply_packed(job, &slice, k_stride, n_stride, scratch);
+    } else {
+      multiply_unpacked(&slice, k_stride, n_stride);
+    }
   }
 }
 

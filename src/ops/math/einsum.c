@@ -130,6 +130,15 @@ static ln_tensor *as_matrices(const contraction *job, const operand *x, const la
   return view ? ln_hold(job->call, ln_tensor_reshaped(view, shape)) : NULL;
 }
 
+// Where nothing is summed, the product is an elementwise one, broadcast.
+static ln_tensor *multiply(ln_call *call, ln_tensor *left, ln_tensor *right) {
+  if (left->type != LN_FLOAT32 || left->shape.dims[2] > 1)
+    return ln_multiply(call, left, right, false, NULL);
+  ln_stages_job job = {(ln_tensor *[]){left, right}, {&(ln_stage){LN_STAGE_MUL}, 1}};
+  bool done = ln_run_stages(call, &job);
+  return ln_hold(call, job.result) && done ? job.result : NULL;
+}
+
 // What a label is to a product. The bits say which of A, B and the result have it.
 enum { IN_A = 1, IN_B = 2, IN_RESULT = 4 };
 enum { BATCH = 7, ROW = IN_A | IN_RESULT, SUMMED = IN_A | IN_B, COLUMN = IN_B | IN_RESULT };
@@ -169,7 +178,7 @@ static bool contract(contraction *job, operand *a, const operand *b) {
   ln_shape shape = shape_of(job, &axes[2]);
   ln_tensor *left = as_matrices(job, a, &axes[0], LN_SHAPE(sizes[0], sizes[1], sizes[2]));
   ln_tensor *right = as_matrices(job, b, &axes[1], LN_SHAPE(sizes[0], sizes[2], sizes[3]));
-  ln_tensor *product = left && right ? ln_multiply(job->call, left, right, false, NULL) : NULL;
+  ln_tensor *product = left && right ? multiply(job->call, left, right) : NULL;
   *a = (operand){product ? ln_hold(job->call, ln_tensor_reshaped(product, &shape)) : NULL, axes[2]};
   return a->tensor;
 }
