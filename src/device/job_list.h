@@ -61,3 +61,11 @@ JOB(embed)
 // jobs/recurrent.h
 JOB(recurrent)
 JOB(pack_recurrent)
+
+// jobs/bytes.h
+JOB(quantize)
+JOB(quantize_to_fit)
+JOB(look_up)
+JOB(combine_levels)
+JOB(integer_product)
+JOB(pack_integers)

@@ -21,6 +21,7 @@ static pass *const passes[] = {
     ln_convert_halves,
 
     // From the larger patterns to the smaller, which would take their nodes.
+    ln_fuse_dynamic_scales,
     ln_fuse_layer_norm,
     ln_fuse_attention,
     ln_fold_into_convolutions,

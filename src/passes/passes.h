@@ -21,6 +21,7 @@ bool ln_fold_into_convolutions(ln_graph *graph);
 
 bool ln_split_packed_weights(ln_graph *graph);
 bool ln_fuse_qdq(ln_graph *graph);
+bool ln_fuse_dynamic_scales(ln_graph *graph);
 bool ln_keep_blocks_quantized(ln_graph *graph);
 bool ln_keep_weights_quantized(ln_graph *graph);
 bool ln_fuse_layer_norm(ln_graph *graph);

@@ -40,7 +40,7 @@ static bool configure_shrink(ln_config *config, void *params) {
 
 // clang-format off
 LN_FAMILY(functions,
-  LN_OP(Floor, 1, LN_LATEST, "T", apply, ON(LN_FLOATS, FLOOR)),
+  LN_OP(Floor, 1, LN_LATEST, "T", apply, ON(LN_FLOATS, FLOOR), .id = LN_ID_FLOOR),
   LN_OP(Ceil, 1, LN_LATEST, "T", apply, ON(LN_FLOATS, CEIL)),
   LN_OP(Round, 11, LN_LATEST, "T", apply, ON(LN_FLOATS, ROUND)),
   LN_OP(Log, 1, LN_LATEST, "T", apply, ON(LN_FLOATS, LOG)),

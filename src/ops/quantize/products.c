@@ -9,16 +9,15 @@
 enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
 enum { GEMM_C = B_ZERO + 1, GEMM_Y_SCALE, GEMM_Y_ZERO };
 
-// A float32 temporary of the given shape: each number times `factor`, over `divisor`.
+// A float32 temporary of the host, of the given shape: each number times `factor`, over `divisor`.
 static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *shape, float factor,
                            float divisor) {
-  const ln_tensor *x = ln_as_type(call, numbers, LN_FLOAT32);
-  ln_tensor *y = x ? ln_temporary(call, LN_FLOAT32, shape) : NULL;
-  if (!y) return NULL;
-  const ln_stage stages[] = {{LN_STAGE_MUL, .operand = {&factor}},
-                             {LN_STAGE_DIV, .operand = {&divisor}}};
-  ln_stages_map((ln_stages){stages, 2}, (ln_operand){x->data, 0, 1},
-                &(ln_tile){y->data, 0, 1, x->count});
+  ln_tensor *x = ln_as_type(call, numbers, LN_FLOAT32);
+  if (!x) return NULL;
+  if (factor == 1 && divisor == 1) return ln_hold(call, ln_tensor_view(x, shape, NULL, 0));
+  ln_tensor *y = ln_hold(call, ln_tensor_new(LN_FLOAT32, shape));
+  for (size_t i = 0; y && i < y->count; i++)
+    ((float *)y->data)[i] = ((const float *)x->data)[i] * factor / divisor;
   return y;
 }
 
@@ -35,27 +34,29 @@ typedef struct {
   ln_tensor *scale, *zero, *bias;
   float alpha;
   ln_shape columns; // of a list with one number for each, as it broadcasts against the result
+  ln_type type;     // set by `prepare`
 } target;
 
-static bool prepare(ln_call *call, ln_integer_product *product, const target *to) {
+static bool prepare(ln_call *call, ln_integer_product *product, target *to) {
   ln_tensor *const *in = call->in;
   ln_quantization a, y = {.scale = 1};
-  *product = (ln_integer_product){in[A], in[B], in[A_ZERO], in[B_ZERO], .type = LN_FLOAT32};
-  if (to->scale) {
-    product->type = to->zero ? to->zero->type : in[A]->type;
-    if (!ln_read_quantization((ln_tensor *[]){to->scale, to->zero}, product->type, &y))
-      return false;
-    product->c_zero = y.zero;
-  }
+  to->type = !to->scale ? LN_FLOAT32 : to->zero ? to->zero->type : in[A]->type;
+  if (to->scale && !ln_read_quantization((ln_tensor *[]){to->scale, to->zero}, to->type, &y))
+    return false;
   size_t columns = ln_shape_product(&to->columns, 0, to->columns.rank);
-  bool is_uniform = in[B_SCALE]->count == 1;
   if (!ln_read_quantization(in + A_SCALE, in[A]->type, &a) ||
-      !ln_expect_count(in[B_SCALE], "the weights' scale", is_uniform ? 1 : columns) ||
-      !add_stage(product, LN_STAGE_MUL,
-                 rescaled(call, in[B_SCALE], is_uniform ? &ln_scalar_shape : &to->columns,
-                          to->alpha * a.scale, y.scale))) {
+      !ln_expect_count(in[B_SCALE], "the weights' scale", in[B_SCALE]->count == 1 ? 1 : columns)) {
     return false;
   }
+  *product = (ln_integer_product){in[A],
+                                  in[B],
+                                  in[A_ZERO],
+                                  in[B_ZERO],
+                                  .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
+                                  .factor = to->alpha * a.scale,
+                                  .divisor = y.scale,
+                                  .result_zero = y.zero};
+  if (!product->b_scale) return false;
   if (!to->bias || to->bias->type == LN_INT32) {
     product->bias = to->bias;
     return true;
@@ -70,7 +71,7 @@ static bool conv(ln_call *call) {
   target to = {call->in[Y_SCALE], call->in[Y_ZERO], call->in[BIAS], 1, {weights->rank - 1}};
   for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
   ln_integer_product product;
-  return prepare(call, &product, &to) && ln_integer_conv(call, &product, call->params);
+  return prepare(call, &product, &to) && ln_integer_conv(call, &product, to.type);
 }
 
 static bool configure_conv(ln_config *config, void *params) {
@@ -116,12 +117,17 @@ static bool gemm(ln_call *call) {
   if (c && !is_row) {
     if (!ln_expect_type(c, "C", LN_TYPE(INT32))) return false;
     // It is counted in the units of the sums, so it comes before their scale.
-    ln_tensor *scale = product.chain.operands[--product.chain.count];
-    if (!add_stage(&product, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32))) return false;
-    add_stage(&product, LN_STAGE_MUL, scale);
+    ln_tensor *scale = product.b_scale;
+    product.b_scale = NULL;
+    if (!add_stage(&product, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32)) ||
+        !add_stage(
+            &product, LN_STAGE_MUL,
+            rescaled(call, scale, LN_SHAPE(scale->count), product.factor, product.divisor))) {
+      return false;
+    }
   }
   if (params->a_transposed && !(product.a = ln_swap_last_axes(call, product.a))) return false;
-  return ln_integer_matmul(call, &product, params->b_transposed);
+  return ln_integer_matmul(call, &product, to.type, params->b_transposed);
 }
 
 static bool pack_gemm(ln_call *call) {
@@ -151,6 +157,7 @@ static ln_tensor *through(ln_call *call, ln_tensor *x, ln_stage_kind first, size
 
 // For 8-bit floats, and for scales that the integer kernels do not take.
 static bool matmul_in_floats(ln_call *call) {
+  if (call->device == LN_GPU) return ln_leave_to_cpu();
   const ln_tensor *zero = call->in[Y_ZERO];
   if (!ln_expect_type(zero, "y_zero_point", LN_BYTES | LN_FLOAT8S)) return false;
   ln_tensor *factors[2];
@@ -183,7 +190,7 @@ static bool matmul_in_integers(ln_call *call) {
   target to = {
       call->in[Y_SCALE], call->in[Y_ZERO], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
   ln_integer_product product;
-  return prepare(call, &product, &to) && ln_integer_matmul(call, &product, false);
+  return prepare(call, &product, &to) && ln_integer_matmul(call, &product, to.type, false);
 }
 
 static bool matmul(ln_call *call) {
@@ -205,16 +212,27 @@ static bool pack_matmul(ln_call *call) {
 
 // ---- With a float32 output
 
+// One number does not raise the result's rank.
+static ln_tensor *as_factor(ln_call *call, ln_tensor *scale) {
+  return scale->count == 1 ? ln_hold(call, ln_tensor_view(scale, &ln_scalar_shape, NULL, 0))
+                           : scale;
+}
+
 // The product times both scales, plus the bias.
 static bool scaled_matmul(ln_call *call, ln_integer_product *product, ln_tensor *a_scale,
                           ln_tensor *b_scale, ln_tensor *bias) {
-  product->type = LN_FLOAT32;
-  const ln_shape *shape = b_scale->count == 1 ? &ln_scalar_shape : &b_scale->shape;
-  float factor = a_scale->count == 1 ? (float)ln_float_at(a_scale, 0) : 1;
-  if (!add_stage(product, LN_STAGE_MUL, rescaled(call, b_scale, shape, factor, 1))) return false;
-  if (a_scale->count != 1) add_stage(product, LN_STAGE_MUL, a_scale);
+  const ln_shape *b = &product->b->shape, *scales = &b_scale->shape;
+  bool is_row = b->rank > 1 && scales->rank == 1 && scales->dims[0] == b->dims[b->rank - 1];
+  if (a_scale->count == 1 && (b_scale->count == 1 || is_row)) {
+    product->a_scale = a_scale;
+    product->b_scale = b_scale;
+    product->factor = product->divisor = 1;
+  } else if (!add_stage(product, LN_STAGE_MUL, as_factor(call, b_scale)) ||
+             !add_stage(product, LN_STAGE_MUL, as_factor(call, a_scale))) {
+    return false;
+  }
   if (bias) add_stage(product, LN_STAGE_ADD, bias);
-  return ln_integer_matmul(call, product, false);
+  return ln_integer_matmul(call, product, LN_FLOAT32, false);
 }
 
 static bool matmul_to_float(ln_call *call) {
@@ -247,24 +265,28 @@ LN_SIGNATURE(scaled_conv_inputs, OPERANDS('f'), [Y_SCALE] = LN_OPTIONAL('f'),
 LN_SIGNATURE(scaled_matmul_inputs,
              OPERANDS('f'), [Y_SCALE] = LN_OPTIONAL('f'), [Y_ZERO] = LN_OPTIONAL('q'));
 
-#define BYTES .types = LN_BYTES, .second_types = LN_BYTES, .strided = LN_FIRST_INPUT
-#define CONV conv, BYTES, .pack = pack_conv, LN_PARAMS(ln_conv_params, configure_conv)
-#define GEMM gemm, BYTES, .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)
-// What a pass makes of a group that does not end in QuantizeLinear. It omits the output's scale.
-#define TO_FLOAT .domain = LN_FUSED, .flags = LN_TAKES_EPILOGUE
+#define BYTES .types = LN_BYTES, .second_types = LN_BYTES
+// The scales of these are constants of the model, as a rule.
+#define STATIC .strided = LN_INPUT(A) | LN_INPUT(B), .on_host = ~(LN_INPUT(A) | LN_INPUT(B))
+#define DYNAMIC                                                                                    \
+  BYTES, .strided = LN_INPUT(0) | LN_INPUT(1), .domain = LN_MICROSOFT, .pack = pack_second
+#define CONV conv, BYTES, STATIC, .pack = pack_conv, LN_PARAMS(ln_conv_params, configure_conv)
+#define GEMM gemm, BYTES, STATIC, .pack = pack_gemm, LN_PARAMS(gemm_params, configure_gemm)
+#define TO_BYTES .flags = LN_ON_ANY_DEVICE
+#define TO_FLOAT .flags = LN_ON_ANY_DEVICE | LN_TAKES_EPILOGUE
 
-LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV),
-          LN_OP(QLinearConv, 1, LN_LATEST, conv_inputs, CONV, .domain = LN_MICROSOFT),
+LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV, TO_BYTES),
+          LN_OP(QLinearConv, 1, LN_LATEST, conv_inputs, CONV, TO_BYTES, .domain = LN_MICROSOFT),
           LN_OP(QLinearMatMul, 10, LN_LATEST, matmul_inputs, matmul, .types = LN_BYTES | LN_FLOAT8S,
-                .second_types = LN_BYTES | LN_FLOAT8S, .strided = LN_INPUT(A) | LN_INPUT(B),
-                .pack = pack_matmul, LN_PARAMS(ln_borrowed, configure_matmul)),
-          LN_OP(QGemm, 1, LN_LATEST, gemm_inputs, GEMM, .domain = LN_MICROSOFT),
-          LN_OP(ScaledConv, 1, LN_LATEST, scaled_conv_inputs, CONV, TO_FLOAT),
-          LN_OP(ScaledGemm, 1, LN_LATEST, gemm_inputs, GEMM, TO_FLOAT),
-          LN_OP(ScaledMatMul, 1, LN_LATEST, scaled_matmul_inputs, matmul_in_integers, BYTES,
-                .pack = pack_matrix, TO_FLOAT),
-          LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float,
-                .domain = LN_MICROSOFT, BYTES, .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE,
-                .pack = pack_second),
-          LN_OP(DynamicQuantizeMatMul, 1, LN_LATEST, "fUf|Uf", dynamic_matmul,
-                .domain = LN_MICROSOFT, BYTES, .flags = LN_TAKES_EPILOGUE, .pack = pack_second));
+                .second_types = LN_BYTES | LN_FLOAT8S, STATIC, TO_BYTES, .pack = pack_matmul,
+                LN_PARAMS(ln_borrowed, configure_matmul)),
+          LN_OP(QGemm, 1, LN_LATEST, gemm_inputs, GEMM, TO_BYTES, .domain = LN_MICROSOFT),
+          // What a pass makes of a group that does not end in QuantizeLinear. It omits the output's
+          // scale.
+          LN_OP(ScaledConv, 1, LN_LATEST, scaled_conv_inputs, CONV, TO_FLOAT, .domain = LN_FUSED),
+          LN_OP(ScaledGemm, 1, LN_LATEST, gemm_inputs, GEMM, TO_FLOAT, .domain = LN_FUSED),
+          LN_OP(ScaledMatMul, 1, LN_LATEST, scaled_matmul_inputs, matmul_in_integers, BYTES, STATIC,
+                .pack = pack_matrix, TO_FLOAT, .domain = LN_FUSED),
+          LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float, DYNAMIC,
+                TO_FLOAT | LN_WIDEN_HALVES),
+          LN_OP(DynamicQuantizeMatMul, 1, LN_LATEST, "fUf|Uf", dynamic_matmul, DYNAMIC, TO_FLOAT));

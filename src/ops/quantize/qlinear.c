@@ -1,7 +1,5 @@
 // The operators that static quantisation puts between its products. Each stands for
 // DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
-#include "core/threads.h"
-#include "device/cpu/broadcast.h"
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/epilogue.h"
@@ -9,25 +7,12 @@
 
 // ---- One input: a table of the 256 results
 
-typedef struct {
-  const uint8_t *x;
-  uint8_t *y;
-  const uint8_t *table;
-} table_job;
-
-static void look_up_part(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const table_job *job = context;
-  ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
-}
-
-// A temporary: the table's entry for each element.
-static ln_tensor *looked_up(ln_call *call, ln_tensor *input, const uint8_t *table, ln_type type) {
-  const ln_tensor *x = ln_as_gapless(call, input);
-  ln_tensor *y = x ? ln_hold(call, ln_tensor_new_retyped(x, type)) : NULL;
-  call->kernel = "table";
-  if (y) ln_parallel(x->count, 1, look_up_part, &(table_job){x->data, y->data, table});
-  return y;
+// A temporary: the job's entry for each element.
+static ln_tensor *looked_up(ln_call *call, ln_tensor *input, ln_look_up_job *job, ln_type type) {
+  job->x = ln_as_gapless(call, input);
+  ln_tensor *y = ln_temporary_like(call, job->x, type);
+  job->y = y;
+  return y && (!y->count || ln_run_look_up(call, job)) ? y : NULL;
 }
 
 static bool look_up(ln_call *call) {
@@ -36,7 +21,9 @@ static bool look_up(ln_call *call) {
   if (!ln_expect_type(call->in[0], "x", (ln_types)1 << params->type) ||
       !ln_expect_count(table, "the table", LN_LEVELS))
     return false;
-  return ln_output_share(call, 0, looked_up(call, call->in[0], table->data, table->type)) &&
+  return ln_output_share(
+             call, 0,
+             looked_up(call, call->in[0], &(ln_look_up_job){.table = table}, table->type)) &&
          ln_raise_output_rank(call, params->least_rank);
 }
 
@@ -46,13 +33,8 @@ static ln_tensor *map_levels(ln_call *call, ln_tensor *const *inputs, ln_stages 
   ln_quantization from;
   if (!ln_read_quantization(inputs + 1, inputs[0]->type, &from)) return NULL;
   if (!stages.count && from.scale == to->scale && from.zero == to->zero) return inputs[0];
-  uint8_t table[LN_LEVELS];
-  float values[LN_LEVELS];
-  for (size_t i = 0; i < LN_LEVELS; i++) table[i] = (uint8_t)i;
-  ln_dequantize(&from, table, values, LN_LEVELS);
-  ln_stages_apply(stages, &(ln_tile){values, 0, 1, LN_LEVELS});
-  ln_quantize(to, values, table, LN_LEVELS);
-  return looked_up(call, inputs[0], table, inputs[0]->type);
+  ln_look_up_job job = {.from = &from, .to = to, .stages = stages};
+  return looked_up(call, inputs[0], &job, inputs[0]->type);
 }
 
 static bool configure_stage(ln_config *config, void *stage) {
@@ -66,46 +48,7 @@ static bool activate(ln_call *call) {
          ln_output_share(call, 0, map_levels(call, call->in, (ln_stages){call->params, 1}, &to));
 }
 
-// ---- Two inputs: a few floats at a time
-
-typedef struct {
-  ln_stage_kind kind;
-  ln_quantization inputs[2], output;
-} binary_job;
-
-enum { TILE_ELEMENTS = 2048 };
-
-// An input's part of a tile, as floats in `room`.
-static ln_operand dequantize_part(const binary_job *job, const ln_block *block, size_t input,
-                                  const ln_tile *tile, float *room) {
-  ptrdiff_t stride = block->in[input].row_stride;
-  size_t step = block->in[input].step, width = step ? tile->columns : 1;
-  size_t rows = stride ? tile->rows : 1, run = stride == (ptrdiff_t)width ? rows : 1;
-  const char *from =
-      (const char *)block->in[input].data + (ptrdiff_t)tile->row * stride + tile->column * step;
-  for (size_t row = 0; row < rows; row += run) {
-    ln_dequantize(&job->inputs[input], from + (ptrdiff_t)row * stride, room + row * width,
-                  run * width);
-  }
-  return (ln_operand){room, stride ? (ptrdiff_t)width : 0, step};
-}
-
-static void combine(const void *context, const ln_block *block) {
-  const binary_job *job = context;
-  float values[3][TILE_ELEMENTS];
-  size_t rows = ln_max(TILE_ELEMENTS / block->columns, 1);
-  for (size_t row = 0; row < block->rows; row += rows) {
-    for (size_t column = 0; column < block->columns; column += TILE_ELEMENTS) {
-      size_t columns = ln_min(TILE_ELEMENTS, block->columns - column);
-      ln_tile tile = {values[2], columns, ln_min(rows, block->rows - row), columns, row, column};
-      ln_operand x = dequantize_part(job, block, 0, &tile, values[0]);
-      ln_stage stage = {job->kind, .operand = dequantize_part(job, block, 1, &tile, values[1])};
-      ln_stages_map((ln_stages){&stage, 1}, x, &(ln_tile){tile.data, columns, tile.rows, columns});
-      ln_quantize(&job->output, tile.data, (char *)block->out + row * block->columns + column,
-                  tile.rows * columns);
-    }
-  }
-}
+// ---- Two inputs
 
 enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, C_SCALE, C_ZERO };
 LN_SIGNATURE(binary_inputs, [A] = 'T', [A_SCALE] = 'f', [A_ZERO] = LN_OPTIONAL('T'),
@@ -115,15 +58,12 @@ LN_SIGNATURE(binary_inputs, [A] = 'T', [A_SCALE] = 'f', [A_ZERO] = LN_OPTIONAL('
 static bool binary(ln_call *call) {
   if (!call->in[B]) return ln_reject("B is missing");
   ln_type type = call->in[0]->type;
-  binary_job job = {call->variant};
-  call->kernel = "simd";
-  return ln_read_quantization(call->in + A_SCALE, type, &job.inputs[0]) &&
-         ln_read_quantization(call->in + B_SCALE, type, &job.inputs[1]) &&
-         ln_read_quantization(call->in + C_SCALE, type, &job.output) &&
-         ln_output_take(
-             call, 0,
-             ln_elementwise_run(call, &(ln_elementwise){(ln_tensor *[]){call->in[A], call->in[B]},
-                                                        2, type, 0, 8, combine, &job}));
+  ln_combine_levels_job job = {{call->in[A], call->in[B]}, call->variant};
+  bool done = ln_read_quantization(call->in + A_SCALE, type, &job.from[0]) &&
+              ln_read_quantization(call->in + B_SCALE, type, &job.from[1]) &&
+              ln_read_quantization(call->in + C_SCALE, type, &job.to) &&
+              ln_run_combine_levels(call, &job);
+  return ln_output_take(call, 0, job.result) && done;
 }
 
 // ---- Borrowed operators
@@ -194,24 +134,33 @@ static bool through_floats(ln_call *call) {
   x = ln_as_mapped(call, x, LN_FLOAT32, &from);
   if (!run_borrowed(call, &x, 1)) return false;
   ln_tensor *y = ln_as_mapped(call, call->out[0], type, &to);
+  if (!y) return false;
   return ln_output_share(call, 0, turns ? ln_move_axis(call, y, rank, 1, rank - 1) : y);
 }
 
-#define QLINEAR(name, signature, function, kind, ...)                                              \
+// `data` is the inputs that are not scales or zero points.
+#define QLINEAR(name, signature, function, kind, data, ...)                                        \
   LN_OP(QLinear##name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                  \
-        .types = LN_BYTES, .strided = LN_ALL_INPUTS, .variant = (kind), __VA_ARGS__)
+        .types = LN_BYTES, .strided = LN_ALL_INPUTS, .variant = (kind), .flags = LN_ON_ANY_DEVICE, \
+        .on_host = ~(uint32_t)(data), __VA_ARGS__)
+#define EVERY_THIRD_INPUT UINT32_C(0x49249249)
 #define STAGE LN_PARAMS(ln_stage, configure_stage)
 #define BORROWED LN_PARAMS(borrowing, configure_borrowing)
 
 LN_FAMILY(qlinear,
           LN_OP(LookUp, 1, LN_LATEST, "qq", look_up, .domain = LN_FUSED, .strided = LN_FIRST_INPUT,
-                .params_size = sizeof(ln_look_up_params), .id = LN_ID_LOOK_UP, .traits = LN_FOLDS),
-          QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, STAGE),
-          QLINEAR(LeakyRelu, "Tf|TfT", activate, LN_STAGE_LEAKY_RELU, STAGE),
-          QLINEAR(Add, binary_inputs, binary, LN_STAGE_ADD, .params_size = 0),
-          QLINEAR(Mul, binary_inputs, binary, LN_STAGE_MUL, .params_size = 0),
-          QLINEAR(Concat, "fTTfn+", concat, CONCAT, BORROWED),
-          QLINEAR(Where, where_inputs, where, WHERE, BORROWED),
-          QLINEAR(AveragePool, "Tf|TfT", through_floats, AVERAGE_POOL, BORROWED),
-          QLINEAR(GlobalAveragePool, "Tf|TfT", through_floats, GLOBAL_AVERAGE_POOL, BORROWED),
-          QLINEAR(Softmax, "Tf|TfT", through_floats, SOFTMAX, BORROWED));
+                .params_size = sizeof(ln_look_up_params), .id = LN_ID_LOOK_UP, .traits = LN_FOLDS,
+                .flags = LN_ON_ANY_DEVICE),
+          QLINEAR(Sigmoid, "Tf|TfT", activate, LN_STAGE_SIGMOID, LN_FIRST_INPUT, STAGE),
+          QLINEAR(LeakyRelu, "Tf|TfT", activate, LN_STAGE_LEAKY_RELU, LN_FIRST_INPUT, STAGE),
+          QLINEAR(Add, binary_inputs, binary, LN_STAGE_ADD, LN_INPUT(A) | LN_INPUT(B),
+                  .params_size = 0),
+          QLINEAR(Mul, binary_inputs, binary, LN_STAGE_MUL, LN_INPUT(A) | LN_INPUT(B),
+                  .params_size = 0),
+          QLINEAR(Concat, "fTTfn+", concat, CONCAT, EVERY_THIRD_INPUT << 2, BORROWED),
+          QLINEAR(Where, where_inputs, where, WHERE,
+                  LN_INPUT(CONDITION) | LN_INPUT(X) | LN_INPUT(Y), BORROWED),
+          QLINEAR(AveragePool, "Tf|TfT", through_floats, AVERAGE_POOL, LN_FIRST_INPUT, BORROWED),
+          QLINEAR(GlobalAveragePool, "Tf|TfT", through_floats, GLOBAL_AVERAGE_POOL, LN_FIRST_INPUT,
+                  BORROWED),
+          QLINEAR(Softmax, "Tf|TfT", through_floats, SOFTMAX, LN_FIRST_INPUT, BORROWED));

@@ -284,12 +284,11 @@ static bool quantized_attention(ln_call *call) {
       !ln_expect_rank(in[WEIGHT_SCALE], "weight_scale", 0, 1)) {
     return false;
   }
-  ln_integer_product product = {in[INPUT], in[WEIGHTS], in[INPUT_ZERO], in[WEIGHT_ZERO],
-                                .type = LN_FLOAT32};
+  ln_integer_product product = {in[INPUT], in[WEIGHTS], in[INPUT_ZERO], in[WEIGHT_ZERO]};
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
-  return ln_integer_matmul(call, &product, false) &&
+  return ln_integer_matmul(call, &product, LN_FLOAT32, false) &&
          attend_projection(call, ln_hold(call, ln_tensor_dense(call->out[0])), in[MASK], in[CACHE],
                            NULL);
 }
@@ -319,5 +318,6 @@ LN_FAMILY(multi_head_attention,
                      .pack = pack_attention),
           LN_OP(QAttention, 1, LN_LATEST, quantized_inputs, quantized_attention,
                 .domain = LN_MICROSOFT, .outputs = 2, .types = LN_BYTES, .second_types = LN_BYTES,
-                .strided = LN_INPUT(CACHE), .pack = pack_quantized,
+                .flags = LN_ON_ANY_DEVICE, .on_host = LN_INPUT(MASK),
+                .strided = LN_INPUT(WEIGHTS) | LN_INPUT(CACHE), .pack = pack_quantized,
                 LN_PARAMS(multi_head_params, configure_projecting)));

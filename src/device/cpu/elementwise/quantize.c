@@ -13,6 +13,26 @@ enum {
 #define ROUNDER 12582912.0F
 enum { ROUNDER_BITS = 0x4b400000 };
 
+static bool is_wide(const ln_quantization *levels) {
+  return levels->high - levels->low > UINT8_MAX;
+}
+
+static LN_NOINLINE void quantize_wide_groups(const ln_quantization *to, const float *x, uint8_t *q,
+                                             size_t count, float rounder) {
+  const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
+  const f32x4 low = f32x4_splat((float)(to->low - to->zero));
+  const f32x4 high = f32x4_splat((float)(to->high - to->zero));
+  const i16x8 zero = i16x8_splat((int16_t)to->zero);
+  for (const float *end = x + count; x < end; x += 8, q += 16) {
+    u16x8 steps[2];
+    LN_EACH (i, 2) {
+      steps[i] = (u16x8)(f32x4_min(f32x4_max(low, f32x4_load(x + 4 * i) / scale), high) + round);
+    }
+    u8x16_store(q,
+                (u8x16)(LN_SHUFFLE(steps[0], steps[1], 0, 2, 4, 6, 8, 10, 12, 14) + (u16x8)zero));
+  }
+}
+
 static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *x, uint8_t *q,
                                         size_t count, float rounder) {
   const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
@@ -41,17 +61,36 @@ static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *
 void ln_quantize(const ln_quantization *quantization, const float *x, void *q, size_t count) {
   // Read through a volatile, or the compiler would rebuild the vector inside the loop.
   static const volatile float rounder = ROUNDER;
+  const size_t size = 1 + is_wide(quantization), whole = count - count % GROUP;
+  void (*quantize)(const ln_quantization *, const float *, uint8_t *, size_t, float) =
+      size > 1 ? quantize_wide_groups : quantize_groups;
   uint8_t *bytes = q;
-  size_t whole = count - count % GROUP;
   for (size_t i = 0; i < whole; i += PIECE) {
-    quantize_groups(quantization, x + i, bytes + i, ln_min(PIECE, whole - i), rounder);
+    quantize(quantization, x + i, bytes + i * size, ln_min(PIECE, whole - i), rounder);
   }
   if (whole == count) return;
   float last[GROUP] = {0};
-  uint8_t result[GROUP];
+  uint8_t result[2 * GROUP];
   memcpy(last, x + whole, (count - whole) * sizeof *x);
-  quantize_groups(quantization, last, result, GROUP, rounder);
-  memcpy(bytes + whole, result, count - whole);
+  quantize(quantization, last, result, GROUP, rounder);
+  memcpy(bytes + whole * size, result, (count - whole) * size);
+}
+
+static LN_NOINLINE void dequantize_wide_piece(const ln_quantization *from, const uint16_t *q,
+                                              float *x, size_t count) {
+  const int32_t flip = -from->low, zero = from->zero + flip;
+  const float scale = from->scale;
+  const u16x8 flips = (u16x8){0} + (uint16_t)flip;
+  size_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    u16x8 steps = (u16x8)u8x16_load(q + i) ^ flips;
+    i32x4 first = __builtin_convertvector(LN_SHUFFLE(steps, steps, 0, 1, 2, 3), i32x4);
+    i32x4 second = __builtin_convertvector(LN_SHUFFLE(steps, steps, 4, 5, 6, 7), i32x4);
+    f32x4_store(x + i, f32x4_from_i32(first - zero) * scale);
+    f32x4_store(x + i + 4, f32x4_from_i32(second - zero) * scale);
+  }
+#pragma clang loop vectorize(disable)
+  for (; i < count; i++) x[i] = (float)((q[i] ^ flip) - zero) * scale;
 }
 
 static LN_NOINLINE void dequantize_piece(const ln_quantization *from, const uint8_t *q, float *x,
@@ -74,7 +113,12 @@ static LN_NOINLINE void dequantize_piece(const ln_quantization *from, const uint
 
 void ln_dequantize(const ln_quantization *quantization, const void *q, float *x, size_t count) {
   for (size_t i = 0; i < count; i += PIECE) {
-    dequantize_piece(quantization, (const uint8_t *)q + i, x + i, ln_min(PIECE, count - i));
+    size_t piece = ln_min(PIECE, count - i);
+    if (is_wide(quantization)) {
+      dequantize_wide_piece(quantization, (const uint16_t *)q + i, x + i, piece);
+    } else {
+      dequantize_piece(quantization, (const uint8_t *)q + i, x + i, piece);
+    }
   }
 }
 

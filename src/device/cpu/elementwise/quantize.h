@@ -1,16 +1,9 @@
-// Linear quantisation between float32 and integers that take a byte each.
+// Linear quantisation between float32 and integers of up to 16 bits. Those with more than 256
+// levels take two bytes each, and the others one.
 #ifndef LN_CPU_QUANTIZE_H
 #define LN_CPU_QUANTIZE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-// The integer q, from `low` to `high`, stands for (q - zero) * scale. It is signed if `low` is.
-typedef struct {
-  float scale;
-  int32_t zero, low, high;
-} ln_quantization;
+#include "device/jobs/bytes.h"
 
 // About how many cycles 16 elements take.
 enum { LN_QUANTIZE_COST = 12, LN_DEQUANTIZE_COST = 6 };

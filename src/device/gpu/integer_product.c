@@ -1,0 +1,164 @@
+#include "device/gpu/quantize.h"
+#include "device/gpu/window.h"
+
+static bool is_depthwise(const ln_shape *weights, size_t groups) {
+  return groups > 1 && weights->dims[0] == groups && weights->dims[1] == 1;
+}
+
+// How the shaders read filters: channels-last, or as [taps, channels].
+static void order_filters(const ln_shape *weights, size_t groups, size_t *order) {
+  ln_channels_last_order(weights->rank, order);
+  for (size_t i = 0; is_depthwise(weights, groups) && i < weights->rank; i++)
+    order[i] = (i + 1) % weights->rank;
+}
+
+// A matrix lies column after column, so that a word is four steps along k.
+bool ln_gpu_pack_integers(ln_call *call, ln_pack_integers_job *job) {
+  (void)call;
+  const ln_tensor *weights = job->weights;
+  size_t order[LN_MAX_RANK] = {!job->transposed, job->transposed};
+  if (job->groups) order_filters(&weights->shape, job->groups, order);
+  job->packed = ln_tensor_new_on(LN_CPU, weights->type, &weights->shape, order);
+  return job->packed && ln_tensor_copy(job->packed, weights);
+}
+
+// Products of `batches` pairs of matrices. For each factor, the walk has the strides along k, from
+// one row or column to the next, and then through the batch.
+typedef struct {
+  size_t batches, m, n, taps, depth;
+  const ln_tensor *x, *w;
+  ln_walk walk;
+} factors;
+
+static bool describe_matrices(factors *f, const ln_product *p) {
+  *f = (factors){
+      p->batch_count, p->m,
+      p->n,           1,
+      p->k,           p->a.tensor,
+      p->b.tensor,    {2, {1, 1}, {{1, p->a.row_stride}, {p->b.row_stride, p->b.column_stride}}}};
+  ln_walk *walk = &f->walk;
+  for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
+    if (p->batch.dims[i] == 1) continue;
+    if (walk->rank == LN_WALK_RANK) return ln_leave_to_cpu();
+    walk->strides[0][walk->rank] = p->a.batch_strides[i];
+    walk->strides[1][walk->rank] = p->b.batch_strides[i];
+    walk->dims[walk->rank++] = p->batch.dims[i];
+  }
+  return true;
+}
+
+static bool describe_groups(ln_call *call, factors *f, const ln_integer_product_job *job) {
+  const ln_convolution *conv = job->convolution;
+  const ln_shape *weights = &job->b->shape;
+  size_t order[LN_MAX_RANK], depth = weights->dims[1];
+  order_filters(weights, conv->groups, order);
+  *f = (factors){conv->groups,
+                 conv->pixels,
+                 conv->n,
+                 ln_shape_product(weights, 2, weights->rank),
+                 depth,
+                 job->a,
+                 ln_as_ordered(call, job->b, order),
+                 {3,
+                  {1, 1, conv->groups},
+                  {{1, (ptrdiff_t)conv->in_channels, (ptrdiff_t)depth},
+                   {1, (ptrdiff_t)conv->k, (ptrdiff_t)(conv->n * conv->k)}}}};
+  if (is_depthwise(weights, conv->groups)) {
+    f->batches = 1;
+    f->n = f->depth = conv->groups;
+    f->walk.strides[0][2] = f->walk.strides[1][1] = f->walk.strides[1][2] = 0;
+  }
+  return f->w;
+}
+
+// As vectors of 16 bytes, as words or as bytes: the widest that its runs of `depth` start on.
+static void bind_factor(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                        const ptrdiff_t *strides, size_t depth) {
+  size_t starts = 0;
+  ln_gpu_buffer_of(tensor, &starts);
+  starts |= depth | (strides[0] != 1);
+  for (size_t i = 1; i < LN_WALK_RANK; i++) starts |= (size_t)strides[i];
+  unsigned how = starts % 4 ? LN_AS_BITS : starts % 16 ? LN_AS_WORDS : LN_AS_WORDS | LN_VECTORS;
+  ln_dispatch_bind_strided(dispatch, name, tensor, how, strides);
+}
+
+static void describe_job(ln_dispatch *dispatch, const ln_integer_product_job *job,
+                         const factors *f) {
+  size_t groups = job->convolution ? f->batches : 1;
+  const struct {
+    const char *name;
+    size_t value;
+  } sizes[] = {{"batches", f->batches},
+               {"m", f->m},
+               {"n", f->n},
+               {"taps", f->taps},
+               {"depth", f->depth},
+               {"width", groups * f->n},
+               {"batch_rows", groups > 1 ? 0 : f->m},
+               {"batch_columns", groups > 1 ? f->n : 0},
+               {"x_shift", f->x->type == LN_UINT8 ? 128 : 0},
+               {"w_shift", f->w->type == LN_UINT8 ? 128 : 0}};
+  for (size_t i = 0; i < LN_COUNT_OF(sizes); i++)
+    ln_dispatch_int(dispatch, sizes[i].name, (int64_t)sizes[i].value);
+  ln_dispatch_int(dispatch, "y_zero", job->result_zero);
+  ln_dispatch_float(dispatch, "factor", job->b_scale ? job->factor : 1);
+  ln_dispatch_float(dispatch, "divisor", job->b_scale ? job->divisor : 1);
+  ln_dispatch_constant(dispatch, "BYTE_DOTS", ln_gpu.has_byte_dots);
+  ln_dispatch_constant(dispatch, "ODD_GROUPS", groups > 1 && f->n % 4);
+  ln_dispatch_walk(dispatch, &f->walk);
+  ln_dispatch_bind(dispatch, "y", job->result, f->n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);
+  bind_factor(dispatch, "x", f->x, f->walk.strides[0], f->depth);
+  bind_factor(dispatch, "w", f->w, f->walk.strides[1], f->depth);
+  ln_dispatch_numbers(dispatch, "x_zero", job->a_zero, 0);
+  ln_dispatch_numbers(dispatch, "w_zero", job->b_zero, 0);
+  ln_dispatch_numbers(dispatch, "x_scale", job->a_scale, 1);
+  ln_dispatch_numbers(dispatch, "w_scale", job->b_scale, 1);
+  if (job->bias) ln_dispatch_bind(dispatch, "bias", job->bias, LN_READ);
+}
+
+static uint64_t plan_rows(ln_dispatch *dispatch, const factors *f) {
+  enum { INVOCATIONS = 64, MOST_LANES = 32, UNIT = 16, ENOUGH_INVOCATIONS = 32 * 1024 };
+  size_t lanes = 4, quads = f->batches * f->m * ln_ceil_div(f->n, 4);
+  while (lanes < MOST_LANES && lanes * UNIT < f->taps * f->depth &&
+         (lanes < 8 || quads < ENOUGH_INVOCATIONS / lanes)) {
+    lanes *= 2;
+  }
+  ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
+  return (uint64_t)f->batches * f->m * ln_ceil_div(f->n, INVOCATIONS / lanes * 4);
+}
+
+static uint64_t plan_tiles(ln_dispatch *dispatch, const factors *f) {
+  // With fewer large tiles than this, much of a GPU would be idle.
+  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32 };
+  bool is_large = ln_min(f->m, f->n) > SMALL &&
+                  f->batches * f->m * f->n >= (size_t)ENOUGH_TILES * LARGE * LARGE;
+  size_t tile = is_large ? LARGE : SMALL;
+  ln_dispatch_constant(dispatch, "TILE", tile);
+  return (uint64_t)f->batches * ln_ceil_div(f->m, tile) * ln_ceil_div(f->n, tile);
+}
+
+bool ln_gpu_integer_product(ln_call *call, ln_integer_product_job *job) {
+  enum { FEW_ROWS = 8, DEPTHWISE_INVOCATIONS = 64 };
+  const ln_convolution *conv = job->convolution;
+  if (!job->a->count || !job->b->count) return ln_leave_to_cpu();
+  factors f;
+  if (!(conv ? describe_groups(call, &f, job) : describe_matrices(&f, job->matrices))) return false;
+  bool depthwise = conv && is_depthwise(&job->b->shape, conv->groups), few_rows = f.m <= FEW_ROWS;
+  bool has_window = depthwise || (conv && !conv->is_pointwise);
+  ln_name_kernel(call, depthwise ? "depthwise" : few_rows ? "rows" : "tiles");
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, depthwise  ? "integer_depthwise"
+                               : few_rows ? "integer_rows"
+                                          : "integer_tiles");
+  ln_dispatch_constant(&dispatch, "WINDOW", has_window);
+  if (has_window) ln_dispatch_window(&dispatch, &conv->window);
+  describe_job(&dispatch, job, &f);
+  ln_dispatch_chain(&dispatch, &job->chain);
+  // Stages that are left over can only follow floats.
+  if (job->chain.bound < job->chain.count && job->result->type != LN_FLOAT32)
+    return ln_leave_to_cpu();
+  return ln_dispatch_run(&dispatch,
+                         depthwise  ? ln_ceil_div(f.m * ln_ceil_div(f.n, 4), DEPTHWISE_INVOCATIONS)
+                         : few_rows ? plan_rows(&dispatch, &f)
+                                    : plan_tiles(&dispatch, &f));
+}

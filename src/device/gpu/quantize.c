@@ -1,0 +1,109 @@
+#include "device/gpu/quantize.h"
+
+#include "device/cpu/levels.h"
+#include "device/cpu/move/convert.h"
+
+enum { WORKGROUP_SIZE = 64 };
+
+void ln_dispatch_numbers(ln_dispatch *dispatch, const char *name, const ln_tensor *numbers,
+                         float absent) {
+  if (numbers && (numbers->count > 1 || ln_device_of(numbers) == LN_GPU)) {
+    ln_dispatch_bind(dispatch, name, numbers, LN_READ);
+    ln_dispatch_int(dispatch, name, numbers->count > 1);
+    return;
+  }
+  if (numbers) ln_convert(&absent, LN_FLOAT32, numbers->data, numbers->type, 1);
+  ln_dispatch_float(dispatch, name, absent);
+}
+
+// A buffer is whole vectors, so the last of a new tensor may be written whole.
+static void begin_map(ln_dispatch *dispatch, const char *shader, const ln_tensor *x,
+                      const ln_tensor *y, unsigned how) {
+  ln_dispatch_begin(dispatch, shader);
+  ln_dispatch_int(dispatch, "count", (int64_t)x->count);
+  ln_dispatch_bind(dispatch, "x", x, how | LN_VECTORS);
+  ln_dispatch_bind(dispatch, "y", y, how | LN_WRITE | LN_VECTORS);
+}
+
+bool ln_gpu_quantize(ln_call *call, ln_quantize_job *job) {
+  if ((job->precision != LN_FLOAT32 && job->precision != LN_FLOAT16) ||
+      (job->scales && !ln_type_in(job->scales->type, LN_FLOATS))) {
+    return ln_leave_to_cpu();
+  }
+  (void)call;
+  ln_dispatch dispatch;
+  begin_map(&dispatch, "quantize", job->x, job->y, 0);
+  ln_dispatch_constant(&dispatch, "SEVERAL", job->length != 0);
+  ln_dispatch_constant(&dispatch, "IN_FLOAT16", job->precision == LN_FLOAT16);
+  ln_dispatch_numbers(&dispatch, "scales", job->scales, job->uniform.scale);
+  ln_dispatch_numbers(&dispatch, "zeros", job->zeros, (float)job->uniform.zero);
+  ln_dispatch_int(&dispatch, "low", job->uniform.low);
+  ln_dispatch_int(&dispatch, "high", job->uniform.high);
+  ln_dispatch_int(&dispatch, "length", (int64_t)job->length);
+  ln_dispatch_int(&dispatch, "inner", (int64_t)job->inner);
+  ln_dispatch_int(&dispatch, "block_size", (int64_t)job->block_size);
+  return ln_dispatch_run(&dispatch, ln_ceil_div(job->x->count, (size_t)4 * WORKGROUP_SIZE));
+}
+
+static bool run_fitting(ln_dispatch *dispatch, const ln_tensor *seen, size_t workgroups) {
+  ln_dispatch_bind(dispatch, "seen", seen, LN_AS_BITS | LN_VECTORS);
+  ln_dispatch_int(dispatch, "seen_count", (int64_t)seen->count);
+  ln_dispatch_int(dispatch, "workgroups", (int64_t)workgroups);
+  return ln_dispatch_run(dispatch, workgroups);
+}
+
+bool ln_gpu_quantize_to_fit(ln_call *call, ln_quantize_to_fit_job *job) {
+  // Up to FEW_ELEMENTS, every workgroup measures them all sooner than another dispatch would.
+  enum { FEW_ELEMENTS = 32 * 1024, LEAST_PART = 2048, MOST_PARTS = 512 };
+  const ln_tensor *seen = job->x;
+  if (!seen->count) return ln_leave_to_cpu();
+  size_t parts = ln_min(ln_ceil_div(seen->count, LEAST_PART), MOST_PARTS);
+  ln_dispatch dispatch;
+  if (seen->count > FEW_ELEMENTS) {
+    if (!(seen = ln_temporary(call, LN_FLOAT32, LN_SHAPE(2 * parts)))) return false;
+    ln_dispatch_begin(&dispatch, "quantize_to_fit");
+    ln_dispatch_constant(&dispatch, "MEASURES", true);
+    ln_dispatch_bind(&dispatch, "y", seen, LN_WRITE);
+    if (!run_fitting(&dispatch, job->x, parts)) return false;
+  }
+  begin_map(&dispatch, "quantize_to_fit", job->x, job->y, 0);
+  ln_dispatch_bind(&dispatch, "scale", job->scale, LN_WRITE);
+  ln_dispatch_bind(&dispatch, "zero", job->zero, LN_WRITE | LN_VECTORS);
+  return run_fitting(&dispatch, seen, parts);
+}
+
+bool ln_gpu_look_up(ln_call *call, ln_look_up_job *job) {
+  const ln_tensor *table = job->table;
+  if (!table) {
+    if (!(table = ln_hold(call, ln_tensor_new(LN_UINT8, LN_SHAPE(LN_LEVELS))))) return false;
+    ln_tabulate_levels(job, table->data);
+  }
+  ln_name_kernel(call, "table");
+  ln_dispatch dispatch;
+  begin_map(&dispatch, "look_up", job->x, job->y, LN_AS_BITS);
+  ln_dispatch_bind(&dispatch, "table", table, LN_AS_BITS);
+  return ln_dispatch_run(&dispatch, ln_ceil_div(job->x->count, (size_t)4 * WORKGROUP_SIZE));
+}
+
+bool ln_gpu_combine_levels(ln_call *call, ln_combine_levels_job *job) {
+  (void)call;
+  ln_tensor *a = job->inputs[0], *b = job->inputs[1];
+  size_t order[LN_MAX_RANK];
+  ln_shape shape;
+  if (!ln_broadcast_layout(job->inputs, 2, &shape, order)) return false;
+  ln_tensor *y = job->result = ln_tensor_new_on(LN_GPU, a->type, &shape, order);
+  if (!y || !y->count) return y;
+  ln_walk walk;
+  if (!ln_walk_plan(&walk, (const ln_tensor *[]){y, a, b}, 3)) return false;
+  ln_dispatch dispatch;
+  ln_dispatch_begin(&dispatch, "combine_levels");
+  ln_dispatch_walk(&dispatch, &walk);
+  ln_dispatch_bind_strided(&dispatch, "y", y, ln_walk_writes(&walk), walk.strides[0]);
+  ln_dispatch_bind_strided(&dispatch, "a", a, LN_VECTORS, walk.strides[1]);
+  ln_dispatch_bind_strided(&dispatch, "b", b, LN_VECTORS, walk.strides[2]);
+  ln_dispatch_bits(&dispatch, "a_levels", &job->from[0], sizeof job->to);
+  ln_dispatch_bits(&dispatch, "b_levels", &job->from[1], sizeof job->to);
+  ln_dispatch_bits(&dispatch, "y_levels", &job->to, sizeof job->to);
+  ln_dispatch_int(&dispatch, "adds", job->kind == LN_STAGE_ADD);
+  return ln_dispatch_run(&dispatch, ln_ceil_div(walk.quads, WORKGROUP_SIZE));
+}

@@ -1,0 +1,12 @@
+#ifndef LN_GPU_QUANTIZE_H
+#define LN_GPU_QUANTIZE_H
+
+#include "device/gpu/dispatch.h"
+#include "device/jobs/bytes.h"
+
+// For scales and zero points. One number of the host, or `absent` for NULL, takes no binding: it is
+// the float `u.NAME`. Others are bound, and `u.NAME` is their step: 1, or 0 for one number.
+void ln_dispatch_numbers(ln_dispatch *dispatch, const char *name, const ln_tensor *numbers,
+                         float absent);
+
+#endif
