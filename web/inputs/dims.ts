@@ -63,6 +63,7 @@ export function dimsEditor(
       const fits = declared.every((dim, axis) => !isFixed(dim) || dim === dims[axis]);
       if (!fits || dims.length !== declared.length) return;
       for (const { axis, control, share } of axes) {
+        if (control.valueAsNumber === dims[axis]) continue; // keeps the visitor's selection
         control.value = String(dims[axis]);
         share();
       }

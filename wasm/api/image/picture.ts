@@ -56,6 +56,27 @@ function asCanvas({ data, width, height }: Pixels): OffscreenCanvas {
   return context.canvas;
 }
 
+/** Shrinks by halves, since Firefox skips pixels in a larger step, whatever quality is asked for. */
+function draw(
+  source: CanvasImageSource,
+  own: Size,
+  part: Rectangle,
+  size: Size,
+): OffscreenCanvasRenderingContext2D {
+  const context = newContext(size.width, size.height);
+  const stepBefore = (side: keyof Size) =>
+    2 * size[side] < Math.min(part[side], own[side]) ? 2 * size[side] : size[side];
+  const larger = { width: stepBefore('width'), height: stepBefore('height') };
+  if (larger.width > size.width || larger.height > size.height) {
+    context.drawImage(draw(source, own, part, larger).canvas, 0, 0, size.width, size.height);
+  } else {
+    const [scaleX, scaleY] = [size.width / part.width, size.height / part.height];
+    context.setTransform(scaleX, 0, 0, scaleY, -part.x * scaleX, -part.y * scaleY);
+    context.drawImage(source, 0, 0, own.width, own.height);
+  }
+  return context;
+}
+
 /** The bytes of `part` of a picture, scaled to `width` by `height`. */
 export function readPixels(
   picture: Picture,
@@ -64,20 +85,15 @@ export function readPixels(
   height: number,
 ): Pixels['data'] {
   const own = sizeOf(picture);
-  const [scaleX, scaleY] = [width / part.width, height / part.height];
   const pixels = isPixels(picture) && asRgba(picture);
   if (pixels) {
     const isWhole = !part.x && !part.y && part.width === own.width && part.height === own.height;
-    if (isWhole && scaleX === 1 && scaleY === 1) return pixels.data;
+    if (isWhole && width === own.width && height === own.height) return pixels.data;
     if (!globalThis.OffscreenCanvas) return resample(pixels, part, width, height);
   }
   try {
-    const context = newContext(width, height);
-    context.imageSmoothingQuality = 'high';
-    context.setTransform(scaleX, 0, 0, scaleY, -part.x * scaleX, -part.y * scaleY);
     const source = pixels ? asCanvas(pixels) : (picture as CanvasImageSource);
-    context.drawImage(source, 0, 0, own.width, own.height);
-    return context.getImageData(0, 0, width, height).data;
+    return draw(source, own, part, { width, height }).getImageData(0, 0, width, height).data;
   } catch (error) {
     return fail('INVALID_INPUT', `picture: a canvas cannot read it: ${messageOf(error)}`, error);
   }
