@@ -7,7 +7,7 @@
 #include "device/cpu/elementwise/stages.h"
 #include "device/cpu/move/convert.h"
 
-enum { GROUP = 16, BLOCK = 256 };
+enum { GROUP = 16, BLOCK = 1024 };
 
 // Neighbours in memory whose scales and zero points are the same (step 0) or neighbours too.
 typedef struct {
@@ -84,13 +84,17 @@ static void quantize_any(const mapping *job, const stretch *part) {
 }
 
 static void dequantize_any(const mapping *job, const stretch *part) {
-  float values[BLOCK];
-  ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
+  float room[BLOCK], *values = job->is_plain ? part->y : room;
+  if (job->is_plain) {
+    ln_dequantize(&job->range, part->x, values, part->count);
+  } else {
+    ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
+  }
   const ln_stage stages[] = {{LN_STAGE_SUB, .operand = {part->zeros, 0, part->step}},
                              {LN_STAGE_MUL, .operand = {part->scales, 0, part->step}}};
   ln_stages_apply((ln_stages){stages + !part->zeros, 2 - !part->zeros},
                   &(ln_tile){values, 0, 1, part->count});
-  ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
+  if (!job->is_plain) ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
 }
 
 // The longest stretch from element `first` on.
