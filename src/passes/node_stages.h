@@ -5,7 +5,7 @@
 #include "ops/epilogue.h"
 #include "passes/rewrite.h"
 
-enum { LN_MAX_CHAIN_OPERANDS = LN_MAX_OPERANDS - 2 };
+enum { LN_MAX_CHAIN_OPERANDS = LN_MAX_OPERANDS - 1 };
 
 // All zeros is the empty chain.
 typedef struct {
