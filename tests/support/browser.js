@@ -35,6 +35,10 @@ export async function launchFirefox() {
   return firefox.launch({
     channel: 'moz-firefox',
     executablePath: findFirefox(),
-    firefoxUserPrefs: { ...FIREFOX_SETTINGS, 'media.autoplay.default': 0 },
+    firefoxUserPrefs: {
+      ...FIREFOX_SETTINGS,
+      'media.autoplay.default': 0,
+      'browser.sessionhistory.max_total_viewers': 0, // Back loads the page anew, as Playwright needs
+    },
   });
 }

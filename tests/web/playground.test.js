@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as models from './models.js';
-import { drop, feed, outcome, paint, textsOf, upload } from './site.js';
+import { drop, feed, outcome, paint, retype, textsOf, upload } from './site.js';
 import { visit } from './visit.js';
 
 async function open(t, files, state) {
@@ -27,7 +27,7 @@ test('describes a model, and runs it on generated, typed and .npy values', async
   assert.deepEqual(await textsOf(page, '.chips li'), ['Add × 1']);
 
   // Both inputs follow the one dimension.
-  await page.getByLabel('rows').first().fill('2');
+  await retype(page.getByLabel('rows').first(), '2');
   await feed(page, 0, 'Ones');
   await feed(page, 1, 'Typed', '1, 2, 3, 4.5');
   assert.deepEqual(await run(page), ['2, 3, 4, 5.5']);
@@ -157,7 +157,7 @@ test('a failed run leads to the input at fault, and shared dimensions move toget
   assert.match(await run(page, 'failed'), /^Check input "input_ids".*99999/);
   assert.match(await focusedInput(page), /^input_ids/);
   await feed(page, 0, 'Zeros');
-  await page.getByLabel('sequence_length').first().fill('600');
+  await retype(page.getByLabel('sequence_length').first(), '600');
   assert.match(await run(page, 'failed'), /^Check the dims and values of "input_ids" \[1, 600\]/);
 
   await page.selectOption('#samples', 'Voice activity (Silero)');
@@ -166,7 +166,7 @@ test('a failed run leads to the input at fault, and shared dimensions move toget
   assert.match(await run(page, 'failed'), /^Check input "sr": .* other values/);
   assert.match(await focusedInput(page), /^sr/);
   await feed(page, 2, 'Typed', '16000');
-  await page.getByLabel('Axis 1').first().fill('5');
+  await retype(page.getByLabel('Axis 1').first(), '5');
   assert.match(await run(page, 'failed'), /^Check input "input": .* other dims/);
 });
 

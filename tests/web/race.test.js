@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { modelPath } from '../../samples/models.js';
 import { formatBytes } from '../../web/shared/format.ts';
 import * as models from './models.js';
-import { assertFitsPhone, feed, outcome, textsOf, upload } from './site.js';
+import { assertFitsPhone, feed, outcome, retype, textsOf, upload } from './site.js';
 import { visit } from './visit.js';
 
 const amountsOf = (page, title) => textsOf(page, `.measure:has(h2:text-is("${title}")) .amount`);
@@ -82,7 +82,7 @@ test("the inputs of the visitor's model are guessed aloud, and can be set", asyn
   }
   await page.setInputFiles('#file', models.framing('x'));
   assert.match(await outcome(page, 'failed'), /"x" \[1, 16\], which this page guessed/);
-  await page.getByLabel('length').fill('800');
+  await retype(page.getByLabel('length'), '800');
   await again();
   assert.doesNotMatch(await outcome(page), /guess/);
 

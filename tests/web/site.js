@@ -26,14 +26,10 @@ function playFilesAsDevices() {
   if (!navigator.mediaDevices) return;
   navigator.mediaDevices.getUserMedia = async ({ audio }) => {
     if (audio) {
-      const context = new AudioContext();
-      const sound = await (await fetch('models/speech.wav')).arrayBuffer();
-      const source = new AudioBufferSourceNode(context, {
-        buffer: await context.decodeAudioData(sound),
-      });
-      const { stream } = source.connect(context.createMediaStreamDestination());
-      source.start();
-      return stream;
+      // An AudioContext would not start on a machine without a sound card.
+      window.fakeMicrophone = new Audio('models/speech.wav');
+      await window.fakeMicrophone.play();
+      return window.fakeMicrophone.captureStream();
     }
     const photo = await createImageBitmap(await (await fetch('camera.mjpeg')).blob());
     const canvas = Object.assign(document.createElement('canvas'), {
@@ -130,6 +126,12 @@ export async function feed(page, index, kind, value) {
   await input.getByLabel('Values').selectOption(kind);
   if (kind === 'Typed') await input.locator('.wide input').fill(value);
   else if (value) await input.locator('[type=file]').setInputFiles(value);
+}
+
+/** In Firefox, `fill` adds to what a number field holds. */
+export async function retype(field, text) {
+  await field.press('ControlOrMeta+a');
+  await field.pressSequentially(text);
 }
 
 export async function assertFitsPhone(page) {
