@@ -54,9 +54,12 @@ static bool fetch_inputs(const ln_node *node, ln_call *call) {
   return true;
 }
 
-// Later readers of the value are spared the same copy or the same wait.
+// Later readers of the value are spared the same copy or the same wait. But a cache stays where it
+// has room, and what will be kept stays on its device.
 static void share(ln_value *value, ln_tensor *tensor) {
-  if (value->tensor && value->tensor->type == tensor->type)
+  const ln_tensor *held = value->tensor;
+  if (held && held->type == tensor->type && !held->storage->claim.room &&
+      value->kept_in != value->graph->model->schedule_number)
     replace(&value->tensor, ln_tensor_retain(tensor));
 }
 

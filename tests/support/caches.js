@@ -53,6 +53,16 @@ const CACHES = {
       sumOf('all'),
     ],
   },
+  'Concat whose result is repeated, and read densely': {
+    nodes: [
+      ...newRows,
+      join('present'),
+      node('Expand', 'present twice', 'repeated'),
+      node('CumSum', 'present first_axis', 'sums'),
+      node('Max', 'repeated sums', 'most'),
+      sumOf('most'),
+    ],
+  },
   Attention: {
     ...pair,
     nodes: [
@@ -113,6 +123,7 @@ export function cacheModel(kind, type = 'float32') {
     initializers: {
       split: int64s(1, -1, HEADS, SIZE),
       heads: int64s(1, HEADS, -1, SIZE),
+      twice: int64s(2, 1, 1, 1),
       first_axis: int64s(0),
       weights: noise(type, [WIDTH, 3 * WIDTH]),
       bias: noise(type, [3 * WIDTH]),
