@@ -2,7 +2,7 @@
 #ifndef LN_OPS_EPILOGUE_H
 #define LN_OPS_EPILOGUE_H
 
-#include "device/cpu/elementwise/stages.h"
+#include "device/jobs/stages.h"
 #include "ops/op.h"
 
 // An operator may add this many stages of its own before a fused epilogue.
