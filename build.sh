@@ -44,7 +44,7 @@ source wasm/build/toolchain.sh
 use_toolchain
 if [[ $tailored ]]; then
   build probe
-  (chooser=$PWD/build/tailor/choose.js && cd "$caller" && node "$chooser" "${models[@]}")
+  (chooser=$PWD/build/tailor/choose.mjs && cd "$caller" && node "$chooser" "${models[@]}")
   build tailored
 else
   build

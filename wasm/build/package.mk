@@ -1,14 +1,15 @@
-# The JavaScript of the package: one file for each entry, and the type declarations.
+# The JavaScript of the package: one file for each entry, and the type declarations. Also the
+# sources that `linnet tailor` builds from.
 
 .PHONY: javascript
 
 TYPESCRIPT := $(shell find wasm/api wasm/cli -name '*.ts')
 INSTALLED := node_modules/.package-lock.json
 
-package: javascript
+package: javascript dist/sources.tar.gz
 javascript: dist/index.js $(if $(QUICK),,dist/types/index.d.ts)
 
-# Scripts are off, or the package's own `prepare` would start this build again.
+# Scripts are off, or the package's own `postprepare` would start this build again.
 $(INSTALLED): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --include=dev --global=false --dry-run=false >&2
 
@@ -21,3 +22,17 @@ dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	node_modules/.bin/tsc >&2
 	cp -R $(@D) build/cjs-types && mv build/cjs-types $(@D)/cjs
 	echo '{ "type": "commonjs" }' >$(@D)/cjs/package.json
+
+build/tailor/choose.mjs: wasm/tailor/choose.ts $(TYPESCRIPT) $(INSTALLED)
+	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node '--external:*/gpu.js' \
+	  '--external:*/image-decoder.js' --log-level=warning --outfile=$@
+
+$(GENERATED)/protobuf-c/protobuf-c.h: $(PROTOBUF_C)/protobuf-c/protobuf-c.h
+	mkdir -p $(@D)
+	cp $< $@
+
+dist/sources.tar.gz: build.sh $(addprefix wasm/build/,Makefile tailor.mk toolchain.sh) \
+  $(shell find src wasm/binding wasm/tailor -name '*.[ch]' | sort) build/tailor/choose.mjs \
+  $(PROTOBUF) $(CODEBOOKS) $(GENERATED)/protobuf-c/protobuf-c.h
+	mkdir -p $(@D)
+	tar czf $@ $^ $(GENERATED)/*.pb-c.h $(GENERATED)/protobuf-c.h

@@ -1,5 +1,5 @@
-# Binaries for certain models: `./build.sh --for MODEL...`. It makes `probe`, with which choose.js
-# learns what the models use, and then `tailored`.
+# Binaries for certain models: `./build.sh --for MODEL...`, which `linnet tailor` runs. It makes
+# `probe`, with which choose.mjs learns what the models use, and then `tailored`.
 
 .PHONY: probe tailored
 
@@ -8,7 +8,7 @@ PASSES = $(shell sed -n 's/^bool \(ln_[a-z_0-9]*\)(ln_graph \*graph);.*/\1/p' sr
 
 # ---- The probe
 
-probe: $(TAILOR)/probe.wasm $(TAILOR)/choose.js
+probe: $(TAILOR)/probe.wasm $(TAILOR)/choose.mjs
 	echo $(PASSES) >$(TAILOR)/passes
 
 WRAPPED = ln_op_find ln_optimize $(PASSES)
@@ -17,9 +17,6 @@ build/simd/wasm/tailor/probe.o: WASM_FLAGS += '-DWATCH_PASSES=$(foreach pass,$(P
 $(TAILOR)/probe.wasm: $(call objects,simd,$(SHARED) $(KERNELS) $(THREADS) wasm/tailor/probe.c)
 	mkdir -p $(@D)
 	emcc $(LINK_FLAGS) -O1 $(WRAPPED:%=-Wl,--wrap=%) $^ -o $@
-
-$(TAILOR)/choose.js: wasm/tailor/choose.ts $(TYPESCRIPT) $(INSTALLED)
-	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node '--external:*/gpu.js' --log-level=warning --outfile=$@
 
 # ---- The binaries
 

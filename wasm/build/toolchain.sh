@@ -110,6 +110,11 @@ use_toolchain() {
   mkdir -p "$LINNET_CACHE"
   use_emscripten
   command -v make >/dev/null || PATH=$(conda_prefix make make)/bin:$PATH
+  # The package's copy of the sources holds the generated ones, and so needs no generators.
+  if [[ ! -f wasm/build/generated.mk ]]; then
+    export PROTOBUF_C=build/generated
+    return
+  fi
   PROTOC_BIN=$(conda_prefix protobuf-c protobuf-c=1.5.2)/bin
   ONNX_PACKAGE=$(onnx_package)
   PROTOBUF_C=$(protobuf_c_source)

@@ -4,6 +4,7 @@ import type { Feeds, Model, NodeProfile, OperatorUse, Value, ValueInfo } from '.
 import { readFeeds, saveOutputs } from './files.js';
 import { addGeneratedFeeds } from './generate.js';
 import { type Flags, UsageError, wholeNumber } from './options.js';
+import { buildTailored } from './tailor.js';
 import { section, showBytes, showDims, showTime, showValue } from './text.js';
 
 /** What a command found, for --json and for people. */
@@ -130,10 +131,19 @@ async function bench(source: string, given: string[], flags: Flags): Promise<Rep
   return { data: { runs: times.length, milliseconds, generated, slowest }, lines };
 }
 
+async function tailor(first: string, others: string[], flags: Flags): Promise<Report> {
+  const binaries = await buildTailored([first, ...others], flags.save ?? '.');
+  const lines = binaries.map(
+    ({ path, bytes, gzipped }) => `${path}: ${showBytes(bytes)}, ${showBytes(gzipped)} gzipped`,
+  );
+  return { data: binaries, lines };
+}
+
 const LOADING = ['threads', 'no-optimize', 'wasm'];
 
 export const COMMANDS = new Map<string, Command>([
   ['inspect', { execute: inspectModel, flags: ['wasm'] }],
   ['run', { execute: run, flags: [...LOADING, 'output', 'save'] }],
   ['bench', { execute: bench, flags: [...LOADING, 'dim', 'shape', 'runs'] }],
+  ['tailor', { execute: tailor, flags: ['save'] }],
 ]);

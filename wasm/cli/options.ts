@@ -3,10 +3,12 @@ import type { parseArgs } from 'node:util';
 export const HELP = `usage: linnet inspect MODEL
        linnet run MODEL [FEED...] [--output NAME]... [--save FOLDER]
        linnet bench MODEL [FEED...] [--dim NAME=SIZE]... [--shape INPUT=DIMS]... [--runs COUNT]
+       linnet tailor MODEL... [--save FOLDER]
 
   inspect   inputs, outputs, operators and size; fails if an operator is unsupported
   run       runs the model once, and prints or saves the outputs
   bench     times the model and names its slowest nodes; inputs without a FEED are generated
+  tailor    builds smaller binaries with only what these models need, into FOLDER or here
 
 MODEL is a path or a URL. A FEED is one of:
   INPUT=FILE     a .npy, .pb or .json file with that input's value
