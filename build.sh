@@ -41,7 +41,7 @@ build() {
 
 # shellcheck source=wasm/build/toolchain.sh
 source wasm/build/toolchain.sh
-use_toolchain
+exclusively use_toolchain
 if [[ $tailored ]]; then
   build probe
   (chooser=$PWD/build/tailor/choose.mjs && cd "$caller" && node "$chooser" "${models[@]}")

@@ -49,3 +49,11 @@ export const install = (app, ...packages) => npm(app, 'install', '--ignore-scrip
 /** Imports one of the app's own packages. */
 export const importFrom = (app, name) =>
   import(pathToFileURL(createRequire(join(app, 'package.json')).resolve(name)));
+
+/** Depends on Linnet, and has it stand in for onnxruntime. */
+export const overridePeer = (app, linnet) =>
+  npm(
+    app,
+    ...['pkg', 'set', `dependencies.linnet-onnx=${linnet}`],
+    ...['web', 'node'].map((peer) => `overrides.onnxruntime-${peer}=$linnet-onnx`),
+  );

@@ -1,6 +1,6 @@
 // Unmodified libraries give the same results on Linnet as on onnxruntime.
 import assert from 'node:assert/strict';
-import { globSync, readFileSync, writeFileSync } from 'node:fs';
+import { globSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import wavefile from 'wavefile';
@@ -8,7 +8,7 @@ import { launchChromium } from '../support/browser.js';
 import { huggingFaceFile, speechSamplePath } from '../support/models.js';
 import { serve } from '../support/server.js';
 import { cache } from '../support/toolchain.js';
-import { createApp, importFrom, install, npm, pack, run } from './apps.js';
+import { createApp, importFrom, install, npm, overridePeer, pack, run } from './apps.js';
 import { visit } from './browsers.js';
 
 const TOKENIZER = ['config.json', 'tokenizer.json', 'tokenizer_config.json'];
@@ -43,14 +43,16 @@ async function writeInputs() {
   await browser.close();
 }
 
-/** The steps of docs/migration.md. */
+/** The step of docs/migration.md, and then a teammate's install from the committed files. */
 async function migrate(app) {
-  const [linnet, alias] = [await pack('.', app), await pack('wasm/ort-alias', app)];
-  await npm(app, 'pkg', 'set', `dependencies.linnet-onnx=file:${linnet}`);
-  for (const peer of ['onnxruntime-web', 'onnxruntime-node']) {
-    await npm(app, 'pkg', 'set', `overrides.${peer}=file:${alias}`);
+  const first = createApp('libraries');
+  const tarball = basename(await pack('.', first));
+  await overridePeer(first, `file:${tarball}`);
+  await install(first, '--package-lock-only');
+  for (const file of [tarball, 'package.json', 'package-lock.json']) {
+    renameSync(join(first, file), join(app, file));
   }
-  await install(app);
+  await npm(app, 'ci', '--ignore-scripts');
 }
 
 await Promise.all([
@@ -77,7 +79,10 @@ function assertSameAsPeer({ embed, findSpeech }) {
 test('with the overrides, none of the peer is installed', () => {
   const binariesIn = (cwd) => globSync('node_modules/**/onnxruntime-*/**/*.{wasm,node}', { cwd });
   assert.notDeepEqual(binariesIn(withPeer), []);
-  assert.deepEqual(binariesIn(withLinnet), []);
+  assert.deepEqual(
+    binariesIn(withLinnet).filter((path) => !basename(path).startsWith('linnet-')),
+    [],
+  );
 });
 
 test("transformers.js, vad-web and ocr-node give the peer's results in Node", async () => {

@@ -1,12 +1,14 @@
 // The packed package: its form, and its use from every runtime and bundler.
 import assert from 'node:assert/strict';
-import { cpSync, writeFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { cpSync, globSync, readFileSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { promisify } from 'node:util';
 import { serve } from '../support/server.js';
 import { condaPrefix, root } from '../support/toolchain.js';
-import { createApp, importFrom, install, pack, run } from './apps.js';
+import { createApp, createEmptyApp, importFrom, install, pack, run } from './apps.js';
 import { visit } from './browsers.js';
 import { assertResults, modelRoutes, writeModels } from './expected.js';
 
@@ -23,6 +25,23 @@ test('publint and attw find nothing', async () => {
   await tool('publint', '--strict', tarball);
   await tool('attw', tarball);
   await tool('publint', '--strict', await pack('wasm/ort-alias', app));
+});
+
+test('the tarball has no script that npm would warn about', async () => {
+  const empty = createEmptyApp();
+  const { stderr } = await promisify(execFile)('npm', ['install', '--no-audit', tarball], {
+    cwd: empty,
+  });
+  assert.doesNotMatch(stderr, /script/i);
+});
+
+test("the alias package still answers onnxruntime's import paths", async () => {
+  const aliased = createEmptyApp();
+  await install(aliased, tarball, `onnxruntime-web@file:${await pack('wasm/ort-alias', aliased)}`);
+  const [alias, own] = ['onnxruntime-web/webgpu', 'linnet-onnx/ort'].map((name) =>
+    createRequire(join(aliased, 'package.json'))(name),
+  );
+  assert.equal(alias.InferenceSession.create, own.InferenceSession.create);
 });
 
 test('an app type-checks against the declarations', () => {
@@ -73,6 +92,15 @@ test("Vite's dev server needs no configuration", async (t) => {
 test("Vite's build needs no configuration", async (t) => {
   await tool('vite', 'build', '--outDir', 'by-vite');
   await assertBuild(t, 'by-vite', '/');
+});
+
+test("a bundle of the main entry leaves onnxruntime's API out", async () => {
+  writeFileSync(join(app, 'bare.js'), "import { load } from 'linnet-onnx'; load('m.onnx');");
+  const build = { outDir: 'bare', rollupOptions: { input: join(app, 'bare.js') } };
+  await (await importFrom(app, 'vite')).build({ root: app, logLevel: 'warn', build });
+  const [entry] = globSync(join(app, 'bare/assets/bare-*.js'));
+  assert.match(readFileSync(entry, 'utf8'), /FETCH_FAILED/);
+  assert.doesNotMatch(readFileSync(entry, 'utf8'), /InferenceSession|logLevel|\bimport\s*["{]/);
 });
 
 test('webpack needs no configuration', async (t) => {

@@ -1,4 +1,4 @@
-// The binaries of `./build.sh --for`, under the installed package.
+// The binaries of `linnet tailor` and `./build.sh --for`, under the installed package.
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -17,8 +17,11 @@ const { load } = await importFrom(app, 'linnet-onnx');
 
 const VARIANTS = ['simd', 'relaxed', 'simd-threads', 'relaxed-threads'];
 const buildFor = (...models) => run(app, join(root, 'build.sh'), ['--for', ...models]);
+const tailor = (...models) =>
+  run(app, join(app, 'node_modules/.bin/linnet'), ['tailor', ...models, '--save', 'for', '--json']);
 const binary = (folder, variant) => readFileSync(join(folder, `linnet-${variant}.wasm`));
-const tailored = (variant) => binary(join(root, 'build/for'), variant);
+let built = join(app, 'for');
+const tailored = (variant) => binary(built, variant);
 const whole = (variant) => binary(join(app, 'node_modules/linnet-onnx/dist'), variant);
 
 /** The outputs, and the operators and kernels that gave them. */
@@ -48,7 +51,7 @@ const power = oneNode('Pow', [vector('float32', [3]), constant(scalar('float32',
 
 test("Silero's binaries are at most 80 KB gzipped, and give the same bits", async (t) => {
   const path = await modelPath('silero-vad-v5');
-  await buildFor(path);
+  assert.equal(JSON.parse(await tailor(path)).length, VARIANTS.length);
   for (const variant of VARIANTS) {
     const { length } = gzipSync(tailored(variant), { level: 9 });
     t.diagnostic(`${variant}: ${length} bytes`);
@@ -74,10 +77,13 @@ test('one build serves several models, with their fusions and kernels', async ()
   writeFileSync(join(app, 'to text.onnx'), modelOf(toText));
   writeFileSync(join(app, 'power.onnx'), modelOf(power));
   await buildFor(...paths, 'to text.onnx', 'power.onnx');
+  built = join(root, 'build/for');
   for (const [at, name] of names.entries())
     await assertSameAsWhole(paths[at], feedsOf(modelNamed(name)));
   for (const small of [toText, power]) await assertSameAsWhole(modelOf(small), small.feeds);
 });
 
-test('a model that does not load stops the build', () =>
-  assert.rejects(buildFor('absent.onnx'), /absent\.onnx/));
+test('a model that does not load stops the build', async () => {
+  await assert.rejects(buildFor('absent.onnx'), /absent\.onnx/);
+  await assert.rejects(tailor('absent.onnx'), /linnet: absent\.onnx: /);
+});

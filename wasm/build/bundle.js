@@ -33,9 +33,21 @@ const plugin = {
   },
 };
 
+/** Leaves every import as it is, but finds the package's own files in dist/. */
+const siblings = {
+  name: 'siblings',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /./ }, ({ path, kind }) =>
+      kind === 'entry-point' ? null : { path: path.replace('../', './'), external: true },
+    ),
+};
+
 const bundle = (names, options) =>
   build({
-    entryPoints: names.map((name) => `wasm/api/${name}.ts`),
+    entryPoints: names.map((name) => ({
+      in: `wasm/api/${name === 'index' ? 'stand-in/main' : name}.ts`,
+      out: basename(name),
+    })),
     entryNames: '[name]',
     outdir: 'dist',
     bundle: true,
@@ -67,6 +79,7 @@ await Promise.all([
     external,
     ...locatedBy("require('node:url').pathToFileURL(__filename)"),
   }),
+  bundle(['stand-in/browser', 'stand-in/browser-ort'], { format: 'esm', plugins: [siblings] }),
   bundle([], { entryPoints: { cli: 'wasm/cli/main.ts' }, format: 'esm', platform: 'node' }),
   bundle(['ort'], {
     format: 'iife',

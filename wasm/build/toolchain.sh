@@ -105,6 +105,19 @@ protobuf_c_source() {
   echo "$LINNET_CACHE/$name"
 }
 
+# Runs a command while no other build installs tools: under an override, npm builds a git URL once
+# for each of its names, all at the same time. The lock names its holder, which may have died.
+exclusively() {
+  local lock=$LINNET_CACHE/lock holder
+  mkdir -p "$LINNET_CACHE"
+  [[ -w $LINNET_CACHE ]] || { "$@"; return; }
+  until ln -s $$ "$lock" 2>/dev/null; do
+    if holder=$(readlink "$lock") && ! kill -0 "$holder" 2>/dev/null; then rm -f "$lock"; else sleep 1; fi
+  done
+  "$@"
+  rm -f "$lock"
+}
+
 # Puts emcc and make on PATH, and exports what the Makefile reads.
 use_toolchain() {
   mkdir -p "$LINNET_CACHE"
