@@ -186,6 +186,20 @@ void ln_run_want(ln_model *model, size_t output);
 // Wants an output to stay as it is: on its device, and perhaps strided. The embedder may then hold
 // a reference to a tensor of numbers past the run, and feed it to later ones. See ops/growth.h.
 void ln_run_keep(ln_model *model, size_t output, bool with_room);
+
+// How a token is chosen. At a temperature of 0 it is the likeliest.
+typedef struct {
+  float temperature;
+  size_t top_k;
+  float top_p, penalty;
+  float random; // from 0 up to 1
+} ln_token_choice;
+
+// Turns a wanted output of logits into the int32 token that is chosen from its last row, or -1 if
+// none can be. Takes over `seen`, the distinct int32 tokens that the penalty applies to.
+bool ln_run_want_token(ln_model *model, size_t output, const ln_token_choice *sampling,
+                       ln_tensor *seen);
+
 bool ln_run_start(ln_model *model, bool profile);
 // Starts a run that only makes a kept tensor its output 0, not kept.
 bool ln_run_start_fetch(ln_model *model, ln_tensor *kept);

@@ -69,3 +69,6 @@ JOB(look_up)
 JOB(combine_levels)
 JOB(integer_product)
 JOB(pack_integers)
+
+// jobs/token.h
+JOB(choose_token)

@@ -32,6 +32,10 @@ struct ln_model {
 
   ln_graph *frame;    // the innermost running graph; NULL unless a run is under way or has failed
   ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
+  // While there are seen tokens, an output is yet to become a token.
+  ln_tensor *seen_tokens;
+  size_t sampled_output;
+  ln_token_choice sampling;
   ln_arena run_strings;
   ln_vector temporaries;
   bool waiting; // for the tape to be played
@@ -63,6 +67,9 @@ ln_device ln_place(const ln_node *node, const ln_call *call);
 // are not ready yet.
 bool ln_ready_inputs(const ln_node *node, ln_call *call);
 bool ln_ready_results(ln_model *model);
+
+// Replaces the sampled output of a finished run with its token.
+bool ln_sample_result(ln_model *model);
 
 // Adds one execution of a node to the profile.
 bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds);

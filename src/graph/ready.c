@@ -105,6 +105,11 @@ static bool shed_rest(ln_tensor **slot) {
 }
 
 bool ln_ready_results(ln_model *model) {
+  // If the GPU leaves it to the CPU, the logits are fetched below, and this is done again.
+  if (LN_LINKED(tokens) && model->seen_tokens && !ln_sample_result(model) &&
+      !ln_error_drop(LN_LEFT_TO_CPU)) {
+    return false;
+  }
   for (size_t i = 0; i < model->results->count; i++) {
     ln_tensor **result = &ln_tensor_items(model->results)[i];
     if (!*result) continue;

@@ -289,6 +289,7 @@ void ln_run_end(ln_model *model) {
   for (size_t i = 0; i < graph->body.input_count; i++) release(&graph->inputs[i]->tensor);
   memset(model->wanted, 0, graph->body.output_count);
   release(&model->results);
+  release(&model->seen_tokens);
   // An operator that was given up in the middle has left these.
   ln_vector *held = &model->temporaries;
   while (held->count) ln_tensor_release(LN_ITEMS(held, ln_tensor *)[--held->count]);

@@ -33,6 +33,7 @@ export interface Exports {
   tensorData(tensor: Pointer): Pointer;
   decodeTensor(tensor: Pointer): void;
   encodeTensor(tensor: Pointer): Pointer;
+  shortenTensor(tensor: Pointer, axis: number, length: number): Pointer;
   roundTensor(tensor: Pointer, type: number): Pointer;
   newString(size: number): Pointer;
 
@@ -57,6 +58,15 @@ export interface Exports {
   want(output: number): void;
   keep(output: number, withRoom: boolean): void;
   start(profile: boolean): number;
+  sample(
+    output: number,
+    temperature: number,
+    topK: number,
+    topP: number,
+    penalty: number,
+    random: number,
+    seen: Pointer,
+  ): number;
   startFetch(kept: Pointer): number;
   resume(milliseconds: number): number;
   tape(): Pointer;

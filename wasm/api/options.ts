@@ -2,7 +2,7 @@
 import { classOf, fail, show } from './error.js';
 import type { LoadOptions, RunOptions } from './types.js';
 
-type Rule = [expected: string, fits: (value: unknown) => boolean];
+export type Rule = [expected: string, fits: (value: unknown) => boolean];
 
 const COUNT: Rule = ['a number of 1 or more', (value) => typeof value === 'number' && value >= 1];
 const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
@@ -29,8 +29,6 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
   ],
 };
 
-/** `inspect` knows them all too, so that one object can serve both calls. */
-const LOAD_OPTIONS = [...Object.keys(RULES), 'signal', 'wasm'];
 const RUN_OPTIONS = ['outputs', 'signal', 'keep'];
 
 const warnings = new Set<string>();
@@ -43,7 +41,7 @@ export function warnOnce(message: string): void {
 /** Not an error, since programs that pass such an option must keep working. */
 function warnOfUnknown(kind: string, options: object, known: string[]): void {
   for (const name of Object.keys(options)) {
-    if (known.includes(name)) continue;
+    if (known.includes(name) || name.startsWith('linnet:')) continue;
     warnOnce(`the unknown ${kind} option ${show(name)} is ignored; there are ${known.join(', ')}`);
   }
 }
@@ -64,13 +62,24 @@ export function checkRunOptions(options: RunOptions | undefined): void {
     warnOnce(`run options are ignored: expected an object, but got ${show(options)}`);
 }
 
-export function checkLoadOptions(options: LoadOptions): void {
+/** `others` are the options that have no rule. */
+export function checkRules(
+  kind: string,
+  options: object,
+  rules: Record<string, Rule>,
+  others: string[],
+): void {
   if (classOf(options) !== 'Object') refuse('options', 'an object', options);
-  warnOfUnknown('load', options, LOAD_OPTIONS);
-  for (const [name, [expected, fits]] of Object.entries(RULES)) {
-    const value = options[name as keyof LoadOptions];
+  warnOfUnknown(kind, options, [...Object.keys(rules), ...others]);
+  for (const [name, [expected, fits]] of Object.entries(rules)) {
+    const value: unknown = Reflect.get(options, name);
     if (value !== undefined && !fits(value)) refuse(`option ${name}`, expected, value);
   }
+}
+
+/** `inspect` knows them all too, so that one object can serve both calls. */
+export function checkLoadOptions(options: LoadOptions): void {
+  checkRules('load', options, RULES, ['signal', 'wasm']);
   // One of these may reject long before its turn comes, and Node would take that for unhandled.
   for (const source of Object.values(options.externalData ?? {})) {
     Promise.resolve(source).catch(() => {});

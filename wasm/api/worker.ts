@@ -7,6 +7,7 @@ import { loadFrom } from './load/cache-hook.js';
 import { type Files, SourceFiles } from './load/files.js';
 import type { Reader } from './load/source.js';
 import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
+import { DECODING, type DecodingOptions } from './run/decoding.js';
 import { type Hold, isKept, type Keeper, Kept, mapTensors } from './run/kept.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
@@ -123,8 +124,8 @@ class Connection implements Keeper {
     return kept;
   }
 
-  async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: RunOptions) {
-    const { signal, outputs, keep } = options ?? {};
+  async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: DecodingOptions) {
+    const { signal, outputs, keep, [DECODING]: decoding } = options ?? {};
     checkRunOptions(options);
     checkSignal(signal);
     const id = ++this.#lastRun;
@@ -136,9 +137,11 @@ class Connection implements Keeper {
     const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOf(feeds);
     this.#sendReleased();
     try {
-      const result = this.call('run', id, method, sent, { outputs, keep }).then((values) =>
-        mapTensors(values, (output) => this.#adopt(output, signal)),
-      );
+      const result = this.call('run', id, method, sent, {
+        outputs,
+        keep,
+        [DECODING]: decoding,
+      }).then((values) => mapTensors(values, (output) => this.#adopt(output, signal)));
       return (await abortable(result, signal)) as never;
     } catch (error) {
       if (signal?.aborted) this.call('abort', id).catch(() => {});

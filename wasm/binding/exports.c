@@ -3,6 +3,7 @@
 #include "core/tensor.h"
 #include "device/cpu/move/convert.h"
 #include "device/device.h"
+#include "ops/movement/parts.h"
 
 #define IMPORT(name) __attribute__((import_module("env"), import_name(#name)))
 #define EXPORT(result, name, ...)                                                                  \
@@ -62,6 +63,13 @@ EXPORT(void, decodeTensor, ln_tensor *tensor) { ln_tensor_decode(tensor); }
 EXPORT(ln_tensor *, encodeTensor, const ln_tensor *tensor) { return ln_tensor_encode(tensor); }
 EXPORT(ln_string *, newString, size_t size) { return ln_run_new_string(model, size); }
 
+// Trades a tensor for a view of its first part along an axis.
+EXPORT(ln_tensor *, shortenTensor, ln_tensor *tensor, size_t axis, size_t length) {
+  ln_tensor *view = ln_tensor_range(tensor, axis, 0, length);
+  ln_tensor_release(tensor);
+  return view;
+}
+
 // Trades a float64 tensor for one of a type that JavaScript has no array of.
 EXPORT(ln_tensor *, roundTensor, ln_tensor *numbers, ln_type type) {
   ln_tensor *tensor = ln_tensor_new(type, &numbers->shape);
@@ -93,6 +101,13 @@ EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize);
 EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
 EXPORT(void, want, size_t output) { ln_run_want(model, output); }
 EXPORT(void, keep, size_t output, bool with_room) { ln_run_keep(model, output, with_room); }
+
+EXPORT(bool, sample, size_t output, float temperature, size_t top_k, float top_p, float penalty,
+       float random, ln_tensor *seen) {
+  return ln_run_want_token(model, output,
+                           &(ln_token_choice){temperature, top_k, top_p, penalty, random}, seen);
+}
+
 EXPORT(bool, startFetch, ln_tensor *kept) { return ln_run_start_fetch(model, kept); }
 EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
 EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }

@@ -64,7 +64,7 @@ const locatedBy = (expression) => ({
   banner: { js: `'use strict';var linnetUrl=${expression};` },
 });
 
-const entries = ['index', 'worker', 'ort', 'image', 'cache'];
+const entries = ['index', 'worker', 'ort', 'image', 'generate', 'cache'];
 const external = ['onnxruntime-common'];
 
 await Promise.all([

@@ -13,14 +13,19 @@ const models = process.argv.slice(2);
 
 async function usesOf(model: string): Promise<string[]> {
   try {
-    const [engine, { inputs }] = await open(
+    const [engine, { inputs, outputs }] = await open(
       new SourceFiles(model, {}),
       { wasm: beside('probe.wasm'), threads: 1 },
       false,
     );
     const notes = (engine.exports as unknown as { uses(): number }).uses();
     const takesText = inputs.some(({ type }) => /string|unknown/.test(typeName(type) ?? 'unknown'));
-    return [...(notes ? engine.text(notes).split('\n') : []), takesText ? 'feature text' : ''];
+    const generates = outputs.some(({ name }) => name.includes('logits'));
+    return [
+      ...(notes ? engine.text(notes).split('\n') : []),
+      takesText ? 'feature text' : '',
+      generates ? 'feature tokens' : '',
+    ];
   } catch (error) {
     console.error(`${model}: ${messageOf(error)}`);
     return process.exit(1);

@@ -28,13 +28,28 @@ static bool may_follow(const ln_tensor *past, const ln_tensor *tensor, size_t ax
   return ln_expect_shape(past, "the past", &shape);
 }
 
+// A caller that does not know a size of an empty cache, such as that of a head, may give it as 0.
+static ln_tensor *with_sizes_of(ln_call *call, ln_tensor *past, const ln_tensor *added,
+                                size_t axis) {
+  if (!past || past->shape.rank != added->shape.rank || past->shape.dims[axis]) return past;
+  ln_shape shape = past->shape;
+  for (size_t i = 0; i < shape.rank; i++) {
+    if (i != axis && !shape.dims[i]) shape.dims[i] = added->shape.dims[i];
+  }
+  ln_tensor *sized = ln_hold(call, ln_tensor_view(past, &shape, NULL, 0));
+  return sized ? sized : past;
+}
+
 ln_tensor *ln_lengthen_past(ln_call *call, ln_tensor *past, const ln_tensor *tensor, size_t axis) {
-  if (!tensor || !may_follow(past, tensor, axis)) return NULL;
+  if (!tensor) return NULL;
+  past = with_sizes_of(call, past, tensor, axis);
+  if (!may_follow(past, tensor, axis)) return NULL;
   return ln_lengthen(call, past, axis, tensor->shape.dims[axis]);
 }
 
 ln_tensor *ln_append_to_past(ln_call *call, ln_tensor *past, ln_tensor *tensor, size_t axis) {
   if (!past || !tensor) return tensor;
+  past = with_sizes_of(call, past, tensor, axis);
   if (!may_follow(past, tensor, axis)) return NULL;
   if (tensor->type != past->type && !(tensor = ln_as_type(call, tensor, past->type))) return NULL;
   return ln_append(call, past, &tensor, 1, axis);
@@ -81,6 +96,7 @@ static bool fill_part(ln_call *call, ln_tensor *cache, cache_part part, ln_tenso
 ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
                            const ln_cache_step *steps, size_t room, bool keeps_rest) {
   if (!added) return NULL;
+  past = with_sizes_of(call, past, added, 2);
   ln_shape shape = added->shape;
   size_t length = shape.dims[2], held = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
   shape.dims[2] = held;

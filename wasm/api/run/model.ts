@@ -19,6 +19,7 @@ import type {
   Tensor,
   ValueInfo,
 } from '../types.js';
+import { askForToken } from './decoding.js';
 import { snapshot } from './feeds.js';
 import { type Hold, type Keeper, type Kept, letGo } from './kept.js';
 import { OperatorCall, type Operators } from './operators.js';
@@ -249,10 +250,14 @@ export class LoadedModel implements Model {
     }
   }
 
-  #begin({ feeds, outputs, kept, profile = false, fetches, frugal }: Job): void {
+  #begin({ feeds, outputs, kept, profile = false, fetches, frugal, cuts, sample }: Job): void {
     const engine = this.#live();
     const { exports } = engine;
-    for (const [input, value] of feeds) exports.feed(input, writeValue(engine, value));
+    for (const [input, value] of feeds) {
+      const [tensor, cut] = [writeValue(engine, value), cuts?.get(input)];
+      exports.feed(input, cut ? engine.check(exports.shortenTensor(tensor, ...cut)) : tensor);
+    }
+    if (sample) askForToken(engine, ...sample);
     for (const output of outputs) exports.want(output);
     for (const output of kept) exports.keep(output, !frugal);
     engine.player?.rewind();
@@ -274,7 +279,7 @@ export class LoadedModel implements Model {
     return Step.Paused;
   }
 
-  #collect({ outputs, kept, profile, fetches }: Job): unknown {
+  #collect({ feeds, outputs, kept, profile, fetches, held }: Job): unknown {
     const engine = this.#live();
     const { exports } = engine;
     if (profile) return JSON.parse(engine.text(engine.check(exports.profile())));
@@ -283,9 +288,17 @@ export class LoadedModel implements Model {
     const outputOf = (index: number, tensor: Pointer) =>
       kept.has(index) ? keepValue(engine, tensor, this.#keeper, made) : readValue(engine, tensor);
     try {
-      return Object.fromEntries(
-        outputs.map((index) => [this.#outputNames[index], outputOf(index, exports.output(index))]),
-      );
+      const entries = outputs.map((index) => [
+        this.#outputNames[index],
+        outputOf(index, exports.output(index)),
+      ]);
+      for (const [input, value] of held?.size ? feeds : []) {
+        if (!held?.has(input)) continue;
+        const tensor = writeValue(engine, value);
+        entries.push([held.get(input), keepValue(engine, tensor, this.#keeper, made)]);
+        exports.releaseTensor(tensor);
+      }
+      return Object.fromEntries(entries);
     } catch (error) {
       for (const tensor of made) tensor.dispose();
       throw error;

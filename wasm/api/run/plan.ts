@@ -4,6 +4,13 @@ import type { Declaration, Description } from '../load/description.js';
 import { checkRunOptions } from '../options.js';
 import type { Attempt } from '../threads/stall.js';
 import type { Feeds, KeptTensor, RunSyncOptions } from '../types.js';
+import {
+  DECODING,
+  type Decoding,
+  type DecodingOptions,
+  heldName,
+  type Sampling,
+} from './decoding.js';
 import { checkFeed } from './feeds.js';
 import { type Hold, type Keeper, Kept } from './kept.js';
 
@@ -18,6 +25,10 @@ export interface Job extends Attempt {
   fetches?: Hold;
   /** Set once it has run out of memory while it gave kept outputs room to grow. */
   frugal?: boolean;
+  /** A Decoding's members, by the numbers of inputs and outputs. */
+  cuts?: Map<number, [axis: number, length: number]>;
+  held?: Map<number, string>;
+  sample?: [output: number, sampling: Sampling];
 }
 
 export const NOTHING_KEPT: ReadonlySet<number> = new Set();
@@ -97,6 +108,17 @@ export class Planner {
       // Chosen outputs may not need it, which only the engine knows.
       else if (!names) fail('INVALID_INPUT', `input "${name}" is missing`);
     }
-    return { feeds: checked, outputs, kept, holds, profile };
+    const job = { feeds: checked, outputs, kept, holds, profile };
+    const decoding = (options as DecodingOptions | undefined)?.[DECODING];
+    return decoding ? { ...job, ...this.#planDecoding(decoding) } : job;
+  }
+
+  #planDecoding({ shorten = {}, hold = [], sample }: Decoding): Partial<Job> {
+    const inputs = this.#inputNames;
+    return {
+      cuts: new Map(Object.entries(shorten).map(([name, cut]) => [inputs.indexOf(name), cut])),
+      held: new Map(hold.map((name) => [inputs.indexOf(name), heldName(name)])),
+      sample: sample && [this.#outputNames.indexOf(sample[0]), sample[1]],
+    };
   }
 }

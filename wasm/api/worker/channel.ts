@@ -1,6 +1,7 @@
 // Calls between a page and the worker that holds its model, in both directions.
 import { type ErrorCode, LinnetError, messageOf } from '../error.js';
 import type { Reader } from '../load/source.js';
+import type { DecodingOptions } from '../run/decoding.js';
 import type {
   Feeds,
   Inspection,
@@ -8,7 +9,6 @@ import type {
   ModelInfo,
   Operator,
   Progress,
-  RunSyncOptions,
   Tensor,
 } from '../types.js';
 
@@ -27,7 +27,7 @@ export interface KeptName extends Partial<Pick<Tensor, 'type' | 'dims'>> {
 export interface WorkerSide {
   load(options: RemoteOptions): Promise<ModelInfo>;
   inspect(options: RemoteOptions): Promise<Inspection>;
-  run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: RunSyncOptions): unknown;
+  run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: DecodingOptions): unknown;
   abort(id: number): void;
   readKept(id: number): Promise<Tensor>;
   disposeKept(ids: number[]): void;
