@@ -1,4 +1,4 @@
-// Elementwise nodes, seen as the stages of device/cpu/elementwise/stages.h.
+// Elementwise nodes, seen as the stages of device/jobs/stages.h.
 #ifndef LN_PASSES_NODE_STAGES_H
 #define LN_PASSES_NODE_STAGES_H
 
