@@ -261,6 +261,8 @@ ln_tensor *ln_run_output(const ln_model *model, size_t output);
 //   [{ name, operator, device, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...]
 //   }]
 const char *ln_run_profile(ln_model *model);
+// Before that: adds what the commands with this label took.
+void ln_run_add_gpu_time(ln_model *model, const void *label, double milliseconds);
 void ln_run_end(ln_model *model);
 
 #endif

@@ -7,7 +7,8 @@ typedef struct {
   const char *kernel;
   ln_device device;
   size_t calls;
-  double milliseconds;
+  double milliseconds, gpu_milliseconds;
+  bool timed_on_gpu;
   ln_vector shapes; // JSON members
 } record;
 
@@ -37,6 +38,16 @@ bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, doub
   return !ln_failed();
 }
 
+void ln_run_add_gpu_time(ln_model *model, const void *label, double milliseconds) {
+  const ln_node *node = label;
+  // A fused node that declines has no record.
+  if (!node->mark) return;
+  record *found = &LN_ITEMS(&model->records, record)[node->mark - 1];
+  found->milliseconds += milliseconds;
+  found->gpu_milliseconds += milliseconds;
+  found->timed_on_gpu = true;
+}
+
 const char *ln_run_profile(ln_model *model) {
   ln_vector *text = &model->report;
   text->count = 0;
@@ -51,6 +62,10 @@ const char *ln_run_profile(ln_model *model) {
     ln_text_append_quoted(text, ",\"kernel\":", found->kernel ? found->kernel : "plain");
     ln_text_append(text, ",\"calls\":%zu,\"milliseconds\":%llue-6", found->calls,
                    (unsigned long long)(found->milliseconds * 1e6));
+    if (found->timed_on_gpu) {
+      ln_text_append(text, ",\"gpuMilliseconds\":%llue-6",
+                     (unsigned long long)(found->gpu_milliseconds * 1e6));
+    }
     ln_text_append_bytes(text, found->shapes.items, found->shapes.count);
     ln_text_append(text, "}");
   }

@@ -73,6 +73,7 @@ export interface Exports {
   question(): Pointer;
   blame(): void;
   output(output: number): Pointer;
+  addGpuTime(node: Pointer, milliseconds: number): void;
   profile(): Pointer;
   end(): void;
 }

@@ -149,6 +149,8 @@ export interface NodeProfile {
   kernel: string;
   calls: number;
   milliseconds: number;
+  /** The part of that time which the GPU took, where it has timestamps. */
+  gpuMilliseconds?: number;
   /** The dims of each, at the node's first call; null for one that is left out. */
   inputs: (number[] | null)[];
   outputs: (number[] | null)[];
@@ -221,6 +223,7 @@ interface Keeping<Name> {
 }
 
 export interface AsyncModel extends ModelInfo, Disposable {
+  /** With 'auto', it turns to 'cpu' if the GPU fails. */
   readonly device: Device;
   /** Concurrent calls queue, and each sees its feeds as they were at the call. */
   run<Name extends string>(

@@ -1,32 +1,33 @@
 // linnet-onnx/worker: the same API, with each model in a worker of its own.
 import { compile } from './binary.js';
-import { copyOfArray } from './elements.js';
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { abortable } from './host.js';
 import { loadFrom } from './load/cache-hook.js';
+import { refuseGpu } from './load/device.js';
+import { loadWithFallback } from './load/fallback.js';
 import { type Files, SourceFiles } from './load/files.js';
 import type { Reader } from './load/source.js';
 import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
 import { DECODING, type DecodingOptions } from './run/decoding.js';
-import { type Hold, isKept, type Keeper, Kept, mapTensors } from './run/kept.js';
+import { copyOfFeed } from './run/feeds.js';
+import { type Hold, type Keeper, Kept, mapTensors } from './run/kept.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
   AsyncModel,
   Feeds,
   Inspection,
   InspectOptions,
-  KeptTensor,
   LoadOptions,
   ModelInfo,
   RunOptions,
   Source,
-  TensorFeed,
 } from './types.js';
 import {
   Channel,
   type KeptName,
   type Message,
   type PageSide,
+  type RemoteOptions,
   type WorkerSide,
 } from './worker/channel.js';
 
@@ -46,15 +47,6 @@ const LAUNCHERS: (() => AnyWorker)[] = [
     new Worker(new URL('./worker-host.js', import.meta.url), { type: 'module' }),
   () => blobWorker(`import ${JSON.stringify(hostScript())}`),
 ];
-
-/** A copy that the worker may take. Cloning a view would copy the whole buffer behind it. */
-function copyOf(feed: unknown, nameKept?: (tensor: KeptTensor) => KeptName): unknown {
-  if (ArrayBuffer.isView(feed)) return 'length' in feed ? copyOfArray(feed) : {};
-  if (Array.isArray(feed)) return feed.map((item) => copyOf(item, nameKept));
-  if (nameKept && isKept(feed)) return nameKept(feed);
-  const { type, dims, data } = (feed ?? {}) as TensorFeed;
-  return data === undefined ? feed : { type, dims: copyOf(dims), data: copyOf(data) };
-}
 
 class Connection implements Keeper {
   #worker: AnyWorker | undefined;
@@ -131,10 +123,10 @@ class Connection implements Keeper {
     const id = ++this.#lastRun;
     const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [
       name,
-      copyOf(feed, (tensor) => ({ keptId: Kept.fed(name, tensor, this).id })),
+      copyOfFeed(feed, (tensor) => ({ keptId: Kept.fed(name, tensor, this).id })),
     ]);
     // The worker says what is wrong with anything but an object.
-    const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOf(feeds);
+    const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOfFeed(feeds);
     this.#sendReleased();
     try {
       const result = this.call('run', id, method, sent, {
@@ -155,6 +147,12 @@ class Connection implements Keeper {
     this.#channel?.close(new LinnetError('DISPOSED', 'the model has been disposed of'));
     this.#worker?.terminate();
   };
+}
+
+/** A worker of Node's brings its own Dawn, but only for a program that has given itself a GPU. */
+function deviceInWorker({ device }: LoadOptions): RemoteOptions['device'] {
+  if (globalThis.navigator?.gpu) return device as RemoteOptions['device'];
+  return device === 'gpu' ? refuseGpu('this host has no navigator.gpu') : 'cpu';
 }
 
 /** Starts a worker, and hands it the model piece by piece. */
@@ -188,7 +186,8 @@ async function open(method: 'load' | 'inspect', files: Files, options: LoadOptio
       const piece = new Uint8Array(size);
       return piece.subarray(0, await reader.then((file) => file.read(piece, position)).catch(stop));
     },
-    operate: async (key, ...parameters) => copyOf(await operators[key]?.(...parameters)) as never,
+    operate: async (key, ...parameters) =>
+      copyOfFeed(await operators[key]?.(...parameters)) as never,
     progress(progress) {
       try {
         if (!loading.signal.aborted) onProgress?.(progress);
@@ -202,7 +201,13 @@ async function open(method: 'load' | 'inspect', files: Files, options: LoadOptio
   try {
     const started = Promise.all([wasm && compile(wasm), connection.start(page), reader]);
     const [module] = await abortable(started, loading.signal);
-    const remote = { operatorKeys: Object.keys(operators), threads, optimize, maxMemory };
+    const remote: RemoteOptions = {
+      operatorKeys: Object.keys(operators),
+      threads,
+      optimize,
+      maxMemory,
+    };
+    if (method === 'load') remote.device = deviceInWorker(options);
     const result = connection.call(method, { ...remote, wasm: module || undefined });
     return [connection, await abortable(result, loading.signal)] as const;
   } catch (error) {
@@ -228,7 +233,13 @@ async function loadFiles(files: Files, options: LoadOptions): Promise<AsyncModel
 /** Reads a model into a new worker, which lives until the model is disposed of. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<AsyncModel> {
   checkLoadOptions(options);
-  return loadFrom(source, options, (files) => loadFiles(files, options));
+  if (typeof options.device === 'object') {
+    const advice = "pass 'gpu', or load the model on this thread";
+    fail('INVALID_INPUT', `option device: a GPUDevice cannot be sent to a worker; ${advice}`);
+  }
+  return loadWithFallback(source, options, (from, chosen) =>
+    loadFrom(from, chosen, (files) => loadFiles(files, chosen)),
+  );
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */

@@ -119,5 +119,8 @@ EXPORT(const ln_question *, question, void) {
 }
 EXPORT(void, blame, void) { ln_run_blame(model); }
 EXPORT(ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
+EXPORT(void, addGpuTime, const void *label, double milliseconds) {
+  ln_run_add_gpu_time(model, label, milliseconds);
+}
 EXPORT(const char *, profile, void) { return ln_run_profile(model); }
 EXPORT(void, end, void) { ln_run_end(model); }

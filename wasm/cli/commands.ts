@@ -1,6 +1,15 @@
-import { fail, LinnetError } from '../api/error.js';
+import { fail, LinnetError, messageOf } from '../api/error.js';
+import { installDawn } from '../api/gpu/dawn.js';
 import { inspect, load } from '../api/load/load.js';
-import type { Feeds, Model, NodeProfile, OperatorUse, Value, ValueInfo } from '../api/types.js';
+import type {
+  Device,
+  Feeds,
+  Model,
+  NodeProfile,
+  OperatorUse,
+  Value,
+  ValueInfo,
+} from '../api/types.js';
 import { readFeeds, saveOutputs } from './files.js';
 import { addGeneratedFeeds } from './generate.js';
 import { type Flags, UsageError, wholeNumber } from './options.js';
@@ -52,10 +61,29 @@ async function inspectModel(source: string, extra: string[], { wasm }: Flags): P
   return { data: { ...found, fileBytes }, lines, failed: found.refusal !== null };
 }
 
+function deviceOf({ device = 'cpu' }: Flags): Device | 'auto' {
+  if (device === 'cpu') return device;
+  if (device !== 'gpu' && device !== 'auto') {
+    throw new UsageError(`--device expected cpu, gpu or auto, but got "${device}"`);
+  }
+  try {
+    installDawn();
+  } catch (error) {
+    if (device === 'gpu') throw error;
+    console.error(`linnet: ${messageOf(error)}`);
+  }
+  return device;
+}
+
 function open(source: string, flags: Flags): Promise<Model> {
   const threads =
     flags.threads === undefined ? undefined : wholeNumber(flags.threads, 'threads', 1);
-  return load(source, { threads, optimize: !flags['no-optimize'], wasm: flags.wasm });
+  return load(source, {
+    device: deviceOf(flags),
+    threads,
+    optimize: !flags['no-optimize'],
+    wasm: flags.wasm,
+  });
 }
 
 async function run(source: string, given: string[], flags: Flags): Promise<Report> {
@@ -71,21 +99,26 @@ async function run(source: string, given: string[], flags: Flags): Promise<Repor
 }
 
 /** Times runs until `isEnough`, and gives their milliseconds in rising order. */
-function timeRuns(model: Model, feeds: Feeds, isEnough: (runs: number, spent: number) => boolean) {
+async function timeRuns(
+  model: Model,
+  feeds: Feeds,
+  isEnough: (runs: number, spent: number) => boolean,
+) {
   const times: number[] = [];
   const begin = performance.now();
   do {
     const start = performance.now();
-    model.runSync(feeds);
+    if (model.device === 'cpu') model.runSync(feeds);
+    else await model.run(feeds);
     times.push(performance.now() - start);
   } while (!isEnough(times.length, performance.now() - begin));
   return times.sort((a, b) => a - b) as [number, ...number[]];
 }
 
 /** If it fails, the likeliest cause is a size that was guessed, so the error lists those. */
-function timeFirstRun(model: Model, feeds: Feeds, generatedRows: string[][]): number {
+async function timeFirstRun(model: Model, feeds: Feeds, generatedRows: string[][]) {
   try {
-    return timeRuns(model, feeds, () => true)[0];
+    return (await timeRuns(model, feeds, () => true))[0];
   } catch (error) {
     if (!(error instanceof LinnetError) || !generatedRows.length) throw error;
     const guesses = generatedRows.map((row) => row.join(' ')).join(', ');
@@ -104,8 +137,8 @@ async function bench(source: string, given: string[], flags: Flags): Promise<Rep
   const generatedRows = [...generated].map(([name, dims]) => [name, showDims(dims)]);
   const feeds = Object.fromEntries(values);
 
-  const first = timeFirstRun(model, feeds, generatedRows);
-  const times = timeRuns(model, feeds, (runs, spent) =>
+  const first = await timeFirstRun(model, feeds, generatedRows);
+  const times = await timeRuns(model, feeds, (runs, spent) =>
     wanted ? runs === wanted : spent > BENCH_MILLISECONDS,
   );
   const median = times[times.length >> 1] as number;
@@ -119,16 +152,22 @@ async function bench(source: string, given: string[], flags: Flags): Promise<Rep
     showTime(node.milliseconds),
     `${Math.round((100 * node.milliseconds) / (total || 1))}%`,
     node.operator,
-    node.kernel,
+    model.device === node.device ? node.kernel : `${node.kernel} (CPU)`,
     showDims(node.outputs[0] ?? null),
     node.name,
   ];
   const lines = [
-    ...section(`${source}, ${times.length} runs`, timeRows).slice(1),
+    ...section(
+      `${source}, ${times.length} runs${model.device === 'gpu' ? ' on the GPU' : ''}`,
+      timeRows,
+    ).slice(1),
     ...section('Generated feeds', generatedRows),
     ...section('Slowest nodes', slowest.map(nodeRow)),
   ];
-  return { data: { runs: times.length, milliseconds, generated, slowest }, lines };
+  return {
+    data: { device: model.device, runs: times.length, milliseconds, generated, slowest },
+    lines,
+  };
 }
 
 async function tailor(first: string, others: string[], flags: Flags): Promise<Report> {
@@ -139,7 +178,7 @@ async function tailor(first: string, others: string[], flags: Flags): Promise<Re
   return { data: binaries, lines };
 }
 
-const LOADING = ['threads', 'no-optimize', 'wasm'];
+const LOADING = ['device', 'threads', 'no-optimize', 'wasm'];
 
 export const COMMANDS = new Map<string, Command>([
   ['inspect', { execute: inspectModel, flags: ['wasm'] }],

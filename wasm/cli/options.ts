@@ -21,6 +21,7 @@ MODEL is a path or a URL. A FEED is one of:
   --dim NAME=SIZE      the size of a named dimension; 1 by default
   --shape INPUT=DIMS   an input's whole shape, as in image=1x3x224x224
   --runs COUNT         how many runs to time; by default, as many as fit in two seconds
+  --device DEVICE      cpu (the default), gpu or auto; a GPU needs the package "webgpu"
   --threads COUNT      by default up to 4
   --no-optimize        run the graph as it is written
   --wasm FILE          another binary of the engine
@@ -33,6 +34,7 @@ export const OPTIONS = {
   dim: { type: 'string', multiple: true },
   shape: { type: 'string', multiple: true },
   runs: { type: 'string' },
+  device: { type: 'string' },
   threads: { type: 'string' },
   'no-optimize': { type: 'boolean' },
   wasm: { type: 'string' },

@@ -1,20 +1,9 @@
 // Holds one model's buffers on a device, and plays the tapes that its engine records.
 import type { Engine, Pointer } from '../engine.js';
 import { type Pipeline, pipelineFor, UNIFORM_BYTES } from './pipelines.js';
+import { Stopwatch } from './stopwatch.js';
 import { bindingsOf, type Command, type Download, readTape, shaderOf } from './tape.js';
-
-/** GPUBufferUsage, which Node has only if the program has made it a global. */
-enum Usage {
-  MapRead = 1,
-  CopySource = 4,
-  CopyTarget = 8,
-  Uniform = 64,
-  Storage = 128,
-}
-const MAP_READ = 1;
-
-/** As `group_number` in shaders/place.wgsl expects. */
-const ROW_OF_WORKGROUPS = 32768;
+import { MAP_READ, ROW_OF_WORKGROUPS, roundUp, Usage } from './usage.js';
 
 /** A command of an earlier tape, ready to be encoded again. */
 interface Step {
@@ -28,8 +17,6 @@ function failure(reason: string, code = 'RUN_FAILED'): Error {
   return Object.assign(new Error(reason), { code });
 }
 
-const roundUp = (value: number, step: number) => Math.ceil(value / step) * step;
-
 function sameWords(a: Uint32Array, b: Uint32Array): boolean {
   if (a.length !== b.length) return false;
   for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
@@ -38,6 +25,8 @@ function sameWords(a: Uint32Array, b: Uint32Array): boolean {
 
 export class Player {
   readonly device: GPUDevice;
+  /** Each node's milliseconds, in a profiled run on a device that has timestamps. */
+  times: Map<Pointer, number> | undefined;
   readonly #engine: Engine;
   /** An id is never used twice, so a step whose words match has live buffers. */
   readonly #buffers = new Map<number, GPUBuffer>();
@@ -51,6 +40,7 @@ export class Player {
   /** Verdicts on what was done since the last tape ended. */
   #verdicts: Promise<GPUError | null>[] = [];
   #loss: string | undefined;
+  #closed = false;
 
   constructor(device: GPUDevice, engine: Engine) {
     this.device = device;
@@ -82,26 +72,32 @@ export class Player {
   }
 
   /** Says that the next tape is the first of a run. */
-  rewind(): void {
+  rewind(profile: boolean): void {
+    this.times = profile && this.device.features.has('timestamp-query') ? new Map() : undefined;
     this.#played = 0;
   }
 
   /** Does what the engine waits for. The run may not end before this has settled. */
   async play(): Promise<void> {
     const { commands, uniforms, downloads } = readTape(this.#engine);
+    const { times } = this;
+    let stopwatch: Stopwatch | undefined;
     try {
       this.#reserveUniforms(uniforms.byteLength + UNIFORM_BYTES);
       const steps = await this.#stepsOf(commands);
       const staged = this.#watched(() => {
         this.device.queue.writeBuffer(this.#uniforms as GPUBuffer, 0, uniforms);
         const encoder = this.device.createCommandEncoder();
-        this.#encode(encoder, commands, steps);
+        if (times && commands.length) stopwatch = new Stopwatch(this.device, commands);
+        this.#encode(encoder, commands, steps, stopwatch);
         const places = this.#stage(encoder, downloads);
         this.device.queue.submit([encoder.finish()]);
         return places;
       });
       await this.#receive(downloads, staged);
+      if (times) await stopwatch?.addTo(times);
     } finally {
+      stopwatch?.close();
       // What the device says of itself explains any other error.
       await this.judge();
     }
@@ -117,6 +113,7 @@ export class Player {
   }
 
   close(): void {
+    this.#closed = true;
     for (const buffer of [...this.#buffers.values(), this.#uniforms, this.#staging]) {
       buffer?.destroy();
     }
@@ -190,6 +187,8 @@ export class Player {
     const compiled = Promise.all(missing.map(compile));
     this.device.popErrorScope().catch(() => null);
     await compiled;
+    // It would make buffers that nothing destroys.
+    if (this.#closed) throw failure('the model was disposed of');
   }
 
   #bind(command: Command, { layout }: Pipeline): GPUBindGroup {
@@ -205,10 +204,20 @@ export class Player {
     return this.device.createBindGroup({ layout, entries });
   }
 
-  #encode(encoder: GPUCommandEncoder, commands: Command[], steps: Step[]): void {
-    const pass = encoder.beginComputePass();
+  #encode(
+    encoder: GPUCommandEncoder,
+    commands: Command[],
+    steps: Step[],
+    stopwatch: Stopwatch | undefined,
+  ): void {
+    let pass = encoder.beginComputePass(stopwatch?.nextPass());
     let current: Pipeline | undefined;
-    for (const [index, { workgroups, uniformsAt }] of commands.entries()) {
+    for (const [index, { label, workgroups, uniformsAt }] of commands.entries()) {
+      if (stopwatch && index && label !== commands[index - 1]?.label) {
+        pass.end();
+        pass = encoder.beginComputePass(stopwatch.nextPass());
+        current = undefined;
+      }
       const { pipeline, group } = steps[index] as Step;
       if (pipeline !== current) pass.setPipeline(pipeline.compute);
       current = pipeline;
@@ -217,6 +226,7 @@ export class Player {
       pass.dispatchWorkgroups(Math.min(workgroups, ROW_OF_WORKGROUPS), rows);
     }
     pass.end();
+    stopwatch?.stop(encoder);
   }
 
   /** Copies all the downloads into one buffer. Returns where each starts, and then the end. */

@@ -1,33 +1,91 @@
-// Puts a model on the GPU, whose code is downloaded only then.
+// Chooses a model's device, and puts the model on the GPU, whose code is downloaded only then.
 import type { Engine } from '../engine.js';
-import { type ErrorCode, fail, messageOf } from '../error.js';
+import { type ErrorCode, fail, LinnetError, messageOf } from '../error.js';
 import type { LoadOptions } from '../types.js';
+import type { Description } from './description.js';
 
 /** Readies an engine for the GPU. */
 export type GpuOpener = (engine: Engine) => void;
 
-/** Rejects with UNSUPPORTED where there is no adapter. */
-export async function openGpu({ device: given, maxMemory }: LoadOptions): Promise<GpuOpener> {
-  const host = globalThis.navigator?.gpu;
-  const refuse = (reason: string, cause?: unknown) =>
-    fail('UNSUPPORTED', `there is no GPU to run on: ${reason}`, cause);
-  if (typeof given === 'string' && !host) refuse('this host has no navigator.gpu');
-  const { Player, sharedDevice, useDevice } = await import('../gpu.js').catch((error) =>
+const LEAST_WEIGHT_BYTES = 16e6;
+/** A convolution uses each weight at every pixel, so fewer make as much work. */
+const LEAST_WEIGHT_BYTES_FOR_PICTURES = 2e6;
+
+/** Whether a run is likely to outweigh its dispatches and its readback. */
+function isWorthGpu({ weightBytes, operators, inputs }: Description): boolean {
+  const has = (kind: RegExp) => operators.some(({ name }) => kind.test(name));
+  const takesPicture = inputs.some(
+    ({ type, hasDefault }) => !hasDefault && (type?.dims?.length ?? 0) >= 4,
+  );
+  if (takesPicture && has(/Conv/)) return weightBytes >= LEAST_WEIGHT_BYTES_FOR_PICTURES;
+  return has(/Conv|MatMul|Gemm|Attention|Einsum/) && weightBytes >= LEAST_WEIGHT_BYTES;
+}
+
+export async function findAdapter(): Promise<GPUAdapter | null | undefined> {
+  return globalThis.navigator?.gpu?.requestAdapter({ powerPreference: 'high-performance' });
+}
+
+/** Older browsers have the flag on the adapter itself, and some name a software one without it. */
+function isSoftware(adapter: GPUAdapter & { isFallbackAdapter?: boolean }): boolean {
+  const { isFallbackAdapter = adapter.isFallbackAdapter, architecture = '' } = adapter.info ?? {};
+  return isFallbackAdapter || /swiftshader|software|warp/i.test(architecture);
+}
+
+export function importGpu(): Promise<typeof import('../gpu.js')> {
+  return import('../gpu.js').catch((error) =>
     fail('FETCH_FAILED', `the code for the GPU did not load: ${messageOf(error)}`, error),
   );
-  const device =
-    typeof given === 'object'
-      ? (given as GPUDevice)
-      : ((await sharedDevice(host).catch((error) => refuse(messageOf(error), error))) ??
-        refuse('navigator.gpu has no adapter'));
+}
+
+export function refuseGpu(reason: string, cause?: unknown): never {
+  return fail('UNSUPPORTED', `there is no GPU to run on: ${reason}`, cause);
+}
+
+/** The device that models share. Rejects with UNSUPPORTED where there is no adapter. */
+export async function defaultDevice(): Promise<GPUDevice> {
+  const host = globalThis.navigator?.gpu ?? refuseGpu('this host has no navigator.gpu');
+  const { sharedDevice } = await importGpu();
+  const device = await sharedDevice(host).catch((error) => refuseGpu(messageOf(error), error));
+  return device ?? refuseGpu('navigator.gpu has no adapter');
+}
+
+export async function openGpu({ device: given, maxMemory }: LoadOptions): Promise<GpuOpener> {
+  const device = typeof given === 'object' ? (given as GPUDevice) : await defaultDevice();
+  const { Player, useDevice } = await importGpu();
   return (engine) => {
     useDevice(engine, device, maxMemory);
     engine.attach(new Player(device, engine));
   };
 }
 
+/** For 'auto'. The engine is as it was if anything fails, and then stays on the CPU. */
+export async function openGpuIfFaster(
+  description: Description,
+  options: LoadOptions,
+): Promise<GpuOpener | undefined> {
+  if (!isWorthGpu(description)) return;
+  const adapter = await findAdapter().catch(() => null);
+  if (!adapter || isSoftware(adapter)) return;
+  const opener = await openGpu(options).catch(() => undefined);
+  return (engine) => {
+    try {
+      opener?.(engine);
+    } catch (error) {
+      // A tailored binary may lack the GPU's part.
+      if (!(error instanceof LinnetError)) throw error;
+    }
+  };
+}
+
+/** Only an error's code and message come back from a worker. */
+const GPU_FAILED = 'the GPU failed: ';
+
+export function isGpuFailure(error: unknown): error is LinnetError {
+  return error instanceof LinnetError && error.message.startsWith(GPU_FAILED);
+}
+
 /** For what a player's promise rejects with. */
 export function blameGpu(error: Error & { code?: unknown }): never {
   const code: ErrorCode = error.code === 'OUT_OF_MEMORY' ? error.code : 'RUN_FAILED';
-  return fail(code, `the GPU failed: ${messageOf(error)}`, error);
+  return fail(code, GPU_FAILED + messageOf(error), error);
 }

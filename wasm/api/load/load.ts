@@ -9,8 +9,9 @@ import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { loadFrom } from './cache-hook.js';
 import { type Description, inspectionOf } from './description.js';
-import { blameGpu, openGpu } from './device.js';
+import { blameGpu, openGpu, openGpuIfFaster } from './device.js';
 import { readExternalData } from './external-data.js';
+import { loadWithFallback } from './fallback.js';
 import { type Files, SourceFiles } from './files.js';
 import { Pacer, readModel } from './intake.js';
 
@@ -44,9 +45,11 @@ export async function open(
     const description = await readModel(engine, reader, pacer);
     if (!inspectOnly) {
       await abortable(addShipped(operators, description), signal);
+      const chosen = options.device === 'auto' && openGpuIfFaster(description, options);
       await readExternalData(engine, files, pacer);
+      if (chosen) (await abortable(chosen, signal))?.(engine);
       engine.check(engine.exports.prepare(options.optimize ?? true));
-      await engine.player?.judge().catch(blameGpu);
+      await abortable(engine.player?.judge().catch(blameGpu), signal);
       await pacer.advance(0);
     }
     return [engine, description, operators];
@@ -73,7 +76,9 @@ export async function inspectFiles(files: Files, options: InspectOptions): Promi
 /** Reads a model and prepares it to run. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
   checkLoadOptions(options);
-  return loadFrom(source, options, (files) => loadFiles(files, options));
+  return loadWithFallback(source, options, (from, chosen) =>
+    loadFrom(from, chosen, (files) => loadFiles(files, chosen)),
+  );
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */

@@ -258,3 +258,12 @@ export function snapshot(feed: Checked): Checked {
   else copy = type === STRING ? data.slice() : copyOfArray(data as NumberArray);
   return { ...feed, dims: [...dims], data: copy };
 }
+
+/** As `snapshot`, of a feed not yet checked. Cloning a view would copy the whole buffer behind it. */
+export function copyOfFeed(feed: unknown, replaceKept?: (tensor: KeptTensor) => unknown): unknown {
+  if (ArrayBuffer.isView(feed)) return 'length' in feed ? copyOfArray(feed) : {};
+  if (Array.isArray(feed)) return feed.map((item) => copyOfFeed(item, replaceKept));
+  if (replaceKept && isKept(feed)) return replaceKept(feed);
+  const { type, dims, data } = (feed ?? {}) as TensorFeed;
+  return data === undefined ? feed : { type, dims: copyOfFeed(dims), data: copyOfFeed(data) };
+}

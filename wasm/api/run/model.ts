@@ -260,7 +260,7 @@ export class LoadedModel implements Model {
     if (sample) askForToken(engine, ...sample);
     for (const output of outputs) exports.want(output);
     for (const output of kept) exports.keep(output, !frugal);
-    engine.player?.rewind();
+    engine.player?.rewind(profile);
     engine.check(fetches ? exports.startFetch(fetches.id) : exports.start(profile));
   }
 
@@ -282,7 +282,10 @@ export class LoadedModel implements Model {
   #collect({ feeds, outputs, kept, profile, fetches, held }: Job): unknown {
     const engine = this.#live();
     const { exports } = engine;
-    if (profile) return JSON.parse(engine.text(engine.check(exports.profile())));
+    if (profile) {
+      for (const time of engine.player?.times ?? []) exports.addGpuTime(...time);
+      return JSON.parse(engine.text(engine.check(exports.profile())));
+    }
     if (fetches) return readValue(engine, exports.output(0));
     const made: Kept[] = [];
     const outputOf = (index: number, tensor: Pointer) =>

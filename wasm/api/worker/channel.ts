@@ -3,6 +3,7 @@ import { type ErrorCode, LinnetError, messageOf } from '../error.js';
 import type { Reader } from '../load/source.js';
 import type { DecodingOptions } from '../run/decoding.js';
 import type {
+  Device,
   Feeds,
   Inspection,
   LoadOptions,
@@ -14,6 +15,7 @@ import type {
 
 /** The page keeps the sources, and reads them for the worker. */
 export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' | 'maxMemory'> {
+  device?: Device | 'auto';
   wasm?: WebAssembly.Module;
   /** The functions stay on the page. */
   operatorKeys: string[];

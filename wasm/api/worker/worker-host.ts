@@ -1,6 +1,7 @@
 // The worker behind linnet-onnx/worker. It holds one model.
 
-import { builtin } from '../host.js';
+import { installDawn } from '../gpu/dawn.js';
+import { builtin, isNode } from '../host.js';
 import type { Files } from '../load/files.js';
 import { inspectFiles, loadFiles } from '../load/load.js';
 import { isKept, mapTensors } from '../run/kept.js';
@@ -47,6 +48,11 @@ function localOptions({ operatorKeys, ...options }: RemoteOptions): LoadOptions 
 
 const page: Channel<PageSide> = new Channel(port, {
   async load(options) {
+    try {
+      if (isNode && options.device && options.device !== 'cpu') installDawn();
+    } catch (error) {
+      if (options.device === 'gpu') throw error;
+    }
     model = await loadFiles(pageFiles, localOptions(options));
     return {
       inputs: model.inputs,

@@ -1,0 +1,23 @@
+// A navigator.gpu whose adapter passes for hardware, so that 'auto' takes it, and whose devices a
+// test can reach.
+import './gpu.js';
+
+/** Until the test ends. `onDevice` sees each new device. Returns the list of those. */
+export function pretendHardware(t, onDevice = () => {}) {
+  const real = navigator.gpu;
+  const devices = [];
+  async function requestAdapter() {
+    const adapter = await real.requestAdapter();
+    async function requestDevice(descriptor) {
+      const device = await adapter.requestDevice(descriptor);
+      devices.push(device);
+      onDevice(device);
+      return device;
+    }
+    const info = { isFallbackAdapter: false, architecture: 'rdna-3' };
+    return { features: adapter.features, limits: adapter.limits, info, requestDevice };
+  }
+  navigator.gpu = { wgslLanguageFeatures: real.wgslLanguageFeatures, requestAdapter };
+  t.after(() => (navigator.gpu = real));
+  return devices;
+}

@@ -1,0 +1,128 @@
+// With device 'auto', a model whose GPU fails carries on on the CPU. Its weights were on that GPU
+// alone, so it is read again.
+import { classOf, fail, LinnetError, messageOf } from '../error.js';
+import { abortable } from '../host.js';
+import { warnOnce } from '../options.js';
+import { copyOfFeed } from '../run/feeds.js';
+import { isKept, mapTensors } from '../run/kept.js';
+import type { AsyncModel, Feeds, LoadOptions, Model, RunOptions, Source } from '../types.js';
+import { isGpuFailure } from './device.js';
+
+type Loader<Loaded> = (source: Source, options: LoadOptions) => Promise<Loaded>;
+
+/** Bytes are the caller's again once the load has settled, and holding them would double memory. */
+const isLasting = (source: unknown) => /^(String|URL|Request|Blob|File)$/.test(classOf(source));
+
+/** A Response can be read only once. */
+async function forRereading(pending: Source): Promise<Source> {
+  const source = await pending;
+  return (classOf(source) === 'Response' && (source as Response).url) || source;
+}
+
+async function onCpu<Loaded>(failure: LinnetError, load: () => Promise<Loaded>): Promise<Loaded> {
+  warnOnce(`${failure.message}; the model moves to the CPU`);
+  return load().catch((error) => {
+    if (!(error instanceof LinnetError)) throw error;
+    const message = `${failure.message}, and the model did not load again: ${messageOf(error)}`;
+    return fail(failure.code, message, error);
+  });
+}
+
+function withFallback<Loaded extends AsyncModel>(
+  onGpu: Loaded,
+  reload: () => Promise<Loaded>,
+): Loaded {
+  let current = onGpu;
+  let failure: LinnetError | undefined;
+  let moving: Promise<void> | undefined;
+  let disposed = false;
+  const keptOnGpu = new WeakSet<object>();
+
+  async function move(cause: LinnetError): Promise<void> {
+    onGpu.dispose();
+    const model = await onCpu(cause, async () => {
+      const again = await reload();
+      const [before, now] = [onGpu, again].map(({ inputs, outputs, metadata }) =>
+        JSON.stringify([inputs, outputs, metadata]),
+      );
+      if (before === now) return again;
+      again.dispose();
+      return fail('INVALID_MODEL', 'its file has changed');
+    });
+    if (disposed) model.dispose();
+    else current = model;
+  }
+
+  async function call(method: 'run' | 'profile', given?: Feeds, options?: RunOptions) {
+    // The caller may have changed its arrays by the time of a second attempt.
+    const feeds: Feeds = current === onGpu ? mapTensors(given, copyOfFeed) : (given as Feeds);
+    if (!failure) {
+      try {
+        const outputs = await onGpu[method](feeds, options);
+        mapTensors(outputs, (value: object) => isKept(value) && keptOnGpu.add(value));
+        return outputs;
+      } catch (error) {
+        if (isGpuFailure(error)) failure ??= error;
+        if (!failure) throw error;
+      }
+    }
+    if (current === onGpu && !disposed) {
+      // If the network fails too, the next run tries again.
+      moving ??= move(failure).finally(() => (moving = undefined));
+      await abortable(moving, options?.signal);
+    }
+    const { code, message } = failure;
+    mapTensors(feeds, (feed: object) => {
+      if (keptOnGpu.has(feed)) fail(code, `${message}, and took the kept tensors with it`);
+    });
+    return current[method](feeds, options);
+  }
+
+  function dispose(): void {
+    disposed = true;
+    current.dispose();
+  }
+
+  const { inputs, outputs, metadata } = onGpu;
+  const runSync: Model['runSync'] = (feeds?: Feeds, options?: RunOptions) =>
+    (current as AsyncModel as Model).runSync(feeds, options) as never;
+  return {
+    inputs,
+    outputs,
+    metadata,
+    ...('runSync' in onGpu && { runSync }),
+    get device() {
+      return current.device;
+    },
+    run: call.bind(null, 'run'),
+    profile: call.bind(null, 'profile'),
+    dispose,
+    [Symbol.dispose]: dispose,
+  } as AsyncModel as Loaded;
+}
+
+export async function loadWithFallback<Loaded extends AsyncModel>(
+  pending: Source,
+  options: LoadOptions,
+  load: Loader<Loaded>,
+): Promise<Loaded> {
+  if (options.device !== 'auto') return load(pending, options);
+  let model: Loaded;
+  try {
+    model = await load(pending, options);
+  } catch (error) {
+    if (!isGpuFailure(error)) throw error;
+    const source = await forRereading(pending);
+    return onCpu(error, () => load(source, { ...options, device: 'cpu' }));
+  }
+  const source = await forRereading(pending);
+  const sources = [source, ...Object.values(options.externalData ?? {})];
+  if (model.device === 'cpu' || !sources.every(isLasting)) return model;
+  const later: LoadOptions = {
+    ...options,
+    device: 'cpu',
+    signal: undefined,
+    onProgress: undefined,
+  };
+  return withFallback(model, () => load(source, later));
+}
