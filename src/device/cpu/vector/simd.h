@@ -145,6 +145,10 @@ LN_INLINE i32x4 i32x4_dot(i16x8 a, i16x8 b) {
               (int32_t)((int64_t)a[2 * i] * b[2 * i] + (int64_t)a[2 * i + 1] * b[2 * i + 1]));
 }
 
+LN_INLINE i32x4 i32x4_add_pairs(i16x8 a) {
+  LN_LANEWISE(i32x4, 4, wasm_i32x4_extadd_pairwise_i16x8((v128_t)a), a[2 * i] + a[2 * i + 1]);
+}
+
 // The lanes of `a`, then those of `b`, each saturated.
 LN_INLINE i16x8 i16x8_narrow(i32x4 a, i32x4 b) {
   LN_LANEWISE(i16x8, 8, wasm_i16x8_narrow_i32x4((v128_t)a, (v128_t)b),

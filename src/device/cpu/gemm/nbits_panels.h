@@ -1,0 +1,50 @@
+// What the kernels for weights of a few bits share: reading a panel, and writing its results.
+#ifndef LN_CPU_NBITS_PANELS_H
+#define LN_CPU_NBITS_PANELS_H
+
+#include "device/cpu/gemm/nbits.h"
+#include "device/cpu/vector/simd.h"
+
+enum { PANEL = LN_GEMM_PANEL, VECTORS = PANEL / 4 };
+
+LN_INLINE u32x4 load_words(const uint32_t *from) { return (u32x4)u8x16_load(from); }
+
+static inline const uint32_t *panel_words(const ln_nbits_matrix *b, size_t panel) {
+  return b->words + panel * b->blocks * (b->block_size / 16 * b->bits / 2) * PANEL;
+}
+
+// The negated zero points of one block of one panel. `index` counts blocks over all panels.
+LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offsets[VECTORS]) {
+  if (b->zeros) {
+    i16x8 both = -i16x8_load_u8(b->zeros + index * PANEL);
+    offsets[0] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 0, 1, 2, 3), i32x4));
+    offsets[1] = f32x4_from_i32(__builtin_convertvector(LN_SHUFFLE(both, both, 4, 5, 6, 7), i32x4));
+  } else if (b->float_zeros) {
+    LN_EACH (v, VECTORS) offsets[v] = -f32x4_load(b->float_zeros + index * PANEL + 4 * v);
+  } else {
+    static const float defaults[] = {[2] = -2, [4] = -8, [8] = -128};
+    offsets[0] = offsets[1] = f32x4_splat(defaults[b->bits]);
+  }
+}
+
+static inline void store_row(const ln_nbits_product *product, size_t row, size_t panel,
+                             const f32x4 sums[VECTORS]) {
+  size_t n = product->b.n, column = panel * PANEL;
+  for (size_t v = 0; v < VECTORS && column < n; v++, column += 4) {
+    f32x4_store_part(product->c + row * n + column, sums[v], n - column);
+  }
+}
+
+// Applies the epilogue to rows [first, last) of panels [begin, end).
+static inline void finish_tile(const ln_nbits_product *product, size_t first, size_t last,
+                               size_t begin, size_t end) {
+  size_t n = product->b.n, column = begin * PANEL;
+  ln_stages_apply(product->epilogue, &(ln_tile){product->c + first * n + column, n, last - first,
+                                                ln_min(end * PANEL, n) - column, first, column});
+}
+
+// The product with A rounded to 8 bits. The weights have 4 bits, in blocks of 32 or more that lie
+// in order. Fails only for lack of memory.
+bool ln_nbits_multiply_bytes(const ln_nbits_product *product);
+
+#endif
