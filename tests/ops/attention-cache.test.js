@@ -1,8 +1,8 @@
 // GroupQueryAttention's caches: quantised, sliding, and filled by padded chunks.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { check, differential, modelOf, oneNode, run } from '../support/differential.js';
-import { float, node, scalar, tensor, vector } from '../support/onnx.js';
+import { check, differential, modelOf, oneNode, run, threaded } from '../support/differential.js';
+import { createRandom, float, node, scalar, tensor, valuesOf, vector } from '../support/onnx.js';
 import { runPeer } from '../support/peer.js';
 
 const SIZE = 16;
@@ -62,6 +62,80 @@ differential('GroupQueryAttention with a quantised cache', 30, (random) => {
   const attributes = { k_quant_type: scaling, v_quant_type: scaling, kv_cache_bit_width: bits };
   return attention(inputs, { ...attributes, do_rotary: random.int(0, 1) });
 });
+
+/** A step's results in float64. Each of the two caches is `[head of the batch][key][channel]`. */
+function plainStep({ query, lastKeys }, caches, window) {
+  const [batch, queries] = query.dims;
+  const numbers = valuesOf(query);
+  const results = [];
+  for (let row = 0; row < batch * queries * 4; row++) {
+    const [sample, token] = [Math.floor(row / 4 / queries), Math.floor(row / 4) % queries];
+    const end = lastKeys.data[sample] + 2 - queries + token;
+    const [keys, values] = caches.map((heads) =>
+      heads[sample * 2 + ((row % 4) >> 1)].slice(Math.max(0, end - window), end),
+    );
+    const score = (key) => key.reduce((sum, x, i) => sum + x * numbers[row * SIZE + i], 0);
+    const weights = keys.map((key) => Math.exp(score(key) / Math.sqrt(SIZE)));
+    const total = weights.reduce((sum, weight) => sum + weight);
+    for (let i = 0; i < SIZE; i++) {
+      results.push(values.reduce((sum, value, key) => sum + value[i] * weights[key], 0) / total);
+    }
+  }
+  return tensor(query.type, query.dims, results);
+}
+
+for (const form of ['float32', 'float16', 'int8', 'uint8']) {
+  test(`a step reads a long ${form} cache in pieces, the same on any number of threads`, async () => {
+    const random = createRandom(1);
+    const bits = { int8: 8, uint8: 4 }[form];
+    const type = bits ? 'float32' : form;
+    for (const [queries, lengths, window] of [
+      [1, [1500, 257], Infinity],
+      [3, [700], 300],
+    ]) {
+      const [batch, total] = [lengths.length, lengths[0]];
+      const token = (heads) => random.tensor(type, [batch, queries, heads * SIZE]);
+      const past = () => random.tensor(form, [batch, 2, total - queries, SIZE >> (bits === 4)]);
+      const scale = () => bits && random.tensor(type, [2, SIZE], { min: 0, max: 2 ** (1 - bits) });
+      const inputs = {
+        ...{ query: token(4), key: token(2), value: token(2), pastKey: past(), pastValue: past() },
+        ...{
+          lastKeys: vector(
+            'int32',
+            lengths.map((length) => length - 1),
+          ),
+        },
+        ...{ total: scalar('int32', total), keyScale: scale(), valueScale: scale() },
+      };
+      const attributes = {
+        local_window_size: window < total ? window : -1,
+        ...(bits && {
+          k_quant_type: 'PER_CHANNEL',
+          v_quant_type: 'PER_CHANNEL',
+          kv_cache_bit_width: bits,
+        }),
+      };
+      const testCase = attention(inputs, attributes);
+      const { y0, y1, y2 } = await run(testCase);
+      const caches = [
+        [y1, inputs.keyScale],
+        [y2, inputs.valueScale],
+      ].map(([present, scales]) => {
+        let numbers = Array.from(valuesOf(present));
+        if (bits === 4) numbers = numbers.flatMap((pair) => [(pair & 15) - 8, (pair >> 4) - 8]);
+        return Array.from({ length: batch * 2 }, (_, head) =>
+          Array.from({ length: total }, (_, key) =>
+            numbers
+              .slice((head * total + key) * SIZE, (head * total + key + 1) * SIZE)
+              .map((x, i) => x * (scales?.data[(head % 2) * SIZE + i] ?? 1)),
+          ),
+        );
+      });
+      await check(attention(inputs, attributes, { expected: [plainStep(inputs, caches, window)] }));
+      assert.deepEqual((await run(testCase, threaded.options)).y0, y0);
+    }
+  });
+}
 
 differential('GroupQueryAttention with a sliding cache', 60, (random) => {
   const [window, queries] = [random.int(1, 6), random.pick([1, random.int(2, 12)])];

@@ -1,7 +1,16 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
-import { check, constant, differential, oneNode, run } from '../support/differential.js';
-import { tensor, valuesOf, vector } from '../support/onnx.js';
+import {
+  binaries,
+  check,
+  configurations,
+  constant,
+  differential,
+  oneNode,
+  run,
+} from '../support/differential.js';
+import { createRandom, tensor, valuesOf, vector } from '../support/onnx.js';
 
 const MATMUL = 'com.microsoft.MatMulNBits';
 const GATHER = 'com.microsoft.GatherBlockQuantized';
@@ -90,7 +99,8 @@ differential('MatMulNBits at accuracy level 4 is exact for rows that 8 bits hold
   });
   // The extremes are where sums of 16 bits would overflow.
   const extreme = random.bool(0.3) ? random.pick([127, -127]) : 0;
-  if (extreme) inputs[1].data.fill(255);
+  if (extreme) inputs[1].data.fill(random.pick([0, 255]));
+  if (extreme && inputs[3]?.type === 'uint8') inputs[3].data.fill(255 - inputs[1].data[0]);
   inputs[0] = tensor('float32', inputs[0].dims, (index) => {
     const leads = (index % attributes.K) % 32 === 0;
     return (extreme || (leads ? -127 : random.int(-127, 127))) / 128;
@@ -147,6 +157,39 @@ differential('GatherBlockQuantized', 40, (random) => {
 const ones = (type, ...dims) => tensor(type, dims, () => 1);
 const SMALL = [ones('float32', 1, 32), ones('uint8', 2, 1, 16), ones('float32', 2), null, null];
 const SMALL_ATTRIBUTES = { K: 32, N: 2, block_size: 32 };
+
+test('a rounded row has the same bits alone as among many', async () => {
+  const random = createRandom(1);
+  const [K, N, rows] = [70, 21, 199];
+  const a = random.tensor('float32', [rows, K]);
+  a.data.set([NaN, 0, 1e30, -1e-30].flatMap((value) => Array(K).fill(value)));
+  const weights = [random.tensor('uint8', [N, 3, 16]), random.tensor('float32', [N * 3])];
+  for (const zeros of [null, random.tensor('uint8', [N * 2])]) {
+    const attributes = { K, N, block_size: 32, accuracy_level: 4 };
+    const product = (x) => oneNode(MATMUL, [x, ...weights, zeros], attributes);
+    for (const { options } of configurations) {
+      const all = (await run(product(a), options)).y0.data;
+      for (const row of [0, 1, 2, 3, 101, 193, 198]) {
+        const one = tensor('float32', [1, K], a.data.slice(row * K, (row + 1) * K));
+        const alone = (await run(product(one), options)).y0.data;
+        assert.deepEqual([...alone], [...all.subarray(row * N, (row + 1) * N)]);
+      }
+    }
+  }
+});
+
+test('rounded rows are as exact where bytes are summed in 16 bits', {
+  skip: process.arch !== 'x64' || binaries.length < 2,
+}, () => {
+  const flags = [
+    '--no-enable-avx',
+    '--test-reporter=tap',
+    '--test-name-pattern=rows that 8 bits hold',
+  ];
+  const env = { ...process.env, NODE_TEST_CONTEXT: undefined };
+  const report = execFileSync(process.execPath, [...flags, import.meta.filename], { env });
+  assert.match(`${report}`, /^# pass 1$/m);
+});
 
 test('MatMulNBits keeps NaN when it rounds its rows', () => {
   const a = tensor('float32', [1, 32], (index) => (index === 5 ? NaN : 1));

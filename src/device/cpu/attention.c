@@ -67,17 +67,34 @@ bool ln_cpu_attention(ln_call *call, ln_attention_job *job) {
   }
   ln_attention work = {heads, job->sizes, job->settings};
   ln_type type = job->stacks[LN_RESULTS].tensor->type;
+  for (size_t i = 0; i < 2; i++) {
+    ln_stack stack = job->stacks[LN_KEYS + i];
+    const ln_tensor *scales = job->code_scales[i];
+    work.caches[i].type = stack.tensor->type;
+    if (scales) {
+      work.caches[i] = (ln_cache_form){stack.tensor->type, scales->data,
+                                       stack.tensor->shape.dims[1], scales->count > 1};
+    }
+    locate(&work, heads, LN_KEYS + i, stack);
+  }
+  // A step widens a cache piece by piece. A prompt's many queries pay for a whole copy.
+  bool as_found = type == LN_FLOAT32 && ln_attention_is_step(&work);
+  if (!as_found) {
+    if (!ln_attention_decode(call, job)) return false;
+    work.caches[0] = work.caches[1] = (ln_cache_form){type};
+  }
   for (size_t matrix = 0; matrix < LN_MATRIX_COUNT; matrix++) {
     ln_stack stack = job->stacks[matrix];
-    if (!stack.tensor) continue;
+    if (!stack.tensor || (as_found && (matrix == LN_KEYS || matrix == LN_VALUES))) continue;
     if (stack.tensor->type != type && stack.tensor->type != LN_BOOL) {
       if (!(stack.tensor = ln_as_type(call, stack.tensor, type))) return false;
     }
     locate(&work, heads, matrix, stack);
   }
   if (type == LN_FLOAT64) return ln_attention_f64(&work);
-  ln_name_kernel(call, ln_attention_packs(&work) ? "packed" : "few rows");
-  return ln_attention_f32(&work);
+  bool is_step = ln_attention_is_step(&work);
+  ln_name_kernel(call, is_step ? "few rows" : "packed");
+  return (is_step ? ln_attention_step : ln_attention_packed)(&work);
 }
 
 bool ln_cpu_cache_codes(ln_call *call, ln_cache_codes_job *job) {

@@ -196,7 +196,7 @@ static bool make_readable(ln_call *call, ln_attention_job *job) {
 
 bool ln_gpu_attention(ln_call *call, ln_attention_job *job) {
   attention_plan plan = {job, list_spans(call, job)};
-  if (ln_failed() || !make_readable(call, job)) return false;
+  if (ln_failed() || !ln_attention_decode(call, job) || !make_readable(call, job)) return false;
   const ln_attention_sizes *sizes = &job->sizes;
   size_t rows = sizes->queries * sizes->group, groups = sizes->heads / sizes->group;
   bool decodes = rows <= FEW_ROWS && ln_max(sizes->depth, sizes->width) <= DECODED_HEAD_SIZE;

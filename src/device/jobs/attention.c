@@ -30,3 +30,27 @@ bool ln_attention_append(ln_call *call, ln_attention_job *job) {
   return *q && k && write_last_rows(call, job->stacks[LN_KEYS].tensor, k) &&
          write_last_rows(call, job->stacks[LN_VALUES].tensor, v);
 }
+
+size_t ln_attention_row_size(const ln_attention_job *job, size_t matrix) {
+  ln_stack stack = job->stacks[matrix];
+  const ln_shape *shape = ln_stack_shape(stack);
+  bool in_pairs =
+      matrix != LN_QUERIES && job->code_scales[matrix - LN_KEYS] && stack.tensor->type == LN_UINT8;
+  return shape->dims[shape->rank - 1] << in_pairs;
+}
+
+bool ln_attention_decode(ln_call *call, ln_attention_job *job) {
+  for (size_t i = 0; i < 2; i++) {
+    if (!job->code_scales[i]) continue;
+    ln_tensor **codes = &job->stacks[LN_KEYS + i].tensor;
+    ln_shape shape = (*codes)->shape;
+    shape.dims[3] = ln_attention_row_size(job, LN_KEYS + i);
+    ln_cache_codes_job decoding = {ln_temporary(call, LN_FLOAT32, &shape),
+                                   ln_as_dense(call, *codes), job->code_scales[i]};
+    if (ln_failed() || (decoding.codes->count && !ln_run_cache_codes(call, &decoding)))
+      return false;
+    *codes = decoding.numbers;
+    job->code_scales[i] = NULL;
+  }
+  return true;
+}

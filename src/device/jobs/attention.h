@@ -118,10 +118,17 @@ struct ln_attention_job {
   ln_tensor *added[2];
   // With them, it may turn the queries and the added keys, which are as many. This has no `rows`.
   const ln_rotation *rotation;
+
+  // If set, the keys or the values are codes with these scales, as in ln_cache_codes_job.
+  const ln_tensor *code_scales[2];
 };
 
-// Does those two steps on their own, and clears them from the job.
+// Writes and turns on their own, and clears those steps from the job.
 bool ln_attention_append(ln_call *call, ln_attention_job *job);
+// Replaces codes with the numbers that they stand for.
+bool ln_attention_decode(ln_call *call, ln_attention_job *job);
+// How many numbers a row of the queries, the keys or the values stands for.
+size_t ln_attention_row_size(const ln_attention_job *job, size_t matrix);
 
 // ---- Keys or values of 8 or 4 bits
 

@@ -9,7 +9,9 @@ bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tenso
   if (!q || !k || !v) return false;
   const size_t *dims = q->shape.dims;
   size_t heads = k->shape.dims[1], keys = k->shape.dims[2];
-  if (!ln_expect_shape(k, "the key", LN_SHAPE(dims[0], heads, keys, dims[3])) ||
+  bool in_pairs = job->code_scales[0] && k->type == LN_UINT8; // two numbers to a code
+  if (in_pairs && dims[3] % 2) return ln_reject("a quantised cache needs an even head size");
+  if (!ln_expect_shape(k, "the key", LN_SHAPE(dims[0], heads, keys, dims[3] >> in_pairs)) ||
       !ln_expect_shape(v, "the value", LN_SHAPE(dims[0], heads, keys, v->shape.dims[3]))) {
     return false;
   }
@@ -131,16 +133,11 @@ static ln_tensor *new_results(ln_call *call, ln_type type, ln_shape shape, size_
   return ln_temporary_ordered(call, type, &shape, order);
 }
 
-static size_t last_dim(ln_stack stack) {
-  const ln_shape *shape = ln_stack_shape(stack);
-  return shape->dims[shape->rank - 1];
-}
-
 bool ln_attend(ln_call *call, ln_attention_job *job, bool wants_scores) {
   ln_stack *stacks = job->stacks;
   const ln_shape *shape = &job->scores_shape;
   ln_type type = ln_working_type(stacks[LN_QUERIES].tensor);
-  size_t width = last_dim(stacks[LN_VALUES]), heads = ln_matrix_count(shape);
+  size_t width = ln_attention_row_size(job, LN_VALUES), heads = ln_matrix_count(shape);
   ln_tensor *results = stacks[LN_RESULTS].tensor = new_results(call, type, *shape, width);
   ln_tensor *scores = wants_scores ? ln_temporary(call, type, shape) : NULL;
   stacks[LN_SCORES].tensor = scores;
@@ -152,7 +149,7 @@ bool ln_attend(ln_call *call, ln_attention_job *job, bool wants_scores) {
       .group = heads / ln_matrix_count(ln_stack_shape(stacks[LN_KEYS])),
       .queries = shape->dims[shape->rank - 2],
       .keys = shape->dims[shape->rank - 1],
-      .depth = last_dim(stacks[LN_QUERIES]),
+      .depth = ln_attention_row_size(job, LN_QUERIES),
       .width = width,
   };
   return ln_run_attention(call, job);

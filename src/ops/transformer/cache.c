@@ -47,16 +47,6 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
                                                                                              : NULL;
 }
 
-static ln_tensor *decode(ln_call *call, const ln_cache *cache, size_t which, ln_tensor *codes) {
-  if (!codes || !cache->format->scalings[which]) return codes;
-  ln_shape shape = codes->shape;
-  shape.dims[3] *= 8 / cache->format->bits;
-  ln_tensor *numbers = ln_temporary(call, LN_FLOAT32, &shape);
-  if (!numbers || !(codes = ln_as_dense(call, codes))) return NULL;
-  ln_cache_codes_job job = {numbers, codes, cache->scales[which]};
-  return !codes->count || ln_run_cache_codes(call, &job) ? numbers : NULL;
-}
-
 // ---- The sliding window
 
 // How many of a sequence's positions the cache holds. Once it is full, it drops all that lie
@@ -144,7 +134,7 @@ bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_te
       present = ln_update_cache(call, joined, nothing, evictions, held, false);
     }
     if (!ln_output_share(call, 1 + which, present)) return false;
-    added[which] = decode(call, cache, which, ln_slice_axis(call, joined, 2, 0, cache->total));
+    added[which] = ln_slice_axis(call, joined, 2, 0, cache->total);
   }
   return !ln_failed();
 }

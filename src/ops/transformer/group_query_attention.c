@@ -168,6 +168,8 @@ static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], l
   }
   if (appends)
     return ln_attend_with_past(call, job, qkv[Q], qkv[K], qkv[V], cache->past, params->scale);
+  for (size_t i = 0; i < 2; i++)
+    job->code_scales[i] = params->cache.scalings[i] ? cache->scales[i] : NULL;
   return ln_advance_cache(call, cache, qkv + K, bias) &&
          ln_attend_heads(job, qkv[Q], qkv[K], qkv[V], params->scale);
 }

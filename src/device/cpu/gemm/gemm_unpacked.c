@@ -37,38 +37,49 @@ void ln_gemm_unpacked(const ln_gemm *gemm, size_t b_stride) {
   }
 }
 
-// The dot products of `a` with `n` rows of B.
-static LN_NOINLINE void dot_rows(float *c, const float *a, const float *b, size_t b_stride,
-                                 size_t k, size_t n) {
+// The dot products of ROWS rows of A with four rows of B.
+LN_INLINE void dot_tile(const size_t ROWS, const ln_gemm *gemm, size_t row, const float *const b[4],
+                        const size_t columns[4]) {
+  const size_t k = gemm->k;
+  const float *a[2];
+  f32x4 sums[2][4] = {0};
+  LN_EACH (r, ROWS) a[r] = gemm->a + (row + r) * gemm->a_stride;
+  size_t i = 0;
+  for (; i + 4 <= k; i += 4) {
+    LN_EACH (j, 4) {
+      f32x4 y = f32x4_load(b[j] + i);
+      LN_EACH (r, ROWS) sums[r][j] = f32x4_madd(f32x4_load(a[r] + i), y, sums[r][j]);
+    }
+  }
+  LN_EACH (r, ROWS) {
+    f32x4_transpose(sums[r]);
+    f32x4 total = (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]);
+    for (size_t at = i; at < k; at++)
+      total += f32x4_splat(a[r][at]) * (f32x4){b[0][at], b[1][at], b[2][at], b[3][at]};
+    LN_EACH (j, 4) gemm->c[(row + r) * gemm->c_stride + columns[j]] = total[j];
+  }
+}
+
+// Columns [first, first + n) of C.
+static LN_NOINLINE void dot_rows(const ln_gemm *gemm, size_t b_stride, size_t first, size_t n) {
   // Neighbouring rows read side by side would look like no stream to the prefetcher.
   const size_t apart = ln_ceil_div(n, 4);
   for (size_t column = 0; column < apart; column++) {
-    const float *rows[4];
-    f32x4 sums[4];
+    const float *b[4];
+    size_t columns[4], row = 0;
     LN_EACH (j, 4) {
-      rows[j] = b + ln_min(column + j * apart, n - 1) * b_stride;
-      sums[j] = f32x4_splat(0);
+      columns[j] = first + ln_min(column + j * apart, n - 1);
+      b[j] = gemm->b + columns[j] * b_stride;
     }
-    size_t i = 0;
-    for (; i + 4 <= k; i += 4) {
-      f32x4 x = f32x4_load(a + i);
-      LN_EACH (j, 4) sums[j] = f32x4_madd(x, f32x4_load(rows[j] + i), sums[j]);
-    }
-    f32x4_transpose(sums);
-    f32x4 total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (; i < k; i++)
-      total += f32x4_splat(a[i]) * (f32x4){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
-    LN_EACH (j, 4) c[ln_min(column + j * apart, n - 1)] = total[j];
+    for (; row + 2 <= gemm->m; row += 2) dot_tile(2, gemm, row, b, columns);
+    if (row < gemm->m) dot_tile(1, gemm, row, b, columns);
   }
 }
 
 void ln_gemm_unpacked_transposed(const ln_gemm *gemm, size_t b_stride) {
-  enum { CACHED_FLOATS = 64 * 1024 };
-  const size_t width = 4 * ln_max(CACHED_FLOATS / 4 / (gemm->k + 1), 1);
+  enum { CALL_FLOATS = 64 * 1024 };
+  const size_t width = 4 * ln_max(CALL_FLOATS / 4 / (gemm->k + 1), 1);
   for (size_t column = 0; column < gemm->n; column += width) {
-    for (size_t row = 0; row < gemm->m; row++) {
-      dot_rows(gemm->c + row * gemm->c_stride + column, gemm->a + row * gemm->a_stride,
-               gemm->b + column * b_stride, b_stride, gemm->k, ln_min(width, gemm->n - column));
-    }
+    dot_rows(gemm, b_stride, column, ln_min(width, gemm->n - column));
   }
 }

@@ -10,6 +10,14 @@ typedef struct {
   float sink; // or minus infinity
 } ln_attention_head;
 
+// How the keys or the values are held. With scales, they are the codes of cache_codes.h.
+typedef struct {
+  ln_type type;
+  const float *scales;
+  size_t heads; // of a sample
+  bool by_channel;
+} ln_cache_form;
+
 typedef struct {
   const ln_attention_head *heads;
   ln_attention_sizes sizes;
@@ -17,6 +25,7 @@ typedef struct {
   struct {
     ptrdiff_t row, column;
   } strides[LN_MATRIX_COUNT];
+  ln_cache_form caches[2];
 } ln_attention;
 
 typedef struct {
@@ -26,11 +35,15 @@ typedef struct {
 // The keys that a query sees. Neither bound falls as `query` rises.
 ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span, size_t query);
 
-// Whether the keys and values of a head serve enough queries to be worth packing.
-bool ln_attention_packs(const ln_attention *job);
-// Holds only a few rows of scores at a time, and shares the work between threads. There is at
-// least one head and one query. Fails only for lack of memory.
-bool ln_attention_f32(const ln_attention *job);
+// The float32 kernels hold only some rows of scores at a time, and share the work between threads.
+// There is at least one head and one query. They fail only for lack of memory.
+
+// Whether there are so few queries that the keys and values are best read where they lie, and can
+// be.
+bool ln_attention_is_step(const ln_attention *job);
+bool ln_attention_step(const ln_attention *job);
+// The keys and values are float32.
+bool ln_attention_packed(const ln_attention *job);
 // The plain path.
 bool ln_attention_f64(const ln_attention *job);
 

@@ -4,22 +4,24 @@
 #include "device/cpu/elementwise/quantize.h"
 #include "device/cpu/elementwise/stages.h"
 #include "device/cpu/move/convert.h"
+#include "device/cpu/vector/simd.h"
 
 enum { NIBBLE_ZERO = 8, NIBBLE_MASK = 15 };
 
 static const ln_quantization whole_bytes = {1, 0, INT8_MIN, INT8_MAX};
 
 // `head` counts through the batch.
-static void scale_head(const ln_cache_codes *job, ln_stage_kind kind, size_t head) {
+static void scale_head(const ln_cache_codes *job, ln_stage_kind kind, size_t head, float *numbers) {
   const float *scales = job->scales + (job->by_channel ? head % job->heads * job->size : 0);
-  float *numbers = job->numbers + head * job->length * job->size;
   ln_stages_apply((ln_stages){&(ln_stage){kind, .operand = {scales, 0, job->by_channel}}, 1},
                   &(ln_tile){numbers, job->size, job->length, job->size});
 }
 
 void ln_cache_encode(const ln_cache_codes *job) {
   size_t heads = job->batch * job->heads, count = heads * job->length * job->size;
-  for (size_t head = 0; head < heads; head++) scale_head(job, LN_STAGE_DIV, head);
+  for (size_t head = 0; head < heads; head++) {
+    scale_head(job, LN_STAGE_DIV, head, job->numbers + head * job->length * job->size);
+  }
   if (job->type == LN_INT8) {
     ln_quantize(&whole_bytes, job->numbers, job->codes, count);
   } else if (job->type == LN_UINT8) {
@@ -33,25 +35,28 @@ void ln_cache_encode(const ln_cache_codes *job) {
   }
 }
 
+LN_NOINLINE void ln_cache_decode_head(const ln_cache_codes *job, size_t head, const uint8_t *codes,
+                                      float *numbers) {
+  size_t count = job->length * job->size;
+  if (job->type == LN_INT8) {
+    ln_dequantize(&whole_bytes, codes, numbers, count);
+  } else if (job->type == LN_UINT8) {
+    for (size_t i = 0; i < count / 2; i++) {
+      numbers[2 * i] = (float)((codes[i] & NIBBLE_MASK) - NIBBLE_ZERO);
+      numbers[2 * i + 1] = (float)((codes[i] >> 4) - NIBBLE_ZERO);
+    }
+  } else {
+    ln_convert(numbers, LN_FLOAT32, codes, job->type, count);
+  }
+  if (job->scales) scale_head(job, LN_STAGE_MUL, head, numbers);
+}
+
 static void decode_heads(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const ln_cache_codes *job = context;
-  size_t count = job->length * job->size;
+  size_t count = job->length * job->size, bytes = count >> (job->type == LN_UINT8);
   for (size_t head = begin; head < end; head++) {
-    size_t first = head * count;
-    float *numbers = job->numbers + first;
-    if (job->type == LN_INT8) {
-      ln_dequantize(&whole_bytes, job->codes + first, numbers, count);
-    } else if (job->type == LN_UINT8) {
-      const uint8_t *pairs = job->codes + first / 2;
-      for (size_t i = 0; i < count / 2; i++) {
-        numbers[2 * i] = (float)((pairs[i] & NIBBLE_MASK) - NIBBLE_ZERO);
-        numbers[2 * i + 1] = (float)((pairs[i] >> 4) - NIBBLE_ZERO);
-      }
-    } else {
-      ln_convert(numbers, LN_FLOAT32, job->codes + first, job->type, count);
-    }
-    scale_head(job, LN_STAGE_MUL, head);
+    ln_cache_decode_head(job, head, job->codes + head * bytes, job->numbers + head * count);
   }
 }
 

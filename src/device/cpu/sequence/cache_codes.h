@@ -16,6 +16,10 @@ typedef struct {
 
 // Rounds ties to even, and saturates. Spoils the numbers.
 void ln_cache_encode(const ln_cache_codes *job);
+// Decodes one head, which counts through the batch, from and to the given places. Without scales,
+// it only widens numbers of any type.
+void ln_cache_decode_head(const ln_cache_codes *job, size_t head, const uint8_t *codes,
+                          float *numbers);
 // Shares the work between threads.
 void ln_cache_decode(const ln_cache_codes *job);
 
