@@ -167,6 +167,16 @@ typedef struct {
   double memory_bytes; // that the model may hold there
 } ln_gpu_limits;
 
+// Where a tensor with no data on the host lies.
+typedef struct {
+  uint32_t buffer;
+  size_t offset;                  // of its first element, in bytes
+  ptrdiff_t strides[LN_MAX_RANK]; // in elements
+} ln_gpu_place;
+void ln_tensor_find_on_gpu(const ln_tensor *tensor, ln_gpu_place *place);
+// A tensor that is not empty, in a buffer that the embedder may fill at once.
+ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims);
+
 // Before prepare: has the model run on a GPU all that can. One model at a time may.
 bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits);
 

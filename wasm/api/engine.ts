@@ -2,7 +2,7 @@
 import { type ErrorCode, fail, messageOf } from './error.js';
 import type { Player } from './gpu/player.js';
 import { decodeText, hastenCollection, now } from './host.js';
-import { createMemory } from './memory.js';
+import { blankLike, createMemory } from './memory.js';
 import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
 import { type Attempt, awaitPieces, Stall } from './threads/stall.js';
 
@@ -16,6 +16,7 @@ export interface Exports {
   takeError(): number;
   errorMessage(): Pointer;
   limitMemory(bytes: number): void;
+  heapEnd(): Pointer;
   allocate(bytes: number): Pointer;
   release(block: Pointer): void;
   setThreads(count: number): void;
@@ -24,6 +25,8 @@ export interface Exports {
 
   nextDims(): Pointer;
   newTensor(type: number, rank: number): Pointer;
+  newGpuTensor(type: number, rank: number): Pointer;
+  tensorPlace(tensor: Pointer): Pointer;
   retainTensor(tensor: Pointer): Pointer;
   denseTensor(tensor: Pointer): Pointer;
   releaseTensor(tensor: Pointer): void;
@@ -120,7 +123,7 @@ function importsOf(member: Member): WebAssembly.Imports {
 }
 
 export class Engine {
-  /** These two are replaced when a run stalls. Pointers stay good. */
+  /** These two are replaced when the engine moves. Pointers stay good. */
   exports!: Exports;
   memory!: WebAssembly.Memory;
   /** Holds the buffers of a model that is on the GPU. */
@@ -207,11 +210,32 @@ export class Engine {
 
   /** Leaves the old memory to a worker that may still write to it. */
   #move(copy: WebAssembly.Memory): void {
-    const { module, limit, stackTops } = this.#member;
-    const member = { ...newMember(module, copy, limit, stackTops.length), stackTops };
-    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
+    const member = this.#memberIn(copy);
     member.exports.resetThreads();
     giveUpOnWorkers(this.#member);
+    this.#become(member);
+  }
+
+  /** Moves to a new memory of the same size, which `fill` writes to. Stays if there is no room. */
+  moveAway(fill: (target: Uint8Array) => void): void {
+    let member: Member;
+    try {
+      member = this.#memberIn(blankLike(this.memory, this.#member.limit));
+    } catch {
+      return;
+    }
+    fill(new Uint8Array(member.memory.buffer));
+    this.#become(member);
+  }
+
+  #memberIn(memory: WebAssembly.Memory): Member {
+    const { module, limit, stackTops } = this.#member;
+    const member = { ...newMember(module, memory, limit, stackTops.length), stackTops };
+    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
+    return member;
+  }
+
+  #become(member: Member): void {
     this.#leave();
     this.#inhabit(member);
     if (this.player) this.attach(this.player);

@@ -1,4 +1,5 @@
 // The WebAssembly memory of one model.
+import { classOf } from './error.js';
 
 const PAGE_SIZE = 65536;
 const INITIAL_PAGES = 16;
@@ -26,10 +27,15 @@ export function createMemory(
   }
 }
 
+export function blankLike({ buffer }: WebAssembly.Memory, maxBytes: number): WebAssembly.Memory {
+  const size = buffer.byteLength;
+  const blank = createMemory(maxBytes, classOf(buffer) === 'SharedArrayBuffer', size);
+  blank.grow(size / PAGE_SIZE - INITIAL_PAGES);
+  return blank;
+}
+
 export function copySharedMemory(memory: WebAssembly.Memory, maxBytes: number): WebAssembly.Memory {
-  const size = memory.buffer.byteLength;
-  const copy = createMemory(maxBytes, true, size);
-  copy.grow(size / PAGE_SIZE - INITIAL_PAGES);
+  const copy = blankLike(memory, maxBytes);
   new Float64Array(copy.buffer).set(new Float64Array(memory.buffer)); // bit for bit
   return copy;
 }

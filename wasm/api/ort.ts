@@ -1,25 +1,19 @@
 // linnet-onnx/ort: onnxruntime-web's API on this engine.
 import * as ort from 'onnxruntime-common';
 import { createSession } from './ort/session.js';
+import { CPU_PROVIDERS, defineDeviceSetting } from './ort/webgpu.js';
 
 export * from 'onnxruntime-common';
 export default ort;
 
-const CPU_PROVIDERS = ['wasm', 'cpu', 'xnnpack'];
 const OTHER_PROVIDERS = ['webgpu', 'webgl', 'webnn', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn'];
 /** Above those of onnxruntime's own backends, in case one of them is loaded too. */
 const PRIORITY = 1000;
 /** Used only when asked for by name, and only if the real one is absent. */
 const STAND_IN_PRIORITY = -1000;
 
-let warned = false;
-
 const backend: ort.Backend = {
-  async init(provider) {
-    if (warned || CPU_PROVIDERS.includes(provider)) return;
-    warned = true;
-    console.warn(`linnet-onnx has no "${provider}" provider; the model runs on wasm.`);
-  },
+  async init() {},
   createInferenceSessionHandler: createSession,
 };
 
@@ -27,6 +21,7 @@ const backend: ort.Backend = {
 const KEY = Symbol.for('linnet-onnx.registered');
 if (!Reflect.has(ort.env, KEY)) {
   Reflect.defineProperty(ort.env, KEY, { value: true });
+  defineDeviceSetting();
   for (const name of CPU_PROVIDERS) ort.registerBackend(name, backend, PRIORITY);
   for (const name of OTHER_PROVIDERS) ort.registerBackend(name, backend, STAND_IN_PRIORITY);
 }

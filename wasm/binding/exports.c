@@ -28,6 +28,8 @@ void ln_host_await_workers(const void *word, unsigned seen, double cycles) {
   js_await_workers(word, seen, cycles);
 }
 
+void *sbrk(intptr_t increment);
+
 static ln_model *model;
 
 // ---- Errors, memory and threads
@@ -35,6 +37,7 @@ static ln_model *model;
 EXPORT(ln_status, takeError, void) { return ln_error_take(); }
 EXPORT(const char *, errorMessage, void) { return ln_error_message(); }
 EXPORT(void, limitMemory, size_t bytes) { ln_memory_set_limit(bytes); }
+EXPORT(void *, heapEnd, void) { return sbrk(0); }
 EXPORT(void *, allocate, size_t bytes) { return ln_alloc(bytes, 1); }
 EXPORT(void, release, void *block) { ln_free(block); }
 EXPORT(void, setThreads, unsigned count) { ln_threads_set_count(count); }
@@ -51,6 +54,14 @@ EXPORT(size_t *, nextDims, void) {
 
 EXPORT(ln_tensor *, newTensor, ln_type type, size_t rank) {
   return ln_tensor_create(type, rank, js_nextDims());
+}
+EXPORT(ln_tensor *, newGpuTensor, ln_type type, size_t rank) {
+  return ln_tensor_create_on_gpu(type, rank, js_nextDims());
+}
+EXPORT(const ln_gpu_place *, tensorPlace, const ln_tensor *tensor) {
+  static ln_gpu_place place;
+  ln_tensor_find_on_gpu(tensor, &place);
+  return &place;
 }
 EXPORT(ln_tensor *, retainTensor, ln_tensor *tensor) { return ln_tensor_retain(tensor); }
 EXPORT(ln_tensor *, denseTensor, ln_tensor *tensor) { return ln_tensor_dense(tensor); }

@@ -81,14 +81,19 @@ static bool may_hold(ln_type type) {
   return ln_type_in(type, LN_CONVERTIBLE | LN_TYPE(COMPLEX64)) || ln_leave_to_cpu();
 }
 
-ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *order) {
+static ln_tensor *new_tensor(ln_type type, const ln_shape *shape, const size_t *order,
+                             bool for_upload) {
   ln_tensor *tensor = may_hold(type) ? ln_tensor_new_elsewhere(type, shape, order) : NULL;
   if (!tensor) return NULL;
-  ln_gpu_buffer *buffer = take(tensor->storage->bytes, false);
+  ln_gpu_buffer *buffer = take(tensor->storage->bytes, for_upload);
   tensor->storage->buffer = (ln_buffer *)buffer;
   if (buffer) return tensor;
   ln_tensor_release(tensor);
   return NULL;
+}
+
+ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *order) {
+  return new_tensor(type, shape, order, false);
 }
 
 ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset) {
@@ -131,4 +136,21 @@ ln_reach ln_reach_of_tensor(const ln_tensor *tensor) {
     *(length < 0 ? &reach.begin : &reach.end) += length;
   }
   return reach;
+}
+
+ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims) {
+  ln_shape shape = {0};
+  for (size_t i = 0; i < rank; i++) {
+    if (!ln_shape_push(&shape, (int64_t)dims[i])) return NULL;
+  }
+  ln_tensor *tensor = LN_LINKED(gpu) ? new_tensor(type, &shape, NULL, true) : NULL;
+  if (!tensor && ln_error_drop(LN_LEFT_TO_CPU))
+    ln_error_set(LN_LIMIT, "the tensor is larger than a buffer of this GPU");
+  return tensor;
+}
+
+void ln_tensor_find_on_gpu(const ln_tensor *tensor, ln_gpu_place *place) {
+  place->buffer = ((const ln_gpu_buffer *)tensor->storage->buffer)->id;
+  place->offset = tensor->offset;
+  ln_tensor_strides(tensor, place->strides);
 }

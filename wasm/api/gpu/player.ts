@@ -63,7 +63,7 @@ export class Player {
 
   writeBuffer(id: number, source: Pointer, size: number): void {
     const bytes = this.#engine.bytes(source, roundUp(size >>> 0, 4));
-    this.#watched(() => this.device.queue.writeBuffer(this.#buffer(id), 0, bytes));
+    this.watched(() => this.device.queue.writeBuffer(this.buffer(id), 0, bytes));
   }
 
   destroyBuffer(id: number): void {
@@ -85,7 +85,7 @@ export class Player {
     try {
       this.#reserveUniforms(uniforms.byteLength + UNIFORM_BYTES);
       const steps = await this.#stepsOf(commands);
-      const staged = this.#watched(() => {
+      const staged = this.watched(() => {
         this.device.queue.writeBuffer(this.#uniforms as GPUBuffer, 0, uniforms);
         const encoder = this.device.createCommandEncoder();
         if (times && commands.length) stopwatch = new Stopwatch(this.device, commands);
@@ -121,12 +121,12 @@ export class Player {
     this.#steps = [];
   }
 
-  #buffer(id: number): GPUBuffer {
+  buffer(id: number): GPUBuffer {
     return this.#buffers.get(id) as GPUBuffer;
   }
 
   /** Error scopes belong to the device, which others share, so none stays open over an await. */
-  #watched<Result>(work: () => Result, filter: GPUErrorFilter = 'validation'): Result {
+  watched<Result>(work: () => Result, filter: GPUErrorFilter = 'validation'): Result {
     this.device.pushErrorScope(filter);
     try {
       return work();
@@ -136,7 +136,7 @@ export class Player {
   }
 
   #create(size: number, usage: number): GPUBuffer {
-    return this.#watched(() => this.device.createBuffer({ size, usage }), 'out-of-memory');
+    return this.watched(() => this.device.createBuffer({ size, usage }), 'out-of-memory');
   }
 
   #reserveUniforms(size: number): void {
@@ -157,7 +157,7 @@ export class Player {
       words.subarray(0, bindingsAt).join(),
     );
     await this.#compile(new Map(changed.map(([, command], i) => [variants[i] as string, command])));
-    this.#watched(() => {
+    this.watched(() => {
       for (const [i, [index, command]] of changed.entries()) {
         const pipeline = this.#pipelines.get(variants[i] as string) as Pipeline;
         steps[index] = {
@@ -195,7 +195,7 @@ export class Player {
     const resources = [
       { buffer: this.#uniforms as GPUBuffer, size: UNIFORM_BYTES },
       ...bindingsOf(command).map(([id, offset, size]) => ({
-        buffer: this.#buffer(id),
+        buffer: this.buffer(id),
         offset,
         size,
       })),
@@ -243,7 +243,7 @@ export class Player {
     const places = downloads.map(({ buffer, offset }, index) => {
       const [at, length] = [end, lengths[index] as number];
       const staging = this.#staging as GPUBuffer;
-      encoder.copyBufferToBuffer(this.#buffer(buffer), offset - (offset % 4), staging, at, length);
+      encoder.copyBufferToBuffer(this.buffer(buffer), offset - (offset % 4), staging, at, length);
       end += length;
       return at + (offset % 4);
     });

@@ -9,7 +9,7 @@ import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { loadFrom } from './cache-hook.js';
 import { type Description, inspectionOf } from './description.js';
-import { blameGpu, openGpu, openGpuIfFaster } from './device.js';
+import { blameGpu, importGpu, openGpu, openGpuIfFaster } from './device.js';
 import { readExternalData } from './external-data.js';
 import { loadWithFallback } from './fallback.js';
 import { type Files, SourceFiles } from './files.js';
@@ -50,6 +50,7 @@ export async function open(
       if (chosen) (await abortable(chosen, signal))?.(engine);
       engine.check(engine.exports.prepare(options.optimize ?? true));
       await abortable(engine.player?.judge().catch(blameGpu), signal);
+      if (engine.player) (await importGpu()).shedFreeMemory(engine);
       await pacer.advance(0);
     }
     return [engine, description, operators];

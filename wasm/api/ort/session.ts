@@ -4,12 +4,17 @@ import {
   type InferenceSession,
   type InferenceSessionHandler,
   type SessionHandler,
-  Tensor,
+  type Tensor,
 } from 'onnxruntime-common';
 import { fail } from '../error.js';
+import { importGpu } from '../load/device.js';
 import { load } from '../load/load.js';
-import type { AsyncModel, Feeds, Source, Value, ValueInfo } from '../types.js';
+import { LoadedModel } from '../run/model.js';
+import type { AsyncModel, Source, ValueInfo } from '../types.js';
 import { load as loadInWorker } from '../worker.js';
+import { GpuTensors } from './gpu-tensors.js';
+import { Runner } from './runner.js';
+import { deviceFor } from './webgpu.js';
 
 type Overrides = NonNullable<InferenceSession.SessionOptions['freeDimensionOverrides']>;
 
@@ -32,42 +37,34 @@ function checkOverrides({ name, dims }: ValueInfo, feed: Tensor, overrides: Over
   });
 }
 
-/** An output as a Tensor: a new one, or the one that the caller gave to be filled. */
-function toTensor(name: string, value: Value, target: Tensor | null | undefined): Tensor {
-  if (!value || !('dims' in value)) {
-    fail('UNSUPPORTED', `output "${name}" is not a tensor: fetch the others, or use linnet-onnx`);
-  }
-  const tensor = new Tensor(value.type as Tensor.Type, value.data, value.dims);
-  if (!target) return tensor;
-  const [expected, got] = [tensor, target].map(({ type, dims }) => `${type} [${dims.join(', ')}]`);
-  if (expected !== got) {
-    fail('INVALID_INPUT', `output "${name}": expected a tensor of ${expected}, but got ${got}`);
-  }
-  if (Array.isArray(target.data)) Object.assign(target.data, tensor.data);
-  else (target.data as Float32Array).set(tensor.data as Float32Array);
-  return target;
-}
-
-function handlerOf(model: AsyncModel, overrides: Overrides): InferenceSessionHandler {
+function handlerOf(
+  model: AsyncModel,
+  options: InferenceSession.SessionOptions,
+  gpu?: GpuTensors,
+): InferenceSessionHandler {
+  const overrides = options.freeDimensionOverrides ?? {};
+  const runner = new Runner(model, options.preferredOutputLocation, gpu);
   return {
     inputNames: model.inputs.map(({ name }) => name),
     outputNames: model.outputs.map(({ name }) => name),
     inputMetadata: model.inputs.map((info) => metadataOf(info, overrides)),
     outputMetadata: model.outputs.map((info) => metadataOf(info, overrides)),
 
-    async run(feeds, fetches, options): Promise<SessionHandler.ReturnType> {
-      if (options.terminate) fail('RUN_FAILED', 'the run was told to terminate');
+    async run(feeds, fetches, { terminate }): Promise<SessionHandler.ReturnType> {
+      if (terminate) fail('RUN_FAILED', 'the run was told to terminate');
       for (const input of model.inputs) {
         checkOverrides(input, feeds[input.name] as Tensor, overrides);
       }
-      const outputs = Object.keys(fetches);
-      const values = await model.run<Record<string, Value>>(feeds as Feeds, { outputs });
-      return Object.fromEntries(
-        outputs.map((name) => [name, toTensor(name, values[name] as Value, fetches[name])]),
-      );
+      return runner.run(feeds, fetches);
     },
 
-    dispose: async () => model.dispose(),
+    async dispose() {
+      try {
+        gpu?.close();
+      } finally {
+        model.dispose();
+      }
+    },
     // Profiles come from the main API's `profile`.
     startProfiling() {},
     endProfiling() {},
@@ -82,10 +79,16 @@ export async function createSession(
     typeof file === 'string' ? [file, file] : [file.path, file.data],
   );
   const model = await (env.wasm.proxy ? loadInWorker : load)(source, {
+    device: await deviceFor(options),
     // onnxruntime-web takes whatever is no count for its default.
     threads: [options.intraOpNumThreads, env.wasm.numThreads].map(Number).find((n) => n >= 1),
     optimize: options.graphOptimizationLevel !== 'disabled',
     externalData: Object.fromEntries(files),
   });
-  return handlerOf(model, options.freeDimensionOverrides ?? {});
+  const hasBuffers = model instanceof LoadedModel && model.device === 'gpu';
+  return handlerOf(
+    model,
+    options,
+    hasBuffers ? new GpuTensors(model, await importGpu()) : undefined,
+  );
 }

@@ -67,6 +67,11 @@ export class LoadedModel implements Model {
     this.#planner = new Planner(description, this.#keeper);
   }
 
+  /** For linnet-onnx/ort, whose tensors lie in a program's own GPU buffers too. */
+  static insideOf(model: LoadedModel): [Engine, Keeper] {
+    return [model.#live(), model.#keeper];
+  }
+
   run<Result>(feeds?: Feeds, options?: RunOptions): Promise<Result> {
     return this.#planAndRun(feeds, options, false) as Promise<Result>;
   }

@@ -35,6 +35,12 @@ function readString(engine: Engine, string: Pointer): string {
   return decodeText(stringBytes(engine, string));
 }
 
+/** For the next new tensor. */
+export function writeDims({ exports, words }: Engine, dims: readonly number[]): void {
+  const dimsAt = exports.nextDims() >>> 2;
+  for (let i = 0; i < dims.length; i++) words[dimsAt + i] = dims[i] as number;
+}
+
 /** Returns a reference that the caller owns. */
 export function writeValue(
   engine: Engine,
@@ -43,9 +49,7 @@ export function writeValue(
   const { exports } = engine;
   if (kept) return exports.retainTensor(kept);
   const stored = unrounded ? FLOAT64 : type;
-  const { words } = engine;
-  const dimsAt = exports.nextDims() >>> 2;
-  for (let i = 0; i < dims.length; i++) words[dimsAt + i] = dims[i] as number;
+  writeDims(engine, dims);
   const tensor = engine.check(exports.newTensor(stored, dims.length));
   const start = exports.tensorData(tensor) >>> 0;
 

@@ -1,0 +1,164 @@
+// Tensors whose location is 'gpu-buffer'. An output is a kept tensor for as long as it is only fed
+// back, so a cache grows in place. It gets a GPUBuffer of its own when the program asks for that.
+import { Tensor } from 'onnxruntime-common';
+import { countOf, ELEMENT_TYPES, type ElementType } from '../elements.js';
+import { fail } from '../error.js';
+import type { View } from '../gpu/buffers.js';
+import type { Player } from '../gpu/player.js';
+import { blameGpu } from '../load/device.js';
+import { Kept } from '../run/kept.js';
+import { LoadedModel } from '../run/model.js';
+import { readStrided, writeDims } from '../run/values.js';
+import type { KeptTensor } from '../types.js';
+
+type GpuCode = typeof import('../gpu.js');
+
+/** Those that a Tensor on the GPU may have, but for the packed ones. */
+export const GPU_TYPES = /^(float(16|32)|int(32|64)|uint(8|32)|bool)$/;
+
+/** Where an output's elements are: at most one of the two, and neither once it is disposed of. */
+interface Place {
+  kept?: KeptTensor;
+  buffer?: GPUBuffer;
+}
+
+const typeOf = ({ type }: { type: string }) =>
+  ELEMENT_TYPES.find(({ name }) => name === type) as ElementType;
+
+function bytesOf(tensor: { type: string; dims: readonly number[] }): number {
+  const { array, width } = typeOf(tensor);
+  return countOf(tensor.dims) * width * (array as Float32ArrayConstructor).BYTES_PER_ELEMENT;
+}
+
+/** Those of one session. */
+export class GpuTensors {
+  readonly #model: LoadedModel;
+  readonly #gpu: GpuCode;
+  readonly #player: Player;
+  readonly #places = new WeakMap<Tensor, Place>();
+  /** Those that are still kept, and so depend on the model. */
+  readonly #dependent = new Set<Place>();
+  readonly #forgotten = new FinalizationRegistry((place: Place) => this.#dispose(place, false));
+
+  constructor(model: LoadedModel, gpu: GpuCode) {
+    this.#model = model;
+    this.#gpu = gpu;
+    this.#player = LoadedModel.insideOf(model)[0].player as Player;
+  }
+
+  /** What to feed for a tensor on the GPU. Adds it to `made` if it is a copy. */
+  feed(name: string, tensor: Tensor, made: KeptTensor[]): KeptTensor | Tensor {
+    const { kept } = this.#places.get(tensor) ?? {};
+    // Libraries reshape a tensor by changing its dims.
+    if (kept && String(kept.dims) === String(tensor.dims)) return kept;
+    const { type, dims } = tensor;
+    if (!tensor.size) return new Tensor(type, new (typeOf(tensor).array)(0) as never, dims);
+    const buffer = this.#bufferOf(`input "${name}"`, tensor);
+    const [engine, keeper] = LoadedModel.insideOf(this.#model);
+    writeDims(engine, dims);
+    const id = engine.check(engine.exports.newGpuTensor(typeOf(tensor).code, dims.length));
+    const copy = new Kept({ keeper, id, type, dims: [...dims], users: 1 });
+    made.push(copy);
+    const bytes = bytesOf(tensor);
+    const source: View = { buffer, offset: 0, bytes, axes: [[bytes, 1]] };
+    const { buffer: target } = this.#viewOf(copy, id);
+    this.#player.watched(() => this.#gpu.copyView(this.#player.device, source, target));
+    return copy;
+  }
+
+  /** Copies an output into a tensor that the program gave for it. */
+  async fill(name: string, target: Tensor, kept: KeptTensor): Promise<void> {
+    const buffer = this.#bufferOf(`output "${name}"`, target);
+    this.#player.watched(() => this.#copy(kept, buffer));
+    await this.#player.judge().catch(blameGpu);
+  }
+
+  /** The tensor owns `kept` from here on. */
+  wrap(kept: KeptTensor): Tensor {
+    const { type, dims } = kept;
+    const place: Place = { kept };
+    const download = async () => {
+      const data = place.kept
+        ? (await place.kept.read()).data
+        : await this.#gpu
+            .readBytes(this.#player.device, place.buffer as GPUBuffer, bytesOf(kept))
+            .then((bytes) => new (typeOf(kept).array)(bytes, 0, countOf(dims)), blameGpu);
+      // It knows which class this host has for float16.
+      return new Tensor(type as Tensor.Type, data as never, dims).data;
+    };
+    const dispose = () => this.#dispose(place, true);
+    const options = { dataType: type, dims: [...dims], download, dispose };
+    const tensor: Tensor = Tensor.fromGpuBuffer(undefined as never, options as never);
+    Object.defineProperty(tensor, 'gpuBuffer', {
+      get: () =>
+        this.#detach(place) ?? fail('DISPOSED', "the tensor's buffer has been disposed of"),
+    });
+    this.#places.set(tensor, place);
+    this.#dependent.add(place);
+    this.#forgotten.register(tensor, place);
+    return tensor;
+  }
+
+  /** Outputs outlive their session. */
+  close(): void {
+    for (const place of this.#dependent) this.#detach(place);
+  }
+
+  #bufferOf(what: string, tensor: Tensor): GPUBuffer {
+    if (!GPU_TYPES.test(tensor.type)) {
+      fail('UNSUPPORTED', `${what}: a tensor of ${tensor.type} must be on the CPU`);
+    }
+    const buffer = tensor.gpuBuffer as GPUBuffer;
+    const needed = Math.ceil(bytesOf(tensor) / 4) * 4;
+    if (buffer.size >= needed) return buffer;
+    const expected = `expected a GPUBuffer of at least ${needed} bytes`;
+    return fail('INVALID_INPUT', `${what}: ${expected}, but got ${buffer.size}`);
+  }
+
+  #viewOf(kept: KeptTensor, id: number): View {
+    const [engine] = LoadedModel.insideOf(this.#model);
+    const at = engine.exports.tensorPlace(id) >>> 2;
+    const [buffer = 0, offset = 0, ...strides] = engine.words.subarray(
+      at,
+      at + 2 + kept.dims.length,
+    );
+    const size = bytesOf({ type: kept.type, dims: [] });
+    const axes = kept.dims.map((length, axis) => [length, ((strides[axis] ?? 0) | 0) * size]);
+    return {
+      buffer: this.#player.buffer(buffer),
+      offset,
+      bytes: bytesOf(kept),
+      axes: [[size, 1], ...axes.reverse()] as View['axes'],
+    };
+  }
+
+  #copy(kept: KeptTensor, target: GPUBuffer): void {
+    const [engine, keeper] = LoadedModel.insideOf(this.#model);
+    const { id } = Kept.fed('', kept, keeper);
+    const { device } = this.#player;
+    if (engine.exports.tensorData(id)) {
+      this.#gpu.writeBytes(device, target, readStrided(engine, id).data as ArrayBufferView);
+    } else {
+      this.#gpu.copyView(device, this.#viewOf(kept, id), target);
+    }
+  }
+
+  /** The program may write to the buffer, so that is the tensor from here on. */
+  #detach(place: Place): GPUBuffer | undefined {
+    if (place.kept) {
+      const buffer = this.#gpu.createBuffer(this.#player.device, bytesOf(place.kept));
+      this.#copy(place.kept, buffer);
+      this.#dispose(place, false);
+      place.buffer = buffer;
+    }
+    return place.buffer;
+  }
+
+  /** A program that has dropped a tensor may still hold its buffer. */
+  #dispose(place: Place, withBuffer: boolean): void {
+    place.kept?.dispose();
+    if (withBuffer) place.buffer?.destroy();
+    place.kept = place.buffer = undefined;
+    this.#dependent.delete(place);
+  }
+}
