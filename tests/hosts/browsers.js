@@ -5,13 +5,13 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { FIREFOX_SETTINGS, findFirefox, launchChromium } from '../support/browser.js';
+import { FIREFOX_SETTINGS, findFirefox, launchChromium, WEBGPU_FLAGS } from '../support/browser.js';
 import { serve } from '../support/server.js';
 
 /** Each opens a URL, and resolves to a function that closes the browser. */
 export const browsers = {
   async Chromium(url, onError) {
-    const browser = await launchChromium();
+    const browser = await launchChromium(WEBGPU_FLAGS);
     const page = await browser.newPage();
     page.on('pageerror', onError);
     await page.goto(url, { waitUntil: 'commit' });

@@ -174,3 +174,11 @@ test('failures exit with 1, and misuse with 2', () => {
     assert.match(JSON.parse(result.stdout).error.message, message);
   }
 });
+
+test('--device says what to install, and what it takes', () => {
+  const bench = (device) => linnet('bench', silero, '--device', device);
+  assert.match(bench('gpu').stderr, /no GPU to run on.*npm install webgpu/);
+  assert.deepEqual([bench('gpu').status, bench('cuda').status], [1, 2]);
+  writeEcho('one.onnx', { x: 'float32' });
+  assert.match(printed('run', 'one.onnx', 'x=[7]', '--device', 'auto'), /7/);
+});

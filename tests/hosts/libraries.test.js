@@ -68,10 +68,21 @@ async function inNode(app) {
 
 const expected = await inNode(withPeer);
 
-function assertSameAsPeer({ embed, findSpeech }) {
+function assertEmbedding(embed) {
   assert.equal(embed.length, 2 * 384);
   const difference = Math.max(...embed.map((value, i) => Math.abs(value - expected.embed[i])));
   assert.ok(difference < 1e-4, `embeddings differ by ${difference}`);
+}
+
+function assertTranscript(transcript) {
+  // Quantised rounding may move a comma.
+  const words = (text) => text.toLowerCase().match(/\w+/g).join(' ');
+  assert.match(words(transcript), /ask not what your country can do for you/);
+  assert.equal(words(transcript), words(expected.transcribe));
+}
+
+function assertSameAsPeer({ embed, findSpeech }) {
+  assertEmbedding(embed);
   assert.ok(findSpeech.length > 1);
   assert.deepEqual(findSpeech, expected.findSpeech);
 }
@@ -88,12 +99,21 @@ test('with the overrides, none of the peer is installed', () => {
 test("transformers.js, vad-web and ocr-node give the peer's results in Node", async () => {
   const results = await inNode(withLinnet);
   assertSameAsPeer(results);
-  // Quantised rounding may move a comma.
-  const words = (text) => text.toLowerCase().match(/\w+/g).join(' ');
-  assert.match(words(results.transcribe), /ask not what your country can do for you/);
-  assert.equal(words(results.transcribe), words(expected.transcribe));
+  assertTranscript(results.transcribe);
   assert.deepEqual([results.read, expected.read], [SIGN, SIGN]);
 });
+
+async function buildAndServe(t, app, resolve) {
+  await (await importFrom(app, 'vite')).build({ root: app, logLevel: 'error', resolve });
+  const site = await serve({
+    '/': join(app, 'dist'),
+    '/models/': models,
+    '/samples': samples,
+    '/vad': join(app, 'node_modules/@ricky0123/vad-web/dist/silero_vad_legacy.onnx'),
+  });
+  t.after(site.close);
+  return site;
+}
 
 const alias = [{ find: /^onnxruntime-(web|node)(\/.*)?$/, replacement: 'linnet-onnx/ort' }];
 
@@ -102,14 +122,7 @@ for (const [way, app, resolve] of [
   ['an alias', withPeer, { alias }],
 ]) {
   test(`transformers.js and vad-web give the peer's results in Chromium, by ${way}`, async (t) => {
-    await (await importFrom(app, 'vite')).build({ root: app, logLevel: 'error', resolve });
-    const site = await serve({
-      '/': join(app, 'dist'),
-      '/models/': models,
-      '/samples': samples,
-      '/vad': join(app, 'node_modules/@ricky0123/vad-web/dist/silero_vad_legacy.onnx'),
-    });
-    t.after(site.close);
+    const site = await buildAndServe(t, app, resolve);
     const binaries = globSync(join(app, 'dist/**/*.wasm')).map((path) => basename(path));
     assert.ok(
       binaries.every((name) => name.startsWith('linnet-')),
@@ -118,3 +131,11 @@ for (const [way, app, resolve] of [
     assertSameAsPeer(await visit('Chromium', site.url));
   });
 }
+
+test("transformers.js with device 'webgpu' runs on the GPU, to the peer's results", async (t) => {
+  const site = await buildAndServe(t, withLinnet, {});
+  const { embed, transcribe, dispatches } = await visit('Chromium', `${site.url}?gpu`);
+  assertEmbedding(embed);
+  assertTranscript(transcribe);
+  assert.ok(Math.min(...dispatches) > 0, String(dispatches));
+});

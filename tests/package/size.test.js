@@ -4,13 +4,19 @@ import { join, relative } from 'node:path';
 import { test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
-import { launchChromium } from '../support/browser.js';
+import { launchChromium, WEBGPU_FLAGS } from '../support/browser.js';
 import { modelPath } from '../support/models.js';
+import { buildModel, node } from '../support/onnx.js';
 import { serve } from '../support/server.js';
 import { root } from '../support/toolchain.js';
 
 const dist = join(root, 'dist');
 const binaries = readdirSync(dist).filter((file) => /^linnet-(simd|relaxed).*\.wasm$/.test(file));
+const oneNode = buildModel({
+  inputs: { x: 'float32' },
+  nodes: [node('Relu', 'x', 'y')],
+  outputs: 'y',
+});
 const gzipped = (path) => gzipSync(readFileSync(path), { level: 9 }).length;
 
 test('each binary is at most 1 MB', (t) => {
@@ -22,34 +28,46 @@ test('each binary is at most 1 MB', (t) => {
   }
 });
 
-for (const [entry, isolated] of [
-  ['linnet-onnx', false],
-  ['linnet-onnx', true],
-  ['linnet-onnx/worker', true],
+for (const [entry, isolated, device] of [
+  ['linnet-onnx', false, 'cpu'],
+  ['linnet-onnx', true, 'auto'],
+  ['linnet-onnx/worker', true, 'cpu'],
+  ['linnet-onnx', true, 'gpu'],
+  ['linnet-onnx/worker', true, 'gpu'],
 ]) {
   const page = `${isolated ? 'an isolated' : 'a plain'} page that imports ${entry}`;
-  test(`${page} downloads at most 350 KB gzipped`, async (t) => {
+  const onGpu = device === 'gpu';
+  const limit = onGpu ? 400 : 300;
+  test(`${page} downloads at most ${limit} KB gzipped for '${device}'`, async (t) => {
     const routes = {
       '/dist/': dist,
       '/': { body: '<p>' },
-      '/m.onnx': await modelPath('ppocr-cls'),
+      // A software adapter takes long to compile the shaders of a whole network.
+      '/m.onnx': onGpu ? { body: oneNode } : await modelPath('ppocr-cls'),
     };
-    const [server, browser] = await Promise.all([serve(routes, { isolated }), launchChromium()]);
+    const [server, browser] = await Promise.all([
+      serve(routes, { isolated }),
+      launchChromium(WEBGPU_FLAGS),
+    ]);
     t.after(() => Promise.all([browser.close(), server.close()]));
     const tab = await browser.newPage();
     await tab.goto(server.url);
-    await tab.evaluate(
-      async (url) => {
-        const model = await (await import(url)).load('/m.onnx');
-        await model.run({ x: { dims: [8, 3, 48, 192], data: new Float32Array(8 * 3 * 48 * 192) } });
+    const used = await tab.evaluate(
+      async ([url, device]) => {
+        const model = await (await import(url)).load('/m.onnx', { device });
+        const data = new Float32Array(8 * 3 * 48 * 192);
+        await model.run({ x: { dims: [8, 3, 48, 192], data } });
+        return model.device;
       },
-      `/${relative(root, fileURLToPath(import.meta.resolve(entry)))}`,
+      [`/${relative(root, fileURLToPath(import.meta.resolve(entry)))}`, device],
     );
+    assert.equal(used, onGpu ? 'gpu' : 'cpu');
 
     const files = [...new Set(server.requests)].filter((path) => path.startsWith('/dist/'));
     assert.equal(files.filter((path) => path.endsWith('.wasm')).length, 1);
+    assert.equal(files.includes('/dist/gpu.js'), onGpu);
     const total = files.reduce((sum, path) => sum + gzipped(join(root, path)), 0);
     t.diagnostic(`${total} bytes: ${files.join(' ')}`);
-    assert.ok(total <= 350e3, `it downloads ${total} bytes`);
+    assert.ok(total <= limit * 1e3, `it downloads ${total} bytes`);
   });
 }

@@ -19,6 +19,9 @@ const findChromium = () =>
 export const launchChromium = (flags = []) =>
   chromium.launch({ executablePath: findChromium(), args: ['--disable-quic', ...flags] });
 
+/** With these, a machine without a GPU has SwiftShader for an adapter. */
+export const WEBGPU_FLAGS = ['--enable-unsafe-webgpu'];
+
 export const FIREFOX_SETTINGS = {
   'network.dns.disabled': true, // keeps it to loopback
   'network.captive-portal-service.enabled': false,

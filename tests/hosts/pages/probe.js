@@ -18,6 +18,15 @@ export async function speech(load, folder = '/') {
   return [...stateN.data];
 }
 
+/** The same on the GPU, with the devices that its nodes ran on. */
+export async function speechOnGpu(load, folder = '/') {
+  const model = await load(`${folder}silero.onnx`, { device: 'gpu' });
+  const { stateN } = await model.run(speechFeeds);
+  const devices = (await model.profile(speechFeeds)).map(({ device }) => device);
+  model.dispose();
+  return { state: [...stateN.data], devices };
+}
+
 export async function speechThroughOrt({ InferenceSession, Tensor }, folder = '/') {
   const session = await InferenceSession.create(`${folder}silero.onnx`);
   const feeds = Object.entries(speechFeeds).map(([name, { type, data, dims }]) => [

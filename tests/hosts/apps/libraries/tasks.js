@@ -7,9 +7,10 @@ export function useModelsIn(localModelPath) {
   Object.assign(env, local, { localModelPath });
 }
 
-export async function embed() {
+export async function embed(device) {
   const extract = await pipeline('feature-extraction', 'Xenova/all-MiniLM-L6-v2', {
     dtype: 'fp32',
+    device,
   });
   const sentences = [
     'A linnet is a small finch.',
@@ -18,9 +19,10 @@ export async function embed() {
   return [...(await extract(sentences, { pooling: 'mean', normalize: true })).data];
 }
 
-export async function transcribe(samples) {
+export async function transcribe(samples, device) {
   const listen = await pipeline('automatic-speech-recognition', 'Xenova/whisper-tiny', {
     dtype: 'q8',
+    device,
   });
   return (await listen(samples, { language: 'en' })).text;
 }
