@@ -8,6 +8,7 @@ import { largeModels, modelPath, models } from '../support/models.js';
 import { root } from '../support/toolchain.js';
 import { chart } from './chart.js';
 import { chromiumHost, nodeHost } from './hosts.js';
+import { limitFinder } from './limit.js';
 import { median } from './measure.js';
 import { heading, table } from './report.js';
 
@@ -16,6 +17,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   REGEX         only the models whose names match
   --large       the second set of models, from Hugging Face
   --kernels     single operators, as a share of the machine's peak, on one thread in Node
+  --operators   every common operator alone, on one thread in Node
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
@@ -27,6 +29,7 @@ const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     kernels: { type: 'boolean' },
+    operators: { type: 'boolean' },
     large: { type: 'boolean' },
     threads: { type: 'string', default: '1' },
     rounds: { type: 'string', default: '3' },
@@ -41,7 +44,7 @@ const [threads, rounds, milliseconds] = [flags.threads, flags.rounds, flags.time
 const pattern = new RegExp(positionals[0] ?? '');
 const chosen = (flags.large ? largeModels : models).filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
-if (flags.help || !areCounts || !(chosen.length || flags.kernels)) {
+if (flags.help || !areCounts || !(chosen.length || flags.kernels || flags.operators)) {
   console.log(USAGE);
   process.exit(flags.help ? 0 : 2);
 }
@@ -51,7 +54,7 @@ function medians(samples) {
   return Object.fromEntries(measures.map((key) => [key, median(samples.map((one) => one[key]))]));
 }
 
-async function compare(host, model) {
+async function compare(host, model, findLimit) {
   const job = { source: await modelPath(model.name), feed: model.feed, threads, milliseconds };
   const samples = { linnet: [], peer: [] };
   for (let round = 0; round < rounds; round++) {
@@ -65,12 +68,15 @@ async function compare(host, model) {
     tokens: model.tokens,
     linnet: medians(samples.linnet),
     peer: medians(samples.peer),
+    limitMs: await findLimit?.(job),
     distance,
     agrees: distance <= model.tolerance,
   };
 }
 
 async function compareModels() {
+  // A browser's peak need not be Node's.
+  const findLimit = flags.chromium ? undefined : await limitFinder();
   const host = flags.chromium ? await chromiumHost() : nodeHost();
   const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
   const peer = devDependencies['onnxruntime-web'];
@@ -78,7 +84,7 @@ async function compareModels() {
   try {
     for (const model of chosen) {
       console.error(`measuring ${model.name}`);
-      results.rows.push(await compare(host, model));
+      results.rows.push(await compare(host, model, findLimit));
     }
   } finally {
     await host.close();
@@ -93,6 +99,9 @@ async function compareModels() {
 if (flags.kernels) {
   const { kernelTable } = await import('./kernels.js');
   console.log(await kernelTable(pattern, rounds, milliseconds));
+} else if (flags.operators) {
+  const { operatorTable } = await import('./operators.js');
+  console.log(await operatorTable(pattern, rounds, milliseconds));
 } else {
   await compareModels();
 }

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { root } from '../support/toolchain.js';
+import { workOf } from './limit.js';
 import { table } from './report.js';
 
 test('the table has ratios, their geometric mean and token rates', () => {
@@ -22,6 +23,25 @@ test('the table has ratios, their geometric mean and token rates', () => {
   assert.match(text, /b: 100 tokens a second; the peer 12\.5/);
 });
 
+test('the table sets a run beside its limit', () => {
+  const row = { name: 'a', linnet: { runMs: 4 }, peer: { runMs: 8 }, limitMs: 3, distance: 0 };
+  assert.match(table({ rows: [row] }), /\| +3\.00 \| +75% \|/);
+});
+
+test("a limit counts the products' operations and weights", () => {
+  const step = (operator, kernel, inputs, output, calls = 1) =>
+    workOf([{ operator, kernel, inputs, outputs: [output], calls }]);
+  const [image, filters] = [
+    [1, 8, 4, 4],
+    [8, 8, 3, 3],
+  ];
+  const work = (float32, int8, bytes) => ({ float32, int8, bytes });
+  assert.deepEqual(step('Conv', 'gemm', [image, filters], image), work(18432, 0, 2304));
+  assert.deepEqual(step('Conv', 'winograd', [image, filters], image), work(4608, 0, 2304));
+  assert.deepEqual(step('ConvInteger', 'qgemm', [image, filters], image, 2), work(0, 36864, 576));
+  assert.deepEqual(step('Relu', 'simd', [image], image), work(0, 0, 0));
+});
+
 for (const host of ['Node', 'Chromium']) {
   test(`the benchmark measures both engines in ${host}`, (t) => {
     const folder = mkdtempSync(join(tmpdir(), 'linnet-'));
@@ -37,6 +57,7 @@ for (const host of ['Node', 'Chromium']) {
     const [{ linnet, peer, agrees }] = results.rows;
     assert.ok(results.host.startsWith(host) && agrees);
     for (const { runMs, firstMs } of [linnet, peer]) assert.ok(runMs > 0 && firstMs > 0);
+    if (host === 'Node') assert.ok(results.rows[0].limitMs > 0);
     assert.match(readFileSync(join(folder, 'out.svg'), 'utf8'), /silero-vad-v5/);
   });
 }
@@ -46,4 +67,10 @@ test('the kernel table has the peaks, and a share of one', () => {
   const text = execFileSync(process.execPath, [join(root, 'tests/bench/bench.js'), ...flags]);
   assert.match(`${text}`, /^Peaks: float32 [\d.]+, int8 [\d.]+\./);
   assert.match(`${text}`, /\| float32 MatMul 128×384×1536 \| +[\d.]+ \| +\d+% \|/);
+});
+
+test('the operator table has a ratio for each operator that matches', () => {
+  const flags = ['--operators', '--rounds=1', '--time=20', '^(Relu|AffineGrid)$'];
+  const text = execFileSync(process.execPath, [join(root, 'tests/bench/bench.js'), ...flags]);
+  assert.equal(`${text}`.match(/^\| (Relu|AffineGrid) .* [\d.]+× \|$/gm).length, 2);
 });

@@ -1,15 +1,10 @@
 // Times single operators on both engines, as a share of the peak that the same run measures.
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { load } from 'linnet-onnx';
 import * as ort from 'onnxruntime-web';
-import { binaries, constant, modelOf, oneNode } from '../support/differential.js';
+import { constant, modelOf, oneNode } from '../support/differential.js';
 import { createRandom, elementCount, node, scalar, tensor } from '../support/onnx.js';
-import { root } from '../support/toolchain.js';
+import { gauge, peakGauges, sampleInTurns, timed } from './gauges.js';
 import { figure, markdown, times } from './report.js';
-
-const TURNS_IN_ROUND = 8;
 
 const random = createRandom(1);
 const floats = (...dims) => random.tensor('float32', dims);
@@ -88,35 +83,9 @@ const KERNELS = [
   ...['Gelu', 'Sigmoid', 'Softmax'].map((operator) => perValue(operator)),
 ];
 
-async function timed(run) {
-  const began = performance.now();
-  await run();
-  return performance.now() - began;
-}
-
-/** A rate in billions a second, which `sample` raises. `time()` gives one call's milliseconds. */
-function gauge(operations, time) {
-  return {
-    rate: 0,
-    async sample(milliseconds) {
-      for (const end = performance.now() + milliseconds; performance.now() < end; ) {
-        this.rate = Math.max(this.rate, operations / (await time()) / 1e6);
-      }
-    },
-  };
-}
-
-async function peakGauges() {
-  const file = `build/peak-${binaries.at(-1).name}.wasm`;
-  execFileSync('./build.sh', [file], { cwd: root, stdio: 'inherit' });
-  const { instance } = await WebAssembly.instantiate(readFileSync(join(root, file)));
-  return Object.entries(instance.exports)
-    .filter(([name]) => /^(float32|int8)/.test(name))
-    .map(([name, loop]) => ({ name, ...gauge(loop(1e5), () => timed(() => loop(1e5))) }));
-}
-
-async function kernelGauges({ make, operations }) {
-  const testCase = make();
+/** Gauges for a case on one thread: Linnet's nodes alone, its whole run, and the peer's. */
+export async function caseGauges(testCase, operations) {
+  ort.env.wasm.numThreads = 1;
   const [bytes, { feeds }] = [modelOf(testCase), testCase];
   const model = await load(bytes, { threads: 1 });
   const session = await ort.InferenceSession.create(bytes);
@@ -128,30 +97,24 @@ async function kernelGauges({ make, operations }) {
   );
   const inNodes = async () =>
     (await model.profile(feeds)).reduce((sum, step) => sum + step.milliseconds, 0);
-  return [
-    inNodes,
-    () => timed(() => model.run(feeds)),
-    () => timed(() => session.run(tensors)),
-  ].map((time) => gauge(operations, time));
+  return {
+    alone: gauge(operations, inNodes),
+    linnet: gauge(operations, () => timed(() => model.run(feeds))),
+    peer: gauge(operations, () => timed(() => session.run(tensors))),
+    dispose: () => Promise.all([model.dispose(), session.release()]),
+  };
 }
 
 /** A Markdown table of the kernels whose names match, in billions of operations a second. */
 export async function kernelTable(pattern, rounds, milliseconds) {
-  ort.env.wasm.numThreads = 1;
-  const loops = await peakGauges();
+  const { loops, peak } = await peakGauges();
   const rows = [];
   for (const kernel of KERNELS.filter(({ name }) => pattern.test(name))) {
-    rows.push({ ...kernel, gauges: await kernelGauges(kernel) });
+    const { alone, linnet, peer } = await caseGauges(kernel.make(), kernel.operations);
+    rows.push({ ...kernel, gauges: [alone, linnet, peer] });
   }
-  // Short turns spread each figure's samples over the whole run, and so over a busy machine's lulls.
-  for (let turn = 0; turn < rounds * TURNS_IN_ROUND; turn++) {
-    for (const one of [...loops, ...rows.flatMap(({ gauges }) => gauges)]) {
-      await one.sample(milliseconds / TURNS_IN_ROUND);
-    }
-  }
+  await sampleInTurns([...loops, ...rows.flatMap(({ gauges }) => gauges)], rounds, milliseconds);
 
-  const peak = (kind) =>
-    Math.max(...loops.filter(({ name }) => name.startsWith(kind)).map(({ rate }) => rate));
   const lines = rows.map(({ name, peak: kind, gauges }) => {
     const [alone, ours, theirs] = gauges.map(({ rate }) => rate);
     const share = kind ? `${Math.round((100 * alone) / peak(kind))}%` : '';

@@ -30,6 +30,9 @@ export function table({ rows }) {
     figure(row.peer[measure]),
     times(ratio(row, measure)),
   ];
+  const limitTitles = rows[0].limitMs ? ['Limit, ms', 'Of limit'] : [];
+  const limitCells = ({ limitMs, linnet }) =>
+    limitMs ? [figure(limitMs), `${Math.round((100 * limitMs) / linnet.runMs)}%`] : [];
   const rates = rows
     .filter((row) => row.tokens)
     .map(({ name, tokens, linnet, peer }) => {
@@ -37,13 +40,24 @@ export function table({ rows }) {
       return `\n\n${name}: ${ours} tokens a second; the peer ${theirs}.`;
     });
   const lines = [
-    ['Model', ...measures.flatMap((measure) => [TITLES[measure], 'Peer', 'Ratio']), 'Distance'],
+    [
+      'Model',
+      ...measures.flatMap((measure) => [TITLES[measure], 'Peer', 'Ratio']),
+      ...limitTitles,
+      'Distance',
+    ],
     ...rows.map((row) => [
       row.name,
       ...measures.flatMap((measure) => cells(row, measure)),
+      ...limitCells(row),
       row.distance.toExponential(1) + (row.agrees ? '' : ' TOO FAR'),
     ]),
-    ['Geometric mean', ...measures.flatMap((key) => ['', '', times(geometricMean(rows, key))]), ''],
+    [
+      'Geometric mean',
+      ...measures.flatMap((key) => ['', '', times(geometricMean(rows, key))]),
+      ...limitTitles.map(() => ''),
+      '',
+    ],
   ];
   return markdown(lines) + rates.join('');
 }
