@@ -6,6 +6,7 @@
 #include "device/cpu/vector/simd.h"
 
 enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096 };
+enum { CACHE_LINE_FLOATS = 16, CACHED_FLOATS = 1 << 18 };
 
 // The rows of the filter that lie inside the image, for one row of the output.
 typedef struct {
@@ -121,6 +122,18 @@ static void select_row(row_job *job, const ln_conv_2d *conv, size_t row) {
   job->output = conv->output + row * conv->x.output * job->channels;
 }
 
+// Reads, in order, the inputs of pixels [first, last) that the row above did not. With a stride the
+// kernels hop too far for the CPU's prefetcher, and WebAssembly has no instruction for this.
+static LN_NOINLINE void prefetch(const row_job *job, size_t new_rows, size_t first, size_t last) {
+  const size_t left = ln_min(first * job->x.stride, job->x.input) * job->channels;
+  const size_t right = ln_min(last * job->x.stride, job->x.input) * job->channels;
+  for (size_t row = job->filter_rows - ln_min(job->filter_rows, new_rows); row < job->filter_rows;
+       row++) {
+    const volatile float *line = job->input + row * job->input_row_step;
+    for (size_t i = left; i < right; i += CACHE_LINE_FLOATS) (void)line[i];
+  }
+}
+
 static void convolve_segments(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const depthwise_job *whole = context;
@@ -131,6 +144,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
       .bias = ln_stages_take_row(&rest, LN_STAGE_ADD), .channels = conv->in_channels, .x = *x};
   job.clamps = ln_stages_take_clamp(&rest, &job.low, &job.high);
   size_t width = whole->kernels->width;
+  bool prefetches = x->stride > 1 && conv->y.input * x->input * job.channels > CACHED_FLOATS;
   int64_t span =
       (int64_t)(width - 1) * (int64_t)x->stride + (int64_t)((x->kernel - 1) * x->dilation) + 1;
 
@@ -138,6 +152,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
     size_t row = task / whole->segments, first = task % whole->segments * whole->segment;
     size_t last = ln_min(first + whole->segment, x->output);
     select_row(&job, conv, row);
+    if (prefetches) prefetch(&job, conv->y.stride, first, last);
     for (size_t pixel = first; pixel < last; pixel += width) {
       int64_t start = (int64_t)(pixel * x->stride) - x->pad;
       bool inside = start >= 0 && start + span <= (int64_t)x->input && pixel + width <= last;

@@ -3,6 +3,10 @@
 
 enum { SIDE = LN_TILE_INPUTS, POINTS = SIDE * SIDE, OUT = LN_TILE_OUTPUTS };
 
+// Each pass of a transform goes along this many numbers of six points. The caches fetch six streams
+// ahead of their use, but not all thirty-six.
+enum { STRETCH = 64 };
+
 typedef struct {
   size_t image, y, x; // of the tile's first output pixel
 } position;
@@ -37,55 +41,78 @@ static void transform_input(const ln_conv_2d *conv, size_t tile, const float *ze
   }
 
   const f32x4 twos = ln_k.two, fours = twos + twos;
-  for (size_t next = 0; next < channels; next += 4) {
-    size_t channel = ln_min(next, channels - 4);
-    f32x4 half[POINTS], line[SIDE];
+  for (size_t next = 0; next < channels; next += STRETCH) {
+    // The last vector overlaps the one before.
+    const size_t last = ln_min(next + STRETCH, channels) - 4;
+    f32x4 half[STRETCH / 4][POINTS], line[SIDE];
     for (size_t y = 0; y < SIDE; y++) {
-      LN_EACH (x, SIDE) line[x] = f32x4_load(pixels[y * SIDE + x] + channel);
-      ln_transform_inputs(line, (float *)(half + y), (size_t)SIDE * 4, twos, fours);
+      const float *row[SIDE];
+      LN_EACH (x, SIDE) row[x] = pixels[y * SIDE + x];
+      f32x4 *part = half[0] + y;
+      for (size_t i = next; i < last + 4; i += 4, part += POINTS) {
+        LN_EACH (x, SIDE) line[x] = f32x4_load(row[x] + ln_min(i, last));
+        ln_transform_inputs(line, (float *)part, (size_t)SIDE * 4, twos, fours);
+      }
     }
     for (size_t x = 0; x < SIDE; x++) {
-      ln_transform_inputs(half + x * SIDE, to + x * channels + channel, SIDE * channels, twos,
-                          fours);
+      const f32x4 *part = half[0] + x * SIDE;
+      for (size_t i = next; i < last + 4; i += 4, part += POINTS)
+        ln_transform_inputs(part, to + x * channels + ln_min(i, last), SIDE * channels, twos,
+                            fours);
     }
   }
 }
 
 static void transform_weights(const ln_conv_2d *conv, const float *panel, float *to,
                               size_t stride) {
+  enum { TAPS = LN_TILE_TAPS, HALF = SIDE * TAPS };
   const f32x4 quarter = ln_k.half * ln_k.half, sixth = ln_k.sixth;
   const size_t tap = conv->in_channels * LN_GEMM_PANEL;
-  for (size_t i = 0; i < tap; i += 4) {
-    f32x4 half[SIDE * 3];
-    for (size_t y = 0; y < 3; y++) {
-      const float *g = panel + 3 * y * tap + i;
-      ln_transform_taps(f32x4_load(g), f32x4_load(g + tap), f32x4_load(g + 2 * tap),
-                        (float *)(half + y), (size_t)3 * 4, quarter, sixth);
+  for (size_t next = 0; next < tap; next += STRETCH) {
+    const size_t end = ln_min(next + STRETCH, tap);
+    f32x4 half[STRETCH / 4][HALF];
+    for (size_t y = 0; y < TAPS; y++) {
+      f32x4 *part = half[0] + y;
+      for (size_t i = next; i < end; i += 4, part += HALF) {
+        const float *g = panel + TAPS * y * tap + i;
+        ln_transform_taps(f32x4_load(g), f32x4_load(g + tap), f32x4_load(g + 2 * tap),
+                          (float *)part, (size_t)TAPS * 4, quarter, sixth);
+      }
     }
     for (size_t x = 0; x < SIDE; x++) {
-      ln_transform_taps(half[3 * x], half[3 * x + 1], half[3 * x + 2], to + x * stride + i,
-                        SIDE * stride, quarter, sixth);
+      const f32x4 *part = half[0] + x * TAPS;
+      for (size_t i = next; i < end; i += 4, part += HALF) {
+        ln_transform_taps(part[0], part[1], part[2], to + x * stride + i, SIDE * stride, quarter,
+                          sixth);
+      }
     }
   }
 }
 
 static void transform_output(const ln_conv_2d *conv, size_t tile, const float *products,
                              size_t stride, size_t column, size_t columns, const float *bias) {
+  enum { HALF = OUT * SIDE };
   const ln_pixel_grid grid = outputs(conv, tile);
   const size_t pixel = conv->out_channels, row = conv->x.output * pixel;
   float *to = conv->output + grid.first * pixel + column;
   const f32x4 twos = ln_k.two, fours = twos + twos;
-  for (size_t channel = 0; channel < columns; channel += 4) {
-    f32x4 half[OUT * SIDE], line[SIDE], results[OUT];
+  for (size_t next = 0; next < columns; next += STRETCH) {
+    const size_t end = ln_min(next + STRETCH, columns);
+    f32x4 half[STRETCH / 4][HALF], line[SIDE], results[OUT];
     for (size_t x = 0; x < SIDE; x++) {
-      LN_EACH (y, SIDE) line[y] = f32x4_load(products + (y * SIDE + x) * stride + channel);
-      ln_transform_products(line, half + x, SIDE, twos, fours);
+      f32x4 *part = half[0] + x;
+      for (size_t i = next; i < end; i += 4, part += HALF) {
+        LN_EACH (y, SIDE) line[y] = f32x4_load(products + (y * SIDE + x) * stride + i);
+        ln_transform_products(line, part, SIDE, twos, fours);
+      }
     }
-    size_t lanes = columns - channel;
-    f32x4 offset = bias ? f32x4_load_part(bias + channel, lanes) : f32x4_splat(0);
     for (size_t y = 0; y < grid.rows; y++) {
-      ln_transform_products(half + y * SIDE, results, 1, twos, fours);
-      ln_store_outputs(results, offset, to + y * row + channel, pixel, grid.columns, lanes);
+      const f32x4 *part = half[0] + y * SIDE;
+      for (size_t i = next; i < end; i += 4, part += HALF) {
+        f32x4 offset = bias ? f32x4_load_part(bias + i, end - i) : f32x4_splat(0);
+        ln_transform_products(part, results, 1, twos, fours);
+        ln_store_outputs(results, offset, to + y * row + i, pixel, grid.columns, end - i);
+      }
     }
   }
 }

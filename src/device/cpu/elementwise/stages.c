@@ -1,5 +1,6 @@
 #include "device/cpu/elementwise/stages.h"
 
+#include "core/memory.h"
 #include "device/cpu/vector/math.h"
 
 // `y` is the operand, or alpha for a stage without one.
@@ -10,8 +11,6 @@ LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
     case LN_STAGE_CLAMP: return f32x4_clamp(x, y, beta);
     case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
-    case LN_STAGE_SIGMOID: return f32x4_sigmoid(x);
-    case LN_STAGE_SWISH: return f32x4_logistic_share(x, x * -y);
     case LN_STAGE_TANH: return f32x4_tanh(x);
     case LN_STAGE_GELU: return f32x4_gelu(x);
     case LN_STAGE_GELU_TANH: return f32x4_gelu_tanh(x);
@@ -54,6 +53,28 @@ LN_INLINE void sweep_row(ln_stage_kind kind, const size_t VECTORS, const float *
                 evaluate(kind, f32x4_load(x + i), Y_VARIES ? f32x4_load(y + i) : fixed, beta));
 }
 
+// f32x4_logistic_share, in two passes. As one chain it is so long that the CPU cannot hold enough
+// of them at once to stay busy.
+LN_INLINE void sweep_logistic(ln_stage_kind kind, const float *x, f32x4 alpha, float *out,
+                              size_t columns) {
+  enum { BLOCK = 512 };
+  float parts[2 * BLOCK];
+  for (size_t first = 0; first < columns; first += BLOCK, x += BLOCK, out += BLOCK) {
+    const size_t count = ln_min(BLOCK, columns - first);
+    for (size_t i = 0; i < count; i += 4) {
+      f32x4 scale, power = kind == LN_STAGE_SWISH ? f32x4_load(x + i) * -alpha : -f32x4_load(x + i);
+      power = f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest);
+      f32x4_store(parts + 2 * i, f32x4_exp_reduce(power, &scale));
+      f32x4_store(parts + 2 * i + 4, scale);
+    }
+    for (size_t i = 0; i < count; i += 4) {
+      f32x4 rest = f32x4_expm1_reduced(f32x4_load(parts + 2 * i)) + ln_k.one;
+      f32x4 numerator = kind == LN_STAGE_SWISH ? f32x4_load(x + i) : ln_k.one;
+      f32x4_store(out + i, numerator / (f32x4_load(parts + 2 * i + 4) * rest + ln_k.one));
+    }
+  }
+}
+
 LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *job) {
   const size_t VECTORS = COST <= 2 ? 4 : 1;
   const float *x = job->x.data, *y = job->y.data;
@@ -64,7 +85,9 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *jo
   float *out = job->out;
   for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++, out += out_stride) {
     const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
-    if (y_varies) {
+    if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH) {
+      sweep_logistic(kind, x_row, alpha, out, columns);
+    } else if (y_varies) {
       sweep_row(kind, VECTORS, x_row, y_row, alpha, beta, out, columns, true);
     } else {
       f32x4 fixed = has_operand ? f32x4_splat(*y_row) : alpha;

@@ -17,16 +17,17 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
   const float *a[LN_GEMM_ROWS];
   LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
   for (size_t left = k;; left -= STEPS) {
-    LN_UNROLL for (size_t i = 0; i < STEPS; i++, b += PANEL) {
+    LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
       if (left == i) return;
       f32x4 weights[MOST_VECTORS];
-      LN_EACH (v, VECTORS) weights[v] = f32x4_load(b + v / 2 * PANEL * k + v % 2 * 4);
+      LN_EACH (v, VECTORS) weights[v] = f32x4_load(&(b + v / 2 * PANEL * k)[i * PANEL + v % 2 * 4]);
       LN_EACH (r, ROWS) {
         f32x4 x = f32x4_splat(a[r][i]);
         LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
       }
     }
     LN_EACH (r, ROWS) a[r] += STEPS;
+    b += STEPS * PANEL;
     LN_OPAQUE(b);
     LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
     LN_OPAQUE(left);

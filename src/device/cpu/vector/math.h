@@ -43,14 +43,23 @@ typedef struct {
 } ln_vector_constants;
 extern const ln_vector_constants ln_k;
 
-// Splits e^x into scale * (1 + result), for x from exp_lowest to exp_highest.
-LN_INLINE f32x4 f32x4_exp_parts(f32x4 x, f32x4 *scale) {
+// Splits e^x into scale * e^result, for x from exp_lowest to exp_highest.
+LN_INLINE f32x4 f32x4_exp_reduce(f32x4 x, f32x4 *scale) {
   f32x4 n = f32x4_madd(x, ln_k.log2_e, ln_k.exponent_rounder);
   *scale = (f32x4)((u32x4)n << 23);
   n -= ln_k.exponent_rounder;
-  f32x4 t = f32x4_madd(n, ln_k.minus_ln2_low, f32x4_madd(n, ln_k.minus_ln2_high, x));
+  return f32x4_madd(n, ln_k.minus_ln2_low, f32x4_madd(n, ln_k.minus_ln2_high, x));
+}
+
+// e^t - 1, for such a result.
+LN_INLINE f32x4 f32x4_expm1_reduced(f32x4 t) {
   f32x4 p = f32x4_madd(f32x4_madd(ln_k.exp5, t, ln_k.exp4), t, ln_k.exp3);
   return f32x4_madd(f32x4_madd(p, t, ln_k.exp2), t * t, t);
+}
+
+// Splits e^x into scale * (1 + result), over the same range.
+LN_INLINE f32x4 f32x4_exp_parts(f32x4 x, f32x4 *scale) {
+  return f32x4_expm1_reduced(f32x4_exp_reduce(x, scale));
 }
 
 // For x of at most 0. Results too small for a normal float are 0.
