@@ -219,11 +219,22 @@ size_t ln_tensor_raw_bytes(const ln_tensor *tensor) {
   return (size_t)(((uint64_t)tensor->count * ln_type_bits(tensor->type) + 7) / 8);
 }
 
+// How many of the first bytes are 0 or 1 already, in whole words.
+static size_t count_of_plain_bools(const uint8_t *bytes, size_t count) {
+  size_t done = 0;
+  for (uint64_t word; done + sizeof word <= count; done += sizeof word) {
+    memcpy(&word, bytes + done, sizeof word);
+    if (word & UINT64_C(0xFEFEFEFEFEFEFEFE)) break;
+  }
+  return done;
+}
+
 void ln_tensor_decode(ln_tensor *tensor) {
   uint8_t *bytes = tensor->data;
   size_t bits = ln_type_bits(tensor->type);
   if (tensor->type == LN_BOOL) {
-    for (size_t i = 0; i < tensor->count; i++) bytes[i] = bytes[i] != 0;
+    for (size_t i = count_of_plain_bools(bytes, tensor->count); i < tensor->count; i++)
+      bytes[i] = bytes[i] != 0;
   } else if (bits < 8) {
     unsigned sign = ln_type_in(tensor->type, LN_TYPE(INT4) | LN_TYPE(INT2)) ? 1U << (bits - 1) : 0;
     // Backwards, so that no byte is overwritten before it is read.

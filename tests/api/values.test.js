@@ -46,6 +46,12 @@ for (const [title, declared, feed, expected] of [
   ['pixels', 'uint8', Uint8ClampedArray.of(255), ['uint8', [1], [255]]],
   ['pixels for floats', 'float32', Uint8ClampedArray.of(255, 3), ['float32', [2], [255, 3]]],
   ['a view', 'float32', Float32Array.of(1, 2, 3).subarray(1), ['float32', [2], [2, 3]]],
+  [
+    'many bytes for bool',
+    'bool',
+    Uint8Array.of(...Array(9).fill(1), 2, ...Array(9).fill(0)),
+    ['bool', [19], [...Array(10).fill(1), ...Array(9).fill(0)]],
+  ],
   ['bytes for bool', 'bool', Uint8Array.of(0, 7), ['bool', [2], [0, 1]]],
   ['numbers for float16', 'float16', [2049, -0.5], ['float16', [2], [2048, -0.5]]],
   ['numbers for bfloat16', 'bfloat16', Float32Array.of(257), ['bfloat16', [1], [256]]],

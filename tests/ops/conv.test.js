@@ -40,6 +40,24 @@ function depthwiseLayer(random) {
   return { ...layer, group: random.int(4, 37), inputs: 1, outputs: 1 };
 }
 
+function largeStridedLayer(random) {
+  const [kernel, image] = [
+    random.pick([
+      [3, 3],
+      [5, 5],
+    ]),
+    random.dims(2, 91, 96),
+  ];
+  const pads = random.dims(4, 0, 6);
+  return { kernel, image, pads, strides: [2, 2], group: random.int(32, 35), inputs: 1, outputs: 1 };
+}
+
+// The transforms take 64 channels at a time, and their last vector reaches back.
+function wideWinogradLayer(random) {
+  const [inputs, outputs] = random.dims(2, 65, 67);
+  return { inputs, outputs, kernel: [3, 3], image: random.dims(2, 24, 27) };
+}
+
 function winogradLayer(random) {
   const [inputs, outputs] = random.dims(2, 32, 70);
   const pads = random.bool() ? [1, 1, 1, 1] : random.dims(4, 0, 2);
@@ -123,6 +141,8 @@ async function withEpilogue(random, testCase) {
 for (const [operator, kernel, count, makeLayer] of [
   ['Conv', 'gemm', 20, pointwiseLayer],
   ['Conv', 'depthwise', 60, depthwiseLayer],
+  ['Conv', 'depthwise', 3, largeStridedLayer],
+  ['Conv', 'winograd', 3, wideWinogradLayer],
   ['Conv', 'winograd', 10, winogradLayer],
   ['Conv', 'winograd', 24, longLayer],
   ['ConvTranspose', 'enlarge', 30, enlargingLayer],

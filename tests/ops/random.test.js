@@ -105,3 +105,14 @@ test("a seed gives the numbers of NumPy's RandomState", async () => {
     await check(oneNode(operator, [], attributes, { expected: [vector('float64', values)] }));
   }
 });
+
+test("the numbers stay NumPy's as the generator's state is renewed", async () => {
+  const attributes = { shape: [2001], seed: 0, dtype: typeCode('float64') };
+  for (const [operator, last] of [
+    ['RandomUniform', 0.8115184706218832],
+    ['RandomNormal', -1.5329210534301279],
+  ]) {
+    const { y0 } = await run(oneNode(operator, [], attributes));
+    assert.ok(Math.abs(y0.data.at(-1) - last) < 1e-15, operator);
+  }
+});

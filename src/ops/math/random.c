@@ -3,60 +3,13 @@
 #include <string.h>
 
 #include "device/cpu/move/convert.h"
-#include "device/jobs/reduce.h"
+#include "device/cpu/random/twister.h"
 #include "ops/math/wide.h"
-
-// ---- MT19937, seeded and read as by numpy.random.RandomState, which ONNX's reference uses
-
-enum { WORDS = 624, MIDDLE = 397 };
-
-typedef struct {
-  uint32_t words[WORDS];
-  size_t next;
-} generator;
-
-static void seed_generator(generator *g, uint32_t seed) {
-  g->words[0] = seed;
-  for (uint32_t i = 1; i < WORDS; i++)
-    g->words[i] = 1812433253 * (g->words[i - 1] ^ g->words[i - 1] >> 30) + i;
-}
-
-static uint32_t next_word(generator *g) {
-  size_t at = g->next;
-  g->next = (at + 1) % WORDS;
-  uint32_t x = (g->words[at] & 0x80000000) | (g->words[g->next] & 0x7FFFFFFF);
-  x = g->words[at] = g->words[(at + MIDDLE) % WORDS] ^ x >> 1 ^ (x & 1 ? 0x9908B0DF : 0);
-  x ^= x >> 11;
-  x ^= x << 7 & 0x9D2C5680;
-  x ^= x << 15 & 0xEFC60000;
-  return x ^ x >> 18;
-}
-
-// In [0, 1), with 53 random bits.
-static double next_uniform(generator *g) {
-  double high = next_word(g) >> 5;
-  return (high * 0x1p26 + (next_word(g) >> 6)) * 0x1p-53;
-}
-
-// Two standard normal numbers, by Marsaglia's polar method.
-static void next_normals(generator *g, double pair[2]) {
-  double square;
-  do {
-    pair[1] = 2 * next_uniform(g) - 1;
-    pair[0] = 2 * next_uniform(g) - 1;
-    square = pair[0] * pair[0] + pair[1] * pair[1];
-  } while (square >= 1 || square == 0);
-  double scale = sqrt(-2 * log(square) / square);
-  pair[0] *= scale;
-  pair[1] *= scale;
-}
-
-// ---- The operators
 
 enum { UNIFORM, NORMAL, BERNOULLI, MULTINOMIAL, DROPOUT };
 
 typedef struct {
-  generator generator;
+  ln_twister twister;
   ln_type type; // LN_UNDEFINED for the input's
   const ln_tensor *shape;
   double offset, scale;
@@ -80,7 +33,7 @@ static uint32_t choose_seed(const ln_config *config) {
 
 static bool configure(ln_config *config, void *untyped) {
   random_params *params = untyped;
-  seed_generator(&params->generator, choose_seed(config));
+  ln_twister_seed(&params->twister, choose_seed(config));
   if (config->variant == MULTINOMIAL) {
     params->type = ln_attr_type(config, "dtype", LN_INT32, LN_INDICES);
     params->samples = ln_attr_size(config, "sample_size", 1, 0, LN_MAX_ELEMENTS);
@@ -97,6 +50,12 @@ static bool configure(ln_config *config, void *untyped) {
   return config->input_count || ln_attr_require(config, "shape");
 }
 
+static double next_uniform(random_params *params) {
+  double value;
+  ln_draw_uniform(&params->twister, &value, 1);
+  return value;
+}
+
 static bool sample(ln_call *call) {
   random_params *params = call->params;
   const ln_tensor *like = call->input_count ? call->in[0] : NULL;
@@ -110,20 +69,21 @@ static bool sample(ln_call *call) {
   ln_tensor *output = ln_output(call, 0, like && !params->type ? like->type : params->type, &shape);
   if (!output) return false;
   enum { CHUNK = 128 };
-  double values[CHUNK];
+  double values[CHUNK], chances[CHUNK];
   for (size_t first = 0; first < output->count; first += CHUNK) {
     size_t count = ln_min(CHUNK, output->count - first);
-    for (size_t i = 0; i < count; i++) {
-      if (call->variant != NORMAL) {
-        values[i] = next_uniform(&params->generator);
-      } else if (i % 2 == 0) {
-        next_normals(&params->generator, values + i);
-      }
-      values[i] = call->variant == BERNOULLI ? values[i] < ln_float_at(like, first + i)
-                                             : params->offset + params->scale * values[i];
+    (call->variant == NORMAL ? ln_draw_normal : ln_draw_uniform)(&params->twister, values, count);
+    void *to = (char *)output->data + first * ln_type_size(output->type);
+    if (like && call->variant == BERNOULLI) {
+      uint8_t hits[CHUNK];
+      ln_convert(chances, LN_FLOAT64, (const char *)like->data + first * ln_type_size(like->type),
+                 like->type, count);
+      for (size_t i = 0; i < count; i++) hits[i] = values[i] < chances[i];
+      ln_convert(to, output->type, hits, LN_BOOL, count);
+    } else {
+      for (size_t i = 0; i < count; i++) values[i] = params->offset + params->scale * values[i];
+      ln_convert(to, output->type, values, LN_FLOAT64, count);
     }
-    ln_convert((char *)output->data + first * ln_type_size(output->type), output->type, values,
-               LN_FLOAT64, count);
   }
   return true;
 }
@@ -153,12 +113,13 @@ static bool multinomial(ln_call *call) {
   int64_t *next = drawn->data;
   for (size_t row = 0; drawn->count && row < rows; row++) {
     const double *logits = (const double *)input->data + row * classes;
-    double log_total = ln_log_sum_exp(logits, classes, 1), total = 0;
-    if (!isfinite(log_total))
+    double largest = -INFINITY, total = 0;
+    for (size_t i = 0; i < classes; i++) largest = logits[i] > largest ? logits[i] : largest;
+    for (size_t i = 0; i < classes; i++) bounds[i] = total += exp(logits[i] - largest);
+    if (!(total >= 1))
       return ln_reject("row %zu gives no class a finite log-probability, or holds NaN", row);
-    for (size_t i = 0; i < classes; i++) bounds[i] = total += exp(logits[i] - log_total);
     for (size_t i = 0; i < params->samples; i++) {
-      *next++ = (int64_t)first_above(bounds, classes, total * next_uniform(&params->generator));
+      *next++ = (int64_t)first_above(bounds, classes, total * next_uniform(params));
     }
   }
   return ln_output_converted(call, 0, drawn, params->type);
@@ -184,7 +145,7 @@ static bool dropout(ln_call *call) {
   ln_tensor *result = ln_temporary(call, LN_FLOAT64, &input->shape);
   if (!wide || !result) return false;
   for (size_t i = 0; i < input->count; i++) {
-    kept[i] = next_uniform(&((random_params *)call->params)->generator) >= ratio;
+    kept[i] = next_uniform(call->params) >= ratio;
     ((double *)result->data)[i] = kept[i] * ((const double *)wide->data)[i] / (1 - ratio);
   }
   return ln_output_converted(call, 0, result, input->type);

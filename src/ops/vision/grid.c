@@ -1,4 +1,5 @@
 // GridSample, and AffineGrid, which makes grids for it.
+#include "device/cpu/move/convert.h"
 #include "device/jobs/image.h"
 #include "ops/op.h"
 
@@ -31,6 +32,12 @@ static bool grid_sample(ln_call *call) {
   return ln_run_sample(call, &job) && ln_output_share(call, 0, job.result);
 }
 
+// In [-1, 1].
+static double coordinate(size_t index, size_t size, bool align_corners) {
+  double at = (double)index, length = (double)size;
+  return 2 * (!align_corners ? (at + 0.5) / length : length > 1 ? at / (length - 1) : 0) - 1;
+}
+
 static bool affine_grid(ln_call *call) {
   bool align_corners = ((const ln_sampling *)call->params)->align_corners;
   ln_shape image;
@@ -43,20 +50,27 @@ static bool affine_grid(ln_call *call) {
   ln_shape shape = image;
   for (size_t i = 0; i < rank; i++) shape.dims[i + 1] = image.dims[i + 2];
   shape.dims[rank + 1] = rank;
-  ln_tensor *grid = ln_output(call, 0, LN_FLOAT64, &shape);
-  for (size_t i = 0; grid && i < grid->count;
-       i++, ln_index_next(position, shape.dims, shape.rank)) {
-    const double *row = call->in[0]->data;
-    row += (position[0] * rank + position[rank + 1]) * (rank + 1);
-    double sum = row[rank];
-    for (size_t axis = 1; axis <= rank; axis++) {
-      double at = (double)position[axis], length = (double)shape.dims[axis];
-      double share = !align_corners ? (at + 0.5) / length : length > 1 ? at / (length - 1) : 0;
-      sum += row[rank - axis] * (2 * share - 1);
+  ln_tensor *grid = ln_output(call, 0, call->in[0]->type, &shape);
+  if (!grid || !grid->count) return grid;
+  const ln_tensor *theta = ln_as_type(call, call->in[0], LN_FLOAT64);
+  size_t width = shape.dims[rank], length = width * rank;
+  double *xs = ln_scratch(call, width + length, sizeof *xs);
+  if (!theta || !xs) return false;
+  double *line = xs + width;
+  for (size_t i = 0; i < width; i++) xs[i] = coordinate(i, width, align_corners);
+  for (size_t first = 0; first < grid->count; first += length) {
+    const double *row = (const double *)theta->data + position[0] * rank * (rank + 1);
+    for (size_t part = 0; part < rank; part++, row += rank + 1) {
+      double start = row[rank], slope = row[0], *to = line + part;
+      for (size_t axis = 1; axis < rank; axis++)
+        start += row[rank - axis] * coordinate(position[axis], shape.dims[axis], align_corners);
+      for (const double *x = xs; x < line; x++, to += rank) *to = start + slope * *x;
     }
-    ((double *)grid->data)[i] = sum;
+    ln_convert((char *)grid->data + first * ln_type_size(grid->type), grid->type, line, LN_FLOAT64,
+               length);
+    ln_index_next(position, shape.dims, rank);
   }
-  return grid;
+  return true;
 }
 
 LN_FAMILY(grid,
@@ -66,5 +80,5 @@ LN_FAMILY(grid,
           LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample,
                 .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .domain = LN_MICROSOFT,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(ln_sampling, configure_grid)),
-          LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_FLOATS,
+          LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_HALVES,
                 LN_PARAMS(ln_sampling, configure_grid)));

@@ -42,8 +42,9 @@ static void enlarge_segments(const void *context, size_t begin, size_t end, void
     size_t count = ln_min(job->segment, conv->x.input - first);
     const float *input = conv->input + (row * conv->x.input + first) * k;
     if (products) {
-      ln_gemm_serial(&(ln_gemm){count, job->n, k, input, k, .b = conv->weights, .c = products,
-                                .c_stride = job->n});
+      ln_gemm_tiles(&(ln_gemm_strip){count, job->n / LN_GEMM_PANEL, k, input, conv->weights,
+                                     products, k, job->n,
+                                     .is_half = conv->y.kernel * run <= LN_GEMM_PANEL / 2});
     }
     for (size_t tap = 0; tap < conv->y.kernel; tap++) {
       size_t pixel = (row * conv->y.kernel + tap) * conv->x.output + first * conv->x.kernel;

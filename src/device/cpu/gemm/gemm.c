@@ -55,19 +55,26 @@ void ln_gemm_pack(float *packed, const float *b, size_t k, size_t n, ptrdiff_t k
 // The last, partial panel goes through a whole one on the stack.
 static void multiply_ragged(const ln_gemm *gemm, const float *a, size_t a_stride,
                             const ln_tile *part) {
-  float whole[RAGGED_ROWS * PANEL];
+  float whole[RAGGED_ROWS * PANEL], biases[PANEL] = {0};
+  ln_stages rest = gemm->epilogue;
+  ln_gemm_strip strip = {.panels = 1,
+                         .k = gemm->k,
+                         .b = gemm->b + part->column * gemm->k,
+                         .c = whole,
+                         .a_stride = a_stride,
+                         .c_stride = PANEL,
+                         .is_half = part->columns <= PANEL / 2};
+  const float *bias = ln_stages_take_row(&rest, LN_STAGE_ADD);
+  if (bias) strip.bias = memcpy(biases, bias + part->column, part->columns * sizeof *bias);
+  strip.clamps = ln_stages_take_clamp(&rest, &strip.low, &strip.high);
   for (size_t row = 0; row < part->rows; row += RAGGED_ROWS) {
-    size_t rows = ln_min(RAGGED_ROWS, part->rows - row);
-    ln_gemm_tiles(&(ln_gemm_strip){rows, 1, gemm->k, a + row * a_stride,
-                                   gemm->b + part->column * gemm->k, whole, a_stride, PANEL});
-    ln_stages_apply(gemm->epilogue,
-                    &(ln_tile){whole, PANEL, rows, part->columns, part->row + row, part->column});
-    for (size_t r = 0; r < rows; r++) {
-      float *c = part->data + (row + r) * part->row_stride;
-      f32x4_store_part(c, f32x4_load(whole + r * PANEL), part->columns);
-      if (part->columns > 4)
-        f32x4_store_part(c + 4, f32x4_load(whole + r * PANEL + 4), part->columns - 4);
-    }
+    strip.rows = ln_min(RAGGED_ROWS, part->rows - row);
+    strip.a = a + row * a_stride;
+    ln_gemm_tiles(&strip);
+    ln_stages_apply(
+        rest, &(ln_tile){whole, PANEL, strip.rows, part->columns, part->row + row, part->column});
+    ln_copy_runs(part->data + row * part->row_stride, (ptrdiff_t)(part->row_stride * sizeof *whole),
+                 whole, PANEL * sizeof *whole, strip.rows, part->columns * sizeof *whole);
   }
 }
 

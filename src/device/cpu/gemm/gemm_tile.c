@@ -34,11 +34,11 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
   }
 }
 
-// ROWS rows from `row` on, in tiles of PANELS panels from `panel` on for as long as those fit.
+// ROWS rows from `row` on, in tiles of VECTORS vectors from `panel` on for as long as those fit.
 // A single row is bound by the latency of its additions, so the fewer rows, the more panels.
-LN_INLINE void multiply(const size_t ROWS, const size_t PANELS, const ln_gemm_strip *strip,
+LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_strip *strip,
                         size_t row, size_t panel) {
-  const size_t VECTORS = 2 * PANELS, k = strip->k;
+  const size_t PANELS = (VECTORS + 1) / 2, k = strip->k;
   for (; panel + PANELS <= strip->panels; panel += PANELS) {
     const size_t column = panel * PANEL;
     tile_sums sums;
@@ -83,7 +83,7 @@ typedef void microkernel(const ln_gemm_strip *strip, size_t row, size_t panel);
 
 #define MICROKERNEL(rows, columns)                                                                 \
   static void gemm_f32_##rows##x##columns(const ln_gemm_strip *strip, size_t row, size_t panel) {  \
-    multiply(rows, (columns) / PANEL, strip, row, panel);                                          \
+    multiply(rows, (columns) / 4, strip, row, panel);                                              \
   }
 MICROKERNEL(1, 8)
 MICROKERNEL(1, 32)
@@ -95,6 +95,10 @@ MICROKERNEL(4, 8)
 MICROKERNEL(5, 8)
 MICROKERNEL(6, 8)
 #endif
+
+static LN_NOINLINE void gemm_f32_half_panel(const ln_gemm_strip *strip, size_t row) {
+  multiply(LN_GEMM_ROWS, 1, strip, row, 0);
+}
 
 static microkernel *const one_panel[LN_GEMM_ROWS] = {
     gemm_f32_1x8, gemm_f32_2x8, gemm_f32_3x8, gemm_f32_4x8,
@@ -111,6 +115,10 @@ void ln_gemm_tiles(const ln_gemm_strip *strip) {
     rows = left >= LN_GEMM_ROWS + 3 || left == LN_GEMM_ROWS ? LN_GEMM_ROWS
            : left > LN_GEMM_ROWS                            ? (left + 1) / 2
                                                             : left;
+    if (strip->is_half && rows == LN_GEMM_ROWS) {
+      gemm_f32_half_panel(strip, row);
+      continue;
+    }
     if (rows <= 2) {
       four_over_rows_panels[rows - 1](strip, row, 0);
       panel = strip->panels - strip->panels % (4 / rows);

@@ -22,6 +22,7 @@ typedef struct {
   ln_operand residual; // its data may be NULL
   bool clamps;
   float low, high;
+  bool is_half; // only the first four columns of each panel are wanted
 } ln_gemm_strip;
 
 // Takes any number of rows from 1 on.

@@ -40,7 +40,7 @@ LN_NOINLINE void ln_copy_runs(void *to, ptrdiff_t to_step, const void *from, ptr
       memcpy((char *)to + i * to_step, (const char *)from + i * from_step, bytes);
   } else if (bytes <= 8) {
     copy_short_runs(2, 4, to, from, runs, bytes);
-  } else if (bytes <= 16) {
+  } else if (bytes < 16) {
     copy_short_runs(2, 8, to, from, runs, bytes);
   } else if (bytes <= 32) {
     copy_short_runs(2, 16, to, from, runs, bytes);
