@@ -193,6 +193,8 @@ ln_string *ln_run_new_string(ln_model *model, size_t size);
 // are for the embedder to check.
 void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
 void ln_run_want(ln_model *model, size_t output);
+// The same, but a large output may be offered as soon as no node needs it, to reuse its memory.
+void ln_run_want_early(ln_model *model, size_t output);
 // Wants an output to stay as it is: on its device, and perhaps strided. The embedder may then hold
 // a reference to a tensor of numbers past the run, and feed it to later ones. See ops/growth.h.
 void ln_run_keep(ln_model *model, size_t output, bool with_room);
@@ -219,7 +221,8 @@ typedef enum {
   LN_STEP_PAUSED,
   LN_STEP_DONE,
   LN_STEP_WAITING,
-  LN_STEP_ASKING
+  LN_STEP_ASKING,
+  LN_STEP_OFFERING
 } ln_step;
 
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
@@ -264,8 +267,12 @@ ln_question ln_run_question(const ln_model *model);
 // For an embedder that has no answer: sets an error whose message only names the node.
 void ln_run_blame(const ln_model *model);
 
-// A wanted output of a finished run, in row-major order unless it is kept. It lives until the run
-// ends.
+// The output that an offering run holds until it is resumed, and not after that. Resuming goes on
+// with the same milliseconds.
+size_t ln_run_offer(const ln_model *model);
+
+// The offered output, or another wanted one of a finished run, which lives until the run ends. It
+// is in row-major order unless it is kept.
 ln_tensor *ln_run_output(const ln_model *model, size_t output);
 // JSON of a profiled run, in order of first execution; shapes are those of that execution:
 //   [{ name, operator, device, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...]

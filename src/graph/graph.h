@@ -65,6 +65,7 @@ struct ln_node {
 
   // From the schedule.
   ln_node *next_live;
+  uint32_t nodes_after; // in its graph
   bool *wanted;
   bool is_returned, is_kept; // one of its outputs is
   uint32_t demanded_in;

@@ -9,7 +9,7 @@ typedef struct {
 } ln_external_weight;
 
 // What a run is to do with an output.
-enum { LN_UNWANTED, LN_WANTED, LN_KEPT, LN_KEPT_WITH_ROOM, LN_UNSCHEDULED };
+enum { LN_UNWANTED, LN_WANTED, LN_WANTED_EARLY, LN_KEPT, LN_KEPT_WITH_ROOM, LN_UNSCHEDULED };
 
 struct ln_model {
   ln_arena arena;
@@ -41,6 +41,8 @@ struct ln_model {
   bool waiting; // for the tape to be played
   bool asking;  // for the outputs of one of the embedder's operators
   double asked_at;
+  ln_use *offered; // the output that the embedder is reading before the run's end
+  double deadline; // of the slice that the offer interrupted
   bool profiling;
   ln_vector records; // see graph/profile.c
   ln_vector report;
@@ -67,6 +69,8 @@ ln_device ln_place(const ln_node *node, const ln_call *call);
 // are not ready yet.
 bool ln_ready_inputs(const ln_node *node, ln_call *call);
 bool ln_ready_results(ln_model *model);
+// Between two nodes of the model's own graph: sets `offered` if an output is worth taking now.
+bool ln_ready_offer(ln_model *model);
 
 // Replaces the sampled output of a finished run with its token.
 bool ln_sample_result(ln_model *model);

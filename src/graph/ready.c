@@ -124,3 +124,32 @@ bool ln_ready_results(ln_model *model) {
   }
   return true;
 }
+
+// Whether nothing but `output` has still to read its value.
+static bool is_final(const ln_use *output, const ln_graph *graph) {
+  for (const ln_use *use = output->value->uses; use; use = use->next) {
+    const ln_node *reader = use->node;
+    if (use == output) continue;
+    if (!reader) return false;
+    while (reader->graph != graph) reader = reader->graph->owner;
+    if (reader->nodes_after <= graph->current->nodes_after) return false;
+  }
+  return true;
+}
+
+bool ln_ready_offer(ln_model *model) {
+  enum { WORTH_AN_OFFER = 1 << 18 }; // elements
+  ln_graph *graph = model->graph;
+  for (size_t i = 0; i < graph->body.output_count; i++) {
+    ln_use *output = &graph->outputs[i];
+    ln_tensor **slot = &output->value->tensor;
+    if (model->wanted[i] != LN_WANTED_EARLY || !output->last || !*slot ||
+        (*slot)->count < WORTH_AN_OFFER || !is_final(output, graph)) {
+      continue;
+    }
+    if (model->seen_tokens && i == model->sampled_output) continue;
+    model->offered = output;
+    return ln_narrow(slot) && make_dense(slot);
+  }
+  return true;
+}

@@ -196,15 +196,26 @@ ln_step ln_run_resume(ln_model *model, double milliseconds) {
     return LN_STEP_FAILED;
   }
   model->waiting = false;
-  double deadline = INFINITY;
-  for (size_t work = 0; model->frame; work += WORK_OF_A_NODE) {
+  size_t work = 0;
+  if (model->offered) {
+    release(&model->offered->value->tensor);
+    model->offered = NULL;
+    work = WORK_BETWEEN_CLOCKS; // there may be another
+  } else {
+    model->deadline = INFINITY;
+  }
+  for (; model->frame; work += WORK_OF_A_NODE) {
+    ln_graph *graph = model->frame;
     if (work >= WORK_BETWEEN_CLOCKS) {
       work = 0;
+      if (graph == model->graph && graph->current && model->device == LN_CPU) {
+        if (!ln_ready_offer(model)) return LN_STEP_FAILED;
+        if (model->offered) return LN_STEP_OFFERING;
+      }
       double now = milliseconds < INFINITY ? ln_host_now() : 0;
-      if (deadline == INFINITY) deadline = now + milliseconds;
-      if (now >= deadline) return LN_STEP_PAUSED;
+      if (model->deadline == INFINITY) model->deadline = now + milliseconds;
+      if (now >= model->deadline) return LN_STEP_PAUSED;
     }
-    ln_graph *graph = model->frame;
     if (!(graph->current ? step(graph, &work) : leave(graph))) {
       if (graph->current) ln_node_blame(graph->current);
       return LN_STEP_FAILED;
@@ -248,6 +259,8 @@ void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor) {
 
 void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED; }
 
+void ln_run_want_early(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED_EARLY; }
+
 void ln_run_keep(ln_model *model, size_t output, bool with_room) {
   model->wanted[output] = with_room ? LN_KEPT_WITH_ROOM : LN_KEPT;
 }
@@ -274,7 +287,12 @@ bool ln_run_start_fetch(ln_model *model, ln_tensor *kept) {
   return model->results;
 }
 
+size_t ln_run_offer(const ln_model *model) {
+  return (size_t)(model->offered - model->graph->outputs);
+}
+
 ln_tensor *ln_run_output(const ln_model *model, size_t output) {
+  if (model->offered) return model->offered->value->tensor;
   return ln_tensor_items(model->results)[output];
 }
 
@@ -296,5 +314,6 @@ void ln_run_end(ln_model *model) {
   ln_arena_clear(&model->run_strings);
   if (model->profiling) ln_profile_clear(model);
   model->profiling = model->waiting = model->asking = false;
+  model->offered = NULL;
   if (model->device == LN_GPU) ln_tape_end_run();
 }

@@ -73,6 +73,7 @@ static bool schedule_graph(ln_graph *graph) {
   }
   graph->first_live = NULL;
   for (ln_node *node = graph->last; node; node = node->previous) {
+    node->nodes_after = node->next ? node->next->nodes_after + 1 : 0;
     trace_returned(node);
     bool live = false;
     for (size_t i = 0; i < node->output_count; i++) {

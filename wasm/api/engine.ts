@@ -75,6 +75,7 @@ export interface Exports {
   tape(): Pointer;
   question(): Pointer;
   blame(): void;
+  offer(): number;
   output(output: number): Pointer;
   addGpuTime(node: Pointer, milliseconds: number): void;
   profile(): Pointer;

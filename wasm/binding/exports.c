@@ -110,7 +110,7 @@ EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize);
 // ---- Running
 
 EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
-EXPORT(void, want, size_t output) { ln_run_want(model, output); }
+EXPORT(void, want, size_t output) { ln_run_want_early(model, output); }
 EXPORT(void, keep, size_t output, bool with_room) { ln_run_keep(model, output, with_room); }
 
 EXPORT(bool, sample, size_t output, float temperature, size_t top_k, float top_p, float penalty,
@@ -129,6 +129,7 @@ EXPORT(const ln_question *, question, void) {
   return &asked;
 }
 EXPORT(void, blame, void) { ln_run_blame(model); }
+EXPORT(size_t, offer, void) { return ln_run_offer(model); }
 EXPORT(ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
 EXPORT(void, addGpuTime, const void *label, double milliseconds) {
   ln_run_add_gpu_time(model, label, milliseconds);

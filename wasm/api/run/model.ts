@@ -32,6 +32,7 @@ enum Step {
   Done,
   Waiting,
   Asking,
+  Offering,
 }
 
 export class LoadedModel implements Model {
@@ -272,7 +273,13 @@ export class LoadedModel implements Model {
   /** Begins again if a worker has stalled, or if room to grow may be what used up the memory. */
   #resume(job: Job, milliseconds: number): Step {
     try {
-      const step = this.#live().resume(milliseconds, job);
+      const engine = this.#live();
+      let step = engine.resume(milliseconds, job);
+      for (; step === Step.Offering; step = engine.resume(milliseconds, job)) {
+        const index = engine.exports.offer();
+        job.early ??= new Map();
+        job.early.set(index, readValue(engine, engine.exports.output(index)));
+      }
       if (step !== STALLED) return step;
     } catch (error) {
       const mayFit = job.kept.size && !job.frugal && job.feedsAre !== 'lost';
@@ -280,11 +287,12 @@ export class LoadedModel implements Model {
       job.frugal = true;
     }
     this.#end();
+    job.early?.clear();
     this.#begin(job);
     return Step.Paused;
   }
 
-  #collect({ feeds, outputs, kept, profile, fetches, held }: Job): unknown {
+  #collect({ feeds, outputs, kept, early, profile, fetches, held }: Job): unknown {
     const engine = this.#live();
     const { exports } = engine;
     if (profile) {
@@ -294,7 +302,9 @@ export class LoadedModel implements Model {
     if (fetches) return readValue(engine, exports.output(0));
     const made: Kept[] = [];
     const outputOf = (index: number, tensor: Pointer) =>
-      kept.has(index) ? keepValue(engine, tensor, this.#keeper, made) : readValue(engine, tensor);
+      kept.has(index)
+        ? keepValue(engine, tensor, this.#keeper, made)
+        : (early?.get(index) ?? readValue(engine, tensor));
     try {
       const entries = outputs.map((index) => [
         this.#outputNames[index],

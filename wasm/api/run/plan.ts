@@ -3,7 +3,7 @@ import { classOf, fail, show } from '../error.js';
 import type { Declaration, Description } from '../load/description.js';
 import { checkRunOptions } from '../options.js';
 import type { Attempt } from '../threads/stall.js';
-import type { Feeds, KeptTensor, RunSyncOptions } from '../types.js';
+import type { Feeds, KeptTensor, RunSyncOptions, Value } from '../types.js';
 import {
   DECODING,
   type Decoding,
@@ -20,6 +20,8 @@ export interface Job extends Attempt {
   kept: ReadonlySet<number>;
   /** The kept tensors that it needs. */
   holds: Hold[];
+  /** The outputs that the engine has handed over before the end of the run. */
+  early?: Map<number, Value>;
   profile?: boolean;
   /** Instead of running the model, it brings this from the GPU. */
   fetches?: Hold;
