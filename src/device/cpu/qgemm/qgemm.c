@@ -20,16 +20,18 @@ typedef struct {
   ln_qgemm_layout layout;
   ln_blocking blocking;
   uint8_t flip; // A' is A xor this, read as uint8 but for LN_DOT_SIGNED
-  uint32_t *column_terms, *b_shifts;
+  ln_qgemm_columns *columns;
+  ln_stages epilogue; // what `columns` leaves of it
   size_t a_stride, strip_rows;
-  // The scratch holds the runs of a block of B if the kernel sums in runs, then a strip of sums,
+  // The scratch holds the runs of a block of B if the kernel sums in runs, then a strip of results,
   // and the rows' sums and elements of a block of A'.
   size_t runs_bytes;
 } qgemm_job;
 
 // Turns four rows of A into A', in the form that the microkernels read, and returns their sums.
+// `may_read_on` says that a vector's worth of memory follows each row.
 static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const uint8_t *const *rows,
-                                     uint32_t *row_sums) {
+                                     bool may_read_on, uint32_t *row_sums) {
   const bool wide = job->kind == LN_DOT_WIDE;
   const uint8_t to_unsigned = job->kind == LN_DOT_SIGNED ? 0x80 : 0;
   const size_t k = job->qgemm->k;
@@ -40,6 +42,10 @@ static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const ui
     f32x4 words[ROWS];
     if (i + 16 <= k) {
       LN_EACH (r, ROWS) words[r] = (f32x4)u8x16_load(rows[r] + i);
+    } else if (may_read_on) {
+      const u8x16 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+      const i32x4 within = (i32x4)((i8x16)lanes < (int8_t)(k - i));
+      LN_EACH (r, ROWS) words[r] = f32x4_select(within, (f32x4)u8x16_load(rows[r] + i), (f32x4)flips);
     } else {
       u8x16 last[ROWS] = {flips, flips, flips, flips};
       for (size_t r = 0; r < ROWS; r++) memcpy(&last[r], rows[r] + i, k - i);
@@ -75,30 +81,17 @@ static void prepare_block(const qgemm_job *job, size_t first, size_t count, uint
       rows[r] = q->patches ? gathered + at * job->a_stride
                            : (const uint8_t *)q->a + (first + at) * q->a_stride;
     }
-    prepare_rows(job, block + row * job->a_stride, rows, row_sums + row);
+    size_t rows_after = q->m - ln_min(first + row + ROWS, q->m);
+    prepare_rows(job, block + row * job->a_stride, rows, q->patches || rows_after * q->a_stride >= 16, row_sums + row);
   }
 }
 
-// Completes a strip of sums into `target`, which may be the strip itself.
-static LN_NOINLINE void correct_sums(const qgemm_job *job, const int32_t *sums,
-                                     const uint32_t *row_sums, const ln_tile *target) {
-  const uint32_t *terms = job->column_terms + target->column,
-                 *shifts = job->b_shifts + target->column;
-  const bool to_float = job->qgemm->output != LN_QGEMM_INT32;
-  const size_t columns = target->columns;
-  for (size_t r = 0; r < target->rows; r++, sums += job->blocking.columns) {
-    u32x4 row_sum = (u32x4)i32x4_splat((int32_t)row_sums[r]);
-    float *to = target->data + r * target->row_stride;
-    for (size_t c = 0; c < columns; c += 4) {
-      i32x4 sum = (i32x4)((u32x4)i32x4_load(sums + c) + (u32x4)u8x16_load(terms + c) +
-                          row_sum * (u32x4)u8x16_load(shifts + c));
-      f32x4 result = to_float ? f32x4_from_i32(sum) : (f32x4)sum;
-      if (c + 4 <= columns) {
-        f32x4_store(to + c, result);
-      } else {
-        memcpy(to + c, &(f32x4[]){result}, (columns - c) * sizeof(float));
-      }
-    }
+static LN_NOINLINE void copy_out(const ln_qgemm *q, const ln_tile *tile) {
+  for (size_t r = 0; r < tile->rows; r++) {
+    const float *from = tile->data + r * tile->row_stride;
+    float *to = (float *)q->c + (tile->row + r) * q->c_stride + tile->column;
+    for (size_t c = 0; c < tile->columns; c += 4)
+      f32x4_store_part(to + c, f32x4_load(from + c), tile->columns - c);
   }
 }
 
@@ -152,8 +145,8 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
   const ln_qgemm *q = job->qgemm;
   const char *b = q->b;
   ln_blocking blocking = job->blocking;
-  int32_t *sums = (int32_t *)((char *)scratch + job->runs_bytes);
-  uint32_t *row_sums = (uint32_t *)sums + job->strip_rows * blocking.columns;
+  float *strip = (float *)((char *)scratch + job->runs_bytes);
+  uint32_t *row_sums = (uint32_t *)strip + job->strip_rows * blocking.columns;
   uint8_t *block = (uint8_t *)(row_sums + blocking.rows);
   bool narrow = q->output >= LN_QGEMM_UINT8;
 
@@ -164,22 +157,23 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
            columns = ln_min(blocking.columns, q->n - column);
     if (task == begin || !column) prepare_block(job, first, rows, block, row_sums);
     const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, scratch);
+    const bool in_place = !narrow && columns % PANEL == 0;
     for (size_t row = 0; row < rows; row += job->strip_rows) {
-      ln_tile tile = {(float *)sums, blocking.columns, ln_min(job->strip_rows, rows - row),
+      ln_tile tile = {strip, blocking.columns, ln_min(job->strip_rows, rows - row),
                       columns,       first + row,      column};
+      if (in_place) {
+        tile.data = (float *)q->c + tile.row * q->c_stride + column;
+        tile.row_stride = q->c_stride;
+      }
       ln_qgemm_tiles(&(ln_qgemm_strip){
           job->kind, tile.rows, ln_ceil_div(columns, PANEL), job->layout.depth,
           block + row * job->a_stride, job->a_stride,
           (const int8_t *)b + job->layout.panels + column * job->layout.depth,
           (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
-          (const ln_qgemm_spill *)(b + job->layout.spills), sums, blocking.columns, runs});
-      if (!narrow) {
-        tile.data = (float *)q->c + tile.row * q->c_stride + column;
-        tile.row_stride = q->c_stride;
-      }
-      correct_sums(job, sums, row_sums + row, &tile);
-      if (q->output != LN_QGEMM_INT32) ln_stages_apply(q->epilogue, &tile);
-      if (narrow) requantize(q, &tile);
+          (const ln_qgemm_spill *)(b + job->layout.spills), row_sums + row,
+          job->columns + column / PANEL, q->output != LN_QGEMM_INT32, tile.data, tile.row_stride, runs});
+      ln_stages_apply(job->epilogue, &tile);
+      if (!in_place) (narrow ? requantize : copy_out)(q, &tile);
     }
   }
 }
@@ -189,20 +183,43 @@ static int32_t b_zero_at(const ln_qgemm *q, size_t column) {
   return q->b_signed ? (int8_t)byte : byte - 128; // as the packed weights were
 }
 
-static LN_NOINLINE void fill_column_terms(const qgemm_job *job) {
+// The operand of the first stage if it is of this kind and the same for every row, or else one that
+// changes nothing.
+static ln_operand take_row(ln_stages *stages, ln_stage_kind kind, const float *neutral) {
+  if (!stages->count || stages->stages->kind != kind || stages->stages->operand.row_stride)
+    return (ln_operand){neutral};
+  stages->count--;
+  return stages->stages++->operand;
+}
+
+LN_INLINE f32x4 four_columns(ln_operand row, size_t column, size_t count) {
+  return row.step ? f32x4_load_part(row.data + column, count) : f32x4_splat(*row.data);
+}
+
+static LN_NOINLINE void fill_columns(qgemm_job *job) {
+  static const float ONE = 1, MINUS_ZERO = -0.0F;
   const ln_qgemm *q = job->qgemm;
+  if (q->output != LN_QGEMM_INT32) job->epilogue = q->epilogue;
+  const ln_operand scales = take_row(&job->epilogue, LN_STAGE_MUL, &ONE);
+  const ln_operand biases = take_row(&job->epilogue, LN_STAGE_ADD, &MINUS_ZERO);
   const int32_t *column_sums = (const int32_t *)((const char *)q->b + job->layout.column_sums);
   int32_t centre = ((const ln_qgemm_header *)q->b)->centre;
   uint32_t a_shift = (uint32_t)((job->flip ? q->a_signed ? -128 : 128 : 0) - q->a_zero);
   u32x4 shifts = (u32x4)i32x4_splat(centre - b_zero_at(q, 0));
+  job->columns[(q->n - 1) / PANEL] = (ln_qgemm_columns){0};
   for (size_t c = 0; c < q->n; c += 4) {
-    for (size_t i = 0; q->b_zero_step && i < ln_min(4, q->n - c); i++)
-      shifts[i] = (uint32_t)(centre - b_zero_at(q, c + i));
-    u8x16_store(job->b_shifts + c, (u8x16)shifts);
-    u8x16_store(job->column_terms + c,
-                (u8x16)(a_shift * ((u32x4)i32x4_load(column_sums + c) + (uint32_t)q->k * shifts)));
+    size_t count = ln_min(4, q->n - c), half = c / 4 % 2;
+    if (q->b_zero_step) {
+      LN_EACH (i, 4) shifts[i] = (uint32_t)(centre - b_zero_at(q, c + ln_min(i, count - 1)));
+    }
+    u32x4 terms = a_shift * ((u32x4)i32x4_load(column_sums + c) + (uint32_t)q->k * shifts);
+    if (q->bias) terms += (u32x4)f32x4_load_part((const float *)q->bias + c, count);
+    ln_qgemm_columns *panel = job->columns + c / PANEL;
+    panel->terms[half] = terms;
+    panel->shifts[half] = shifts;
+    panel->scales[half] = four_columns(scales, c, count);
+    panel->biases[half] = four_columns(biases, c, count);
   }
-  for (size_t c = 0; q->bias && c < q->n; c++) job->column_terms[c] += (uint32_t)q->bias[c];
 }
 
 bool ln_qgemm_run(const ln_qgemm *q) {
@@ -222,19 +239,18 @@ bool ln_qgemm_run(const ln_qgemm *q) {
       ln_size_mul(job.blocking.rows + ROWS, ln_size_add(job.a_stride, sizeof(uint32_t))),
       job.strip_rows * job.blocking.columns * sizeof(int32_t) + 64);
 
-  size_t columns = ln_round_up(q->n, 4), tasks = job.blocking.down * job.blocking.across;
-  job.column_terms = ln_alloc(columns, 2 * sizeof(uint32_t));
-  if (!job.column_terms) return false;
+  size_t tasks = job.blocking.down * job.blocking.across;
+  job.columns = ln_alloc(ln_ceil_div(q->n, PANEL), sizeof *job.columns);
+  if (!job.columns) return false;
   bool in_runs =
       q->m >= FEWEST_ROWS_IN_RUNS && ((const ln_qgemm_header *)q->b)->run_groups >= SHORTEST_RUN;
   if (in_runs) {
     size_t runs = ln_size_mul(job.blocking.columns / PANEL, ln_qgemm_most_runs(job.layout.depth));
     job.runs_bytes = ln_size_add(ln_size_mul(runs, sizeof(ln_qgemm_run_start)), 15) & ~(size_t)15;
   }
-  job.b_shifts = job.column_terms + columns;
-  fill_column_terms(&job);
+  fill_columns(&job);
   bool done = ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &job,
                                        ln_size_add(job.runs_bytes, scratch_bytes));
-  ln_free(job.column_terms);
+  ln_free(job.columns);
   return done;
 }

@@ -65,16 +65,50 @@ LN_INLINE void add_runs(tile_sums sums, const uint8_t *a, size_t depth, const in
 #endif
 }
 
+// One row would wait for each addition, so its steps take turns with the sums of a whole tile.
+LN_INLINE void add_one_row(ln_dot_kind kind, tile_sums sums, const uint8_t *a, const int8_t *b,
+                           size_t steps, i16x8 ones) {
+  const size_t B_STEP = kind == LN_DOT_WIDE ? 16 : 32;
+  for (; steps >= LN_QGEMM_ROWS; steps -= LN_QGEMM_ROWS) {
+    LN_EACH (r, LN_QGEMM_ROWS) add_group(kind, 1, sums + r, a + r * STEP_BYTES, b + r * B_STEP, ones);
+    a += LN_QGEMM_ROWS * STEP_BYTES;
+    b += LN_QGEMM_ROWS * B_STEP;
+  }
+  for (; steps; steps--, a += STEP_BYTES, b += B_STEP) add_group(kind, 1, sums, a, b, ones);
+  LN_EACH (v, 2) {
+    sums[0][v] = (i32x4)((u32x4)sums[0][v] + (u32x4)sums[1][v] + (u32x4)sums[2][v] + (u32x4)sums[3][v]);
+  }
+}
+
+LN_INLINE void complete(const size_t ROWS, tile_sums sums, const uint32_t *row_sums,
+                        const ln_qgemm_columns *columns, bool to_float) {
+  LN_EACH (r, ROWS) {
+    const u32x4 row_sum = (u32x4)i32x4_load_splat(row_sums + r);
+    LN_EACH (v, 2)
+      sums[r][v] = (i32x4)((u32x4)sums[r][v] + (columns->terms[v] + row_sum * columns->shifts[v]));
+  }
+  if (!to_float) return;
+  LN_EACH (v, 2) {
+    LN_EACH (r, ROWS)
+      sums[r][v] = (i32x4)(f32x4_from_i32(sums[r][v]) * columns->scales[v] + columns->biases[v]);
+  }
+}
+
 LN_INLINE void multiply(const ln_dot_kind KIND, const bool IN_RUNS, const size_t ROWS,
                         const ln_qgemm_strip *strip, size_t row) {
   const size_t B_STEP = KIND == LN_DOT_WIDE ? 16 : 32, depth = strip->depth;
   const i16x8 ones = i16x8_splat(one);
   const uint8_t *a = strip->a + row * strip->a_stride;
   const int8_t *b = strip->b;
+  float *c[LN_QGEMM_ROWS];
+  LN_EACH (r, ROWS) c[r] = strip->c + ln_min(row + r, strip->rows - 1) * strip->c_stride;
   for (size_t panel = 0; panel < strip->panels; panel++) {
     tile_sums sums = {0};
     if (IN_RUNS) {
       add_runs(sums, a, depth, b, strip->runs + panel * ln_qgemm_most_runs(depth), ones);
+      b += depth * PANEL;
+    } else if (ROWS == 1) {
+      add_one_row(KIND, sums, a, b, depth * PANEL / B_STEP, ones);
       b += depth * PANEL;
     } else {
       const int8_t *end = b + depth * PANEL;
@@ -87,10 +121,9 @@ LN_INLINE void multiply(const ln_dot_kind KIND, const bool IN_RUNS, const size_t
                   strip->spills[i].weights, ones);
       }
     }
+    complete(ROWS, sums, strip->row_sums + row, strip->columns + panel, strip->to_float);
     LN_EACH (r, ROWS) {
-      int32_t *to = strip->sums + (row + r) * strip->sums_stride + panel * PANEL;
-      i32x4_store(to, sums[r][0]);
-      i32x4_store(to + 4, sums[r][1]);
+      LN_EACH (v, 2) f32x4_store(c[r] + panel * PANEL + 4 * v, (f32x4)sums[r][v]);
     }
   }
 }

@@ -46,8 +46,15 @@ static inline size_t ln_qgemm_most_runs(size_t depth) { return depth / 4 + 1; }
 void ln_qgemm_find_runs(ln_qgemm_run_start *runs, const int8_t *panel, size_t depth,
                         size_t longest);
 
-// Writes the sums of `rows` rows of A with whole panels, and of any more that fill the last tile.
-// A tile's rows take turns, each with the four bytes that meet one group of B.
+// What completes the sums of one panel: each gains its term, and its shift times the sum of its
+// row. A float is then scaled and biased, with a rounding after each.
+typedef struct {
+  u32x4 terms[2], shifts[2];
+  f32x4 scales[2], biases[2];
+} ln_qgemm_columns;
+
+// Writes the results of `rows` rows of A with whole panels. A tile's rows take turns, each with the
+// four bytes that meet one group of B, and the last tile is filled with repeats of the last row.
 typedef struct {
   ln_dot_kind kind;
   size_t rows, panels, depth;
@@ -56,8 +63,11 @@ typedef struct {
   const int8_t *b;
   const uint32_t *spill_ends; // of the panel before the first, then of each
   const ln_qgemm_spill *spills;
-  int32_t *sums;
-  size_t sums_stride;
+  const uint32_t *row_sums;
+  const ln_qgemm_columns *columns;
+  bool to_float; // or else C holds the bits of int32
+  float *c;
+  size_t c_stride;
   const ln_qgemm_run_start *runs; // if set, the room for each panel in turn
 } ln_qgemm_strip;
 
