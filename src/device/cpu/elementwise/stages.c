@@ -12,7 +12,6 @@ LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
     case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_TANH: return f32x4_tanh(x);
-    case LN_STAGE_GELU: return f32x4_gelu(x);
     case LN_STAGE_GELU_TANH: return f32x4_gelu_tanh(x);
     case LN_STAGE_ERF: return f32x4_erf(x);
     case LN_STAGE_EXP: return f32x4_exp(x);
@@ -75,6 +74,20 @@ LN_INLINE void sweep_logistic(ln_stage_kind kind, const float *x, f32x4 alpha, f
   }
 }
 
+// In two loops, for the same reason.
+LN_INLINE void sweep_gelu(const float *x, float *out, size_t columns) {
+  enum { BLOCK = 96 };
+  f32x4 log_tails[BLOCK];
+  i32x4 counts[BLOCK];
+  for (size_t left = columns / 4, vectors; left; left -= vectors) {
+    vectors = left < BLOCK ? left : BLOCK;
+    for (size_t i = 0; i < vectors; i++)
+      log_tails[i] = f32x4_gelu_log_tail(f32x4_load(x + 4 * i), counts + i);
+    for (size_t i = 0; i < vectors; i++, x += 4, out += 4)
+      f32x4_store(out, f32x4_gelu(f32x4_load(x), log_tails[i], counts[i]));
+  }
+}
+
 LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *job) {
   const size_t VECTORS = COST <= 2 ? 4 : 1;
   const float *x = job->x.data, *y = job->y.data;
@@ -87,6 +100,8 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *jo
     const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
     if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH) {
       sweep_logistic(kind, x_row, alpha, out, columns);
+    } else if (kind == LN_STAGE_GELU) {
+      sweep_gelu(x_row, out, columns);
     } else if (y_varies) {
       sweep_row(kind, VECTORS, x_row, y_row, alpha, beta, out, columns, true);
     } else {

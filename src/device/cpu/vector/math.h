@@ -114,11 +114,17 @@ LN_INLINE f32x4 f32x4_erf(f32x4 x) {
   return f32x4_copy_sign(f32x4_expm1_nonpositive(f32x4_log_erfc(size, ln_k.sign)), x);
 }
 
-// x * |(x > 0) - erfc(|x| / sqrt(2)) / 2|, which keeps the small negative tail precise.
-LN_INLINE f32x4 f32x4_gelu(f32x4 x) {
+// log(erfc(|x| / sqrt(2)) / 2), where `counts` is set. Elsewhere the tail is 0.
+LN_INLINE f32x4 f32x4_gelu_log_tail(f32x4 x, i32x4 *counts) {
   f32x4 size = f32x4_min(f32x4_abs(x) * ln_k.sqrt_half, ln_k.erfc_highest);
-  f32x4 scale, rest = f32x4_exp_parts(f32x4_log_erfc(size, ln_k.log_half), &scale);
-  scale = (f32x4)((i32x4)scale & (size < ln_k.erfc_highest));
+  *counts = size < ln_k.erfc_highest;
+  return f32x4_log_erfc(size, ln_k.log_half);
+}
+
+// x * |(x > 0) - tail|, which keeps the small negative tail precise.
+LN_INLINE f32x4 f32x4_gelu(f32x4 x, f32x4 log_tail, i32x4 counts) {
+  f32x4 scale, rest = f32x4_exp_parts(log_tail, &scale);
+  scale = (f32x4)((i32x4)scale & counts);
   f32x4 step = (f32x4)((i32x4)ln_k.one & (f32x4_splat(0) < x));
   return x * f32x4_abs(step - f32x4_madd(scale, rest, scale));
 }
