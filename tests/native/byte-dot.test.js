@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { binaries, constant, oneNode, run } from '../support/differential.js';
 import { integerProduct } from '../support/integer-product.js';
-import { createRandom, scalar, tensor } from '../support/onnx.js';
+import { createRandom, node, scalar, tensor } from '../support/onnx.js';
 import { DOT_KINDS } from './engine.js';
 
 const ENGINES = [
@@ -72,5 +72,73 @@ test('weights that span several blocks', async () => {
   const expected = integerProduct(a, b, null, zero);
   for (const [engine, options] of ENGINES) {
     assert.deepEqual((await run(product, options)).y0, expected, engine);
+  }
+});
+
+test('a scale and a bias round as their own nodes do', async () => {
+  const random = createRandom(3);
+  const float = () => random.pick([0, -0, 1e-30, 1e30, NaN, 1, 1, 1]) * random.int(-999, 999) / 7;
+  for (const [m, k, n] of [[1, 70, 21], [3, 9, 8], [6, 33, 5], [53, 20, 24]]) {
+    const [a, b] = [bytes(random, [m, k], ACTIVATIONS[0]), bytes(random, [k, n], WEIGHTS.small)];
+    for (const [scale, bias] of [[[], [n]], [[n], []], [[m, 1], [n]], [[n], [m, n]]]) {
+      const product = {
+        feeds: { a, scale: tensor('float32', scale, float), bias: tensor('float32', bias, float) },
+        initializers: { b, zeros: tensor(b.type, [n], () => random.int(0, 127)) },
+        nodes: [
+          node('MatMulInteger', ['a', 'b', '', 'zeros'], 'sums'),
+          node('Cast', 'sums', 'floats', { to: 1 }),
+          node('Mul', 'floats scale', 'scaled'),
+          node('Add', 'scaled bias', 'y'),
+        ],
+        outputs: ['y'],
+      };
+      const expected = Array.from((await run(product, { threads: 1, optimize: false })).y.data);
+      for (const [engine, options] of ENGINES) {
+        const { y } = await run(product, options);
+        assert.deepEqual(Array.from(y.data), expected, `${engine}, ${[m, k, n]}`);
+      }
+    }
+  }
+});
+
+test('rows of floats meet a table of bytes as exactly as sums in float32 would', async () => {
+  const random = createRandom(4);
+  const [k, n] = [256, 1025];
+  const usual = () => bell(random, 1e6) / 777;
+  const rows = [
+    usual,
+    (i) => (i === 5 ? -1e9 : usual()),
+    () => usual() * 1e20,
+    () => usual() * 1e-28,
+    () => random.pick([-1, 1]) * (2 - 2 ** -23),
+    () => 0,
+    (i) => (i ? usual() : 1e12),
+    () => usual() * 1e-33,
+  ];
+  for (const [type, zero] of [['int8', 0], ['uint8', 131], ['uint8', 0]]) {
+    const low = type === 'int8' ? -128 : 0;
+    const table = tensor(type, [k, n], (i) => (i < n ? zero : low + random.int(0, 255)));
+    for (const some of [rows.slice(0, 4), rows.slice(4)]) {
+      const x = tensor('float32', [4, k], (i) => some[Math.floor(i / k)](i % k));
+      const product = {
+        feeds: { x },
+        initializers: { table, scale: scalar('float32', 1), zero: scalar(type, zero) },
+        nodes: [node('DequantizeLinear', 'table scale zero', 'w'), node('MatMul', 'x w', 'y')],
+        outputs: ['y'],
+      };
+      const [sums, sizes] = [new Float64Array(4 * n), new Float64Array(4 * n)];
+      for (let at = 0; at < sums.length; at++) {
+        for (let i = 0; i < k; i++) {
+          const [value, weight] = [x.data[Math.floor(at / n) * k + i], table.data[i * n + (at % n)]];
+          sums[at] += value * (weight - zero);
+          sizes[at] += Math.abs(value * (weight - low));
+        }
+      }
+      for (const [engine, options] of ENGINES) {
+        const { y } = await run(product, options);
+        const wrong = y.data.findIndex((value, at) => !(Math.abs(value - sums[at]) <= 2e-6 * sizes[at]));
+        assert.equal(wrong, -1, `${engine}, ${type} about ${zero}`);
+      }
+    }
   }
 });

@@ -42,7 +42,7 @@ typedef struct {
   const ln_matmul_job *job;
   const ln_gemm *whole;
   size_t width;                         // of a task
-  float *rows, sums[FEW_ROWS_ON_BYTES]; // of A
+  ln_byte_row rows[FEW_ROWS_ON_BYTES]; // of A
 } streaming;
 
 static void stream_bytes(const void *context, size_t begin, size_t end, void *scratch) {
@@ -56,16 +56,24 @@ static void stream_bytes(const void *context, size_t begin, size_t end, void *sc
     ln_operand scales = by_column(s->job->scales, column), zeros = by_column(s->job->zeros, column);
     for (size_t row = 0; row < whole->m; row++) {
       float *c = whole->c + row * whole->n + column;
-      ln_byte_dots(c, s->rows + row * ln_byte_dots_row_size(whole->k),
+      ln_byte_dots(c, s->rows + row,
                    (const uint8_t *)b->data + column * whole->k, whole->k, count, flip);
       for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
-        c[i] = (c[i] - (zeros.data[i * zeros.row_stride] + (float)flip) * s->sums[row]) *
+        c[i] = (c[i] - (zeros.data[i * zeros.row_stride] + (float)flip) * s->rows[row].sum) *
                scales.data[i * scales.row_stride];
       }
     }
     ln_stages_apply(whole->epilogue,
                     &(ln_tile){whole->c + column, whole->n, whole->m, count, 0, column});
   }
+}
+
+static bool is_offset(const ln_matmul_job *job) {
+  const float least = job->product->b.tensor->type == LN_INT8 ? 32 - 128 : 32;
+  for (size_t i = 0; i < job->zeros->count; i++) {
+    if (((const float *)job->zeros->data)[i] < least) return false;
+  }
+  return true;
 }
 
 static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gemm *whole) {
@@ -78,12 +86,13 @@ static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gem
   if (!few)
     return ln_multiply_slices(&(ln_sliced_product){*whole, .expand = expand_bytes, .context = job});
 
-  streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL),
-                 ln_scratch(call, row_size, m * sizeof(float))};
-  if (!s.rows) return false;
+  streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
+  float *prepared = ln_scratch(call, row_size, m * sizeof(float));
+  if (!prepared) return false;
+  const bool offset = is_offset(job);
   for (size_t row = 0; row < m; row++) {
-    s.sums[row] =
-        ln_byte_dots_prepare(s.rows + row * row_size, whole->a + row * whole->a_stride, k);
+    s.rows[row].prepared = prepared + row * row_size;
+    ln_byte_dots_prepare(s.rows + row, whole->a + row * whole->a_stride, k, offset);
   }
   ln_parallel(ln_ceil_div(whole->n, s.width), (uint64_t)s.width * k * (m + 1) / 8, stream_bytes,
               &s);
