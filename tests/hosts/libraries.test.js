@@ -3,11 +3,12 @@ import assert from 'node:assert/strict';
 import { globSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
 import wavefile from 'wavefile';
 import { launchChromium } from '../support/browser.js';
 import { huggingFaceFile, speechSamplePath } from '../support/models.js';
 import { serve } from '../support/server.js';
-import { cache } from '../support/toolchain.js';
+import { cache, root } from '../support/toolchain.js';
 import { createApp, importFrom, install, npm, overridePeer, pack, run } from './apps.js';
 import { visit } from './browsers.js';
 
@@ -132,10 +133,23 @@ for (const [way, app, resolve] of [
   });
 }
 
-test("transformers.js with device 'webgpu' runs on the GPU, to the peer's results", async (t) => {
+test("transformers.js with device 'webgpu' transcribes in Node, with its cache on the GPU", async () => {
+  const dawn = JSON.stringify(pathToFileURL(join(root, 'tests/support/gpu.js')));
+  const counting = `import { counts } from ${dawn};
+    process.on('exit', () => console.log(counts.dispatches));`;
+  const printed = await run(root, 'bash', [
+    ...['-c', 'source tests/setup.sh && with_gpu "$@"', 'bash', process.execPath],
+    ...['--import', `data:text/javascript,${encodeURIComponent(counting)}`],
+    ...[join(withLinnet, 'on-gpu.js'), models, samples],
+  ]);
+  const [transcript, dispatches] = printed.trim().split('\n').slice(-2);
+  assertTranscript(transcript);
+  assert.ok(Number(dispatches) > 0, dispatches);
+});
+
+test("transformers.js with device 'webgpu' gives the peer's embeddings in Chromium", async (t) => {
   const site = await buildAndServe(t, withLinnet, {});
-  const { embed, transcribe, dispatches } = await visit('Chromium', `${site.url}?gpu`);
+  const { embed, dispatches } = await visit('Chromium', `${site.url}?gpu`);
   assertEmbedding(embed);
-  assertTranscript(transcribe);
-  assert.ok(Math.min(...dispatches) > 0, String(dispatches));
+  assert.ok(dispatches > 0);
 });

@@ -10,7 +10,7 @@ import { serve } from '../support/server.js';
 import { condaPrefix, root } from '../support/toolchain.js';
 import { createApp, createEmptyApp, importFrom, install, pack, run } from './apps.js';
 import { visit } from './browsers.js';
-import { assertResults, assertSpeech, modelRoutes, writeModels } from './expected.js';
+import { assertResults, modelRoutes, writeModels } from './expected.js';
 
 const app = createApp('bundled');
 const tarball = await pack('.', app);
@@ -68,11 +68,7 @@ for (const [runtime, program, ...parameters] of [
 async function assertPage(url) {
   const results = await visit('Chromium', `${url}?models=${models.url}/`);
   assertResults(results);
-  assert.equal(results.onGpu.length, 2);
-  for (const { state, devices } of results.onGpu) {
-    assertSpeech(state);
-    assert.ok(devices.includes('gpu'));
-  }
+  assert.deepEqual(results.onGpu, Array(2).fill({ device: 'gpu', last: 254 }));
 }
 
 /** Serves a build under a strict policy, away from the root as many sites are. */

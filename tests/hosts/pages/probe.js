@@ -18,15 +18,6 @@ export async function speech(load, folder = '/') {
   return [...stateN.data];
 }
 
-/** The same on the GPU, with the devices that its nodes ran on. */
-export async function speechOnGpu(load, folder = '/') {
-  const model = await load(`${folder}silero.onnx`, { device: 'gpu' });
-  const { stateN } = await model.run(speechFeeds);
-  const devices = (await model.profile(speechFeeds)).map(({ device }) => device);
-  model.dispose();
-  return { state: [...stateN.data], devices };
-}
-
 export async function speechThroughOrt({ InferenceSession, Tensor }, folder = '/') {
   const session = await InferenceSession.create(`${folder}silero.onnx`);
   const feeds = Object.entries(speechFeeds).map(([name, { type, data, dims }]) => [
@@ -34,6 +25,15 @@ export async function speechThroughOrt({ InferenceSession, Tensor }, folder = '/
     new Tensor(type, data, dims),
   ]);
   return [...(await session.run(Object.fromEntries(feeds))).stateN.data];
+}
+
+/** A model of one shader, since a software adapter is slow to compile. */
+export async function doubleOnGpu(load, folder = '/') {
+  const model = await load(`${folder}doubling.onnx`, { device: 'gpu' });
+  const feeds = { trips: 1, x: Float32Array.from({ length: 128 }, (_, i) => i) };
+  const [{ y }, nodes] = [await model.run(feeds), await model.profile(feeds)];
+  model.dispose();
+  return { device: nodes.find(({ operator }) => operator === 'Add').device, last: y.data[127] };
 }
 
 /** Runs a large product on two threads, and says whether a worker joined in. */

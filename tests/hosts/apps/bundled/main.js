@@ -1,7 +1,7 @@
 import { load } from 'linnet-onnx';
 import * as ort from 'linnet-onnx/ort';
 import { load as loadInWorker } from 'linnet-onnx/worker';
-import { report, speech, speechOnGpu, speechThroughOrt, threads } from './probe.js';
+import { doubleOnGpu, report, speech, speechThroughOrt, threads } from './probe.js';
 
 const models = new URLSearchParams(location.search).get('models');
 
@@ -11,6 +11,6 @@ report(async () => ({
     await speech(loadInWorker, models),
     await speechThroughOrt(ort, models),
   ],
-  onGpu: [await speechOnGpu(load, models), await speechOnGpu(loadInWorker, models)],
+  onGpu: [await doubleOnGpu(load, models), await doubleOnGpu(loadInWorker, models)],
   threads: await threads(load, models),
 }));
