@@ -9,7 +9,7 @@ import { visit } from './visit.js';
 async function visitFilled(t, name) {
   const page = await visit(t, fileOf(name).replace('.html', ''));
   if (name === 'playground') await page.selectOption('#samples', 'Sentence embedding (MiniLM)');
-  if (name !== 'camera') await outcome(page);
+  if (!['camera', 'chat', 'transcribe'].includes(name)) await outcome(page);
   return page;
 }
 

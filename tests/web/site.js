@@ -52,6 +52,8 @@ export async function startSite(browserFlags = []) {
   const browser = isFirefox()
     ? await launchFirefox()
     : await launchChromium([
+        '--enable-unsafe-webgpu',
+        '--use-webgpu-adapter=swiftshader',
         '--use-fake-ui-for-media-stream',
         '--use-fake-device-for-media-stream',
         `--use-file-for-fake-audio-capture=${await speechSamplePath()}`,

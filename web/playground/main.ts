@@ -2,6 +2,7 @@ import { type AsyncModel, type Feeds, inspect, load, type Value } from 'linnet-o
 import { isValue } from '../inputs/editor.ts';
 import { InputForm } from '../inputs/form.ts';
 import { SAMPLES, type Sample } from '../inputs/presets.ts';
+import { chosenDevice, deviceChoice, onDevice } from '../shared/device.ts';
 import { type Files, find, onFiles, options, region } from '../shared/dom.ts';
 import { formatTime } from '../shared/format.ts';
 import { matchFiles, modelAmong } from '../shared/model-files.ts';
@@ -13,10 +14,12 @@ import { summarize } from './summary.ts';
 const sampleChoice = find('samples', HTMLSelectElement);
 let model: AsyncModel | undefined;
 let form: InputForm;
+/** Loads the open model again, on the chosen device. */
+let reload: ((signal: AbortSignal) => Promise<AsyncModel>) | undefined;
 
 function close(): void {
   model?.dispose();
-  model = undefined;
+  model = reload = undefined;
   for (const id of ['summary', 'form', 'results']) region(id).hidden = true;
   report('Loading the model…');
 }
@@ -29,16 +32,24 @@ async function open(files: Files, signal: AbortSignal, sample?: Sample): Promise
 
   const externalData = matchFiles(inspection.externalData, files);
   const began = performance.now();
-  model = await load(file, { externalData, signal, onProgress: reportProgress });
+  const loadHere = (own: AbortSignal) =>
+    load(file, { device: chosenDevice(), externalData, signal: own, onProgress: reportProgress });
+  model = await loadHere(signal);
+  reload = loadHere;
   form = new InputForm(region('inputs'), model.inputs, sample);
   region('form').hidden = false;
   return `Loaded in ${formatTime(performance.now() - began)}. Set the inputs and run it.`;
 }
 
 async function run(signal: AbortSignal): Promise<string> {
+  region('results').hidden = true;
+  if (reload && model?.device !== chosenDevice()) {
+    model?.dispose();
+    model = undefined;
+    model = await reload(signal);
+  }
   const running = model as AsyncModel;
   const runOn = (feeds: Feeds) => running.run<Record<string, Value>>(feeds, { signal });
-  region('results').hidden = true;
   report('Running…');
   const feeds = await form.read();
   const began = performance.now();
@@ -52,9 +63,8 @@ async function run(signal: AbortSignal): Promise<string> {
   region('nodes').replaceChildren(nodeChart(profile));
   region('operators').replaceChildren(operatorChart(profile));
   region('results').hidden = false;
-  return [`Ran in ${formatTime(elapsed)}. The charts profile a second run.`, ...form.remarks].join(
-    ' ',
-  );
+  const ran = `Ran in ${formatTime(elapsed)} ${onDevice(running.device)}.`;
+  return [ran, 'The charts profile a second run.', ...form.remarks].join(' ');
 }
 
 onFiles(find('file', HTMLInputElement), (files) => {
@@ -81,6 +91,7 @@ sampleChoice.onchange = () => {
   });
 };
 
+deviceChoice.onchange = () => reload && task(run);
 region('form').onsubmit = (event) => {
   event.preventDefault();
   task(run);

@@ -14,9 +14,12 @@ const slowest = (bars: Omit<Bar, 'text'>[], count: number): HTMLElement =>
   );
 
 export function nodeChart(profile: NodeProfile[]): HTMLElement {
-  const bars = profile.map(({ name, operator, kernel, milliseconds, outputs: [dims] }) => ({
+  const isMixed = profile.some(({ device }) => device === 'gpu');
+  const bars = profile.map(({ name, operator, device, kernel, milliseconds, outputs: [dims] }) => ({
     label: name || operator,
-    note: [operator, kernel, dims && formatDims(dims)].filter(Boolean).join(' · '),
+    note: [operator, isMixed && device.toUpperCase(), kernel, dims && formatDims(dims)]
+      .filter(Boolean)
+      .join(' · '),
     value: milliseconds,
   }));
   return slowest(bars, NODES_SHOWN);

@@ -85,7 +85,21 @@ function agreement([own, peer]: Scores, isQuantised: boolean): HTMLElement {
   return card(DISTANCE, verdict, barChart(bars, 1), note);
 }
 
-export const resultCards = (scores?: Scores, isQuantised = false): HTMLElement[] => [
-  ...MEASURES.map((measure) => (scores ? comparison(measure, scores) : blank(measure.title))),
-  scores ? agreement(scores, isQuantised) : blank(DISTANCE),
-];
+const untimed = (title: string) =>
+  card(title, 'Not a GPU', element('p', { className: 'note' }, 'A software adapter is not timed.'));
+
+export function resultCards(
+  scores?: Scores,
+  isQuantised = false,
+  isEmulated = false,
+): HTMLElement[] {
+  if (!scores) return [...MEASURES.map(({ title }) => blank(title)), blank(DISTANCE)];
+  return [
+    ...MEASURES.map((measure) =>
+      isEmulated && measure.format === formatTime
+        ? untimed(measure.title)
+        : comparison(measure, scores),
+    ),
+    agreement(scores, isQuantised),
+  ];
+}

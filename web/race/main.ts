@@ -1,6 +1,7 @@
 import { type AsyncModel, type Feeds, inspect, load } from 'linnet-onnx/worker';
 import { InputForm } from '../inputs/form.ts';
 import { SAMPLES, type Sample } from '../inputs/presets.ts';
+import { chosenDevice, deviceChoice, isEmulated, onDevice } from '../shared/device.ts';
 import { element, type Files, find, onFiles, options, region } from '../shared/dom.ts';
 import { counted, formatBytes } from '../shared/format.ts';
 import { matchFiles, modelAmong } from '../shared/model-files.ts';
@@ -53,13 +54,14 @@ async function open(entrant: Entrant, signal: AbortSignal) {
 async function raceChosen(signal: AbortSignal): Promise<string> {
   const entrant = entrants[modelChoice.selectedIndex] as Entrant;
   const threads = Number(threadChoice.value);
+  const device = chosenDevice();
   region('results').replaceChildren(...resultCards());
   if (opened?.entrant !== entrant) opened = await open(entrant, signal);
   const { model, externalData, form, isQuantised } = opened;
   const feeds = await form.read();
   try {
-    for await (const scores of race({ model, externalData, feeds, threads }, signal)) {
-      region('results').replaceChildren(...resultCards(scores, isQuantised));
+    for await (const scores of race({ model, externalData, feeds, threads, device }, signal)) {
+      region('results').replaceChildren(...resultCards(scores, isQuantised, isEmulated(device)));
     }
   } catch (error) {
     let spare: Promise<AsyncModel> | undefined;
@@ -69,8 +71,9 @@ async function raceChosen(signal: AbortSignal): Promise<string> {
     };
     await form.blame(error, run, signal).finally(() => spare?.then((loaded) => loaded.dispose()));
   }
+  const where = device === 'gpu' ? onDevice(device) : `on ${counted(threads, 'thread')}`;
   return [
-    `Measured just now: a ${formatBytes(model.length)} model on ${counted(threads, 'thread')}.`,
+    `Measured just now: a ${formatBytes(model.length)} model ${where}.`,
     ...(form.isGuessed ? ['Its inputs are guesses, which you can change below.'] : []),
     ...form.remarks,
   ].join(' ');
@@ -79,7 +82,8 @@ async function raceChosen(signal: AbortSignal): Promise<string> {
 const mostThreads = crossOriginIsolated ? navigator.hardwareConcurrency : 1;
 threadChoice.append(...options([1, 2, 4].filter((count) => count <= mostThreads).map(String)));
 modelChoice.append(...options(SAMPLES.map(({ title }) => title)));
-for (const choice of [modelChoice, threadChoice]) choice.onchange = () => task(raceChosen);
+for (const choice of [modelChoice, deviceChoice, threadChoice])
+  choice.onchange = () => task(raceChosen);
 for (const id of ['settings', 'form']) {
   region(id).onsubmit = (event) => {
     event.preventDefault();

@@ -1,5 +1,5 @@
 // What the race page and its runners say to each other.
-import type { ErrorCode, Feeds, Tensor } from 'linnet-onnx';
+import type { Device, ErrorCode, Feeds, Tensor } from 'linnet-onnx';
 
 export const ENGINES = ['Linnet', 'onnxruntime-web'] as const;
 export type EngineName = (typeof ENGINES)[number];
@@ -10,6 +10,7 @@ export interface Entry {
   externalData: Record<string, Uint8Array>;
   feeds: Feeds;
   threads: number;
+  device: Device;
 }
 
 export interface FirstResult {

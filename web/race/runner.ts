@@ -8,15 +8,19 @@ type Run = () => Promise<Record<string, Tensor>>;
 const BATCH_MILLISECONDS = 10;
 
 const STARTERS: Record<EngineName, (entry: Entry) => Promise<Run>> = {
-  async Linnet({ model, externalData, feeds, threads }) {
+  async Linnet({ model, externalData, feeds, threads, device }) {
     const { load } = await import('linnet-onnx');
-    const loaded = await load(model, { externalData, threads });
+    const loaded = await load(model, { externalData, threads, device });
     return () => loaded.run(feeds);
   },
-  async 'onnxruntime-web'({ model, externalData, feeds, threads }) {
-    const ort = await import('onnxruntime-web/wasm');
+  async 'onnxruntime-web'({ model, externalData, feeds, threads, device }) {
+    const ort = await (device === 'gpu'
+      ? import('onnxruntime-web/webgpu')
+      : import('onnxruntime-web/wasm'));
+    ort.env.webgpu.powerPreference = 'high-performance'; // as Linnet asks
     ort.env.wasm.numThreads = threads;
     const session = await ort.InferenceSession.create(model, {
+      executionProviders: [device === 'gpu' ? 'webgpu' : 'wasm'],
       logSeverityLevel: 3,
       externalData: Object.entries(externalData).map(([path, data]) => ({ path, data })),
     });

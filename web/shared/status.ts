@@ -6,7 +6,7 @@ import {
   load,
   type Progress,
 } from 'linnet-onnx/worker';
-import { element, region } from './dom.ts';
+import { element, find, region } from './dom.ts';
 import { formatBytes } from './format.ts';
 
 const PLAIN_WORDS: Record<ErrorCode, string> = {
@@ -60,6 +60,24 @@ export async function task(work: (signal: AbortSignal) => Promise<string>): Prom
     if (current === own) show('failed', explain(error));
   } finally {
     own.abort();
+  }
+}
+
+/** Runs part of a task, which the page's Stop button may end early. Resolves to how it ended. */
+export async function stoppable(
+  signal: AbortSignal,
+  work: (stopped: AbortSignal) => Promise<void>,
+): Promise<'Done' | 'Stopped'> {
+  const button = find('stop', HTMLButtonElement);
+  const pressed = new AbortController();
+  Object.assign(button, { disabled: false, onclick: () => pressed.abort() });
+  signal.addEventListener('abort', () => Object.assign(button, { disabled: true }));
+  try {
+    await work(AbortSignal.any([signal, pressed.signal]));
+    return 'Done';
+  } catch (error) {
+    if (pressed.signal.aborted) return 'Stopped';
+    throw error;
   }
 }
 

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { DOWNLOADS } from './assets.ts';
-import { operatorsModel } from './operators-model.ts';
+import { operatorsModel, spectrogramModel } from './models.ts';
 import { fileOf, PAGES, renderPage } from './pages.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -14,12 +14,17 @@ const ENGINES: Record<string, string> = {
   'linnet-onnx': './linnet/index.js',
   'linnet-onnx/worker': './linnet/worker.js',
   'linnet-onnx/image': './linnet/image.js',
+  'linnet-onnx/generate': './linnet/generate.js',
+  'onnxruntime-web/webgpu': './onnxruntime/ort.webgpu.min.mjs',
   'onnxruntime-web/wasm': './onnxruntime/ort.wasm.min.mjs',
 };
 const PEER_FILES = [
   'ort.wasm.min.mjs',
   'ort-wasm-simd-threaded.mjs',
   'ort-wasm-simd-threaded.wasm',
+  'ort.webgpu.min.mjs',
+  'ort-wasm-simd-threaded.asyncify.mjs',
+  'ort-wasm-simd-threaded.asyncify.wasm',
 ];
 
 const servedEngines: Plugin = {
@@ -66,6 +71,7 @@ export async function buildSite(folder: string): Promise<string[]> {
   }
   await mkdir(join(folder, 'models'));
   await writeFile(join(folder, 'models/operators.onnx'), operatorsModel());
+  await writeFile(join(folder, 'models/spectrogram.onnx'), spectrogramModel());
 
   const problems: string[] = [];
   for (const [file, download] of Object.entries(DOWNLOADS)) {

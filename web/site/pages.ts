@@ -2,7 +2,17 @@
 import { readFileSync } from 'node:fs';
 
 /** Each is a folder of web/ with a page.html and a main.ts. The first is the front page. */
-export const PAGES = ['race', 'playground', 'speech', 'text', 'camera', 'search', 'operators'];
+export const PAGES = [
+  'race',
+  'playground',
+  'chat',
+  'transcribe',
+  'speech',
+  'text',
+  'camera',
+  'search',
+  'operators',
+];
 
 export const fileOf = (page: string): string => `${page === PAGES[0] ? 'index' : page}.html`;
 

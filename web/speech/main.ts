@@ -1,5 +1,6 @@
 import { element, find, onFiles, region } from '../shared/dom.ts';
 import { counted, formatTime } from '../shared/format.ts';
+import { onRecord } from '../shared/recording.ts';
 import { decodeSound } from '../shared/sound.ts';
 import { download, loadModel, once, report, task } from '../shared/status.ts';
 import { findSegments, RATE, type Segment, speechProbabilities } from './detect.ts';
@@ -7,8 +8,6 @@ import { drawWaveform } from './waveform.ts';
 
 const getModel = once(() => loadModel('silero-vad.onnx'));
 const player = element('audio', { controls: true });
-const recordButton = region('record');
-let recorder: MediaRecorder | undefined;
 let stopAt = Infinity;
 
 function segmentButton({ start, end }: Segment): HTMLButtonElement {
@@ -50,27 +49,6 @@ async function analyse(source: Blob | Promise<Blob>, signal: AbortSignal): Promi
   return `Found ${counted(segments.length, 'segment')} of speech. ${duration} of sound took ${formatTime(elapsed)}.`;
 }
 
-/** Records until the button is pressed again, or another task begins. */
-async function record(signal: AbortSignal): Promise<Blob> {
-  const stream = await navigator.mediaDevices?.getUserMedia({ audio: true }).catch(() => undefined);
-  if (!stream) throw new Error('There is no microphone, or this page may not use it.');
-  try {
-    signal.throwIfAborted();
-    const own = new MediaRecorder(stream);
-    recorder = own;
-    recordButton.textContent = 'Stop recording';
-    report('Recording. Say something, with a pause or two.');
-    signal.addEventListener('abort', () => own.stop());
-    own.start();
-    return await new Promise((resolve) => {
-      own.ondataavailable = ({ data }) => resolve(data);
-    });
-  } finally {
-    for (const track of stream.getTracks()) track.stop();
-    recordButton.textContent = 'Record';
-  }
-}
-
 const analyseSample = () =>
   task((signal) =>
     analyse(
@@ -81,9 +59,6 @@ const analyseSample = () =>
 
 region('result').append(player);
 region('sample').onclick = analyseSample;
-recordButton.onclick = () =>
-  recorder?.state === 'recording'
-    ? recorder.stop()
-    : task((signal) => analyse(record(signal), signal));
+onRecord(region('record'), analyse);
 onFiles(find('file', HTMLInputElement), ([file]) => task((signal) => analyse(file, signal)));
 analyseSample();

@@ -1,7 +1,7 @@
-// Writes the model of the Operators page.
+// Writes the site's own small models.
 import protobuf from 'protobufjs';
 
-/** As much of onnx.proto as this model needs. */
+/** As much of onnx.proto as they need. */
 const SCHEMA = `
   message Model { optional int64 irVersion = 1; optional Graph graph = 7; repeated Opset opsets = 8; }
   message Opset { optional int64 version = 2; }
@@ -11,9 +11,10 @@ const SCHEMA = `
     optional string operator = 4; repeated Attribute attributes = 5;
   }
   message Attribute {
-    enum Kind { INT = 2; STRING = 3; TENSOR = 4; }
+    enum Kind { INT = 2; STRING = 3; TENSOR = 4; INTS = 7; }
     optional string name = 1; optional Kind kind = 20;
     optional int64 int = 3; optional string string = 4; optional Tensor tensor = 5;
+    repeated int64 ints = 8;
   }
   enum Element { FLOAT = 1; INT64 = 7; }
   message Tensor { repeated int64 dims = 1; optional Element element = 2; repeated float floats = 4; }
@@ -35,7 +36,12 @@ const node = (
 
 const input = (name: string, element: string) => ({ name, type: { tensor: { element } } });
 
-/** One node for each choice on the page, whose output is named after the choice. */
+function encode(graph: object, version: number): Uint8Array {
+  const Model = protobuf.parse(SCHEMA).root.lookupType('Model');
+  return Model.encode(Model.fromObject({ irVersion: 10, opsets: [{ version }], graph })).finish();
+}
+
+/** One node for each choice on the Operators page, whose output is named after the choice. */
 export function operatorsModel(): Uint8Array {
   const nodes = [
     node('Expand', ['x', 'list']),
@@ -56,8 +62,19 @@ export function operatorsModel(): Uint8Array {
     inputs: [input('x', 'FLOAT'), input('list', 'INT64')],
     outputs: nodes.map(({ outputs: [name] }) => ({ name })),
   };
-  const Model = protobuf.parse(SCHEMA).root.lookupType('Model');
-  return Model.encode(
-    Model.fromObject({ irVersion: 10, opsets: [{ version: 21 }], graph }),
-  ).finish();
+  return encode(graph, 21);
+}
+
+/** The power in each mel band of each frame, for the Transcribe page. */
+export function spectrogramModel(): Uint8Array {
+  const axes = { name: 'axes', kind: 'INTS', ints: [-1] };
+  const dropped = { name: 'keepdims', kind: 'INT', int: 0 };
+  const nodes = [
+    node('STFT', ['sound', 'step', 'window']),
+    { ...node('ReduceSumSquare', ['STFT']), attributes: [axes, dropped] },
+    { ...node('MatMul', ['ReduceSumSquare', 'filters']), outputs: ['power'] },
+  ];
+  const floats = ['sound', 'window', 'filters'].map((name) => input(name, 'FLOAT'));
+  const inputs = [...floats, input('step', 'INT64')];
+  return encode({ nodes, inputs, outputs: [{ name: 'power' }] }, 17);
 }
