@@ -1,6 +1,6 @@
 """Exports small, untrained models of Transformers' architectures, with one of PyTorch's exporters.
 
-usage: architectures.py dynamo|torchscript eager|sdpa OUTPUT_FOLDER
+usage: architectures.py dynamo|torchscript eager|sdpa [CLASS...] OUTPUT_FOLDER
 
 Each NAME.onnx has a dynamic batch, and beside it NAME.json describes its feeds.
 """
@@ -110,11 +110,12 @@ def export(name: str, dynamo: bool, attention: str, folder: Path) -> None:
     (folder / f"{name}.json").write_text(json.dumps({"feed": feed}))
 
 
-def main(exporter: str, attention: str, folder: str) -> None:
+def main(exporter: str, attention: str, *rest: str) -> None:
+    *names, folder = rest
     warnings.simplefilter("ignore")
     torch.manual_seed(1)
     Path(folder).mkdir()
-    for name in ARCHITECTURES:
+    for name in names or ARCHITECTURES:
         export(name, exporter == "dynamo", attention, Path(folder))
 
 
