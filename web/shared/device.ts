@@ -2,21 +2,32 @@
 import type { Device } from 'linnet-onnx';
 import { element, find } from './dom.ts';
 
-const adapter = await navigator.gpu
-  ?.requestAdapter({ powerPreference: 'high-performance' })
-  .catch(() => null);
-const { vendor = '', architecture = '', description = '', isFallbackAdapter } = adapter?.info ?? {};
-const name = `${vendor} ${architecture}`.trim();
-const isSoftware =
-  isFallbackAdapter ||
-  /swiftshader|llvmpipe|lavapipe|software|warp|basic render/i.test(`${name} ${description}`);
-
 export const deviceChoice = find('device', HTMLSelectElement);
-const gpuLabel = !adapter ? 'No GPU found' : isSoftware ? 'Software adapter' : 'GPU';
-deviceChoice.append(
-  element('option', { value: 'cpu' }, 'CPU'),
-  element('option', { value: 'gpu', disabled: !adapter }, gpuLabel),
-);
+const gpuOption = element('option', { value: 'gpu', disabled: true }, 'GPU');
+deviceChoice.append(element('option', { value: 'cpu' }, 'CPU'), gpuOption);
+
+let name = '';
+let isSoftware = false;
+
+async function offerAdapter(): Promise<void> {
+  const adapter = await navigator.gpu
+    ?.requestAdapter({ powerPreference: 'high-performance' })
+    .catch(() => null);
+  const {
+    vendor = '',
+    architecture = '',
+    description = '',
+    isFallbackAdapter,
+  } = adapter?.info ?? {};
+  name = `${vendor} ${architecture}`.trim();
+  isSoftware =
+    isFallbackAdapter ||
+    /swiftshader|llvmpipe|lavapipe|software|warp|basic render/i.test(`${name} ${description}`);
+  gpuOption.text = !adapter ? 'No GPU found' : isSoftware ? 'Software adapter' : 'GPU';
+  gpuOption.disabled = !adapter;
+}
+
+offerAdapter();
 
 export const chosenDevice = (): Device => deviceChoice.value as Device;
 
