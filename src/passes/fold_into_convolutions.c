@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/cpu/elementwise/stages.h"
+#include "device/cpu/vector/simd.h"
 #include "ops/linear/convolution.h"
 #include "ops/vision/batch_norm.h"
 #include "passes/passes.h"
@@ -109,15 +110,13 @@ static bool read_arithmetic(const channel_map *map, const ln_node *node, const l
 
 // Infinite or NaN if any of the numbers is.
 static float largest_magnitude(const float *numbers, size_t count) {
-  union {
-    uint32_t bits;
-    float number;
-  } largest = {0}, next;
-  for (size_t i = 0; i < count; i++) {
-    next.number = fabsf(numbers[i]);
-    if (next.bits > largest.bits) largest = next;
-  }
-  return largest.number;
+  u32x4 peak = {0};
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4)
+    peak = __builtin_elementwise_max(peak, (u32x4)f32x4_abs(f32x4_load(numbers + i)));
+  for (; i < count; i++)
+    peak = __builtin_elementwise_max(peak, (u32x4)f32x4_splat(fabsf(numbers[i])));
+  return ((f32x4)i32x4_splat((int32_t)__builtin_reduce_max(peak)))[0];
 }
 
 static void measure_weights(channel_map *map) {

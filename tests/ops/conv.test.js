@@ -40,6 +40,13 @@ function depthwiseLayer(random) {
   return { ...layer, group: random.int(4, 37), inputs: 1, outputs: 1 };
 }
 
+function groupedLayer(random) {
+  const [inputs, outputs] = [random.int(2, 9), random.pick([2, 4, 8, 12])];
+  const [pads, strides] = [random.dims(4, 0, 1), random.dims(2, 1, 2)];
+  const image = random.dims(2, 9, 30);
+  return { inputs, outputs, kernel: [3, 3], image, pads, strides, group: random.int(3, 8) };
+}
+
 function largeStridedLayer(random) {
   const [kernel, image] = [
     random.pick([
@@ -140,6 +147,7 @@ async function withEpilogue(random, testCase) {
 
 for (const [operator, kernel, count, makeLayer] of [
   ['Conv', 'gemm', 20, pointwiseLayer],
+  ['Conv', 'gemm on patches', 10, groupedLayer],
   ['Conv', 'depthwise', 60, depthwiseLayer],
   ['Conv', 'depthwise', 3, largeStridedLayer],
   ['Conv', 'winograd', 3, wideWinogradLayer],

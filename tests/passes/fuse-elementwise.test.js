@@ -102,6 +102,24 @@ differential('chains of elementwise nodes, alone and after products', 120, (rand
   return chainAfter(random, [`${operator} x w: v0`], dims, feeds, initializers);
 });
 
+test('a hard swish and the scale after it give the bits of their nodes', async () => {
+  const hard = [0, -0, 3, -3, 1e-40, 3e38, -3e38, Infinity, -Infinity, NaN, 0.1, -2.9, 1.7];
+  for (const columns of [8, 12, 24]) {
+    const testCase = {
+      nodes: nodesOf(['MatMul x w: p', 'HardSwish p: h', 'Mul h scale: s', 'Add s shift: y']),
+      feeds: { x: tensor('float32', [hard.length, 1], hard) },
+      initializers: {
+        w: createRandom(1).tensor('float32', [1, columns]),
+        scale: scalar('float32', -1.3),
+        shift: scalar('float32', 0.7),
+      },
+      outputs: ['y'],
+    };
+    assert.deepEqual(await operatorsRun(testCase), ['MatMul']);
+    assert.deepEqual((await run(testCase)).y, (await run(testCase, { optimize: false })).y);
+  }
+});
+
 const residualBlock = () => {
   const floats = (dims) => createRandom(2).tensor('float32', dims);
   return {

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "core/threads.h"
 #include "device/cpu/gemm/gemm.h"
 #include "device/cpu/gemm/gemm_wide.h"
 #include "device/cpu/move/copy.h"
@@ -79,23 +80,63 @@ bool ln_cpu_pack_conv(ln_call *call, ln_pack_conv_job *job) {
   return job->packed;
 }
 
-static bool multiply_groups(const ln_convolution *conv, const ln_tensor *input,
-                            const float *weights, const ln_chain *chain, float *result) {
+typedef struct {
+  const ln_convolution *conv;
+  const float *input, *weights;
+  const ln_chain *chain;
+  float *result;
+} grouped_job;
+
+// One group's product, for the pixels from `first` on. `room` holds its stages.
+static ln_gemm group_product(const grouped_job *job, size_t group, size_t first, ln_stage *room) {
+  const ln_convolution *conv = job->conv;
+  return (ln_gemm){
+      .m = conv->pixels - first,
+      .n = conv->n,
+      .k = conv->k,
+      .a = job->input + group * (conv->in_channels / conv->groups),
+      .a_stride = conv->in_channels,
+      .b = job->weights + group * ln_gemm_packed_size(conv->k, conv->n),
+      .c = job->result + first * conv->out_channels + group * conv->n,
+      .c_stride = conv->out_channels,
+      .epilogue = ln_chain_stages(job->chain, first, group * conv->n, room),
+  };
+}
+
+enum { BAND_PIXELS = 96, MOST_BAND_WEIGHTS = 64 * 1024 };
+
+// Narrow groups share cache lines, so all of them pass over one band of pixels before the next.
+static void multiply_bands(const void *context, size_t begin, size_t end, void *scratch) {
+  const grouped_job *job = context;
+  const ln_patches patches = ln_patches_of(job->conv);
+  for (size_t first = begin * BAND_PIXELS; first < end * BAND_PIXELS; first += BAND_PIXELS) {
+    for (size_t group = 0; group < job->conv->groups; group++) {
+      ln_stage room[LN_MAX_STAGES];
+      ln_gemm gemm = group_product(job, group, first, room);
+      gemm.m = ln_min(gemm.m, BAND_PIXELS);
+      ln_patches_gather(&patches, gemm.a, sizeof(float), 0, first, gemm.m, scratch,
+                        gemm.k * sizeof(float));
+      gemm.a = scratch;
+      gemm.a_stride = gemm.k;
+      ln_gemm_serial(&gemm);
+    }
+  }
+}
+
+static bool multiply_groups(const grouped_job *job) {
+  const ln_convolution *conv = job->conv;
+  uint64_t weights = (uint64_t)conv->k * conv->out_channels;
+  if (LN_LINKED(groups) && conv->groups > 2 && !conv->is_pointwise && weights &&
+      weights <= MOST_BAND_WEIGHTS) {
+    return ln_parallel_with_scratch(ln_ceil_div(conv->pixels, BAND_PIXELS),
+                                    BAND_PIXELS * weights / 4, multiply_bands, job,
+                                    BAND_PIXELS * conv->k * sizeof(float));
+  }
   const ln_patches patches = ln_patches_of(conv);
   for (size_t group = 0; group < conv->groups; group++) {
     ln_stage room[LN_MAX_STAGES];
-    ln_gemm gemm = {
-        .m = conv->pixels,
-        .n = conv->n,
-        .k = conv->k,
-        .a = (const float *)input->data + group * patches.channels,
-        .a_stride = conv->in_channels,
-        .patches = conv->is_pointwise ? NULL : &patches,
-        .b = weights + group * ln_gemm_packed_size(conv->k, conv->n),
-        .c = result + group * conv->n,
-        .c_stride = conv->out_channels,
-        .epilogue = ln_chain_stages(chain, 0, group * conv->n, room),
-    };
+    ln_gemm gemm = group_product(job, group, 0, room);
+    if (!conv->is_pointwise) gemm.patches = &patches;
     if (!ln_gemm_run(&gemm)) return false;
   }
   return true;
@@ -129,7 +170,8 @@ static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tens
   }
   ln_name_kernel(call, conv->is_pointwise ? "gemm" : "gemm on patches");
   const float *panels = depthwise ? depthwise_as_panels(call, conv, weights->data) : weights->data;
-  return panels && multiply_groups(conv, input, panels, job->chain, job->result->data);
+  return panels &&
+         multiply_groups(&(grouped_job){conv, input->data, panels, job->chain, job->result->data});
 }
 
 static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_tensor *input) {

@@ -40,6 +40,9 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
         size_t offset = start * channels;
         LN_UNROLL for (size_t i = 0; i < (WIDTH - 1) * STRIDE + TAPS; i++, offset += channels) {
           if (CHECKED && start + i >= input_width) continue;
+          // Never true. It keeps the compiler from reordering a long filter's steps by pixel, which
+          // holds more inputs than there are registers.
+          if (!CHECKED && TAPS > 3 && i % 2 == 0 && i == input_width) break;
           f32x4 value = f32x4_load(input + offset);
           LN_EACH (p, WIDTH) {
             if (i - p * STRIDE < TAPS) sums[p] = f32x4_madd(value, taps[i - p * STRIDE], sums[p]);
@@ -83,7 +86,7 @@ typedef struct {
 // Name, taps, stride, pixels. The last serves any filter.
 #ifdef __wasm_relaxed_simd__
 #define VARIANTS(X)                                                                                \
-  X(3, 3, 1, 8) X(3s2, 3, 2, 8) X(5, 5, 1, 8) X(5s2, 5, 2, 4) X(7, 7, 1, 6) X(any, 0, 0, 8)
+  X(3, 3, 1, 8) X(3s2, 3, 2, 8) X(5, 5, 1, 8) X(5s2, 5, 2, 4) X(7, 7, 1, 7) X(any, 0, 0, 8)
 #else
 #define VARIANTS(X)                                                                                \
   X(3, 3, 1, 8) X(3s2, 3, 2, 4) X(5, 5, 1, 6) X(5s2, 5, 2, 4) X(7, 7, 1, 4) X(any, 0, 0, 8)

@@ -174,8 +174,34 @@ static ln_operand operand_of(const ln_tile *tile) {
   return (ln_operand){tile->data, (ptrdiff_t)tile->row_stride, 1};
 }
 
+// Stages this cheap are bound by their loads and stores, so these two share theirs. Networks with a
+// learned scale after each activation are full of them.
+static LN_NOINLINE void swish_and_scale(const ln_stage pair[2], const ln_tile *tile) {
+  const f32x4 slope = f32x4_splat(pair[0].alpha), offset = f32x4_splat(pair[0].beta);
+  const f32x4 scale = f32x4_splat(pair[1].alpha), shift = f32x4_splat(pair[1].beta);
+  const size_t rows = tile->rows, columns = tile->columns, stride = tile->row_stride;
+  float *row = tile->data;
+  for (size_t r = 0; r < rows; r++, row += stride) {
+    for (float *x = row; x < row + columns; x += 8) {
+      LN_EACH (v, 2) {
+        f32x4 y = evaluate(LN_STAGE_HARD_SWISH, f32x4_load(x + 4 * v), slope, offset);
+        f32x4_store(x + 4 * v, evaluate(LN_STAGE_AFFINE, y, scale, shift));
+      }
+    }
+  }
+}
+
 void ln_stages_apply(ln_stages stages, const ln_tile *tile) {
-  for (size_t i = 0; i < stages.count; i++) map_stage(&stages.stages[i], operand_of(tile), tile);
+  for (size_t i = 0; i < stages.count; i++) {
+    const ln_stage *stage = &stages.stages[i];
+    if (stage->kind == LN_STAGE_HARD_SWISH && i + 1 < stages.count &&
+        stage[1].kind == LN_STAGE_AFFINE && tile->columns % 8 == 0) {
+      swish_and_scale(stage, tile);
+      i++;
+    } else {
+      map_stage(stage, operand_of(tile), tile);
+    }
+  }
 }
 
 // An x that repeats along the row goes through a block on the stack, as the tile may be an operand.
