@@ -49,6 +49,19 @@ async function assertSameAsWhole(source, feeds) {
 const toText = oneNode('Cast', [scalar('float32', 1.5)], { to: typeCode('string') });
 const power = oneNode('Pow', [vector('float32', [3]), constant(scalar('float32', 1.5))]);
 
+/** Each needs a kernel that is linked only for it. */
+const floats = (...dims) => createRandom(2).tensor('float32', dims);
+const parts = [
+  ...['Erf', 'ReduceL2', 'ArgMin', 'Hardmax'].map((name) => oneNode(name, [floats(3, 5)])),
+  ...['ReduceProd', 'ReduceL1'].map((name) => oneNode(name, [vector('int32', [2, -3])])),
+  oneNode('PRelu', [floats(5), floats(5)]),
+  oneNode('Mod', [floats(5), floats(5)], { fmod: 1 }),
+  oneNode('RNN', [floats(2, 1, 3), floats(1, 4, 3), floats(1, 4, 4)], {
+    hidden_size: 4,
+    activations: ['Softplus'],
+  }),
+];
+
 test("Silero's binaries are at most 80 KB gzipped, and give the same bits", async (t) => {
   const path = await modelPath('silero-vad-v5');
   assert.equal(JSON.parse(await tailor(path)).length, VARIANTS.length);
@@ -69,6 +82,9 @@ test("Silero's binaries are at most 80 KB gzipped, and give the same bits", asyn
   await assert.rejects(load(other, { wasm }), { code: 'UNSUPPORTED', message: /Softmax/ });
   await assert.rejects(outcome(modelOf(toText), toText.feeds, { wasm }), /without strings/);
   await assert.rejects(outcome(modelOf(power), power.feeds, { wasm }), /only square/);
+  assert.ok(wasm.includes('built for the CPU alone') && !whole('simd').includes('the CPU alone'));
+  // Such a binary cannot print a float.
+  assert.doesNotMatch(wasm.toString('latin1'), /[ -~]{8}%\.[\d*]+[efg]/);
 });
 
 test('one build serves several models, with their fusions and kernels', async () => {
@@ -76,11 +92,13 @@ test('one build serves several models, with their fusions and kernels', async ()
   const paths = await Promise.all(names.map(modelPath));
   writeFileSync(join(app, 'to text.onnx'), modelOf(toText));
   writeFileSync(join(app, 'power.onnx'), modelOf(power));
-  await buildFor(...paths, 'to text.onnx', 'power.onnx');
+  for (const [at, part] of parts.entries()) writeFileSync(join(app, `${at}.onnx`), modelOf(part));
+  await buildFor(...paths, 'to text.onnx', 'power.onnx', ...parts.map((_, at) => `${at}.onnx`));
   built = join(root, 'build/for');
   for (const [at, name] of names.entries())
     await assertSameAsWhole(paths[at], feedsOf(modelNamed(name)));
-  for (const small of [toText, power]) await assertSameAsWhole(modelOf(small), small.feeds);
+  for (const small of [toText, power, ...parts])
+    await assertSameAsWhole(modelOf(small), small.feeds);
 });
 
 test('a model that does not load stops the build', async () => {

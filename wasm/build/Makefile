@@ -28,7 +28,8 @@ ENGINE_FLAGS := -std=c11 -Isrc -isystem $(GENERATED) -isystem $(PROTOBUF_C) -MMD
 # Only the kernels differ with relaxed SIMD, and only the thread pool with threads, so the four
 # binaries share the other objects. A short memory.copy is slow in V8; see wasm/binding/runtime.c.
 WASM_FLAGS := $(ENGINE_FLAGS) -DNDEBUG -msimd128 -mno-bulk-memory-opt -Oz
-$(KERNELS:%.c=build/simd/%.o) $(KERNELS:%.c=build/relaxed/%.o): WASM_FLAGS += -O3 -fno-unroll-loops
+KERNEL_FLAGS := -O3 -fno-unroll-loops
+$(KERNELS:%.c=build/simd/%.o) $(KERNELS:%.c=build/relaxed/%.o): WASM_FLAGS += $(KERNEL_FLAGS)
 build/simd/src/core/%.o build/threads/src/core/%.o build/simd/src/graph/run.o \
   build/simd/src/ops/call.o build/simd/src/ops/invoke.o \
   build/simd/wasm/binding/runtime.o: WASM_FLAGS += -O2 -fno-unroll-loops -fno-vectorize
@@ -61,11 +62,12 @@ LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-O3) --no-entry -sSTANDALONE_W
   -Wl,--unresolved-symbols=report-all $(if $(QUICK),,$(BINARYEN_FLAGS))
 %-threads.wasm: LINK_FLAGS += -Wl,--shared-memory,--no-check-features
 
+dist/linnet-simd.wasm dist/linnet-simd-threads.wasm: $(call objects,simd,$(KERNELS))
+dist/linnet-relaxed.wasm dist/linnet-relaxed-threads.wasm: $(call objects,relaxed,$(KERNELS))
+
 # A variant's whole binary, and the one that tailor.mk makes.
 both = dist/linnet-$(1).wasm build/for/linnet-$(1).wasm
 
-$(call both,simd) $(call both,simd-threads): $(call objects,simd,$(KERNELS))
-$(call both,relaxed) $(call both,relaxed-threads): $(call objects,relaxed,$(KERNELS))
 $(call both,simd) $(call both,relaxed): $(call objects,simd,$(THREADS))
 $(call both,simd-threads) $(call both,relaxed-threads): $(call objects,threads,$(THREADS))
 SHARED := $(PORTABLE) $(wildcard wasm/binding/*.c)

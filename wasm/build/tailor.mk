@@ -23,13 +23,24 @@ $(TAILOR)/probe.wasm: $(call objects,simd,$(SHARED) $(KERNELS) $(THREADS) wasm/t
 tailored: $(VARIANTS:%=build/for/linnet-%.wasm)
 	wc -c $^ | sed '$$d'
 
-# The tables of operators are compiled again with only the chosen rows, and the linker drops the
-# code of the others.
-TABLES := $(shell grep -rlE --include='*.c' 'LN_FAMILY|LN_LINKED' src)
-$(eval $(call compile_into,tailor))
-build/tailor/%.o: WASM_FLAGS += -w -I$(TAILOR) -include wasm/tailor/rows.h
+# The tables of operators and kernels are compiled again with only the chosen rows, and the linker
+# drops the code of the others.
+CHOOSING := $(shell grep -rlE --include='*.c' 'LN_FAMILY|LN_[A-Z_]*LINKED' src)
+TABLES := $(filter-out $(KERNELS),$(CHOOSING))
+KERNEL_TABLES := $(filter $(KERNELS),$(CHOOSING))
+$(foreach folder,tailor tailor-relaxed,$(eval $(call compile_into,$(folder))))
+build/tailor/%.o build/tailor-relaxed/%.o: WASM_FLAGS += -w -I$(TAILOR) -include wasm/tailor/rows.h
+build/tailor-relaxed/%.o: WASM_FLAGS += -mrelaxed-simd
+$(foreach folder,tailor tailor-relaxed,$(call objects,$(folder),$(KERNEL_TABLES))): \
+  WASM_FLAGS += $(KERNEL_FLAGS)
+
+kernels = $(call objects,$(1),$(filter-out $(KERNEL_TABLES),$(KERNELS))) \
+  $(call objects,$(2),$(KERNEL_TABLES))
+build/for/linnet-simd.wasm build/for/linnet-simd-threads.wasm: $(call kernels,simd,tailor)
+build/for/linnet-relaxed.wasm build/for/linnet-relaxed-threads.wasm: \
+  $(call kernels,relaxed,tailor-relaxed)
 
 build/for/%.wasm: $(call objects,simd,$(filter-out $(TABLES),$(SHARED))) \
   $(call objects,tailor,$(TABLES) $(TAILOR)/idle.c) $(LINK_MODE)
 	mkdir -p $(@D)
-	emcc $(LINK_FLAGS) $$(cat $(TAILOR)/idle.flags) $(filter %.o,$^) -o $@
+	emcc $(LINK_FLAGS) $(if $(QUICK),,-Os) $$(cat $(TAILOR)/idle.flags) $(filter %.o,$^) -o $@

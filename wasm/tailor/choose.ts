@@ -49,13 +49,22 @@ update(
   'chosen.h',
   [...operators, ...named('feature')].map((name) => `#define LN_CHOSEN_${name} ,`),
 );
+// Only casts to strings print floats.
+const printsFloats = uses.has('feature text');
+const INTEGER_PRINTF = [
+  '#include <stdio.h>',
+  '__typeof__(vfprintf) vfiprintf;',
+  'int __wrap_vfprintf(FILE *f, const char *s, __builtin_va_list v) { return vfiprintf(f, s, v); }',
+];
+
 update('idle.c', [
+  ...(printsFloats ? [] : INTEGER_PRINTF),
   '#include "passes/passes.h"',
   ...idle.map((pass) => `bool __wrap_${pass}(ln_graph *graph) { return true; }`),
 ]);
 update(
   'idle.flags',
-  idle.map((pass) => `-Wl,--wrap=${pass}`),
+  [...idle, ...(printsFloats ? [] : ['vfprintf'])].map((name) => `-Wl,--wrap=${name}`),
 );
 console.log(`operators: ${operators.join(' ')}`);
 console.log(`passes: ${passes.length - idle.length} of ${passes.length}`);

@@ -55,8 +55,10 @@ static void note_features(const ln_graph *graph) {
       const ln_tensor *kernel = ln_attr_ints(&config, "kernel_shape");
       size_t axes = weights ? weights->shape.rank - 2 : kernel ? kernel->count : 2;
       if (axes <= 2) ln_text_append(&uses, "feature planes\n");
+      if (axes == 2) ln_text_append(&uses, "feature squares\n");
       if (ln_attr_int(&config, "group", 1) > 1) ln_text_append(&uses, "feature groups\n");
     }
+    if (ln_attr_has(&config, "activations")) ln_text_append(&uses, "feature activations\n");
     LN_EACH_BODY (body, node) note_features(body);
   }
 }

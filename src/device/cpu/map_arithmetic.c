@@ -35,8 +35,8 @@ static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number 
     case LN_MAP_DIV: EACH(f, a->f / b->f);
     case LN_MAP_PRELU: EACH(f, a->f < 0 ? a->f * b->f : a->f);
     case LN_MAP_POW: EACH(f, LN_LINKED(powers) && b->f != 2 ? pow(a->f, b->f) : a->f * a->f);
-    case LN_MAP_MOD: EACH(f, floored_remainder(a->f, b->f));
-    default: EACH(f, fmod(a->f, b->f));
+    case LN_MAP_MOD: EACH(f, LN_LINKED(Mod) ? floored_remainder(a->f, b->f) : NAN);
+    default: EACH(f, LN_LINKED(Mod) ? fmod(a->f, b->f) : NAN);
   }
 }
 

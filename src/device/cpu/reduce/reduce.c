@@ -91,7 +91,8 @@ LN_INLINE void fold_strip(ln_fold fold, float *totals, const float *x, size_t ro
   }
 FOLDS(DEFINE_FOLD)
 
-#define DESCRIBE(fold) [LN_FOLD_##fold] = {row_##fold, strip_##fold},
+#define IF_LINKED(fold, kernel) (LN_FOLD_IS_LINKED(LN_FOLD_##fold) ? kernel##_##fold : NULL)
+#define DESCRIBE(fold) [LN_FOLD_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
 static const struct {
   float (*row)(const float *x, size_t length);
   void (*strip)(float *totals, const float *x, size_t rows, size_t columns, size_t stride);
