@@ -231,6 +231,31 @@ LN_INLINE f32x4 from_float16(u16x4 halves) {
   return (f32x4)((u32x4)value | (u32x4)(bits ^ magnitude) << 16);
 }
 
+// Normal numbers and zeros take 16-bit steps, eight at a time. A float16 cache is read through
+// this.
+static LN_NOINLINE void widen_float16(float *to, const uint16_t *from, size_t quads) {
+  // Read through a volatile, or V8 would rebuild the vectors inside the loop.
+  static const volatile int16_t numbers[] = {0x7fff, 0x400, 0x7bff, 112 << 7};
+  const i16x8 unsigned_bits = i16x8_splat(numbers[0]), least = i16x8_splat(numbers[1]);
+  const i16x8 most = i16x8_splat(numbers[2]), bias = i16x8_splat(numbers[3]);
+  for (size_t i = 0; i < quads;) {
+    for (; i + 2 <= quads; i += 2) {
+      i16x8 bits = (i16x8)u8x16_load(from + 4 * i), magnitude = bits & unsigned_bits;
+      i16x8 is_zero = magnitude == 0;
+      if (u8x16_any((u8x16)(((least > magnitude) ^ is_zero) | (magnitude > most)))) break;
+      i16x8 high = (((magnitude >> 3) + bias) & ~is_zero) | (bits ^ magnitude);
+      i16x8 low = (i16x8)((u16x8)bits << 13);
+      u8x16_store(to + 4 * i, (u8x16)LN_SHUFFLE(low, high, 0, 8, 1, 9, 2, 10, 3, 11));
+      u8x16_store(to + 4 * i + 4, (u8x16)LN_SHUFFLE(low, high, 4, 12, 5, 13, 6, 14, 7, 15));
+    }
+    for (size_t end = ln_min(i + 2, quads); i < end; i++) {
+      u16x4 halves;
+      __builtin_memcpy(&halves, from + 4 * i, sizeof halves);
+      f32x4_store(to + 4 * i, from_float16(halves));
+    }
+  }
+}
+
 LN_INLINE u16x4 to_float16(f32x4 value) {
   // Adding a power of two 13 binades up makes the processor round away the surplus bits.
   f32x4 magnitude = f32x4_min(f32x4_abs(value), f32x4_splat(0x1p16F));
@@ -258,7 +283,7 @@ LN_INLINE i32x4 to_int32(f32x4 value) {
 
 LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair, size_t quads) {
   switch (pair) {
-    case PAIR(FLOAT16, FLOAT32): QUADS(u16x4, from_float16(x));
+    case PAIR(FLOAT16, FLOAT32): widen_float16(to, from, quads); return true;
     case PAIR(BFLOAT16, FLOAT32): QUADS(u16x4, __builtin_convertvector(x, u32x4) << 16);
     case PAIR(INT32, FLOAT32): QUADS(i32x4, f32x4_from_i32(x));
     case PAIR(INT8, FLOAT32): QUADS(i8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
