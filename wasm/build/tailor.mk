@@ -40,7 +40,9 @@ build/for/linnet-simd.wasm build/for/linnet-simd-threads.wasm: $(call kernels,si
 build/for/linnet-relaxed.wasm build/for/linnet-relaxed-threads.wasm: \
   $(call kernels,relaxed,tailor-relaxed)
 
+# Emscripten's smaller allocator saves 2 KB, which counts in a binary of this size.
+build/for/%.wasm: LINK_FLAGS += -sMALLOC=emmalloc $(if $(QUICK),,-Os)
 build/for/%.wasm: $(call objects,simd,$(filter-out $(TABLES),$(SHARED))) \
   $(call objects,tailor,$(TABLES) $(TAILOR)/idle.c) $(LINK_MODE)
 	mkdir -p $(@D)
-	emcc $(LINK_FLAGS) $(if $(QUICK),,-Os) $$(cat $(TAILOR)/idle.flags) $(filter %.o,$^) -o $@
+	emcc $(LINK_FLAGS) $$(cat $(TAILOR)/idle.flags) $(filter %.o,$^) -o $@
