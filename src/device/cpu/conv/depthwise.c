@@ -32,18 +32,24 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
     LN_EACH (p, WIDTH) sums[p] = f32x4_splat(0);
 
     const float *weights = job->weights + channel;
-    for (size_t row = 0; row < job->filter_rows; row++, weights += job->x.kernel * channels) {
+    for (size_t row = 0; row < job->filter_rows; row++) {
       const float *input = job->input + row * job->input_row_step + channel;
       if (TAPS) {
         f32x4 taps[MOST_TAPS];
-        LN_EACH (t, TAPS) taps[t] = f32x4_load(weights + t * channels);
-        size_t offset = start * channels;
-        LN_UNROLL for (size_t i = 0; i < (WIDTH - 1) * STRIDE + TAPS; i++, offset += channels) {
+        LN_EACH (t, TAPS) {
+          taps[t] = f32x4_load(weights);
+          weights += channels;
+          LN_OPAQUE(weights);
+        }
+        input += (!CHECKED || start < input_width ? start : 0) * channels;
+        LN_EACH (i, (WIDTH - 1) * STRIDE + TAPS) {
           if (CHECKED && start + i >= input_width) continue;
           // Never true. It keeps the compiler from reordering a long filter's steps by pixel, which
           // holds more inputs than there are registers.
           if (!CHECKED && TAPS > 3 && i % 2 == 0 && i == input_width) break;
-          f32x4 value = f32x4_load(input + offset);
+          f32x4 value = f32x4_load(input);
+          input += channels;
+          LN_OPAQUE(input); // or each pixel's offset takes a register
           LN_EACH (p, WIDTH) {
             if (i - p * STRIDE < TAPS) sums[p] = f32x4_madd(value, taps[i - p * STRIDE], sums[p]);
           }
@@ -51,8 +57,8 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
         continue;
       }
       const size_t stride = job->x.stride, step = stride * channels;
-      for (size_t t = 0; t < job->x.kernel; t++) {
-        f32x4 tap = f32x4_load(weights + t * channels);
+      for (size_t t = 0; t < job->x.kernel; t++, weights += channels) {
+        f32x4 tap = f32x4_load(weights);
         size_t at = start + t * job->x.dilation, offset = at * channels;
         LN_UNROLL for (size_t p = 0; p < WIDTH; p++, at += stride, offset += step) {
           if (!CHECKED || at < input_width)
@@ -71,7 +77,9 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
     }
     float *output = job->output + first * channels + channel;
     LN_EACH (p, WIDTH) {
-      if (!CHECKED || p < pixels) f32x4_store(output + p * channels, sums[p]);
+      LN_OPAQUE(output);
+      if (!CHECKED || p < pixels) f32x4_store(output, sums[p]);
+      output += channels;
     }
   }
 }

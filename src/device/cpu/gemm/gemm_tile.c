@@ -57,24 +57,30 @@ LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_s
       }
     }
     if (strip->residual.data) {
+      const ptrdiff_t stride = strip->residual.row_stride;
+      const float *residual = strip->residual.data + (ptrdiff_t)row * stride + column;
       LN_EACH (r, ROWS) {
-        const float *residual =
-            strip->residual.data + (ptrdiff_t)(row + r) * strip->residual.row_stride + column;
+        LN_OPAQUE(residual);
         LN_EACH (v, VECTORS) sums[r][v] += f32x4_load(residual + 4 * v);
+        residual += stride;
+      }
+    }
+    if (strip->clamps) {
+      LN_EACH (r, ROWS) {
+        LN_EACH (v, VECTORS) sums[r][v] = f32x4_max(sums[r][v], f32x4_splat(strip->low));
+      }
+      if (strip->high < INFINITY) { // as a Relu's is not
+        LN_EACH (r, ROWS) {
+          LN_EACH (v, VECTORS) sums[r][v] = f32x4_min(sums[r][v], f32x4_splat(strip->high));
+        }
       }
     }
     const size_t c_stride = strip->c_stride;
     float *c = strip->c + row * c_stride + column;
-    if (strip->clamps) {
-      const f32x4 low = f32x4_splat(strip->low), high = f32x4_splat(strip->high);
-      LN_EACH (r, ROWS) {
-        LN_EACH (v, VECTORS)
-          f32x4_store(c + r * c_stride + 4 * v, f32x4_clamp(sums[r][v], low, high));
-      }
-    } else {
-      LN_EACH (r, ROWS) {
-        LN_EACH (v, VECTORS) f32x4_store(c + r * c_stride + 4 * v, sums[r][v]);
-      }
+    LN_EACH (r, ROWS) {
+      LN_OPAQUE(c);
+      LN_EACH (v, VECTORS) f32x4_store(c + 4 * v, sums[r][v]);
+      c += c_stride;
     }
   }
 }
