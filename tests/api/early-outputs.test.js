@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
+import { generate } from 'linnet-onnx/generate';
 import { buildModel, node, scalar, tensor, vector } from '../support/onnx.js';
 import { linnetError } from './fixtures.js';
 
@@ -108,4 +109,23 @@ test('a run that fails after an output has left leaves nothing behind', async (t
   await assert.rejects(model.run({ x, shape: vector('int64', [7]) }), /Reshape/);
   const outputs = await model.run({ x: filled(3), shape: vector('int64', [SIDE, SIDE]) });
   assert.deepEqual(outputs, { a: filled(-3), y: filled(6) });
+});
+
+test('large logits stay for a token to be drawn from them', async (t) => {
+  const model = await open(t, {
+    inputs: {
+      input_ids: { type: 'int64', dims: ['batch_size', 'sequence_length'] },
+      'past_key_values.0.key': { type: 'float32', dims: ['batch_size', 1, 'past', 1] },
+    },
+    initializers: { row: tensor('float32', [SIDE * SIDE], (i) => (i === 77 ? 1 : 0)) },
+    nodes: [
+      node('Cast', 'input_ids', 'id', { to: 1 }),
+      node('Mul', 'id row', 'logits'),
+      node('Neg', 'past_key_values.0.key', 'present.0.key'),
+    ],
+    outputs: ['logits', 'present.0.key'],
+  });
+  const tokens = [];
+  for await (const token of generate(model, [1], { maxTokens: 1 })) tokens.push(token);
+  assert.deepEqual(tokens, [77]);
 });
