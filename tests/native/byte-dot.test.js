@@ -77,10 +77,20 @@ test('weights that span several blocks', async () => {
 
 test('a scale and a bias round as their own nodes do', async () => {
   const random = createRandom(3);
-  const float = () => random.pick([0, -0, 1e-30, 1e30, NaN, 1, 1, 1]) * random.int(-999, 999) / 7;
-  for (const [m, k, n] of [[1, 70, 21], [3, 9, 8], [6, 33, 5], [53, 20, 24]]) {
+  const float = () => (random.pick([0, -0, 1e-30, 1e30, NaN, 1, 1, 1]) * random.int(-999, 999)) / 7;
+  for (const [m, k, n] of [
+    [1, 70, 21],
+    [3, 9, 8],
+    [6, 33, 5],
+    [53, 20, 24],
+  ]) {
     const [a, b] = [bytes(random, [m, k], ACTIVATIONS[0]), bytes(random, [k, n], WEIGHTS.small)];
-    for (const [scale, bias] of [[[], [n]], [[n], []], [[m, 1], [n]], [[n], [m, n]]]) {
+    for (const [scale, bias] of [
+      [[], [n]],
+      [[n], []],
+      [[m, 1], [n]],
+      [[n], [m, n]],
+    ]) {
       const product = {
         feeds: { a, scale: tensor('float32', scale, float), bias: tensor('float32', bias, float) },
         initializers: { b, zeros: tensor(b.type, [n], () => random.int(0, 127)) },
@@ -115,7 +125,11 @@ test('rows of floats meet a table of bytes as exactly as sums in float32 would',
     (i) => (i ? usual() : 1e12),
     () => usual() * 1e-33,
   ];
-  for (const [type, zero] of [['int8', 0], ['uint8', 131], ['uint8', 0]]) {
+  for (const [type, zero] of [
+    ['int8', 0],
+    ['uint8', 131],
+    ['uint8', 0],
+  ]) {
     const low = type === 'int8' ? -128 : 0;
     const table = tensor(type, [k, n], (i) => (i < n ? zero : low + random.int(0, 255)));
     for (const some of [rows.slice(0, 4), rows.slice(4)]) {
@@ -129,14 +143,19 @@ test('rows of floats meet a table of bytes as exactly as sums in float32 would',
       const [sums, sizes] = [new Float64Array(4 * n), new Float64Array(4 * n)];
       for (let at = 0; at < sums.length; at++) {
         for (let i = 0; i < k; i++) {
-          const [value, weight] = [x.data[Math.floor(at / n) * k + i], table.data[i * n + (at % n)]];
+          const [value, weight] = [
+            x.data[Math.floor(at / n) * k + i],
+            table.data[i * n + (at % n)],
+          ];
           sums[at] += value * (weight - zero);
           sizes[at] += Math.abs(value * (weight - low));
         }
       }
       for (const [engine, options] of ENGINES) {
         const { y } = await run(product, options);
-        const wrong = y.data.findIndex((value, at) => !(Math.abs(value - sums[at]) <= 2e-6 * sizes[at]));
+        const wrong = y.data.findIndex(
+          (value, at) => !(Math.abs(value - sums[at]) <= 2e-6 * sizes[at]),
+        );
         assert.equal(wrong, -1, `${engine}, ${type} about ${zero}`);
       }
     }

@@ -41,7 +41,7 @@ static void expand_bytes(const void *context, size_t first, size_t count, float 
 typedef struct {
   const ln_matmul_job *job;
   const ln_gemm *whole;
-  size_t width;                         // of a task
+  size_t width;                        // of a task
   ln_byte_row rows[FEW_ROWS_ON_BYTES]; // of A
 } streaming;
 
@@ -56,8 +56,8 @@ static void stream_bytes(const void *context, size_t begin, size_t end, void *sc
     ln_operand scales = by_column(s->job->scales, column), zeros = by_column(s->job->zeros, column);
     for (size_t row = 0; row < whole->m; row++) {
       float *c = whole->c + row * whole->n + column;
-      ln_byte_dots(c, s->rows + row,
-                   (const uint8_t *)b->data + column * whole->k, whole->k, count, flip);
+      ln_byte_dots(c, s->rows + row, (const uint8_t *)b->data + column * whole->k, whole->k, count,
+                   flip);
       for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
         c[i] = (c[i] - (zeros.data[i * zeros.row_stride] + (float)flip) * s->rows[row].sum) *
                scales.data[i * scales.row_stride];

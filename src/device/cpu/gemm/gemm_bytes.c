@@ -18,7 +18,7 @@ bool ln_may_factor_zero(const float *a, size_t count) {
 static void write_floats(float *prepared, const float *a, size_t k) {
   static const float scales[] = {1, 0x1p-8F, 0x1p-16F, 1};
   LN_SCALAR for (size_t i = 0; i < ln_byte_dots_row_size(k); i++)
-    prepared[i / 16 * 16 + i % 4 * 4 + i % 16 / 4] = (i < k ? a[i] : 0) * scales[i % 4];
+      prepared[i / 16 * 16 + i % 4 * 4 + i % 16 / 4] = (i < k ? a[i] : 0) * scales[i % 4];
 }
 
 // Volatile, or V8 would build each mask anew in every turn of the loop.
@@ -31,8 +31,8 @@ LN_INLINE f32x4 dot_words(f32x4 sum, u32x4 words, const float *a, const i32x4 ma
   return f32x4_madd(f32x4_from_i32((i32x4)(words >> 24)), f32x4_load(a + 12), sum) + even;
 }
 
-static LN_NOINLINE void dot_floats(float *c, const float *prepared, const uint8_t *b, size_t k, size_t n,
-                              uint8_t flip) {
+static LN_NOINLINE void dot_floats(float *c, const float *prepared, const uint8_t *b, size_t k,
+                                   size_t n, uint8_t flip) {
   const u32x4 flips = (u32x4)i32x4_splat((int32_t)(flip * 0x01010101U));
   i32x4 masks[3];
   LN_EACH (i, 3) masks[i] = i32x4_splat((int32_t)byte_masks[i]);
@@ -73,7 +73,8 @@ static LN_NOINLINE void dot_floats(float *c, const float *prepared, const uint8_
 static float write_digits(int8_t *digits, const float *a, size_t k, float largest) {
   enum { LONGEST = 1 << 16 }; // for sums of 32 bits
   ln_dot_kind kind = ln_probe_dot();
-  if ((kind != LN_DOT_UNSIGNED && kind != LN_DOT_SIGNED) || k % 16 || k > LONGEST || largest < 0x1p-90F)
+  if ((kind != LN_DOT_UNSIGNED && kind != LN_DOT_SIGNED) || k % 16 || k > LONGEST ||
+      largest < 0x1p-90F)
     return 0;
   uint32_t bits;
   memcpy(&bits, &largest, sizeof bits);
@@ -106,8 +107,8 @@ static LN_NOINLINE void dot_digits(float *c, const ln_byte_row *row, const uint8
     }
     LN_EACH (j, 2) {
       f32x4 total = f32x4_from_i32(sums[j][0]), place = base;
-      LN_UNROLL for (size_t d = 1; d < DIGITS; d++, place *= base)
-        total = f32x4_madd(f32x4_from_i32(sums[j][d]), place, total);
+      LN_UNROLL for (size_t d = 1; d < DIGITS; d++, place *= base) total =
+          f32x4_madd(f32x4_from_i32(sums[j][d]), place, total);
       c[columns[j]] = f32x4_sum(total) * unit + offset;
     }
   }

@@ -17,7 +17,8 @@ typedef struct {
   float unit; // if not 0, `prepared` holds whole numbers of these
 } ln_byte_row;
 
-// Fills `row`, whose `prepared` is set. `is_offset` says that no zero point is near the lowest byte.
+// Fills `row`, whose `prepared` is set. `is_offset` says that no zero point is near the lowest
+// byte.
 void ln_byte_dots_prepare(ln_byte_row *row, const float *a, size_t k, bool is_offset);
 // c[j] is the dot product of the row with row j of B [n, k], whose bytes are unsigned once they are
 // xor-ed with `flip`.

@@ -45,7 +45,8 @@ static LN_NOINLINE void prepare_rows(const qgemm_job *job, uint8_t *to, const ui
     } else if (may_read_on) {
       const u8x16 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
       const i32x4 within = (i32x4)((i8x16)lanes < (int8_t)(k - i));
-      LN_EACH (r, ROWS) words[r] = f32x4_select(within, (f32x4)u8x16_load(rows[r] + i), (f32x4)flips);
+      LN_EACH (r, ROWS)
+        words[r] = f32x4_select(within, (f32x4)u8x16_load(rows[r] + i), (f32x4)flips);
     } else {
       u8x16 last[ROWS] = {flips, flips, flips, flips};
       for (size_t r = 0; r < ROWS; r++) memcpy(&last[r], rows[r] + i, k - i);
@@ -82,7 +83,8 @@ static void prepare_block(const qgemm_job *job, size_t first, size_t count, uint
                            : (const uint8_t *)q->a + (first + at) * q->a_stride;
     }
     size_t rows_after = q->m - ln_min(first + row + ROWS, q->m);
-    prepare_rows(job, block + row * job->a_stride, rows, q->patches || rows_after * q->a_stride >= 16, row_sums + row);
+    prepare_rows(job, block + row * job->a_stride, rows,
+                 q->patches || rows_after * q->a_stride >= 16, row_sums + row);
   }
 }
 
@@ -159,19 +161,20 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
     const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, scratch);
     const bool in_place = !narrow && columns % PANEL == 0;
     for (size_t row = 0; row < rows; row += job->strip_rows) {
-      ln_tile tile = {strip, blocking.columns, ln_min(job->strip_rows, rows - row),
-                      columns,       first + row,      column};
+      ln_tile tile = {strip,   blocking.columns, ln_min(job->strip_rows, rows - row),
+                      columns, first + row,      column};
       if (in_place) {
         tile.data = (float *)q->c + tile.row * q->c_stride + column;
         tile.row_stride = q->c_stride;
       }
-      ln_qgemm_tiles(&(ln_qgemm_strip){
-          job->kind, tile.rows, ln_ceil_div(columns, PANEL), job->layout.depth,
-          block + row * job->a_stride, job->a_stride,
-          (const int8_t *)b + job->layout.panels + column * job->layout.depth,
-          (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
-          (const ln_qgemm_spill *)(b + job->layout.spills), row_sums + row,
-          job->columns + column / PANEL, q->output != LN_QGEMM_INT32, tile.data, tile.row_stride, runs});
+      ln_qgemm_tiles(
+          &(ln_qgemm_strip){job->kind, tile.rows, ln_ceil_div(columns, PANEL), job->layout.depth,
+                            block + row * job->a_stride, job->a_stride,
+                            (const int8_t *)b + job->layout.panels + column * job->layout.depth,
+                            (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
+                            (const ln_qgemm_spill *)(b + job->layout.spills), row_sums + row,
+                            job->columns + column / PANEL, q->output != LN_QGEMM_INT32, tile.data,
+                            tile.row_stride, runs});
       ln_stages_apply(job->epilogue, &tile);
       if (!in_place) (narrow ? requantize : copy_out)(q, &tile);
     }

@@ -70,13 +70,15 @@ LN_INLINE void add_one_row(ln_dot_kind kind, tile_sums sums, const uint8_t *a, c
                            size_t steps, i16x8 ones) {
   const size_t B_STEP = kind == LN_DOT_WIDE ? 16 : 32;
   for (; steps >= LN_QGEMM_ROWS; steps -= LN_QGEMM_ROWS) {
-    LN_EACH (r, LN_QGEMM_ROWS) add_group(kind, 1, sums + r, a + r * STEP_BYTES, b + r * B_STEP, ones);
+    LN_EACH (r, LN_QGEMM_ROWS)
+      add_group(kind, 1, sums + r, a + r * STEP_BYTES, b + r * B_STEP, ones);
     a += LN_QGEMM_ROWS * STEP_BYTES;
     b += LN_QGEMM_ROWS * B_STEP;
   }
   for (; steps; steps--, a += STEP_BYTES, b += B_STEP) add_group(kind, 1, sums, a, b, ones);
   LN_EACH (v, 2) {
-    sums[0][v] = (i32x4)((u32x4)sums[0][v] + (u32x4)sums[1][v] + (u32x4)sums[2][v] + (u32x4)sums[3][v]);
+    sums[0][v] =
+        (i32x4)((u32x4)sums[0][v] + (u32x4)sums[1][v] + (u32x4)sums[2][v] + (u32x4)sums[3][v]);
   }
 }
 
