@@ -4,13 +4,14 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { outputsDistance } from '../support/compare.js';
-import { largeModels, modelPath, models } from '../support/models.js';
+import { gpuModels, largeGpuModels } from '../support/gpu-models.js';
+import { largeModels, models, pathOf } from '../support/models.js';
 import { root } from '../support/toolchain.js';
 import { chart } from './chart.js';
-import { chromiumHost, nodeHost } from './hosts.js';
+import { chromiumHost, gpuHost, nodeHost } from './hosts.js';
 import { limitFinder } from './limit.js';
 import { median } from './measure.js';
-import { heading, table } from './report.js';
+import { heading, MEASURES, table } from './report.js';
 
 const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
 
@@ -18,6 +19,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --large       the second set of models, from Hugging Face
   --kernels     single operators, as a share of the machine's peak, on one thread in Node
   --operators   every common operator alone, on one thread in Node
+  --gpu         on WebGPU in Node: times on a real adapter, and only counts on a software one
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
@@ -31,6 +33,7 @@ const { values: flags, positionals } = parseArgs({
     kernels: { type: 'boolean' },
     operators: { type: 'boolean' },
     large: { type: 'boolean' },
+    gpu: { type: 'boolean' },
     threads: { type: 'string', default: '1' },
     rounds: { type: 'string', default: '3' },
     time: { type: 'string', default: '500' },
@@ -42,22 +45,26 @@ const { values: flags, positionals } = parseArgs({
 });
 const [threads, rounds, milliseconds] = [flags.threads, flags.rounds, flags.time].map(Number);
 const pattern = new RegExp(positionals[0] ?? '');
-const chosen = (flags.large ? largeModels : models).filter(({ name }) => pattern.test(name));
+const [usual, large] = flags.gpu ? [gpuModels, largeGpuModels] : [models, largeModels];
+const chosen = (flags.large ? large : usual).filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
-if (flags.help || !areCounts || !(chosen.length || flags.kernels || flags.operators)) {
+const isOfParts = flags.kernels || flags.operators;
+const clashes = flags.gpu && (flags.chromium || isOfParts || flags.svg || threads > 1);
+if (flags.help || !areCounts || clashes || !(chosen.length || isOfParts)) {
   console.log(USAGE);
   process.exit(flags.help ? 0 : 2);
 }
 
 function medians(samples) {
-  const measures = ['runMs', 'firstMs', 'memoryMb'].filter((measure) => samples[0][measure]);
+  const measures = MEASURES.filter((measure) => samples[0][measure]);
   return Object.fromEntries(measures.map((key) => [key, median(samples.map((one) => one[key]))]));
 }
 
 async function compare(host, model, findLimit) {
-  const job = { source: await modelPath(model.name), feed: model.feed, threads, milliseconds };
+  const { feed, decoder } = model;
+  const job = { source: await pathOf(model), feed, decoder, threads, milliseconds };
   const samples = { linnet: [], peer: [] };
-  for (let round = 0; round < rounds; round++) {
+  for (let round = 0; round < (host.adapter?.isSoftware ? 1 : rounds); round++) {
     for (const engine of round % 2 ? ['peer', 'linnet'] : ['linnet', 'peer']) {
       samples[engine].push(await host.measure({ ...job, engine }));
     }
@@ -75,12 +82,13 @@ async function compare(host, model, findLimit) {
 }
 
 async function compareModels() {
-  // A browser's peak need not be Node's.
-  const findLimit = flags.chromium ? undefined : await limitFinder();
-  const host = flags.chromium ? await chromiumHost() : nodeHost();
+  // The peak is that of the CPU, in Node.
+  const findLimit = flags.chromium || flags.gpu ? undefined : await limitFinder();
+  const host = await (flags.gpu ? gpuHost : flags.chromium ? chromiumHost : nodeHost)();
   const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
   const peer = devDependencies['onnxruntime-web'];
-  const results = { host: host.name, cpu: cpus()[0].model.trim(), threads, peer, rounds, rows: [] };
+  const machine = { host: host.name, cpu: cpus()[0].model.trim(), adapter: host.adapter };
+  const results = { ...machine, threads, peer, rounds, rows: [] };
   try {
     for (const model of chosen) {
       console.error(`measuring ${model.name}`);

@@ -1,8 +1,8 @@
 // One measurement, in a process of its own.
 import { once } from 'node:events';
-import { measure } from './measure.js';
 
 const [job] = await once(process, 'message');
+const { measure } = await import(job.onGpu ? './measure-gpu.js' : './measure.js');
 const result = await measure(job, {
   now: () => process.memoryUsage.rss(),
   peak: () => process.resourceUsage().maxRSS * 1024,

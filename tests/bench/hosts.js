@@ -30,6 +30,23 @@ export function nodeHost() {
   return { name: `Node ${process.versions.node}`, measure, close() {} };
 }
 
+/** Node with Dawn. A software adapter's times say nothing of a GPU's, so there it only counts. */
+export async function gpuHost() {
+  const { adapter } = await import('../support/gpu.js');
+  const { name, measure, close } = nodeHost();
+  const countsOnly = adapter.isSoftware;
+
+  async function measureBest(job) {
+    const plain = await measure({ ...job, onGpu: true, countsOnly });
+    if (job.engine !== 'peer' || countsOnly || job.decoder) return plain;
+    // The peer refuses this setting for a model with a node that it runs on the CPU.
+    const engine = 'peer with graph capture';
+    const captured = await measure({ ...job, onGpu: true, engine }).catch(() => plain);
+    return captured.runMs < plain.runMs ? captured : plain;
+  }
+  return { name, adapter, measure: measureBest, close };
+}
+
 export async function chromiumHost() {
   const { launchChromium } = await import('../support/browser.js');
   const urlOf = (name) => `/${relative(root, fileURLToPath(import.meta.resolve(name)))}`;

@@ -9,10 +9,16 @@ export const geometricMean = (rows, measure) =>
 export const figure = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
 export const times = (value) => `${value.toFixed(2)}×`;
 
-export const heading = ({ host, threads, cpu }) =>
-  `${host}, ${threads} thread${threads > 1 ? 's' : ''}, ${cpu}`;
+export function heading({ host, threads, cpu, adapter }) {
+  if (!adapter) return `${host}, ${threads} thread${threads > 1 ? 's' : ''}, ${cpu}`;
+  const caution = adapter.isSoftware ? ', a software adapter, so nothing is timed' : '';
+  return `${host}, ${adapter.name}${caution}`;
+}
 
-const TITLES = { runMs: 'Run, ms', firstMs: 'First result, ms', memoryMb: 'Added memory, MB' };
+const TIMES = { runMs: 'Run, ms', firstMs: 'First result, ms', promptMs: 'Prompt, ms' };
+const COUNTS = { dispatches: 'Dispatches', readbacks: 'Readbacks', pipelines: 'Pipelines' };
+const TITLES = { ...TIMES, memoryMb: 'Added memory, MB', ...COUNTS };
+export const MEASURES = Object.keys(TITLES);
 
 export function markdown(lines) {
   const widths = lines[0].map((_, at) => Math.max(...lines.map((line) => line[at].length)));
@@ -24,20 +30,22 @@ export function markdown(lines) {
 }
 
 export function table({ rows }) {
-  const measures = Object.keys(TITLES).filter((measure) => rows[0].linnet[measure]);
+  const measures = MEASURES.filter((measure) => rows.every((row) => row.linnet[measure]));
   const cells = (row, measure) => [
-    figure(row.linnet[measure]),
-    figure(row.peer[measure]),
+    ...[row.linnet[measure], row.peer[measure]].map(measure in COUNTS ? String : figure),
     times(ratio(row, measure)),
   ];
   const limitTitles = rows[0].limitMs ? ['Limit, ms', 'Of limit'] : [];
   const limitCells = ({ limitMs, linnet }) =>
     limitMs ? [figure(limitMs), `${Math.round((100 * limitMs) / linnet.runMs)}%`] : [];
   const rates = rows
-    .filter((row) => row.tokens)
+    .filter((row) => row.tokens && row.linnet.runMs)
     .map(({ name, tokens, linnet, peer }) => {
       const [ours, theirs] = [linnet, peer].map(({ runMs }) => figure((1000 * tokens) / runMs));
-      return `\n\n${name}: ${ours} tokens a second; the peer ${theirs}.`;
+      const prompt = linnet.promptMs
+        ? ` The prompt takes ${figure(linnet.promptMs)} ms; the peer ${figure(peer.promptMs)}.`
+        : '';
+      return `\n\n${name}: ${ours} tokens a second; the peer ${theirs}.${prompt}`;
     });
   const lines = [
     [

@@ -20,8 +20,9 @@ int main(void) {
     char inputs[64];
     spell(op->inputs, inputs);
     printf("{\"domain\": \"%s\", \"name\": \"%s\", \"since\": %d, \"until\": %d, \"newest\": %d, "
-           "\"inputs\": \"%s\", \"outputs\": %d, \"T\": %u, \"U\": %u}\n",
+           "\"inputs\": \"%s\", \"outputs\": %d, \"T\": %u, \"U\": %u, \"onGpu\": %s}\n",
            ln_domain_name(op->domain), op->name, op->since, op->until, ln_domain_newest(op->domain),
-           inputs, op->outputs ? op->outputs : 1, op->types, op->second_types);
+           inputs, op->outputs ? op->outputs : 1, op->types, op->second_types,
+           op->flags & LN_ON_ANY_DEVICE ? "true" : "false");
   }
 }

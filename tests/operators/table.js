@@ -44,14 +44,16 @@ function section(domain) {
   const lines = distinct(own, 'name').map((name) => {
     const versions = own.filter((row) => row.name === name);
     const types = describeTypes(versions.flatMap((row) => row.inputs[0] ?? []));
-    return `| ${name} | ${describeOpsets(versions)} | ${types} |`;
+    const onGpu = versions.filter((row) => row.onGpu);
+    const gpu = onGpu.length === versions.length ? 'Yes' : describeOpsets(onGpu);
+    return `| ${name} | ${describeOpsets(versions)} | ${gpu} | ${types} |`;
   });
   return `## ${domain}
 
 ${lines.length} operator${lines.length > 1 ? 's' : ''}.
 
-| Operator | Opsets | Types of the first input |
-| --- | --- | --- |
+| Operator | Opsets | GPU | Types of the first input |
+| --- | --- | --- | --- |
 ${lines.join('\n')}
 `;
 }
@@ -62,6 +64,9 @@ The operators that a model may use. \`npm run operators\` writes this page from 
 \`src/ops\`. To check one model, use \`inspect\`, which names whatever in it is unsupported.
 Constant, which the loader turns into a value, works in every version too. ImageDecoder is
 [written in JavaScript](api.md#operators-in-javascript), and Gradient is refused.
+
+The GPU column marks the operators, or those of their opsets, that run there with \`device: 'gpu'\`.
+The others run on the CPU, as does a node with a type that shaders lack, such as float64 or string.
 
 | Group | Element types |
 | --- | --- |

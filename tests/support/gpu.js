@@ -15,6 +15,12 @@ const bare = { wgslLanguageFeatures: new Set(), requestAdapter: requestBareAdapt
 globalThis.navigator ??= {};
 navigator.gpu = process.env.DEVICE === 'bare-gpu' ? bare : dawn;
 
+const { info } = await dawn.requestAdapter({ powerPreference: 'high-performance' });
+export const adapter = {
+  name: info.device || info.description,
+  isSoftware: info.isFallbackAdapter,
+};
+
 /** How many of each there have been. */
 export const counts = { dispatches: 0, readbacks: 0, pipelines: 0, bindGroups: 0, buffers: 0 };
 
@@ -27,6 +33,7 @@ function count(what, { prototype }, method, step = 1) {
 }
 
 count('dispatches', globals.GPUComputePassEncoder, 'dispatchWorkgroups');
+count('dispatches', globals.GPUComputePassEncoder, 'dispatchWorkgroupsIndirect');
 count('readbacks', globals.GPUBuffer, 'mapAsync');
 count('pipelines', globals.GPUDevice, 'createComputePipeline');
 count('pipelines', globals.GPUDevice, 'createComputePipelineAsync');
@@ -39,4 +46,16 @@ export async function counted(work) {
   const before = { ...counts };
   await work();
   return Object.fromEntries(Object.keys(counts).map((key) => [key, counts[key] - before[key]]));
+}
+
+/** Counts the dispatches of `work()` but drops them, which spares a software adapter minutes. */
+export async function withoutArithmetic(work) {
+  const { prototype } = globals.GPUComputePassEncoder;
+  const original = prototype.dispatchWorkgroups;
+  prototype.dispatchWorkgroups = () => counts.dispatches++;
+  try {
+    return await work();
+  } finally {
+    prototype.dispatchWorkgroups = original;
+  }
 }

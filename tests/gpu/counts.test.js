@@ -1,0 +1,72 @@
+// What whole models ask of the GPU. `npm run bench -- --gpu` prints both engines' counts.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { load } from 'linnet-onnx';
+import { decode, keptBy } from '../support/decoding.js';
+import { counted, withoutArithmetic } from '../support/gpu.js';
+import { gpuModels, resized } from '../support/gpu-models.js';
+import { feedsOf, pathOf } from '../support/models.js';
+
+// Of a steady run: the most that Linnet may take, and onnxruntime-web 1.31.1's.
+const DISPATCHES = {
+  'bge-small-fp32': [92, 308],
+  'blazeface-back': [74, 136],
+  'dddd-det': [107, 130],
+  'dddd-ocr-int8': [60, 172],
+  'ppocr-cls': [75, 138],
+  'ppocr-det': [95, 322],
+  'ppocr-rec': [61, 305],
+  'llama-135m-4-bit': [243, 274],
+};
+
+// For the models that take any size: a few that make the variants, and others in between.
+const strip = (channels, height) => (width) => [1, channels, height, width];
+const SIZES = {
+  'bge-small-fp32': { dims: (n) => [1, n], few: [3, 9, 40, 512], others: [2, 13, 31, 64, 77, 200, 333] },
+  'dddd-ocr-int8': { dims: strip(1, 64), few: [40, 500], others: [57, 100, 131, 256, 333] },
+  'ppocr-cls': { dims: strip(3, 48), few: [48, 640], others: [64, 100, 131, 256, 333] },
+  'ppocr-rec': { dims: strip(3, 48), few: [48, 1280], others: [64, 100, 131, 256, 333, 800] },
+  'ppocr-det': { dims: (n) => [1, 3, n, n + 32], few: [64, 960], others: [96, 160, 256, 352, 608, 736] },
+  'llama-135m-4-bit': { few: [3, 40, 512], others: [2, 13, 31, 77, 200, 333] },
+};
+
+async function check(model) {
+  using loaded = await load(await pathOf(model), { device: 'gpu' });
+  let last;
+  async function run(feeds) {
+    let outputs;
+    last = await counted(async () => {
+      outputs = await loaded.run(feeds, { keep: keptBy(model) });
+    });
+    return outputs;
+  }
+  const { dims, few = [], others = [] } = SIZES[model.name] ?? {};
+  const runAt = (size) =>
+    model.decoder
+      ? decode(run, model, [size ?? 8, 1, 1, 1])
+      : run(feedsOf(size ? resized(model, dims(size)) : model));
+
+  await runAt();
+  await runAt();
+  const [most] = DISPATCHES[model.name];
+  assert.equal(last.readbacks, 1);
+  assert.ok(last.dispatches <= most, `${last.dispatches} dispatches`);
+
+  for (const size of few) await runAt(size);
+  const compiling = [];
+  for (const size of others) {
+    if ((await counted(() => runAt(size))).pipelines) compiling.push(size);
+  }
+  assert.deepEqual(compiling, []);
+}
+
+for (const model of gpuModels) {
+  test(`${model.name} has one readback and few dispatches, and new sizes compile nothing`, () =>
+    withoutArithmetic(() => check(model)));
+}
+
+test("those limits are below the peer's dispatches, and 0.55 of them in the mean", () => {
+  const shares = gpuModels.map(({ name }) => DISPATCHES[name][0] / DISPATCHES[name][1]);
+  assert.ok(Math.max(...shares) <= 1);
+  assert.ok(shares.reduce((a, b) => a * b) ** (1 / shares.length) <= 0.55);
+});
