@@ -43,8 +43,9 @@ JOB(pack_nbits)
 JOB(gather_blocks)
 
 // jobs/experts.h
-CPU_JOB(experts)
-CPU_JOB(pack_experts)
+JOB(experts)
+JOB(pack_experts)
+JOB(grouped_product)
 
 // jobs/reduce.h
 JOB(reduce)

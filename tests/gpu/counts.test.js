@@ -27,7 +27,7 @@ const SIZES = {
   'ppocr-cls': { dims: strip(3, 48), few: [48, 640], others: [64, 100, 131, 256, 333] },
   'ppocr-rec': { dims: strip(3, 48), few: [48, 1280], others: [64, 100, 131, 256, 333, 800] },
   'ppocr-det': { dims: (n) => [1, 3, n, n + 32], few: [64, 960], others: [96, 160, 256, 352, 608, 736] },
-  'llama-135m-4-bit': { few: [3, 40, 512], others: [2, 13, 31, 77, 200, 333] },
+  'llama-135m-4-bit': { few: [2, 40, 512], others: [3, 13, 31, 77, 200, 333] },
 };
 
 async function check(model) {

@@ -35,6 +35,14 @@ for (const [operator, size, attributes, kernel] of [
   });
 }
 
+test('a steady run uploads no bias', async (context) => {
+  using model = await open('LSTM', 16);
+  await model.agree(sequence(1, 1));
+  const { mock } = context.mock.method(GPUQueue.prototype, 'writeBuffer');
+  await model.gpu.run({ x: sequence(1, 1) });
+  assert.equal(mock.callCount(), ['the feed', 'the uniforms'].length);
+});
+
 test('a sequence is two dispatches, and a new length compiles nothing', async () => {
   using model = await open('LSTM', 16);
   await model.agree(sequence(20, 1));

@@ -25,19 +25,18 @@ bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n
   return run_sized(dispatch, batches, m, n, k, rows, columns);
 }
 
-// `unit` is how much of k a lane takes at a time.
-static bool dispatch_rows(ln_dispatch *dispatch, const ln_product *p, size_t n, size_t unit,
-                          bool along_k) {
+bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
+                      size_t unit, bool along_k) {
   enum { INVOCATIONS = 128, ENOUGH_INVOCATIONS = 32 * 1024, SEVERAL_ROWS = 4 };
   // Neighbours that read one stretch of B are at least 16 along k, or 8 along its rows.
-  size_t rows = p->m > 1 ? SEVERAL_ROWS : 1, lanes = along_k ? 16 : SEVERAL_ROWS;
+  size_t rows = m > 1 ? SEVERAL_ROWS : 1, lanes = along_k ? 16 : SEVERAL_ROWS;
   size_t most = along_k ? INVOCATIONS : INVOCATIONS / 8;
-  while (lanes < most && lanes * unit < p->k && p->batch_count * n / 4 < ENOUGH_INVOCATIONS / lanes)
+  while (lanes < most && lanes * unit < k && batches * n / 4 < ENOUGH_INVOCATIONS / lanes)
     lanes *= 2;
   ln_dispatch_constant(dispatch, "ROWS", rows);
   ln_dispatch_constant(dispatch, "SUBGROUPS", ln_gpu.has_subgroups);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
-  return run_sized(dispatch, p->batch_count, p->m, n, p->k, rows, INVOCATIONS / lanes * 4);
+  return run_sized(dispatch, batches, m, n, k, rows, INVOCATIONS / lanes * 4);
 }
 
 // ---- The jobs
@@ -102,7 +101,7 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
   ln_dispatch_chain(&dispatch, job->chain);
   ln_name_kernel(call, p->m > FEW_ROWS ? "tiles" : "rows");
   return p->m > FEW_ROWS ? ln_dispatch_tiles(&dispatch, p->batch_count, p->m, count, p->k)
-                         : dispatch_rows(&dispatch, p, count, job->fields ? 16 : 4, along_k);
+                         : ln_dispatch_rows(&dispatch, p->batch_count, p->m, count, p->k, job->fields ? 16 : 4, along_k);
 }
 
 // One dispatch, or one for each range of columns if B is more than can be bound at once.

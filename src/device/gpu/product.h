@@ -1,4 +1,4 @@
-// For any shader that includes shaders/products/product_tiles.wgsl.
+// For any shader that includes product_tiles.wgsl or product_rows.wgsl, of shaders/products.
 #ifndef LN_GPU_PRODUCT_H
 #define LN_GPU_PRODUCT_H
 
@@ -7,5 +7,8 @@
 // Chooses the tiles for a batch of products [m, k] by [k, n], declares `u.batches`, `u.m`, `u.n`
 // and `u.k`, and runs the dispatch. The caller sets B_ALONG_K if that is how B lies.
 bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k);
+// The same for few rows. `unit` is how much of k a lane takes at a time.
+bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
+                      size_t unit, bool along_k);
 
 #endif

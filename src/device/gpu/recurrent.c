@@ -21,16 +21,26 @@ static const size_t TRANSPOSED[] = {0, 2, 1};
 enum { W_SCALES, W_ZEROS, R_SCALES, R_ZEROS, BIAS, PEEPHOLES, LENGTHS, TERM_KINDS };
 typedef struct {
   ln_tensor *tensor;
-  size_t starts[TERM_KINDS]; // 0 for one that is absent
+  int64_t starts[TERM_KINDS]; // -1 for one that is absent
 } terms;
+
+static bool is_usual(const ln_recurrent_layer *layer) {
+  return layer->cells->is_default && layer->cells[layer->directions - 1].is_default;
+}
 
 static bool gather_terms(ln_call *call, const ln_recurrent_job *job, size_t columns, terms *all) {
   const ln_tensor *given[] = {job->w.scales, job->w.zeros,   job->r.scales, job->r.zeros,
                               job->bias,     job->peepholes, job->lengths};
   size_t count = FUNCTION_TERMS;
   for (size_t i = 0; i < TERM_KINDS; i++) {
-    all->starts[i] = given[i] ? count : 0;
+    all->starts[i] = given[i] ? (int64_t)count : -1;
     if (given[i]) count += i < BIAS ? columns : given[i]->count;
+  }
+  // Most layers need only their bias, which as a constant is uploaded once.
+  if (job->bias && count == FUNCTION_TERMS + job->bias->count && is_usual(job->layer)) {
+    all->starts[BIAS] = 0;
+    all->tensor = job->bias;
+    return true;
   }
   if (!(all->tensor = ln_hold(call, ln_tensor_new(LN_FLOAT32, LN_SHAPE(count))))) return false;
   float *to = all->tensor->data;
@@ -48,7 +58,7 @@ static bool gather_terms(ln_call *call, const ln_recurrent_job *job, size_t colu
   return true;
 }
 
-static ln_tensor *view_of(ln_call *call, ln_tensor *tensor, const ln_shape *shape, size_t first) {
+static ln_tensor *view_of(ln_call *call, ln_tensor *tensor, const ln_shape *shape, int64_t first) {
   return tensor ? ln_hold(call, ln_tensor_view(tensor, shape, NULL, (ptrdiff_t)first)) : NULL;
 }
 
@@ -104,8 +114,7 @@ static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, c
   ln_dispatch_constant(dispatch, "GATES", cell->kind);
   ln_dispatch_constant(dispatch, "GRU", cell->kind == LN_GRU);
   ln_dispatch_constant(dispatch, "RESETS_STATE", cell->resets_state);
-  ln_dispatch_constant(dispatch, "USUAL",
-                       cell->is_default && cell[layer->directions - 1].is_default);
+  ln_dispatch_constant(dispatch, "USUAL", is_usual(layer));
   ln_dispatch_float(dispatch, "clip", cell->clip);
   ln_dispatch_int(dispatch, "couples_gates", cell->couples_gates);
   ln_dispatch_int(dispatch, "directions", (int64_t)layer->directions);
@@ -115,7 +124,7 @@ static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, c
   ln_dispatch_int(dispatch, "batch", (int64_t)job->batch);
   ln_dispatch_int(dispatch, "size", (int64_t)job->size);
   for (size_t i = R_SCALES; i < TERM_KINDS; i++) {
-    ln_dispatch_int(dispatch, names[i], (int64_t)all->starts[i]);
+    ln_dispatch_int(dispatch, names[i], all->starts[i]);
   }
   ln_dispatch_bind(dispatch, "terms", all->tensor, LN_READ);
   if (job->y) ln_dispatch_bind(dispatch, "y", job->y, LN_WRITE);

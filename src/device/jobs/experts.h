@@ -48,4 +48,16 @@ struct ln_pack_experts_job {
   ln_expert_layer *layer;
 };
 
+// Multiplies each row of `x` by the experts that it chose. Only the GPU takes a quantised or
+// misshapen layer, as part of the first job.
+struct ln_grouped_product_job {
+  ln_expert_layer layer;
+  bool is_by_rows;    // the weights are [experts, k, n]
+  ln_tensor *x;       // [rows, k], float32 or float64
+  ln_tensor *choices; // int32 or int64, as many for each row
+  ln_tensor *y;       // a row of n for each choice, of x's type; not empty
+};
+
+#define LN_NO_SUCH_GROUP "group_indices has %lld, but there are %zu groups"
+
 #endif

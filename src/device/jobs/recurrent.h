@@ -61,7 +61,7 @@ struct ln_recurrent_job {
   ln_tensor *x; // [steps, batch, k] or [batch, steps, k], float32 or float64
   ln_recurrent_weights w, r;
   // On the host, or NULL. The lengths are int32, and at most `steps`.
-  const ln_tensor *bias, *peepholes, *lengths;
+  ln_tensor *bias, *peepholes, *lengths;
   const ln_tensor *initial_hidden, *initial_cell; // NULL for zeros
   ln_tensor *y;                                   // may be NULL
   ln_tensor *hidden, *cell;                       // not empty; only an LSTM has the second

@@ -78,7 +78,7 @@ fn products_of(invocation: i32, unit: i32, input_row: i32) -> Products {
     products.from_state[gate] = sum;
     products.from_input[gate] = load_from_input(input_row * u.directions * GATES * u.size + column_of(gate, unit));
   }
-  if (u.bias != 0) {
+  if (u.bias >= 0) {
     let at = u.bias + column_of(direction * GATES, unit);
     products.from_input += gather4_terms(at, u.size);
     products.from_state += gather4_terms(at + GATES * u.size, u.size);
@@ -124,7 +124,7 @@ fn activated(which: i32, x: vec4f) -> vec4f {
 fn stepped(products: Products, unit: i32, state: vec2f) -> vec2f {
   let both = products.from_input + products.from_state;
 #if cell_FLOAT
-  let peeps = u.peepholes != 0;
+  let peeps = u.peepholes >= 0;
   var peepholes = vec3f();
   if (peeps) { peepholes = gather4_terms(u.peepholes + direction * 3 * u.size + unit, u.size).xyz; }
   let gates = activated(0, select(both, both + vec4f(peepholes, 0.0) * state.y, peeps));
@@ -188,7 +188,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   if (first_unit >= u.size) { return; }
   let sample = group_number(group) % u.batch;
   direction = group_number(group) % sequences / u.batch;
-  let length = select(u.steps, i32(load_terms(u.lengths + sample)), u.lengths != 0);
+  let length = select(u.steps, i32(load_terms(u.lengths + sample)), u.lengths >= 0);
   let state = state_row(sample) * u.size;
 
   var hiddens = vec4f();

@@ -46,7 +46,11 @@ fn log1p_of(x: vec4f) -> vec4f {
 }
 
 fn any_expm1(x: vec4f) -> vec4f {
-  return with_sign(select(expm1_of(x), exp_of(x) - 1.0, x > vec4f(0.25)), x);
+  // WGSL lets the error of exp grow with x, so powers of two are taken out first, in two parts.
+  let twos = floor(clamp(x, vec4f(), vec4f(88.5)) * 1.44269504);
+  let rest = fma(twos, vec4f(2.12194440e-4), fma(twos, vec4f(-0.693359375), x));
+  let large = exp_of(rest) * ldexp(vec4f(1.0), vec4i(twos)) - 1.0;
+  return with_sign(select(expm1_of(x), large, x > vec4f(0.25)), x);
 }
 
 fn tanh_of(x: vec4f) -> vec4f { return stage_tanh(x, 0.0, 0.0); }
