@@ -1,6 +1,8 @@
 // The plan of buffers. Dispatches run in order, so a buffer is free for the next one as soon as its
 // tensor is released. The choice depends only on which buffers are free, so runs of the same shapes
 // make the same choices, and the embedder can reuse its bind groups.
+#include <math.h>
+
 #include "device/gpu/gpu.h"
 
 ln_gpu_limits ln_gpu;
@@ -33,9 +35,11 @@ static size_t size_class(size_t bytes) {
 
 // An upload happens at once, ahead of the tape, so its buffer must be one that the tape leaves be.
 static ln_gpu_buffer *take_free(size_t bytes, bool for_upload) {
+  // Under a limit, a larger buffer than needed could make a run fail that fits.
+  size_t slack = isfinite(ln_gpu.memory_bytes) ? 1 : 2;
   for (ln_gpu_buffer **link = &free_buffers; *link; link = &(*link)->next_free) {
     ln_gpu_buffer *buffer = *link;
-    if (buffer->bytes / 2 > bytes) break;
+    if (buffer->bytes / slack > bytes) break;
     if (buffer->bytes < bytes || (for_upload && buffer->last_tape == ln_gpu_tape.number)) continue;
     *link = buffer->next_free;
     return buffer;
