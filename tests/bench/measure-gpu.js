@@ -46,7 +46,10 @@ const engines = {
     const bound = {};
     function upload({ type: dataType, dims, data }, name) {
       const size = Math.ceil(data.byteLength / 16) * 16;
-      bound[name] ??= ort.Tensor.fromGpuBuffer(device.createBuffer({ size, usage }), { dataType, dims });
+      bound[name] ??= ort.Tensor.fromGpuBuffer(device.createBuffer({ size, usage }), {
+        dataType,
+        dims,
+      });
       device.queue.writeBuffer(bound[name].gpuBuffer, 0, data);
       return bound[name];
     }
@@ -89,7 +92,11 @@ export async function measure(job) {
   }
 
   const first = await pass();
-  const outputs = mapValues(first.outputs, ({ type, dims, data }) => ({ type, dims, data: data.slice() }));
+  const outputs = mapValues(first.outputs, ({ type, dims, data }) => ({
+    type,
+    dims,
+    data: data.slice(),
+  }));
   if (job.countsOnly) {
     const { dispatches, readbacks } = (await withoutArithmetic(pass)).runs.at(-1).counts;
     return { outputs, dispatches, readbacks, pipelines: counts.pipelines };

@@ -22,11 +22,19 @@ const DISPATCHES = {
 // For the models that take any size: a few that make the variants, and others in between.
 const strip = (channels, height) => (width) => [1, channels, height, width];
 const SIZES = {
-  'bge-small-fp32': { dims: (n) => [1, n], few: [3, 9, 40, 512], others: [2, 13, 31, 64, 77, 200, 333] },
+  'bge-small-fp32': {
+    dims: (n) => [1, n],
+    few: [3, 9, 40, 512],
+    others: [2, 13, 31, 64, 77, 200, 333],
+  },
   'dddd-ocr-int8': { dims: strip(1, 64), few: [40, 500], others: [57, 100, 131, 256, 333] },
   'ppocr-cls': { dims: strip(3, 48), few: [48, 640], others: [64, 100, 131, 256, 333] },
   'ppocr-rec': { dims: strip(3, 48), few: [48, 1280], others: [64, 100, 131, 256, 333, 800] },
-  'ppocr-det': { dims: (n) => [1, 3, n, n + 32], few: [64, 960], others: [96, 160, 256, 352, 608, 736] },
+  'ppocr-det': {
+    dims: (n) => [1, 3, n, n + 32],
+    few: [64, 960],
+    others: [96, 160, 256, 352, 608, 736],
+  },
   'llama-135m-4-bit': { few: [2, 40, 512], others: [3, 13, 31, 77, 200, 333] },
 };
 

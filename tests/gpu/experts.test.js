@@ -38,7 +38,9 @@ const scores = (tokens) => tensor('float32', [tokens, EXPERTS], () => random.int
 
 for (const use_sparse_mixer of [0, 1]) {
   test(`MoE${use_sparse_mixer ? ' with the sparse mixer' : ''} runs on the GPU`, () => {
-    const layers = [[37, 18], [37], [18, 37], [18]].map((dims) => small('float32', [EXPERTS, ...dims]));
+    const layers = [[37, 18], [37], [18, 37], [18]].map((dims) =>
+      small('float32', [EXPERTS, ...dims]),
+    );
     const attributes = { k: 2, activation_type: 'silu', use_sparse_mixer };
     return assertAgrees((tokens) => {
       const inputs = [random.tensor('float32', [tokens, 18]), scores(tokens), ...layers];
@@ -49,9 +51,22 @@ for (const use_sparse_mixer of [0, 1]) {
 
 for (const bits of [3, 4]) {
   test(`QMoE of ${bits} bits runs on the GPU`, () => {
-    const fields = (n, count) => constant(random.tensor('uint8', [EXPERTS, n, Math.ceil((count * bits) / 8)]));
-    const layer = (k, n) => [fields(n, k), small('float32', [EXPERTS, n, k / 32]), small('float32', [EXPERTS, n])];
-    const layers = [...layer(96, 64), ...layer(32, 96), null, null, null, fields(64, 3), fields(96, 1)];
+    const fields = (n, count) =>
+      constant(random.tensor('uint8', [EXPERTS, n, Math.ceil((count * bits) / 8)]));
+    const layer = (k, n) => [
+      fields(n, k),
+      small('float32', [EXPERTS, n, k / 32]),
+      small('float32', [EXPERTS, n]),
+    ];
+    const layers = [
+      ...layer(96, 64),
+      ...layer(32, 96),
+      null,
+      null,
+      null,
+      fields(64, 3),
+      fields(96, 1),
+    ];
     const gating = { activation_type: 'swiglu', swiglu_fusion: 1 };
     const attributes = { k: 2, expert_weight_bits: bits, block_size: 32, ...gating };
     return assertAgrees((tokens) => {
@@ -63,7 +78,12 @@ for (const bits of [3, 4]) {
 
 function grouped(type, transB, choices) {
   const weights = small(type, transB ? [EXPERTS, 38, 20] : [EXPERTS, 20, 38]);
-  const inputs = [random.tensor(type, [choices.dims[0], 20]), weights, choices, small(type, [EXPERTS, 38])];
+  const inputs = [
+    random.tensor(type, [choices.dims[0], 20]),
+    weights,
+    choices,
+    small(type, [EXPERTS, 38]),
+  ];
   return oneNode('GroupedMatMul', inputs, { transB }, { opset: 29 });
 }
 
@@ -73,7 +93,9 @@ for (const [type, transB, indices] of [
 ]) {
   test(`GroupedMatMul of ${type} runs on the GPU`, () =>
     // One expert has no rows.
-    assertAgrees((tokens) => grouped(type, transB, random.tensor(indices, [tokens, 2], { min: 1, max: 4 }))));
+    assertAgrees((tokens) =>
+      grouped(type, transB, random.tensor(indices, [tokens, 2], { min: 1, max: 4 })),
+    ));
 }
 
 test('GroupedMatMul refuses a group that does not exist, in either kernel', async () => {

@@ -25,7 +25,13 @@ const randomNetwork = (name, dims) => ({
 export const gpuModels = [
   ...['bge-small-fp32', 'blazeface-back', 'dddd-det', 'dddd-ocr-int8'].map(named),
   ...['ppocr-cls', 'ppocr-det', 'ppocr-rec'].map(named),
-  randomLlama('llama-135m-4-bit', { layers: 30, width: 576, heads: 9, sharedHeads: 3, inner: 1536 }),
+  randomLlama('llama-135m-4-bit', {
+    layers: 30,
+    width: 576,
+    heads: 9,
+    sharedHeads: 3,
+    inner: 1536,
+  }),
 ];
 
 /** Common architectures, large enough to keep a GPU busy. */
@@ -44,5 +50,11 @@ export const largeGpuModels = [
     tokens: 1,
     tolerance: 1e-4,
   },
-  randomLlama('llama-360m-4-bit', { layers: 32, width: 960, heads: 15, sharedHeads: 5, inner: 2560 }),
+  randomLlama('llama-360m-4-bit', {
+    layers: 32,
+    width: 960,
+    heads: 15,
+    sharedHeads: 5,
+    inner: 2560,
+  }),
 ];

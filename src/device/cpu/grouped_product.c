@@ -56,7 +56,8 @@ static bool multiply_rows(ln_call *call, const ln_grouped_product_job *job,
   ln_product product;
   bool done = !ln_failed() && ln_product_describe(&product, own[A], own[B], !job->is_by_rows);
   for (size_t at = lists->first[expert], row = 0; done && at; at = lists->next[at - 1], row++) {
-    memcpy(row_of(own[A], row, k * size), row_of(job->x, (at - 1) / choices_per_row, k * size), k * size);
+    memcpy(row_of(own[A], row, k * size), row_of(job->x, (at - 1) / choices_per_row, k * size),
+           k * size);
   }
   ln_chain chain;
   chain.count = chain.bound = 0;

@@ -33,7 +33,8 @@ static void bind_weights(ln_dispatch *dispatch, const ln_expert_layer *layer, bo
   if (layer->bias) ln_dispatch_bind(dispatch, "bias", layer->bias, LN_READ);
   if (!layer->bits) return;
   ln_dispatch_int(dispatch, "blocks", (int64_t)layer->blocks);
-  ln_dispatch_int(dispatch, "block_log", layer->blocks > 1 ? __builtin_ctzl(layer->block_size) : 31);
+  ln_dispatch_int(dispatch, "block_log",
+                  layer->blocks > 1 ? __builtin_ctzl(layer->block_size) : 31);
   ln_dispatch_bind(dispatch, "scales", layer->scales, LN_READ);
   if (!layer->zeros) return;
   ln_dispatch_int(dispatch, "zeros_by_column", layer->zeros->shape.rank == 2);
@@ -67,8 +68,9 @@ bool ln_gpu_grouped_product(ln_call *call, ln_grouped_product_job *job) {
 // A row for each choice, from one for each choice or for each token.
 static ln_tensor *through(ln_call *call, const ln_expert_layer *layer, ln_tensor *x,
                           ln_tensor *choices) {
-  ln_grouped_product_job job = {*layer, .x = x, .choices = choices,
-                                .y = ln_temporary(call, LN_FLOAT32, LN_SHAPE(choices->count, layer->n))};
+  ln_grouped_product_job job = {
+      *layer, .x = x, .choices = choices,
+      .y = ln_temporary(call, LN_FLOAT32, LN_SHAPE(choices->count, layer->n))};
   return !ln_failed() && ln_gpu_grouped_product(call, &job) ? job.y : NULL;
 }
 

@@ -101,7 +101,8 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
   ln_dispatch_chain(&dispatch, job->chain);
   ln_name_kernel(call, p->m > FEW_ROWS ? "tiles" : "rows");
   return p->m > FEW_ROWS ? ln_dispatch_tiles(&dispatch, p->batch_count, p->m, count, p->k)
-                         : ln_dispatch_rows(&dispatch, p->batch_count, p->m, count, p->k, job->fields ? 16 : 4, along_k);
+                         : ln_dispatch_rows(&dispatch, p->batch_count, p->m, count, p->k,
+                                            job->fields ? 16 : 4, along_k);
 }
 
 // One dispatch, or one for each range of columns if B is more than can be bound at once.

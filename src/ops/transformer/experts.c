@@ -181,7 +181,7 @@ LN_SIGNATURE(
 #define EXPERTS(name, signature, kind)                                                             \
   LN_OP(name, 1, LN_LATEST, signature, mix_experts, .domain = LN_MICROSOFT, .variant = (kind),     \
         .types = LN_NARROW_FLOATS, .second_types = LN_TYPE(UINT8), .pack = pack_experts,           \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,                                                                  \
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,                                               \
         .as_found = ~(LN_INPUT(INPUT) | LN_INPUT(SCORES) | LN_INPUT(ROUTER_WEIGHTS)),              \
         LN_PARAMS(experts_params, configure_experts))
 
