@@ -9,7 +9,7 @@ import { assertClose, createRandom, tensor } from '../support/onnx.js';
 const random = createRandom(1);
 const EXPERTS = 5;
 // Each kernel, with counts of tokens that take it.
-const KERNELS = { rows: [5, 11], tiles: [40, 230] };
+const KERNELS = { rows: [5, 11], tiles: [230, 40] };
 
 /** `caseOf(tokens)` gives cases that differ only in their feeds. */
 async function assertAgrees(caseOf) {
