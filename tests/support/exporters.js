@@ -7,11 +7,20 @@ import { cached, huggingFaceFile } from './download.js';
 import { cache, condaPrefix, root } from './toolchain.js';
 
 const scripts = join(root, 'tests/zoo/export');
-const requirements = join(scripts, 'requirements.txt');
 
-function python(...parameters) {
+const execute = (python, ...parameters) =>
+  execFileSync(python, ['-B', ...parameters], { stdio: ['ignore', 2, 2] });
+
+/** Optimum needs an older Transformers, so it has packages of its own over the shared PyTorch. */
+function pythonFor(requirements) {
   const prefix = condaPrefix('exporters', 'python=3.12', 'pytorch-cpu=2.13', 'pip');
-  execFileSync(join(prefix, 'bin/python'), ['-B', ...parameters], { stdio: ['ignore', 2, 2] });
+  let python = join(prefix, 'bin/python');
+  if (basename(requirements).startsWith('optimum')) {
+    execute(python, '-m', 'venv', '--system-site-packages', join(cache, 'optimum'));
+    python = join(cache, 'optimum/bin/python');
+  }
+  execute(python, '-m', 'pip', 'install', '--quiet', '--root-user-action=ignore', '-r', requirements);
+  return python;
 }
 
 /**
@@ -20,13 +29,13 @@ function python(...parameters) {
  */
 export function exportedFolder(script, ...parameters) {
   const path = join(scripts, script);
+  const requirements = join(scripts, `${script.includes('optimum') ? 'optimum-' : ''}requirements.txt`);
   const recipe = [readFileSync(path), readFileSync(requirements), ...parameters].join('\0');
   const version = createHash('sha256').update(recipe).digest('hex').slice(0, 12);
   return cached(join(cache, 'exported', `${basename(script, '.py')}-${version}`), (scratch) => {
     console.error(`linnet: running ${script} ${parameters.join(' ')}`);
-    python('-m', 'pip', 'install', '--quiet', '--root-user-action=ignore', '-r', requirements);
     const folder = join(scratch, 'files');
-    python(path, ...parameters, folder);
+    execute(pythonFor(requirements), path, ...parameters, folder);
     return folder;
   });
 }
