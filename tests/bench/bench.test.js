@@ -39,6 +39,8 @@ test("a limit counts the products' operations and weights", () => {
   assert.deepEqual(step('Conv', 'gemm', [image, filters], image), work(18432, 0, 2304));
   assert.deepEqual(step('Conv', 'winograd', [image, filters], image), work(4608, 0, 2304));
   assert.deepEqual(step('ConvInteger', 'qgemm', [image, filters], image, 2), work(0, 36864, 576));
+  const gate = [[1, 2, 1, 1], [8, 2, 1, 1], [8], image];
+  assert.deepEqual(step('Conv', 'gemm', gate, image), work(32, 0, 64));
   assert.deepEqual(step('Relu', 'simd', [image], image), work(0, 0, 0));
 });
 

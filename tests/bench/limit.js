@@ -22,9 +22,12 @@ function productOf({ operator, kernel, inputs, outputs }) {
     return { multiplications: x[0] * x[1] * count, weights: count };
   }
   if (/^(Fused)?Conv/.test(operator)) {
-    const places = elementCount(operator === 'ConvTranspose' ? x : outputs[0]);
-    const share = kernel === 'winograd' ? winogradShare(weights) : 1;
-    const multiplications = places * elementCount(weights.slice(1)) * share;
+    // A fused gate may broadcast the output, and taps beyond a small image meet only padding.
+    const within = (dims) =>
+      elementCount(dims.slice(2).map((size, at) => Math.min(size, x[at + 2])));
+    const each = x[0] * weights[0] * weights[1] * within(weights);
+    const multiplications =
+      each * within(outputs[0]) * (kernel === 'winograd' ? winogradShare(weights) : 1);
     return { multiplications, weights: elementCount(weights) };
   }
   if (/MatMul|Gemm/.test(operator) && x.length > 1) {
