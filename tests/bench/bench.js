@@ -20,6 +20,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --kernels     single operators, as a share of the machine's peak, on one thread in Node
   --operators   every common operator alone, on one thread in Node
   --gpu         on WebGPU in Node: times on a real adapter, and only counts on a software one
+  --language    a language model's tokens a second, beside native onnxruntime, in Node
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
@@ -33,6 +34,7 @@ const { values: flags, positionals } = parseArgs({
     kernels: { type: 'boolean' },
     operators: { type: 'boolean' },
     large: { type: 'boolean' },
+    language: { type: 'boolean' },
     gpu: { type: 'boolean' },
     threads: { type: 'string', default: '1' },
     rounds: { type: 'string', default: '3' },
@@ -110,6 +112,12 @@ if (flags.kernels) {
 } else if (flags.operators) {
   const { operatorTable } = await import('./operators.js');
   console.log(await operatorTable(pattern, rounds, milliseconds));
+} else if (flags.language) {
+  const { languageRace } = await import('./language.js');
+  const { peer, table: rates, agrees } = await languageRace(threads, rounds);
+  const machine = { host: nodeHost().name, threads, cpu: cpus()[0].model.trim() };
+  console.log(`Linnet beside native onnxruntime ${peer}: ${heading(machine)}\n\n${rates}`);
+  process.exitCode = agrees ? 0 : 1;
 } else {
   await compareModels();
 }

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { root } from '../support/toolchain.js';
+import { tokenRates } from './language.js';
 import { workOf } from './limit.js';
 import { table } from './report.js';
 
@@ -42,6 +43,15 @@ test("a limit counts the products' operations and weights", () => {
   const gate = [[1, 2, 1, 1], [8, 2, 1, 1], [8], image];
   assert.deepEqual(step('Conv', 'gemm', gate, image), work(32, 0, 64));
   assert.deepEqual(step('Relu', 'simd', [image], image), work(0, 0, 0));
+});
+
+test("a language model's rates are medians, with the prompt apart from the steps", () => {
+  const rounds = [
+    [500, 10, 10, 900],
+    [100, 20, 1, 20],
+    [200, 40, 40, 40],
+  ];
+  assert.deepEqual(tokenRates(64, rounds), [320, 50]);
 });
 
 for (const host of ['Node', 'Chromium']) {

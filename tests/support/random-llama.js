@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { cache, cached } from './download.js';
 import { buildModel, createRandom, float, node, scalar, tensor, vector } from './onnx.js';
 
-const [BLOCK, POSITIONS, VOCABULARY] = [32, 2048, 49152];
+const [BLOCK, POSITIONS, VOCABULARY] = [32, 4096, 49152];
 const INT32 = 6;
 
-function build({ layers, width, heads, sharedHeads, inner }, caches) {
+function build({ layers, width, heads, sharedHeads, inner, accuracyLevel }, caches) {
   const [random, nodes, initializers, size] = [createRandom(1), [], {}, width / heads];
   let count = 0;
 
@@ -28,7 +28,7 @@ function build({ layers, width, heads, sharedHeads, inner }, caches) {
   function project(x, K, N, outputs) {
     const fields = noise('uint8', Uint8Array, [N, K / BLOCK, BLOCK / 2], () => random.int(0, 255));
     const scales = noise('float32', Float32Array, [N, K / BLOCK], () => random.float(-1, 1) / K);
-    const attributes = { K, N, bits: 4, block_size: BLOCK };
+    const attributes = { K, N, bits: 4, block_size: BLOCK, accuracy_level: accuracyLevel };
     return add('com.microsoft.MatMulNBits', [x, fields, scales], attributes, outputs);
   }
 

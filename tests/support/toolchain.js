@@ -22,6 +22,9 @@ export const onnxPackage = toolchain('onnx_package');
 /** The folder of an older release's backend cases. */
 export const olderOnnxCases = () => join(toolchain('older_onnx_package'), 'backend/test/data');
 
+/** A Python that has native onnxruntime. */
+export const nativePeerPython = () => toolchain('native_peer_python');
+
 /** Runs the Python that has onnx and numpy, and returns what it prints. */
 export function onnxPython(...parameters) {
   const python = resolve(onnxPackage, '../../../../bin/python');

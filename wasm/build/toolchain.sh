@@ -25,6 +25,17 @@ conda_prefix() {
   echo "$prefix"
 }
 
+# install_wheels PREFIX WHEEL...: installs these from PyPI, once, for the Python in that folder.
+install_wheels() {
+  local prefix=$1
+  shift
+  [[ -f $prefix/.wheels && $(<"$prefix/.wheels") == "$*" ]] && return
+  echo "linnet: installing $* into $prefix" >&2
+  "$prefix/bin/python" -I -m pip install -q --root-user-action=ignore --only-binary=:all: \
+    "$@" >&2 || die "could not install $*"
+  echo "$*" >"$prefix/.wheels"
+}
+
 onnx_folder_in() {
   dirname "$(find "$1/lib" -name onnx-ml.proto -path '*/site-packages/onnx/*' | head -n 1)"
 }
@@ -37,12 +48,7 @@ onnx_package() {
   # This ml_dtypes wraps them, as the older cases and onnxruntime do; 0.7 would expect zeros.
   local wheels=("onnx==$version" numpy==2.4.6 ml_dtypes==0.5.4 protobuf==7.37.1 pillow==13.0.0)
   prefix=$(conda_prefix "onnx-${version%.*}" python=3.12 pip) || exit
-  if [[ ! -f $prefix/.wheels || $(<"$prefix/.wheels") != "${wheels[*]}" ]]; then
-    echo "linnet: installing ${wheels[*]} into $prefix" >&2
-    "$prefix/bin/python" -I -m pip install -q --root-user-action=ignore --only-binary=:all: \
-      "${wheels[@]}" >&2 || die "could not install ${wheels[*]}"
-    echo "${wheels[*]}" >"$prefix/.wheels"
-  fi
+  install_wheels "$prefix" "${wheels[@]}"
   onnx_folder_in "$prefix"
 }
 
@@ -51,6 +57,14 @@ older_onnx_package() {
   local prefix
   prefix=$(conda_prefix onnx onnx=1.22) || exit
   onnx_folder_in "$prefix"
+}
+
+# Prints a Python that has native onnxruntime, for the benchmark.
+native_peer_python() {
+  local prefix
+  prefix=$(conda_prefix onnxruntime python=3.12 pip) || exit
+  install_wheels "$prefix" onnxruntime==1.32.0 numpy==2.4.6
+  echo "$prefix/bin/python"
 }
 
 # Emscripten 4.0.9 is the oldest that is known to build this.
