@@ -51,7 +51,9 @@ const [usual, large] = flags.gpu ? [gpuModels, largeGpuModels] : [models, largeM
 const chosen = (flags.large ? large : usual).filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
 const isOfParts = flags.kernels || flags.operators;
-const clashes = flags.gpu && (flags.chromium || isOfParts || flags.svg || threads > 1);
+const clashes =
+  (flags.gpu && (flags.chromium || isOfParts || flags.svg || threads > 1)) ||
+  (flags.language && (flags.gpu || flags.chromium || isOfParts || flags.json || flags.svg));
 if (flags.help || !areCounts || clashes || !(chosen.length || isOfParts)) {
   console.log(USAGE);
   process.exit(flags.help ? 0 : 2);
