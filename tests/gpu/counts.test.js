@@ -35,7 +35,7 @@ const SIZES = {
     few: [64, 960],
     others: [96, 160, 256, 352, 608, 736],
   },
-  'llama-135m-4-bit': { few: [2, 40, 512], others: [3, 13, 31, 77, 200, 333] },
+  'llama-135m-4-bit': { few: [2, 3, 40, 512], others: [13, 31, 77, 200, 333] },
 };
 
 async function check(model) {
