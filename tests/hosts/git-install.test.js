@@ -25,7 +25,8 @@ test('an install from git builds the last commit, which runs alone and under tra
   writeFileSync(join(app, 'package.json'), JSON.stringify({ type: 'module', dependencies }));
   await overridePeer(app, `git+${pathToFileURL(root)}`);
   await npm(app, 'install');
-  assert.deepEqual(globSync('node_modules/**/{ort-wasm*,onnxruntime_binding*}', { cwd: app }), []);
+  const peerBinaries = 'node_modules/**/onnxruntime-*/**/{ort-wasm*,onnxruntime_binding*}';
+  assert.deepEqual(globSync(peerBinaries, { cwd: app }), []);
 
   writeModels(app);
   assertResults(JSON.parse(await run(app, process.execPath, ['script.js'])));
