@@ -7,7 +7,6 @@ static double clamp(double x, double low, double high) {
   return raised > high ? high : raised;
 }
 
-// NOLINTNEXTLINE(bugprone-branch-clone): they differ in a build for certain models
 static double linked_erf(double x) { return LN_STAGE_IS_LINKED(LN_STAGE_GELU) ? erf(x) : NAN; }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
