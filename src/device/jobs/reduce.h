@@ -42,13 +42,12 @@ typedef enum {
 
 // Whether the build has an operator that asks for this fold.
 #define LN_FOLD_IS_LINKED(fold)                                                                    \
-  ((fold) == LN_FOLD_SQUARES ? LN_LINKED(ReduceSumSquare) || LN_LINKED(ReduceL2)                   \
-   : (fold) == LN_FOLD_MAX                                                                         \
-       ? LN_LINKED(ReduceMax) || LN_LINKED(ArgMax) || LN_LINKED(Hardmax) || LN_LINKED(tokens)      \
-   : (fold) == LN_FOLD_MIN        ? LN_LINKED(ReduceMin) || LN_LINKED(ArgMin)                      \
-   : (fold) == LN_FOLD_MAGNITUDES ? LN_LINKED(ReduceL1)                                            \
-   : (fold) == LN_FOLD_PRODUCT    ? LN_LINKED(ReduceProd)                                          \
-                                  : true)
+  (((fold) != LN_FOLD_SQUARES || LN_LINKED(ReduceSumSquare) || LN_LINKED(ReduceL2)) &&             \
+   ((fold) != LN_FOLD_MAX || LN_LINKED(ReduceMax) || LN_LINKED(ArgMax) || LN_LINKED(Hardmax) ||    \
+    LN_LINKED(tokens)) &&                                                                          \
+   ((fold) != LN_FOLD_MIN || LN_LINKED(ReduceMin) || LN_LINKED(ArgMin)) &&                         \
+   ((fold) != LN_FOLD_MAGNITUDES || LN_LINKED(ReduceL1)) &&                                        \
+   ((fold) != LN_FOLD_PRODUCT || LN_LINKED(ReduceProd)))
 
 // What is written for each total.
 typedef enum {
