@@ -4,10 +4,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source tests/setup.sh
 
-# Prints the test files outside the named folders.
+# Prints the test files whose paths do not start with the pattern.
 tests_outside() {
   find tests -name node_modules -prune -o -name '*.test.js' -print | sort |
-    grep -vE "^tests/($1)/"
+    grep -vE "^tests/($1)"
 }
 
 run_tests() {
@@ -21,6 +21,7 @@ install_packages
 
 # These have commands of their own.
 slow='hosts|zoo|fuzz|gpu'
-run_tests 26 "$slow"
-# Node 20 has no relaxed SIMD. What runs natively or in a browser is the same under it.
-run_tests 20 "$slow|native|operators|web|ops|passes|bench"
+run_tests 26 "($slow)/"
+# Node 20 has no relaxed SIMD. What runs natively or in a browser is the same under it, and it
+# cannot parse the `using` of two tests.
+run_tests 20 "($slow|native|operators|web|ops|passes|bench)/|api/(keep|operators)\."

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
+import { onGpu } from '../support/binaries.js';
 import {
   binaries,
   check,
@@ -158,7 +159,8 @@ const ones = (type, ...dims) => tensor(type, dims, () => 1);
 const SMALL = [ones('float32', 1, 32), ones('uint8', 2, 1, 16), ones('float32', 2), null, null];
 const SMALL_ATTRIBUTES = { K: 32, N: 2, block_size: 32 };
 
-test('a rounded row has the same bits alone as among many', async () => {
+// The GPU does not round rows.
+test('a rounded row has the same bits alone as among many', { skip: onGpu }, async () => {
   const random = createRandom(1);
   const [K, N, rows] = [70, 21, 199];
   const a = random.tensor('float32', [rows, K]);

@@ -19,7 +19,16 @@ function pythonFor(requirements) {
     execute(python, '-m', 'venv', '--system-site-packages', join(cache, 'optimum'));
     python = join(cache, 'optimum/bin/python');
   }
-  execute(python, '-m', 'pip', 'install', '--quiet', '--root-user-action=ignore', '-r', requirements);
+  execute(
+    python,
+    '-m',
+    'pip',
+    'install',
+    '--quiet',
+    '--root-user-action=ignore',
+    '-r',
+    requirements,
+  );
   return python;
 }
 
@@ -29,7 +38,10 @@ function pythonFor(requirements) {
  */
 export function exportedFolder(script, ...parameters) {
   const path = join(scripts, script);
-  const requirements = join(scripts, `${script.includes('optimum') ? 'optimum-' : ''}requirements.txt`);
+  const requirements = join(
+    scripts,
+    `${script.includes('optimum') ? 'optimum-' : ''}requirements.txt`,
+  );
   const recipe = [readFileSync(path), readFileSync(requirements), ...parameters].join('\0');
   const version = createHash('sha256').update(recipe).digest('hex').slice(0, 12);
   return cached(join(cache, 'exported', `${basename(script, '.py')}-${version}`), (scratch) => {

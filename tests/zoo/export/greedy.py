@@ -19,7 +19,9 @@ def encode(path: str, described: dict[str, list[int]]) -> Feeds:
     session = onnxruntime.InferenceSession(path)
     if "input_features" in described:
         dims = described["input_features"]
-        feeds = {"input_features": np.sin(np.arange(np.prod(dims)) / 7).astype(np.float32).reshape(dims)}
+        feeds = {
+            "input_features": np.sin(np.arange(np.prod(dims)) / 7).astype(np.float32).reshape(dims)
+        }
     else:
         feeds = {name: np.array([values], np.int64) for name, values in described.items()}
     states = session.run(None, feeds)[0]
@@ -42,7 +44,9 @@ def feeds_for(session: onnxruntime.InferenceSession, ids: list[int], encoded: Fe
     def empty(shape: list[int | str]) -> np.ndarray:
         return np.zeros([1] + [dim if isinstance(dim, int) else 0 for dim in shape[1:]], np.float32)
 
-    return {i.name: known[i.name] if i.name in known else empty(i.shape) for i in session.get_inputs()}
+    return {
+        i.name: known[i.name] if i.name in known else empty(i.shape) for i in session.get_inputs()
+    }
 
 
 def main(model: str, prompt: str, count: str, *rest: str) -> None:
