@@ -15,11 +15,13 @@ describeEachEntry(({ load }) => {
 
   test('a forgotten tensor is freed when it is collected', async () => {
     using model = await load(appending, { maxMemory: 12 * 2 ** 20, threads: 1 });
-    const forget = async () => void (await append(model, new Float32Array(2 ** 20), [1]));
-    await forget();
-    await assert.rejects(forget(), { code: 'OUT_OF_MEMORY' });
+    const held = [];
+    const hold = async () => void held.push(await append(model, new Float32Array(2 ** 20), [1]));
+    await hold();
+    await assert.rejects(hold(), { code: 'OUT_OF_MEMORY' });
+    held.pop();
     for (let round = 0; round < 3; round++) await setTimeout(10, collect());
-    await forget();
+    await hold();
   });
 });
 
