@@ -166,6 +166,13 @@ void ln_tensor_release(ln_tensor *tensor) {
   ln_free(whole);
 }
 
+bool ln_tensor_replace(ln_tensor **slot, ln_tensor *tensor) {
+  if (!tensor) return false;
+  ln_tensor_release(*slot);
+  *slot = tensor;
+  return true;
+}
+
 ln_type ln_tensor_type(const ln_tensor *tensor) { return tensor->type; }
 size_t ln_tensor_rank(const ln_tensor *tensor) { return tensor->shape.rank; }
 const size_t *ln_tensor_dims(const ln_tensor *tensor) { return tensor->shape.dims; }

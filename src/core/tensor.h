@@ -65,6 +65,9 @@ ln_tensor *ln_tensor_view(ln_tensor *source, const ln_shape *shape, const ptrdif
 ln_tensor *ln_tensor_claim(ln_tensor *source, const ln_shape *shape, const ptrdiff_t *strides,
                            size_t axis);
 
+// Puts a new reference in a slot, and releases the old one. NULL from a failed call leaves it be.
+bool ln_tensor_replace(ln_tensor **slot, ln_tensor *tensor);
+
 // Moves a view's first element.
 static inline void ln_tensor_advance(ln_tensor *view, ptrdiff_t elements) {
   ptrdiff_t bytes = elements * (ptrdiff_t)ln_type_size(view->type);

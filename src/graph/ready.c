@@ -7,21 +7,14 @@
 // Fewer elements are put in order sooner by the CPU than by one more dispatch.
 enum { WORTH_A_DISPATCH = 16 * 1024 };
 
-static bool replace(ln_tensor **slot, ln_tensor *tensor) {
-  if (!tensor) return false;
-  ln_tensor_release(*slot);
-  *slot = tensor;
-  return true;
-}
-
 static bool bring_to_host(ln_model *model, ln_tensor **slot) {
   if (!*slot || ln_device_of(*slot) == LN_CPU) return true;
   model->waiting = true;
-  return replace(slot, ln_tensor_fetch(*slot));
+  return ln_tensor_replace(slot, ln_tensor_fetch(*slot));
 }
 
 static bool make_dense(ln_tensor **slot) {
-  return !*slot || (*slot)->layout != LN_STRIDED || replace(slot, ln_tensor_dense(*slot));
+  return !*slot || (*slot)->layout != LN_STRIDED || ln_tensor_replace(slot, ln_tensor_dense(*slot));
 }
 
 // A large view of the host, such as a repeated number, is spread out where it will be read.
@@ -29,7 +22,7 @@ static bool make_dense_on_gpu(ln_tensor **slot) {
   const ln_tensor *view = *slot;
   ln_tensor *dense = ln_tensor_new_on(LN_GPU, view->type, &view->shape, NULL);
   if (dense) dense->stands_for = view->stands_for;
-  if (dense && ln_tensor_copy(dense, view)) return replace(slot, dense);
+  if (dense && ln_tensor_copy(dense, view)) return ln_tensor_replace(slot, dense);
   ln_tensor_release(dense);
   return false;
 }
@@ -60,7 +53,7 @@ static void share(ln_value *value, ln_tensor *tensor) {
   const ln_tensor *held = value->tensor;
   if (held && held->type == tensor->type && !held->storage->claim.room &&
       value->kept_in != value->graph->model->schedule_number)
-    replace(&value->tensor, ln_tensor_retain(tensor));
+    ln_tensor_replace(&value->tensor, ln_tensor_retain(tensor));
 }
 
 bool ln_ready_inputs(const ln_node *node, ln_call *call) {
@@ -99,7 +92,7 @@ static bool shed_rest(ln_tensor **slot) {
     return true;
   }
   ln_tensor *copy = ln_tensor_new_on(ln_device_of(part), part->type, &part->shape, NULL);
-  if (copy && ln_tensor_copy(copy, part)) return replace(slot, copy);
+  if (copy && ln_tensor_copy(copy, part)) return ln_tensor_replace(slot, copy);
   ln_tensor_release(copy);
   return false;
 }

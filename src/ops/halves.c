@@ -1,19 +1,12 @@
 #include "ops/halves.h"
 
-static bool replace(ln_tensor **slot, ln_tensor *tensor) {
-  if (!tensor) return false;
-  ln_tensor_release(*slot);
-  *slot = tensor;
-  return true;
-}
-
 bool ln_restate(ln_tensor **slot, ln_type type) {
   ln_tensor *tensor = *slot;
   if (ln_stated_type(tensor) == type) return true;
   if (tensor->references > 1) {
     ptrdiff_t strides[LN_MAX_RANK];
     ln_tensor_strides(tensor, strides);
-    if (!replace(slot, ln_tensor_view(tensor, &tensor->shape, strides, 0))) return false;
+    if (!ln_tensor_replace(slot, ln_tensor_view(tensor, &tensor->shape, strides, 0))) return false;
   }
   (*slot)->stands_for = type == LN_FLOAT32 ? LN_UNDEFINED : type;
   return true;
@@ -22,12 +15,13 @@ bool ln_restate(ln_tensor **slot, ln_type type) {
 bool ln_widen(ln_tensor **slot) {
   ln_type type = (*slot)->type;
   if (!ln_type_in(type, LN_HALVES) || (*slot)->layout == LN_PACKED) return true;
-  return replace(slot, ln_tensor_converted(*slot, LN_FLOAT32)) && ln_restate(slot, type);
+  return ln_tensor_replace(slot, ln_tensor_converted(*slot, LN_FLOAT32)) && ln_restate(slot, type);
 }
 
 bool ln_narrow(ln_tensor **slot) {
   ln_tensor *tensor = *slot;
-  if (tensor->stands_for) return replace(slot, ln_tensor_converted(tensor, tensor->stands_for));
+  if (tensor->stands_for)
+    return ln_tensor_replace(slot, ln_tensor_converted(tensor, tensor->stands_for));
   if (tensor->type != LN_SEQUENCE || !tensor->count ||
       !ln_type_in(ln_stated_type(ln_tensor_items(tensor)[0]), LN_HALVES)) {
     return true;
@@ -37,7 +31,7 @@ bool ln_narrow(ln_tensor **slot) {
   for (size_t i = 0; copy && i < copy->count; i++) {
     ln_tensor_items(copy)[i] = ln_tensor_retain(ln_tensor_items(tensor)[i]);
   }
-  if (!replace(slot, copy)) return false;
+  if (!ln_tensor_replace(slot, copy)) return false;
   for (size_t i = 0; i < copy->count; i++) {
     if (!ln_narrow(&ln_tensor_items(copy)[i])) return false;
   }

@@ -1,7 +1,8 @@
 // Works out what a decoder's inputs and outputs are for, from their names and declared dims.
 import { countOf, ELEMENT_TYPES } from '../elements.js';
 import { fail } from '../error.js';
-import type { Dimension, Feeds, ModelInfo, TensorFeed, ValueInfo } from '../types.js';
+import { isFixed } from '../run/feeds.js';
+import type { Feeds, ModelInfo, TensorFeed, ValueInfo } from '../types.js';
 
 /** One run's share of the text. */
 export interface Span {
@@ -31,8 +32,6 @@ export interface Layout {
   stepsAfterFirst: boolean;
   stepsAlways: boolean;
 }
-
-const isFixed = (dim: Dimension | undefined): dim is number => typeof dim === 'number' && dim > 0;
 
 function refuse(problem: string): never {
   return fail('UNSUPPORTED', `generate cannot work out this model: ${problem}`);

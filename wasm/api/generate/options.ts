@@ -1,6 +1,7 @@
 // Checks what a caller gives to `generate`.
 import { classOf, fail, show } from '../error.js';
 import { checkRules, checkSignal, type Rule } from '../options.js';
+import { isList } from '../run/feeds.js';
 import type { AsyncModel, Feeds } from '../types.js';
 
 type Ids = ArrayLike<number | bigint>;
@@ -30,8 +31,6 @@ export interface GenerateOptions {
 
 const isId = (id: unknown) =>
   (typeof id === 'bigint' || Number.isInteger(id)) && Number(id) >= 0 && Number(id) < 2 ** 31;
-const isList = (list: unknown): list is Ids =>
-  Array.isArray(list) || (ArrayBuffer.isView(list) && 'length' in list);
 const number = (expected: string, fits: (value: number) => boolean): Rule => [
   expected,
   (value) => typeof value === 'number' && fits(value),
@@ -41,7 +40,7 @@ const COUNT = number('a whole number of 0 or more', (n) => n >= 0 && n === Math.
 
 const RULES: Record<Exclude<keyof GenerateOptions, 'signal'>, Rule> = {
   maxTokens: COUNT,
-  stop: ['an array of token ids', (ids) => isList(ids) && Array.from(ids).every(isId)],
+  stop: ['an array of token ids', (ids) => isList(ids) && Array.from<unknown>(ids).every(isId)],
   temperature: number('a number of 0 or more', (t) => t >= 0 && Math.fround(t) < Infinity),
   topK: COUNT,
   topP: number('a number from 0 to 1', (p) => p >= 0 && p <= 1),
@@ -60,7 +59,8 @@ export function checkOptions(model: AsyncModel, options: GenerateOptions): void 
 
 /** A copy, as numbers. */
 export function checkPrompt(prompt: Prompt): number[] {
-  const { data, dims = [] } = isList(prompt) ? { data: prompt } : (prompt ?? {});
+  const given: unknown = isList(prompt) ? { data: prompt } : (prompt ?? {});
+  const { data, dims = [] } = given as { data: Ids; dims?: readonly number[] };
   const refuse = (expected: string, got: string) =>
     fail('INVALID_INPUT', `the prompt: expected ${expected}, but got ${got}`);
   if (!isList(data)) refuse('token ids, as a tokenizer gives them', show(prompt));

@@ -49,11 +49,11 @@ function showDims(dims: readonly Dimension[]): string {
 }
 
 /** Exporters write -1 and 0 for sizes that they do not know. */
-function isFixed(dim: Dimension): dim is number {
+export function isFixed(dim: Dimension | undefined): dim is number {
   return typeof dim === 'number' && dim > 0;
 }
 
-function isList(value: unknown): value is Items {
+export function isList(value: unknown): value is Items {
   return ArrayBuffer.isView(value) ? 'length' in value : Array.isArray(value);
 }
 
