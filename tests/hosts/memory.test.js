@@ -49,21 +49,27 @@ test('a model with 2.5 GB of external data loads from a file or a server, and ru
   }
 });
 
-/** The growth in MB of a new process over `work`, after `setup`. Nothing asks for a collection. */
-async function growthOver(setup, work) {
+/**
+ * Fails unless a new process, after `setup`, comes back to within `most` MB of its size before `work`.
+ * Nothing asks for a collection, and the wait ends before idle workers would.
+ */
+async function assertGrowthUnder(most, setup, work) {
   const printed = await printedBy(`
     import { setTimeout as sleep } from 'node:timers/promises';
     import { load } from 'linnet-onnx';
     ${setup};
     const before = process.memoryUsage.rss();
+    const growth = () => (process.memoryUsage.rss() - before) / ${MB};
     ${work};
-    await sleep(2000);
-    console.log(process.memoryUsage.rss() - before);`);
-  return Number(printed) / MB;
+    let held = growth();
+    for (let naps = 0; naps < 45 && held >= ${most}; naps++, held = growth()) await sleep(100);
+    console.log(held);`);
+  assert.ok(Number.parseFloat(printed) < most, `${printed} MB are still held`);
 }
 
 test('100,000 runs with changing shapes keep memory flat', async () => {
-  const growth = await growthOver(
+  await assertGrowthUnder(
+    20,
     `import { arithmetic } from './tests/api/fixtures.js';
     const model = await load(arithmetic());
     const data = new Float32Array(3000);
@@ -73,12 +79,12 @@ test('100,000 runs with changing shapes keep memory flat', async () => {
     await runs(50000)`,
     'await runs(100000)',
   );
-  assert.ok(growth < 20, `it grew by ${growth} MB`);
 });
 
 for (const threads of [1, 2]) {
   test(`2,000 cycles of load and dispose keep memory flat, threads: ${threads}`, async () => {
-    const growth = await growthOver(
+    await assertGrowthUnder(
+      100,
       `import { reversal } from './tests/api/fixtures.js';
       async function cycles(count) {
         for (let i = 0; i < count; i++) {
@@ -90,23 +96,23 @@ for (const threads of [1, 2]) {
       await cycles(200)`,
       'await cycles(2000)',
     );
-    assert.ok(growth < 100, `it grew by ${growth} MB`);
   });
 
   test(`disposing of a 133 MB model gives its memory back, threads: ${threads}`, async () => {
-    const growth = await growthOver(
+    await assertGrowthUnder(
+      40,
       `import { feedsOf, modelNamed, modelPath } from './tests/support/models.js';
       const [path, feeds] = [await modelPath('bge-small-fp32'), feedsOf(modelNamed('bge-small-fp32'))]`,
       `globalThis.model = await load(path, { threads: ${threads} });
       for (let i = 0; i < 3; i++) await model.run(feeds);
       model.dispose()`,
     );
-    assert.ok(growth < 40, `${growth} MB are still held`);
   });
 }
 
 test('a disposed model gives its memory back while another keeps the workers busy', async () => {
-  const growth = await growthOver(
+  await assertGrowthUnder(
+    80,
     `import { reversal } from './tests/api/fixtures.js';
     import { feedsOf, modelNamed, modelPath } from './tests/support/models.js';
     const [path, feeds] = [await modelPath('bge-small-fp32'), feedsOf(modelNamed('bge-small-fp32'))];
@@ -117,5 +123,4 @@ test('a disposed model gives its memory back while another keeps the workers bus
     for (let i = 0; i < 3; i++) await model.run(feeds);
     model.dispose()`,
   );
-  assert.ok(growth < 80, `${growth} MB are still held`);
 });

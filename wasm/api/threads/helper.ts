@@ -59,15 +59,16 @@ export enum Report {
 export function help(): void {
   const port = globalThis.process?.getBuiltinModule?.('node:worker_threads').parentPort ?? self;
   const engines = new Map<number, Invitation & { exports: Exports }>();
-  const [turnMilliseconds, collectionTurns] = [10, 100];
+  const [turnMilliseconds, promptMilliseconds, mostPrompts] = [10, 125, 8];
   let post: Omit<Mail, 'id' | 'invitation'>;
   let received = 0;
   /** The last ticket whose jobs have stopped coming. */
   let served: number | undefined;
   let timer: ReturnType<typeof setTimeout> | undefined;
-  /** Memories that were let go of and are not yet collected, and how much longer they may take. */
+  /** Memories that were let go of and are not yet collected. */
   let uncollected = 0;
-  let turnsLeft = 0;
+  /** Timed by the clock, since a turn lasts a whole shift while another model is busy. */
+  let [promptsLeft, nextPrompt] = [0, 0];
   const collection = new FinalizationRegistry(() => uncollected--);
 
   /** Says whether jobs are still coming. */
@@ -87,9 +88,11 @@ export function help(): void {
 
   /** Only a garbage collection frees a memory. A large buffer starts one, and is never touched. */
   function hastenCollection(): void {
-    if (!turnsLeft) port.postMessage(Report.Burdened);
+    if (Date.now() < nextPrompt) return;
+    nextPrompt = Date.now() + promptMilliseconds;
+    if (!promptsLeft--) port.postMessage(Report.Burdened);
     try {
-      if (turnsLeft-- % 25 === 0) new ArrayBuffer(2 ** 28);
+      new ArrayBuffer(2 ** 28);
     } catch {} // a failed allocation has collected too
   }
 
@@ -127,7 +130,7 @@ export function help(): void {
       collection.register(engines.get(id)?.memory as object, 0);
       engines.delete(id);
       uncollected++;
-      turnsLeft = collectionTurns;
+      [promptsLeft, nextPrompt] = [mostPrompts, 0];
     }
   }
 
