@@ -16,38 +16,56 @@ static uint8_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
 
 // ---- Products
 
-bool ln_cpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
-  (void)call;
-  ln_tensor *tensor = job->tensor;
-  size_t n = job->n, size = tensor->count / n;
-  bool has_fields = !job->is_weights && tensor->type == LN_UINT8;
-  size_t items = job->is_weights ? size / 4 : job->blocks;
-  size_t panel_bytes = ln_size_mul(items, has_fields ? PANEL : PANEL * 4);
-  size_t bytes = ln_size_mul(panel_bytes, ln_ceil_div(n, PANEL));
-  ln_tensor *source = ln_tensor_converted(tensor, tensor->type == LN_UINT8 ? LN_UINT8 : LN_FLOAT32);
-  ln_tensor *packed = source ? ln_tensor_new_packed(tensor, bytes) : NULL;
-  for (size_t column = 0; packed && column < n; column += PANEL) {
-    uint8_t *panel = (uint8_t *)packed->data + column / PANEL * panel_bytes;
-    size_t columns = ln_min(PANEL, n - column);
-    if (columns < PANEL) memset(panel, 0, panel_bytes);
-    if (!has_fields) {
-      ln_transpose_x32(panel, PANEL, (uint32_t *)source->data + column * items, (ptrdiff_t)items,
-                       columns, items);
-      continue;
+// `floats` are the scales beside the weights, or else the zeros if those are not fields.
+static void pack_panel(const ln_pack_nbits_job *job, const float *floats, size_t column,
+                       void *panel) {
+  size_t columns = ln_min(PANEL, job->n - column), size = job->tensor->count / job->n;
+  const uint8_t *bytes = (uint8_t *)job->tensor->data + column * size;
+  if (!floats) {
+    for (size_t i = 0; i < columns * job->blocks; i++) {
+      ((uint8_t *)panel)[i / columns * PANEL + i % columns] =
+          field_at(bytes + i % columns * size, i / columns, job->bits);
     }
-    for (size_t i = 0; i < columns; i++) {
-      const uint8_t *fields = (uint8_t *)source->data + (column + i) * size;
-      for (size_t j = 0; j < items; j++) panel[j * PANEL + i] = field_at(fields, j, job->bits);
-    }
+    return;
   }
-  ln_tensor_release(source);
-  return (job->packed = packed);
+  size_t words = job->part == LN_NBITS_WEIGHTS ? size / 4 / job->blocks : 0;
+  ptrdiff_t block_stride = (ptrdiff_t)((1 + words) * PANEL);
+  uint32_t *items = panel;
+  ln_transpose_x32(items, block_stride, floats + column * job->blocks, (ptrdiff_t)job->blocks,
+                   columns, job->blocks);
+  for (size_t block = 0; words && block < job->blocks; block++, items += block_stride) {
+    ln_transpose_x32(items + PANEL, PANEL, bytes + 4 * block * words, (ptrdiff_t)(size / 4),
+                     columns, words);
+  }
+}
+
+bool ln_cpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
+  ln_tensor *tensor = job->tensor;
+  if (job->part == LN_NBITS_SCALES) return (job->packed = ln_tensor_new_packed(tensor, 0));
+  bool is_weights = job->part == LN_NBITS_WEIGHTS;
+  const ln_tensor *floats = NULL;
+  size_t column_bytes = job->blocks;
+  if (is_weights || tensor->type != LN_UINT8) {
+    if (!(floats = ln_as_type(call, is_weights ? job->scales : tensor, LN_FLOAT32))) return false;
+    column_bytes = ln_size_add(4 * job->blocks, is_weights ? tensor->count / job->n : 0);
+  }
+  job->packed = ln_tensor_new_packed(tensor, ln_size_mul(column_bytes, ln_round_up(job->n, PANEL)));
+  for (size_t column = 0; job->packed && column < job->n; column += PANEL) {
+    char *panel = (char *)job->packed->data + column * column_bytes;
+    if (job->n - column < PANEL) memset(panel, 0, PANEL * column_bytes);
+    pack_panel(job, floats ? floats->data : NULL, column, panel);
+  }
+  return job->packed;
 }
 
 static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *tensor,
                              bool is_weights) {
   if (tensor->layout == LN_PACKED) return tensor->data;
-  ln_pack_nbits_job packing = {tensor, is_weights, job->n, job->bits,
+  ln_pack_nbits_job packing = {is_weights ? LN_NBITS_WEIGHTS : LN_NBITS_ZEROS,
+                               tensor,
+                               job->scales,
+                               job->n,
+                               job->bits,
                                ln_ceil_div(job->k, job->block_size)};
   return ln_cpu_pack_nbits(call, &packing) && ln_hold(call, packing.packed) ? packing.packed->data
                                                                             : NULL;
@@ -80,7 +98,6 @@ bool ln_cpu_nbits(ln_call *call, ln_nbits_job *job) {
   }
   ln_nbits_product product = {{k, n, job->bits, job->block_size, ln_ceil_div(k, job->block_size),
                                panels_of(call, job, job->weights, true),
-                               panels_of(call, job, job->scales, false),
                                .block_of = job->block_of ? job->block_of->data : NULL},
                               m,
                               job->a->data,

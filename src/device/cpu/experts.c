@@ -29,24 +29,32 @@ static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
 // Each of these writes one column, at every PANEL-th item of `to`. Columns count through all the
 // experts.
 
-static void pack_floats(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
-                        size_t items, float *to, float *room) {
+// The weights themselves, or the scales that lead their blocks.
+static void pack_floats(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
+                        float *to, float *room) {
+  const ln_tensor *from = layer->bits ? layer->scales : layer->weights;
   size_t count = layer->bits ? layer->blocks : layer->k;
+  size_t step = layer->bits ? ln_nbits_block_items(matrix->block_size, matrix->bits) : 1;
   ln_convert(room, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
              from->type, count);
-  for (size_t i = 0; i < items; i++) to[i * PANEL] = room[count == 1 ? 0 : i];
+  for (size_t i = 0; i < (layer->bits ? matrix->blocks : count); i++)
+    to[i * step * PANEL] = room[count == 1 ? 0 : i];
 }
 
-static void pack_words(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
+static void pack_words(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
                        uint32_t *to) {
-  size_t bits = layer->bits, k = layer->k, size = ln_ceil_div(k * bits, 8), at = 0;
-  const uint8_t *bytes = (uint8_t *)from->data + column * size;
-  if (bits == 3) {
-    for (; at < k; at++) to[at / 8 * PANEL] |= field_at(bytes, at, bits) << at % 8 * 4;
-    return;
+  size_t bits = layer->bits, k = layer->k, size = ln_ceil_div(k * bits, 8);
+  size_t per_word = 32 / matrix->bits;
+  const uint8_t *bytes = (uint8_t *)layer->weights->data + column * size;
+  for (size_t first = 0, at = 0; first < k; first += per_word, at += 4, to += PANEL) {
+    if (!(first & (matrix->block_size - 1))) to += PANEL;
+    if (bits != 3 && at + 4 <= size) {
+      __builtin_memcpy(to, bytes + at, 4);
+      continue;
+    }
+    for (size_t i = 0; i < ln_min(per_word, k - first); i++)
+      *to |= field_at(bytes, first + i, bits) << i * matrix->bits;
   }
-  for (; at + 4 <= size; at += 4, to += PANEL) __builtin_memcpy(to, bytes + at, 4);
-  if (at < size) memcpy(to, bytes + at, size - at);
 }
 
 static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
@@ -60,15 +68,13 @@ static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size
   }
 }
 
-typedef enum { WEIGHTS, SCALES, ZEROS } part;
-
-// One part of a layer in the kernel's panels, or NULL if it is absent.
-static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, part which,
-                            ln_tensor *from) {
+// A layer's weights or zeros in the kernel's panels, or NULL if they are absent.
+static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tensor *from,
+                            bool is_zeros) {
   if (!from || from->layout == LN_PACKED) return from;
   const ln_nbits_matrix matrix = ln_expert_matrix(layer);
-  size_t items = which == WEIGHTS ? ln_expert_words(&matrix) : matrix.blocks;
-  size_t item_size = which == ZEROS ? 1 : 4, n = layer->n;
+  size_t items = is_zeros ? matrix.blocks : ln_expert_items(&matrix);
+  size_t item_size = is_zeros ? 1 : 4, n = layer->n;
   size_t padded = ln_round_up(n, PANEL);
   size_t bytes = ln_size_mul(ln_size_mul(layer->experts, padded), ln_size_mul(items, item_size));
   ln_tensor *packed = ln_hold(call, ln_tensor_new_packed(from, bytes));
@@ -78,22 +84,23 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, part wh
   for (size_t column = 0; column < layer->experts * n; column++) {
     size_t place = column / n * padded + column % n, lane = place % PANEL;
     void *to = (char *)packed->data + ((place - lane) * items + lane) * item_size;
-    if (from->type != LN_UINT8) {
-      pack_floats(layer, from, column, items, to, room);
-    } else if (which == WEIGHTS) {
-      pack_words(layer, from, column, to);
-    } else {
+    if (is_zeros) {
       pack_zeros(layer, from, column, items, to);
+      continue;
     }
+    pack_floats(layer, &matrix, column, to, room);
+    if (layer->bits) pack_words(layer, &matrix, column, to);
   }
   return packed;
 }
 
 bool ln_cpu_pack_experts(ln_call *call, ln_pack_experts_job *job) {
   ln_expert_layer *layer = job->layer;
-  layer->weights = in_panels(call, layer, WEIGHTS, layer->weights);
-  layer->scales = in_panels(call, layer, SCALES, layer->scales);
-  layer->zeros = in_panels(call, layer, ZEROS, layer->zeros);
+  layer->weights = in_panels(call, layer, layer->weights, false);
+  layer->zeros = in_panels(call, layer, layer->zeros, true);
+  // The weights have taken the scales in.
+  if (layer->scales && layer->scales->layout != LN_PACKED)
+    layer->scales = ln_hold(call, ln_tensor_new_packed(layer->scales, 0));
   return !ln_failed();
 }
 

@@ -69,10 +69,11 @@ struct ln_nbits_job {
   ln_chain *chain;
 };
 
-// Lays out the weights, scales or zeros of an nbits job without levels. They are not empty.
+// Lays out the weights, scales or zeros of an nbits job without levels. They are not empty. The
+// weights may take the scales in, so neither is packed without the other.
 struct ln_pack_nbits_job {
-  ln_tensor *tensor;
-  bool is_weights;
+  enum { LN_NBITS_WEIGHTS, LN_NBITS_SCALES, LN_NBITS_ZEROS } part;
+  ln_tensor *tensor, *scales;
   size_t n, bits, blocks;
   ln_tensor *packed; // set to a new reference, or left NULL if the tensor is best as it is
 };

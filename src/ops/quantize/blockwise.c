@@ -44,14 +44,19 @@ static size_t expected_count(const ln_nbits_params *params, size_t input, ln_typ
   return ln_size_mul(params->n, column_size(params, input, type));
 }
 
+static bool may_pack(const ln_call *call, size_t input) {
+  const ln_tensor *tensor = call->in[input];
+  return tensor && tensor->count &&
+         tensor->count == expected_count(call->params, input, tensor->type);
+}
+
 static bool pack_matmul(ln_call *call) {
   const ln_nbits_params *params = call->params;
-  for (size_t input = WEIGHTS; input <= ZEROS; input++) {
-    ln_tensor *tensor = call->in[input];
-    if (!tensor || !tensor->count) continue;
-    if (tensor->count != expected_count(params, input, tensor->type)) continue;
-    ln_pack_nbits_job job = {tensor, input == WEIGHTS, params->n, params->bits,
-                             ln_ceil_div(params->k, params->block_size)};
+  if (!may_pack(call, WEIGHTS) || !may_pack(call, SCALES)) return true;
+  for (size_t input = WEIGHTS; input <= ZEROS && may_pack(call, input); input++) {
+    ln_pack_nbits_job job = {input - WEIGHTS,  call->in[input],
+                             call->in[SCALES], params->n,
+                             params->bits,     ln_ceil_div(params->k, params->block_size)};
     if (!ln_run_pack_nbits(call, &job)) return false;
     if (job.packed) ln_output_take(call, input, job.packed);
   }

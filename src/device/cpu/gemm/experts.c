@@ -56,12 +56,11 @@ static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, si
       LN_STAGE_ADD,
       .operand = {layer->bias ? (float *)layer->bias->data + expert * b.n : NULL, 0, 1}};
   ln_stages bias = {&add, layer->bias != NULL};
-  b.words = (uint32_t *)layer->weights->data + columns * ln_expert_words(&b);
+  b.items = (uint32_t *)layer->weights->data + columns * ln_expert_items(&b);
   if (!b.bits) {
-    return ln_gemm_run(&(ln_gemm){rows, b.n, b.k, a, b.k, .b = (const float *)b.words, .c = c,
+    return ln_gemm_run(&(ln_gemm){rows, b.n, b.k, a, b.k, .b = (const float *)b.items, .c = c,
                                   .c_stride = b.n, .epilogue = bias});
   }
-  b.scales = (float *)layer->scales->data + columns * b.blocks;
   if (layer->zeros) b.zeros = (uint8_t *)layer->zeros->data + columns * b.blocks;
   return ln_nbits_multiply(&(ln_nbits_product){b, rows, a, c, job->may_quantize, bias});
 }

@@ -9,12 +9,13 @@
 // chosen. Shares the products between threads. Fails only for lack of memory.
 bool ln_experts_run(const ln_experts_job *job);
 
-// The sizes of one expert's packed matrix. With 0 bits, its words are floats, packed for gemm.
+// The sizes of one expert's packed matrix. With 0 bits, its items are floats, packed for gemm.
 ln_nbits_matrix ln_expert_matrix(const ln_expert_layer *layer);
 
-// Each array of a layer holds, for each expert, panels of this many items for each column.
-static inline size_t ln_expert_words(const ln_nbits_matrix *matrix) {
-  return matrix->bits ? matrix->blocks * (matrix->block_size / 16 * matrix->bits / 2) : matrix->k;
+// A layer's weights are, for each expert, panels of this many items for each column.
+static inline size_t ln_expert_items(const ln_nbits_matrix *matrix) {
+  return matrix->bits ? matrix->blocks * ln_nbits_block_items(matrix->block_size, matrix->bits)
+                      : matrix->k;
 }
 
 #endif

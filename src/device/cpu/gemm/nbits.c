@@ -42,12 +42,14 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
   const ln_nbits_matrix *b = &job->product->b;
   const size_t span = span_of(bits), per_word = 32 / bits;
   const float *a = (const float *)((char *)job->rows + row * job->row_bytes);
-  const uint32_t *words = panel_words(b, panel);
+  const uint32_t *words = block_at(b, panel * b->blocks);
   u32x4 masks[4];
   LN_EACH (i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
   f32x4 totals[VECTORS] = {0};
   for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
     f32x4 sums[2][VECTORS] = {0}, offsets[VECTORS];
+    const uint32_t *block = words;
+    words += PANEL;
     for (const float *end = a + b->block_size; a < end; a += per_word, words += PANEL) {
       u32x4 fields[VECTORS];
       LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
@@ -66,7 +68,7 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
     load_offsets(b, index, offsets);
     LN_EACH (v, VECTORS) {
       f32x4 sum = f32x4_madd(offsets[v], f32x4_splat(*a), sums[0][v] + sums[1][v]);
-      totals[v] = f32x4_madd(sum, f32x4_load(b->scales + index * PANEL + 4 * v), totals[v]);
+      totals[v] = f32x4_madd(sum, load_scales(block, v), totals[v]);
     }
   }
   store_row(job->product, row, panel, totals);
@@ -94,13 +96,14 @@ static void float_task(const void *context, size_t begin, size_t end, void *scra
 static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *expanded) {
   const ln_nbits_matrix *b = &job->product->b;
   const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
-  const uint32_t *words = panel_words(b, panel), mask = job->masks[0];
+  const uint32_t *words = block_at(b, panel * b->blocks), mask = job->masks[0];
   u32x4 fields[VECTORS] = {0};
   for (size_t at = 0, block = 0; at < b->k; block++) {
     size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
     f32x4 offsets[VECTORS], scales[VECTORS];
     load_offsets(b, index, offsets);
-    LN_EACH (v, VECTORS) scales[v] = f32x4_load(b->scales + index * PANEL + 4 * v);
+    LN_EACH (v, VECTORS) scales[v] = load_scales(block_at(b, index), v);
+    if (!(at & (b->block_size - 1))) words += PANEL;
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
         LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);

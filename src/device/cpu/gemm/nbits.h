@@ -5,17 +5,24 @@
 
 #include "device/cpu/slices.h"
 
-// Each array is panels of LN_GEMM_PANEL columns, the last filled out with zeros.
+// The arrays are panels of LN_GEMM_PANEL columns, the last filled out with zeros. A block's scales
+// lie with its weights, since memory serves one stream faster than two.
 typedef struct {
   size_t k, n, bits;
   size_t block_size, blocks; // a power of two from 16 up, and how many cover k
-  const uint32_t *words;     // [panel, word, column]; the first weight is in the lowest bits
-  const float *scales;       // [panel, block, column]
-  // At most one of these is set, and laid out as the scales are. The default is 2^(bits - 1).
+  // [panel, block, item, column]. A block's items are its float32 scale and then its words, in
+  // which the first weight has the lowest bits.
+  const uint32_t *items;
+  // At most one of these is set, as [panel, block, column]. The default is 2^(bits - 1).
   const uint8_t *zeros;
   const float *float_zeros;
   const int32_t *block_of; // if set, the block whose scale and zero point each of k rows takes
 } ln_nbits_matrix;
+
+// Of one column in one block.
+static inline size_t ln_nbits_block_items(size_t block_size, size_t bits) {
+  return 1 + block_size / 16 * bits / 2;
+}
 
 typedef struct {
   ln_nbits_matrix b;

@@ -136,55 +136,52 @@ static void round_rows(const void *context, size_t begin, size_t end, void *scra
 
 // ---- One row, from the weights as they lie
 
-// Takes two panels, since memory serves two distant streams faster than one.
-LN_INLINE void multiply_row(const bool IN_PAIRS, const bytes_job *job, size_t row, size_t panel,
-                            size_t other) {
+LN_INLINE void multiply_row(const bool IN_PAIRS, const bytes_job *job, size_t row, size_t panel) {
   const ln_nbits_matrix *b = &job->product->b;
   const chunk *a = first_chunk(job, row);
-  const uint32_t *words[] = {panel_words(b, panel), panel_words(b, other)}, mask = job->mask;
-  const size_t first_blocks[] = {panel * b->blocks, other * b->blocks};
-  const size_t chunks = job->chunks, chunks_log = job->chunks_log, steps = job->steps;
+  const uint32_t *words = block_at(b, panel * b->blocks), *block = words, mask = job->mask;
+  const size_t block_chunks = b->block_size / CHUNK;
   const bool has_zeros = b->zeros || b->float_zeros;
-  const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
-  f32x4 totals[2][VECTORS] = {0};
-  for (size_t at = 0; at < chunks; at++, a += TILE_ROWS) {
+  size_t index = panel * b->blocks, steps = job->steps;
+  f32x4 totals[VECTORS] = {0}, offsets[VECTORS];
+  LN_EACH (v, VECTORS) offsets[v] = f32x4_splat(-(float)job->usual_zero);
+  for (size_t at = 0, chunks = job->chunks; at < chunks; at++, a += TILE_ROWS) {
+    if (!(at & (block_chunks - 1))) {
+      if (has_zeros) load_offsets(b, index++, offsets);
+      block = words;
+      words += PANEL;
+    }
     LN_OPAQUE(a);
-    LN_EACH (p, 2) LN_OPAQUE(words[p]);
-    i32x4 sums[2][VECTORS] = {0};
+    LN_OPAQUE(words);
+    LN_OPAQUE(steps);
+    i32x4 sums[VECTORS] = {0};
     LN_EACH (step, STEPS) {
       if (step && step % WORD_STEPS == 0 && step == steps) break;
       i32x4 factors = i32x4_load_splat(a->steps[step]);
-      LN_EACH (p, 2) {
-        LN_EACH (v, VECTORS) {
-          u32x4 word = load_words(words[p] + step / WORD_STEPS * PANEL + 4 * v);
-          sums[p][v] =
-              multiply_add(IN_PAIRS, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
-        }
+      LN_EACH (v, VECTORS) {
+        u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
+        sums[v] = multiply_add(IN_PAIRS, factors, unpack(word, step % WORD_STEPS, mask), sums[v]);
       }
     }
     const f32x4 row_sum = f32x4_splat(a->sum), row_scale = f32x4_splat(a->scale);
-    LN_EACH (p, 2) {
-      size_t block = first_blocks[p] + (at >> chunks_log);
-      f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
-      if (has_zeros) load_offsets(b, block, offsets);
-      LN_EACH (v, VECTORS) {
-        f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_PAIRS, sums[p][v])) * row_scale;
-        totals[p][v] = f32x4_madd(sum, f32x4_load(b->scales + block * PANEL + 4 * v), totals[p][v]);
-      }
-      words[p] += CHUNK_WORDS * PANEL;
+    LN_EACH (v, VECTORS) {
+      f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_PAIRS, sums[v])) * row_scale;
+      totals[v] = f32x4_madd(sum, load_scales(block, v), totals[v]);
     }
+    words += CHUNK_WORDS * PANEL;
   }
-  store_row(job->product, row, panel, totals[0]);
-  store_row(job->product, row, other, totals[1]);
+  store_row(job->product, row, panel, totals);
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
 
 static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacked_chunk *to) {
   const ln_nbits_matrix *b = &job->product->b;
-  const uint32_t *words = panel_words(b, panel), mask = job->mask;
-  for (size_t at = 0; at < job->chunks; at++, to++, words += CHUNK_WORDS * PANEL) {
+  const uint32_t mask = job->mask;
+  for (size_t at = 0; at < job->chunks; at++, to++) {
     size_t block = panel * b->blocks + (at >> job->chunks_log);
+    const uint32_t *items = block_at(b, block);
+    const uint32_t *words = items + (1 + (at & (b->block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
     for (size_t v = 0; v < VECTORS; v++) {
       u32x4 zeros = (u32x4)i32x4_splat(job->usual_zero);
       if (b->zeros) {
@@ -196,7 +193,7 @@ static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacke
         to->steps[step][v] =
             unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
       }
-      to->scales[v] = f32x4_load(b->scales + block * PANEL + 4 * v);
+      to->scales[v] = load_scales(items, v);
     }
   }
 }
@@ -205,25 +202,31 @@ typedef f32x4 tile_totals[TILE_ROWS][VECTORS];
 
 // The registers go to a chunk's sums, so the totals stay in memory. Testing for the end after each
 // step keeps the compilers from mixing the steps, which would spill.
-LN_INLINE void multiply_tile(const bool IN_PAIRS, const bytes_job *job, const chunk *a,
+LN_INLINE void multiply_tile(const bool IN_PAIRS, const bytes_job *job, const chunk *first,
                              const unpacked_chunk *b, tile_totals totals) {
-  const size_t steps = job->steps;
-  for (const unpacked_chunk *end = b + job->chunks; b < end; b++, a += TILE_ROWS) {
-    LN_OPAQUE(a);
+  size_t steps = job->steps;
+  for (const unpacked_chunk *end = b + job->chunks; b < end; b++, first += TILE_ROWS) {
+    // V8 spends an instruction on each offset of a repeated word, unless the rows share it.
+    const chunk *a[TILE_ROWS];
+    LN_EACH (r, TILE_ROWS) {
+      a[r] = first + r;
+      LN_OPAQUE(a[r]);
+    }
     LN_OPAQUE(b);
+    LN_OPAQUE(steps);
     i32x4 sums[TILE_ROWS][VECTORS];
-    LN_EACH (r, TILE_ROWS) sums[r][0] = sums[r][1] = i32x4_load_splat(&a[r].start);
+    LN_EACH (r, TILE_ROWS) sums[r][0] = sums[r][1] = i32x4_load_splat(&a[r]->start);
     LN_EACH (step, STEPS) {
       if (step && step == steps) break;
       u32x4 weights[VECTORS] = {b->steps[step][0], b->steps[step][1]};
       LN_EACH (r, TILE_ROWS) {
-        i32x4 factors = i32x4_load_splat(a[r].steps[step]);
+        i32x4 factors = i32x4_load_splat(a[r]->steps[step]);
         LN_EACH (v, VECTORS) sums[r][v] = multiply_add(IN_PAIRS, factors, weights[v], sums[r][v]);
       }
     }
     const f32x4 scales[VECTORS] = {b->scales[0], b->scales[1]};
     LN_EACH (r, TILE_ROWS) {
-      const f32x4 scale = f32x4_splat(a[r].scale);
+      const f32x4 scale = f32x4_splat(a[r]->scale);
       LN_EACH (v, VECTORS)
         totals[r][v] = f32x4_madd(finish(IN_PAIRS, sums[r][v]) * scale, scales[v], totals[r][v]);
     }
@@ -231,9 +234,8 @@ LN_INLINE void multiply_tile(const bool IN_PAIRS, const bytes_job *job, const ch
 }
 
 #define MICROKERNELS(name, in_pairs)                                                               \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t panel,               \
-                                     size_t other) {                                               \
-    multiply_row(in_pairs, job, row, panel, other);                                                \
+  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t panel) {             \
+    multiply_row(in_pairs, job, row, panel);                                                       \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
@@ -261,9 +263,9 @@ static void multiply_panels(const void *context, size_t begin, size_t end, void 
     finish_tile(product, first, last, begin, end);
   }
   if (job->tiled_rows == product->m) return;
-  for (size_t panel = begin, other = begin + (end - begin) / 2; other < end; panel++, other++) {
+  for (size_t panel = begin; panel < end; panel++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
-      (in_pairs ? nbits_paired_row : nbits_whole_row)(job, row, panel, other);
+      (in_pairs ? nbits_paired_row : nbits_whole_row)(job, row, panel);
     }
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);

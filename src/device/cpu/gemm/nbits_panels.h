@@ -9,11 +9,16 @@ enum { PANEL = LN_GEMM_PANEL, VECTORS = PANEL / 4 };
 
 LN_INLINE u32x4 load_words(const uint32_t *from) { return (u32x4)u8x16_load(from); }
 
-static inline const uint32_t *panel_words(const ln_nbits_matrix *b, size_t panel) {
-  return b->words + panel * b->blocks * (b->block_size / 16 * b->bits / 2) * PANEL;
+// `index` counts blocks over all panels.
+static inline const uint32_t *block_at(const ln_nbits_matrix *b, size_t index) {
+  return b->items + index * ln_nbits_block_items(b->block_size, b->bits) * PANEL;
 }
 
-// The negated zero points of one block of one panel. `index` counts blocks over all panels.
+LN_INLINE f32x4 load_scales(const uint32_t *block, size_t vector) {
+  return (f32x4)load_words(block + 4 * vector);
+}
+
+// The negated zero points of one block of one panel.
 LN_INLINE void load_offsets(const ln_nbits_matrix *b, size_t index, f32x4 offsets[VECTORS]) {
   if (b->zeros) {
     i16x8 both = -i16x8_load_u8(b->zeros + index * PANEL);
