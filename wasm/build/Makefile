@@ -56,7 +56,7 @@ BINARYEN_FLAGS := -sBINARYEN_EXTRA_PASSES=$(KEEP_HOT_LOOPS_APART),$(KEEP_DATA_WH
 
 # No JavaScript comes from Emscripten. The one-thread libc serves the threaded binaries too:
 # workers call only its pure functions.
-LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-O3) --no-entry -sSTANDALONE_WASM \
+LINK_FLAGS := $(if $(QUICK),-O1 --profiling-funcs,-Oz) --no-entry -sSTANDALONE_WASM \
   -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=1MB -sMAXIMUM_MEMORY=4GB \
   -sSTACK_SIZE=512KB -Wno-version-check -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 \
   -Wl,--unresolved-symbols=report-all $(if $(QUICK),,$(BINARYEN_FLAGS))

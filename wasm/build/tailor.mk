@@ -41,7 +41,7 @@ build/for/linnet-relaxed.wasm build/for/linnet-relaxed-threads.wasm: \
   $(call kernels,relaxed,tailor-relaxed)
 
 # Emscripten's smaller allocator saves 2 KB, which counts in a binary of this size.
-build/for/%.wasm: LINK_FLAGS += -sMALLOC=emmalloc $(if $(QUICK),,-Os)
+build/for/%.wasm: LINK_FLAGS += -sMALLOC=emmalloc
 build/for/%.wasm: $(call objects,simd,$(filter-out $(TABLES),$(SHARED))) \
   $(call objects,tailor,$(TABLES) $(TAILOR)/idle.c) $(LINK_MODE)
 	mkdir -p $(@D)
