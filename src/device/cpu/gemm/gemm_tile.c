@@ -19,6 +19,7 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
   for (size_t left = k;; left -= STEPS) {
     LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
       if (left == i) return;
+      LN_OPAQUE(b); // or the step's offset is not made part of its loads
       f32x4 weights[MOST_VECTORS];
       LN_EACH (v, VECTORS) weights[v] = f32x4_load(&(b + v / 2 * PANEL * k)[i * PANEL + v % 2 * 4]);
       LN_EACH (r, ROWS) {
@@ -28,7 +29,6 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
     }
     LN_EACH (r, ROWS) a[r] += STEPS;
     b += STEPS * PANEL;
-    LN_OPAQUE(b);
     LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
     LN_OPAQUE(left);
   }
