@@ -20,6 +20,8 @@ void ln_host_wake_workers(void);
 // wasm they notify it. It may return early. It may also give up on them and never return: see
 // ln_threads_reset.
 void ln_host_await_workers(const void *word, unsigned seen, double cycles);
+// Writes the elements of an input that ln_run_promise_feed described.
+void ln_host_write_feed(size_t input, void *elements);
 // Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
 uint32_t ln_host_create_buffer(size_t bytes);
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes);
@@ -192,6 +194,11 @@ ln_string *ln_run_new_string(ln_model *model, size_t size);
 // Takes over the caller's reference. Operators check what they get; the declared type and shape
 // are for the embedder to check.
 void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
+// For a run on the CPU: the engine asks for these numbers when a node is about to read them, or
+// before ln_run_resume returns to wait. So a feed is read while it is in cache, its memory serves
+// the next, and one whose shape alone matters is never copied.
+bool ln_run_promise_feed(ln_model *model, size_t input, ln_type type, size_t rank,
+                         const size_t *dims);
 void ln_run_want(ln_model *model, size_t output);
 // The same, but a large output may be offered as soon as no node needs it, to reuse its memory.
 void ln_run_want_early(ln_model *model, size_t output);

@@ -65,6 +65,9 @@ bool ln_plan_placement(ln_model *model);
 // The device for one execution of a node.
 ln_device ln_place(const ln_node *node, const ln_call *call);
 
+// Has the embedder write one promised feed, or all that are left if `only` is NULL.
+bool ln_receive_feeds(ln_model *model, const ln_value *only);
+
 // Each readies tensors for their reader: an operator, or the embedder. If that sets `waiting`, they
 // are not ready yet.
 bool ln_ready_inputs(const ln_node *node, ln_call *call);

@@ -136,7 +136,7 @@ bool ln_ready_offer(ln_model *model) {
   for (size_t i = 0; i < graph->body.output_count; i++) {
     ln_use *output = &graph->outputs[i];
     ln_tensor **slot = &output->value->tensor;
-    if (model->wanted[i] != LN_WANTED_EARLY || !output->last || !*slot ||
+    if (model->wanted[i] != LN_WANTED_EARLY || !output->last || !*slot || !(*slot)->data ||
         (*slot)->count < WORTH_AN_OFFER || !is_final(output, graph)) {
       continue;
     }

@@ -46,11 +46,17 @@ void ln_call_end(ln_call *call) {
   call->out = NULL;
 }
 
-static ln_tensor *take(const ln_use *use) {
-  ln_tensor *tensor = use->value->tensor;
-  if (!use->last) return ln_tensor_retain(tensor);
-  use->value->tensor = NULL;
-  return tensor;
+// An output that was offered has no tensor left.
+static bool take(const ln_use *use, ln_tensor **slot) {
+  ln_value *value = use->value;
+  if (value->tensor && !value->tensor->data &&
+      !(use->node && use->node->op->flags & LN_READS_SHAPE_ONLY) &&
+      !ln_receive_feeds(value->graph->model, value)) {
+    return false;
+  }
+  *slot = use->last ? value->tensor : ln_tensor_retain(value->tensor);
+  if (use->last) value->tensor = NULL;
+  return true;
 }
 
 // Moves a reference into a value, or drops it if nothing reads that.
@@ -63,14 +69,15 @@ static void give(ln_value *value, ln_tensor **slot) {
   *slot = NULL;
 }
 
-static void begin_node(ln_graph *graph) {
+static bool begin_node(ln_graph *graph) {
   const ln_node *node = graph->current;
   ln_call *call = &graph->call;
   ln_call_begin(call, node, graph->slots);
   for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i].value) call->in[i] = take(&node->inputs[i]);
+    if (node->inputs[i].value && !take(&node->inputs[i], &call->in[i])) return false;
   }
   if (LN_LINKED(gpu) && graph->model->device == LN_GPU) call->device = ln_place(node, call);
+  return true;
 }
 
 static bool finish_node(ln_graph *graph, size_t *work) {
@@ -145,8 +152,8 @@ static bool step(ln_graph *graph, size_t *work) {
     return conclude(graph, model->asked_at, work);
   }
 
+  if (!call->out && !begin_node(graph)) return false;
   double start = model->profiling ? ln_host_now() : 0;
-  if (!call->out) begin_node(graph);
   if (model->device == LN_GPU) ln_tape_label(node);
   bool ready = ln_ready_inputs(node, call);
   if (ready && model->waiting) return true;
@@ -183,10 +190,15 @@ static bool leave(ln_graph *graph) {
   }
   for (size_t i = 0; i < graph->body.output_count; i++) {
     const ln_use *output = &graph->outputs[i];
-    if (output->demanded_in == model->schedule_number) results[i] = take(output);
+    if (output->demanded_in == model->schedule_number && !take(output, &results[i])) return false;
   }
   model->frame = outer;
   return true;
+}
+
+// Other code may run now, and change what the embedder has promised.
+static ln_step interrupt(ln_model *model, ln_step why) {
+  return ln_receive_feeds(model, NULL) ? why : LN_STEP_FAILED;
 }
 
 ln_step ln_run_resume(ln_model *model, double milliseconds) {
@@ -214,13 +226,13 @@ ln_step ln_run_resume(ln_model *model, double milliseconds) {
       }
       double now = milliseconds < INFINITY ? ln_host_now() : 0;
       if (model->deadline == INFINITY) model->deadline = now + milliseconds;
-      if (now >= model->deadline) return LN_STEP_PAUSED;
+      if (now >= model->deadline) return interrupt(model, LN_STEP_PAUSED);
     }
     if (!(graph->current ? step(graph, &work) : leave(graph))) {
       if (graph->current) ln_node_blame(graph->current);
       return LN_STEP_FAILED;
     }
-    if (model->asking) return LN_STEP_ASKING;
+    if (model->asking) return interrupt(model, LN_STEP_ASKING);
     if (model->device == LN_GPU) model->waiting |= ln_tape_is_full();
     if (model->waiting) return LN_STEP_WAITING;
   }
@@ -249,12 +261,6 @@ void ln_run_blame(const ln_model *model) {
 
 ln_string *ln_run_new_string(ln_model *model, size_t size) {
   return ln_string_new(&model->run_strings, NULL, size);
-}
-
-void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor) {
-  ln_value *value = model->graph->inputs[input];
-  ln_tensor_release(value->tensor);
-  value->tensor = tensor;
 }
 
 void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED; }

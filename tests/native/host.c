@@ -20,6 +20,31 @@ double ln_host_now(void) {
   return ++ticks;
 }
 
+// ---- Feeds
+
+static struct {
+  void *elements;
+  size_t bytes;
+} promised[4];
+
+bool host_feed_late(ln_model *model, size_t input, ln_tensor *value) {
+  if (input >= LN_COUNT_OF(promised) || ln_type_in(value->type, LN_CONTAINERS | LN_TYPE(STRING))) {
+    ln_run_feed(model, input, value);
+    return true;
+  }
+  size_t bytes = promised[input].bytes = ln_tensor_bytes(value);
+  free(promised[input].elements);
+  REQUIRE((promised[input].elements = malloc(bytes + 1)));
+  memcpy(promised[input].elements, value->data, bytes);
+  bool fine = ln_run_promise_feed(model, input, value->type, value->shape.rank, value->shape.dims);
+  ln_tensor_release(value);
+  return fine;
+}
+
+void ln_host_write_feed(size_t input, void *elements) {
+  memcpy(elements, promised[input].elements, promised[input].bytes);
+}
+
 // ---- A GPU that does nothing, so that the sanitizers see what the engine records for one
 
 uint32_t ln_host_create_buffer(size_t bytes) {

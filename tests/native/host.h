@@ -32,6 +32,9 @@ bool host_prepare(ln_model *model, bool optimize);
 // Before that: puts it on a GPU that does nothing, and from which every download is zeros.
 bool host_use_gpu(ln_model *model);
 
+// Takes over a feed for a model on the CPU, and only promises it if it is one of the first.
+bool host_feed_late(ln_model *model, size_t input, ln_tensor *value);
+
 // Goes on with a run through its waits, until it is done, has failed or pauses. Its operator
 // "test:Echo" gives its inputs back.
 ln_step host_resume(ln_model *model, double milliseconds);

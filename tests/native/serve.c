@@ -77,8 +77,8 @@ static bool run(wire request, FILE *reply) {
       ln_run_feed(model, input, ln_tensor_retain(kept.tensors[wire_take_word(&request)]));
     } else {
       ln_tensor *value = wire_take_value(&request, model);
-      if (value) ln_run_feed(model, input, value);
-      fine = value;
+      if (value && on_gpu) ln_run_feed(model, input, value);
+      fine = value && (on_gpu || host_feed_late(model, input, value));
     }
   }
   // Oldest first, so that newer views outlast those that they grew from.

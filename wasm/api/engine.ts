@@ -2,7 +2,8 @@
 import { type ErrorCode, fail, messageOf } from './error.js';
 import type { Player } from './gpu/player.js';
 import { decodeText, hastenCollection, now } from './host.js';
-import { blankLike, createMemory } from './memory.js';
+import { blankLike, createMemory, writeNumbers } from './memory.js';
+import type { Checked } from './run/feeds.js';
 import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
 import { type Attempt, awaitPieces, Stall } from './threads/stall.js';
 
@@ -58,6 +59,7 @@ export interface Exports {
   prepare(optimize: boolean): number;
 
   feed(input: number, tensor: Pointer): void;
+  promiseFeed(input: number, type: number, rank: number): number;
   want(output: number): void;
   keep(output: number, withRoom: boolean): void;
   start(profile: boolean): number;
@@ -115,6 +117,10 @@ function importsOf(member: Member): WebAssembly.Imports {
     now,
     wakeWorkers: () => wake(member),
     awaitWorkers: awaitPieces.bind(undefined, member),
+    writeFeed(input: number, start: Pointer) {
+      const [, feed] = member.attempt?.feeds.find(([index]) => index === input) ?? [];
+      writeNumbers(member.memory, start, feed as Checked);
+    },
     createBuffer: (size: number) => player()?.createBuffer(size),
     writeBuffer: (id: number, source: Pointer, size: number) =>
       player()?.writeBuffer(id, source, size),
@@ -194,17 +200,19 @@ export class Engine {
   resume(milliseconds: number, attempt: Attempt): number {
     const member = this.#member;
     const { exports, stackTops } = member;
-    member.patient = attempt.feedsAre === 'lost';
+    member.attempt = attempt;
     exports.setThreads(attempt.alone ? 1 : stackTops.length + 1);
     try {
       return this.check(exports.resume(milliseconds));
     } catch (error) {
       if (!(error instanceof Stall)) throw error;
       this.#move(error.copy);
-      if (member.patient) fail('RUN_FAILED', 'a worker thread stopped in this run; run it again');
+      if (attempt.feedsAre === 'lost')
+        fail('RUN_FAILED', 'a worker thread stopped in this run; run it again');
       attempt.alone = true;
       return STALLED;
     } finally {
+      member.attempt = undefined;
       this.exports.setThreads(1);
     }
   }

@@ -1,5 +1,7 @@
 // The WebAssembly memory of one model.
+import { type ElementType, elementType, type NumberArray } from './elements.js';
 import { classOf } from './error.js';
+import type { Checked } from './run/feeds.js';
 
 const PAGE_SIZE = 65536;
 const INITIAL_PAGES = 16;
@@ -38,4 +40,13 @@ export function copySharedMemory(memory: WebAssembly.Memory, maxBytes: number): 
   const copy = blankLike(memory, maxBytes);
   new Float64Array(copy.buffer).set(new Float64Array(memory.buffer)); // bit for bit
   return copy;
+}
+
+export function writeNumbers(
+  { buffer }: WebAssembly.Memory,
+  start: number,
+  { type, data }: Pick<Checked, 'type' | 'data'>,
+): void {
+  const { array } = elementType(type) as ElementType;
+  if (data.length) new array(buffer, start >>> 0, data.length).set(data as NumberArray);
 }

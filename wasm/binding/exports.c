@@ -13,10 +13,12 @@
 IMPORT(now) double js_now(void);
 IMPORT(wakeWorkers) void js_wake_workers(void);
 IMPORT(awaitWorkers) void js_await_workers(const void *word, unsigned seen, double cycles);
+IMPORT(writeFeed) void js_write_feed(size_t input, void *elements);
 IMPORT(createBuffer) uint32_t js_create_buffer(size_t bytes);
 IMPORT(writeBuffer) void js_write_buffer(uint32_t buffer, const void *source, size_t bytes);
 IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer);
 
+void ln_host_write_feed(size_t input, void *elements) { js_write_feed(input, elements); }
 uint32_t ln_host_create_buffer(size_t bytes) { return js_create_buffer(bytes); }
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
   js_write_buffer(buffer, source, bytes);
@@ -110,6 +112,9 @@ EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize);
 // ---- Running
 
 EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
+EXPORT(bool, promiseFeed, size_t input, ln_type type, size_t rank) {
+  return ln_run_promise_feed(model, input, type, rank, js_nextDims());
+}
 EXPORT(void, want, size_t output) { ln_run_want_early(model, output); }
 EXPORT(void, keep, size_t output, bool with_room) { ln_run_keep(model, output, with_room); }
 

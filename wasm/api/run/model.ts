@@ -24,7 +24,7 @@ import { snapshot } from './feeds.js';
 import { type Hold, type Keeper, type Kept, letGo } from './kept.js';
 import { OperatorCall, type Operators } from './operators.js';
 import { type Job, NOTHING_KEPT, Planner } from './plan.js';
-import { keepValue, readStrided, readValue, writeValue } from './values.js';
+import { keepValue, promiseFeed, readStrided, readValue, writeValue } from './values.js';
 
 /** An ln_step that is no failure. */
 enum Step {
@@ -90,7 +90,7 @@ export class LoadedModel implements Model {
     this.#busy = true;
     for (const hold of job.holds) hold.users++;
     try {
-      this.#begin(job);
+      this.#begin(job, true);
       for (let step = Step.Paused; step !== Step.Done; ) {
         step = this.#resume(job, Infinity);
         if (step === Step.Asking) this.#answerAtOnce();
@@ -164,9 +164,9 @@ export class LoadedModel implements Model {
     /** What still writes to the engine's memory, even if the run has been aborted. */
     let playing: Promise<void> | undefined;
     try {
-      this.#begin(job);
-      let lastTurn = now();
-      for (let step = isStarting() ? Step.Paused : undefined; step !== Step.Done; ) {
+      let step = isStarting() ? Step.Paused : undefined;
+      this.#begin(job, !step);
+      for (let lastTurn = now(); step !== Step.Done; ) {
         if (step && (this.#live().isThreaded || job.kept.size)) holdFeeds(job);
         if (step === Step.Waiting) {
           playing = this.#play();
@@ -256,11 +256,15 @@ export class LoadedModel implements Model {
     }
   }
 
-  #begin({ feeds, outputs, kept, profile = false, fetches, frugal, cuts, sample }: Job): void {
+  /** `goesOn` says that the run is resumed before any other code can change its feeds. */
+  #begin(job: Job, goesOn: boolean): void {
+    const { feeds, outputs, kept, profile = false, fetches, frugal, cuts, sample } = job;
     const engine = this.#live();
     const { exports } = engine;
     for (const [input, value] of feeds) {
-      const [tensor, cut] = [writeValue(engine, value), cuts?.get(input)];
+      const cut = cuts?.get(input);
+      if (goesOn && !cut && !engine.player && promiseFeed(engine, input, value)) continue;
+      const tensor = writeValue(engine, value);
       exports.feed(input, cut ? engine.check(exports.shortenTensor(tensor, ...cut)) : tensor);
     }
     if (sample) askForToken(engine, ...sample);
@@ -288,7 +292,7 @@ export class LoadedModel implements Model {
     }
     this.#end();
     job.early?.clear();
-    this.#begin(job);
+    this.#begin(job, false);
     return Step.Paused;
   }
 

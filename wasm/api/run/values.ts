@@ -13,12 +13,17 @@ import {
 } from '../elements.js';
 import type { Engine, Pointer } from '../engine.js';
 import { decodeText, encodeText } from '../host.js';
+import { writeNumbers } from '../memory.js';
 import type { Scalar, Tensor, Value } from '../types.js';
 import type { Checked } from './feeds.js';
 import { type Keeper, Kept } from './kept.js';
 
 /** An ln_string is its size, then its bytes. */
 const STRING_HEADER = 4;
+const LEAST_PROMISED_BYTES = 2 ** 16;
+
+const needsDecoding = (type: number) =>
+  type === BOOL || (elementType(type) as ElementType).width < 1;
 
 function writeString(engine: Engine, text: string): Pointer {
   const bytes = encodeText(text);
@@ -67,10 +72,18 @@ export function writeValue(
     return tensor;
   }
 
-  const { array, width } = elementType(stored) as ElementType;
-  if (data.length) new array(engine.memory.buffer, start, data.length).set(data as NumberArray);
-  if (width < 1 || type === BOOL) exports.decodeTensor(tensor);
+  writeNumbers(engine.memory, start, { type: stored, data });
+  if (needsDecoding(stored)) exports.decodeTensor(tensor);
   return unrounded ? engine.check(exports.roundTensor(tensor, type)) : tensor;
+}
+
+/** Leaves a large array of plain numbers for the engine to ask for. Says whether it did. */
+export function promiseFeed(engine: Engine, input: number, feed: Checked): boolean {
+  const { type, dims, data, unrounded } = feed;
+  if (!((data as NumberArray).byteLength >= LEAST_PROMISED_BYTES)) return false;
+  if (unrounded || needsDecoding(type)) return false;
+  writeDims(engine, dims);
+  return !!engine.check(engine.exports.promiseFeed(input, type, dims.length));
 }
 
 function readDims({ exports, words }: Engine, tensor: Pointer): number[] {

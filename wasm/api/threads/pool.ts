@@ -3,6 +3,7 @@ import type { Exports } from '../engine.js';
 import { builtin, isNode } from '../host.js';
 import { Bell, help, type Invitation, type Mail, Own, Report, State } from './helper.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
+import type { Attempt } from './stall.js';
 
 const MAX_THREADS = 64;
 const DEFAULT_THREADS = 4;
@@ -17,8 +18,8 @@ export interface Member extends Omit<Invitation, 'stackTop'> {
   limit: number;
   /** One for each worker that may help. */
   stackTops: number[];
-  /** Whether its current run could not be done again. */
-  patient?: boolean;
+  /** The run that it is in. */
+  attempt?: Attempt;
 }
 
 interface Helper {

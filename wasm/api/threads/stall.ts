@@ -64,7 +64,7 @@ export function awaitPieces(member: Member, word: number, seen: number, cycles: 
     }
     waitForChange(words, 0, seen, NAP_MILLISECONDS);
     const isLastChance = naps >= patience * EXTRA_PATIENCE;
-    if (naps % patience || (member.patient && !isLastChance)) continue;
+    if (naps % patience || (member.attempt?.feedsAre === 'lost' && !isLastChance)) continue;
     let copy: WebAssembly.Memory;
     try {
       copy = copySharedMemory(member.memory, member.limit);
