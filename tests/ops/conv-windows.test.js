@@ -15,6 +15,7 @@ const LAYERS = {
   'dilated rows': { kernel: 'winograd', image: [1, 230], taps: [1, 5], dilations: [1, 3] },
   'strided rows': { kernel: 'winograd', image: [5, 90], taps: [2, 6], strides: [2, 1] },
   patches: { kernel: 'gemm on patches', channels: [3, 5], image: [18, 23], taps: [3, 3] },
+  narrow: { kernel: 'depthwise', channels: [2, 3], group: 3, image: [18, 23], taps: [3, 3] },
   depthwise: { kernel: 'depthwise', channels: [1, 1], group: 6, image: [18, 23], taps: [3, 3] },
   enlarging: {
     kernel: 'enlarge',

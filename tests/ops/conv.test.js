@@ -40,8 +40,18 @@ function depthwiseLayer(random) {
   return { ...layer, group: random.int(4, 37), inputs: 1, outputs: 1 };
 }
 
+function narrowLayer(random) {
+  const layer = depthwiseLayer(random);
+  return { ...layer, group: random.int(4, 9), inputs: random.int(1, 5), outputs: random.int(1, 4) };
+}
+
+function largeNarrowLayer(random) {
+  const [strides, image] = [random.dims(2, 1, 2), random.dims(2, 45, 50)];
+  return { kernel: [3, 3], image, pads: [1, 1, 1, 1], strides, group: 32, inputs: 4, outputs: 4 };
+}
+
 function groupedLayer(random) {
-  const [inputs, outputs] = [random.int(2, 9), random.pick([2, 4, 8, 12])];
+  const [inputs, outputs] = [random.int(2, 9), random.pick([5, 8, 12])];
   const [pads, strides] = [random.dims(4, 0, 1), random.dims(2, 1, 2)];
   const image = random.dims(2, 9, 30);
   return { inputs, outputs, kernel: [3, 3], image, pads, strides, group: random.int(3, 8) };
@@ -149,6 +159,8 @@ for (const [operator, kernel, count, makeLayer] of [
   ['Conv', 'gemm', 20, pointwiseLayer],
   ['Conv', 'gemm on patches', 10, groupedLayer],
   ['Conv', 'depthwise', 60, depthwiseLayer],
+  ['Conv', 'depthwise', 60, narrowLayer],
+  ['Conv', 'depthwise', 3, largeNarrowLayer],
   ['Conv', 'depthwise', 3, largeStridedLayer],
   ['Conv', 'winograd', 3, wideWinogradLayer],
   ['Conv', 'winograd', 10, winogradLayer],

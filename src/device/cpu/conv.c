@@ -2,11 +2,11 @@
 #include "device/cpu/conv/conv.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "core/threads.h"
 #include "device/cpu/gemm/gemm.h"
 #include "device/cpu/gemm/gemm_wide.h"
-#include "device/cpu/move/copy.h"
 
 ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
                          const ln_tensor *result, const ln_chain *chain) {
@@ -23,53 +23,53 @@ ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const 
   };
 }
 
-static bool is_depthwise(const ln_shape *weights, size_t groups) {
-  return LN_LINKED(groups) && weights->rank <= 4 && weights->dims[0] == groups &&
-         weights->dims[1] == 1 && groups >= 4;
+// What the weights are packed for. It lies after them.
+typedef enum { FOR_PATCHES, FOR_PATCHES_OR_WINOGRAD, FOR_DEPTHWISE } packing;
+
+static packing *packing_of(const ln_tensor *packed) {
+  return (packing *)((char *)packed->data + packed->storage->bytes) - 1;
 }
 
-// In floats.
-static size_t packed_size(const ln_shape *weights, size_t groups) {
-  size_t k = ln_shape_product(weights, 1, weights->rank);
-  return ln_size_mul(
-      is_depthwise(weights, groups) ? k : ln_gemm_packed_size(k, weights->dims[0] / groups),
-      groups);
+static float *pack_as(packing form, const ln_tensor *weights, size_t floats, ln_tensor **packed) {
+  *packed = ln_tensor_new_packed(weights, ln_size_mul(ln_size_add(floats, 1), sizeof(float)));
+  if (*packed) *packing_of(*packed) = form;
+  return *packed ? (*packed)->data : NULL;
 }
 
-// Whether the weights' values let the depthwise kernel or Winograd's method give the plain result.
-static bool *allows_shortcut(const ln_tensor *packed, size_t groups) {
-  return (bool *)((float *)packed->data + packed_size(&packed->shape, groups));
+// The depthwise kernel skips the padding, which times an infinite weight is NaN.
+static bool suits_depthwise(const ln_tensor *weights, size_t groups) {
+  size_t filters = weights->shape.dims[0];
+  bool suits = LN_LINKED(groups) && groups > 1 && weights->count && weights->shape.rank <= 4 &&
+               filters >= 4 && filters / groups <= LN_MOST_NARROW_FILTERS;
+  for (size_t i = 0; suits && i < weights->count; i++)
+    suits = isfinite(((const float *)weights->data)[i]);
+  return suits;
 }
 
-static bool is_finite(const ln_tensor *floats) {
-  bool finite = true;
-  for (size_t i = 0; i < floats->count; i++)
-    finite &= isfinite(((const float *)floats->data)[i]) != 0;
-  return finite;
-}
-
-// A new reference: [taps, channels] if depthwise, and otherwise each group's packed B in turn.
-// Winograd rounds differently, so only weights that are `prepared` by the optimiser may use it.
+// A new reference: [y, channel, x, filter] if depthwise, and otherwise each group's packed B in
+// turn. Winograd rounds differently, so only weights that are `prepared` by the optimiser may use
+// it.
 static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups, bool prepared) {
-  size_t n = weights->shape.dims[0] / groups,
-         k = ln_shape_product(&weights->shape, 1, weights->shape.rank);
-  bool depthwise = is_depthwise(&weights->shape, groups);
-  ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32);
-  if (!matrix || !(matrix = ln_as_channels_last(call, matrix))) return NULL;
-  size_t size = packed_size(&weights->shape, groups), channels = weights->shape.dims[1];
-  ln_tensor *packed =
-      ln_tensor_new_packed(weights, ln_size_mul(ln_size_add(size, 1), sizeof(float)));
-  if (!packed) return NULL;
-  // The depthwise kernel skips the padding, which times an infinite weight is NaN.
-  *allows_shortcut(packed, groups) =
-      depthwise ? is_finite(matrix)
-                : LN_LINKED(planes) && prepared && groups == 1 && k && weights->shape.rank <= 4 &&
-                      ln_winograd_suits(matrix->data, n, k / channels, channels);
-  if (depthwise)
-    ln_transpose_x32(packed->data, (ptrdiff_t)groups, matrix->data, (ptrdiff_t)k, groups, k);
-  for (size_t group = 0; !depthwise && group < groups; group++) {
-    ln_gemm_pack((float *)packed->data + group * (size / groups),
-                 (const float *)matrix->data + group * n * k, k, n, 1, (ptrdiff_t)k);
+  static const size_t depthwise_orders[][4] = {{1, 2, 0}, {2, 1, 3, 0}};
+  const ln_shape *shape = &weights->shape;
+  ln_tensor *matrix = ln_as_type(call, weights, LN_FLOAT32), *packed = NULL;
+  if (!matrix) return NULL;
+  if (suits_depthwise(matrix, groups)) {
+    matrix = ln_as_ordered(call, matrix, depthwise_orders[shape->rank - 3]);
+    if (matrix && pack_as(FOR_DEPTHWISE, weights, matrix->count, &packed))
+      memcpy(packed->data, matrix->data, ln_tensor_bytes(matrix));
+    return packed;
+  }
+  if (!(matrix = ln_as_channels_last(call, matrix))) return NULL;
+  size_t n = shape->dims[0] / groups, k = ln_shape_product(shape, 1, shape->rank);
+  size_t channels = shape->dims[1], size = ln_gemm_packed_size(k, n);
+  bool winograd = LN_LINKED(planes) && prepared && groups == 1 && k && shape->rank <= 4 &&
+                  ln_winograd_suits(matrix->data, n, k / channels, channels);
+  float *to = pack_as(winograd ? FOR_PATCHES_OR_WINOGRAD : FOR_PATCHES, weights,
+                      ln_size_mul(size, groups), &packed);
+  for (size_t group = 0; to && group < groups; group++) {
+    ln_gemm_pack(to + group * size, (const float *)matrix->data + group * n * k, k, n, 1,
+                 (ptrdiff_t)k);
   }
   return packed;
 }
@@ -142,14 +142,6 @@ static bool multiply_groups(const grouped_job *job) {
   return true;
 }
 
-static float *depthwise_as_panels(ln_call *call, const ln_convolution *conv, const float *weights) {
-  size_t size = ln_gemm_packed_size(conv->k, 1);
-  float *panels = ln_scratch(call, ln_size_mul(size, conv->groups), sizeof *panels);
-  for (size_t group = 0; panels && group < conv->groups; group++)
-    ln_gemm_pack(panels + group * size, weights + group, conv->k, 1, (ptrdiff_t)conv->groups, 1);
-  return panels;
-}
-
 static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tensor *input) {
   const ln_convolution *conv = job->sizes;
   ln_tensor *weights = job->weights;
@@ -157,21 +149,21 @@ static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tens
       !(weights = ln_hold(call, pack_weights(call, weights, conv->groups, false))))
     return false;
   ln_conv_2d plane = ln_conv_plane(&conv->window, input, weights, job->result, job->chain);
-  bool depthwise = is_depthwise(&weights->shape, conv->groups);
-  bool shortcut = *allows_shortcut(weights, conv->groups);
-  if (depthwise && shortcut) {
+  packing form = *packing_of(weights);
+  if (LN_LINKED(groups) && form == FOR_DEPTHWISE) {
     ln_name_kernel(call, "depthwise");
+    if (conv->n > 1 || conv->in_channels > conv->groups)
+      return ln_narrow_groups_run(&plane, conv->groups);
     ln_depthwise_run(&plane);
     return true;
   }
-  if (LN_LINKED(planes) && shortcut && ln_winograd_pays(&plane)) {
+  if (LN_LINKED(planes) && form == FOR_PATCHES_OR_WINOGRAD && ln_winograd_pays(&plane)) {
     ln_name_kernel(call, "winograd");
     return ln_winograd_run(&plane);
   }
   ln_name_kernel(call, conv->is_pointwise ? "gemm" : "gemm on patches");
-  const float *panels = depthwise ? depthwise_as_panels(call, conv, weights->data) : weights->data;
-  return panels &&
-         multiply_groups(&(grouped_job){conv, input->data, panels, job->chain, job->result->data});
+  return multiply_groups(
+      &(grouped_job){conv, input->data, weights->data, job->chain, job->result->data});
 }
 
 static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_tensor *input) {

@@ -23,6 +23,11 @@ void ln_depthwise_run(const ln_conv_2d *conv);
 // The same on the calling thread, as within a task.
 void ln_depthwise_serial(const ln_conv_2d *conv);
 
+// Groups of so few filters that a product's tile would be mostly empty; there are at least four in
+// all. Weights are [y, the group's channel, x, filter]. Fails only for lack of memory.
+enum { LN_MOST_NARROW_FILTERS = 4 };
+bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups);
+
 // Whether Winograd's method is accurate with these filters, each [taps, channels].
 bool ln_winograd_suits(const float *filters, size_t count, size_t taps, size_t channels);
 // Whether the window suits Winograd's method, on an image and channels that repay its transforms.
