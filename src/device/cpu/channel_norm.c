@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "device/cpu/reduce/moments.h"
+#include "device/cpu/reduce/wide.h"
 #include "device/jobs/conv.h"
 #include "device/jobs/norm.h"
 #include "device/jobs/stages.h"
@@ -114,17 +115,22 @@ bool ln_cpu_channel_norm(ln_call *call, ln_channel_norm_job *job) {
 }
 
 bool ln_cpu_unit_norm(ln_call *call, ln_unit_norm_job *job) {
-  ln_tensor *wide = ln_as_type(call, job->x, LN_FLOAT64);
-  ln_tensor *result = wide ? ln_hold(call, ln_tensor_in_place_of(call, wide)) : NULL;
+  ln_tensor *dense = ln_as_dense(call, job->x);
+  const ln_tensor *result = job->result = dense ? ln_tensor_in_place_of(call, dense) : NULL;
   if (!result) return false;
-  ln_lines lines = ln_lines_of(&wide->shape, job->axis, job->axis + 1);
+  ln_lines lines = ln_lines_of(&dense->shape, job->axis, job->axis + 1);
+  if (dense->type == LN_FLOAT32) {
+    double *norms = ln_scratch(call, lines.inner, sizeof *norms);
+    if (norms) ln_unit_norm_f32(result->data, dense->data, lines, job->is_euclidean, norms);
+    return norms;
+  }
   size_t step = lines.inner, end = lines.length * step;
   for (size_t line = 0; line < lines.outer * step; line++) {
-    const double *x = (const double *)wide->data + ln_line_start(lines, line);
+    const double *x = (const double *)dense->data + ln_line_start(lines, line);
     double *y = (double *)result->data + ln_line_start(lines, line), norm = 0;
     for (size_t i = 0; i < end; i += step) norm += job->is_euclidean ? x[i] * x[i] : fabs(x[i]);
     if (job->is_euclidean) norm = sqrt(norm);
     for (size_t i = 0; i < end; i += step) y[i] = norm == 0 ? 0 : x[i] / norm;
   }
-  return (job->result = ln_tensor_converted(result, job->x->type));
+  return true;
 }

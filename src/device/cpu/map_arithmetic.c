@@ -111,19 +111,29 @@ static bool is_two(const ln_tensor *exponents) {
   return exponent == 2;
 }
 
-// Most arithmetic on shapes is this, where widening and copying would cost more than the work.
+#define EACH_PAIR(value)                                                                           \
+  for (; to < end; a += a_step, b += b_step) *to++ = (value);                                      \
+  break
+
+// Most arithmetic on shapes and indices is this, where widening and copying would cost more than
+// the work.
 static void int64_row(const void *context, void *out, const ln_row *in, size_t count) {
-  ln_map_kind kind = *(const ln_map_kind *)context;
-  const uint64_t *a = in[0].data, *b = in[1].data;
-  for (size_t i = 0; i < count; i++, a += in[0].step, b += in[1].step) {
-    ((uint64_t *)out)[i] = kind == LN_MAP_ADD ? *a + *b : kind == LN_MAP_SUB ? *a - *b : *a * *b;
+  const arithmetic *job = context;
+  const ln_number *a = in[0].data, *b = in[1].data;
+  const size_t a_step = in[0].step, b_step = in[1].step;
+  uint64_t *to = out, *end = to + count;
+  switch (job->kind) {
+    case LN_MAP_ADD: EACH_PAIR(a->u + b->u);
+    case LN_MAP_SUB: EACH_PAIR(a->u - b->u);
+    case LN_MAP_MUL: EACH_PAIR(a->u * b->u);
+    case LN_MAP_DIV: EACH_PAIR(b->i > 0 ? (uint64_t)(a->i / b->i) : divide(job, *a, *b, true));
+    default: EACH_PAIR(b->i > 0 && a->i >= 0 ? a->u % b->u : divide(job, *a, *b, true));
   }
 }
 
 bool ln_map_arithmetic(ln_call *call, ln_map_job *job) {
   ln_map_kind kind = job->kind;
   ln_type type = job->inputs[0]->type, second = job->inputs[1]->type, wide = ln_wide_type(type);
-  if (type == LN_INT64 && kind <= LN_MAP_MUL) return ln_map_rows(call, job, int64_row, &kind);
   bool is_extreme = kind == LN_MAP_MIN || kind == LN_MAP_MAX;
   if ((LN_LINKED(Min) || LN_LINKED(Max)) && is_extreme && type == LN_FLOAT32) {
     ln_name_kernel(call, "simd");
@@ -139,5 +149,7 @@ bool ln_map_arithmetic(ln_call *call, ln_map_job *job) {
   ln_wide_map map = {job, wide == LN_FLOAT64 ? combine_reals : combine_integers,
                      &(arithmetic){kind, &divided_by_zero}, wide};
   if (is_extreme) map.function = keep_extremes;
-  return ln_map_wide(call, &map) && (!divided_by_zero || ln_fail(LN_RUN_FAILED, LN_ZERO_DIVISOR));
+  bool is_plain = type == LN_INT64 && (kind <= LN_MAP_DIV || kind == LN_MAP_MOD);
+  return (is_plain ? ln_map_rows(call, job, int64_row, map.context) : ln_map_wide(call, &map)) &&
+         (!divided_by_zero || ln_fail(LN_RUN_FAILED, LN_ZERO_DIVISOR));
 }

@@ -60,6 +60,19 @@ static void classify_numbers(const ln_wide_map *map, ln_number *a, const ln_numb
   }
 }
 
+static void find_infinities(const void *context, void *out, const ln_row *in, size_t count) {
+  enum { EXPONENT = 0x7f800000 };
+  unsigned classes = ((const ln_map_job *)context)->cases;
+  ln_match_bits(out, *in, count, classes == (LN_PLUS_INFINITY | LN_MINUS_INFINITY) ? INT32_MAX : -1,
+                classes == LN_MINUS_INFINITY ? INT32_MIN | EXPONENT : EXPONENT);
+}
+
+static bool classify(ln_call *call, ln_map_job *job) {
+  if (job->inputs[0]->type == LN_FLOAT32 && job->cases && !(job->cases & LN_NOT_A_NUMBER))
+    return ln_map_rows(call, job, find_infinities, job);
+  return ln_map_wide(call, &(ln_wide_map){job, classify_numbers});
+}
+
 bool ln_map_choice(ln_call *call, ln_map_job *job) {
   if (LN_LINKED(Where) && job->kind == LN_MAP_SELECT)
     return ln_map_rows(call, job, select_row, job);
@@ -67,7 +80,7 @@ bool ln_map_choice(ln_call *call, ln_map_job *job) {
       job->kind == LN_MAP_LOGIC)
     return ln_map_rows(call, job, logic_row, job);
   if ((LN_LINKED(IsNaN) || LN_LINKED(IsInf)) && job->kind == LN_MAP_CLASSIFY)
-    return ln_map_wide(call, &(ln_wide_map){job, classify_numbers});
+    return classify(call, job);
   return (LN_LINKED(Equal) || LN_LINKED(Less) || LN_LINKED(Greater) || LN_LINKED(LessOrEqual) ||
           LN_LINKED(GreaterOrEqual) || LN_LINKED(IsNaN)) &&
          compare(call, job);

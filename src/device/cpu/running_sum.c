@@ -2,7 +2,7 @@
 
 #include "core/threads.h"
 #include "device/cpu/move/convert.h"
-#include "device/jobs/reduce.h"
+#include "device/cpu/reduce/wide.h"
 
 // Neighbouring lines advance together, so that memory is read in its order.
 enum { STRIP = 1024 };
@@ -16,7 +16,9 @@ struct running_sums {
   bool exclusive, reverse;
 };
 
-#define DEFINE_STRIP(name, type, total_type)                                                       \
+#define ADD_ROW(y, totals, x, count)                                                               \
+  for (size_t i = 0; i < (count); i++) (y)[i] = (totals)[i] += (x)[i]
+#define DEFINE_STRIP(name, type, total_type, add_row)                                              \
   static void name(const running_sums *sums, size_t first, size_t columns) {                       \
     const type *x = sums->x;                                                                       \
     __typeof__(type) *y = sums->y;                                                                 \
@@ -36,13 +38,13 @@ struct running_sums {
     total_type totals[STRIP];                                                                      \
     memset(totals, 0, columns * sizeof *totals);                                                   \
     for (; length--; from += step, to += step) {                                                   \
-      for (size_t i = 0; i < columns; i++) y[to + i] = (type)(totals[i] += x[from + i]);           \
+      add_row(y + to, totals, x + from, columns);                                                  \
     }                                                                                              \
   }
-DEFINE_STRIP(sum_floats, float, double)
-DEFINE_STRIP(sum_doubles, double, double)
-DEFINE_STRIP(sum_words, uint32_t, uint32_t)
-DEFINE_STRIP(sum_longs, uint64_t, uint64_t)
+DEFINE_STRIP(sum_floats, float, double, ln_add_to_totals)
+DEFINE_STRIP(sum_doubles, double, double, ADD_ROW)
+DEFINE_STRIP(sum_words, uint32_t, uint32_t, ADD_ROW)
+DEFINE_STRIP(sum_longs, uint64_t, uint64_t, ADD_ROW)
 
 static void sum_strips(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;

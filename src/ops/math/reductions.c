@@ -1,4 +1,6 @@
 // Reductions. The input is read in its own order in memory, which the output keeps.
+#include <string.h>
+
 #include "device/jobs/reduce.h"
 #include "ops/op.h"
 
@@ -81,12 +83,9 @@ static bool hardmax(ln_call *call) {
   ln_tensor *marks = found ? ln_temporary(call, LN_BOOL, shape) : NULL;
   if (!marks) return false;
   const int64_t *positions = found->data;
-  uint8_t *mark = marks->data;
-  for (size_t outer = 0; outer < lines.outer; outer++, positions += lines.inner) {
-    for (size_t i = 0; i < lines.length; i++) {
-      for (size_t inner = 0; inner < lines.inner; inner++) *mark++ = positions[inner] == (int64_t)i;
-    }
-  }
+  uint8_t *mark = memset(marks->data, 0, marks->count);
+  for (size_t line = 0; line < found->count; line++)
+    mark[ln_line_start(lines, line) + (size_t)positions[line] * lines.inner] = 1;
   return ln_output_take(call, 0, ln_tensor_converted(marks, input->type));
 }
 

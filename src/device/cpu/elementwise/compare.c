@@ -24,6 +24,12 @@ LN_INLINE uint8_t byte_at(ln_row row, size_t i) {
 }
 LN_INLINE i32x4 mask_of(unsigned bits) { return i32x4_splat(-(bits != 0)); }
 
+LN_INLINE void store_flags(uint8_t *to, i32x4 flags) {
+  i16x8 halves = i16x8_narrow(flags, flags);
+  int32_t bytes = ((i32x4)u8x16_narrow(halves, halves))[0];
+  __builtin_memcpy(to, &bytes, 4);
+}
+
 void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes) {
   const i32x4 less = i32x4_splat((outcomes & LN_LESS) != 0);
   const i32x4 equal = i32x4_splat((outcomes & LN_EQUAL) != 0);
@@ -37,9 +43,7 @@ void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned out
     i32x4 at_most = x <= y, at_least = x >= y;
     i32x4 holds = (at_most & ((at_least & equal) | (~at_least & less))) |
                   (~at_most & ((at_least & greater) | (~at_least & unordered)));
-    i16x8 halves = i16x8_narrow(holds, holds);
-    int32_t bytes = ((i32x4)u8x16_narrow(halves, halves))[0];
-    __builtin_memcpy(out + i, &bytes, 4);
+    store_flags(out + i, holds);
   }
   LN_SCALAR for (; i < count; i++) {
     float x = float_at(a, i), y = float_at(b, i);
@@ -52,12 +56,37 @@ LN_INLINE int64_t integer_at(ln_row row, size_t i, size_t size) {
                    : ((const int64_t *)row.data)[i * row.step];
 }
 
+typedef int64_t i64x2 __attribute__((vector_size(16)));
+
+// Masks are made of these. Returns how many it did.
+LN_INLINE size_t equal_x64(uint8_t *out, ln_row a, ln_row b, size_t count) {
+  const i64x2 a_splat = (i64x2){0} + integer_at(a, 0, 8),
+              b_splat = (i64x2){0} + integer_at(b, 0, 8);
+  cursor as = cursor_of(a, &a_splat), bs = cursor_of(b, &b_splat);
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    i32x4 same[2];
+    LN_EACH (v, 2) same[v] = (i32x4)((i64x2)take(&as) == (i64x2)take(&bs));
+    store_flags(out + i, LN_SHUFFLE(same[0], same[1], 0, 2, 4, 6) & 1);
+  }
+  return i;
+}
+
 void ln_compare_integers(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes,
                          size_t size) {
-  LN_SCALAR for (size_t i = 0; i < count; i++) {
+  size_t i = size == 8 && outcomes == LN_EQUAL ? equal_x64(out, a, b, count) : 0;
+  LN_SCALAR for (; i < count; i++) {
     int64_t x = integer_at(a, i, size), y = integer_at(b, i, size);
     out[i] = outcomes >> LN_OUTCOME_BIT(x, y) & 1;
   }
+}
+
+void ln_match_bits(uint8_t *out, ln_row a, size_t count, int32_t mask, int32_t bits) {
+  const int32_t *words = a.data;
+  size_t i = 0;
+  for (; a.step && i + 4 <= count; i += 4)
+    store_flags(out + i, ((i32x4_load(words + i) & mask) == bits) & 1);
+  LN_SCALAR for (; i < count; i++) out[i] = (words[i * a.step] & mask) == bits;
 }
 
 void ln_extreme_f32(float *out, ln_row a, ln_row b, size_t count, unsigned outcome) {

@@ -14,6 +14,8 @@ void ln_compare_f32(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned out
 // For signed integers of 4 or 8 bytes.
 void ln_compare_integers(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes,
                          size_t size);
+// Whether each element of 4 bytes has just these bits under the mask.
+void ln_match_bits(uint8_t *out, ln_row a, size_t count, int32_t mask, int32_t bits);
 // The lesser or the greater of each pair, as `outcome` says, or NaN if either is.
 void ln_extreme_f32(float *out, ln_row a, ln_row b, size_t count, unsigned outcome);
 // For bools. Bit n of `truth` is the result where n of the two are true.
