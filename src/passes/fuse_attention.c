@@ -1,12 +1,17 @@
 // Finds MatMul(Softmax(MatMul(Q, K)), V), with the scales, masks, reshapes and casts that exporters
 // put between them. Ranks and shapes are for the fused operator to check.
+#include <string.h>
+
 #include "device/jobs/attention.h"
+#include "ops/registry.h"
 #include "ops/transformer/fused_attention.h"
 #include "ops/transformer/precision.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
 enum { QUERIES, KEYS, VALUES, FIRST_OPERAND };
+// The first of a match's nodes, which it may lack.
+enum { KEYS_RESHAPE, KEYS_TRANSPOSE, VALUES_RESHAPE, FIRST_NODE };
 enum { MOST_NODES_OF_A_STEP = 4, MOST_OPERANDS_OF_A_STEP = 2 };
 
 // A walk from the first product to the second.
@@ -121,6 +126,56 @@ static bool has_room(const walk *w) {
          w->match->input_count + MOST_OPERANDS_OF_A_STEP <= LN_MAX_MATCHED;
 }
 
+// ---- Heads that several queries share, which exporters repeat by Expand and Reshape
+
+static bool joins_repeats(const ln_node *node) {
+  return ln_node_is(node, LN_ID(RESHAPE)) && node->output_count &&
+         ln_node_is(ln_input(node, 0)->producer, LN_ID(EXPAND));
+}
+
+static bool swaps_last_of_four(const ln_node *transpose) {
+  ln_config config = ln_node_config(transpose);
+  const ln_tensor *order = ln_attr_ints(&config, "perm");
+  return order && order->count == 4 &&
+         !memcmp(order->data, (int64_t[]){0, 1, 3, 2}, ln_tensor_bytes(order));
+}
+
+static void take_repeats(walk *w) {
+  ln_match *match = w->match;
+  ln_node *transpose = ln_sole_producer(match->inputs[KEYS], LN_ID(TRANSPOSE));
+  ln_node *keys = ln_sole_producer(ln_input(transpose, 0), LN_ID(RESHAPE));
+  ln_node *values = ln_sole_producer(match->inputs[VALUES], LN_ID(RESHAPE));
+  if (!joins_repeats(keys) || !joins_repeats(values) || !swaps_last_of_four(transpose)) return;
+  w->steps->allow_zero = ln_node_int(keys, "allowzero", 0);
+  if (w->steps->allow_zero != (ln_node_int(values, "allowzero", 0) != 0)) return;
+  w->steps->reshapes_heads = true;
+  match->nodes[KEYS_RESHAPE] = keys;
+  match->nodes[KEYS_TRANSPOSE] = transpose;
+  match->nodes[VALUES_RESHAPE] = values;
+  match->inputs[KEYS] = ln_input(keys, 0);
+  match->inputs[VALUES] = ln_input(values, 0);
+  add_operand(w, ln_input(keys, 1));
+  add_operand(w, ln_input(values, 1));
+}
+
+// A mask is often cut to the length of the repeated keys. It gets that from an outline of them.
+static bool outline_repeats(ln_node *reshape) {
+  ln_node *outline = NULL;
+  for (ln_use *use = reshape->outputs[0]->uses, *next; use; use = next) {
+    next = use->next;
+    if (!ln_node_is(use->node, LN_ID(SHAPE))) continue;
+    ln_value *inputs[] = {ln_input(reshape, 0), ln_input(reshape, 1)};
+    if (!outline)
+      outline = ln_node_insert(reshape, ln_op_find(LN_FUSED, "Outline", 1), inputs, 2, 1);
+    if (!outline) return !ln_failed();
+    *(bool *)outline->params = ln_node_int(reshape, "allowzero", 0);
+    ln_use_set(use, outline->outputs[0]);
+  }
+  return true;
+}
+
+// ---- The whole
+
 static bool match_attention(ln_node *product, ln_match *match, void *params) {
   // A constant is better off packed once, by MatMul.
   if (!ln_node_is(product, LN_ID(MATMUL)) || ln_input(product, 1)->is_constant) return false;
@@ -128,6 +183,7 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
   *w.steps = (ln_score_steps){0};
   match->name = "Attention";
   match->input_count = FIRST_OPERAND;
+  match->node_count = FIRST_NODE;
   match->inputs[QUERIES] = unscaled(&w, ln_input(product, 0));
   match->inputs[KEYS] = unscaled(&w, ln_input(product, 1));
   add_node(&w, product);
@@ -152,6 +208,7 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
     } else if (ln_node_is(node, LN_ID(MATMUL))) {
       add_node(&w, node);
       match->inputs[VALUES] = ln_input(node, 1);
+      take_repeats(&w);
       return w.normalized && !match->inputs[VALUES]->is_constant && ln_match_is_closed(match);
     } else if (!take_step(&w, node)) {
       return false;
@@ -161,5 +218,8 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
 }
 
 bool ln_fuse_attention(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    if (joins_repeats(node) && !outline_repeats(node)) return false;
+  }
   return ln_fuse_matches(graph, match_attention, &(ln_score_steps){0});
 }

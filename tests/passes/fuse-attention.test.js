@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { check, differential, run } from '../support/differential.js';
-import { createRandom, scalar, tensor, typeCode, vector } from '../support/onnx.js';
+import { assertClose, createRandom, scalar, tensor, typeCode, vector } from '../support/onnx.js';
 import { withStridedFeeds } from '../support/strided.js';
 import { assertRuns, nodesOf, withOtherReaders } from './rewrites.js';
 
@@ -217,4 +217,67 @@ test('a fault is reported by the node that the model has', () => {
     run(attentionCase(createRandom(4), 'bart', {}, { constants })),
     /Reshape.*cannot reshape/,
   );
+});
+
+/** Keys and values of fewer heads, repeated as Transformers does, with a mask cut to their length. */
+function sharingCase(random, { batch, shared, repeats, queries, keys }, axes = [2, 2]) {
+  const [heads, size] = [shared * repeats, random.int(1, 24)];
+  const wide = (axis) => vector('int64', [batch, shared, keys, size].toSpliced(axis, 0, repeats));
+  const lines = ['k', 'v'].flatMap((x) => [
+    `Unsqueeze ${x} ${x}_axis: ${x}_single`,
+    `Expand ${x}_single ${x}_wide: ${x}_repeats`,
+    `Reshape ${x}_repeats joined: ${x}_all`,
+  ]);
+  lines.push(
+    'Shape k_all: length',
+    'Slice bias first length last: mask',
+    'Transpose k_all: turned',
+  );
+  lines.push('Mul turned half: k2', 'MatMul q k2: scores', 'Add scores mask: masked');
+  lines.push('Softmax masked: weights', 'MatMul weights v_all: y');
+  return {
+    nodes: nodesOf(lines, { Transpose: { perm: [0, 1, 3, 2] }, Shape: { start: 2, end: 3 } }),
+    feeds: {
+      q: random.tensor('float32', [batch, heads, queries, size]),
+      k: random.tensor('float32', [batch, shared, keys, size]),
+      v: random.tensor('float32', [batch, shared, keys, size]),
+      bias: random.tensor('float32', [batch, random.pick([1, heads]), queries, keys + 3]),
+    },
+    initializers: {
+      ...{ k_axis: vector('int64', [axes[0]]), k_wide: wide(axes[0]) },
+      ...{ v_axis: vector('int64', [axes[1]]), v_wide: wide(axes[1]) },
+      joined: vector('int64', [0, heads, -1, size]),
+      ...{ first: vector('int64', [0]), last: vector('int64', [-1]) },
+      half: scalar('float32', 0.5),
+    },
+    outputs: ['y'],
+    opset: 17,
+  };
+}
+
+differential('repeated heads are part of the one node, in either order', 40, async (random) => {
+  const [[batch, shared, repeats], keys] = [random.dims(3, 1, 3), random.int(1, 40)];
+  const sizes = { batch, shared, repeats, keys, queries: random.pick([1, random.int(2, 60)]) };
+  const axes = [random.pick([1, 2, 2, 2]), random.pick([1, 2, 2, 2])];
+  const testCase = withStridedFeeds(random, sharingCase(random, sizes, axes));
+  await assertRuns(testCase, 'Reshape', false);
+  return testCase;
+});
+
+test('repeated heads are never written out', async () => {
+  const sizes = { batch: 1, shared: 2, repeats: 256, queries: 1, keys: 4096 };
+  const testCase = sharingCase(createRandom(1), sizes);
+  testCase.feeds.bias = tensor('float32', [1, 1, 1, sizes.keys], () => 0);
+  const repeatedBytes = testCase.feeds.k.data.byteLength * sizes.repeats;
+  const { y } = await run(testCase, { threads: 1, maxMemory: repeatedBytes / 2 });
+  assertClose(y, (await run(testCase, { threads: 1, optimize: false })).y, { atol: 1e-5 });
+});
+
+test('repeated heads that something else reads are right too', async () => {
+  const sizes = { batch: 2, shared: 2, repeats: 3, queries: 2, keys: 5 };
+  for (const name of ['k_all', 'turned', 'v_all']) {
+    for (const testCase of withOtherReaders(sharingCase(createRandom(2), sizes), name)) {
+      await check(testCase);
+    }
+  }
 });

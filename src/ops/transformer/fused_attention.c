@@ -105,8 +105,8 @@ static bool take_step(ln_call *call, score_state *state, ln_score_step_kind kind
 }
 
 // Whether the kernel computes just what the replaced nodes would.
-static bool describe(ln_call *call, score_state *state) {
-  ln_tensor *q = call->in[0], *k = call->in[1], *v = call->in[2];
+static bool describe(ln_call *call, score_state *state, ln_tensor *k, ln_tensor *v) {
+  ln_tensor *q = call->in[0];
   if (q->shape.rank < 2 || k->shape.rank < 2 || v->shape.rank < 2) return false;
   size_t queries = dim_from_end(&q->shape, 2), depth = dim_from_end(&q->shape, 1);
   size_t keys = dim_from_end(&k->shape, 1);
@@ -137,10 +137,70 @@ static bool describe(ln_call *call, score_state *state) {
          place(state, LN_VALUES, v, keys, dim_from_end(&v->shape, 1));
 }
 
+// ---- Shared heads
+
+// A new reference to a view that has the shape which Reshape would give, but not its elements.
+static ln_tensor *outline_of(ln_call *call, ln_tensor *tensor, ln_tensor *requested,
+                             bool allow_zero) {
+  ln_shape shape;
+  if (requested->type != LN_INT64 || ln_device_of(requested) != LN_CPU ||
+      !(requested = ln_as_dense(call, requested)) ||
+      !ln_reshape_target(&tensor->shape, requested, allow_zero, &shape)) {
+    return NULL;
+  }
+  return ln_tensor_view(tensor, &shape, (ptrdiff_t[LN_MAX_RANK]){0}, 0);
+}
+
+static bool outline(ln_call *call) {
+  return ln_output_take(call, 0, outline_of(call, call->in[0], call->in[1], *(bool *)call->params));
+}
+
+// Whether `shape` just joins axes 1 and 2 of [batch, heads, repeats, length, size], and all the
+// repeats are one.
+static bool only_repeats(const ln_tensor *tensor, const ln_shape *shape) {
+  const size_t *dims = tensor->shape.dims;
+  return tensor->shape.rank == 5 && tensor->layout == LN_STRIDED && !tensor->strides[2] &&
+         ln_shape_equal(shape, LN_SHAPE(dims[0], dims[1] * dims[2], dims[3], dims[4]));
+}
+
+// As `describe`, but the repeated heads are not copied, and each is read once for all its queries.
+static bool describe_sharing(ln_call *call, score_state *state, bool allow_zero) {
+  ln_tensor *const *given = call->in + 1, *outlines[2];
+  bool shares = true;
+  for (size_t i = 0; i < 2; i++) {
+    outlines[i] =
+        ln_hold(call, outline_of(call, given[i], call->in[call->input_count - 2 + i], allow_zero));
+    if (!outlines[i] || outlines[i]->shape.rank != 4) return false;
+  }
+  ln_tensor *transposed = ln_move_axis(call, outlines[0], 4, 2, 3);
+  if (!transposed || !describe(call, state, transposed, outlines[1])) return false;
+  for (size_t i = 0; i < 2; i++) {
+    shares &= only_repeats(given[i], &state->shapes[LN_KEYS + i]) &&
+              ln_shape_equal(&outlines[i]->shape, &state->shapes[LN_KEYS + i]);
+  }
+  shares = shares && given[0]->shape.dims[2] == given[1]->shape.dims[2];
+  for (size_t i = 0; i < 2; i++) {
+    ln_stack *stack = &state->job.stacks[LN_KEYS + i];
+    const ptrdiff_t *strides = given[i]->strides;
+    ln_shape *shape = shares ? &state->shapes[LN_KEYS + i] : &outlines[i]->shape;
+    if (shares) shape->dims[1] = given[i]->shape.dims[1];
+    stack->tensor = ln_hold(
+        call, shares
+                  ? ln_tensor_view(given[i], shape,
+                                   (ptrdiff_t[]){strides[0], strides[1], strides[3], strides[4]}, 0)
+                  : ln_tensor_reshaped(given[i], shape));
+  }
+  return !ln_failed();
+}
+
+// ---- The operator
+
 static bool fused_attention(ln_call *call) {
   score_state state = {
       .job.settings.scale = 1, .type = ln_stated_type(call->in[0]), .operands = call->in + 3};
-  if (!describe(call, &state)) {
+  const ln_score_steps *steps = call->params;
+  if (!(steps->reshapes_heads ? describe_sharing(call, &state, steps->allow_zero)
+                              : describe(call, &state, call->in[1], call->in[2]))) {
     // The replaced nodes report a fault in their inputs themselves, under their own names.
     ln_error_forgive();
     return !ln_failed() && ln_decline(call);
@@ -157,4 +217,7 @@ static bool fused_attention(ln_call *call) {
 LN_FAMILY(fused_attention,
           LN_OP(Attention, 1, LN_LATEST, "***+", fused_attention, .flags = LN_ON_ANY_DEVICE,
                 .as_found = LN_ALL_INPUTS, .domain = LN_FUSED, .outputs = 2,
-                .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)));
+                .strided = LN_ALL_INPUTS, .params_size = sizeof(ln_score_steps)),
+          LN_OP(Outline, 1, LN_LATEST, "al", outline, .flags = LN_ON_ANY_DEVICE,
+                .as_found = LN_ALL_INPUTS, .domain = LN_FUSED, .strided = LN_FIRST_INPUT,
+                .on_host = LN_INPUT(1), .params_size = sizeof(bool)));

@@ -27,6 +27,9 @@ typedef struct {
   } steps[LN_MAX_SCORE_STEPS];
   size_t count;
   size_t kept_after; // if not 0, output 1 is the weights as they are after so many steps
+  // If set, K is not yet transposed, and it and V are yet to be reshaped by the last two inputs.
+  // That is how exporters repeat the heads that several queries share.
+  bool reshapes_heads, allow_zero;
 } ln_score_steps;
 
 #endif
