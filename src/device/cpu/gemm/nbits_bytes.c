@@ -11,7 +11,7 @@ enum { CHUNK = 32, CHUNK_WORDS = 4, TILE_ROWS = 4, LARGEST_WEIGHT = 15 };
 #ifdef __wasm_relaxed_simd__
 
 // A word's low nibbles make a step, then its high ones. The relaxed products are exact for weights
-// below 128. Where the CPU has no 32-bit sum of bytes, the sums are IN_PAIRS of 16 bits.
+// below 128. Where the CPU has no 32-bit sum of bytes, the sums are IN_HALVES, of 16 bits each.
 enum { WORD_STEPS = 2, GAIN = 1 };
 
 LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
@@ -21,11 +21,11 @@ LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
 LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
   return words >> 4 * step & mask * 0x01010101;
 }
-LN_INLINE i32x4 multiply_add(const bool IN_PAIRS, i32x4 a, u32x4 weights, i32x4 sums) {
-  return IN_PAIRS ? (i32x4)((u16x8)sums + (u16x8)i16x8_dot_bytes(a, (i32x4)weights))
-                  : i32x4_dot_bytes_add(a, (i32x4)weights, sums);
+LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
+  return IN_HALVES ? (i32x4)((u16x8)sums + (u16x8)i16x8_dot_bytes(a, (i32x4)weights))
+                   : i32x4_dot_bytes_add(a, (i32x4)weights, sums);
 }
-static bool sums_in_pairs(void) { return ln_probe_dot() == LN_DOT_SATURATING; }
+static bool sums_in_halves(void) { return ln_probe_dot() == LN_DOT_SATURATING; }
 
 #else
 
@@ -41,18 +41,18 @@ LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
 LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
   return step == 3 ? (u32x4)((u16x8)words >> 12) : words & mask * (0x00010001U << 4 * step);
 }
-LN_INLINE i32x4 multiply_add(const bool IN_PAIRS, i32x4 a, u32x4 weights, i32x4 sums) {
-  (void)IN_PAIRS;
+LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
+  (void)IN_HALVES;
   return sums + i32x4_dot((i16x8)a, (i16x8)weights);
 }
-static bool sums_in_pairs(void) { return false; }
+static bool sums_in_halves(void) { return false; }
 
 #endif
 
 enum { STEPS = CHUNK_WORDS * WORD_STEPS };
 
-LN_INLINE f32x4 finish(const bool IN_PAIRS, i32x4 sums) {
-  return f32x4_from_i32(IN_PAIRS ? i32x4_add_pairs((i16x8)sums) : sums);
+LN_INLINE f32x4 finish(const bool IN_HALVES, i32x4 sums) {
+  return f32x4_from_i32(IN_HALVES ? i32x4_add_pairs((i16x8)sums) : sums);
 }
 
 // Of a row of A.
@@ -74,7 +74,7 @@ typedef struct {
   size_t chunks;       // in a row
   unsigned chunks_log; // in a block
   size_t tiled_rows;
-  bool in_pairs;
+  bool in_halves;
   // Constants, which the compilers would otherwise rebuild or unroll by.
   uint32_t mask;
   int32_t usual_zero;
@@ -87,7 +87,7 @@ static chunk *first_chunk(const bytes_job *job, size_t row) {
 
 // ---- Rounding A
 
-static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_pairs, chunk *to) {
+static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halves, chunk *to) {
   static const volatile float limit = INT8_MAX, rounder = 0x1.8p23F;
   const f32x4 high = f32x4_splat(limit), low = -high, round = f32x4_splat(rounder);
   for (; count--; a += CHUNK, to += TILE_ROWS) {
@@ -95,7 +95,7 @@ static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_pairs
     LN_EACH (i, CHUNK / 4) {
       f32x4 x = f32x4_load(a + 4 * i);
       largest = f32x4_max(largest, f32x4_abs(x));
-      poison += x * 0; // so that NaN is not rounded away
+      poison = f32x4_madd(x, f32x4_splat(0), poison); // so that NaN is not rounded away
     }
     f32x4 scale = f32x4_splat(f32x4_largest(largest)) / high;
     i16x8 sums = {0};
@@ -110,11 +110,12 @@ static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_pairs
       sums += first + second;
     }
     // The halves of a word, which are what the two sums of a pair take.
-    int32_t front = sums[0] + sums[1] + sums[2] + sums[3];
-    int32_t back = sums[4] + sums[5] + sums[6] + sums[7];
+    i32x4 quarters = i32x4_add_pairs(sums);
+    quarters += LN_SHUFFLE(quarters, quarters, 1, 0, 3, 2);
+    int32_t front = quarters[0], back = quarters[2];
     to->scale = (scale[0] + f32x4_sum(poison)) / GAIN;
     to->sum = (float)((front + back) * GAIN);
-    to->start = in_pairs
+    to->start = in_halves
                     ? (uint16_t)(-LARGEST_WEIGHT * front) | (uint32_t)(-LARGEST_WEIGHT * back) << 16
                     : (uint32_t)(-LARGEST_WEIGHT * GAIN * (front + back));
   }
@@ -126,74 +127,88 @@ static void round_rows(const void *context, size_t begin, size_t end, void *scra
   size_t k = job->product->b.k, whole = k / CHUNK;
   for (size_t row = begin; row < end; row++) {
     const float *a = job->product->a + row * k;
-    round_chunks(a, whole, job->in_pairs, first_chunk(job, row));
+    round_chunks(a, whole, job->in_halves, first_chunk(job, row));
     if (k % CHUNK == 0) continue;
     float last[CHUNK] = {0};
     memcpy(last, a + whole * CHUNK, k % CHUNK * sizeof *a);
-    round_chunks(last, 1, job->in_pairs, first_chunk(job, row) + whole * TILE_ROWS);
+    round_chunks(last, 1, job->in_halves, first_chunk(job, row) + whole * TILE_ROWS);
   }
 }
 
 // ---- One row, from the weights as they lie
 
-LN_INLINE void multiply_row(const bool IN_PAIRS, const bytes_job *job, size_t row, size_t panel) {
+// Both panels of a pair, which share the loads of A.
+LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *job, size_t row, size_t pair) {
   const ln_nbits_matrix *b = &job->product->b;
   const chunk *a = first_chunk(job, row);
-  const uint32_t *words = block_at(b, panel * b->blocks), *block = words, mask = job->mask;
-  const size_t block_chunks = b->block_size / CHUNK;
+  const uint32_t *left = block_at(b, ln_nbits_index(b->blocks, 2 * pair, 0)), mask = job->mask;
+  const size_t apart = ln_nbits_block_items(b->block_size, 4) * PANEL;
   const bool has_zeros = b->zeros || b->float_zeros;
-  size_t index = panel * b->blocks, steps = job->steps;
-  f32x4 totals[VECTORS] = {0}, offsets[VECTORS];
-  LN_EACH (v, VECTORS) offsets[v] = f32x4_splat(-(float)job->usual_zero);
-  for (size_t at = 0, chunks = job->chunks; at < chunks; at++, a += TILE_ROWS) {
-    if (!(at & (block_chunks - 1))) {
-      if (has_zeros) load_offsets(b, index++, offsets);
-      block = words;
-      words += PANEL;
-    }
+  const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
+  size_t index = ln_nbits_index(b->blocks, 2 * pair, 0), steps = job->steps, first_word = PANEL;
+  f32x4 totals[2][VECTORS] = {0};
+  for (const chunk *end = a + job->chunks * TILE_ROWS; a < end; a += TILE_ROWS) {
+    const uint32_t *words[] = {left + first_word, left + apart + first_word};
     LN_OPAQUE(a);
-    LN_OPAQUE(words);
     LN_OPAQUE(steps);
-    i32x4 sums[VECTORS] = {0};
+    LN_EACH (p, 2) LN_OPAQUE(words[p]);
+    i32x4 sums[2][VECTORS] = {0};
     LN_EACH (step, STEPS) {
       if (step && step % WORD_STEPS == 0 && step == steps) break;
       i32x4 factors = i32x4_load_splat(a->steps[step]);
-      LN_EACH (v, VECTORS) {
-        u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
-        sums[v] = multiply_add(IN_PAIRS, factors, unpack(word, step % WORD_STEPS, mask), sums[v]);
+      LN_EACH (p, 2) {
+        LN_EACH (v, VECTORS) {
+          u32x4 word = load_words(words[p] + step / WORD_STEPS * PANEL + 4 * v);
+          sums[p][v] =
+              multiply_add(IN_HALVES, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
+        }
       }
     }
     const f32x4 row_sum = f32x4_splat(a->sum), row_scale = f32x4_splat(a->scale);
-    LN_EACH (v, VECTORS) {
-      f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_PAIRS, sums[v])) * row_scale;
-      totals[v] = f32x4_madd(sum, load_scales(block, v), totals[v]);
+    LN_EACH (p, 2) {
+      f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
+      if (has_zeros) load_offsets(b, index + p, offsets);
+      LN_EACH (v, VECTORS) {
+        f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_HALVES, sums[p][v])) * row_scale;
+        totals[p][v] = f32x4_madd(sum, load_scales(left + p * apart, v), totals[p][v]);
+      }
     }
-    words += CHUNK_WORDS * PANEL;
+    first_word += CHUNK_WORDS * PANEL;
+    if (first_word < apart) continue;
+    first_word = PANEL;
+    left += 2 * apart;
+    index += 2;
   }
-  store_row(job->product, row, panel, totals);
+  LN_EACH (p, 2) store_row(job->product, row, 2 * pair + p, totals[p]);
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
 
-static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacked_chunk *to) {
-  const ln_nbits_matrix *b = &job->product->b;
+static LN_NOINLINE void unpack_pair(const bytes_job *job, size_t pair, unpacked_chunk *panels) {
+  const ln_nbits_matrix b = job->product->b;
+  const size_t chunks = job->chunks, chunks_log = job->chunks_log;
   const uint32_t mask = job->mask;
-  for (size_t at = 0; at < job->chunks; at++, to++) {
-    size_t block = panel * b->blocks + (at >> job->chunks_log);
-    const uint32_t *items = block_at(b, block);
-    const uint32_t *words = items + (1 + (at & (b->block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
-    for (size_t v = 0; v < VECTORS; v++) {
-      u32x4 zeros = (u32x4)i32x4_splat(job->usual_zero);
-      if (b->zeros) {
-        LN_EACH (i, 4) zeros[i] = b->zeros[block * PANEL + 4 * v + i];
+  const u32x4 usual_raises = (mask - (u32x4)i32x4_splat(job->usual_zero)) * 0x11111111;
+  for (size_t at = 0; at < chunks; at++) {
+    size_t block = ln_nbits_index(b.blocks, 2 * pair, at >> chunks_log);
+    size_t first_word = (1 + (at & (b.block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
+    for (unpacked_chunk *to = panels + at; to < panels + 2 * chunks; to += chunks, block++) {
+      const uint32_t *items = block_at(&b, block), *words = items + first_word;
+      LN_OPAQUE(to);
+      LN_OPAQUE(words);
+      LN_EACH (v, VECTORS) {
+        u32x4 raises = usual_raises;
+        if (b.zeros) {
+          LN_EACH (i, 4) raises[i] = b.zeros[block * PANEL + 4 * v + i];
+          raises = (mask - raises) * 0x11111111;
+        }
+        LN_EACH (step, STEPS) {
+          u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
+          to->steps[step][v] =
+              unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
+        }
+        to->scales[v] = load_scales(items, v);
       }
-      u32x4 raises = (mask - zeros) * 0x11111111;
-      LN_EACH (step, STEPS) {
-        u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
-        to->steps[step][v] =
-            unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
-      }
-      to->scales[v] = load_scales(items, v);
     }
   }
 }
@@ -202,7 +217,7 @@ typedef f32x4 tile_totals[TILE_ROWS][VECTORS];
 
 // The registers go to a chunk's sums, so the totals stay in memory. Testing for the end after each
 // step keeps the compilers from mixing the steps, which would spill.
-LN_INLINE void multiply_tile(const bool IN_PAIRS, const bytes_job *job, const chunk *first,
+LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const chunk *first,
                              const unpacked_chunk *b, tile_totals totals) {
   size_t steps = job->steps;
   for (const unpacked_chunk *end = b + job->chunks; b < end; b++, first += TILE_ROWS) {
@@ -221,51 +236,55 @@ LN_INLINE void multiply_tile(const bool IN_PAIRS, const bytes_job *job, const ch
       u32x4 weights[VECTORS] = {b->steps[step][0], b->steps[step][1]};
       LN_EACH (r, TILE_ROWS) {
         i32x4 factors = i32x4_load_splat(a[r]->steps[step]);
-        LN_EACH (v, VECTORS) sums[r][v] = multiply_add(IN_PAIRS, factors, weights[v], sums[r][v]);
+        LN_EACH (v, VECTORS) sums[r][v] = multiply_add(IN_HALVES, factors, weights[v], sums[r][v]);
       }
     }
     const f32x4 scales[VECTORS] = {b->scales[0], b->scales[1]};
     LN_EACH (r, TILE_ROWS) {
       const f32x4 scale = f32x4_splat(a[r]->scale);
       LN_EACH (v, VECTORS)
-        totals[r][v] = f32x4_madd(finish(IN_PAIRS, sums[r][v]) * scale, scales[v], totals[r][v]);
+        totals[r][v] = f32x4_madd(finish(IN_HALVES, sums[r][v]) * scale, scales[v], totals[r][v]);
     }
   }
 }
 
-#define MICROKERNELS(name, in_pairs)                                                               \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t panel) {             \
-    multiply_row(in_pairs, job, row, panel);                                                       \
+#define MICROKERNELS(name, in_halves)                                                              \
+  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t pair) {              \
+    multiply_row(in_halves, job, row, pair);                                                       \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
-    multiply_tile(in_pairs, job, a, b, totals);                                                    \
+    multiply_tile(in_halves, job, a, b, totals);                                                   \
   }
 MICROKERNELS(nbits_whole, false)
-MICROKERNELS(nbits_paired, WORD_STEPS == 2)
+MICROKERNELS(nbits_halved, WORD_STEPS == 2)
 
-static void multiply_panels(const void *context, size_t begin, size_t end, void *scratch) {
+static void multiply_pairs(const void *context, size_t first_pair, size_t last_pair,
+                           void *scratch) {
   enum { CACHED_ROWS = 48 * TILE_ROWS };
   const bytes_job *job = context;
   const ln_nbits_product *product = job->product;
-  const bool in_pairs = WORD_STEPS == 2 && job->in_pairs;
+  const bool in_halves = WORD_STEPS == 2 && job->in_halves;
+  const size_t begin = 2 * first_pair,
+               end = ln_min(2 * last_pair, ln_ceil_div(product->b.n, PANEL));
   for (size_t first = 0; first < job->tiled_rows; first += CACHED_ROWS) {
     size_t last = ln_min(first + CACHED_ROWS, job->tiled_rows);
     for (size_t panel = begin; panel < end; panel++) {
-      unpack_panel(job, panel, scratch);
+      if (panel % 2 == 0) unpack_pair(job, panel / 2, scratch);
+      const unpacked_chunk *weights = (unpacked_chunk *)scratch + panel % 2 * job->chunks;
       for (size_t row = first; row < last; row += TILE_ROWS) {
         tile_totals totals = {0};
-        (in_pairs ? nbits_paired_tile : nbits_whole_tile)(job, first_chunk(job, row), scratch,
-                                                          totals);
+        (in_halves ? nbits_halved_tile : nbits_whole_tile)(job, first_chunk(job, row), weights,
+                                                           totals);
         for (size_t r = 0; r < TILE_ROWS; r++) store_row(product, row + r, panel, totals[r]);
       }
     }
     finish_tile(product, first, last, begin, end);
   }
   if (job->tiled_rows == product->m) return;
-  for (size_t panel = begin; panel < end; panel++) {
+  for (size_t pair = first_pair; pair < last_pair; pair++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
-      (in_pairs ? nbits_paired_row : nbits_whole_row)(job, row, panel);
+      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row, pair);
     }
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);
@@ -278,7 +297,7 @@ bool ln_nbits_multiply_bytes(const ln_nbits_product *product) {
                    .chunks = ln_ceil_div(b->k, CHUNK),
                    .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
                    .tiled_rows = b->float_zeros ? 0 : m - m % TILE_ROWS,
-                   .in_pairs = sums_in_pairs(),
+                   .in_halves = sums_in_halves(),
                    .mask = LARGEST_WEIGHT,
                    .usual_zero = 8,
                    .steps = STEPS};
@@ -286,8 +305,8 @@ bool ln_nbits_multiply_bytes(const ln_nbits_product *product) {
   if (!job.rows) return false;
   ln_parallel(m, 2 * (uint64_t)b->k, round_rows, &job);
   bool done = ln_parallel_with_scratch(
-      ln_ceil_div(b->n, PANEL), (uint64_t)(m + 1) * b->k / 2, multiply_panels, &job,
-      job.tiled_rows ? ln_size_mul(job.chunks, sizeof(unpacked_chunk)) : 0);
+      ln_ceil_div(b->n, LN_NBITS_PAIR), (uint64_t)(m + 1) * b->k, multiply_pairs, &job,
+      job.tiled_rows ? ln_size_mul(job.chunks, 2 * sizeof(unpacked_chunk)) : 0);
   ln_free(job.rows);
   return done;
 }

@@ -9,7 +9,6 @@ enum { PANEL = LN_GEMM_PANEL, VECTORS = PANEL / 4 };
 
 LN_INLINE u32x4 load_words(const uint32_t *from) { return (u32x4)u8x16_load(from); }
 
-// `index` counts blocks over all panels.
 static inline const uint32_t *block_at(const ln_nbits_matrix *b, size_t index) {
   return b->items + index * ln_nbits_block_items(b->block_size, b->bits) * PANEL;
 }

@@ -176,7 +176,7 @@ LN_INLINE float f32x4_sum(f32x4 a) {
 }
 LN_INLINE float f32x4_largest(f32x4 a) {
   a = f32x4_max(a, LN_SHUFFLE(a, a, 2, 3, 0, 1));
-  return a[0] < a[1] ? a[1] : a[0];
+  return f32x4_max(a, LN_SHUFFLE(a, a, 1, 0, 3, 2))[0];
 }
 
 LN_INLINE void f32x4_transpose(f32x4 rows[4]) {
