@@ -1,6 +1,6 @@
-// A loaded model: the order of its runs, and the steps of each.
+// A loaded model, and the steps of each of its runs.
 
-import { Engine, type Pointer, STALLED } from '../engine.js';
+import { Engine, STALLED } from '../engine.js';
 import { fail, LinnetError, messageOf } from '../error.js';
 import { abortable, nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import { type Description, modelInfo } from '../load/description.js';
@@ -19,12 +19,13 @@ import type {
   Tensor,
   ValueInfo,
 } from '../types.js';
-import { askForToken } from './decoding.js';
 import { snapshot } from './feeds.js';
-import { type Hold, type Keeper, type Kept, letGo } from './kept.js';
+import { type Hold, type Keeper, letGo } from './kept.js';
 import { OperatorCall, type Operators } from './operators.js';
 import { type Job, NOTHING_KEPT, Planner } from './plan.js';
-import { keepValue, promiseFeed, readStrided, readValue, writeValue } from './values.js';
+import { Queue } from './queue.js';
+import { beginJob, collectJob } from './transfer.js';
+import { readStrided, readValue } from './values.js';
 
 /** An ln_step that is no failure. */
 enum Step {
@@ -52,11 +53,8 @@ export class LoadedModel implements Model {
       if (this.#engine instanceof Engine) this.#engine.exports.releaseTensor(id);
     },
   };
-  /** Whether a run has begun and not ended. */
-  #busy = false;
-  /** Starts each of the runs that wait for that one. */
-  readonly #queue = new Set<() => void>();
-  /** Ends that run's wait for an operator, which may never settle. */
+  readonly #queue = new Queue();
+  /** Ends the current run's wait for an operator, which may never settle. */
   #stopWaiting: (() => void) | undefined;
 
   constructor(engine: Engine, description: Description, operators: Operators) {
@@ -85,17 +83,17 @@ export class LoadedModel implements Model {
     this.#live();
     const job = this.#planner.plan(feeds, options, false);
     if (this.device === 'gpu') fail('UNSUPPORTED', 'runSync cannot wait for the GPU: use run()');
-    if (this.#busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
+    if (this.#queue.busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
     // An operator may call the model too.
-    this.#busy = true;
+    this.#queue.busy = true;
     for (const hold of job.holds) hold.users++;
     try {
-      this.#begin(job, true);
+      beginJob(this.#live(), job, true);
       for (let step = Step.Paused; step !== Step.Done; ) {
         step = this.#resume(job, Infinity);
         if (step === Step.Asking) this.#answerAtOnce();
       }
-      return this.#collect(job) as Result;
+      return collectJob(this.#live(), job, this.#outputNames, this.#keeper) as Result;
     } catch (error) {
       throw this.#explain(error);
     } finally {
@@ -155,17 +153,17 @@ export class LoadedModel implements Model {
 
   async #runInSlices(job: Job, signal?: AbortSignal): Promise<unknown> {
     for (const hold of job.holds) hold.users++;
-    if (this.#busy) {
+    if (this.#queue.busy) {
       for (const feed of job.feeds) feed[1] = snapshot(feed[1]);
       job.feedsAre = 'copied';
-      await this.#waitInQueue(job, signal);
+      await this.#queue.wait(signal, () => job.holds.forEach(letGo));
     }
-    this.#busy = true;
+    this.#queue.busy = true;
     /** What still writes to the engine's memory, even if the run has been aborted. */
     let playing: Promise<void> | undefined;
     try {
       let step = isStarting() ? Step.Paused : undefined;
-      this.#begin(job, !step);
+      beginJob(this.#live(), job, !step);
       for (let lastTurn = now(); step !== Step.Done; ) {
         if (step && (this.#live().isThreaded || job.kept.size)) holdFeeds(job);
         if (step === Step.Waiting) {
@@ -185,7 +183,7 @@ export class LoadedModel implements Model {
         signal?.throwIfAborted();
         step = this.#resume(job, SLICE_MILLISECONDS);
       }
-      return this.#collect(job);
+      return collectJob(this.#live(), job, this.#outputNames, this.#keeper);
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
     } finally {
@@ -233,47 +231,6 @@ export class LoadedModel implements Model {
     }
   }
 
-  async #waitInQueue(job: Job, signal: AbortSignal | undefined): Promise<void> {
-    let start!: () => void;
-    const turn = new Promise<void>((resolve) => (start = resolve));
-    this.#queue.add(start);
-    try {
-      await abortable(turn, signal);
-    } catch (reason) {
-      job.holds.forEach(letGo);
-      // If its turn had just come, pass that on.
-      if (!this.#queue.delete(start)) this.#startNext();
-      throw reason;
-    }
-  }
-
-  #startNext(): void {
-    this.#busy = this.#queue.size > 0;
-    for (const start of this.#queue) {
-      this.#queue.delete(start);
-      start();
-      break;
-    }
-  }
-
-  /** `goesOn` says that the run is resumed before any other code can change its feeds. */
-  #begin(job: Job, goesOn: boolean): void {
-    const { feeds, outputs, kept, profile = false, fetches, frugal, cuts, sample } = job;
-    const engine = this.#live();
-    const { exports } = engine;
-    for (const [input, value] of feeds) {
-      const cut = cuts?.get(input);
-      if (goesOn && !cut && !engine.player && promiseFeed(engine, input, value)) continue;
-      const tensor = writeValue(engine, value);
-      exports.feed(input, cut ? engine.check(exports.shortenTensor(tensor, ...cut)) : tensor);
-    }
-    if (sample) askForToken(engine, ...sample);
-    for (const output of outputs) exports.want(output);
-    for (const output of kept) exports.keep(output, !frugal);
-    engine.player?.rewind(profile);
-    engine.check(fetches ? exports.startFetch(fetches.id) : exports.start(profile));
-  }
-
   /** Begins again if a worker has stalled, or if room to grow may be what used up the memory. */
   #resume(job: Job, milliseconds: number): Step {
     try {
@@ -292,39 +249,8 @@ export class LoadedModel implements Model {
     }
     this.#end();
     job.early?.clear();
-    this.#begin(job, false);
+    beginJob(this.#live(), job, false);
     return Step.Paused;
-  }
-
-  #collect({ feeds, outputs, kept, early, profile, fetches, held }: Job): unknown {
-    const engine = this.#live();
-    const { exports } = engine;
-    if (profile) {
-      for (const time of engine.player?.times ?? []) exports.addGpuTime(...time);
-      return JSON.parse(engine.text(engine.check(exports.profile())));
-    }
-    if (fetches) return readValue(engine, exports.output(0));
-    const made: Kept[] = [];
-    const outputOf = (index: number, tensor: Pointer) =>
-      kept.has(index)
-        ? keepValue(engine, tensor, this.#keeper, made)
-        : (early?.get(index) ?? readValue(engine, tensor));
-    try {
-      const entries = outputs.map((index) => [
-        this.#outputNames[index],
-        outputOf(index, exports.output(index)),
-      ]);
-      for (const [input, value] of held?.size ? feeds : []) {
-        if (!held?.has(input)) continue;
-        const tensor = writeValue(engine, value);
-        entries.push([held.get(input), keepValue(engine, tensor, this.#keeper, made)]);
-        exports.releaseTensor(tensor);
-      }
-      return Object.fromEntries(entries);
-    } catch (error) {
-      for (const tensor of made) tensor.dispose();
-      throw error;
-    }
   }
 
   #end(): void {
@@ -334,7 +260,7 @@ export class LoadedModel implements Model {
   #finish(job: Job): void {
     this.#end();
     job.holds.forEach(letGo);
-    this.#startNext();
+    this.#queue.startNext();
   }
 
   /** After a trap the engine's state is unknown, so the model runs no more. */
