@@ -271,12 +271,9 @@ LN_INLINE i32x4 to_int32(f32x4 value) {
               ln_saturate(value[i], INT32_MIN, INT32_MAX));
 }
 
-LN_INLINE i64x4 to_int64(f32x4 value) {
-  i64x4 whole = __builtin_convertvector(to_int32(value), i64x4);
-  if (u8x16_any((u8x16)(f32x4_abs(value) >= 0x1p31F))) {
-    LN_EACH (i, 4) whole[i] = truncate_within(value[i], INT64_MAX);
-  }
-  return whole;
+static void to_int64(int64_t *to, const float *from, size_t count) {
+  LN_SCALAR for (size_t i = 0; i < count; i++) to[i] =
+      fabsf(from[i]) < 0x1p63F ? (int64_t)from[i] : truncate_within(from[i], INT64_MAX);
 }
 
 #define PAIR(from_name, to_name) (LN_##from_name * 32 + LN_##to_name)
@@ -299,7 +296,7 @@ LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair,
     case PAIR(UINT8, FLOAT32): QUADS(u8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
     case PAIR(FLOAT32, FLOAT16): QUADS(f32x4, to_float16(x));
     case PAIR(FLOAT32, INT32): QUADS(f32x4, to_int32(x));
-    case PAIR(FLOAT32, INT64): QUADS(f32x4, to_int64(x));
+    case PAIR(FLOAT32, INT64): to_int64(to, from, 4 * quads); return true;
     case PAIR(FLOAT32, INT8):
     case PAIR(FLOAT32, UINT8): QUADS(f32x4, __builtin_convertvector(to_int32(x), u8x4));
     case PAIR(FLOAT32, BOOL): QUADS(f32x4, __builtin_convertvector((x != 0) & 1, u8x4));
