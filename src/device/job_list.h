@@ -18,6 +18,7 @@ JOB(triangle)
 
 // jobs/conv.h
 JOB(conv)
+CPU_JOB(conv_block)
 JOB(conv_transpose)
 JOB(pack_conv)
 

@@ -30,6 +30,7 @@ static pass *const passes[] = {
     ln_fuse_chains,
     ln_join_products,
     ln_pack_weights,
+    ln_fuse_conv_blocks, // whose convolutions keep the weights that they have packed
 };
 
 static bool apply(pass *rewrite, ln_graph *graph) {

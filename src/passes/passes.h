@@ -32,5 +32,6 @@ bool ln_join_products(ln_graph *graph);
 bool ln_fuse_chains(ln_graph *graph);
 bool ln_convert_halves(ln_graph *graph);
 bool ln_pack_weights(ln_graph *graph);
+bool ln_fuse_conv_blocks(ln_graph *graph);
 
 #endif

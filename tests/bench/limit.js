@@ -21,6 +21,14 @@ function productOf({ operator, kernel, inputs, outputs }) {
     const count = elementCount(weights) + elementCount(inputs[2]);
     return { multiplications: x[0] * x[1] * count, weights: count };
   }
+  if (operator === 'ConvBlock') {
+    const [expand, depthwise, project] = inputs
+      .slice(1, 4)
+      .map((dims) => (dims ? elementCount(dims) : 0));
+    const [before, after] = [x, outputs[0]].map((dims) => elementCount(dims) / dims[1]);
+    const multiplications = before * expand + after * (depthwise + project);
+    return { multiplications, weights: expand + depthwise + project };
+  }
   if (/^(Fused)?Conv/.test(operator)) {
     // A fused gate may broadcast the output, and taps beyond a small image meet only padding.
     const within = (dims) =>

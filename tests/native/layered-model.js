@@ -50,3 +50,24 @@ export function layeredModel(size) {
   });
   return { bytes, feeds };
 }
+
+/** A mobile network's block on an image large enough for bands, and a convolution in narrow groups. */
+export function mobileBlock() {
+  const random = createRandom(1);
+  const weights = (...dims) => random.tensor('float32', dims, { min: -0.3, max: 0.3 });
+  const feeds = { image: weights(1, 3, 91, 93) };
+  const [expand, filter] = [weights(33, 3, 1, 1), weights(33, 1, 3, 3)];
+  const [project, narrow] = [weights(6, 33, 1, 1), weights(9, 2, 3, 3)];
+  const bytes = buildModel({
+    inputs: feeds,
+    initializers: { expand, filter, project, narrow },
+    nodes: [
+      node('Conv', 'image expand', 'a'),
+      node('Conv', 'a filter', 'b', { pads: [1, 1, 1, 1], group: 33 }),
+      node('Conv', 'b project', 'c'),
+      node('Conv', 'c narrow', 'y', { pads: [1, 1, 1, 1], group: 3 }),
+    ],
+    outputs: 'y',
+  });
+  return { bytes, feeds };
+}

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { assertClose } from '../support/compare.js';
 import { feedsOf, modelNamed, modelPath } from '../support/models.js';
 import { loadNatively } from './engine.js';
-import { layeredModel } from './layered-model.js';
+import { layeredModel, mobileBlock } from './layered-model.js';
 
 async function assertSameOnAnyThreads({ bytes, feeds }) {
   let expected;
@@ -18,6 +18,9 @@ async function assertSameOnAnyThreads({ bytes, feeds }) {
 
 test('the thread pool is clean under ThreadSanitizer in a layered model', () =>
   assertSameOnAnyThreads(layeredModel(24)));
+
+test('bands on one thread give what whole layers give on several', () =>
+  assertSameOnAnyThreads(mobileBlock()));
 
 test('the thread pool is clean under ThreadSanitizer in a real model', async () =>
   assertSameOnAnyThreads({

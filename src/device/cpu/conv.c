@@ -192,3 +192,38 @@ bool ln_cpu_conv(ln_call *call, ln_conv_job *job) {
   return input->type == LN_FLOAT64 ? convolve_doubles(call, job, input)
                                    : convolve_floats(call, job, input);
 }
+
+// ---- Blocks
+
+static ln_gemm pointwise_product(const ln_conv_block_job *job, size_t layer) {
+  const ln_tensor *weights = job->layers[layer].weights;
+  if (!weights) return (ln_gemm){0};
+  const ln_convolution *conv = &job->layers[layer].sizes;
+  return (ln_gemm){.n = conv->n,
+                   .k = conv->k,
+                   .a_stride = conv->k,
+                   .b = weights->data,
+                   .c_stride = conv->n,
+                   .epilogue = ln_chain_stages(&job->layers[layer].chain, 0, 0, NULL)};
+}
+
+bool ln_cpu_conv_block(ln_call *call, ln_conv_block_job *job) {
+  const ln_convolution *middle = &job->layers[LN_DEPTHWISE].sizes;
+  const ln_tensor *filters = job->layers[LN_DEPTHWISE].weights;
+  ln_banded_block block = {
+      pointwise_product(job, LN_EXPAND),
+      {middle->result.dims[0], middle->groups, middle->groups, middle->window.axes[0],
+       middle->window.axes[1], .weights = filters->data,
+       .epilogue = ln_chain_stages(&job->layers[LN_DEPTHWISE].chain, 0, 0, NULL)},
+      pointwise_product(job, LN_PROJECT),
+  };
+  if (*packing_of(filters) != FOR_DEPTHWISE || !ln_banded_block_pays(&block)) return true;
+  const ln_convolution *last = block.project.b ? &job->layers[LN_PROJECT].sizes : middle;
+  const ln_tensor *input = ln_as_ordered(call, job->input, last->order);
+  job->result = ln_temporary_ordered(call, LN_FLOAT32, &last->result, last->order);
+  if (!input || !job->result) return false;
+  block.expand.a = block.depthwise.input = input->data;
+  block.project.c = block.depthwise.output = job->result->data;
+  ln_name_kernel(call, "bands");
+  return ln_banded_block_run(&block);
+}

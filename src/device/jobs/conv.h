@@ -25,8 +25,23 @@ struct ln_conv_job {
   const ln_tensor *bias; // dense or NULL, for float64
 };
 
-// The same, but tap t of input i adds to output i * stride + t * dilation - pad, and the weights
-// are [C, M / groups, ...].
+// The layers of a mobile network's block. One of the two pointwise ones may be absent.
+enum { LN_EXPAND, LN_DEPTHWISE, LN_PROJECT, LN_BLOCK_LAYERS };
+
+// Such a block of float32, on an image too large for the cache, without ever holding all that lies
+// between its layers. Their weights are packed, and their chains are wholly bound.
+struct ln_conv_block_job {
+  ln_tensor *input;
+  struct {
+    ln_convolution sizes;
+    const ln_tensor *weights; // NULL if it is absent
+    ln_chain chain;
+  } layers[LN_BLOCK_LAYERS];
+  ln_tensor *result; // set to a temporary, or left NULL if the layers are better run one by one
+};
+
+// As ln_conv_job, but tap t of input i adds to output i * stride + t * dilation - pad, and the
+// weights are [C, M / groups, ...].
 struct ln_conv_transpose_job {
   const ln_window *window;
   size_t groups;

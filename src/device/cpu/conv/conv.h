@@ -2,8 +2,7 @@
 #ifndef LN_CPU_CONV_H
 #define LN_CPU_CONV_H
 
-#include "device/cpu/conv/patches.h"
-#include "device/cpu/elementwise/stages.h"
+#include "device/cpu/gemm/gemm.h"
 
 // The epilogue's rows are the output's pixels, and its columns the channels.
 typedef struct {
@@ -27,6 +26,18 @@ void ln_depthwise_serial(const ln_conv_2d *conv);
 // all. Weights are [y, the group's channel, x, filter]. Fails only for lack of memory.
 enum { LN_MOST_NARROW_FILTERS = 4 };
 bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups);
+
+// A depthwise convolution with the pointwise ones around it, a band of rows at a time. A product
+// without a B is absent. Only the first layer's input and the last one's output are set.
+typedef struct {
+  ln_gemm expand;
+  ln_conv_2d depthwise;
+  ln_gemm project;
+} ln_banded_block;
+
+bool ln_banded_block_pays(const ln_banded_block *block);
+// On the calling thread. Fails only for lack of memory.
+bool ln_banded_block_run(const ln_banded_block *block);
 
 // Whether Winograd's method is accurate with these filters, each [taps, channels].
 bool ln_winograd_suits(const float *filters, size_t count, size_t taps, size_t channels);
