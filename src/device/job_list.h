@@ -58,6 +58,7 @@ JOB(top_k)
 JOB(layer_norm)
 JOB(channel_norm)
 JOB(unit_norm)
+CPU_JOB(response_norm)
 JOB(embed)
 
 // jobs/recurrent.h

@@ -1,7 +1,8 @@
 // Small operators that have a vector loop, on the values at which it could part from the plain one.
 // Each list is long enough for that loop, and leaves some over for the other.
+import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { check, oneNode } from '../support/differential.js';
+import { check, oneNode, run } from '../support/differential.js';
 import { scalar, tensor, vector } from '../support/onnx.js';
 
 const [HIGHEST, LOWEST] = [2n ** 63n - 1n, -(2n ** 63n)];
@@ -79,3 +80,11 @@ for (const [p, axis] of [1, 2].flatMap((p) => [0, 1].map((axis) => [p, axis]))) 
     );
   });
 }
+
+test('Gather reads both halves of an int64 index', async () => {
+  for (const index of [2n ** 32n + 1n, -(2n ** 32n) + 1n, HIGHEST, LOWEST]) {
+    const indices = vector('int64', [0n, 1n, index, 2n, 1n, 0n, 2n, 1n, 0n]);
+    const gathering = run(oneNode('Gather', [vector('float32', [1, 2, 3]), indices]));
+    await assert.rejects(gathering, new RegExp(`index ${index} is out of range`));
+  }
+});

@@ -41,6 +41,17 @@ compare('Slice', 120, (random) => {
   return [[data, ...[starts, ends, named, steps].map(list)]];
 });
 
+test('Slice takes every other word, to the very end of a row', async () => {
+  for (const length of range(20).slice(5)) {
+    const kept = range(length).filter((at) => (length - at) % 2);
+    const inputs = [
+      vector('int32', range(length)),
+      ...[kept[0], length, 0, 2].map((n) => list([n])),
+    ];
+    await expect('Slice', inputs, {}, vector('int32', kept));
+  }
+});
+
 compare('Split', 40, (random) => {
   const lengths = random.dims(random.int(1, 4), 0, 3);
   const dims = random.dims(random.int(1, 3));

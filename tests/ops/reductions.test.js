@@ -81,7 +81,7 @@ differential('TopK with a large k', 12, (random) => {
   const x = random.tensor(type, [random.int(1, 2), random.int(300, 3000), random.int(1, 2)]);
   const hard = type === 'int64' ? [-(2n ** 62n), 2n ** 62n] : [0, -0, 1e-42, 3e38, -Infinity];
   for (let i = 0; i < x.data.length; i += 7) x.data[i] = random.pick(hard);
-  const k = vector('int64', [random.pick([256, 290, random.int(256, x.dims[1]), x.dims[1]])]);
+  const k = vector('int64', [random.pick([127, 128, random.int(128, x.dims[1]), x.dims[1]])]);
   return oneNode('TopK', [x, k], { axis: 1, largest: random.bool() }, { outputs: 2 });
 });
 

@@ -1,6 +1,9 @@
 // Normalisations whose few factors are worked out in float64.
 #include <math.h>
 
+#include "core/threads.h"
+#include "device/box.h"
+#include "device/cpu/move/convert.h"
 #include "device/cpu/reduce/moments.h"
 #include "device/cpu/reduce/wide.h"
 #include "device/jobs/conv.h"
@@ -133,4 +136,23 @@ bool ln_cpu_unit_norm(ln_call *call, ln_unit_norm_job *job) {
     for (size_t i = 0; i < end; i += step) y[i] = norm == 0 ? 0 : x[i] / norm;
   }
   return true;
+}
+
+static void normalize_pixels(const void *context, size_t begin, size_t end, void *scratch) {
+  const ln_response_norm_job *job = context;
+  const size_t channels = job->x->shape.dims[1];
+  double *pixel = scratch;
+  for (size_t at = begin * channels; at < end * channels; at += channels) {
+    ln_convert(pixel, LN_FLOAT64, ln_element(job->x, at), job->x->type, channels);
+    ln_normalize_response(job, pixel, pixel + channels, channels);
+    ln_convert(ln_element(job->result, at), job->x->type, pixel, LN_FLOAT64, channels);
+  }
+}
+
+bool ln_cpu_response_norm(ln_call *call, ln_response_norm_job *job) {
+  ln_tensor *x = job->x = ln_as_channels_last(call, job->x);
+  if (!x || !(job->result = ln_tensor_in_place_of(call, x))) return false;
+  size_t channels = x->shape.dims[1];
+  return ln_parallel_with_scratch(x->count / channels, 12 * (uint64_t)channels, normalize_pixels,
+                                  job, ln_size_mul(channels, 2 * sizeof(double)));
 }

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "device/cpu/elementwise/power.h"
 #include "device/cpu/map.h"
 #include "device/cpu/move/convert.h"
 
@@ -98,10 +99,7 @@ static void extreme_row(const void *kind, void *out, const ln_row *in, size_t co
 
 static void power_row(const void *context, void *out, const ln_row *in, size_t count) {
   (void)context;
-  const float *bases = in[0].data, *exponents = in[1].data;
-  for (size_t i = 0; i < count; i++) {
-    ((float *)out)[i] = powf(bases[i * in[0].step], exponents[i * in[1].step]);
-  }
+  ln_power_f32(out, in[0], in[1], count);
 }
 
 // All that a binary without `powers` can raise floats to.

@@ -6,6 +6,7 @@
 #include "device/cpu/elementwise/stages.h"
 #include "device/cpu/move/convert.h"
 #include "device/cpu/reduce/integers.h"
+#include "device/cpu/reduce/wide.h"
 
 typedef struct {
   const ln_reduce_job *job;
@@ -108,10 +109,27 @@ static double fold_doubles(const plan *p, ln_fold fold, const double *x, ln_line
   return total;
 }
 
+// The numbers in float64, or the totals of a first pass where a kernel reads float32 as it lies.
+// Sets how many passes that has done.
+static double *first_doubles(ln_call *call, const plan *p, ln_fold fold, size_t *passes_done) {
+  const ln_tensor *x = p->x;
+  *passes_done = x->type == LN_FLOAT32 && p->length &&
+                 (fold == LN_FOLD_PRODUCT || fold == LN_FOLD_LOG_SUM_EXP);
+  if (!*passes_done) return x->type == LN_FLOAT64 ? x->data : converted(call, x, LN_FLOAT64);
+  ln_lines lines = p->passes[0];
+  double *totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
+  if (!totals) return NULL;
+  if (LN_LINKED(ReduceProd) && fold == LN_FOLD_PRODUCT) ln_multiply_lines(totals, x->data, lines);
+  if (LN_LINKED(ReduceLogSumExp) && fold == LN_FOLD_LOG_SUM_EXP)
+    ln_log_sum_exp_lines(totals, x->data, lines);
+  return totals;
+}
+
 static bool reduce_doubles(ln_call *call, const plan *p, ln_fold fold) {
   const ln_tensor *result = p->job->result;
-  double *totals = p->x->type == LN_FLOAT64 ? p->x->data : converted(call, p->x, LN_FLOAT64);
-  for (size_t pass = 0; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
+  size_t pass;
+  double *totals = first_doubles(call, p, fold, &pass);
+  for (; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
     ln_lines lines = p->passes[pass];
     const double *from = totals;
     totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);

@@ -6,20 +6,17 @@
 #include "device/box.h"
 #include "device/cpu/move/gather.h"
 
-static bool locate_elements(const ln_shape *data, const ln_selection *selection, size_t *rows) {
+// Turns positions along the axis into places in the data.
+static void locate_elements(const ln_shape *data, const ln_selection *selection, size_t *rows) {
   size_t rank = data->rank, along = selection->axis, at[LN_MAX_RANK] = {0};
   size_t stride = ln_shape_product(data, along + 1, rank), step = along != rank - 1;
   const size_t *dims = selection->indices->shape.dims;
-  for (size_t i = 0; i < selection->indices->count; ln_index_next(at, dims, rank - 1)) {
+  for (size_t i = 0; i < selection->indices->count; i += dims[rank - 1]) {
     size_t offset = 0;
     for (size_t d = 0; d < rank; d++) offset = offset * data->dims[d] + (d == along ? 0 : at[d]);
-    for (size_t end = i + dims[rank - 1]; i < end; i++, offset += step) {
-      size_t position;
-      if (!ln_resolve_at(selection->indices, i, data->dims[along], &position)) return false;
-      rows[i] = offset + position * stride;
-    }
+    ln_place_elements(rows + i, dims[rank - 1], offset, step, stride);
+    ln_index_next(at, dims, rank - 1);
   }
-  return true;
 }
 
 static bool locate_slices(const ln_shape *data, const ln_selection *selection, ln_row_list *list) {
@@ -51,10 +48,13 @@ bool ln_list_rows(ln_call *call, const ln_shape *data, const ln_selection *selec
       count <= LN_COUNT_OF(list->few) ? list->few : ln_scratch(call, count, sizeof *rows);
   if (!rows) return false;
   if (by_slice) return locate_slices(data, selection, list);
-  if (by_element) return locate_elements(data, selection, rows);
-  for (size_t i = 0, size = data->dims[selection->axis]; i < count; i++) {
-    if (!ln_resolve_at(indices, i, size, &rows[i])) return false;
+  size_t size = data->dims[selection->axis];
+  if (indices->type != LN_INT64 || !ln_narrow_indices(rows, indices->data, count, size)) {
+    for (size_t i = 0; i < count; i++) {
+      if (!ln_resolve_at(indices, i, size, &rows[i])) return false;
+    }
   }
+  if (by_element) locate_elements(data, selection, rows);
   return true;
 }
 

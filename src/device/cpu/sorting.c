@@ -44,11 +44,8 @@ static void sift_down(item *heap, size_t count, size_t at, const ln_slices *ties
   heap[at] = moving;
 }
 
-void ln_make_heap(item *items, size_t count, const ln_slices *ties) {
-  for (size_t at = count / 2; at--;) sift_down(items, count, at, ties);
-}
-
-void ln_sort_heap(item *heap, size_t count, const ln_slices *ties) {
+void ln_heap_sort(item *heap, size_t count, const ln_slices *ties) {
+  for (size_t at = count / 2; at--;) sift_down(heap, count, at, ties);
   while (count > 1) {
     item last = heap[0];
     heap[0] = heap[--count];
@@ -80,7 +77,7 @@ static void keep_first(item *room, size_t count, size_t k) {
   memmove(room, ln_radix_sort(room, count), k * sizeof *room);
 }
 
-// As select_first, for a k at which a heap is slow. There is room to sort 2k items, or the line.
+// As select_first, for a k at which insertion is slow. There is room to sort 2k items, or the line.
 static void select_many(item *room, size_t k, const void *line, ln_lines lines, ln_type type,
                         bool largest) {
   const item *worst = NULL;
@@ -104,18 +101,14 @@ static void select_many(item *room, size_t k, const void *line, ln_lines lines, 
 static void select_first(item *best, size_t k, const void *line, ln_lines lines, ln_type type,
                          bool largest) {
   for (size_t i = 0; i < lines.length; i++) {
-    if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best->index, largest);
+    if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best[k - 1].index, largest);
     if (i == lines.length) break;
     item next = item_of(line, lines, i, type, largest);
-    if (i < k) {
-      best[i] = next;
-      if (i + 1 == k) ln_make_heap(best, k, NULL);
-    } else if (next.key < best->key) {
-      *best = next;
-      sift_down(best, k, 0, NULL);
-    }
+    if (i >= k && next.key >= best[k - 1].key) continue;
+    item *place = best + ln_min(i, k - 1);
+    for (; place > best && place[-1].key > next.key; place--) *place = place[-1];
+    *place = next;
   }
-  ln_sort_heap(best, k, NULL);
 }
 
 bool ln_cpu_top_k(ln_call *call, ln_top_k_job *job) {
@@ -125,7 +118,7 @@ bool ln_cpu_top_k(ln_call *call, ln_top_k_job *job) {
   size_t k = job->values->shape.dims[job->axis], size = ln_type_size(x->type);
   ln_type type = x->type == LN_FLOAT32 ? LN_FLOAT32 : ln_wide_type(x->type);
   const ln_tensor *numbers = ln_as_type(call, x, type);
-  bool many = k >= 256;
+  bool many = k >= 128;
   item *best = ln_scratch(call, many ? 2 * ln_min(2 * k, lines.length) : k, sizeof *best);
   if (!numbers || !best) return false;
   for (size_t line = 0; line < lines.outer * lines.inner; line++) {

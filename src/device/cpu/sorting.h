@@ -26,7 +26,6 @@ typedef struct {
 int ln_compare_slices(const ln_slices *all, size_t a, size_t b);
 
 // Items go by key, then by their slices unless `ties` is NULL, then by index.
-void ln_make_heap(ln_keyed *items, size_t count, const ln_slices *ties);
-void ln_sort_heap(ln_keyed *heap, size_t count, const ln_slices *ties);
+void ln_heap_sort(ln_keyed *items, size_t count, const ln_slices *ties);
 
 #endif

@@ -40,6 +40,15 @@ struct ln_unit_norm_job {
   ln_tensor *result;
 };
 
+// result = x / (bias + scale * squares)^power, of [N, C, ...] that is not empty. The squares are
+// summed over a channel and so many before and after it.
+struct ln_response_norm_job {
+  ln_tensor *x;
+  size_t before, after;
+  double bias, scale, power;
+  ln_tensor *result;
+};
+
 // A row of `table` [entries, hidden] for each token, as (row - zero) * scale. All are dense.
 typedef struct {
   const ln_tensor *table;

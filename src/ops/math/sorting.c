@@ -74,8 +74,7 @@ static size_t group_slices(const ln_slices *all, item *items, int64_t *firsts) {
   }
   // The key of a slice of one number says all about it.
   const ln_slices *ties = keyed && all->lines.outer * all->lines.inner == 1 ? NULL : all;
-  ln_make_heap(items, length, ties);
-  ln_sort_heap(items, length, ties);
+  ln_heap_sort(items, length, ties);
   for (size_t i = 0; i < length; i++) {
     if (!count || ln_compare_slices(all, items[count - 1].index, items[i].index))
       items[count++] = items[i];

@@ -108,12 +108,14 @@ static bool range(ln_call *call) {
   if (isnan(count)) return ln_reject("start, limit and delta give no number of elements");
   ln_tensor *output = output_list(call, count < 0 ? 0 : (uint64_t)fmin(count, 0x1p63));
   if (!output) return false;
-  for (size_t i = 0; i < output->count; i++) {
-    double value = start + (double)i * delta;
+  float *floats = output->data;
+  double *doubles = output->data, steps = 0;
+  for (size_t i = 0, end = output->count; i < end; i++) {
+    double value = start + steps++ * delta;
     if (single) {
-      ((float *)output->data)[i] = (float)value;
+      floats[i] = (float)value;
     } else {
-      ((double *)output->data)[i] = value;
+      doubles[i] = value;
     }
   }
   return true;

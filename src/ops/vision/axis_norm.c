@@ -18,22 +18,16 @@ static bool configure_response(ln_config *config, void *params) {
 
 static bool local_response(ln_call *call) {
   const response_params *params = call->params;
-  const ln_tensor *input = call->in[0];
-  if (!ln_expect_rank(input, "X", 2, LN_MAX_RANK)) return false;
-  ln_tensor *y = ln_output(call, 0, LN_FLOAT64, &input->shape);
-  size_t channels = input->shape.dims[1], size = params->size;
-  size_t pixels = ln_shape_product(&input->shape, 2, input->shape.rank);
-  for (size_t i = 0; y && i < y->count; i++) {
-    size_t channel = i / pixels % channels, before = ln_min(channel, (size - 1) / 2);
-    size_t count = before + 1 + ln_min(channels - 1 - channel, size / 2);
-    const double *x = (const double *)input->data + i, *first = x - before * pixels;
-    double squares = 0;
-    for (size_t c = 0; c < count; c++) squares += first[c * pixels] * first[c * pixels];
-    double base = params->bias + params->alpha / (double)size * squares;
-    ((double *)y->data)[i] =
-        *x / (params->beta == 0.75F ? sqrt(base * sqrt(base)) : pow(base, params->beta));
-  }
-  return y;
+  ln_response_norm_job job = {call->in[0],
+                              .before = (params->size - 1) / 2,
+                              .after = params->size / 2,
+                              .bias = params->bias,
+                              .scale = params->alpha / (double)params->size,
+                              .power = params->beta};
+  if (!ln_expect_rank(job.x, "X", 2, LN_MAX_RANK)) return false;
+  if (!job.x->count) return ln_output_share(call, 0, job.x);
+  bool done = ln_run_response_norm(call, &job);
+  return ln_output_take(call, 0, job.result) && done;
 }
 
 typedef struct {
@@ -108,12 +102,13 @@ static bool mean_variance(ln_call *call) {
   return true;
 }
 
-#define NORM(name, first, function, params, configure)                                             \
-  LN_OP(name, first, LN_LATEST, "x", function, .flags = LN_WIDEN_FLOATS,                           \
-        LN_PARAMS(params, configure))
+#define ANY_LAYOUT(more_flags) .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALVES | (more_flags)
 
-LN_FAMILY(axis_norm, NORM(LRN, 1, local_response, response_params, configure_response),
-          LN_OP(LpNormalization, 1, LN_LATEST, "x", lp_normalization, .strided = LN_FIRST_INPUT,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(lp_params, configure_lp)),
-          NORM(MeanVarianceNormalization, 1, mean_variance, mean_variance_params,
-               configure_mean_variance));
+LN_FAMILY(axis_norm,
+          LN_OP(LRN, 1, LN_LATEST, "x", local_response, ANY_LAYOUT(0),
+                LN_PARAMS(response_params, configure_response)),
+          LN_OP(LpNormalization, 1, LN_LATEST, "x", lp_normalization, ANY_LAYOUT(LN_ON_ANY_DEVICE),
+                LN_PARAMS(lp_params, configure_lp)),
+          LN_OP(MeanVarianceNormalization, 1, LN_LATEST, "x", mean_variance,
+                .flags = LN_WIDEN_FLOATS,
+                LN_PARAMS(mean_variance_params, configure_mean_variance)));

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "device/cpu/vector/math.h"
+#include "device/cpu/vector/math64.h"
 
 typedef double f64x4 __attribute__((vector_size(32)));
 
@@ -64,6 +65,12 @@ LN_INLINE f32x4 sign(f32x4 x) {
 LN_INLINE f32x4 reciprocal(f32x4 x) { return ln_k.one / x; }
 LN_INLINE f32x4 softsign(f32x4 x) { return x / (ln_k.one + f32x4_abs(x)); }
 
+LN_INLINE f32x4 arc_tangent(f32x4 x) {
+  f32x4 size = f32x4_abs(x);
+  f64x2 low = f64x2_atan_positive(f64x2_from_low(size));
+  return f32x4_copy_sign(f32x4_from_pairs(low, f64x2_atan_positive(f64x2_from_high(size))), x);
+}
+
 SIMPLE_KERNEL(ln_floor_f32, __builtin_elementwise_floor)
 SIMPLE_KERNEL(ln_ceil_f32, __builtin_elementwise_ceil)
 SIMPLE_KERNEL(ln_round_f32, f32x4_round)
@@ -71,6 +78,7 @@ SIMPLE_KERNEL(ln_sign_f32, sign)
 SIMPLE_KERNEL(ln_reciprocal_f32, reciprocal)
 SIMPLE_KERNEL(ln_softsign_f32, softsign)
 SIMPLE_KERNEL(ln_mish_f32, mish)
+SIMPLE_KERNEL(ln_atan_f32, arc_tangent)
 
 KERNEL(ln_thresholded_f32) {
   const f32x4 threshold = f32x4_splat(parameters[0]);
@@ -86,6 +94,16 @@ KERNEL(ln_selu_f32) {
   for (size_t i = 0; i < count; i += 4) {
     f32x4 value = f32x4_load(x + i), below = f32x4_expm1_nonpositive(f32x4_min(value, zero));
     f32x4_store(y + i, f32x4_madd(alpha, below, f32x4_max(value, zero)) * gamma);
+  }
+}
+
+KERNEL(ln_celu_f32) {
+  const double alpha = parameters[0], inverse = 1 / alpha;
+  for (size_t i = 0; i < count; i += 4) {
+    f32x4 value = f32x4_load(x + i);
+    f32x4 below = f32x4_from_pairs(alpha * f64x2_expm1(f64x2_from_low(value) * inverse),
+                                   alpha * f64x2_expm1(f64x2_from_high(value) * inverse));
+    f32x4_store(y + i, f32x4_select(value < 0, below, value));
   }
 }
 

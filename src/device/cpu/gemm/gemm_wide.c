@@ -3,8 +3,6 @@
 #include "core/memory.h"
 #include "device/cpu/vector/simd.h"
 
-typedef double f64x2 __attribute__((vector_size(16)));
-
 enum { ROWS = 4, COLUMNS = 4 };
 
 // A tile's rows and columns past the matrix's edge repeat the last.

@@ -106,6 +106,15 @@ LN_INLINE void copy_each(char *to, const char *from, axis along, size_t element_
   }
 }
 
+// Four or more words. The loads stay within them, and the last vector may overlap the one before.
+LN_INLINE void copy_every_other(float *to, const float *from, size_t count) {
+  for (size_t i = 0; i < count; i += 4) {
+    size_t at = ln_min(i, count - 4);
+    f32x4 early = f32x4_load(from + 2 * at), late = f32x4_load(from + 2 * at + 3);
+    f32x4_store(to + at, LN_SHUFFLE(early, late, 0, 2, 5, 7));
+  }
+}
+
 static LN_NOINLINE void copy_row(char *to, const char *from, const axis *along, size_t size) {
   size_t bytes = along->size * size;
   if (along->to == (ptrdiff_t)size && along->from == along->to) {
@@ -119,6 +128,8 @@ static LN_NOINLINE void copy_row(char *to, const char *from, const axis *along, 
     }
     for (size_t i = 0; i < bytes - 16; i += 16) u8x16_store(to + i, pattern);
     u8x16_store(to + bytes - 16, pattern);
+  } else if (size == 4 && along->to == 4 && along->from == 8 && bytes >= 16) {
+    copy_every_other((float *)to, (const float *)from, along->size);
   } else {
     switch (size) {
       case 1: copy_each(to, from, *along, 1); break;
@@ -205,10 +216,12 @@ void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
     return;
   }
 
-  // For a transpose, the rows follow the axis along which the source is contiguous.
+  // For a transpose, the rows follow the axis along which the source is contiguous, unless
+  // that would make blocks of a few elements.
   size_t chosen = rank - 1;
   for (size_t i = 0; i < rank; i++) {
-    if (job.outer[i].from == (ptrdiff_t)element_size) chosen = i;
+    bool is_tiny = job.outer[i].size < 4 && job.columns.size < 256;
+    if (job.outer[i].from == (ptrdiff_t)element_size && !is_tiny) chosen = i;
   }
   job.rows = rank ? job.outer[chosen] : (axis){1, 0, 0};
   if (rank) job.outer[chosen] = job.outer[--rank];

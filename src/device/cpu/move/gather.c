@@ -32,3 +32,18 @@ static void gather_part(const void *context, size_t begin, size_t end, void *scr
 void ln_gather(const ln_row_gather *job) {
   ln_parallel(job->tables * job->row_count, 2 + job->row_bytes / 16, gather_part, job);
 }
+
+bool ln_narrow_indices(size_t *restrict to, const int64_t *restrict indices, size_t count,
+                       size_t size) {
+  uint64_t signs = 0;
+  for (size_t i = 0; i < count; i++) {
+    uint64_t index = (uint64_t)indices[i];
+    signs |= index | ((uint64_t)size - 1 - index);
+    to[i] = (size_t)index;
+  }
+  return !(signs >> 63);
+}
+
+void ln_place_elements(size_t *positions, size_t count, size_t first, size_t step, size_t stride) {
+  for (size_t i = 0; i < count; i++) positions[i] = first + i * step + positions[i] * stride;
+}

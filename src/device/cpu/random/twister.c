@@ -29,7 +29,6 @@ LN_INLINE u32x4 temper(u32x4 x) {
 }
 
 static LN_NOINLINE void refill(ln_twister *twister) {
-  typedef double f64x2 __attribute__((vector_size(16)));
   // In runs that do not overlap their partners, which lie MIDDLE words further around.
   enum { RUN = WORDS - MIDDLE };
   uint32_t *words = twister->words;

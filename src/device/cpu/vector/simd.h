@@ -14,6 +14,8 @@
 #endif
 
 typedef float f32x4 __attribute__((vector_size(16)));
+typedef double f64x2 __attribute__((vector_size(16)));
+typedef uint64_t u64x2 __attribute__((vector_size(16)));
 typedef int32_t i32x4 __attribute__((vector_size(16)));
 typedef uint32_t u32x4 __attribute__((vector_size(16)));
 typedef int16_t i16x8 __attribute__((vector_size(16)));
@@ -49,6 +51,7 @@ LN_INLINE i16x8 i16x8_load(const int16_t *from) { return (i16x8)u8x16_load(from)
 LN_INLINE void i16x8_store(int16_t *to, i16x8 value) { u8x16_store(to, (u8x16)value); }
 
 LN_INLINE f32x4 f32x4_splat(float x) { return (f32x4){x, x, x, x}; }
+LN_INLINE f64x2 f64x2_splat(double x) { return (f64x2){x, x}; }
 LN_INLINE i32x4 i32x4_splat(int32_t x) { return (i32x4){x, x, x, x}; }
 LN_INLINE i16x8 i16x8_splat(int16_t x) { return (i16x8){x, x, x, x, x, x, x, x}; }
 
@@ -102,12 +105,26 @@ LN_INLINE f32x4 f32x4_madd(f32x4 a, f32x4 b, f32x4 c) {
 #endif
 }
 
+LN_INLINE f64x2 f64x2_madd(f64x2 a, f64x2 b, f64x2 c) {
+#ifdef __wasm_relaxed_simd__
+  return __builtin_wasm_relaxed_madd_f64x2(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 // One instruction on x86-64. If either is NaN the result is `a`, so put the data first.
 LN_INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_pmin((v128_t)a, (v128_t)b), b[i] < a[i] ? b[i] : a[i]);
 }
 LN_INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_pmax((v128_t)a, (v128_t)b), a[i] < b[i] ? b[i] : a[i]);
+}
+LN_INLINE f64x2 f64x2_min(f64x2 a, f64x2 b) {
+  LN_LANEWISE(f64x2, 2, wasm_f64x2_pmin((v128_t)a, (v128_t)b), b[i] < a[i] ? b[i] : a[i]);
+}
+LN_INLINE f64x2 f64x2_max(f64x2 a, f64x2 b) {
+  LN_LANEWISE(f64x2, 2, wasm_f64x2_pmax((v128_t)a, (v128_t)b), a[i] < b[i] ? b[i] : a[i]);
 }
 LN_INLINE f32x4 f32x4_abs(f32x4 a) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_abs((v128_t)a), fabsf(a[i]));
@@ -129,6 +146,15 @@ LN_INLINE f32x4 f32x4_sqrt(f32x4 a) {
 // To the nearest integer, ties to even.
 LN_INLINE f32x4 f32x4_round(f32x4 a) {
   LN_LANEWISE(f32x4, 4, wasm_f32x4_nearest((v128_t)a), rintf(a[i]));
+}
+
+// Lanes 0 and 1.
+LN_INLINE f64x2 f64x2_from_low(f32x4 a) {
+  LN_LANEWISE(f64x2, 2, wasm_f64x2_promote_low_f32x4((v128_t)a), a[i]);
+}
+// In lanes 0 and 1.
+LN_INLINE f32x4 f32x4_from_pair(f64x2 a) {
+  LN_LANEWISE(f32x4, 4, wasm_f32x4_demote_f64x2_zero((v128_t)a), i < 2 ? (float)a[i] : 0);
 }
 
 // Eight bytes, widened.
@@ -162,6 +188,10 @@ LN_INLINE u8x16 u8x16_narrow(i16x8 a, i16x8 b) {
 // ---- Built from the above
 
 LN_INLINE f32x4 f32x4_from_i32(i32x4 a) { return __builtin_convertvector(a, f32x4); }
+LN_INLINE f64x2 f64x2_from_high(f32x4 a) { return f64x2_from_low(LN_SHUFFLE(a, a, 2, 3, 2, 3)); }
+LN_INLINE f32x4 f32x4_from_pairs(f64x2 low, f64x2 high) {
+  return LN_SHUFFLE(f32x4_from_pair(low), f32x4_from_pair(high), 0, 1, 4, 5);
+}
 LN_INLINE f32x4 f32x4_clamp(f32x4 x, f32x4 low, f32x4 high) {
   return f32x4_min(f32x4_max(x, low), high);
 }
