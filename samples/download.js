@@ -26,8 +26,10 @@ export async function cached(path, create) {
   const scratch = await mkdtemp(`${path}.partial-`);
   try {
     const made = await create(scratch);
-    // Another process may have got there first.
-    if (!existsSync(path)) await rename(made, path);
+    await rename(made, path).catch((error) => {
+      // Another process may have got there first.
+      if (!existsSync(path)) throw error;
+    });
   } finally {
     await rm(scratch, { recursive: true });
   }
