@@ -11,14 +11,16 @@ enum {
   // bytes of attributes can give a convolution or a regular expression hours of work.
   LN_FOLDS = 1 << 0,
   LN_FOLDS_WHILE_SMALL = 1 << 1,
+  // The same for a matrix product of inputs 0 and 1, whose multiplications are counted.
+  LN_FOLDS_AS_PRODUCT = 1 << 2,
   // Each element of the result is a function of that of input 0. Other inputs are single numbers.
-  LN_MAPS = 1 << 2,
+  LN_MAPS = 1 << 3,
   // On float32 it adds input 1, if there is one, and then applies the ln_stage in its params.
-  LN_IS_STAGE = 1 << 3,
+  LN_IS_STAGE = 1 << 4,
   // Each element of the result is one of input 0, and the same one after any increasing map.
-  LN_CHOOSES = 1 << 4,
+  LN_CHOOSES = 1 << 5,
   // Its result is int32 sums of products. It applies an epilogue that converts them to float32.
-  LN_SUMS_INTEGERS = 1 << 5,
+  LN_SUMS_INTEGERS = 1 << 6,
 };
 
 // A row's `id`, for the operators that a pattern names. Rows share one only if they mean the same.

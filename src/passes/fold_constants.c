@@ -1,6 +1,7 @@
 // Runs at load the nodes whose inputs are all constant. A node that fails, or that would take time
 // or memory out of proportion to the model, is left for the runs that reach it.
 #include "ops/invoke.h"
+#include "ops/transformer/precision.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -9,6 +10,7 @@ enum {
   // What one node may allocate: enough to turn 8-bit weights into float32.
   GROWTH = 5,
   FREE_GROWTH_BYTES = 1 << 20,
+  MULTIPLICATIONS_A_BYTE = 16, // of the budget, on a vector kernel
 };
 
 // The bytes of a node's inputs, or SIZE_MAX unless all are constant numbers.
@@ -21,6 +23,22 @@ static size_t constant_bytes(const ln_node *node) {
     bytes = ln_size_add(bytes, ln_tensor_bytes(input));
   }
   return bytes;
+}
+
+// A product's factors meet along one of their last two axes.
+static size_t least_depth(const ln_shape *shape) {
+  size_t rank = shape->rank;
+  return rank ? ln_min(shape->dims[rank - 1], shape->dims[rank - 1 - (rank > 1)]) : 1;
+}
+
+// What a node's time takes from the budget, beyond its bytes: SIZE_MAX if that is not known.
+static size_t work_of(const ln_node *node, size_t bytes) {
+  if (ln_node_has(node, LN_FOLDS | (bytes <= SMALL_BYTES ? LN_FOLDS_WHILE_SMALL : 0))) return 0;
+  if (!ln_node_has(node, LN_FOLDS_AS_PRODUCT)) return SIZE_MAX;
+  const ln_tensor *a = ln_input(node, 0)->tensor, *b = ln_input(node, 1)->tensor;
+  size_t depth = ln_max(ln_max(least_depth(&a->shape), least_depth(&b->shape)), 1);
+  size_t rate = ln_type_in(a->type, LN_NARROW_FLOATS | LN_BYTES) ? MULTIPLICATIONS_A_BYTE : 1;
+  return ln_size_mul(ln_ceil_div(a->count, rate), b->count / depth);
 }
 
 // Leaves dense tensors in the wanted outputs, or returns false.
@@ -46,11 +64,18 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
 
 // A weight that many nodes read outlives what is folded from it. All those results together may be
 // about its size: its parts, or one copy. Returns whether that is used up, after `count` more.
+// A node that brings a weight of its own, at least a quarter as large, pays for its result with
+// that.
 static bool spend_shared(const ln_node *node, size_t count) {
+  size_t own = 0;
+  for (size_t i = 0; i < node->input_count; i++) {
+    const ln_value *input = ln_input(node, i);
+    if (input && ln_may_copy(input)) own = ln_max(own, input->tensor->count);
+  }
   bool spent = false;
   for (size_t i = 0; i < node->input_count; i++) {
     ln_value *input = ln_input(node, i);
-    if (!input || ln_may_copy(input)) continue;
+    if (!input || ln_may_copy(input) || own >= input->tensor->count / 4) continue;
     input->folded_count = ln_size_add(input->folded_count, count);
     spent |= input->folded_count >= input->tensor->count;
   }
@@ -67,10 +92,9 @@ static size_t result_count(const ln_node *node, const ln_call *call) {
 static bool fold(ln_node *node) {
   ln_model *model = node->graph->model;
   size_t bytes = constant_bytes(node);
-  if (bytes >= model->folding_budget ||
-      !ln_node_has(node, LN_FOLDS | (bytes <= SMALL_BYTES ? LN_FOLDS_WHILE_SMALL : 0))) {
-    return true;
-  }
+  size_t work = bytes < model->folding_budget ? work_of(node, bytes) : SIZE_MAX;
+  if (ln_size_add(bytes, work) >= model->folding_budget) return true;
+  model->folding_budget -= work;
   ln_tensor **slots = ln_alloc_zeroed(ln_node_slot_count(node), sizeof(ln_tensor *));
   if (!slots) return false;
   ln_call call;

@@ -108,13 +108,12 @@ static bool fused_gemm(ln_call *call) {
 
 #define PRODUCT                                                                                    \
   .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE | LN_TAKES_EPILOGUE,            \
-  .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack, LN_PARAMS(matmul_params, configure)
+  .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack, .traits = LN_FOLDS_AS_PRODUCT,               \
+  LN_PARAMS(matmul_params, configure)
 
 LN_FAMILY(matmul,
-          LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT, .id = LN_ID_MATMUL,
-                .traits = LN_FOLDS_WHILE_SMALL),
-          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT, .id = LN_ID_GEMM,
-                .traits = LN_FOLDS_WHILE_SMALL),
+          LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT, .id = LN_ID_MATMUL),
+          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT, .id = LN_ID_GEMM),
           LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, .domain = LN_MICROSOFT,
                 PRODUCT),
           LN_OP(TransposeMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL,

@@ -231,7 +231,7 @@ LN_SIGNATURE(quantized_embed_inputs, [IDS] = 'i', [SEGMENT_IDS] = LN_OPTIONAL('i
 #define NORM(name, first, signature, kind, output_count)                                           \
   LN_OP(name, first, LN_LATEST, signature, layer_norm,                                             \
         .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT, .variant = (kind), \
-        .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
+        .traits = LN_FOLDS, .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
 #define SUM_NORM(name, signature, function, kind, output_count, ...)                               \
   LN_OP(name, 1, LN_LATEST, signature, function, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,      \
         __VA_ARGS__, .domain = LN_MICROSOFT, .variant = (kind), .outputs = (output_count),         \
