@@ -19,13 +19,7 @@ fn converted(value: x_type) -> y_type {
   return y_type(select(whole, 0, is_nan(value)));
 #endif
 #else
-#if x_BITS64
-  let wide = value;
-#elif x_SIGNED
-  let wide = widened(value);
-#else
-  let wide = vec2u(value, 0u);
-#endif
+  let wide = wide_x(value);
 #if y_FLOAT && !x_BITS64
   return f32(value);
 #elif y_FLOAT && x_SIGNED

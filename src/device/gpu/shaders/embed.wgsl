@@ -14,28 +14,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   let row_quads = (u.hidden + 3) / 4;
   let token = quad / row_quads;
   let column = quad % row_quads * 4;
-  var sum = vec4f();
-#if ids0_BITS64
-  let id0 = load_ids0(token % u.id_count0);
+  let row0 = checked(wide_ids0(load_ids0(token % u.id_count0)), u.entries0, 0);
+  var sum = (vec4f(load4_table0(row0 * u.hidden + column)) - u.zero0) * u.scale0;
+#if ids1
+  let row1 = checked(wide_ids1(load_ids1(token % u.id_count1)), u.entries1, 1);
 #else
-  let id0 = widened(load_ids0(token % u.id_count0));
+  let row1 = checked(widened(token % u.id_count1), u.entries1, 1);
 #endif
-  sum += (vec4f(load4_table0(checked(id0, u.entries0, 0) * u.hidden + column)) - u.zero0) * u.scale0;
-#if ids1_BITS64
-  let id1 = load_ids1(token % u.id_count1);
-#elif ids1_BITS32
-  let id1 = widened(load_ids1(token % u.id_count1));
-#else
-  let id1 = widened(token % u.id_count1);
-#endif
-  sum += (vec4f(load4_table1(checked(id1, u.entries1, 1) * u.hidden + column)) - u.zero1) * u.scale1;
-#if ids2_SIGNED
-#if ids2_BITS64
-  let id2 = load_ids2(token % u.id_count2);
-#else
-  let id2 = widened(load_ids2(token % u.id_count2));
-#endif
-  sum += (vec4f(load4_table2(checked(id2, u.entries2, 2) * u.hidden + column)) - u.zero2) * u.scale2;
+  sum += (vec4f(load4_table1(row1 * u.hidden + column)) - u.zero1) * u.scale1;
+#if ids2
+  let row2 = checked(wide_ids2(load_ids2(token % u.id_count2)), u.entries2, 2);
+  sum += (vec4f(load4_table2(row2 * u.hidden + column)) - u.zero2) * u.scale2;
 #endif
   store4_y(token * u.hidden + column, sum, u.hidden - column);
 }

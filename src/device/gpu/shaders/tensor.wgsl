@@ -70,6 +70,19 @@ fn load_$(index: i32) -> $_type {
 #endif
 }
 
+#if !FLOAT
+// An integer in 64 bits, whatever it is stored in.
+fn wide_$(value: $_type) -> vec2u {
+#if BITS64
+  return value;
+#elif SIGNED
+  return vec2u(u32(value), u32(value >> 31u));
+#else
+  return vec2u(value, 0u);
+#endif
+}
+#endif
+
 // Four elements that are `step` apart. Those past the tensor are anything.
 fn gather4_$(index: i32, step: i32) -> $_type4 {
   return $_type4(load_$(index), load_$(index + step), load_$(index + 2 * step),

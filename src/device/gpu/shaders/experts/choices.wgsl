@@ -1,13 +1,6 @@
 // The expert that each row is multiplied by, from a tensor of int32 or int64.
 
-fn stated_choice(at: i32) -> vec2u {
-#if choices_BITS64
-  return load_choices(at);
-#else
-  let choice = load_choices(at);
-  return bitcast<vec2u>(vec2i(choice, choice >> 31u));
-#endif
-}
+fn stated_choice(at: i32) -> vec2u { return wide_choices(load_choices(at)); }
 
 // One that does not exist is reported by the product.
 fn expert_of(at: i32) -> i32 { return i32(min(stated_choice(at).x, u32(u.experts - 1))); }

@@ -36,13 +36,7 @@ fn as_element(total: Summary) -> f32 { return total.x; }
 alias Summary = vec4u;
 
 fn term(element: x_type) -> Summary {
-#if x_BITS64
-  let x = element;
-#elif x_SIGNED
-  let x = widened(element);
-#else
-  let x = vec2u(element, 0u);
-#endif
+  let x = wide_x(element);
 #if SQUARES
   return Summary(product64(x, x), 0u, 0u);
 #elif MAGNITUDES && x_SIGNED

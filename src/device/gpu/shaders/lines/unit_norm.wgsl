@@ -12,7 +12,8 @@ fn nothing() -> Summary { return Summary(-126.0, 0.0, 0.0, 0.0); }
 fn summarize(place: Place, quad: i32) -> Summary {
   let x = abs(padded(read4_x(place), place, 0.0));
   let exponent = clamp(f32(bitcast<u32>(max(max(x.x, x.y), max(x.z, x.w))) >> 23u) - 127.0, -126.0, 126.0);
-  let scaled = x * two_to(-exponent);
+  // The select keeps a compiler from adding first and scaling after, which may overflow.
+  let scaled = select(x * two_to(-exponent), vec4f(), bitcast<vec4u>(x) == vec4u());
   return Summary(exponent, dot(scaled, select(vec4f(1.0), scaled, POWER == 2)), 0.0, 0.0);
 }
 

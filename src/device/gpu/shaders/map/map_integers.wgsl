@@ -115,32 +115,10 @@ fn combined(a: vec2u, b: vec2u) -> vec2u {
 #endif
 }
 
-fn wide_a(x: a_type) -> vec2u {
-#if a_BITS64
-  return x;
-#elif a_SIGNED
-  return widened(x);
-#else
-  return vec2u(x, 0u);
-#endif
-}
-
 #if !b_STRIDED
-alias b_type = a_type;
 alias b_type4 = a_type4;
+fn wide_b(unused: a_type) -> vec2u { return vec2u(); }
 #endif
-
-fn wide_b(x: b_type) -> vec2u {
-#if !b_STRIDED
-  return vec2u();
-#elif b_BITS64
-  return x;
-#elif b_SIGNED
-  return widened(x);
-#else
-  return vec2u(x, 0u);
-#endif
-}
 
 // What lies past `count` is anything, and must not be reported.
 fn mapped(a: a_type4, b: b_type4, count: i32) -> y_type4 {

@@ -3,13 +3,7 @@
 
 fn value_at(place: Place) -> y_type {
   let position = offset_of(place, u.along);
-#if x_BITS64
-  let index = read_x(place);
-#elif x_SIGNED
-  let index = widened(read_x(place));
-#else
-  let index = vec2u(read_x(place), 0u);
-#endif
+  let index = wide_x(read_x(place));
   var is_hot = all(index == widened(position));
 #if x_SIGNED
   is_hot = is_hot || all(index == widened(position - u.depth));

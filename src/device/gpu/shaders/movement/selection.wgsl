@@ -5,11 +5,7 @@ fn locate(place: Place) -> i32 {
   var at = offset_of(place, u.strides);
   let first = index_indices(place);
   for (var level = 0; level < DEPTH; level++) {
-#if indices_BITS64
-    let index = load_indices(first + level);
-#else
-    let index = widened(load_indices(first + level));
-#endif
+    let index = wide_indices(load_indices(first + level));
     let size = u32(on_axis(u.sizes, level));
     var position = sum64(index, vec2u(select(0u, size, is_negative(index)), 0u));
 #if CHECKS
