@@ -7,7 +7,7 @@ import { gzipSync } from 'node:zlib';
 import { constant, modelOf, oneNode } from '../support/differential.js';
 import { feedsOf } from '../support/feeds.js';
 import { modelNamed, modelPath } from '../support/models.js';
-import { createRandom, scalar, typeCode, vector } from '../support/onnx.js';
+import { createRandom, scalar, tensor, typeCode, vector } from '../support/onnx.js';
 import { root } from '../support/toolchain.js';
 import { createEmptyApp, importFrom, install, pack, run } from './apps.js';
 
@@ -52,8 +52,11 @@ const power = oneNode('Pow', [vector('float32', [3]), constant(scalar('float32',
 /** Each needs a kernel that is linked only for it. */
 const floats = (...dims) => createRandom(2).tensor('float32', dims);
 const parts = [
-  ...['Erf', 'ReduceL2', 'ArgMin', 'Hardmax'].map((name) => oneNode(name, [floats(3, 5)])),
+  ...['Erf', 'ReduceL2', 'ReduceLogSumExp', 'ArgMin', 'Hardmax'].map((name) =>
+    oneNode(name, [floats(3, 5)]),
+  ),
   ...['ReduceProd', 'ReduceL1'].map((name) => oneNode(name, [vector('int32', [2, -3])])),
+  oneNode('GatherElements', [floats(2, 3), tensor('int64', [2, 1], [2, 0])], { axis: 1 }),
   oneNode('PRelu', [floats(5), floats(5)]),
   oneNode('Mod', [floats(5), floats(5)], { fmod: 1 }),
   oneNode('RNN', [floats(2, 1, 3), floats(1, 4, 3), floats(1, 4, 4)], {
