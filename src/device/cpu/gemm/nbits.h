@@ -5,8 +5,8 @@
 
 #include "device/cpu/slices.h"
 
-// The arrays are pairs of panels of LN_GEMM_PANEL columns, the last filled out with zeros. A step
-// reads a pair and its scales as one stream, which memory serves faster than several.
+// The arrays are pairs of panels of LN_GEMM_PANEL columns, the last filled out with zeros. A pair
+// lies with its scales, so a step reads long streams.
 enum { LN_NBITS_PAIR = 2 * LN_GEMM_PANEL };
 
 typedef struct {

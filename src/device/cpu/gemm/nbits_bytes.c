@@ -137,49 +137,70 @@ static void round_rows(const void *context, size_t begin, size_t end, void *scra
 
 // ---- One row, from the weights as they lie
 
-// Both panels of a pair, which share the loads of A.
-LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *job, size_t row, size_t pair) {
+// Memory serves a few long streams faster than one, so pairs that lie far apart take turns.
+enum { STREAMS = 3 };
+
+typedef struct {
+  size_t first, step, end;
+} pair_range;
+
+typedef f32x4 pair_totals[2][VECTORS];
+
+// One chunk of both panels of a pair, which share the loads of A. `block` is the left one's.
+LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk *a, size_t block,
+                         size_t first_word, pair_totals totals) {
   const ln_nbits_matrix *b = &job->product->b;
-  const chunk *a = first_chunk(job, row);
-  const uint32_t *left = block_at(b, ln_nbits_index(b->blocks, 2 * pair, 0)), mask = job->mask;
   const size_t apart = ln_nbits_block_items(b->block_size, 4) * PANEL;
-  const bool has_zeros = b->zeros || b->float_zeros;
-  const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
-  size_t index = ln_nbits_index(b->blocks, 2 * pair, 0), steps = job->steps, first_word = PANEL;
-  f32x4 totals[2][VECTORS] = {0};
-  for (const chunk *end = a + job->chunks * TILE_ROWS; a < end; a += TILE_ROWS) {
-    const uint32_t *words[] = {left + first_word, left + apart + first_word};
-    LN_OPAQUE(a);
-    LN_OPAQUE(steps);
-    LN_EACH (p, 2) LN_OPAQUE(words[p]);
-    i32x4 sums[2][VECTORS] = {0};
-    LN_EACH (step, STEPS) {
-      if (step && step % WORD_STEPS == 0 && step == steps) break;
-      i32x4 factors = i32x4_load_splat(a->steps[step]);
-      LN_EACH (p, 2) {
-        LN_EACH (v, VECTORS) {
-          u32x4 word = load_words(words[p] + step / WORD_STEPS * PANEL + 4 * v);
-          sums[p][v] =
-              multiply_add(IN_HALVES, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
-        }
-      }
-    }
-    const f32x4 row_sum = f32x4_splat(a->sum), row_scale = f32x4_splat(a->scale);
+  const uint32_t *left = b->items + block * apart, mask = job->mask;
+  const uint32_t *words[] = {left + first_word, left + apart + first_word};
+  size_t steps = job->steps;
+  LN_OPAQUE(a);
+  LN_OPAQUE(steps);
+  LN_EACH (p, 2) LN_OPAQUE(words[p]);
+  i32x4 sums[2][VECTORS] = {0};
+  LN_EACH (step, STEPS) {
+    if (step && step % WORD_STEPS == 0 && step == steps) break;
+    i32x4 factors = i32x4_load_splat(a->steps[step]);
     LN_EACH (p, 2) {
-      f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
-      if (has_zeros) load_offsets(b, index + p, offsets);
       LN_EACH (v, VECTORS) {
-        f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_HALVES, sums[p][v])) * row_scale;
-        totals[p][v] = f32x4_madd(sum, load_scales(left + p * apart, v), totals[p][v]);
+        u32x4 word = load_words(words[p] + step / WORD_STEPS * PANEL + 4 * v);
+        sums[p][v] =
+            multiply_add(IN_HALVES, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
       }
     }
-    first_word += CHUNK_WORDS * PANEL;
-    if (first_word < apart) continue;
-    first_word = PANEL;
-    left += 2 * apart;
-    index += 2;
   }
-  LN_EACH (p, 2) store_row(job->product, row, 2 * pair + p, totals[p]);
+  const f32x4 row_sum = f32x4_splat(a->sum), row_scale = f32x4_splat(a->scale);
+  const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
+  LN_EACH (p, 2) {
+    f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
+    if (b->zeros || b->float_zeros) load_offsets(b, block + p, offsets);
+    LN_EACH (v, VECTORS) {
+      f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_HALVES, sums[p][v])) * row_scale;
+      totals[p][v] = f32x4_madd(sum, load_scales(left + p * apart, v), totals[p][v]);
+    }
+  }
+}
+
+// At most STREAMS pairs.
+LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_t row, pair_range pairs) {
+  // Copies, which the stores of the totals cannot change.
+  const ln_nbits_product product = *shared->product;
+  bytes_job job = *shared;
+  job.product = &product;
+  const size_t blocks = product.b.blocks, in_block = product.b.block_size / CHUNK - 1;
+  const chunk *a = first_chunk(&job, row);
+  pair_totals totals[STREAMS] = {0}, *next;
+  for (size_t at = 0; at < job.chunks; at++, a += TILE_ROWS) {
+    size_t first_word = (1 + (at & in_block) * CHUNK_WORDS) * PANEL;
+    next = totals;
+    for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step) {
+      add_chunk(IN_HALVES, &job, a, ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log), first_word, *next++);
+    }
+  }
+  next = totals;
+  for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step, next++) {
+    LN_EACH (p, 2) store_row(shared->product, row, 2 * pair + p, (*next)[p]);
+  }
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
@@ -249,8 +270,8 @@ LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const c
 }
 
 #define MICROKERNELS(name, in_halves)                                                              \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t pair) {              \
-    multiply_row(in_halves, job, row, pair);                                                       \
+  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, pair_range pairs) {              \
+    multiply_row(in_halves, job, row, pairs);                                                       \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
@@ -282,9 +303,10 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
     finish_tile(product, first, last, begin, end);
   }
   if (job->tiled_rows == product->m) return;
-  for (size_t pair = first_pair; pair < last_pair; pair++) {
+  const size_t step = ln_ceil_div(last_pair - first_pair, STREAMS);
+  for (size_t pair = first_pair; pair < first_pair + step; pair++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
-      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row, pair);
+      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row, (pair_range){pair, step, last_pair});
     }
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);
