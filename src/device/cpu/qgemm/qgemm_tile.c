@@ -65,23 +65,6 @@ LN_INLINE void add_runs(tile_sums sums, const uint8_t *a, size_t depth, const in
 #endif
 }
 
-// One row would wait for each addition, so its steps take turns with the sums of a whole tile.
-LN_INLINE void add_one_row(ln_dot_kind kind, tile_sums sums, const uint8_t *a, const int8_t *b,
-                           size_t steps, i16x8 ones) {
-  const size_t B_STEP = kind == LN_DOT_WIDE ? 16 : 32;
-  for (; steps >= LN_QGEMM_ROWS; steps -= LN_QGEMM_ROWS) {
-    LN_EACH (r, LN_QGEMM_ROWS)
-      add_group(kind, 1, sums + r, a + r * STEP_BYTES, b + r * B_STEP, ones);
-    a += LN_QGEMM_ROWS * STEP_BYTES;
-    b += LN_QGEMM_ROWS * B_STEP;
-  }
-  for (; steps; steps--, a += STEP_BYTES, b += B_STEP) add_group(kind, 1, sums, a, b, ones);
-  LN_EACH (v, 2) {
-    sums[0][v] =
-        (i32x4)((u32x4)sums[0][v] + (u32x4)sums[1][v] + (u32x4)sums[2][v] + (u32x4)sums[3][v]);
-  }
-}
-
 LN_INLINE void complete(const size_t ROWS, tile_sums sums, const uint32_t *row_sums,
                         const ln_qgemm_columns *columns, bool to_float) {
   LN_EACH (r, ROWS) {
@@ -96,46 +79,72 @@ LN_INLINE void complete(const size_t ROWS, tile_sums sums, const uint32_t *row_s
   }
 }
 
-LN_INLINE void multiply(const ln_dot_kind KIND, const bool IN_RUNS, const size_t ROWS,
-                        const ln_qgemm_strip *strip, size_t row) {
+LN_INLINE void finish_panel(const ln_dot_kind KIND, const size_t ROWS, const ln_qgemm_strip *strip,
+                            size_t row, size_t panel, tile_sums sums, float *const c[],
+                            i16x8 ones) {
+  if (KIND == LN_DOT_SATURATING) {
+    const uint8_t *a = strip->a + row * strip->a_stride;
+    for (uint32_t i = strip->spill_ends[panel]; i < strip->spill_ends[panel + 1]; i++) {
+      add_group(KIND, ROWS, sums, a + strip->spills[i].row * LN_QGEMM_ROWS,
+                strip->spills[i].weights, ones);
+    }
+  }
+  complete(ROWS, sums, strip->row_sums + row, strip->columns + panel, strip->to_float);
+  LN_EACH (r, ROWS) {
+    LN_EACH (v, 2) f32x4_store(c[r] + panel * PANEL + 4 * v, (f32x4)sums[r][v]);
+  }
+}
+
+LN_INLINE void multiply_tile(const ln_dot_kind KIND, const bool IN_RUNS,
+                             const ln_qgemm_strip *strip, size_t row) {
   const size_t B_STEP = KIND == LN_DOT_WIDE ? 16 : 32, depth = strip->depth;
   const i16x8 ones = i16x8_splat(one);
   const uint8_t *a = strip->a + row * strip->a_stride;
   const int8_t *b = strip->b;
   float *c[LN_QGEMM_ROWS];
-  LN_EACH (r, ROWS) c[r] = strip->c + ln_min(row + r, strip->rows - 1) * strip->c_stride;
+  LN_EACH (r, LN_QGEMM_ROWS) c[r] = strip->c + ln_min(row + r, strip->rows - 1) * strip->c_stride;
   for (size_t panel = 0; panel < strip->panels; panel++) {
     tile_sums sums = {0};
     if (IN_RUNS) {
       add_runs(sums, a, depth, b, strip->runs + panel * ln_qgemm_most_runs(depth), ones);
       b += depth * PANEL;
-    } else if (ROWS == 1) {
-      add_one_row(KIND, sums, a, b, depth * PANEL / B_STEP, ones);
-      b += depth * PANEL;
     } else {
       const int8_t *end = b + depth * PANEL;
       for (const uint8_t *step = a; b < end; step += STEP_BYTES, b += B_STEP)
-        add_group(KIND, ROWS, sums, step, b, ones);
+        add_group(KIND, LN_QGEMM_ROWS, sums, step, b, ones);
     }
-    if (KIND == LN_DOT_SATURATING) {
-      for (uint32_t i = strip->spill_ends[panel]; i < strip->spill_ends[panel + 1]; i++) {
-        add_group(KIND, ROWS, sums, a + strip->spills[i].row * LN_QGEMM_ROWS,
-                  strip->spills[i].weights, ones);
-      }
+    finish_panel(KIND, LN_QGEMM_ROWS, strip, row, panel, sums, c, ones);
+  }
+}
+
+// One row is bound by reading B. Memory serves a few long streams faster than one, so it meets
+// panels that lie far apart.
+LN_INLINE void multiply_row(const ln_dot_kind KIND, const ln_qgemm_strip *strip, size_t row) {
+  enum { STREAMS = LN_QGEMM_ROWS };
+  const size_t B_STEP = KIND == LN_DOT_WIDE ? 16 : 32, size = strip->depth * PANEL;
+  const size_t panels = strip->panels, apart = ln_ceil_div(panels, STREAMS);
+  const i16x8 ones = i16x8_splat(one);
+  float *const c = strip->c + row * strip->c_stride;
+  for (size_t first = 0; first < apart; first++) {
+    const uint8_t *a = strip->a + row * strip->a_stride;
+    const int8_t *b[STREAMS];
+    LN_EACH (p, STREAMS) b[p] = strip->b + ln_min(first + p * apart, panels - 1) * size;
+    tile_sums sums = {0}, kept;
+    for (size_t at = 0; at < size; at += B_STEP, a += STEP_BYTES) {
+      LN_EACH (p, STREAMS) add_group(KIND, 1, sums + p, a, b[p] + at, ones);
     }
-    complete(ROWS, sums, strip->row_sums + row, strip->columns + panel, strip->to_float);
-    LN_EACH (r, ROWS) {
-      LN_EACH (v, 2) f32x4_store(c[r] + panel * PANEL + 4 * v, (f32x4)sums[r][v]);
-    }
+    memcpy(kept, sums, sizeof sums);
+    for (size_t p = 0; first + p * apart < panels; p++)
+      finish_panel(KIND, 1, strip, row, first + p * apart, kept + p, &c, ones);
   }
 }
 
 #define MICROKERNELS(name, kind)                                                                   \
-  static void qgemm_##name##_1x8(const ln_qgemm_strip *strip, size_t row) {                        \
-    multiply(kind, false, 1, strip, row);                                                          \
+  static void qgemm_##name##_1x32(const ln_qgemm_strip *strip, size_t row) {                       \
+    multiply_row(kind, strip, row);                                                                \
   }                                                                                                \
   static void qgemm_##name##_4x8(const ln_qgemm_strip *strip, size_t row) {                        \
-    multiply(kind, false, 4, strip, row);                                                          \
+    multiply_tile(kind, false, strip, row);                                                        \
   }
 MICROKERNELS(wide, LN_DOT_WIDE)
 #ifdef LN_HAS_BYTE_DOT
@@ -143,16 +152,16 @@ MICROKERNELS(dot, LN_DOT_UNSIGNED)
 MICROKERNELS(saturating, LN_DOT_SATURATING)
 
 static LN_NOINLINE void qgemm_runs_4x8(const ln_qgemm_strip *strip, size_t row) {
-  multiply(LN_DOT_SATURATING, true, 4, strip, row);
+  multiply_tile(LN_DOT_SATURATING, true, strip, row);
 }
 #endif
 
 static void (*const microkernels[][2])(const ln_qgemm_strip *strip, size_t row) = {
-    [LN_DOT_WIDE] = {qgemm_wide_1x8, qgemm_wide_4x8},
+    [LN_DOT_WIDE] = {qgemm_wide_1x32, qgemm_wide_4x8},
 #ifdef LN_HAS_BYTE_DOT
-    [LN_DOT_UNSIGNED] = {qgemm_dot_1x8, qgemm_dot_4x8},
-    [LN_DOT_SIGNED] = {qgemm_dot_1x8, qgemm_dot_4x8},
-    [LN_DOT_SATURATING] = {qgemm_saturating_1x8, qgemm_saturating_4x8},
+    [LN_DOT_UNSIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
+    [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
+    [LN_DOT_SATURATING] = {qgemm_saturating_1x32, qgemm_saturating_4x8},
 #endif
 };
 
