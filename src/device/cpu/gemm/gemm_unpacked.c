@@ -2,39 +2,55 @@
 #include "device/cpu/gemm/gemm.h"
 #include "device/cpu/vector/simd.h"
 
+// Rows of B that are added in one pass: `runs` of `length` neighbours, which start `apart`.
+typedef struct {
+  size_t runs, length, apart;
+} row_set;
+
 LN_INLINE void combine_rows(const size_t VECTORS, float *c, const float *a, const float *b,
-                            size_t b_stride, size_t k) {
+                            size_t b_stride, row_set set) {
   f32x4 sums[8];
   LN_EACH (v, VECTORS) sums[v] = f32x4_splat(0);
-  for (size_t i = 0; i < k; i++) {
-    f32x4 x = f32x4_splat(a[i]);
-    LN_EACH (v, VECTORS) sums[v] = f32x4_madd(x, f32x4_load(b + i * b_stride + 4 * v), sums[v]);
+  for (size_t first = 0; first < set.length; first++) {
+    for (size_t i = first; i < set.runs * set.apart; i += set.apart) {
+      f32x4 x = f32x4_splat(a[i]);
+      const float *row = b + i * b_stride;
+      LN_OPAQUE(row);
+      LN_EACH (v, VECTORS) sums[v] = f32x4_madd(x, f32x4_load(row + 4 * v), sums[v]);
+    }
   }
   LN_EACH (v, VECTORS) f32x4_store(c + 4 * v, f32x4_load(c + 4 * v) + sums[v]);
 }
 
-// Adds `k` rows of B, each times an element of `a`, to `c`.
-static LN_NOINLINE void add_rows(float *c, const float *a, const float *b, size_t b_stride,
-                                 size_t k, size_t n) {
-  size_t column = 0;
-  for (; column + 32 <= n; column += 32) combine_rows(8, c + column, a, b + column, b_stride, k);
-  for (; column + 4 <= n; column += 4) combine_rows(1, c + column, a, b + column, b_stride, k);
-  for (; column < n; column++) {
-    for (size_t i = 0; i < k; i++) c[column] += a[i] * b[i * b_stride + column];
+// Adds the set's rows of B, from `first` on and each times an element of A, to every row of C.
+static LN_NOINLINE void add_rows(const ln_gemm *gemm, size_t b_stride, size_t first, row_set set) {
+  const float *b = gemm->b + first * b_stride;
+  for (size_t row = 0, n = gemm->n; row < gemm->m; row++) {
+    const float *a = gemm->a + row * gemm->a_stride + first;
+    float *c = gemm->c + row * gemm->c_stride;
+    size_t column = 0;
+    for (; column + 32 <= n; column += 32)
+      combine_rows(8, c + column, a, b + column, b_stride, set);
+    for (; column + 4 <= n; column += 4) combine_rows(1, c + column, a, b + column, b_stride, set);
+    for (; column < n; column++) {
+      for (size_t i = 0; i < set.runs * set.length; i++) {
+        size_t at = i % set.runs * set.apart + i / set.runs;
+        c[column] += a[at] * b[at * b_stride + column];
+      }
+    }
   }
 }
 
+// Memory serves a few long streams faster than one, so B is read in parts, a few rows of each in
+// turn.
 void ln_gemm_unpacked(const ln_gemm *gemm, size_t b_stride) {
-  // A few rows of B at a time, so that it is read in nearly the order in which it lies.
-  enum { DEPTH = 16 };
+  enum { STREAMS = 4, LENGTH = 2 };
   for (size_t row = 0; row < gemm->m; row++)
     memset(gemm->c + row * gemm->c_stride, 0, gemm->n * sizeof(float));
-  for (size_t i = 0; i < gemm->k; i += DEPTH) {
-    for (size_t row = 0; row < gemm->m; row++) {
-      add_rows(gemm->c + row * gemm->c_stride, gemm->a + row * gemm->a_stride + i,
-               gemm->b + i * b_stride, b_stride, ln_min(DEPTH, gemm->k - i), gemm->n);
-    }
-  }
+  const size_t apart = gemm->k / STREAMS, rest = gemm->k % STREAMS;
+  for (size_t i = 0; i < apart; i += LENGTH)
+    add_rows(gemm, b_stride, i, (row_set){STREAMS, ln_min(LENGTH, apart - i), apart});
+  if (rest) add_rows(gemm, b_stride, gemm->k - rest, (row_set){1, rest, rest});
 }
 
 // The dot products of ROWS rows of A with four rows of B.

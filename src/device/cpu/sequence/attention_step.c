@@ -10,7 +10,9 @@
 
 enum {
   MOST_ROWS = 8,
-  PIECE_KEYS = 256,
+  SHORT_PIECE_KEYS = 256,
+  LONG_PIECE_KEYS = 1024,
+  ENOUGH_PIECES = 8,         // for the threads
   WIDENED_PIECE_KEYS = 64,   // few enough to stay in the first cache
   BATCH_FLOATS = 256 * 1024, // about how many scores exist at a time
 };
@@ -138,11 +140,17 @@ static void add_shares(const void *context, size_t begin, size_t end, void *scra
   }
 }
 
+// Memory serves long pieces faster.
+static size_t piece_keys_of(const ln_attention_sizes *sizes) {
+  size_t pieces = ln_ceil_div(ENOUGH_PIECES, ln_max(sizes->heads / sizes->group, 1));
+  return ln_min(ln_max(ln_ceil_div(sizes->keys, pieces), SHORT_PIECE_KEYS), LONG_PIECE_KEYS);
+}
+
 bool ln_attention_step(const ln_attention *job) {
   const ln_attention_sizes *sizes = &job->sizes;
   bool widens = job->caches[0].type != LN_FLOAT32 || job->caches[1].type != LN_FLOAT32;
   step_plan plan = {job, .rows = sizes->queries * sizes->group,
-                    .piece_keys = widens ? WIDENED_PIECE_KEYS : PIECE_KEYS};
+                    .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};
   plan.pieces = ln_max(ln_ceil_div(sizes->keys, plan.piece_keys), 1);
   size_t row_shares = ln_size_mul(plan.pieces, sizes->width);
   size_t row_floats = ln_size_add(ln_size_add(sizes->keys, row_shares), 1);
