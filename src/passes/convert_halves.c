@@ -5,12 +5,13 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-// The shaders of products read these as they are: a matrix of weights, or its blocks' scales.
+// A product packs its matrix of weights from halves, and a shader reads its blocks' scales so too.
 static bool stays_narrow(const ln_use *use) {
   const ln_node *node = use->node;
   const ln_tensor *tensor = use->value->tensor;
-  if (node->graph->model->device != LN_GPU || !tensor->count) return false;
-  if (ln_node_is(node, LN_ID(MATMUL_NBITS))) return use == &node->inputs[2];
+  if (!tensor->count) return false;
+  if (ln_node_is(node, LN_ID(MATMUL_NBITS)))
+    return node->graph->model->device == LN_GPU && use == &node->inputs[2];
   return ln_node_is(node, LN_ID(MATMUL) | LN_ID(GEMM)) && use == &node->inputs[1] &&
          tensor->shape.rank == 2;
 }

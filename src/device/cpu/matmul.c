@@ -1,26 +1,89 @@
 #include "core/threads.h"
 #include "device/cpu/gemm/gemm_bytes.h"
+#include "device/cpu/gemm/gemm_halves.h"
 #include "device/cpu/gemm/gemm_wide.h"
 #include "device/cpu/move/convert.h"
 #include "device/cpu/slices.h"
 
+enum { FEW_ROWS_ON_HALVES = 3, FEW_ROWS_ON_BYTES = 4, STREAMED_BYTES = 256 * 1024 };
+
+// ---- B of float16
+
+static bool stays_halves(const ln_tensor *b) {
+  enum { SHORTEST_SIDE = 128 };
+  return b->type == LN_FLOAT16 && b->layout == LN_DENSE &&
+         ln_min(b->shape.dims[0], b->shape.dims[1]) >= SHORTEST_SIDE &&
+         ln_halves_fit(b->data, b->count);
+}
+
+static bool holds_halves(const ln_tensor *packed) {
+  return packed->storage->bytes / sizeof(float) < packed->count;
+}
+
 bool ln_cpu_pack_matrix(ln_call *call, ln_pack_matrix_job *job) {
   ln_tensor *b = job->weight;
-  bool transposed = job->transposed;
+  bool transposed = job->transposed, is_narrow = stays_halves(b);
   size_t k = b->shape.dims[transposed], n = b->shape.dims[!transposed];
-  const ln_tensor *floats = b->type == LN_FLOAT32 ? b : ln_as_type(call, b, LN_FLOAT32);
-  if (!floats) return false;
-  job->packed = ln_tensor_new_packed(b, ln_size_mul(ln_gemm_packed_size(k, n), sizeof(float)));
+  const ln_tensor *from = is_narrow || b->type == LN_FLOAT32 ? b : ln_as_type(call, b, LN_FLOAT32);
+  if (!from) return false;
+  job->packed =
+      ln_tensor_new_packed(b, ln_size_mul(ln_gemm_packed_size(k, n), ln_type_size(from->type)));
   if (!job->packed) return false;
   ptrdiff_t strides[2];
-  ln_tensor_strides(floats, strides);
-  ln_gemm_pack(job->packed->data, floats->data, k, n, strides[transposed], strides[!transposed]);
+  ln_tensor_strides(from, strides);
+  if (is_narrow) {
+    ln_halves_pack(job->packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+  } else {
+    ln_gemm_pack(job->packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+  }
+  return true;
+}
+
+static const uint16_t *halves_from(const ln_gemm *whole, size_t column) {
+  return (const uint16_t *)whole->b + column * whole->k;
+}
+
+static void expand_halves(const void *context, size_t first, size_t count, float *to) {
+  const ln_gemm *whole = context;
+  ln_halves_widen(to, halves_from(whole, first), ln_gemm_packed_size(whole->k, count));
+}
+
+// A's rows are prepared. Several share a piece of B while it is in cache.
+static void stream_halves(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const ln_gemm *whole = context;
+  const size_t k = whole->k, n = whole->n, last = ln_min(end * LN_GEMM_PANEL, n);
+  const size_t width =
+      ln_round_up(ln_ceil_div(STREAMED_BYTES / sizeof(uint16_t), k), 4 * LN_GEMM_PANEL);
+  for (size_t column = begin * LN_GEMM_PANEL; column < last; column += width) {
+    size_t count = ln_min(width, last - column);
+    for (size_t row = 0; row < whole->m; row++) {
+      ln_halves_multiply_row(whole->c + row * n + column, whole->a + row * k,
+                             halves_from(whole, column), k, count);
+    }
+    ln_stages_apply(whole->epilogue, &(ln_tile){whole->c + column, n, whole->m, count, 0, column});
+  }
+}
+
+static bool multiply_halves(ln_call *call, ln_gemm whole) {
+  bool few = whole.m <= FEW_ROWS_ON_HALVES;
+  float *prepared = few ? ln_scratch(call, whole.m * whole.k, sizeof *prepared) : NULL;
+  if (few && !prepared) return false;
+  for (size_t row = 0; few && row < whole.m; row++) {
+    few = ln_halves_prepare_row(prepared + row * whole.k, whole.a + row * whole.a_stride, whole.k);
+  }
+  ln_name_kernel(call, few ? "gemv on halves" : "gemm, expanding B");
+  if (!few) {
+    return ln_multiply_slices(&(ln_sliced_product){
+        whole, .expand = expand_halves, .context = &whole, .packs = true, .expansion_cost = 1});
+  }
+  whole.a = prepared;
+  ln_parallel(ln_ceil_div(whole.n, LN_GEMM_PANEL), 2 * (uint64_t)whole.m * whole.k, stream_halves,
+              &whole);
   return true;
 }
 
 // ---- B of 8 bits
-
-enum { FEW_ROWS_ON_BYTES = 4, STREAMED_BYTES = 256 * 1024 };
 
 // The scales or zero points of the columns from this one on, one for each row of B as it lies.
 static ln_operand by_column(const ln_tensor *tensor, size_t column) {
@@ -163,6 +226,7 @@ bool ln_cpu_matmul(ln_call *call, ln_matmul_job *job) {
                          {job->chain->stages, job->chain->bound}};
   if (LN_LINKED(MatMulDequantized) && job->scales) return multiply_bytes(call, job, &whole);
   if (p->b.tensor->layout == LN_PACKED) {
+    if (holds_halves(p->b.tensor)) return multiply_halves(call, whole);
     ln_name_kernel(call, "gemm");
     return ln_gemm_run(&whole);
   }

@@ -182,7 +182,8 @@ LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk
 }
 
 // At most STREAMS pairs.
-LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_t row, pair_range pairs) {
+LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_t row,
+                            pair_range pairs) {
   // Copies, which the stores of the totals cannot change.
   const ln_nbits_product product = *shared->product;
   bytes_job job = *shared;
@@ -194,7 +195,8 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_
     size_t first_word = (1 + (at & in_block) * CHUNK_WORDS) * PANEL;
     next = totals;
     for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step) {
-      add_chunk(IN_HALVES, &job, a, ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log), first_word, *next++);
+      add_chunk(IN_HALVES, &job, a, ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log),
+                first_word, *next++);
     }
   }
   next = totals;
@@ -270,8 +272,8 @@ LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const c
 }
 
 #define MICROKERNELS(name, in_halves)                                                              \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, pair_range pairs) {              \
-    multiply_row(in_halves, job, row, pairs);                                                       \
+  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, pair_range pairs) {         \
+    multiply_row(in_halves, job, row, pairs);                                                      \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
@@ -306,7 +308,8 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   const size_t step = ln_ceil_div(last_pair - first_pair, STREAMS);
   for (size_t pair = first_pair; pair < first_pair + step; pair++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
-      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row, (pair_range){pair, step, last_pair});
+      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row,
+                                                       (pair_range){pair, step, last_pair});
     }
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);
