@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { onGpu } from '../support/binaries.js';
+import { distance } from '../support/compare.js';
 import {
   binaries,
   check,
@@ -115,6 +116,42 @@ differential('MatMulNBits at accuracy level 4 is exact for rows that 8 bits hold
   );
 });
 
+// With relaxed SIMD, such rows meet the weights as three digits of 8 bits.
+test("a few rows keep float32's precision, at any size", { skip: onGpu }, async () => {
+  const random = createRandom(1);
+  const attributes = { K: 300, N: 100, bits: 4, block_size: 32 };
+  const scales = random.tensor('float32', [1000], { min: 0.5, max: 1 });
+  const filled = (value, ...dims) => tensor('uint8', dims, () => value);
+  const varied = [
+    [random.tensor('uint8', [100, 10, 16]), null],
+    [random.tensor('uint8', [100, 10, 16]), random.tensor('uint8', [500])],
+  ];
+  // With a row of one number, these give the largest sums.
+  const extreme = [
+    [filled(0, 100, 10, 16), null],
+    [filled(255, 100, 10, 16), filled(0, 500)],
+  ];
+  for (const [name, valueAt, matrices] of [
+    ['ordinary', () => random.float(-1, 1), varied],
+    ['with outliers', (at) => random.float(-1, 1) * (at % 97 ? 1 : 1000), varied],
+    ['tiny', () => random.float(-1, 1) * 1e-32, varied],
+    ['huge', () => random.float(-1, 1) * 1e26, varied],
+    ['with a chunk of zeros', (at) => (at < 32 ? 0 : random.float(-1, 1)), varied],
+    ['as high as digits reach', () => 1.99, extreme],
+    ['just below a power of two', () => 2 - 2 ** -23, extreme],
+    ['with the lowest digits', () => -0x408080 / 2 ** 22, extreme],
+  ]) {
+    for (const [weights, zeros] of matrices) {
+      const inputs = [tensor('float32', [2, 300], valueAt), weights, scales, zeros];
+      for (const { options } of configurations) {
+        const { y0 } = await run(oneNode(MATMUL, inputs, attributes), options);
+        const error = distance(y0, plainProduct(inputs, attributes));
+        assert.ok(error < 5e-7, `${name}: the relative error is ${error}`);
+      }
+    }
+  }
+});
+
 differential('MatMulBnb4', 30, (random) => {
   const [K, N] = [random.pick([3, 32, 70, 256, 301]), random.pick([1, 8, 13, 70, 261])];
   const size = random.pick([16, 64, 256]);
@@ -186,11 +223,11 @@ test('rounded rows are as exact where bytes are summed in 16 bits', {
   const flags = [
     '--no-enable-avx',
     '--test-reporter=tap',
-    '--test-name-pattern=rows that 8 bits hold',
+    '--test-name-pattern=rows that 8 bits hold|at any size',
   ];
   const env = { ...process.env, NODE_TEST_CONTEXT: undefined };
   const report = execFileSync(process.execPath, [...flags, import.meta.filename], { env });
-  assert.match(`${report}`, /^# pass 1$/m);
+  assert.match(`${report}`, /^# pass 2$/m);
 });
 
 test('MatMulNBits keeps NaN when it rounds its rows', () => {

@@ -52,7 +52,8 @@ objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 KEEP_HOT_LOOPS_APART := --one-caller-inline-max-function-size=40
 # Runs of zeros compress better than the many segments that would leave them out.
 KEEP_DATA_WHOLE := --skip-pass=memory-packing
-BINARYEN_FLAGS := -sBINARYEN_EXTRA_PASSES=$(KEEP_HOT_LOOPS_APART),$(KEEP_DATA_WHOLE)
+# A second round finds what the first has opened up.
+BINARYEN_FLAGS := -sBINARYEN_EXTRA_PASSES=$(KEEP_HOT_LOOPS_APART),$(KEEP_DATA_WHOLE),-Oz
 
 # No JavaScript comes from Emscripten. The one-thread libc serves the threaded binaries too:
 # workers call only its pure functions.

@@ -5,7 +5,7 @@
 
 #include "core/threads.h"
 #include "device/cpu/gemm/gemm_bytes.h"
-#include "device/cpu/gemm/nbits_panels.h"
+#include "device/cpu/gemm/nbits_chunks.h"
 
 typedef struct {
   const ln_nbits_product *product;
@@ -142,9 +142,9 @@ LN_NOINLINE void ln_expand_levels(const ln_level_codes *weights, size_t at, size
 
 const char *ln_nbits_multiply(const ln_nbits_product *product) {
   const ln_nbits_matrix *b = &product->b;
-  if (product->may_quantize && b->bits == 4 && b->block_size >= 32 && !b->block_of) {
-    return ln_nbits_multiply_bytes(product) ? "nbits-int8" : NULL;
-  }
+  const bool has_chunks = b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
+  if (product->may_quantize && has_chunks)
+    return ln_nbits_multiply_integers(product) ? "nbits-int8" : NULL;
   size_t m = product->m, panels = ln_ceil_div(b->n, PANEL);
   nbits_job job = {product};
   LN_EACH (i, 4) job.masks[i] = ((1U << b->bits) - 1) << i * b->bits;
@@ -158,6 +158,7 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
                                                 .expansion_cost = 2});
     return done ? "nbits-gemm" : NULL;
   }
+  if (HAS_DIGITS && has_chunks) return ln_nbits_multiply_integers(product) ? "nbits-int24" : NULL;
   job.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
   job.rows = ln_alloc(m, job.row_bytes);
   if (!job.rows) return NULL;

@@ -1,139 +1,7 @@
-// 4-bit weights times rows that are rounded to 8 bits, a chunk of 32 at a time. A chunk's sum is an
-// exact integer, so a row gives the same bits alone as in a tile.
+// 4-bit weights times rows that are rounded to integers, a chunk at a time. A chunk's sum is exact,
+// so a row gives the same bits alone as in a tile.
 #include "core/threads.h"
-#include "device/cpu/gemm/nbits_panels.h"
-#include "device/cpu/qgemm/byte_dot.h"
-
-enum { CHUNK = 32, CHUNK_WORDS = 4, TILE_ROWS = 4, LARGEST_WEIGHT = 15 };
-
-// ---- A step: some of each word's weights meet four bytes of A
-
-#ifdef __wasm_relaxed_simd__
-
-// A word's low nibbles make a step, then its high ones. The relaxed products are exact for weights
-// below 128. Where the CPU has no 32-bit sum of bytes, the sums are IN_HALVES, of 16 bits each.
-enum { WORD_STEPS = 2, GAIN = 1 };
-
-LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
-  u8x16_store(to, LN_SHUFFLE((u8x16)first, (u8x16)second, 0, 4, 8, 12, 2, 6, 10, 14, 16, 20, 24, 28,
-                             18, 22, 26, 30));
-}
-LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
-  return words >> 4 * step & mask * 0x01010101;
-}
-LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
-  return IN_HALVES ? (i32x4)((u16x8)sums + (u16x8)i16x8_dot_bytes(a, (i32x4)weights))
-                   : i32x4_dot_bytes_add(a, (i32x4)weights, sums);
-}
-static bool sums_in_halves(void) { return ln_probe_dot() == LN_DOT_SATURATING; }
-
-#else
-
-// One nibble of each half of a word meets two 16-bit elements of A. Three of the four are masked
-// where they lie, so A's elements are scaled to make every product GAIN times too large.
-enum { WORD_STEPS = 4, GAIN = 256 };
-
-LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
-  const i16x8 gains = {GAIN, GAIN, GAIN / 16, GAIN / 16, 1, 1, GAIN, GAIN};
-  u8x16_store(to, (u8x16)(LN_SHUFFLE(first, first, 0, 4, 1, 5, 2, 6, 3, 7) * gains));
-  u8x16_store(to + 16, (u8x16)(LN_SHUFFLE(second, second, 0, 4, 1, 5, 2, 6, 3, 7) * gains));
-}
-LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
-  return step == 3 ? (u32x4)((u16x8)words >> 12) : words & mask * (0x00010001U << 4 * step);
-}
-LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
-  (void)IN_HALVES;
-  return sums + i32x4_dot((i16x8)a, (i16x8)weights);
-}
-static bool sums_in_halves(void) { return false; }
-
-#endif
-
-enum { STEPS = CHUNK_WORDS * WORD_STEPS };
-
-LN_INLINE f32x4 finish(const bool IN_HALVES, i32x4 sums) {
-  return f32x4_from_i32(IN_HALVES ? i32x4_add_pairs((i16x8)sums) : sums);
-}
-
-// Of a row of A.
-typedef struct {
-  uint8_t steps[STEPS][4];
-  float scale, sum; // the sum is of the rounded numbers, before the scale
-  uint32_t start;   // of a tile's sums: minus the product with weights that are all the largest
-} chunk;
-
-// Of a panel. Each weight is less its zero point and plus LARGEST_WEIGHT, which keeps it positive.
-typedef struct {
-  u32x4 steps[STEPS][VECTORS];
-  f32x4 scales[VECTORS];
-} unpacked_chunk;
-
-typedef struct {
-  const ln_nbits_product *product;
-  chunk *rows;         // [tile, chunk, row of the tile]
-  size_t chunks;       // in a row
-  unsigned chunks_log; // in a block
-  size_t tiled_rows;
-  bool in_halves;
-  // Constants, which the compilers would otherwise rebuild or unroll by.
-  uint32_t mask;
-  int32_t usual_zero;
-  size_t steps;
-} bytes_job;
-
-static chunk *first_chunk(const bytes_job *job, size_t row) {
-  return job->rows + (row - row % TILE_ROWS) * job->chunks + row % TILE_ROWS;
-}
-
-// ---- Rounding A
-
-static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halves, chunk *to) {
-  static const volatile float limit = INT8_MAX, rounder = 0x1.8p23F;
-  const f32x4 high = f32x4_splat(limit), low = -high, round = f32x4_splat(rounder);
-  for (; count--; a += CHUNK, to += TILE_ROWS) {
-    f32x4 largest = f32x4_splat(0), poison = largest;
-    LN_EACH (i, CHUNK / 4) {
-      f32x4 x = f32x4_load(a + 4 * i);
-      largest = f32x4_max(largest, f32x4_abs(x));
-      poison = f32x4_madd(x, f32x4_splat(0), poison); // so that NaN is not rounded away
-    }
-    f32x4 scale = f32x4_splat(f32x4_largest(largest)) / high;
-    i16x8 sums = {0};
-    for (size_t half = 0; half < 2; half++) {
-      i32x4 levels[4];
-      LN_EACH (i, 4) {
-        f32x4 ratio = f32x4_load(a + 16 * half + 4 * i) / scale;
-        levels[i] = (i32x4)(f32x4_min(f32x4_max(low, ratio), high) + round) - (i32x4)round;
-      }
-      i16x8 first = i16x8_narrow(levels[0], levels[1]), second = i16x8_narrow(levels[2], levels[3]);
-      arrange(first, second, to->steps[half * STEPS / 2]);
-      sums += first + second;
-    }
-    // The halves of a word, which are what the two sums of a pair take.
-    i32x4 quarters = i32x4_add_pairs(sums);
-    quarters += LN_SHUFFLE(quarters, quarters, 1, 0, 3, 2);
-    int32_t front = quarters[0], back = quarters[2];
-    to->scale = (scale[0] + f32x4_sum(poison)) / GAIN;
-    to->sum = (float)((front + back) * GAIN);
-    to->start = in_halves
-                    ? (uint16_t)(-LARGEST_WEIGHT * front) | (uint32_t)(-LARGEST_WEIGHT * back) << 16
-                    : (uint32_t)(-LARGEST_WEIGHT * GAIN * (front + back));
-  }
-}
-
-static void round_rows(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const bytes_job *job = context;
-  size_t k = job->product->b.k, whole = k / CHUNK;
-  for (size_t row = begin; row < end; row++) {
-    const float *a = job->product->a + row * k;
-    round_chunks(a, whole, job->in_halves, first_chunk(job, row));
-    if (k % CHUNK == 0) continue;
-    float last[CHUNK] = {0};
-    memcpy(last, a + whole * CHUNK, k % CHUNK * sizeof *a);
-    round_chunks(last, 1, job->in_halves, first_chunk(job, row) + whole * TILE_ROWS);
-  }
-}
+#include "device/cpu/gemm/nbits_chunks.h"
 
 // ---- One row, from the weights as they lie
 
@@ -181,9 +49,50 @@ LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk
   }
 }
 
+// The same for a row in digits, which leaves registers for one panel at a time.
+LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chunk *a, size_t block,
+                          size_t first_word, pair_totals totals) {
+  const ln_nbits_matrix *b = &job->product->b;
+  const size_t apart = ln_nbits_block_items(b->block_size, 4) * PANEL;
+  size_t steps = job->steps;
+  for (size_t p = 0; p < 2; p++) {
+    const uint32_t *items = b->items + (block + p) * apart, *words = items + first_word;
+    const chunk *digits[DIGITS];
+    LN_EACH (d, DIGITS) {
+      digits[d] = a + d;
+      LN_OPAQUE(digits[d]);
+    }
+    LN_OPAQUE(steps);
+    LN_OPAQUE(words);
+    i32x4 sums[VECTORS][DIGITS] = {0};
+    LN_EACH (step, STEPS) {
+      if (step && step % WORD_STEPS == 0 && step == steps) break;
+      LN_EACH (v, VECTORS) {
+        u32x4 weights = unpack(load_words(words + step / WORD_STEPS * PANEL + 4 * v),
+                               step % WORD_STEPS, job->mask);
+        LN_EACH (d, DIGITS)
+          sums[v][d] = multiply_add(IN_HALVES, i32x4_load_splat(digits[d]->steps[step]), weights,
+                                    sums[v][d]);
+      }
+    }
+    f32x4 offsets[VECTORS];
+    const bool has_zeros = b->zeros || b->float_zeros;
+    if (has_zeros) load_offsets(b, block + p, offsets);
+    LN_EACH (v, VECTORS) {
+      // It wraps on the way, but fits once the weights are centred.
+      u32x4 centred = (u32x4)i32x4_load_splat(&a->start);
+      LN_EACH (d, DIGITS) centred += (u32x4)whole_sums(IN_HALVES, sums[v][d]) << 8 * d;
+      f32x4 sum = f32x4_from_i32((i32x4)centred);
+      if (has_zeros)
+        sum = f32x4_madd(offsets[v] + (float)job->usual_zero, f32x4_splat(a->sum), sum);
+      totals[p][v] = f32x4_madd(sum * a->scale, load_scales(items, v), totals[p][v]);
+    }
+  }
+}
+
 // At most STREAMS pairs.
-LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_t row,
-                            pair_range pairs) {
+LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const bytes_job *shared,
+                            size_t row, pair_range pairs) {
   // Copies, which the stores of the totals cannot change.
   const ln_nbits_product product = *shared->product;
   bytes_job job = *shared;
@@ -195,8 +104,9 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_
     size_t first_word = (1 + (at & in_block) * CHUNK_WORDS) * PANEL;
     next = totals;
     for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step) {
-      add_chunk(IN_HALVES, &job, a, ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log),
-                first_word, *next++);
+      (IN_DIGITS ? add_digits : add_chunk)(IN_HALVES, &job, a,
+                                           ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log),
+                                           first_word, *next++);
     }
   }
   next = totals;
@@ -206,6 +116,12 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bytes_job *shared, size_
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
+
+// Of a panel. Each weight is less its zero point and plus LARGEST_WEIGHT, which keeps it positive.
+typedef struct {
+  u32x4 steps[STEPS][VECTORS];
+  f32x4 scales[VECTORS];
+} unpacked_chunk;
 
 static LN_NOINLINE void unpack_pair(const bytes_job *job, size_t pair, unpacked_chunk *panels) {
   const ln_nbits_matrix b = job->product->b;
@@ -273,7 +189,10 @@ LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const c
 
 #define MICROKERNELS(name, in_halves)                                                              \
   static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, pair_range pairs) {         \
-    multiply_row(in_halves, job, row, pairs);                                                      \
+    multiply_row(in_halves, false, job, row, pairs);                                               \
+  }                                                                                                \
+  static LN_NOINLINE void name##_digits(const bytes_job *job, size_t row, pair_range pairs) {      \
+    multiply_row(in_halves, true, job, row, pairs);                                                \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
@@ -305,30 +224,35 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
     finish_tile(product, first, last, begin, end);
   }
   if (job->tiled_rows == product->m) return;
+  void (*multiply)(const bytes_job *, size_t, pair_range) =
+      in_halves ? nbits_halved_row : nbits_whole_row;
+  if (HAS_DIGITS && job->in_digits) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
   const size_t step = ln_ceil_div(last_pair - first_pair, STREAMS);
   for (size_t pair = first_pair; pair < first_pair + step; pair++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
-      (in_halves ? nbits_halved_row : nbits_whole_row)(job, row,
-                                                       (pair_range){pair, step, last_pair});
+      multiply(job, row, (pair_range){pair, step, last_pair});
     }
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);
 }
 
-bool ln_nbits_multiply_bytes(const ln_nbits_product *product) {
+bool ln_nbits_multiply_integers(const ln_nbits_product *product) {
   const ln_nbits_matrix *b = &product->b;
-  size_t m = product->m;
+  const size_t m = product->m;
+  const bool in_digits = !product->may_quantize;
   bytes_job job = {product,
                    .chunks = ln_ceil_div(b->k, CHUNK),
                    .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
-                   .tiled_rows = b->float_zeros ? 0 : m - m % TILE_ROWS,
+                   .tiled_rows = b->float_zeros || in_digits ? 0 : m - m % TILE_ROWS,
                    .in_halves = sums_in_halves(),
+                   .in_digits = in_digits,
                    .mask = LARGEST_WEIGHT,
-                   .usual_zero = 8,
+                   .usual_zero = MIDDLE_WEIGHT,
                    .steps = STEPS};
-  job.rows = ln_alloc(ln_round_up(m, TILE_ROWS), ln_size_mul(job.chunks, sizeof(chunk)));
+  job.rows = ln_alloc(in_digits ? m * TILE_ROWS : ln_round_up(m, TILE_ROWS),
+                      ln_size_mul(job.chunks, sizeof(chunk)));
   if (!job.rows) return false;
-  ln_parallel(m, 2 * (uint64_t)b->k, round_rows, &job);
+  ln_nbits_round_rows(&job);
   bool done = ln_parallel_with_scratch(
       ln_ceil_div(b->n, LN_NBITS_PAIR), (uint64_t)(m + 1) * b->k, multiply_pairs, &job,
       job.tiled_rows ? ln_size_mul(job.chunks, 2 * sizeof(unpacked_chunk)) : 0);

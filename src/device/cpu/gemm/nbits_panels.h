@@ -47,8 +47,4 @@ static inline void finish_tile(const ln_nbits_product *product, size_t first, si
                                                 ln_min(end * PANEL, n) - column, first, column});
 }
 
-// The product with A rounded to 8 bits. The weights have 4 bits, in blocks of 32 or more that lie
-// in order. Fails only for lack of memory.
-bool ln_nbits_multiply_bytes(const ln_nbits_product *product);
-
 #endif
