@@ -22,6 +22,9 @@ void ln_host_wake_workers(void);
 void ln_host_await_workers(const void *word, unsigned seen, double cycles);
 // Writes the elements of an input that ln_run_promise_feed described.
 void ln_host_write_feed(size_t input, void *elements);
+// Whether the text, which ends in a zero, is one number as strtod reads it, with only white space
+// around. The embedder has a parser already, and libc's would add 6 KB to the download.
+bool ln_host_parse_number(const char *text, size_t size, double *value);
 // Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
 uint32_t ln_host_create_buffer(size_t bytes);
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes);

@@ -20,6 +20,12 @@ double ln_host_now(void) {
   return ++ticks;
 }
 
+bool ln_host_parse_number(const char *text, size_t size, double *value) {
+  char *stop;
+  *value = strtod(text, &stop);
+  return stop != text && stop + strspn(stop, " \t\r\n") == text + size;
+}
+
 // ---- Feeds
 
 static struct {

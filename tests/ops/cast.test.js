@@ -131,7 +131,24 @@ test('strings become numbers', async () => {
     vector('string', ['9007199254740993', '-5', '100.5', '1e3']),
     vector('int64', [9007199254740993n, -5, 100, 1000]),
   );
-  for (const text of ['', 'twelve', '12 monkeys']) {
+  await expectCast(
+    vector('string', [' .5\n', '5.', '-0x1.8p1', '0X10', '0x.8', '-Infinity', 'nan(1)', '1e999']),
+    vector('float64', [0.5, 5, -3, 16, 0.5, -Infinity, NaN, Infinity]),
+  );
+  const long = `${'1'.repeat(1e6)}x`;
+  for (const text of [
+    '',
+    ' ',
+    'twelve',
+    '12 monkeys',
+    '.',
+    '1e',
+    '0x',
+    '0b1',
+    '1\0',
+    '--1',
+    long,
+  ]) {
     await assert.rejects(cast(vector('string', [text]), 'float32'), /is not a number/);
   }
 });

@@ -3,6 +3,7 @@ import { type ErrorCode, fail, messageOf } from './error.js';
 import type { Player } from './gpu/player.js';
 import { decodeText, hastenCollection, now } from './host.js';
 import { blankLike, createMemory, writeNumbers } from './memory.js';
+import { parseNumber } from './number.js';
 import type { Checked } from './run/feeds.js';
 import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
 import { type Attempt, awaitPieces, Stall } from './threads/stall.js';
@@ -120,6 +121,12 @@ function importsOf(member: Member): WebAssembly.Imports {
     writeFeed(input: number, start: Pointer) {
       const [, feed] = member.attempt?.feeds.find(([index]) => index === input) ?? [];
       writeNumbers(member.memory, start, feed as Checked);
+    },
+    parseNumber(text: Pointer, size: number, value: Pointer) {
+      const { buffer } = member.memory;
+      const number = parseNumber(decodeText(new Uint8Array(buffer, text >>> 0, size)));
+      new DataView(buffer).setFloat64(value >>> 0, number ?? 0, true);
+      return number !== undefined;
     },
     createBuffer: (size: number) => player()?.createBuffer(size),
     writeBuffer: (id: number, source: Pointer, size: number) =>

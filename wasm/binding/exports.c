@@ -14,11 +14,15 @@ IMPORT(now) double js_now(void);
 IMPORT(wakeWorkers) void js_wake_workers(void);
 IMPORT(awaitWorkers) void js_await_workers(const void *word, unsigned seen, double cycles);
 IMPORT(writeFeed) void js_write_feed(size_t input, void *elements);
+IMPORT(parseNumber) bool js_parse_number(const char *text, size_t size, double *value);
 IMPORT(createBuffer) uint32_t js_create_buffer(size_t bytes);
 IMPORT(writeBuffer) void js_write_buffer(uint32_t buffer, const void *source, size_t bytes);
 IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer);
 
 void ln_host_write_feed(size_t input, void *elements) { js_write_feed(input, elements); }
+bool ln_host_parse_number(const char *text, size_t size, double *value) {
+  return js_parse_number(text, size, value);
+}
 uint32_t ln_host_create_buffer(size_t bytes) { return js_create_buffer(bytes); }
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
   js_write_buffer(buffer, source, bytes);

@@ -38,8 +38,10 @@ static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t 
   } else {
     // Eight digits, as NumPy and onnxruntime write; a float64 gets as many as it needs.
     for (int digits = 8; digits <= 17; digits++) {
-      snprintf(text, sizeof text, "%.*g", digits, value);
-      if (input->type != LN_FLOAT64 || strtod(text, NULL) == value) break;
+      size_t size = (size_t)snprintf(text, sizeof text, "%.*g", digits, value);
+      double read;
+      if (input->type != LN_FLOAT64 || (ln_host_parse_number(text, size, &read) && read == value))
+        break;
     }
   }
   return ln_string_new(arena, text, strlen(text));
@@ -54,8 +56,8 @@ static bool parse_number(const conversion *job, size_t index) {
   errno = 0;
   uint64_t integer = strtoull(text, &stop, 10);
   bool is_integer = stop == end && !errno && !is_float(type);
-  double real = strtod(text, &stop);
-  if (stop == text || stop + strspn(stop, " \t\r\n") != end) {
+  double real;
+  if (!ln_host_parse_number(text, ln_string_size(string), &real)) {
     return ln_fail(LN_RUN_FAILED, "'%.40s' is not a number", text);
   }
   ln_convert_with(ln_element(job->output, index), type, is_integer ? (void *)&integer : &real,
