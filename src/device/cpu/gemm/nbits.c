@@ -11,8 +11,7 @@ typedef struct {
   const ln_nbits_product *product;
   void *rows; // of A, as a kernel wants them
   size_t row_bytes;
-  // Of the first four weights in a word. V8 would rebuild literal vectors at each use, and the
-  // compiler converts numbers that it knows are positive with the slow unsigned instruction.
+  // Of the first four weights in a word. V8 would rebuild literal vectors at each use.
   uint32_t masks[4];
 } nbits_job;
 

@@ -187,7 +187,13 @@ LN_INLINE u8x16 u8x16_narrow(i16x8 a, i16x8 b) {
 
 // ---- Built from the above
 
-LN_INLINE f32x4 f32x4_from_i32(i32x4 a) { return __builtin_convertvector(a, f32x4); }
+LN_INLINE f32x4 f32x4_from_i32(i32x4 a) {
+#ifdef __wasm_simd128__
+  // The compiler converts what it knows is positive as unsigned: eight instructions on x86-64.
+  LN_OPAQUE(a);
+#endif
+  return __builtin_convertvector(a, f32x4);
+}
 LN_INLINE f64x2 f64x2_from_high(f32x4 a) { return f64x2_from_low(LN_SHUFFLE(a, a, 2, 3, 2, 3)); }
 LN_INLINE f32x4 f32x4_from_pairs(f64x2 low, f64x2 high) {
   return LN_SHUFFLE(f32x4_from_pair(low), f32x4_from_pair(high), 0, 1, 4, 5);
