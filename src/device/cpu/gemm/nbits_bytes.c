@@ -5,8 +5,9 @@
 
 // ---- One row, from the weights as they lie
 
-// Memory serves a few long streams faster than one, so pairs that lie far apart take turns.
-enum { STREAMS = 3 };
+// Memory serves two long streams faster than one, so pairs that lie far apart take turns. More gain
+// nothing on a quiet machine, and lose on a busy one.
+enum { STREAMS = 2, LEAST_STREAM_CHUNKS = 64 };
 
 typedef struct {
   size_t first, step, end;
@@ -227,7 +228,9 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   void (*multiply)(const bytes_job *, size_t, pair_range) =
       in_halves ? nbits_halved_row : nbits_whole_row;
   if (HAS_DIGITS && job->in_digits) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
-  const size_t step = ln_ceil_div(last_pair - first_pair, STREAMS);
+  const size_t pairs = last_pair - first_pair;
+  const size_t step = ln_min(pairs, ln_max(ln_ceil_div(pairs, STREAMS),
+                                           ln_ceil_div(LEAST_STREAM_CHUNKS, job->chunks + 1)));
   for (size_t pair = first_pair; pair < first_pair + step; pair++) {
     for (size_t row = job->tiled_rows; row < product->m; row++) {
       multiply(job, row, (pair_range){pair, step, last_pair});
