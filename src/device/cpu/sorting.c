@@ -44,13 +44,13 @@ static void sift_down(item *heap, size_t count, size_t at, const ln_slices *ties
   heap[at] = moving;
 }
 
-void ln_heap_sort(item *heap, size_t count, const ln_slices *ties) {
-  for (size_t at = count / 2; at--;) sift_down(heap, count, at, ties);
+void ln_heap_sort(item *items, size_t count, const ln_slices *ties) {
+  for (size_t at = count / 2; at--;) sift_down(items, count, at, ties);
   while (count > 1) {
-    item last = heap[0];
-    heap[0] = heap[--count];
-    heap[count] = last;
-    sift_down(heap, count, 0, ties);
+    item last = items[0];
+    items[0] = items[--count];
+    items[count] = last;
+    sift_down(items, count, 0, ties);
   }
 }
 
