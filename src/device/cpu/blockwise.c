@@ -23,13 +23,13 @@ static void pack_panel(const ln_pack_nbits_job *job, const float *floats, size_t
   const uint8_t *bytes = (uint8_t *)job->tensor->data + column * size;
   if (!floats) {
     for (size_t i = 0; i < columns * job->blocks; i++) {
-      ((uint8_t *)panel)[i / columns * LN_NBITS_PAIR + i % columns] =
+      ((uint8_t *)panel)[i / columns * PANEL + i % columns] =
           field_at(bytes + i % columns * size, i / columns, job->bits);
     }
     return;
   }
   size_t words = job->part == LN_NBITS_WEIGHTS ? size / 4 / job->blocks : 0;
-  ptrdiff_t block_stride = (ptrdiff_t)((1 + words) * LN_NBITS_PAIR);
+  ptrdiff_t block_stride = (ptrdiff_t)((1 + words) * PANEL);
   uint32_t *items = panel;
   ln_transpose_x32(items, block_stride, floats + column * job->blocks, (ptrdiff_t)job->blocks,
                    columns, job->blocks);
@@ -49,13 +49,10 @@ bool ln_cpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
     if (!(floats = ln_as_type(call, is_weights ? job->scales : tensor, LN_FLOAT32))) return false;
     column_bytes = ln_size_add(4 * job->blocks, is_weights ? tensor->count / job->n : 0);
   }
-  job->packed =
-      ln_tensor_new_packed(tensor, ln_size_mul(column_bytes, ln_round_up(job->n, LN_NBITS_PAIR)));
+  job->packed = ln_tensor_new_packed(tensor, ln_size_mul(column_bytes, ln_round_up(job->n, PANEL)));
   for (size_t column = 0; job->packed && column < job->n; column += PANEL) {
-    size_t index = ln_nbits_index(job->blocks, column / PANEL, 0);
-    char *panel = (char *)job->packed->data + index * (column_bytes / job->blocks) * PANEL;
-    if (index % 2 == 0 && job->n - column < LN_NBITS_PAIR)
-      memset(panel, 0, LN_NBITS_PAIR * column_bytes);
+    char *panel = (char *)job->packed->data + column * column_bytes;
+    if (job->n - column < PANEL) memset(panel, 0, PANEL * column_bytes);
     pack_panel(job, floats ? floats->data : NULL, column, panel);
   }
   return job->packed;

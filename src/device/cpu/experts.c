@@ -34,7 +34,7 @@ static void pack_floats(const ln_expert_layer *layer, const ln_nbits_matrix *mat
                         float *to, float *room) {
   const ln_tensor *from = layer->bits ? layer->scales : layer->weights;
   size_t count = layer->bits ? layer->blocks : layer->k;
-  size_t step = layer->bits ? 2 * ln_nbits_block_items(matrix->block_size, matrix->bits) : 1;
+  size_t step = layer->bits ? ln_nbits_block_items(matrix->block_size, matrix->bits) : 1;
   ln_convert(room, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
              from->type, count);
   for (size_t i = 0; i < (layer->bits ? matrix->blocks : count); i++)
@@ -44,12 +44,10 @@ static void pack_floats(const ln_expert_layer *layer, const ln_nbits_matrix *mat
 static void pack_words(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
                        uint32_t *to) {
   size_t bits = layer->bits, k = layer->k, size = ln_ceil_div(k * bits, 8);
-  size_t per_word = 32 / matrix->bits,
-         items = ln_nbits_block_items(matrix->block_size, matrix->bits);
+  size_t per_word = 32 / matrix->bits;
   const uint8_t *bytes = (uint8_t *)layer->weights->data + column * size;
   for (size_t first = 0, at = 0; first < k; first += per_word, at += 4, to += PANEL) {
-    // Past the other panel's block, and the next one's scales.
-    if (!(first & (matrix->block_size - 1))) to += (1 + (first ? items : 0)) * PANEL;
+    if (!(first & (matrix->block_size - 1))) to += PANEL;
     if (bits != 3 && at + 4 <= size) {
       __builtin_memcpy(to, bytes + at, 4);
       continue;
@@ -66,7 +64,7 @@ static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size
       (uint8_t *)from->data + (rank == 2 ? column / n : column) * from->shape.dims[rank - 1];
   for (size_t block = 0; block < blocks; block++) {
     size_t index = rank == 2 ? column % n : layer->blocks == 1 ? 0 : block;
-    to[block * LN_NBITS_PAIR] = (uint8_t)field_at(bytes, index, layer->bits);
+    to[block * PANEL] = (uint8_t)field_at(bytes, index, layer->bits);
   }
 }
 
@@ -77,7 +75,7 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tens
   const ln_nbits_matrix matrix = ln_expert_matrix(layer);
   size_t items = is_zeros ? matrix.blocks : ln_expert_items(&matrix);
   size_t item_size = is_zeros ? 1 : 4, n = layer->n;
-  size_t padded = ln_round_up(n, LN_NBITS_PAIR);
+  size_t padded = ln_round_up(n, PANEL);
   size_t bytes = ln_size_mul(ln_size_mul(layer->experts, padded), ln_size_mul(items, item_size));
   ln_tensor *packed = ln_hold(call, ln_tensor_new_packed(from, bytes));
   float *room = ln_scratch(call, items, sizeof *room);
@@ -85,10 +83,7 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tens
   memset(packed->data, 0, bytes);
   for (size_t column = 0; column < layer->experts * n; column++) {
     size_t place = column / n * padded + column % n, lane = place % PANEL;
-    size_t first = layer->bits
-                       ? ln_nbits_index(matrix.blocks, place / PANEL, 0) * (items / matrix.blocks)
-                       : place / PANEL * items;
-    void *to = (char *)packed->data + (first * PANEL + lane) * item_size;
+    void *to = (char *)packed->data + ((place - lane) * items + lane) * item_size;
     if (is_zeros) {
       pack_zeros(layer, from, column, items, to);
       continue;
@@ -116,7 +111,7 @@ static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
   size_t n = weights->shape.dims[1], k = weights->shape.dims[2];
   ln_tensor *plain = ln_temporary(call, LN_FLOAT32, &weights->shape);
   for (size_t column = 0; plain && column * k < plain->count; column++) {
-    size_t place = column / n * ln_round_up(n, LN_NBITS_PAIR) + column % n, lane = place % PANEL;
+    size_t place = column / n * ln_round_up(n, PANEL) + column % n, lane = place % PANEL;
     const float *from = (float *)weights->data + (place - lane) * k + lane;
     for (size_t i = 0; i < k; i++) ((float *)plain->data)[column * k + i] = from[i * PANEL];
   }

@@ -7,8 +7,6 @@
 
 enum { FEW_ROWS_ON_HALVES = 3, FEW_ROWS_ON_BYTES = 4, STREAMED_BYTES = 256 * 1024 };
 
-// ---- B of float16
-
 static bool stays_halves(const ln_tensor *b) {
   enum { SHORTEST_SIDE = 128 };
   return b->type == LN_FLOAT16 && b->layout == LN_DENSE &&
@@ -39,6 +37,11 @@ bool ln_cpu_pack_matrix(ln_call *call, ln_pack_matrix_job *job) {
   return true;
 }
 
+// ---- B of float16
+
+// Columns go to threads in groups that fill the kernel for a row.
+enum { HALVES_GROUP = 4 * LN_GEMM_PANEL };
+
 static const uint16_t *halves_from(const ln_gemm *whole, size_t column) {
   return (const uint16_t *)whole->b + column * whole->k;
 }
@@ -52,10 +55,9 @@ static void expand_halves(const void *context, size_t first, size_t count, float
 static void stream_halves(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const ln_gemm *whole = context;
-  const size_t k = whole->k, n = whole->n, last = ln_min(end * LN_GEMM_PANEL, n);
-  const size_t width =
-      ln_round_up(ln_ceil_div(STREAMED_BYTES / sizeof(uint16_t), k), 4 * LN_GEMM_PANEL);
-  for (size_t column = begin * LN_GEMM_PANEL; column < last; column += width) {
+  const size_t k = whole->k, n = whole->n, last = ln_min(end * HALVES_GROUP, n);
+  const size_t width = ln_round_up(ln_ceil_div(STREAMED_BYTES / sizeof(uint16_t), k), HALVES_GROUP);
+  for (size_t column = begin * HALVES_GROUP; column < last; column += width) {
     size_t count = ln_min(width, last - column);
     for (size_t row = 0; row < whole->m; row++) {
       ln_halves_multiply_row(whole->c + row * n + column, whole->a + row * k,
@@ -78,7 +80,7 @@ static bool multiply_halves(ln_call *call, ln_gemm whole) {
         whole, .expand = expand_halves, .context = &whole, .packs = true, .expansion_cost = 1});
   }
   whole.a = prepared;
-  ln_parallel(ln_ceil_div(whole.n, LN_GEMM_PANEL), 2 * (uint64_t)whole.m * whole.k, stream_halves,
+  ln_parallel(ln_ceil_div(whole.n, HALVES_GROUP), 8 * (uint64_t)whole.m * whole.k, stream_halves,
               &whole);
   return true;
 }

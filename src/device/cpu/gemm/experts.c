@@ -51,7 +51,7 @@ static void route(const ln_experts_job *job, size_t token, bool *taken, float *w
 static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, size_t expert,
                      size_t rows, const float *a, float *c) {
   ln_nbits_matrix b = ln_expert_matrix(layer);
-  size_t columns = expert * ln_round_up(b.n, LN_NBITS_PAIR);
+  size_t columns = expert * ln_round_up(b.n, LN_GEMM_PANEL);
   ln_stage add = {
       LN_STAGE_ADD,
       .operand = {layer->bias ? (float *)layer->bias->data + expert * b.n : NULL, 0, 1}};

@@ -41,13 +41,14 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
   const ln_nbits_matrix *b = &job->product->b;
   const size_t span = span_of(bits), per_word = 32 / bits;
   const float *a = (const float *)((char *)job->rows + row * job->row_bytes);
+  const uint32_t *words = block_at(b, panel * b->blocks);
   u32x4 masks[4];
   LN_EACH (i, span) masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
   f32x4 totals[VECTORS] = {0};
-  for (size_t index = ln_nbits_index(b->blocks, panel, 0), last = index + 2 * b->blocks;
-       index < last; index += 2, a += 4) {
+  for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
     f32x4 sums[2][VECTORS] = {0}, offsets[VECTORS];
-    const uint32_t *block = block_at(b, index), *words = block + PANEL;
+    const uint32_t *block = words;
+    words += PANEL;
     for (const float *end = a + b->block_size; a < end; a += per_word, words += PANEL) {
       u32x4 fields[VECTORS];
       LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
@@ -94,15 +95,14 @@ static void float_task(const void *context, size_t begin, size_t end, void *scra
 static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *expanded) {
   const ln_nbits_matrix *b = &job->product->b;
   const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
-  const uint32_t *words = NULL, mask = job->masks[0];
+  const uint32_t *words = block_at(b, panel * b->blocks), mask = job->masks[0];
   u32x4 fields[VECTORS] = {0};
   for (size_t at = 0, block = 0; at < b->k; block++) {
-    size_t index = ln_nbits_index(b->blocks, panel, b->block_of ? (size_t)b->block_of[at] : block);
+    size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
     f32x4 offsets[VECTORS], scales[VECTORS];
     load_offsets(b, index, offsets);
     LN_EACH (v, VECTORS) scales[v] = load_scales(block_at(b, index), v);
-    if (!(at & (b->block_size - 1)))
-      words = block_at(b, ln_nbits_index(b->blocks, panel, at / b->block_size)) + PANEL;
+    if (!(at & (b->block_size - 1))) words += PANEL;
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
         LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);

@@ -5,26 +5,19 @@
 
 #include "device/cpu/slices.h"
 
-// The arrays are pairs of panels of LN_GEMM_PANEL columns, the last filled out with zeros. A pair
-// lies with its scales, so a step reads long streams.
-enum { LN_NBITS_PAIR = 2 * LN_GEMM_PANEL };
-
+// The arrays are panels of LN_GEMM_PANEL columns, the last filled out with zeros. A block's scales
+// lie with its weights, so that a panel is one stream.
 typedef struct {
   size_t k, n, bits;
   size_t block_size, blocks; // a power of two from 16 up, and how many cover k
-  // [pair, block, panel, item, column]. A block's items are its float32 scale and then its words,
-  // in which the first weight has the lowest bits.
+  // [panel, block, item, column]. A block's items are its float32 scale and then its words, in
+  // which the first weight has the lowest bits.
   const uint32_t *items;
-  // At most one of these is set, as [pair, block, panel, column]. The default is 2^(bits - 1).
+  // At most one of these is set, as [panel, block, column]. The default is 2^(bits - 1).
   const uint8_t *zeros;
   const float *float_zeros;
   const int32_t *block_of; // if set, the block whose scale and zero point each of k rows takes
 } ln_nbits_matrix;
-
-// The place of a panel's block among all. That of its next block is 2 higher.
-static inline size_t ln_nbits_index(size_t blocks, size_t panel, size_t block) {
-  return (panel / 2 * blocks + block) * 2 + panel % 2;
-}
 
 // Of one column in one block.
 static inline size_t ln_nbits_block_items(size_t block_size, size_t bits) {

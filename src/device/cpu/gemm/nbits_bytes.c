@@ -5,23 +5,22 @@
 
 // ---- One row, from the weights as they lie
 
-// Memory serves two long streams faster than one, so pairs that lie far apart take turns. More gain
-// nothing on a quiet machine, and lose on a busy one.
-enum { STREAMS = 2, LEAST_STREAM_CHUNKS = 64 };
-
+// A row meets two panels at once. They lie far apart, as memory serves two long streams faster
+// than one or than short ones.
 typedef struct {
-  size_t first, step, end;
-} pair_range;
+  size_t block;                  // the place of the first panel's, among all
+  size_t gap;                    // in blocks, to the second panel's
+  const uint32_t *items, *words; // of the first panel's block, and of this chunk in it
+  size_t items_gap;
+} pair_place;
 
 typedef f32x4 pair_totals[2][VECTORS];
 
-// One chunk of both panels of a pair, which share the loads of A. `block` is the left one's.
-LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk *a, size_t block,
-                         size_t first_word, pair_totals totals) {
+// One chunk of both panels, which share the loads of A.
+LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk *a, pair_place at,
+                         pair_totals totals) {
   const ln_nbits_matrix *b = &job->product->b;
-  const size_t apart = ln_nbits_block_items(b->block_size, 4) * PANEL;
-  const uint32_t *left = b->items + block * apart, mask = job->mask;
-  const uint32_t *words[] = {left + first_word, left + apart + first_word};
+  const uint32_t *words[] = {at.words, at.words + at.items_gap}, mask = job->mask;
   size_t steps = job->steps;
   LN_OPAQUE(a);
   LN_OPAQUE(steps);
@@ -42,22 +41,21 @@ LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk
   const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
   LN_EACH (p, 2) {
     f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
-    if (b->zeros || b->float_zeros) load_offsets(b, block + p, offsets);
+    if (b->zeros || b->float_zeros) load_offsets(b, at.block + p * at.gap, offsets);
     LN_EACH (v, VECTORS) {
       f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_HALVES, sums[p][v])) * row_scale;
-      totals[p][v] = f32x4_madd(sum, load_scales(left + p * apart, v), totals[p][v]);
+      totals[p][v] = f32x4_madd(sum, load_scales(at.items + p * at.items_gap, v), totals[p][v]);
     }
   }
 }
 
 // The same for a row in digits, which leaves registers for one panel at a time.
-LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chunk *a, size_t block,
-                          size_t first_word, pair_totals totals) {
+LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chunk *a, pair_place at,
+                          pair_totals totals) {
   const ln_nbits_matrix *b = &job->product->b;
-  const size_t apart = ln_nbits_block_items(b->block_size, 4) * PANEL;
   size_t steps = job->steps;
   for (size_t p = 0; p < 2; p++) {
-    const uint32_t *items = b->items + (block + p) * apart, *words = items + first_word;
+    const uint32_t *words = at.words + p * at.items_gap;
     const chunk *digits[DIGITS];
     LN_EACH (d, DIGITS) {
       digits[d] = a + d;
@@ -78,7 +76,7 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
     }
     f32x4 offsets[VECTORS];
     const bool has_zeros = b->zeros || b->float_zeros;
-    if (has_zeros) load_offsets(b, block + p, offsets);
+    if (has_zeros) load_offsets(b, at.block + p * at.gap, offsets);
     LN_EACH (v, VECTORS) {
       // It wraps on the way, but fits once the weights are centred.
       u32x4 centred = (u32x4)i32x4_load_splat(&a->start);
@@ -86,34 +84,35 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
       f32x4 sum = f32x4_from_i32((i32x4)centred);
       if (has_zeros)
         sum = f32x4_madd(offsets[v] + (float)job->usual_zero, f32x4_splat(a->sum), sum);
-      totals[p][v] = f32x4_madd(sum * a->scale, load_scales(items, v), totals[p][v]);
+      totals[p][v] =
+          f32x4_madd(sum * a->scale, load_scales(at.items + p * at.items_gap, v), totals[p][v]);
     }
   }
 }
 
-// At most STREAMS pairs.
+// The two panels may be one.
 LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const bytes_job *shared,
-                            size_t row, pair_range pairs) {
+                            size_t row, size_t first, size_t second) {
   // Copies, which the stores of the totals cannot change.
   const ln_nbits_product product = *shared->product;
   bytes_job job = *shared;
   job.product = &product;
-  const size_t blocks = product.b.blocks, in_block = product.b.block_size / CHUNK - 1;
+  const size_t blocks = product.b.blocks,
+               size = ln_nbits_block_items(product.b.block_size, 4) * PANEL;
+  pair_place at = {first * blocks, (second - first) * blocks, block_at(&product.b, first * blocks)};
+  at.words = at.items + PANEL;
+  at.items_gap = at.gap * size;
+  pair_totals totals = {0};
   const chunk *a = first_chunk(&job, row);
-  pair_totals totals[STREAMS] = {0}, *next;
-  for (size_t at = 0; at < job.chunks; at++, a += TILE_ROWS) {
-    size_t first_word = (1 + (at & in_block) * CHUNK_WORDS) * PANEL;
-    next = totals;
-    for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step) {
-      (IN_DIGITS ? add_digits : add_chunk)(IN_HALVES, &job, a,
-                                           ln_nbits_index(blocks, 2 * pair, at >> job.chunks_log),
-                                           first_word, *next++);
-    }
+  for (const chunk *end = a + job.chunks * TILE_ROWS; a < end; a += TILE_ROWS) {
+    (IN_DIGITS ? add_digits : add_chunk)(IN_HALVES, &job, a, at, totals);
+    at.words += (size_t)CHUNK_WORDS * PANEL;
+    if (at.words < at.items + size) continue;
+    at.block++;
+    at.items = at.words;
+    at.words += PANEL;
   }
-  next = totals;
-  for (size_t pair = pairs.first; pair < pairs.end; pair += pairs.step, next++) {
-    LN_EACH (p, 2) store_row(shared->product, row, 2 * pair + p, (*next)[p]);
-  }
+  LN_EACH (p, 2) store_row(shared->product, row, p ? second : first, totals[p]);
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
@@ -124,31 +123,29 @@ typedef struct {
   f32x4 scales[VECTORS];
 } unpacked_chunk;
 
-static LN_NOINLINE void unpack_pair(const bytes_job *job, size_t pair, unpacked_chunk *panels) {
+static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacked_chunk *to) {
   const ln_nbits_matrix b = job->product->b;
   const size_t chunks = job->chunks, chunks_log = job->chunks_log;
   const uint32_t mask = job->mask;
   const u32x4 usual_raises = (mask - (u32x4)i32x4_splat(job->usual_zero)) * 0x11111111;
-  for (size_t at = 0; at < chunks; at++) {
-    size_t block = ln_nbits_index(b.blocks, 2 * pair, at >> chunks_log);
+  for (size_t at = 0; at < chunks; at++, to++) {
+    size_t block = panel * b.blocks + (at >> chunks_log);
     size_t first_word = (1 + (at & (b.block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
-    for (unpacked_chunk *to = panels + at; to < panels + 2 * chunks; to += chunks, block++) {
-      const uint32_t *items = block_at(&b, block), *words = items + first_word;
-      LN_OPAQUE(to);
-      LN_OPAQUE(words);
-      LN_EACH (v, VECTORS) {
-        u32x4 raises = usual_raises;
-        if (b.zeros) {
-          LN_EACH (i, 4) raises[i] = b.zeros[block * PANEL + 4 * v + i];
-          raises = (mask - raises) * 0x11111111;
-        }
-        LN_EACH (step, STEPS) {
-          u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
-          to->steps[step][v] =
-              unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
-        }
-        to->scales[v] = load_scales(items, v);
+    const uint32_t *items = block_at(&b, block), *words = items + first_word;
+    LN_OPAQUE(to);
+    LN_OPAQUE(words);
+    LN_EACH (v, VECTORS) {
+      u32x4 raises = usual_raises;
+      if (b.zeros) {
+        LN_EACH (i, 4) raises[i] = b.zeros[block * PANEL + 4 * v + i];
+        raises = (mask - raises) * 0x11111111;
       }
+      LN_EACH (step, STEPS) {
+        u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
+        to->steps[step][v] =
+            unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
+      }
+      to->scales[v] = load_scales(items, v);
     }
   }
 }
@@ -189,11 +186,13 @@ LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const c
 }
 
 #define MICROKERNELS(name, in_halves)                                                              \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, pair_range pairs) {         \
-    multiply_row(in_halves, false, job, row, pairs);                                               \
+  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t first,               \
+                                     size_t second) {                                              \
+    multiply_row(in_halves, false, job, row, first, second);                                       \
   }                                                                                                \
-  static LN_NOINLINE void name##_digits(const bytes_job *job, size_t row, pair_range pairs) {      \
-    multiply_row(in_halves, true, job, row, pairs);                                                \
+  static LN_NOINLINE void name##_digits(const bytes_job *job, size_t row, size_t first,            \
+                                        size_t second) {                                           \
+    multiply_row(in_halves, true, job, row, first, second);                                        \
   }                                                                                                \
   static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
                                       const unpacked_chunk *b, tile_totals totals) {               \
@@ -213,11 +212,10 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   for (size_t first = 0; first < job->tiled_rows; first += CACHED_ROWS) {
     size_t last = ln_min(first + CACHED_ROWS, job->tiled_rows);
     for (size_t panel = begin; panel < end; panel++) {
-      if (panel % 2 == 0) unpack_pair(job, panel / 2, scratch);
-      const unpacked_chunk *weights = (unpacked_chunk *)scratch + panel % 2 * job->chunks;
+      unpack_panel(job, panel, scratch);
       for (size_t row = first; row < last; row += TILE_ROWS) {
         tile_totals totals = {0};
-        (in_halves ? nbits_halved_tile : nbits_whole_tile)(job, first_chunk(job, row), weights,
+        (in_halves ? nbits_halved_tile : nbits_whole_tile)(job, first_chunk(job, row), scratch,
                                                            totals);
         for (size_t r = 0; r < TILE_ROWS; r++) store_row(product, row + r, panel, totals[r]);
       }
@@ -225,16 +223,13 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
     finish_tile(product, first, last, begin, end);
   }
   if (job->tiled_rows == product->m) return;
-  void (*multiply)(const bytes_job *, size_t, pair_range) =
+  void (*multiply)(const bytes_job *, size_t, size_t, size_t) =
       in_halves ? nbits_halved_row : nbits_whole_row;
   if (HAS_DIGITS && job->in_digits) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
-  const size_t pairs = last_pair - first_pair;
-  const size_t step = ln_min(pairs, ln_max(ln_ceil_div(pairs, STREAMS),
-                                           ln_ceil_div(LEAST_STREAM_CHUNKS, job->chunks + 1)));
-  for (size_t pair = first_pair; pair < first_pair + step; pair++) {
-    for (size_t row = job->tiled_rows; row < product->m; row++) {
-      multiply(job, row, (pair_range){pair, step, last_pair});
-    }
+  const size_t half = ln_ceil_div(end - begin, 2);
+  for (size_t panel = begin; panel < begin + half; panel++) {
+    for (size_t row = job->tiled_rows; row < product->m; row++)
+      multiply(job, row, panel, panel + half < end ? panel + half : panel);
   }
   finish_tile(product, job->tiled_rows, product->m, begin, end);
 }
@@ -257,8 +252,8 @@ bool ln_nbits_multiply_integers(const ln_nbits_product *product) {
   if (!job.rows) return false;
   ln_nbits_round_rows(&job);
   bool done = ln_parallel_with_scratch(
-      ln_ceil_div(b->n, LN_NBITS_PAIR), (uint64_t)(m + 1) * b->k, multiply_pairs, &job,
-      job.tiled_rows ? ln_size_mul(job.chunks, 2 * sizeof(unpacked_chunk)) : 0);
+      ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs, &job,
+      job.tiled_rows ? ln_size_mul(job.chunks, sizeof(unpacked_chunk)) : 0);
   ln_free(job.rows);
   return done;
 }
