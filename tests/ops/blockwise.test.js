@@ -218,7 +218,7 @@ test('a rounded row has the same bits alone as among many', { skip: onGpu }, asy
 });
 
 test('rounded rows are as exact where bytes are summed in 16 bits', {
-  skip: process.arch !== 'x64' || binaries.length < 2,
+  skip: onGpu || process.arch !== 'x64' || binaries.length < 2,
 }, () => {
   const flags = [
     '--no-enable-avx',
