@@ -41,8 +41,12 @@ static bool fetch_inputs(const ln_node *node, ln_call *call) {
     if (reads && !bring_to_host(model, &call->in[i])) return false;
   }
   for (size_t i = 0; call->results && i < call->results->count; i++) {
-    ln_tensor **result = result_to_read(call, i);
-    if (result && !bring_to_host(model, result)) return false;
+    bool reads = reads_all || result_to_read(call, i);
+    if (reads && !bring_to_host(model, &ln_tensor_items(call->results)[i])) return false;
+  }
+  // A loop may move to the CPU between two iterations, with its scan outputs so far.
+  for (size_t i = 0; reads_all && call->state && i < call->state->count; i++) {
+    if (!bring_to_host(model, &ln_tensor_items(call->state)[i])) return false;
   }
   return true;
 }

@@ -34,18 +34,19 @@ ln_tensor *ln_body_output_pattern(ln_tensor *pattern, const ln_body *body, size_
   ln_type type = body->output_types[output];
   pattern->type = ln_type_in(type, LN_TENSORS) ? type : LN_FLOAT32;
   pattern->stands_for = LN_UNDEFINED;
+
   pattern->shape = body->output_shapes[output];
   return pattern;
 }
 
-ln_tensor *ln_stack_new(const ln_tensor *pattern, size_t axis, size_t count) {
+ln_tensor *ln_stack_new(ln_device device, const ln_tensor *pattern, size_t axis, size_t count) {
   ln_shape shape = pattern->shape;
   if (!ln_expect_type(pattern, "a scan output", LN_TENSORS)) return NULL;
   if (!ln_shape_insert(&shape, axis, (int64_t)count)) return NULL;
   // Halves are stacked wide, as later items may be even if the first is not.
   ln_type type = ln_stated_type(pattern);
   bool is_half = ln_type_in(type, LN_HALVES);
-  ln_tensor *stack = ln_tensor_new(is_half ? LN_FLOAT32 : type, &shape);
+  ln_tensor *stack = ln_tensor_new_on(device, is_half ? LN_FLOAT32 : type, &shape, NULL);
   if (stack && is_half) stack->stands_for = type;
   return stack;
 }

@@ -16,7 +16,8 @@ ln_tensor *ln_take_result(ln_call *call, size_t index);
 
 // Gives `pattern` the declared type and shape of an output, for a body that never ran.
 ln_tensor *ln_body_output_pattern(ln_tensor *pattern, const ln_body *body, size_t output);
-// A new tensor with room along a new axis for `count` items like `pattern`.
-ln_tensor *ln_stack_new(const ln_tensor *pattern, size_t axis, size_t count);
+// A new tensor with room along a new axis for `count` items like `pattern`. A loop puts it on the
+// device of its first item, so that stacking results of the GPU needs no readback.
+ln_tensor *ln_stack_new(ln_device device, const ln_tensor *pattern, size_t axis, size_t count);
 
 #endif

@@ -74,41 +74,65 @@ static bool enter_iteration(ln_call *call, const ln_body *body, const ln_tensor 
   return ln_enter(call, body, ln_tensor_retain(arguments));
 }
 
-static bool push(ln_tensor **stack, ln_tensor *item) {
-  ln_tensor *grown = *stack ? ln_tensor_grown(*stack) : ln_stack_new(item, 0, 1);
-  ln_tensor_release(*stack);
-  *stack = grown;
-  return grown && ln_tensor_place(grown, 0, grown->shape.dims[0] - 1, item);
+static bool lengthen(ln_tensor **stack, size_t rows) {
+  ln_tensor *old = *stack, box;
+  ln_shape shape = old->shape;
+  shape.dims[0] = rows;
+  ln_tensor *longer = ln_tensor_new_on(ln_device_of(old), old->type, &shape, NULL);
+  if (!longer) return false;
+  longer->stands_for = old->stands_for;
+  ln_box_whole(&box, longer);
+  ln_box_narrow(&box, 0, 0, old->shape.dims[0]);
+  if (ln_tensor_copy(&box, old)) return ln_tensor_replace(stack, longer);
+  ln_tensor_release(longer);
+  return false;
 }
 
-static ln_tensor *finished_stack(ln_tensor *stack, const ln_body *body, size_t output) {
-  if (stack) return ln_tensor_retain(stack);
+// Stores the scan output of iteration `index`. The stack grows geometrically, up to `limit` rows.
+static bool push(ln_tensor **stack, size_t index, int64_t limit, ln_tensor *item) {
+  if (!*stack || index == (*stack)->shape.dims[0]) {
+    size_t rows = index + 1 + index / 2;
+    if ((int64_t)rows > limit) rows = (size_t)limit;
+    if (!(*stack ? lengthen(stack, rows)
+                 : ln_tensor_replace(stack, ln_stack_new(ln_device_of(item), item, 0, rows))))
+      return false;
+  }
+  return ln_tensor_place(*stack, 0, index, item);
+}
+
+static ln_tensor *finished_stack(ln_tensor *stack, size_t rows, const ln_body *body,
+                                 size_t output) {
+  if (stack) return ln_tensor_range(stack, 0, 0, rows);
   ln_tensor pattern;
-  return ln_stack_new(ln_body_output_pattern(&pattern, body, output), 0, 0);
+  return ln_stack_new(LN_CPU, ln_body_output_pattern(&pattern, body, output), 0, 0);
 }
 
 static bool loop(ln_call *call) {
   const ln_body *body = *(const ln_body **)call->params;
   size_t carried = body->input_count - FIRST_CARRIED;
-  call->first_passed = 1;
-  call->passed_count = carried;
+  // A loop with a count and no condition ignores the body's.
+  bool reads_condition = call->in[CONDITION] || !call->in[COUNT];
+  call->first_passed = reads_condition;
+  call->passed_count = body->output_count - reads_condition;
+  int64_t limit = INT64_MAX;
+  if (!ln_read_int(call->in[COUNT], "M", &limit)) return false;
   ln_tensor **stacks = ln_state_items(call, call->output_count);
   if (!stacks) return false;
-  const ln_tensor *condition = call->in[1];
+  const ln_tensor *condition = call->in[CONDITION];
   if (call->entries) {
     ln_tensor *const *results = ln_tensor_items(call->results);
     for (size_t i = carried; i < call->output_count; i++) {
-      if (ln_wants(call, i) && !push(&stacks[i], results[1 + i])) return false;
+      if (ln_wants(call, i) && !push(&stacks[i], call->entries - 1, limit, results[1 + i]))
+        return false;
     }
-    // A loop with a count and no condition ignores the body's.
-    if (condition || !call->in[0]) condition = results[0];
+    if (reads_condition) condition = results[0];
   }
-  int64_t limit = INT64_MAX;
   bool holds;
-  if (!ln_read_int(call->in[0], "M", &limit) || !read_condition(condition, &holds)) return false;
+  if (!read_condition(condition, &holds)) return false;
   if (holds && (int64_t)call->entries < limit) return enter_iteration(call, body, condition);
   for (size_t i = 0; i < call->output_count; i++) {
-    call->out[i] = i < carried ? take_carried(call, i) : finished_stack(stacks[i], body, 1 + i);
+    call->out[i] =
+        i < carried ? take_carried(call, i) : finished_stack(stacks[i], call->entries, body, 1 + i);
   }
   return !ln_failed();
 }

@@ -78,13 +78,12 @@ static bool enter_step(ln_call *call, const sweep *pass, size_t step) {
   for (size_t i = 0; i < count; i++) {
     ln_tensor *input = pass->inputs[i], **argument = &ln_tensor_items(arguments)[i];
     if (i < scan->carried) {
-      *argument = step ? ln_take_result(call, i) : ln_tensor_dense(input);
+      *argument = step ? ln_take_result(call, i) : ln_tensor_retain(input);
     } else {
       size_t index = i - scan->carried, axis;
       if (!ln_resolve_axis(entry(scan->input_axes, index), input->shape.rank, &axis)) return false;
       size_t position = position_of(scan->input_directions, index, step, pass->length);
-      ln_tensor *view = ln_hold(call, ln_tensor_pick(input, axis, position));
-      *argument = view ? ln_tensor_dense(view) : NULL;
+      *argument = ln_tensor_pick(input, axis, position);
     }
     if (ln_failed()) return false;
   }
@@ -103,6 +102,7 @@ static bool scan(ln_call *call) {
   sweep pass = {call->in};
   ln_tensor **stacks = ln_state_items(call, call->output_count), pattern;
   if (!stacks || !measure(scan, &pass)) return false;
+  call->passed_count = scan->body->output_count;
   size_t step = call->entries;
   for (size_t i = scan->carried; i < call->output_count && (step || !pass.length); i++) {
     if (!ln_wants(call, i)) continue;
@@ -110,7 +110,8 @@ static bool scan(ln_call *call) {
     size_t index = i - scan->carried, axis;
     if (!ln_resolve_axis(entry(scan->output_axes, index), item->shape.rank + 1, &axis))
       return false;
-    if (!stacks[i]) stacks[i] = ln_stack_new(item, axis, pass.length);
+    if (!stacks[i])
+      stacks[i] = ln_stack_new(step ? ln_device_of(item) : LN_CPU, item, axis, pass.length);
     if (!stacks[i]) return false;
     if (!step) continue;
     size_t position = position_of(scan->output_directions, index, step - 1, pass.length);
@@ -154,8 +155,9 @@ static ln_tensor *new_batched_output(ln_call *call, size_t output, size_t batch)
     return whole;
   }
   size_t longest = call->in[1 + scan->carried]->shape.dims[1];
-  const ln_tensor *sample = ln_hold(call, ln_stack_new(latest(call, output, &pattern), 0, longest));
-  whole = sample ? ln_stack_new(sample, 0, batch) : NULL;
+  const ln_tensor *sample =
+      ln_hold(call, ln_stack_new(LN_CPU, latest(call, output, &pattern), 0, longest));
+  whole = sample ? ln_stack_new(LN_CPU, sample, 0, batch) : NULL;
   if (whole) ln_tensor_fill(whole, NULL);
   return whole;
 }
@@ -259,7 +261,8 @@ static bool sequence_map(ln_call *call) {
 LN_FAMILY(scan,
           LN_OP(Scan, 8, 8, "|la+", batched_scan, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(scan_params, configure_scan)),
-          LN_OP(Scan, 9, LN_LATEST, "a+", scan, .as_found = LN_ALL_INPUTS, .outputs = LN_ANY_NUMBER,
+          LN_OP(Scan, 9, LN_LATEST, "a+", scan, .flags = LN_ON_ANY_DEVICE,
+                .as_found = LN_ALL_INPUTS, .outputs = LN_ANY_NUMBER,
                 LN_PARAMS(scan_params, configure_scan)),
           LN_OP(SequenceMap, 17, LN_LATEST, "s|*+", sequence_map, .as_found = LN_ALL_INPUTS,
                 .outputs = LN_ANY_NUMBER, LN_PARAMS(const ln_body *, configure_sequence_map)));

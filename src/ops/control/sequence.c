@@ -29,6 +29,23 @@ static bool sequence_at(ln_call *call) {
          ln_output_share(call, 0, ln_tensor_items(call->in[0])[position]);
 }
 
+// A new reference to a sequence that is one longer, with the last item unset. It is `sequence`
+// itself if that is unshared and has room, so appending takes amortised constant time.
+static ln_tensor *lengthened(ln_tensor *sequence) {
+  size_t length = sequence->count;
+  ln_tensor *longer;
+  if (ln_tensor_bytes(sequence) + sizeof(ln_tensor *) <= sequence->storage->bytes &&
+      ln_tensor_is_unshared(sequence)) {
+    longer = ln_tensor_retain(sequence);
+  } else {
+    if (!(longer = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(length + 1 + length / 2)))) return NULL;
+    for (size_t i = 0; i < length; i++)
+      ln_tensor_items(longer)[i] = ln_tensor_retain(ln_tensor_items(sequence)[i]);
+  }
+  longer->count = longer->shape.dims[0] = length + 1;
+  return longer;
+}
+
 static bool sequence_insert(ln_call *call) {
   ln_tensor *input = call->in[0], *item = call->in[1];
   size_t count = input->count, position = count;
@@ -36,7 +53,7 @@ static bool sequence_insert(ln_call *call) {
   if (!ln_read_int(call->in[2], "position", &index)) return false;
   if (index != (int64_t)count && !ln_resolve_index(index, count, &position)) return false;
   if (count && !ln_expect_same_type(item, "tensor", ln_tensor_items(input)[0])) return false;
-  ln_tensor *output = ln_output_take(call, 0, ln_tensor_grown(input));
+  ln_tensor *output = ln_output_take(call, 0, lengthened(input));
   if (!output) return false;
   ln_tensor **items = ln_tensor_items(output);
   for (size_t i = count; i > position; i--) items[i] = items[i - 1];

@@ -103,7 +103,9 @@ bool ln_tensor_place(ln_tensor *whole, size_t axis, size_t position, ln_tensor *
   ln_tensor *place = ln_tensor_pick(whole, axis, position);
   bool fits = place && ln_expect_same_type(item, "an item", whole) &&
               ln_expect_shape(item, "an item", &place->shape);
-  ln_tensor *converted = fits ? ln_tensor_converted(item, whole->type) : NULL;
+  ln_tensor *converted = !fits                       ? NULL
+                         : item->type == whole->type ? ln_tensor_retain(item)
+                                                     : ln_tensor_converted(item, whole->type);
   if (converted) ln_tensor_copy(place, converted);
   ln_tensor_release(converted);
   ln_tensor_release(place);
@@ -133,28 +135,4 @@ ln_tensor *ln_concatenate_on(ln_device device, ln_tensor *const *parts, size_t c
   if (new_axis) return stack(parts, count, resolved);
   return count == 1 ? ln_tensor_retain(parts[0])
                     : join(device, parts + first, count - first, resolved);
-}
-
-ln_tensor *ln_tensor_grown(ln_tensor *tensor) {
-  ln_tensor *grown;
-  size_t length = tensor->shape.dims[0], bytes = ln_tensor_bytes(tensor);
-  size_t row = ln_shape_product(&tensor->shape, 1, tensor->shape.rank);
-  size_t needed = ln_size_add(bytes, ln_size_mul(row, ln_type_size(tensor->type)));
-  if (row && tensor->data == tensor->storage->memory && needed <= tensor->storage->bytes &&
-      ln_tensor_is_unshared(tensor)) {
-    grown = ln_tensor_retain(tensor);
-  } else {
-    ln_shape roomy = tensor->shape;
-    roomy.dims[0] += 1 + (row ? length / 2 : 0);
-    grown = ln_tensor_new(tensor->type, &roomy);
-    if (!grown) return NULL;
-    grown->stands_for = tensor->stands_for;
-    memcpy(grown->data, tensor->data, bytes);
-    for (size_t i = 0; tensor->type == LN_SEQUENCE && i < length; i++) {
-      ln_tensor_retain(ln_tensor_items(tensor)[i]);
-    }
-  }
-  grown->shape.dims[0] = length + 1;
-  grown->count = (length + 1) * row;
-  return grown;
 }

@@ -37,8 +37,5 @@ static inline ln_tensor *ln_concatenate(ln_tensor *const *parts, size_t count, i
                                         bool new_axis) {
   return ln_concatenate_on(LN_CPU, parts, count, axis, new_axis);
 }
-// A dense tensor or a sequence whose first axis is one longer, with the new elements unset. It is
-// `tensor` itself if that is unshared and has room, so appending takes amortised constant time.
-ln_tensor *ln_tensor_grown(ln_tensor *tensor);
 
 #endif
