@@ -31,6 +31,12 @@ bool ln_epilogue_bind(ln_call *call, ln_chain *chain, const ln_tensor *result,
   return true;
 }
 
+ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
+  ln_stages_job job = {inputs, stages};
+  bool done = ln_run_stages(call, &job);
+  return ln_hold(call, job.result) && done ? job.result : NULL;
+}
+
 bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
   ln_stages_job job = {inputs, stages};
   bool done = ln_run_stages(call, &job);

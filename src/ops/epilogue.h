@@ -17,8 +17,11 @@ struct ln_epilogue {
   ln_stage stages[LN_MAX_STAGES - LN_OWN_STAGES];
 };
 
-// Makes output 0 by passing inputs[0] through the stages. Those that have an operand take the
-// further inputs in turn. All are float32.
+// Passes inputs[0] through the stages, into a temporary. Those that have an operand take the
+// further inputs in turn. All are float32. The result may overwrite an input that nothing else
+// refers to.
+ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
+// The same, into output 0.
 bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
 
 // An operator starts a chain, adds its own stages, binds, has its job apply the bound ones, and

@@ -75,7 +75,8 @@ static const function functions[] = {
     AT(SIGN) = PLAIN(LN_LINKED(Sign), sign, ln_sign_f32),
     AT(RECIPROCAL) = PLAIN(LN_LINKED(Reciprocal), reciprocal, ln_reciprocal_f32),
     AT(SOFTSIGN) = PLAIN(LN_LINKED(Softsign), softsign, ln_softsign_f32),
-    AT(SOFTPLUS) = PLAIN(LN_LINKED(Softplus), softplus, ln_softplus_f32),
+    AT(SOFTPLUS) =
+        PLAIN(LN_LINKED(Softplus) || LN_LINKED(LinearAttentionGate), softplus, ln_softplus_f32),
     AT(MISH) = PLAIN(LN_LINKED(Mish), mish, ln_mish_f32),
     AT(SELU) = CONFIGURED(LN_LINKED(Selu) || LN_LINKED(Elu), selu, ln_selu_f32),
     AT(CELU) = CONFIGURED(LN_LINKED(Celu), celu, ln_celu_f32),

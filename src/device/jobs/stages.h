@@ -40,7 +40,8 @@ typedef enum { LN_STAGE_KINDS(LN_STAGE_ENUMERATOR) LN_STAGE_KIND_COUNT } ln_stag
    ((kind) != LN_STAGE_GELU || LN_GELU_IS_LINKED || LN_LINKED(Erf)) &&                             \
    ((kind) != LN_STAGE_GELU_TANH || LN_GELU_IS_LINKED || LN_LINKED(FastGelu) || LN_LINKED(Tanh) || \
     LN_LINKED(MoE) || LN_LINKED(QMoE)))
-#define LN_GELU_IS_LINKED (LN_LINKED(Gelu) || LN_LINKED(GeGLU) || LN_LINKED(BiasGelu))
+#define LN_GELU_IS_LINKED                                                                          \
+  (LN_LINKED(Gelu) || LN_LINKED(GeGLU) || LN_LINKED(BiasGelu) || LN_LINKED(BiasSplitGelu))
 
 static inline bool ln_stage_has_operand(ln_stage_kind kind) { return kind >= LN_STAGE_ADD; }
 
@@ -64,6 +65,10 @@ typedef struct {
   const ln_stage *stages;
   size_t count;
 } ln_stages;
+
+// A literal list, such as LN_STAGES({.kind = LN_STAGE_ADD}, activation).
+#define LN_STAGES(...)                                                                             \
+  ((ln_stages){(const ln_stage[]){__VA_ARGS__}, LN_COUNT_OF(((const ln_stage[]){__VA_ARGS__}))})
 
 size_t ln_stages_operand_count(ln_stages stages);
 

@@ -1,5 +1,8 @@
 // Normalisations that come down to a scale and a shift for each channel of each image.
 #include "device/jobs/norm.h"
+#include "ops/axes.h"
+#include "ops/epilogue.h"
+#include "ops/movement/views.h"
 #include "ops/transformer/precision.h"
 #include "ops/vision/batch_norm.h"
 
@@ -88,15 +91,18 @@ static bool configure_group_norm(ln_config *config, void *data) {
   return config->variant == INSTANCES || ln_attr_require(config, "num_groups");
 }
 
+static bool expect_groups(size_t channels, size_t groups) {
+  return !groups || channels % groups == 0 ||
+         ln_reject("%zu channels do not divide into %zu groups", channels, groups);
+}
+
 static bool group_norm(ln_call *call) {
   const group_norm_params *params = call->params;
   ln_tensor *x = call->in[0];
   if (!ln_expect_rank(x, "X", 2, LN_MAX_RANK)) return false;
   size_t channels = x->shape.dims[1];
   size_t groups = call->variant == GROUPS ? params->groups : channels;
-  if (groups && channels % groups) {
-    return ln_reject("%zu channels do not divide into %zu groups", channels, groups);
-  }
+  if (!expect_groups(channels, groups)) return false;
   // Before opset 21 there is one scale for a whole group.
   bool shared = call->opset < 21 && call->in[1]->count != channels;
   if (!expect_terms(call, shared ? groups : channels)) return false;
@@ -105,6 +111,72 @@ static bool group_norm(ln_call *call) {
                                                 .epsilon = params->epsilon});
 }
 
+// ---- com.microsoft's GroupNorm and SkipGroupNorm, of optimised diffusion models
+
+typedef struct {
+  float epsilon;
+  size_t groups;
+  bool channels_last, applies_silu;
+} fused_group_norm_params;
+
+static bool configure_fused_group_norm(ln_config *config, void *params) {
+  *(fused_group_norm_params *)params =
+      (fused_group_norm_params){.epsilon = ln_attr_float(config, "epsilon", 1e-5F),
+                                .groups = ln_attr_size(config, "groups", 1, 1, LN_MAX_ELEMENTS),
+                                .channels_last = ln_attr_size(config, "channels_last", 1, 0, 1),
+                                .applies_silu = ln_attr_size(config, "activation", 0, 0, 1)};
+  return ln_attr_require(config, "groups") && ln_attr_require(config, "activation");
+}
+
+// A temporary x + skip + bias. The skip is like x, or has one number for each channel of an image.
+static ln_tensor *add_skip(ln_call *call, ln_tensor *x, size_t channel_axis) {
+  ln_tensor *skip = call->in[3], *bias = call->in[4];
+  size_t images = x->shape.dims[0], channels = x->shape.dims[channel_axis];
+  ln_shape shape = *LN_SHAPE(1, 1, 1, 1);
+  shape.dims[channel_axis] = channels;
+  if (!ln_expect_shape(bias, "bias", LN_SHAPE(channels))) return NULL;
+  if (bias) bias = ln_hold(call, ln_tensor_reshaped(bias, &shape));
+  shape.dims[0] = images;
+  if (ln_shape_equal(&skip->shape, LN_SHAPE(images, channels))) {
+    skip = ln_hold(call, ln_tensor_reshaped(skip, &shape));
+  } else if (!ln_shape_equal(&skip->shape, &shape)) {
+    ln_expect_shape(skip, "skip", &x->shape);
+  }
+  static const ln_stage adds[] = {{.kind = LN_STAGE_ADD}, {.kind = LN_STAGE_ADD}};
+  return ln_failed() ? NULL
+                     : ln_apply_stages(call, (ln_tensor *[]){x, skip, bias},
+                                       (ln_stages){adds, bias ? 2 : 1});
+}
+
+static bool fused_group_norm(ln_call *call) {
+  const fused_group_norm_params *params = call->params;
+  ln_tensor *x = call->in[0], *gamma = call->in[1], *beta = call->in[2];
+  if (!ln_expect_rank(x, "X", 4, 4)) return false;
+  size_t axis = params->channels_last ? 3 : 1, channels = x->shape.dims[axis];
+  if (!expect_groups(channels, params->groups) || !ln_expect_count(gamma, "gamma", channels) ||
+      !ln_expect_count(beta, "beta", channels)) {
+    return false;
+  }
+  if (call->input_count > 3 && !(x = ln_output_share(call, 1, add_skip(call, x, axis))))
+    return false;
+  if (!x->count) return ln_output_share(call, 0, x);
+  ln_channel_norm_job job = {.x = ln_move_axis(call, x, 4, axis, 1),
+                             .scale = gamma,
+                             .shift = beta,
+                             .groups = params->groups,
+                             .epsilon = params->epsilon};
+  if (!job.x || !normalize(call, &job)) return false;
+  const ln_stage silu = {.kind = LN_STAGE_SWISH, .alpha = 1};
+  if (params->applies_silu && !ln_elementwise_stages(call, call->out, LN_STAGES(silu)))
+    return false;
+  return ln_output_share(call, 0, ln_move_axis(call, call->out[0], 4, 1, axis));
+}
+
+#define FUSED_GROUP_NORM(name, signature, output_count)                                            \
+  LN_OP(name, 1, LN_LATEST, signature, fused_group_norm, .domain = LN_MICROSOFT,                   \
+        .outputs = (output_count), .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,    \
+        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT | LN_INPUT(3),      \
+        LN_PARAMS(fused_group_norm_params, configure_fused_group_norm))
 #define GROUP_NORM(name, first, kind)                                                              \
   LN_OP(name, first, LN_LATEST, "xxx", group_norm, .variant = (kind),                              \
         .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,                    \
@@ -116,4 +188,5 @@ LN_FAMILY(channel_norm,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(ln_batch_norm_params, configure_batch_norm),
                 .id = LN_ID_BATCH_NORM, .traits = LN_FOLDS),
           GROUP_NORM(InstanceNormalization, 1, INSTANCES),
-          GROUP_NORM(GroupNormalization, 18, GROUPS));
+          GROUP_NORM(GroupNormalization, 18, GROUPS), FUSED_GROUP_NORM(GroupNorm, "TUU", 1),
+          FUSED_GROUP_NORM(SkipGroupNorm, "TUUT|T", 2));
