@@ -28,7 +28,9 @@ bool ln_host_parse_number(const char *text, size_t size, double *value);
 // Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
 uint32_t ln_host_create_buffer(size_t bytes);
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes);
-void ln_host_destroy_buffer(uint32_t buffer);
+// The first `after_commands` of the tape may still use the buffer. Buffers that are created or
+// written from here on must wait for those commands too, if the limit on memory is to hold.
+void ln_host_destroy_buffer(uint32_t buffer, size_t after_commands);
 
 // ---- Errors
 

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { load } from 'linnet-onnx';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { folderWith, linnetError } from '../api/fixtures.js';
-import { counts } from '../support/gpu.js';
+import { counts, dawn } from '../support/gpu.js';
 import { pretendHardware } from '../support/hardware-gpu.js';
 import { buildModel, node } from '../support/onnx.js';
 import { serve } from '../support/server.js';
@@ -169,10 +169,33 @@ test('a GPUDevice is used as given, and outlives its models', async (t) => {
   for (const runs of [1, 2]) {
     using model = await load(small, { device });
     await assertSums(model);
-    assert.equal(submit.mock.callCount(), runs);
+    const withWork = submit.mock.calls.filter(({ arguments: [commands] }) => commands.length);
+    assert.equal(withWork.length, runs);
   }
   const refusal = linnetError('INVALID_INPUT', /a GPUDevice cannot be sent to a worker/);
   await assert.rejects(loadInWorker(small, { device }), refusal);
+});
+
+test('a device in compatibility mode is refused at load, unless it has the limits', async () => {
+  const compatible = async (requiredLimits) => {
+    const adapter = await dawn.requestAdapter({ featureLevel: 'compatibility' });
+    return adapter.requestDevice({ requiredLimits });
+  };
+  const refusal = linnetError(
+    'UNSUPPORTED',
+    /InvocationsPerWorkgroup is 128, and Linnet needs 256/,
+  );
+  await assert.rejects(load(small, { device: await compatible({}) }), refusal);
+
+  const raised = { maxComputeInvocationsPerWorkgroup: 256, maxComputeWorkgroupSizeX: 256 };
+  const softmax = buildModel({
+    inputs: { x: 'float32' },
+    nodes: [node('Softmax', 'x', 'y')],
+    outputs: 'y',
+  });
+  using model = await load(softmax, { device: await compatible(raised) });
+  const { y } = await model.run({ x: filled([2, 512], 3) });
+  assert.deepEqual(y.data, filled([2, 512], 1 / 512).data);
 });
 
 test('a lost device fails runs, reads and loads, and a new load gets a new device', async (t) => {

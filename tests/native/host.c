@@ -64,7 +64,10 @@ void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
   if (bytes) (void)((const volatile char *)source)[bytes - 1];
 }
 
-void ln_host_destroy_buffer(uint32_t buffer) { (void)buffer; }
+void ln_host_destroy_buffer(uint32_t buffer, size_t after_commands) {
+  (void)buffer;
+  (void)after_commands;
+}
 
 // ---- Workers
 

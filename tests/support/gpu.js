@@ -3,7 +3,7 @@
 import { create, globals } from 'webgpu';
 
 Object.assign(globalThis, globals);
-const dawn = create([]);
+export const dawn = create([]);
 
 async function requestBareAdapter() {
   const device = await (await dawn.requestAdapter()).requestDevice();
@@ -58,4 +58,23 @@ export async function withoutArithmetic(work) {
   } finally {
     prototype.dispatchWorkgroups = original;
   }
+}
+
+/** A device with the default limits, and the bytes that its buffers hold now and held at most. */
+export async function meteredDevice() {
+  const device = await (await dawn.requestAdapter()).requestDevice();
+  const meter = { device, live: 0, peak: 0 };
+  const create = device.createBuffer.bind(device);
+  device.createBuffer = (descriptor) => {
+    const buffer = create(descriptor);
+    meter.live += descriptor.size;
+    meter.peak = Math.max(meter.peak, meter.live);
+    buffer.destroy = () => {
+      meter.live -= descriptor.size;
+      delete buffer.destroy;
+      buffer.destroy();
+    };
+    return buffer;
+  };
+  return meter;
 }

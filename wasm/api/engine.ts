@@ -131,7 +131,8 @@ function importsOf(member: Member): WebAssembly.Imports {
     createBuffer: (size: number) => player()?.createBuffer(size),
     writeBuffer: (id: number, source: Pointer, size: number) =>
       player()?.writeBuffer(id, source, size),
-    destroyBuffer: (id: number) => player()?.destroyBuffer(id),
+    destroyBuffer: (id: number, afterCommands: number) =>
+      player()?.destroyBuffer(id, afterCommands),
   };
   return { env };
 }

@@ -1,6 +1,5 @@
 // dist/gpu.js: all that only a model on the GPU needs. It is a bundle of its own, so it throws plain
 // errors, and wasm/api/load/device.ts makes LinnetErrors of them.
-export { sharedDevice, useDevice } from './gpu/adapter.js';
+export { sharedDevice, shortcomingOf, useDevice } from './gpu/adapter.js';
 export { copyView, createBuffer, readBytes, writeBytes } from './gpu/buffers.js';
-export { Player } from './gpu/player.js';
 export { shedFreeMemory } from './gpu/shed.js';

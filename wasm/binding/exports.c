@@ -17,7 +17,7 @@ IMPORT(writeFeed) void js_write_feed(size_t input, void *elements);
 IMPORT(parseNumber) bool js_parse_number(const char *text, size_t size, double *value);
 IMPORT(createBuffer) uint32_t js_create_buffer(size_t bytes);
 IMPORT(writeBuffer) void js_write_buffer(uint32_t buffer, const void *source, size_t bytes);
-IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer);
+IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer, size_t after_commands);
 
 void ln_host_write_feed(size_t input, void *elements) { js_write_feed(input, elements); }
 bool ln_host_parse_number(const char *text, size_t size, double *value) {
@@ -27,7 +27,9 @@ uint32_t ln_host_create_buffer(size_t bytes) { return js_create_buffer(bytes); }
 void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
   js_write_buffer(buffer, source, bytes);
 }
-void ln_host_destroy_buffer(uint32_t buffer) { js_destroy_buffer(buffer); }
+void ln_host_destroy_buffer(uint32_t buffer, size_t after_commands) {
+  js_destroy_buffer(buffer, after_commands);
+}
 double ln_host_now(void) { return js_now(); }
 void ln_host_wake_workers(void) { js_wake_workers(); }
 void ln_host_await_workers(const void *word, unsigned seen, double cycles) {

@@ -8,7 +8,8 @@
 ln_gpu_limits ln_gpu;
 
 static ln_gpu_buffer *free_buffers; // by size, then by id
-static uint64_t held_bytes;
+// Of the buffers that tensors hold, and of those and the free ones together.
+static uint64_t held_bytes, live_bytes;
 
 static void give_back(ln_buffer *core) {
   ln_gpu_buffer *buffer = (ln_gpu_buffer *)core, **link = &free_buffers;
@@ -33,6 +34,11 @@ static size_t size_class(size_t bytes) {
   return ln_min(rounded, most);
 }
 
+// Whether commands that have not been played yet may use a free buffer.
+static bool is_on_tape(const ln_gpu_buffer *buffer) {
+  return buffer->last_tape == ln_gpu_tape.number;
+}
+
 // An upload happens at once, ahead of the tape, so its buffer must be one that the tape leaves be.
 static ln_gpu_buffer *take_free(size_t bytes, bool for_upload) {
   // Under a limit, a larger buffer than needed could make a run fail that fits.
@@ -40,11 +46,44 @@ static ln_gpu_buffer *take_free(size_t bytes, bool for_upload) {
   for (ln_gpu_buffer **link = &free_buffers; *link; link = &(*link)->next_free) {
     ln_gpu_buffer *buffer = *link;
     if (buffer->bytes / slack > bytes) break;
-    if (buffer->bytes < bytes || (for_upload && buffer->last_tape == ln_gpu_tape.number)) continue;
+    if (buffer->bytes < bytes || (for_upload && is_on_tape(buffer))) continue;
     *link = buffer->next_free;
     return buffer;
   }
   return NULL;
+}
+
+static void destroy(ln_gpu_buffer **link) {
+  ln_gpu_buffer *buffer = *link;
+  *link = buffer->next_free;
+  live_bytes -= buffer->bytes;
+  ln_host_destroy_buffer(buffer->id, is_on_tape(buffer) ? ln_gpu_tape.dispatches : 0);
+  ln_free(buffer);
+}
+
+void ln_gpu_trim(uint32_t idle_runs) {
+  for (ln_gpu_buffer **link = &free_buffers; *link;) {
+    if (ln_gpu_tape.run - (*link)->last_run < idle_runs) {
+      link = &(*link)->next_free;
+    } else {
+      destroy(link);
+    }
+  }
+}
+
+static bool is_over_limit(uint64_t bytes) { return (double)bytes > ln_gpu.memory_bytes; }
+
+// Destroys free buffers until a new one fits under the limit. Those that the tape uses go last, and
+// all at once, because the embedder has to wait for the GPU at that place in the tape.
+static void evict_for(size_t bytes) {
+  for (ln_gpu_buffer **link = &free_buffers; *link && is_over_limit(live_bytes + bytes);) {
+    if (is_on_tape(*link)) {
+      link = &(*link)->next_free;
+    } else {
+      destroy(link);
+    }
+  }
+  if (is_over_limit(live_bytes + bytes)) ln_gpu_trim(0);
 }
 
 static ln_gpu_buffer *take(size_t needed, bool for_upload) {
@@ -53,7 +92,7 @@ static ln_gpu_buffer *take(size_t needed, bool for_upload) {
     return NULL;
   }
   size_t bytes = size_class(needed);
-  if ((double)(held_bytes + bytes) > ln_gpu.memory_bytes) {
+  if (is_over_limit(held_bytes + bytes)) {
     ln_error_set(LN_OUT_OF_MEMORY,
                  "out of memory: %zu more bytes are needed on the GPU, and %llu are in use", bytes,
                  (unsigned long long)held_bytes);
@@ -62,23 +101,12 @@ static ln_gpu_buffer *take(size_t needed, bool for_upload) {
   ln_gpu_buffer *buffer = take_free(bytes, for_upload);
   if (!buffer) {
     if (!(buffer = ln_alloc(1, sizeof *buffer))) return NULL;
+    evict_for(bytes);
     *buffer = (ln_gpu_buffer){{give_back}, ln_host_create_buffer(bytes), bytes};
+    live_bytes += bytes;
   }
   held_bytes += buffer->bytes;
   return buffer;
-}
-
-void ln_gpu_trim(uint32_t idle_runs) {
-  for (ln_gpu_buffer **link = &free_buffers; *link;) {
-    ln_gpu_buffer *buffer = *link;
-    if (ln_gpu_tape.run - buffer->last_run < idle_runs) {
-      link = &buffer->next_free;
-      continue;
-    }
-    *link = buffer->next_free;
-    ln_host_destroy_buffer(buffer->id);
-    ln_free(buffer);
-  }
 }
 
 static bool may_hold(ln_type type) {

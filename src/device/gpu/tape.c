@@ -7,6 +7,8 @@ enum {
   // Beyond these the tape is played, which bounds memory and the time to abort in a long Loop.
   MOST_DISPATCHES = 2048,
   MOST_UPLOADED_BYTES = 256 << 20,
+  // Of a limit on memory, the uniforms take one part in so many; see wasm/api/gpu/adapter.ts.
+  UNIFORMS_SHARE = 256,
   IDLE_RUNS = 4,
 };
 
@@ -84,7 +86,9 @@ ln_tensor *ln_gpu_add_check(const char *format, size_t bound) {
 bool ln_gpu_has_work(void) { return ln_gpu_tape.dispatches || ln_gpu_tape.downloads.count; }
 
 bool ln_gpu_is_full(void) {
+  double uniform_bytes = (double)(ln_gpu_tape.uniforms.count * sizeof(uint32_t));
   return ln_gpu_tape.dispatches >= MOST_DISPATCHES ||
+         uniform_bytes >= ln_gpu.memory_bytes / UNIFORMS_SHARE ||
          ln_gpu_tape.uploaded_bytes >= MOST_UPLOADED_BYTES;
 }
 

@@ -1,5 +1,6 @@
 // Gets a device from the host, and tells the engine what it can do.
 import type { Engine } from '../engine.js';
+import { Player } from './player.js';
 
 const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups', 'timestamp-query'];
 const LIMITS = [
@@ -7,6 +8,17 @@ const LIMITS = [
   'maxStorageBufferBindingSize',
   'maxComputeWorkgroupStorageSize',
 ] as const;
+
+/** What the shaders need. Every core device has it, and one in compatibility mode may not. */
+const LEAST_LIMITS = {
+  maxComputeInvocationsPerWorkgroup: 256,
+  maxComputeWorkgroupSizeX: 256,
+  maxComputeWorkgroupStorageSize: 16384,
+  maxStorageBuffersPerShaderStage: 8,
+} as const;
+
+/** Of `maxMemory`, the staging buffer takes one part in so many, and the uniforms under another. */
+const PLAYER_SHARE = 64;
 
 /** Models share a device, and so their pipelines, until it is lost. */
 const byHost = new WeakMap<GPU, Promise<GPUDevice | undefined>>();
@@ -31,7 +43,17 @@ export function sharedDevice(gpu: GPU): Promise<GPUDevice | undefined> {
   return shared;
 }
 
-/** Fills in an ln_gpu_limits. */
+/** Why Linnet cannot run on a device, if it cannot. */
+export function shortcomingOf({ limits }: GPUDevice): string | undefined {
+  for (const [name, least] of Object.entries(LEAST_LIMITS)) {
+    const limit = limits[name as keyof typeof LEAST_LIMITS];
+    if (limit >= least) continue;
+    const advice = 'ask for it in `requiredLimits`, or do without compatibility mode';
+    return `the device's ${name} is ${limit}, and Linnet needs ${least}: ${advice}`;
+  }
+}
+
+/** Gives the engine the device's limits, and a player. */
 export function useDevice(engine: Engine, device: GPUDevice, maxMemory = Infinity): void {
   const { features, limits } = device;
   const hasDots = globalThis.navigator?.gpu?.wgslLanguageFeatures.has(
@@ -47,7 +69,9 @@ export function useDevice(engine: Engine, device: GPUDevice, maxMemory = Infinit
       limits.maxComputeWorkgroupStorageSize,
       bounded(Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)),
       bounded(limits.maxBufferSize),
-      maxMemory,
+      maxMemory * (1 - 2 / PLAYER_SHARE),
     ),
   );
+  const stagingBytes = Math.min(maxMemory / PLAYER_SHARE, limits.maxBufferSize);
+  engine.attach(new Player(device, engine, stagingBytes));
 }

@@ -1,20 +1,19 @@
-// Holds one model's buffers on a device, and plays the tapes that its engine records.
+// Plays the tapes that one model's engine records: encodes their dispatches, submits them, and
+// reads the results back.
 import type { Engine, Pointer } from '../engine.js';
+import { ErrorScopes, failure } from './error-scopes.js';
 import { type Pipeline, pipelineFor, UNIFORM_BYTES } from './pipelines.js';
+import { Readback } from './readback.js';
 import { Stopwatch } from './stopwatch.js';
+import { Storage } from './storage.js';
 import { bindingsOf, type Command, type Download, readTape, shaderOf } from './tape.js';
-import { MAP_READ, ROW_OF_WORKGROUPS, roundUp, Usage } from './usage.js';
+import { ROW_OF_WORKGROUPS, roundUp, Usage } from './usage.js';
 
 /** A command of an earlier tape, ready to be encoded again. */
 interface Step {
   words: Uint32Array;
   pipeline: Pipeline;
   group: GPUBindGroup;
-}
-
-/** An Error whose `code` is that of the LinnetError which the model makes of it. */
-function failure(reason: string, code = 'RUN_FAILED'): Error {
-  return Object.assign(new Error(reason), { code });
 }
 
 function sameWords(a: Uint32Array, b: Uint32Array): boolean {
@@ -28,47 +27,35 @@ export class Player {
   /** Each node's milliseconds, in a profiled run on a device that has timestamps. */
   times: Map<Pointer, number> | undefined;
   readonly #engine: Engine;
-  /** An id is never used twice, so a step whose words match has live buffers. */
-  readonly #buffers = new Map<number, GPUBuffer>();
-  #lastId = 0;
+  readonly #errors: ErrorScopes;
+  /** It never uses an id twice, so a step whose words match has live buffers. */
+  readonly #storage: Storage;
+  readonly #readback: Readback;
   #uniforms: GPUBuffer | undefined;
-  #staging: GPUBuffer | undefined;
   readonly #pipelines = new Map<string, Pipeline>();
   /** Those of the latest run, by their place in it. */
   #steps: Step[] = [];
   #played = 0;
-  /** Verdicts on what was done since the last tape ended. */
-  #verdicts: Promise<GPUError | null>[] = [];
-  #loss: string | undefined;
   #closed = false;
 
-  constructor(device: GPUDevice, engine: Engine) {
+  constructor(device: GPUDevice, engine: Engine, stagingBytes: number) {
     this.device = device;
     this.#engine = engine;
-    // The device outlives its models, and must not keep them alive.
-    const player = new WeakRef(this);
-    device.lost.then(Player.#noteLoss.bind(null, player));
-  }
-
-  static #noteLoss(reference: WeakRef<Player>, { message, reason }: GPUDeviceLostInfo): void {
-    const player = reference.deref();
-    if (player) player.#loss = message || reason;
+    this.#errors = new ErrorScopes(device);
+    this.#storage = new Storage(device, this.#errors);
+    this.#readback = new Readback(device, this.#errors, this.#storage, stagingBytes);
   }
 
   createBuffer(size: number): number {
-    const usage = Usage.Storage | Usage.CopySource | Usage.CopyTarget;
-    this.#buffers.set(++this.#lastId, this.#create(size >>> 0, usage));
-    return this.#lastId;
+    return this.#storage.add(size >>> 0);
   }
 
   writeBuffer(id: number, source: Pointer, size: number): void {
-    const bytes = this.#engine.bytes(source, roundUp(size >>> 0, 4));
-    this.watched(() => this.device.queue.writeBuffer(this.buffer(id), 0, bytes));
+    this.#storage.write(id, 0, this.#engine.bytes(source, roundUp(size >>> 0, 4)));
   }
 
-  destroyBuffer(id: number): void {
-    this.#buffers.get(id)?.destroy();
-    this.#buffers.delete(id);
+  destroyBuffer(id: number, afterCommands: number): void {
+    this.#storage.destroy(id, afterCommands);
   }
 
   /** Says that the next tape is the first of a run. */
@@ -77,73 +64,80 @@ export class Player {
     this.#played = 0;
   }
 
+  /** Says that a run has ended, which may have dropped its last tape unplayed. */
+  endRun(): void {
+    this.#storage.advanceTo(Infinity);
+    this.#readback.shrink();
+  }
+
   /** Does what the engine waits for. The run may not end before this has settled. */
   async play(): Promise<void> {
     const { commands, uniforms, downloads } = readTape(this.#engine);
-    const { times } = this;
-    let stopwatch: Stopwatch | undefined;
     try {
-      this.#reserveUniforms(uniforms.byteLength + UNIFORM_BYTES);
-      const steps = await this.#stepsOf(commands);
-      const staged = this.watched(() => {
-        this.device.queue.writeBuffer(this.#uniforms as GPUBuffer, 0, uniforms);
-        const encoder = this.device.createCommandEncoder();
-        if (times && commands.length) stopwatch = new Stopwatch(this.device, commands);
-        this.#encode(encoder, commands, steps, stopwatch);
-        const places = this.#stage(encoder, downloads);
-        this.device.queue.submit([encoder.finish()]);
-        return places;
-      });
-      await this.#receive(downloads, staged);
-      if (times) await stopwatch?.addTo(times);
+      this.#writeUniforms(uniforms);
+      let first = 0;
+      while (this.#storage.nextPosition <= commands.length) {
+        const end = this.#storage.nextPosition;
+        await this.#submit(commands.slice(first, end), []);
+        // A destroyed buffer holds its memory until the work that uses it is done.
+        await this.device.queue.onSubmittedWorkDone();
+        this.#storage.advanceTo(end);
+        first = end;
+      }
+      await this.#submit(commands.slice(first), downloads);
     } finally {
-      stopwatch?.close();
       // What the device says of itself explains any other error.
       await this.judge();
     }
   }
 
   /** Throws if the device is lost, or has refused anything since the last call. */
-  async judge(): Promise<void> {
-    const errors = (await Promise.all(this.#verdicts.splice(0))).filter((error) => error !== null);
-    if (this.#loss !== undefined) throw failure(`it was lost (${this.#loss})`);
-    const lack = errors.find((error) => error.constructor.name === 'GPUOutOfMemoryError');
-    if (lack) throw failure(`it is out of memory (${lack.message})`, 'OUT_OF_MEMORY');
-    if (errors[0]) throw failure(errors[0].message);
+  judge(): Promise<void> {
+    return this.#errors.check();
   }
 
   close(): void {
     this.#closed = true;
-    for (const buffer of [...this.#buffers.values(), this.#uniforms, this.#staging]) {
-      buffer?.destroy();
-    }
-    this.#buffers.clear();
+    this.#storage.close();
+    this.#readback.close();
+    this.#uniforms?.destroy();
     this.#steps = [];
+    // Dawn frees destroyed buffers only with a submission.
+    this.device.queue.submit([]);
   }
 
   buffer(id: number): GPUBuffer {
-    return this.#buffers.get(id) as GPUBuffer;
+    return this.#storage.get(id);
   }
 
-  /** Error scopes belong to the device, which others share, so none stays open over an await. */
-  watched<Result>(work: () => Result, filter: GPUErrorFilter = 'validation'): Result {
-    this.device.pushErrorScope(filter);
+  watched<Result>(work: () => Result): Result {
+    return this.#errors.watch(work);
+  }
+
+  async #submit(commands: Command[], downloads: Download[]): Promise<void> {
+    const { times } = this;
+    const steps = await this.#stepsOf(commands);
+    const encoder = this.device.createCommandEncoder();
+    const stopwatch = this.watched(() =>
+      times && commands.length ? new Stopwatch(this.device, commands) : undefined,
+    );
     try {
-      return work();
+      this.#encode(encoder, commands, steps, stopwatch);
+      await this.#readback.submit(encoder, downloads, this.#engine);
+      if (times) await stopwatch?.addTo(times);
     } finally {
-      this.#verdicts.push(this.device.popErrorScope().catch(() => null));
+      stopwatch?.close();
     }
   }
 
-  #create(size: number, usage: number): GPUBuffer {
-    return this.watched(() => this.device.createBuffer({ size, usage }), 'out-of-memory');
-  }
-
-  #reserveUniforms(size: number): void {
-    if (this.#uniforms && this.#uniforms.size >= size) return;
-    this.#uniforms?.destroy();
-    this.#uniforms = this.#create(2 * size, Usage.Uniform | Usage.CopyTarget);
-    this.#steps = [];
+  #writeUniforms(words: Uint32Array<ArrayBuffer>): void {
+    const size = words.byteLength + UNIFORM_BYTES;
+    if (!this.#uniforms || this.#uniforms.size < size) {
+      this.#uniforms?.destroy();
+      this.#uniforms = this.#errors.createBuffer(2 * size, Usage.Uniform | Usage.CopyTarget);
+      this.#steps = [];
+    }
+    this.watched(() => this.device.queue.writeBuffer(this.#uniforms as GPUBuffer, 0, words));
   }
 
   /** While shapes repeat, so do the commands, and nothing is made anew. */
@@ -157,6 +151,8 @@ export class Player {
       words.subarray(0, bindingsAt).join(),
     );
     await this.#compile(new Map(changed.map(([, command], i) => [variants[i] as string, command])));
+    // From here on it would make buffers that nothing destroys.
+    if (this.#closed) throw failure('the model was disposed of');
     this.watched(() => {
       for (const [i, [index, command]] of changed.entries()) {
         const pipeline = this.#pipelines.get(variants[i] as string) as Pipeline;
@@ -187,8 +183,6 @@ export class Player {
     const compiled = Promise.all(missing.map(compile));
     this.device.popErrorScope().catch(() => null);
     await compiled;
-    // It would make buffers that nothing destroys.
-    if (this.#closed) throw failure('the model was disposed of');
   }
 
   #bind(command: Command, { layout }: Pipeline): GPUBindGroup {
@@ -227,37 +221,5 @@ export class Player {
     }
     pass.end();
     stopwatch?.stop(encoder);
-  }
-
-  /** Copies all the downloads into one buffer. Returns where each starts, and then the end. */
-  #stage(encoder: GPUCommandEncoder, downloads: Download[]): number[] {
-    // Copies are of whole words.
-    const lengths = downloads.map(({ offset, size }) => roundUp((offset % 4) + size, 4));
-    const total = lengths.reduce((sum, length) => sum + length, 0);
-    if (total > (this.#staging?.size ?? 0)) {
-      this.#staging?.destroy();
-      const size = Math.min(roundUp(total * 1.25, 4), this.device.limits.maxBufferSize);
-      this.#staging = this.#create(Math.max(size, total), Usage.MapRead | Usage.CopyTarget);
-    }
-    let end = 0;
-    const places = downloads.map(({ buffer, offset }, index) => {
-      const [at, length] = [end, lengths[index] as number];
-      const staging = this.#staging as GPUBuffer;
-      encoder.copyBufferToBuffer(this.buffer(buffer), offset - (offset % 4), staging, at, length);
-      end += length;
-      return at + (offset % 4);
-    });
-    return [...places, end];
-  }
-
-  async #receive(downloads: Download[], places: number[]): Promise<void> {
-    if (!downloads.length) return;
-    const [staging, end] = [this.#staging as GPUBuffer, places.at(-1)];
-    await staging.mapAsync(MAP_READ, 0, end);
-    const mapped = staging.getMappedRange(0, end);
-    for (const [index, { size, target }] of downloads.entries()) {
-      this.#engine.bytes(target).set(new Uint8Array(mapped, places[index], size));
-    }
-    staging.unmap();
   }
 }

@@ -51,11 +51,10 @@ export async function defaultDevice(): Promise<GPUDevice> {
 
 export async function openGpu({ device: given, maxMemory }: LoadOptions): Promise<GpuOpener> {
   const device = typeof given === 'object' ? (given as GPUDevice) : await defaultDevice();
-  const { Player, useDevice } = await importGpu();
-  return (engine) => {
-    useDevice(engine, device, maxMemory);
-    engine.attach(new Player(device, engine));
-  };
+  const { shortcomingOf, useDevice } = await importGpu();
+  const shortcoming = shortcomingOf(device);
+  if (shortcoming) refuseGpu(shortcoming);
+  return (engine) => useDevice(engine, device, maxMemory);
 }
 
 /** For 'auto'. The engine is as it was if anything fails, and then stays on the CPU. */

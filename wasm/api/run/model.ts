@@ -254,7 +254,9 @@ export class LoadedModel implements Model {
   }
 
   #end(): void {
-    if (this.#engine instanceof Engine) this.#engine.exports.end();
+    if (!(this.#engine instanceof Engine)) return;
+    this.#engine.exports.end();
+    this.#engine.player?.endRun();
   }
 
   #finish(job: Job): void {
