@@ -2,21 +2,22 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
+import { nodeHost } from '../bench/hosts.js';
 import { decode, keptBy } from '../support/decoding.js';
 import { counted, withoutArithmetic } from '../support/gpu.js';
 import { gpuModels, resized } from '../support/gpu-models.js';
 import { feedsOf, pathOf } from '../support/models.js';
 
-// Of a steady run: the most that Linnet may take, and onnxruntime-web 1.31.1's.
+// The most that a steady run may take.
 const DISPATCHES = {
-  'bge-small-fp32': [92, 308],
-  'blazeface-back': [74, 136],
-  'dddd-det': [107, 130],
-  'dddd-ocr-int8': [60, 172],
-  'ppocr-cls': [75, 138],
-  'ppocr-det': [95, 322],
-  'ppocr-rec': [61, 305],
-  'llama-135m-4-bit': [243, 274],
+  'bge-small-fp32': 92,
+  'blazeface-back': 74,
+  'dddd-det': 107,
+  'dddd-ocr-int8': 60,
+  'ppocr-cls': 75,
+  'ppocr-det': 95,
+  'ppocr-rec': 61,
+  'llama-135m-4-bit': 243,
 };
 
 // For the models that take any size: a few that make the variants, and others in between.
@@ -56,7 +57,7 @@ async function check(model) {
 
   await runAt();
   await runAt();
-  const [most] = DISPATCHES[model.name];
+  const most = DISPATCHES[model.name];
   assert.equal(last.readbacks, 1);
   assert.ok(last.dispatches <= most, `${last.dispatches} dispatches`);
 
@@ -73,8 +74,19 @@ for (const model of gpuModels) {
     withoutArithmetic(() => check(model)));
 }
 
-test("those limits are below the peer's dispatches, and 0.55 of them in the mean", () => {
-  const shares = gpuModels.map(({ name }) => DISPATCHES[name][0] / DISPATCHES[name][1]);
-  assert.ok(Math.max(...shares) <= 1);
+test('each model takes fewer dispatches than the peer, and 0.55 of them in the mean', async (t) => {
+  process.env.DAWN = 'backend=null'; // for the processes that count
+  const shares = [];
+  // The peer runs ppocr-rec on shapes that it reads back, which the null back end leaves at zero.
+  for (const model of gpuModels.filter(({ name }) => name !== 'ppocr-rec')) {
+    const { feed, decoder } = model;
+    const job = { source: await pathOf(model), feed, decoder, onGpu: true, countsOnly: true };
+    const [own, peer] = await Promise.all(
+      ['linnet', 'peer'].map((engine) => nodeHost().measure({ ...job, engine })),
+    );
+    t.diagnostic(`${model.name}: ${own.dispatches} against ${peer.dispatches}`);
+    assert.ok(own.dispatches > 0 && own.dispatches < peer.dispatches, model.name);
+    shares.push(own.dispatches / peer.dispatches);
+  }
   assert.ok(shares.reduce((a, b) => a * b) ** (1 / shares.length) <= 0.55);
 });

@@ -47,7 +47,8 @@ const FORMS = {
     ],
   ],
   sdpa: [
-    ...['Sqrt factor: root', 'Mul q root: q2', 'Mul k root: k2', 'MatMul q2 k2: scores'],
+    ...['Shape q: dims', 'Gather dims last: depth', 'Cast depth: size', 'Div half size: scale'],
+    ...['Sqrt scale: root', 'Mul q root: q2', 'Mul k root: k2', 'MatMul q2 k2: scores'],
     ...['Add scores bias: masked', 'Softmax masked: weights', 'IsNaN weights: invalid'],
     ...['Where invalid zero weights: valid', 'MatMul valid v: y'],
   ],
@@ -90,6 +91,7 @@ function attentionCase(random, name, sizes = {}, changes = {}) {
       lowest: scalar(type, -10_000),
       half: scalar(type, 0.5),
       zero: scalar(type, 0),
+      last: scalar('int64', -1),
       split: vector('int64', [batch, heads, queries, keys]),
       joined: vector('int64', [-1, queries, keys]),
       ...changes.constants,

@@ -55,7 +55,7 @@ differential('a block runs in bands, with the bits of its layers', 12, async (ra
   const layers = random.pick([{}, { expands: false }, { projects: false }]);
   const [stride, images] = random.dims(2, 1, 2);
   const testCase = blockCase(random, { ...layers, stride, images, taps: random.pick([1, 3, 5]) });
-  await assertRuns(testCase, 'ConvBlock', true);
+  await assertRuns(testCase, 'ConvBlock', !onGpu);
   await assertSameBits(testCase);
   return testCase;
 });

@@ -1,6 +1,7 @@
 // What the tests of graph rewrites share.
 import assert from 'node:assert/strict';
 import { load } from 'linnet-onnx';
+import { onGpu } from '../support/binaries.js';
 import { modelOf } from '../support/differential.js';
 import { node, scalar } from '../support/onnx.js';
 import { runPeer } from '../support/peer.js';
@@ -12,9 +13,9 @@ export const nodesOf = (lines, attributes = {}) =>
     return node(operator, inputs, outputs, attributes[outputs] ?? attributes[operator]);
   });
 
-/** The operators that an optimised run executes. */
+/** The operators that an optimised run executes, on the device under test. */
 export async function operatorsRun(testCase) {
-  const model = await load(modelOf(testCase), { threads: 1 });
+  const model = await load(modelOf(testCase), { threads: 1, device: onGpu ? 'gpu' : 'cpu' });
   try {
     return (await model.profile(testCase.feeds)).map(({ operator }) => operator);
   } finally {

@@ -17,6 +17,7 @@ import { load } from 'linnet-onnx';
 import { saveSeed } from '../fuzz/seed.js';
 import { loadNatively } from '../native/engine.js';
 import { configurations } from './binaries.js';
+import { assertRanOnGpu } from './gpu-placement.js';
 import { assertClose, buildModel, createRandom, node } from './onnx.js';
 
 export { binaries, configurations, threaded } from './binaries.js';
@@ -29,11 +30,13 @@ const checkedConfigurations = [
   })),
 ];
 
-/** Loads, runs once and disposes. `options` are those of `load`. */
-export async function runModel(bytes, feeds, options = { threads: 1 }) {
+/** Loads, runs once and disposes. `options` are those of `load`. `after` is given the model. */
+export async function runModel(bytes, feeds, options = { threads: 1 }, after = () => {}) {
   const model = await (options.native ? loadNatively : load)(bytes, options);
   try {
-    return await model.run(feeds);
+    const outputs = await model.run(feeds);
+    await after(model);
+    return outputs;
   } finally {
     await model.dispose();
   }
@@ -108,9 +111,12 @@ export async function check(testCase) {
   }
   const expected = testCase.expected ?? (await peerOutputs(bytes, feeds, peerMayLack));
   if (!expected) return false;
+  const checkPlacement = async (model) =>
+    model.device === 'gpu' && assertRanOnGpu(testCase, await model.profile(feeds));
   for (const { name, options } of checkedConfigurations) {
     try {
-      assertClose({ ...(await runModel(bytes, feeds, options)) }, expected, tolerance, 'outputs');
+      const outputs = await runModel(bytes, feeds, options, checkPlacement);
+      assertClose({ ...outputs }, expected, tolerance, 'outputs');
     } catch (error) {
       throw explain(error, name);
     }

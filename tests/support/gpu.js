@@ -1,9 +1,10 @@
 // Gives Node a `navigator.gpu`, from Dawn. Run under `with_gpu` of tests/setup.sh, which installs a
 // software adapter. With DEVICE=bare-gpu, it has no optional feature and only the default limits.
+// DAWN holds flags for Dawn, such as backend=null, which counts work and does none.
 import { create, globals } from 'webgpu';
 
 Object.assign(globalThis, globals);
-export const dawn = create([]);
+export const dawn = create(process.env.DAWN?.split(' ') ?? []);
 
 async function requestBareAdapter() {
   const device = await (await dawn.requestAdapter()).requestDevice();
