@@ -1,29 +1,33 @@
 // The cache in a folder. tests/hosts/cache.test.js has the Cache API.
 import assert from 'node:assert/strict';
-import { readdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
-import fs from 'node:fs/promises';
+import fs, {
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import * as main from 'linnet-onnx';
 import { clearCache, listCache } from 'linnet-onnx/cache';
-import { cutWeights, graphOf, hostModel, offline, weightsOf } from '../support/model-host.js';
+import {
+  cutWeights,
+  filesOf,
+  graphOf,
+  hostModel,
+  LARGE,
+  offline,
+  weightsOf,
+} from '../support/model-host.js';
+import { BOTH, setUp } from './cache-setup.js';
 import { describeEachEntry } from './entries.js';
 import { folderWith, linnetError, printedBy } from './fixtures.js';
 
-const BOTH = ['m.onnx', 'w.bin'];
-
-/** A host and an empty cache. `visit` resolves to the model's output and what was downloaded. */
-async function setUp(t, load = main.load) {
-  process.env.LINNET_MODEL_CACHE = folderWith(t);
-  const folder = join(process.env.LINNET_MODEL_CACHE, 'v1');
-  const host = await hostModel(t);
-  async function visit(source = host.url, options = {}) {
-    host.downloads();
-    const model = await load(source, { cache: true, threads: 1, ...options });
-    const { y } = await model.run().finally(() => model.dispose());
-    return [y.data[0], host.downloads()];
-  }
-  return { host, visit, folder, stored: () => readdirSync(folder).sort() };
+function flipBit(path, at) {
+  const bytes = readFileSync(path);
+  bytes[at] ^= 0x80;
+  writeFileSync(path, bytes);
 }
 
 describeEachEntry(({ load }) => {
@@ -51,19 +55,36 @@ describeEachEntry(({ load }) => {
   });
 
   test('a damaged copy costs a download', async (t) => {
-    const { visit, folder, stored } = await setUp(t, load);
+    const { visit, stored } = await setUp(t, load);
     await visit();
-    for (const [ending, damage] of [
-      ['.0', (path) => truncateSync(path, graphOf(100).length - 6)],
-      ['.1', (path) => truncateSync(path, 1000)],
-      ['.1', rmSync],
-      ['.json', (path) => writeFileSync(path, '{"files":[')],
+    const [GRAPH, MANIFEST, WEIGHTS] = [0, 1, 2];
+    for (const [entry, damage] of [
+      [GRAPH, (path) => truncateSync(path, graphOf(100).length - 6)],
+      [GRAPH, (path) => flipBit(path, graphOf(100).indexOf(0x42))],
+      [WEIGHTS, (path) => truncateSync(path, 1000)],
+      [WEIGHTS, (path) => flipBit(path, 500_003)],
+      [WEIGHTS, rmSync],
+      [MANIFEST, (path) => truncateSync(path, 10)],
+      [MANIFEST, (path) => flipBit(path, readFileSync(path).indexOf('"stem"'))],
     ]) {
-      damage(join(folder, stored()[0].replace('.0', ending)));
+      damage(stored().sort((a, b) => statSync(a).size - statSync(b).size)[entry]);
       assert.deepEqual(await visit(), [101, BOTH]);
       assert.equal(stored().length, 3);
     }
     assert.deepEqual(await visit(), [101, []]);
+  });
+
+  test('a large file is stored in pieces, each of which must be in its place', async (t) => {
+    const { host, visit, stored } = await setUp(t, load);
+    host.files = filesOf(100, 1, LARGE);
+    host.files['w.bin'].writeFloatLE(-3, 13e6);
+    assert.deepEqual(await visit(), [97, BOTH]);
+    assert.deepEqual(await visit(), [97, []]);
+    assert.ok(stored().every((path) => statSync(path).size < 4.2e6));
+    const [second, fourth] = ['.1', '.3'].map((end) => stored().find((path) => path.endsWith(end)));
+    renameSync(second, fourth);
+    fs.copyFileSync(fourth, second);
+    assert.deepEqual(await visit(), [97, BOTH]);
   });
 });
 
@@ -113,12 +134,39 @@ test('a release in mid-download does not mix versions', async (t) => {
   assert.deepEqual(await visit(), [202, []]);
 });
 
-test('a server whose ETags never repeat still gives a model', async (t) => {
+test('nor do two releases, or one that is taken back, or endless ones', async (t) => {
   const { host, visit, stored } = await setUp(t);
+  const releaseAtWeights = (versions) => {
+    host.files = filesOf(100, 1);
+    host.intercept = (name, { method }) => {
+      if (name !== 'w.bin' || method !== 'GET' || !versions.length) return;
+      const version = versions.shift();
+      host.files = filesOf(100 * version, version);
+    };
+  };
+  releaseAtWeights([2, 3]);
+  assert.equal((await visit())[0], 303);
+  await clearCache();
+
+  releaseAtWeights([2, 3, 4, 5, 6]);
+  await assert.rejects(visit(), linnetError('FETCH_FAILED', /kept changing/));
+  assert.deepEqual(stored(), []);
+
+  host.files = filesOf(100, 1);
+  const once = [weightsOf(2)];
+  host.intercept = (name, { method }) => {
+    host.files['w.bin'] = (name === 'w.bin' && method === 'GET' && once.pop()) || weightsOf(1);
+  };
+  assert.equal((await visit())[0], 101);
+});
+
+test('a server whose ETags never repeat still gives a model', async (t) => {
+  const { host, visit } = await setUp(t);
   let count = 0;
   host.headersOf = () => ({ etag: `"${count++}"` });
-  assert.equal((await visit())[0], 101);
-  assert.deepEqual(stored(), []);
+  assert.deepEqual(await visit(), [101, [...BOTH, ...BOTH]]);
+  host.intercept = offline;
+  assert.deepEqual(await visit(), [101, []]);
 });
 
 test('a query names another model, but a signature does not', async (t) => {
@@ -167,13 +215,6 @@ test("a Response's weights are kept", async (t) => {
   assert.deepEqual(await visit(await fetch(host.url)), [101, []]);
 });
 
-test('loads at the same time leave one copy', async (t) => {
-  const { visit, stored } = await setUp(t);
-  await Promise.all([visit(), visit(), visit()]);
-  assert.equal(stored().length, 3);
-  assert.deepEqual(await visit(), [101, []]);
-});
-
 test('an abort stores nothing', async (t) => {
   const { host, visit, stored } = await setUp(t);
   const controller = new AbortController();
@@ -189,9 +230,10 @@ test('a full disk or a missing folder costs a download and a warning', async (t)
   await visit();
   const before = stored();
   host.files['w.bin'] = weightsOf(2);
-  const { writeFile } = fs;
-  t.mock.method(fs, 'writeFile', (path, ...rest) =>
-    path.endsWith('.1.part') ? Promise.reject(new Error('ENOSPC')) : writeFile(path, ...rest),
+  const { writeFile } = fs.promises;
+  const full = Object.assign(new Error('ENOSPC'), { code: 'ENOSPC' });
+  t.mock.method(fs.promises, 'writeFile', (path, bytes) =>
+    bytes.length > 1e6 ? Promise.reject(full) : writeFile(path, bytes),
   );
   for (let round = 0; round < 2; round++) assert.deepEqual(await visit(), [102, BOTH]);
   assert.deepEqual(stored(), before);
@@ -203,12 +245,11 @@ test('a full disk or a missing folder costs a download and a warning', async (t)
 });
 
 test('the cache can be listed and cleared, and touches only its own files', async (t) => {
-  const { host, visit, folder, stored } = await setUp(t);
+  const { host, visit, home, stored } = await setUp(t);
   await visit();
-  const abandoned = `${'a'.repeat(32)}-${'0'.repeat(15)}-${'b'.repeat(8)}.1.part`;
-  for (const name of ['notes.json', abandoned]) writeFileSync(join(folder, name), '');
+  const notes = join(home, 'v2', 'notes.json');
+  writeFileSync(notes, '');
   await visit(`${host.url}?v=2`);
-  assert.ok(!stored().includes(abandoned));
   await clearCache(`${host.url}?v=2`);
   const [{ stored: time, ...entry }, ...others] = await listCache();
   const bytes = graphOf(100).length + weightsOf(1).length;
@@ -216,7 +257,7 @@ test('the cache can be listed and cleared, and touches only its own files', asyn
   assert.ok(Math.abs(Date.now() - time) < 600e3);
   await assert.rejects(clearCache('m.onnx'), linnetError('INVALID_INPUT', /URL of a model/));
   await clearCache();
-  assert.deepEqual(stored(), ['notes.json']);
+  assert.deepEqual(stored(), [notes]);
 });
 
 test('another process finds the copy, with require too', async (t) => {

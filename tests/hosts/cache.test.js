@@ -3,7 +3,19 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { launchChromium } from '../support/browser.js';
-import { cutWeights, graphOf, hostModel, offline, weightsOf } from '../support/model-host.js';
+import { firstFormFor, QUERY } from '../support/first-form.js';
+import {
+  cutNearTheEnd,
+  cutWeights,
+  filesOf,
+  graphOf,
+  hostModel,
+  integrityOf,
+  LARGE,
+  offline,
+  refuseRanges,
+  weightsOf,
+} from '../support/model-host.js';
 import { serve } from '../support/server.js';
 import { root } from '../support/toolchain.js';
 
@@ -16,10 +28,12 @@ const routes = {
 const browser = await launchChromium();
 after(() => browser.close());
 
-async function loadInPage([entry, url, cache = true]) {
-  const model = await (await import(`/linnet/${entry}.js`)).load(url, { cache });
+async function loadInPage([entry, url, cache = true, integrity]) {
+  const model = await (await import(`/linnet/${entry}.js`)).load(url, { cache, integrity });
   return (await model.run().finally(() => model.dispose())).y.data[0];
 }
+
+const listInPage = async () => (await import('/linnet/cache.js')).listCache();
 
 /** A new profile on a site of its own. Each `visit` is a new page. */
 async function setUp(t, hostOptions = { routes }, site = undefined) {
@@ -27,13 +41,16 @@ async function setUp(t, hostOptions = { routes }, site = undefined) {
   const context = await browser.newContext();
   t.after(() => context.close());
   const page = await context.newPage();
-  async function visit(entry = 'index') {
+  async function visit(entry = 'index', url = host.url, ...options) {
     await page.goto(site ?? host.origin);
     host.downloads();
-    return [await page.evaluate(loadInPage, [entry, host.url]), host.downloads()];
+    return [await page.evaluate(loadInPage, [entry, url, ...options]), host.downloads()];
   }
   const entries = () =>
-    page.evaluate(async () => (await (await caches.open('linnet-onnx-v1')).keys()).length);
+    page.evaluate(async () => {
+      const all = await Promise.all((await caches.keys()).map((name) => caches.open(name)));
+      return (await Promise.all(all.map((cache) => cache.keys()))).flat().length;
+    });
   return { host, context, page, visit, entries };
 }
 
@@ -139,3 +156,135 @@ test('workers and service workers share the cache, which a page lists and clears
   });
   assert.deepEqual([listed, await entries()], [[host.url], 0]);
 });
+
+test('a full quota evicts the least recently used of the other models', async (t) => {
+  const { host, context, page, visit } = await setUp(t);
+  await page.goto(host.origin);
+  const session = await context.newCDPSession(page);
+  await session.send('Storage.overrideQuotaForOrigin', { origin: host.origin, quotaSize: 3.7e6 });
+  for (const version of 'abcad') await visit('index', `${host.url}?v=${version}`);
+  const versions = (await page.evaluate(listInPage)).map(({ url }) => url.at(-1));
+  assert.deepEqual(versions.sort(), ['a', 'c', 'd']);
+});
+
+test('a flipped bit costs a download', async (t) => {
+  const { page, visit } = await setUp(t);
+  await visit();
+  await page.evaluate(async () => {
+    const cache = await caches.open((await caches.keys()).find((name) => name.includes('/')));
+    for (const key of await cache.keys()) {
+      const bytes = new Uint8Array(await (await cache.match(key)).arrayBuffer());
+      if (bytes.length > 1e6) bytes[500_003] ^= 0x80;
+      await cache.put(key, new Response(bytes));
+    }
+  });
+  assert.deepEqual(await visit(), [101, BOTH]);
+});
+
+test('a copy of release 0.1.0 opens offline, and moves once it is confirmed', async (t) => {
+  const { host, page, visit } = await setUp(t);
+  await page.goto(host.origin);
+  const stored = firstFormFor(host).map(([name, bytes]) => [name, [...bytes]]);
+  await page.evaluate(async (stored) => {
+    const cache = await caches.open('linnet-onnx-v1');
+    for (const [name, bytes] of stored) {
+      await cache.put(`https://linnet-onnx.invalid/${name}`, new Response(Uint8Array.from(bytes)));
+    }
+  }, stored);
+  const countOld = async () => (await (await caches.open('linnet-onnx-v1')).keys()).length;
+  for (const [intercept, entry, left] of [
+    [offline, 'index', 3],
+    [offline, 'worker', 3],
+    [undefined, 'index', 0],
+    [offline, 'index', 0],
+  ]) {
+    host.intercept = intercept;
+    assert.deepEqual(await visit(entry, host.url + QUERY), [101, []]);
+    assert.equal(await page.evaluate(countOld), left);
+  }
+});
+
+test('a file that varies by cookie is not given to the next user', async (t) => {
+  const { host, context, visit } = await setUp(t);
+  host.headersOf = () => ({ vary: 'Cookie', 'last-modified': new Date(0).toUTCString() });
+  for (const user of [1, 2]) {
+    await context.addCookies([{ name: 'user', value: String(user), url: host.origin }]);
+    host.files = filesOf(100 * user, user);
+    assert.deepEqual(await visit(), [101 * user, BOTH]);
+  }
+});
+
+test('a wrong hash is neither run nor stored, and a right one passes', async (t) => {
+  const { host, visit, entries } = await setUp(t);
+  const wrong = { 'w.bin': integrityOf(weightsOf(2)) };
+  await assert.rejects(visit('index', host.url, true, wrong), /"w\.bin" fails its integrity check/);
+  assert.equal(await entries(), 0);
+  for (const [entry, algorithm] of [
+    ['index', 'sha256'],
+    ['worker', 'sha384'],
+    ['index', 'sha512'],
+  ]) {
+    const integrity = { 'w.bin': integrityOf(host.files['w.bin'], algorithm) };
+    assert.equal((await visit(entry, host.url, true, integrity))[0], 101);
+  }
+});
+
+test('a cut download resumes, from another origin that exposes no header too', async (t) => {
+  const site = await serve(routes);
+  t.after(site.close);
+  const { host, visit } = await setUp(t, { cors: true }, site.url);
+  host.headersOf = () => ({ 'last-modified': new Date(0).toUTCString() });
+  const size = cutNearTheEnd(host);
+  const methods = new Set();
+  host.intercept = (_, { method }) => void methods.add(method);
+  assert.equal((await visit('index', host.url, false))[0], 101);
+  assert.ok(host.sentBytes() < 1.1 * size);
+  assert.deepEqual([...methods], ['GET']);
+
+  cutNearTheEnd(host);
+  host.intercept = refuseRanges;
+  await assert.rejects(visit(), /broke off/);
+  host.intercept = undefined;
+  host.sentBytes();
+  assert.equal((await visit())[0], 101);
+  assert.ok(host.sentBytes() < size / 10);
+});
+
+test('a file that changes between its parts is not joined', async (t) => {
+  const { host, visit } = await setUp(t);
+  const { onCut } = host;
+  host.onCut = (response) => {
+    host.files = filesOf(200, 2, LARGE);
+    onCut(response);
+  };
+  cutNearTheEnd(host);
+  await assert.rejects(visit('index', host.url, false), /the file has changed/);
+  cutNearTheEnd(host);
+  assert.equal((await visit())[0], 202);
+});
+
+for (const closes of [false, true]) {
+  test(`two tabs share one download${closes ? ', and the first may close' : ''}`, async (t) => {
+    const { host, context, page, visit } = await setUp(t);
+    const size = cutNearTheEnd(host);
+    const stalled = new Promise((resolve) => (host.onCut = resolve));
+    const first = visit().catch(() => ['closed']);
+    const response = await stalled;
+    const tab = await context.newPage();
+    await tab.goto(host.origin);
+    const waiting = tab.waitForEvent('console', (message) => Number(message.text()) > 0.94 * size);
+    const second = tab.evaluate(async (url) => {
+      const { load } = await import('/linnet/index.js');
+      const model = await load(url, {
+        cache: true,
+        onProgress: ({ loaded }) => console.log(loaded),
+      });
+      return model.runSync().y.data[0];
+    }, host.url);
+    await waiting;
+    if (closes) await page.close();
+    else response.end(host.files['w.bin'].subarray(Math.floor(size * 0.95)));
+    assert.deepEqual([(await first)[0], await second], [closes ? 'closed' : 101, 101]);
+    assert.ok(host.sentBytes() < 1.02 * size);
+  });
+}

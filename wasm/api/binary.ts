@@ -1,7 +1,8 @@
 // Picks one of the four binaries, and compiles it once.
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { isNode } from './host.js';
-import { checkResponse, download, isFile, locate, openSource } from './load/source.js';
+import { checkResponse, download } from './load/download.js';
+import { isFile, locate, openSource } from './load/source.js';
 import type { LoadOptions, Source } from './types.js';
 
 // (module (func (param v128) (result v128) (i32x4.relaxed_trunc_f32x4_s (local.get 0))))

@@ -104,13 +104,10 @@ export async function createImageDecoder(): Promise<Operator> {
   let decode = decodeInBrowser;
   if (!globalThis.createImageBitmap || !globalThis.OffscreenCanvas) {
     library ??= loadLibrary();
-    decode = await library.catch((error) =>
-      fail(
-        'UNSUPPORTED',
-        `ImageDecoder needs the package ${LIBRARY} here: ${messageOf(error)}`,
-        error,
-      ),
-    );
+    decode = await library.catch((error) => {
+      const advice = `ImageDecoder needs a package here: run \`npm install ${LIBRARY}\``;
+      return fail('UNSUPPORTED', `${advice} (${messageOf(error).split('\n')[0]})`, error);
+    });
   }
   return ([file], { pixel_format: pixelFormat = 'RGB' }) => {
     if (file?.type !== 'uint8') throw new Error(`expected a file of uint8, but got ${file?.type}`);

@@ -15,7 +15,14 @@ const RULES: Partial<Record<keyof LoadOptions, Rule>> = {
     (value) => ['cpu', 'gpu', 'auto'].includes(value as string) || 'queue' in Object(value),
   ],
   optimize: FLAG,
-  cache: FLAG,
+  cache: [
+    'true, false or { maxBytes }',
+    (value) => FLAG[1](value) || COUNT[1](Object(value).maxBytes),
+  ],
+  integrity: [
+    'a string, or an object of strings by location',
+    (value) => /^(String|Object)$/.test(classOf(value)),
+  ],
   onProgress: ['a function', (value) => typeof value === 'function'],
   operators: [
     "an object of functions by 'domain:Name'",

@@ -199,8 +199,10 @@ export interface LoadOptions extends InspectOptions {
   threads?: number;
   /** False runs the graph as it is written. */
   optimize?: boolean;
-  /** Keeps a downloaded model and its external data between visits. */
-  cache?: boolean;
+  /** Keeps a downloaded model and its external data between visits. `maxBytes` bounds the cache. */
+  cache?: boolean | { maxBytes: number };
+  /** A Subresource Integrity string for the model, or one for each location, with '' for the model. */
+  integrity?: string | Readonly<Record<string, string>>;
   /** Files of weights, by the location that the model gives. Others are read from beside it. */
   externalData?:
     | Readonly<Record<string, Source>>

@@ -237,9 +237,7 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<A
     const advice = "pass 'gpu', or load the model on this thread";
     fail('INVALID_INPUT', `option device: a GPUDevice cannot be sent to a worker; ${advice}`);
   }
-  return loadWithFallback(source, options, (from, chosen) =>
-    loadFrom(from, chosen, (files) => loadFiles(files, chosen)),
-  );
+  return loadWithFallback(source, options, (from, chosen) => loadFrom(from, chosen, loadFiles));
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */

@@ -1,158 +1,272 @@
-// Loads a model from its stored copy if that is current, and else downloads and stores it.
+// Loads a model from a stored copy if one may answer, and else downloads and stores it.
 // Whatever goes wrong with the store costs a download, never the load.
-import { fail, type LinnetError, messageOf } from '../error.js';
-import { abortable } from '../host.js';
-import { beside } from '../load/beside.js';
-import type { Attempt } from '../load/cache-hook.js';
+import { fail, LinnetError, messageOf } from '../error.js';
+import type { Attempt, Loaded } from '../load/cache-hook.js';
 import { type Files, SourceFiles } from '../load/files.js';
-import { isFile, originOf, settle } from '../load/source.js';
+import { isFile, openSource, originOf, settle } from '../load/source.js';
 import { warnOnce } from '../options.js';
-import type { LoadOptions, ReadySource, Source } from '../types.js';
-import { Copy, type StoredFile } from './copy.js';
-import { Recording } from './recording.js';
-import { openStore, type Store } from './store.js';
-import { canTellChange, isUnchanged, keyOf, probe } from './version.js';
+import type { LoadOptions, Progress, ReadySource, Source } from '../types.js';
+import { addressOf } from './address.js';
+import { admit, standingIn } from './audience.js';
+import { Copy, type StoredCopy, timeOf } from './copy.js';
+import { FirstFormCopy, firstFormAddressOf } from './first-form.js';
+import { digestOf } from './hash.js';
+import { Integrity, type VerifiedReader } from './integrity.js';
+import { type Answered, Recording } from './recording.js';
+import { type Confirmations, ModelRequest } from './request.js';
+import { takeTurn } from './sharing.js';
+import { type Store, storeOf } from './store.js';
+import { enforceBudget, tidy, unlessLocked } from './upkeep.js';
 
-interface Loaded {
-  dispose(): void;
-}
+/** How often a model is downloaded while its server keeps replacing it. */
+const DOWNLOADS = 4;
 
 const warnUnkept = (error: unknown) => warnOnce(`a model is not cached: ${messageOf(error)}`);
-
-/** The browser's own cache could answer with an older version of one of the files. */
-function bypassingHttpCache(source: ReadySource): ReadySource {
-  const { place, request, response } = originOf(source);
-  if (response || !keyOf(source)) return source;
-  return new Request(request ?? (place as URL), { cache: 'no-store' });
-}
+const ignore = () => {};
+const codeOf = (error: unknown) => (error instanceof LinnetError ? error.code : null);
 
 class CachedLoad<Model extends Loaded> {
-  readonly #source: ReadySource;
-  readonly #signal: AbortSignal | undefined;
-  readonly #attempt: Attempt<Model>;
-  readonly #callers: SourceFiles;
-  readonly #network: SourceFiles;
-  /** What `externalData` has given and nothing has read yet. */
-  readonly #unread = new Map<string, Promise<ReadySource | undefined>>();
+  readonly #store: Store = storeOf('v2');
+  readonly #request: ModelRequest;
+  readonly #address: string;
+  /** The name of its lock, and the start of the ids of its copies. */
+  readonly #model: string;
+  readonly #options: LoadOptions;
+  readonly #integrity: Integrity;
+  readonly #guarded: Attempt<Model>;
+  /** The bytes of another tab's download that have been reported. */
+  #awaited = 0;
 
-  constructor(source: ReadySource, options: LoadOptions, attempt: Attempt<Model>) {
-    this.#source = source;
-    this.#signal = options.signal;
-    this.#attempt = attempt;
-    this.#callers = new SourceFiles(source, options);
-    this.#network = new SourceFiles(bypassingHttpCache(source), {
-      externalData: async (location) => {
-        const given = await this.#given(location).finally(() => this.#unread.delete(location));
-        return given && bypassingHttpCache(given);
-      },
+  constructor(
+    source: ReadySource,
+    options: LoadOptions,
+    integrity: Integrity,
+    attempt: Attempt<Model>,
+  ) {
+    this.#request = new ModelRequest(source, options, integrity);
+    this.#address = addressOf(source) as string;
+    this.#model = digestOf(this.#address);
+    this.#options = options;
+    this.#integrity = integrity;
+    this.#guarded = attempt;
+  }
+
+  async load(): Promise<Model> {
+    const model = await this.#fromCopyOrNetwork();
+    await tidy(this.#store).catch(ignore);
+    const { signal } = this.#options;
+    if (signal?.aborted) model.dispose();
+    signal?.throwIfAborted();
+    return model;
+  }
+
+  async #fromCopyOrNetwork(): Promise<Model> {
+    const known = new Set<string>();
+    const unknown = async () =>
+      (await this.#copies()).filter((copy) => copy.isWhole && !known.has(copy.id));
+    let copies = await unknown();
+    for (let isNew = false; ; isNew = true) {
+      for (const { id } of copies) known.add(id);
+      const chosen = await this.#request.choose(copies, isNew);
+      const model = chosen && (await this.#fromCopy(...chosen));
+      if (model) return model;
+      const release = await this.#takeTurn();
+      try {
+        copies = await unknown();
+        if (!copies.length) return await this.#fromNetwork(!!release);
+      } finally {
+        await release?.();
+      }
+    }
+  }
+
+  /** The copies of this address, newest first. */
+  async #copies(): Promise<StoredCopy[]> {
+    const address = firstFormAddressOf(this.#request.source);
+    const [current, first] = await Promise.all([
+      Copy.all(this.#store, this.#model).catch(() => []),
+      FirstFormCopy.all().catch(() => []),
+    ]);
+    return [...current, ...first.filter(({ files }) => files[0]?.url === address)];
+  }
+
+  /** Whether a copy is of the variant that this load asks for, as far as can be told. */
+  #isOwn({ files }: StoredCopy): boolean {
+    const audience = files[0]?.audience;
+    return !audience || standingIn(audience, originOf(this.#request.source)) !== 'outsider';
+  }
+
+  #takeTurn() {
+    const signals = [this.#options.signal, originOf(this.#request.source).request?.signal];
+    const signal = AbortSignal.any(signals.filter((given) => !!given));
+    return takeTurn(this.#store, this.#model, signal, (progress) => {
+      this.#report(progress);
+      this.#awaited = Math.max(this.#awaited, progress.loaded);
     });
   }
 
-  #given(location: string): Promise<ReadySource | undefined> {
-    const given = this.#unread.get(location) ?? this.#callers.given(location, this.#signal);
-    this.#unread.set(location, given);
-    return given;
+  /** Progress does not start again when the load reads what it has waited for. */
+  readonly #report = (progress: Progress): void => {
+    if (progress.loaded >= this.#awaited) this.#options.onProgress?.(progress);
+  };
+
+  #attempt(files: Files): Promise<Model> {
+    return this.#guarded(files, { ...this.#options, onProgress: this.#report });
   }
 
-  /** Whether no server that answers has another version of any of the files. */
-  async #isCurrent({ files: [model, ...weights] }: Copy): Promise<boolean> {
-    const answer = await probe(this.#source, model.version, this.#signal);
-    if (answer && !isUnchanged(answer, model.version)) return false;
-    const origin = { ...originOf(this.#source), response: answer };
-    const check = async ({ location, url, version }: StoredFile) => {
-      const given = await this.#given(location as string);
-      if (given && keyOf(given) !== url) return false;
-      if (!answer) return true;
-      const source = given ?? beside(origin, location as string).find((at) => keyOf(at) === url);
-      if (!source) return false;
-      const response = await probe(source, version, this.#signal);
-      return !response || isUnchanged(response, version);
-    };
-    // A function that needs the network to give a source fails while offline.
-    const verdicts = await Promise.all(weights.map((file) => check(file).catch(() => true)));
-    this.#signal?.throwIfAborted();
-    return verdicts.every(Boolean);
+  /** Notes the hashes that a copy's files have just passed, and says whether any is new. */
+  #noteIntegrity({ files }: Copy): boolean {
+    const before = files.map((file) => file.integrity).join();
+    for (const file of files) file.integrity = this.#integrity.of(file.location) ?? file.integrity;
+    return before !== files.map((file) => file.integrity).join();
   }
 
-  /** Null if the copy is out of date, damaged or partly gone. */
-  async fromCopy(copy: Copy): Promise<Model | null> {
-    if (!(await this.#isCurrent(copy))) return null;
+  /** Null if the copy is damaged or partly gone. */
+  async #fromCopy(copy: StoredCopy, confirmations: Confirmations): Promise<Model | null> {
+    if (copy instanceof Copy) {
+      for (const [index, { audience }] of copy.files.entries()) {
+        const confirmed = confirmations[index];
+        if (confirmed) admit(audience, originOf(confirmed.source));
+      }
+      await copy.save().catch(ignore);
+    }
+    const model = await this.#read(copy);
+    if (!model) return null;
+    this.#request.hangUpUnread();
+    if (copy instanceof Copy) {
+      if (this.#noteIntegrity(copy)) await copy.save().catch(ignore);
+    } else if (confirmations.every((confirmed) => !!confirmed)) {
+      await unlessLocked(this.#store, this.#model, () => this.#migrate(copy, confirmations)).catch(
+        ignore,
+      );
+    }
+    return model;
+  }
+
+  async #read(copy: StoredCopy): Promise<Model | null> {
     let isDamaged = false;
     const damaged = (error: unknown): never => {
       isDamaged = true;
       throw error;
     };
-    const byLocation = new Map(copy.files.map((file) => [file.location, file]));
-    const open: Files['open'] = async (location, signal) => {
-      const file = byLocation.get(location);
+    const open: Files['open'] = async (location, signal): Promise<VerifiedReader> => {
+      const file = copy.files.find((stored) => stored.location === location);
       if (!file) {
-        const given = await this.#given(location as string);
-        if (given && !keyOf(given)) return this.#network.open(location, signal);
-        return damaged(new Error(`the copy lacks ${location}`));
+        const given = await this.#request.given(location as string);
+        if (!given || addressOf(given)) return damaged(new Error(`the copy lacks ${location}`));
+        return openSource((await this.#request.take(location as string)) as ReadySource, signal);
       }
       const stored = await copy.open(file, signal).catch(damaged);
-      const read = async (target: Uint8Array, position: number) => {
-        const count = await stored.read(target, position);
-        return count || position >= file.size ? count : fail('FETCH_FAILED', 'the copy is cut off');
-      };
-      return { size: file.size, close: stored.close, read: (...at) => read(...at).catch(damaged) };
+      const read = async (target: Uint8Array, position: number) => stored.read(target, position);
+      return { ...stored, integrity: file.integrity, read: (...at) => read(...at).catch(damaged) };
     };
     try {
-      const model = await this.#attempt({ open });
-      for (const pending of [this.#source, ...this.#unread.values()]) {
-        (async () => originOf((await pending) ?? '').response?.body?.cancel())().catch(() => {});
-      }
-      return model;
+      return await this.#attempt({ open });
     } catch (error) {
-      this.#signal?.throwIfAborted();
-      if (isDamaged || (error as LinnetError)?.code === 'INVALID_MODEL') return null;
+      this.#options.signal?.throwIfAborted();
+      if (isDamaged || codeOf(error) === 'INVALID_MODEL') return null;
       throw error;
     }
   }
 
-  /** Whether the server replaced the model while its weights were on their way. */
-  async #wasOvertaken({ files: [model, ...weights] }: Copy): Promise<boolean> {
-    if (!weights.length || !canTellChange(model.version)) return false;
-    const answer = await probe(this.#source, model.version, this.#signal);
-    return !!answer?.ok && !isUnchanged(answer, model.version);
+  /** If there is no room for both forms at once, the old one stays. */
+  async #migrate(old: StoredCopy, answers: Answered[]): Promise<void> {
+    const recording = new Recording(Copy.create(this.#store, this.#address, [], timeOf(old.id)));
+    try {
+      await recording.migrate(old, answers, this.#options.signal);
+    } catch {
+      return recording.discard();
+    }
+    this.#noteIntegrity(recording.copy);
+    await recording.commit();
+    await old.remove();
   }
 
-  async fromNetwork(store: Store, key: string, isRetry = false): Promise<Model> {
-    const copy = await Copy.create(store, key).catch(warnUnkept);
-    if (!copy) return this.#attempt(this.#network);
-    const recording = new Recording(this.#network, copy);
-    let model: Model | undefined;
-    let finished: Promise<void> | undefined;
-    try {
-      model = await this.#attempt(recording);
-      const isMixed = await this.#wasOvertaken(copy);
-      finished = recording.finish(!isMixed).catch(warnUnkept);
-      await abortable(finished, this.#signal);
-      // Twice in a row, it is more likely that the server's ETags are never the same.
-      if (!isMixed || isRetry) return model;
+  /** A partial copy may be continued only by the holder of the lock. */
+  async #startRecording(holdsLock: boolean): Promise<Recording> {
+    const copies = await this.#copies();
+    const partial = holdsLock && copies.find((copy) => !copy.isWhole && this.#isOwn(copy));
+    return new Recording((partial as Copy) || Copy.create(this.#store, this.#address, copies));
+  }
+
+  /**
+   * A release on the server may fall between two of a model's files, and pair one version's graph
+   * with another's weights. So each file's version is checked again at the end.
+   */
+  async #fromNetwork(holdsLock: boolean): Promise<Model> {
+    const { source, take } = this.#request;
+    const { signal } = this.#options;
+    let previous: string | undefined;
+    for (let count = 1; ; count++) {
+      const recording = await this.#startRecording(holdsLock);
+      const isLast = count === DOWNLOADS || !!originOf(source).response;
+      let model: Model | undefined;
+      try {
+        model = await this.#attempt(
+          new SourceFiles(source, { externalData: take }, recording.open),
+        );
+        const content = await recording.finish();
+        // The same bytes twice in a row show a server whose validators differ for no reason.
+        const isSound = recording.fileCount < 2 || content === previous;
+        if (isSound || !(await recording.wasOvertaken(signal))) {
+          await this.#keep(recording).catch(warnUnkept);
+          return model;
+        }
+        previous = content;
+      } catch (error) {
+        model?.dispose();
+        if ((await this.#recover(recording, error)) && !isLast) continue;
+        throw error;
+      }
+      await recording.discard();
       model.dispose();
-    } catch (error) {
-      model?.dispose();
-      const isMixed = !model && !isRetry && (await this.#wasOvertaken(copy).catch(() => false));
-      if (!finished) await recording.finish(false).catch(() => {});
-      if (!isMixed) throw error;
+      if (isLast) fail('FETCH_FAILED', `${this.#address} kept changing while it was downloaded`);
     }
-    return this.fromNetwork(store, key, true);
+  }
+
+  /** Keeps or discards a download that has failed, and says whether another might succeed. */
+  async #recover(recording: Recording, error: unknown): Promise<boolean> {
+    const { signal } = this.#options;
+    const code = codeOf(error);
+    const isSpoilt = recording.isDamaged || (recording.hasResumed && code === 'INVALID_MODEL');
+    const blamesFiles = code === 'FETCH_FAILED' || code === 'INVALID_MODEL';
+    const mayRetry =
+      isSpoilt || (blamesFiles && (await recording.wasOvertaken(signal).catch(ignore)));
+    const wasInterrupted = code === 'FETCH_FAILED' || !code;
+    await (wasInterrupted && !mayRetry ? recording.suspend() : recording.discard());
+    signal?.throwIfAborted();
+    return !!mayRetry;
+  }
+
+  /** Commits a download, and then removes the copies that it replaces or crowds out. */
+  async #keep(recording: Recording): Promise<void> {
+    const { copy } = recording;
+    this.#noteIntegrity(copy);
+    await recording.commit();
+    for (const old of await this.#copies()) {
+      const isOlder = timeOf(old.id) < timeOf(copy.id) || old instanceof FirstFormCopy;
+      if (old.isWhole && isOlder && this.#isOwn(old)) await old.remove().catch(ignore);
+    }
+    await enforceBudget(copy, Object(this.#options.cache).maxBytes).catch(ignore);
   }
 }
 
+/** A load with the `cache` option, the `integrity` option or both. */
 export async function loadThroughCache<Model extends Loaded>(
   pending: Source,
   options: LoadOptions,
   attempt: Attempt<Model>,
 ): Promise<Model> {
   const source = await settle(pending, options.signal);
-  const key = keyOf(source);
-  const { place } = originOf(source);
-  if (!key && !(place && isFile(place))) warnUnkept('it does not come from an HTTP GET');
-  const store = key && (await openStore().catch(warnUnkept));
-  if (!key || !store) return attempt(new SourceFiles(source, options));
-  const load = new CachedLoad(source, options, attempt);
-  const [copy] = await Copy.all(store, key).catch(() => []);
-  return (copy && (await load.fromCopy(copy))) ?? load.fromNetwork(store, key);
+  const integrity = new Integrity(options);
+  const guarded = integrity.guard(attempt);
+  if (options.cache) {
+    const { place } = originOf(source);
+    if (!addressOf(source)) {
+      if (!(place && isFile(place))) warnUnkept('it does not come from an HTTP GET');
+    } else if (await storeOf('v2').names().catch(warnUnkept)) {
+      return new CachedLoad(source, options, integrity, guarded).load();
+    }
+  }
+  return guarded(new SourceFiles(source, options), options);
 }

@@ -36,9 +36,10 @@ function stepsOf(location: string): string[] | null {
 function sibling(model: URL, steps: string[], request: Request | undefined): URL | Request {
   const url = new URL(steps.map(encodeURIComponent).join('/') + model.search, model);
   if (!request) return url;
-  const { headers, credentials, cache, redirect, referrerPolicy, signal } = request;
-  if (new URL(request.url).origin !== url.origin) return new Request(url, { cache, signal });
-  return new Request(url, { headers, credentials, cache, redirect, referrerPolicy, signal });
+  const { headers, credentials, cache, redirect, referrer, referrerPolicy, signal } = request;
+  const init = { cache, referrer, referrerPolicy, signal };
+  if (new URL(request.url).origin !== url.origin) return new Request(url, init);
+  return new Request(url, { ...init, headers, credentials, redirect });
 }
 
 /** Undefined if it has none. */

@@ -20,7 +20,8 @@ export async function naming<T>(location: string, step: () => Promise<T>): Promi
   }
 }
 
-const plain = (location: string) => location.replace(/^\.\//, '');
+/** A location, as the keys of options are compared with it. */
+export const plain = (location: string) => location.replace(/^\.\//, '');
 
 function hintFor({ place, response }: Origin): string {
   if (response?.redirected && response.url === String(place)) {
@@ -29,13 +30,22 @@ function hintFor({ place, response }: Origin): string {
   return (place as URL).search ? `If it needs a query other than the model's, ${ADVICE}` : '';
 }
 
+/** Opens the file at a location from one source. The cache has its own, which stores what it reads. */
+type Opener = (
+  source: Source,
+  signal: AbortSignal | undefined,
+  location: string | null,
+) => Promise<Reader>;
+
 export class SourceFiles implements Files {
   readonly #source: Source;
   readonly #supply: (location: string) => Source | PromiseLike<ReadySource | undefined> | undefined;
+  readonly #open: Opener;
   #model: Origin = {};
 
-  constructor(source: Source, { externalData = {} }: LoadOptions) {
+  constructor(source: Source, { externalData = {} }: LoadOptions, open: Opener = openSource) {
     this.#source = source;
+    this.#open = open;
     const byKey = new Map(Object.entries(externalData).map(([key, file]) => [plain(key), file]));
     this.#supply =
       typeof externalData === 'function' ? externalData : (location) => byKey.get(plain(location));
@@ -48,19 +58,23 @@ export class SourceFiles implements Files {
 
   async open(location: string | null, signal?: AbortSignal): Promise<Reader> {
     if (location === null) {
-      const reader = await openSource(this.#source, signal);
+      const reader = await this.#open(this.#source, signal, null);
       this.#model = reader;
       return reader;
     }
     const given = await naming(location, () => this.given(location, signal));
-    if (given != null) return naming(location, () => openSource(given, signal));
+    if (given != null) return naming(location, () => this.#open(given, signal, location));
     const places = beside(this.#model, location);
-    return naming(location, () => this.#openBeside(places, signal));
+    return naming(location, () => this.#openBeside(location, places, signal));
   }
 
-  async #openBeside([first, second]: ReadySource[], signal?: AbortSignal): Promise<Reader> {
+  async #openBeside(
+    location: string,
+    [first, second]: ReadySource[],
+    signal?: AbortSignal,
+  ): Promise<Reader> {
     try {
-      return await openSource(first as ReadySource, signal);
+      return await this.#open(first as ReadySource, signal, location);
     } catch (error) {
       if (!(error instanceof LinnetError)) throw error;
       // A signature for the model alone spoils a request that would do without one.
@@ -68,7 +82,7 @@ export class SourceFiles implements Files {
         ? withoutQuery(first as URL | Request)
         : /HTTP 404/.test(error.message) && second;
       if (other) {
-        const found = await openSource(other, signal).catch(() => null);
+        const found = await this.#open(other, signal, location).catch(() => null);
         signal?.throwIfAborted();
         if (found) return found;
       }

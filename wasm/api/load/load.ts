@@ -77,9 +77,7 @@ export async function inspectFiles(files: Files, options: InspectOptions): Promi
 /** Reads a model and prepares it to run. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
   checkLoadOptions(options);
-  return loadWithFallback(source, options, (from, chosen) =>
-    loadFrom(from, chosen, (files) => loadFiles(files, chosen)),
-  );
+  return loadWithFallback(source, options, (from, chosen) => loadFrom(from, chosen, loadFiles));
 }
 
 /** Describes a model without keeping its weights, even one that cannot run here. */

@@ -2,6 +2,15 @@
 import { classOf, fail, messageOf, show } from '../error.js';
 import { abortable, builtin, isNode } from '../host.js';
 import type { ReadySource, Source } from '../types.js';
+import {
+  checkResponse,
+  download,
+  isResumable,
+  type Reopen,
+  readAhead,
+  resuming,
+} from './download.js';
+import { versionOf } from './version.js';
 
 /** Where a file comes from. */
 export interface Origin {
@@ -14,14 +23,12 @@ export interface Origin {
 
 export interface Reader extends Origin {
   size: number | null;
-  /** Fills the start of `target`, and says how much: 0 at the end. Positions never decrease. */
+  /** Fills the start of `target`, and says how much: 0 at the end. A download reads forwards only. */
   read(target: Uint8Array, position: number): number | Promise<number>;
   close?(): void;
-  /** If set, sees each chunk of a download as it arrives. */
-  tap?(chunk: Uint8Array): Promise<void>;
 }
 
-function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
+export function copyInto(target: Uint8Array, bytes: Uint8Array, start: number): number {
   const piece = bytes.subarray(start, start + target.length);
   target.set(piece);
   return piece.length;
@@ -53,34 +60,71 @@ function openFile(place: string | URL): Reader {
   };
 }
 
+interface StreamOptions {
+  signal?: AbortSignal;
+  /** The position in the file at which the stream begins. */
+  start?: number;
+  /** Continues the stream after it has broken. */
+  resume?: Reopen;
+  /** Starts the stream again at an earlier position. */
+  rewind?: (position: number) => ReadableStream<Uint8Array>;
+}
+
 function openStream(
   stream: ReadableStream<Uint8Array>,
   size: number | null,
   origin: Origin,
-  signal: AbortSignal | undefined,
+  { signal, start = 0, resume, rewind }: StreamOptions,
 ): Reader {
-  const reader = stream.getReader();
+  const name = origin.place ?? 'a file';
+  // Node stops reading from the network when the load falls behind, so it has little to lose.
+  const readerOf =
+    resume && !isNode ? readAhead : (given: ReadableStream<Uint8Array>) => given.getReader();
+  let reader = readerOf(stream);
   let chunk: Uint8Array = new Uint8Array();
-  let end = 0;
-  const broken = (error: unknown) => {
-    origin.request?.signal.throwIfAborted();
-    const name = origin.place ?? 'a file';
-    return fail('FETCH_FAILED', `the download of ${name} broke off after ${end} bytes`, error);
-  };
+  let end = start;
+  let isClosed = false;
+  const cancel = () => void reader.cancel().catch(() => {});
+
+  async function nextChunk(): Promise<Uint8Array | undefined> {
+    try {
+      return (await abortable(reader.read(), signal)).value;
+    } catch (error) {
+      signal?.throwIfAborted();
+      origin.request?.signal.throwIfAborted();
+      const rest = await resume?.(end);
+      if (typeof rest !== 'object') {
+        const problem = `the download of ${name} broke off after ${end} bytes`;
+        fail('FETCH_FAILED', rest ? `${problem}, and ${rest}` : problem, error);
+      }
+      reader = readerOf(rest);
+      if (isClosed) cancel();
+      return nextChunk();
+    }
+  }
+
   return {
     ...origin,
     size,
     async read(target, position) {
+      if (position < end - chunk.length) {
+        if (!rewind) fail('FETCH_FAILED', `the download of ${name} cannot be read backwards`);
+        cancel();
+        reader = readerOf(rewind(position));
+        [chunk, end] = [new Uint8Array(), position];
+      }
       while (position >= end) {
-        const { done, value } = await abortable(reader.read().catch(broken), signal);
-        if (done) return 0;
-        if (this.tap) await abortable(this.tap(value), signal);
-        chunk = value;
-        end += value.length;
+        const next = await nextChunk();
+        if (!next) return 0;
+        chunk = next;
+        end += next.length;
       }
       return copyInto(target, chunk, position - (end - chunk.length));
     },
-    close: () => void reader.cancel().catch(() => {}),
+    close() {
+      isClosed = true;
+      cancel();
+    },
   };
 }
 
@@ -103,37 +147,30 @@ export function isFile(place: string | URL): boolean {
   return typeof place === 'string' || (!!builtin && place.protocol === 'file:');
 }
 
-export function checkResponse(response: Response): Response {
-  if (!response.ok) {
-    response.body?.cancel().catch(() => {});
-    const status = `${response.status} ${response.statusText}`.trim();
-    fail('FETCH_FAILED', `could not fetch ${response.url || 'a file'}: HTTP ${status}`);
-  }
-  return response;
-}
-
-export async function download(
-  target: URL | Request,
+/** Reads the answer to `origin`. If that is the rest of a file, it begins at `start`. */
+export function openResponse(
+  response: Response,
+  origin: Origin,
   signal?: AbortSignal,
-  init?: RequestInit,
-): Promise<Response> {
-  const own = (target as Request).signal;
-  signal = own && signal ? AbortSignal.any([own, signal]) : (own ?? signal);
-  try {
-    return await fetch(target, { ...init, signal });
-  } catch (error) {
-    signal?.throwIfAborted();
-    const reason = messageOf((error as Error).cause ?? error);
-    const url = (target as Request).url ?? target;
-    return fail('FETCH_FAILED', `could not fetch ${url}: ${reason}`, error);
-  }
-}
-
-function openResponse(response: Response, origin: Origin, signal?: AbortSignal): Reader {
-  const { body, headers, bodyUsed } = checkResponse(response);
+  start = 0,
+): Reader {
+  const { body, bodyUsed } = checkResponse(response);
   if (bodyUsed || body?.locked) fail('FETCH_FAILED', 'the body of the response is already read');
-  const size = headers.has('content-encoding') ? 0 : Number(headers.get('content-length'));
-  return openStream(body ?? new Blob().stream(), size || null, { ...origin, response }, signal);
+  const { place, request } = origin;
+  const version = versionOf(response, start);
+  // The caller's own Response does not say how it was asked for, so it cannot be asked for again.
+  const isRepeatable = !origin.response && (request?.method ?? 'GET') === 'GET';
+  const resume =
+    isRepeatable && (start || isResumable(response))
+      ? resuming(request ?? (place as URL), version, signal)
+      : undefined;
+  const stream = body ?? new Blob().stream();
+  return openStream(
+    stream,
+    version.length || null,
+    { ...origin, response },
+    { signal, start, resume },
+  );
 }
 
 export async function settle<T>(pending: T | PromiseLike<T>, signal?: AbortSignal): Promise<T> {
@@ -166,7 +203,9 @@ export async function openSource(pending: Source, signal?: AbortSignal): Promise
     return { size: bytes.length, read: (target, position) => copyInto(target, bytes, position) };
   }
   if (kind === 'Blob' || kind === 'File') {
-    return openStream((source as Blob).stream(), (source as Blob).size, {}, signal);
+    const blob = source as Blob;
+    const rewind = (position: number) => blob.slice(position).stream();
+    return openStream(blob.stream(), blob.size, {}, { signal, rewind });
   }
   const expected = 'a URL, a path, bytes, a Blob, a Request or a Response';
   return fail('INVALID_INPUT', `expected ${expected} to read from, but got ${show(source)}`);
