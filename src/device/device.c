@@ -8,17 +8,26 @@
 #include "device/cpu/move/copy.h"
 #include "device/gpu/gpu.h"
 
+bool ln_require_support(bool is_supported) {
+  return is_supported || ln_fail(LN_LEFT_TO_CPU, "only the CPU can do this");
+}
+
 ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shape,
                             const size_t *order) {
-  if (LN_LINKED(gpu) && device == LN_GPU && ln_shape_product(shape, 0, shape->rank))
-    return ln_gpu_tensor_new(type, shape, order);
+  size_t count = LN_LINKED(gpu) && device == LN_GPU ? ln_shape_product(shape, 0, shape->rank) : 0;
+  if (LN_LINKED(gpu) && count) {
+    bool fits = ln_gpu_can_hold(type, (uint64_t)count * ln_type_size(type));
+    return ln_require_support(fits) ? ln_gpu_tensor_new(type, shape, order) : NULL;
+  }
   return order ? ln_tensor_new_ordered(type, shape, order) : ln_tensor_new(type, shape);
 }
 
 bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
-  if (LN_LINKED(gpu) && ln_device_of(target) == LN_GPU) return ln_gpu_copy(target, source);
-  if (ln_device_of(source) == LN_GPU)
-    return !ln_shape_product(&target->shape, 0, target->shape.rank) || ln_leave_to_cpu();
+  if (LN_LINKED(gpu) && (ln_device_of(target) == LN_GPU || ln_device_of(source) == LN_GPU)) {
+    return !ln_shape_product(&target->shape, 0, target->shape.rank) ||
+           (ln_require_support(ln_gpu_supports_copy(target, source)) &&
+            ln_gpu_copy(target, source));
+  }
   ptrdiff_t to[LN_MAX_RANK], from[LN_MAX_RANK];
   ln_tensor_strides(target, to);
   ln_tensor_broadcast_strides(source, target->shape.rank, from);
@@ -28,7 +37,8 @@ bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
 
 bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis) {
   if (LN_LINKED(gpu) && ln_device_of(target) == LN_GPU)
-    return ln_gpu_join(target, parts, count, axis);
+    return ln_require_support(ln_gpu_supports_join(target, parts, count)) &&
+           ln_gpu_join(target, parts, count, axis);
   bool end_to_end = ln_shape_product(&target->shape, 0, axis) == 1;
   for (size_t i = 0; i < count; i++) end_to_end &= parts[i]->layout == LN_DENSE;
   for (size_t i = 0, done = 0; i < count; i++) {
@@ -78,12 +88,14 @@ ln_tensor *ln_tensor_fetch(ln_tensor *tensor) {
 }
 
 ln_tensor *ln_tensor_upload(ln_tensor *tensor) {
-  return LN_LINKED(gpu) ? ln_gpu_upload(tensor) : NULL;
+  return LN_LINKED(gpu) && ln_require_support(ln_gpu_can_upload(tensor)) ? ln_gpu_upload(tensor)
+                                                                         : NULL;
 }
 
 bool ln_device_open_gpu(const ln_gpu_limits *limits) {
   if (!LN_LINKED(gpu)) return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
   ln_gpu = *limits;
+  ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
   return true;
 }
 

@@ -20,8 +20,11 @@ static inline ln_device ln_device_of(const ln_tensor *tensor) {
   return tensor->data ? LN_CPU : LN_GPU;
 }
 
-// Fails in the way that makes the evaluator run the node again, on the CPU.
-#define ln_leave_to_cpu() ln_fail(LN_LEFT_TO_CPU, "only the CPU can do this")
+// Returns a device's answer to whether it supports some work. On a no, the operator must return
+// false as after a failure. Its inputs may lie on the GPU, and an operator cannot wait, so it is
+// the evaluator that fetches them and starts the node on the CPU. Jobs and the functions below ask
+// this themselves.
+bool ln_require_support(bool is_supported);
 
 // ---- These return new references, or NULL once an error is set.
 

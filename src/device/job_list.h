@@ -20,7 +20,7 @@ JOB(triangle)
 JOB(conv)
 CPU_JOB(conv_block)
 JOB(conv_transpose)
-JOB(pack_conv)
+PACK_JOB(pack_conv)
 
 // jobs/image.h
 JOB(pool)
@@ -38,14 +38,14 @@ JOB(causal_conv)
 
 // jobs/products.h
 JOB(matmul)
-JOB(pack_matrix)
+PACK_JOB(pack_matrix)
 JOB(nbits)
-JOB(pack_nbits)
+PACK_JOB(pack_nbits)
 JOB(gather_blocks)
 
 // jobs/experts.h
 JOB(experts)
-JOB(pack_experts)
+PACK_JOB(pack_experts)
 JOB(grouped_product)
 
 // jobs/reduce.h
@@ -63,7 +63,7 @@ JOB(embed)
 
 // jobs/recurrent.h
 JOB(recurrent)
-JOB(pack_recurrent)
+PACK_JOB(pack_recurrent)
 
 // jobs/bytes.h
 JOB(quantize)
@@ -71,7 +71,7 @@ JOB(quantize_to_fit)
 JOB(look_up)
 JOB(combine_levels)
 JOB(integer_product)
-JOB(pack_integers)
+PACK_JOB(pack_integers)
 
 // jobs/token.h
 JOB(choose_token)

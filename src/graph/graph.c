@@ -58,7 +58,7 @@ ln_node *ln_node_new(ln_model *model, const ln_op *op, size_t input_count, size_
 }
 
 ln_tensor *ln_model_keep(ln_model *model, ln_tensor *tensor) {
-  return ln_hold(&(ln_call){.temporaries = &model->kept}, tensor);
+  return ln_hold(&(ln_call){.workspace.temporaries = &model->kept}, tensor);
 }
 
 void ln_use_set(ln_use *use, ln_value *value) {

@@ -31,8 +31,8 @@ bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, doub
   record *found = &LN_ITEMS(&model->records, record)[node->mark - 1];
   found->milliseconds += milliseconds;
   if (call->next_body || found->calls++) return true;
-  found->kernel = call->kernel;
-  found->device = call->device;
+  found->kernel = call->workspace.kernel;
+  found->device = call->workspace.device;
   append_shapes(&found->shapes, "inputs", call->in, node->input_count);
   append_shapes(&found->shapes, "outputs", call->out, call->output_count);
   return !ln_failed();

@@ -35,7 +35,7 @@ static ln_tensor **result_to_read(const ln_call *call, size_t index) {
 
 static bool fetch_inputs(const ln_node *node, ln_call *call) {
   ln_model *model = node->graph->model;
-  bool reads_all = call->device == LN_CPU && !(node->op->flags & LN_READS_SHAPE_ONLY);
+  bool reads_all = call->workspace.device == LN_CPU && !(node->op->flags & LN_READS_SHAPE_ONLY);
   for (size_t i = 0; i < node->input_count; i++) {
     bool reads = reads_all || (i < call->input_count && !ln_takes_on_gpu(node->op, i));
     if (reads && !bring_to_host(model, &call->in[i])) return false;
@@ -73,7 +73,7 @@ bool ln_ready_inputs(const ln_node *node, ln_call *call) {
     if (!*input) continue;
     ln_value *value = node->inputs[i].value;
     if ((*input)->layout == LN_STRIDED && i < call->input_count && !ln_takes_strided(node->op, i)) {
-      bool on_gpu = call->device == LN_GPU && !value->is_constant && !value->steers &&
+      bool on_gpu = call->workspace.device == LN_GPU && !value->is_constant && !value->steers &&
                     (*input)->count >= WORTH_A_DISPATCH;
       if (!(on_gpu ? make_dense_on_gpu(input) : make_dense(input))) return false;
       // A tape may be dropped unplayed, so what it fills must not outlast the run.

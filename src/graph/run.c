@@ -26,7 +26,7 @@ void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
       .wanted = node->wanted,
       .is_returned = node->is_returned,
       .is_kept = node->is_kept,
-      .temporaries = &model->temporaries,
+      .workspace.temporaries = &model->temporaries,
   };
 }
 
@@ -76,7 +76,8 @@ static bool begin_node(ln_graph *graph) {
   for (size_t i = 0; i < node->input_count; i++) {
     if (node->inputs[i].value && !take(&node->inputs[i], &call->in[i])) return false;
   }
-  if (LN_LINKED(gpu) && graph->model->device == LN_GPU) call->device = ln_place(node, call);
+  if (LN_LINKED(gpu) && graph->model->device == LN_GPU)
+    call->workspace.device = ln_place(node, call);
   return true;
 }
 
@@ -158,10 +159,10 @@ static bool step(ln_graph *graph, size_t *work) {
   bool ready = ln_ready_inputs(node, call);
   if (ready && model->waiting) return true;
   if (!ready || !ln_invoke(node->op, call)) {
-    if (call->device == LN_CPU || !ln_error_drop(LN_LEFT_TO_CPU)) return false;
+    if (call->workspace.device == LN_CPU || !ln_error_drop(LN_LEFT_TO_CPU)) return false;
     for (size_t i = 0; i < call->output_count; i++) release(&call->out[i]);
-    call->device = LN_CPU;
-    call->kernel = NULL;
+    call->workspace.device = LN_CPU;
+    call->workspace.kernel = NULL;
     return true;
   }
   if (call->declined) {

@@ -34,7 +34,7 @@ static ln_tensor *last_row(ln_call *call, ln_tensor *logits) {
 
 bool ln_sample_result(ln_model *model) {
   ln_tensor **slot = &ln_tensor_items(model->results)[model->sampled_output];
-  ln_call call = {.device = ln_device_of(*slot), .temporaries = &model->temporaries};
+  ln_call call = {.workspace = {.device = ln_device_of(*slot), .temporaries = &model->temporaries}};
   ln_choose_token_job job = {last_row(&call, *slot), model->seen_tokens, model->sampling,
                              ln_temporary(&call, LN_INT32, LN_SHAPE(1))};
   if (ln_failed() || !ln_run_choose_token(&call, &job)) return false;

@@ -13,7 +13,7 @@ bool ln_borrow(const ln_config *config, const char *name, int opset, ln_borrowed
 }
 
 bool ln_borrowed_run(const ln_borrowed *borrowed, ln_call *call, ln_tensor **inputs, size_t count) {
-  if (call->device == LN_GPU && !(borrowed->op->flags & LN_ON_ANY_DEVICE)) return ln_leave_to_cpu();
+  if (!(borrowed->op->flags & LN_ON_ANY_DEVICE) && !ln_require_cpu(call)) return false;
   for (size_t i = 0; i < count; i++) {
     bool may_be_strided = borrowed->op->strided >> ln_min(i, 31) & 1;
     if (!inputs[i] || !(may_be_strided || (inputs[i] = ln_as_dense(call, inputs[i])))) return false;

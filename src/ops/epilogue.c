@@ -31,16 +31,8 @@ bool ln_epilogue_bind(ln_call *call, ln_chain *chain, const ln_tensor *result,
   return true;
 }
 
-ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
-  ln_stages_job job = {inputs, stages};
-  bool done = ln_run_stages(call, &job);
-  return ln_hold(call, job.result) && done ? job.result : NULL;
-}
-
 bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
-  ln_stages_job job = {inputs, stages};
-  bool done = ln_run_stages(call, &job);
-  return ln_output_take(call, 0, job.result) && done;
+  return ln_output_share(call, 0, ln_apply_stages(call, inputs, stages));
 }
 
 bool ln_raise_output_rank(ln_call *call, size_t least_rank) {
@@ -53,17 +45,16 @@ bool ln_raise_output_rank(ln_call *call, size_t least_rank) {
 }
 
 bool ln_epilogue_complete(ln_call *call, const ln_chain *chain, ln_tensor *result) {
-  if (chain->bound == chain->count) ln_output_share(call, 0, result);
+
   for (size_t next = chain->bound; next < chain->count;) {
     ln_tensor *inputs[LN_MAX_OPERANDS] = {result};
     ln_stages part = {chain->stages + next, 0};
     for (size_t count = 1; next < chain->count && count < LN_MAX_OPERANDS; next++, part.count++) {
       if (chain->operands[next]) inputs[count++] = chain->operands[next];
     }
-    if (!ln_elementwise_stages(call, inputs, part)) return false;
-    if (next < chain->count && !(result = ln_hold(call, ln_tensor_retain(call->out[0]))))
-      return false;
+    if (!(result = ln_apply_stages(call, inputs, part))) return false;
   }
+  ln_output_share(call, 0, result);
   return !call->epilogue || ln_raise_output_rank(call, call->epilogue->least_rank);
 }
 
@@ -73,7 +64,7 @@ static bool elementwise_chain(ln_call *call) {
     if (call->in[i]->type != LN_FLOAT32) return ln_decline(call);
   }
   if (other_float_types(call)) return ln_decline(call);
-  call->kernel = "stages";
+  ln_name_kernel(call, "stages");
   ln_chain chain;
   chain.count = chain.bound = 0;
   return ln_epilogue_bind(call, &chain, NULL, NULL) &&

@@ -17,15 +17,12 @@ struct ln_epilogue {
   ln_stage stages[LN_MAX_STAGES - LN_OWN_STAGES];
 };
 
-// Passes inputs[0] through the stages, into a temporary. Those that have an operand take the
-// further inputs in turn. All are float32. The result may overwrite an input that nothing else
-// refers to.
-ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
-// The same, into output 0.
+// Makes output 0 with ln_apply_stages.
 bool ln_elementwise_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
 
 // An operator starts a chain, adds its own stages, binds, has its job apply the bound ones, and
-// completes.
+// completes. Between binding and the job it unbinds stages until the device supports the job: a
+// shader has only so many bindings for their operands.
 
 // Appends the call's epilogue, and binds as ln_chain_bind does. A NULL result binds nothing.
 bool ln_epilogue_bind(ln_call *call, ln_chain *chain, const ln_tensor *result, const size_t *order);

@@ -37,8 +37,8 @@ static ln_tensor *new_room(ln_device device, ln_type type, ln_shape shape, size_
 static ln_tensor *new_longer(const ln_call *call, const ln_tensor *past, const ln_shape *shape,
                              size_t axis) {
   bool spares = call->is_kept && ln_is_growing(call, past);
-  ln_tensor *room = spares ? new_room(call->device, past->type, *shape, axis) : NULL;
-  if (!room) return ln_tensor_new_on(call->device, past->type, shape, NULL);
+  ln_tensor *room = spares ? new_room(call->workspace.device, past->type, *shape, axis) : NULL;
+  if (!room) return ln_tensor_new_on(call->workspace.device, past->type, shape, NULL);
   if (!room->count) {
     ln_tensor_release(room);
     return ln_tensor_new(past->type, shape);
@@ -55,7 +55,7 @@ ln_tensor *ln_lengthen(ln_call *call, ln_tensor *past, size_t axis, size_t added
   size_t held = shape.dims[axis];
   shape.dims[axis] = ln_size_add(held, added);
   ptrdiff_t strides[LN_MAX_RANK];
-  if (ln_device_of(past) == call->device) {
+  if (ln_device_of(past) == call->workspace.device) {
     if (!added) return past;
     if (has_room(past, axis, shape.dims[axis], strides))
       return ln_hold(call, ln_tensor_claim(past, &shape, strides, axis));

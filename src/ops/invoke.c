@@ -98,7 +98,7 @@ static bool prepare_halves(const ln_op *op, ln_call *call) {
   for (size_t i = 0; i < call->input_count + call->operand_count; i++) {
     ln_tensor **input = &call->in[i];
     // Shaders read a weight of halves as it is.
-    if (!*input || ((*input)->prepared && call->device == LN_GPU)) continue;
+    if (!*input || ((*input)->prepared && call->workspace.device == LN_GPU)) continue;
     ln_half_form form = ln_half_form_of(op, i);
     if (form == LN_AS_OTHERS) form = common;
     if (form == LN_WIDE && !ln_widen(input)) return false;
@@ -140,7 +140,7 @@ static bool run_converted(const ln_op *op, ln_call *call) {
 }
 
 static bool finish(ln_call *call, bool succeeded) {
-  ln_vector *held = call->temporaries;
+  ln_vector *held = call->workspace.temporaries;
   while (held->count) ln_tensor_release(LN_ITEMS(held, ln_tensor *)[--held->count]);
   return succeeded && !ln_failed();
 }
@@ -161,7 +161,7 @@ bool ln_invoke_pack(const ln_op *op, ln_call *call) {
   for (size_t i = 0; i < call->input_count; i++) {
     if (!call->in[i] || !call->out[i]) continue;
     call->out[i]->stands_for = call->in[i]->stands_for;
-    call->out[i]->prepared = call->device == LN_GPU;
+    call->out[i]->prepared = call->workspace.device == LN_GPU;
   }
   return true;
 }

@@ -11,6 +11,7 @@
 typedef struct ln_epilogue ln_epilogue;
 
 struct ln_call {
+  ln_workspace workspace; // first, as device/call.h requires
   // Omitted optional inputs are NULL, up to the length of the signature at least. Inputs are
   // checked against the signature, and are dense unless the operator's flags say otherwise.
   ln_tensor **in;
@@ -21,10 +22,7 @@ struct ln_call {
   void *params;
   int opset;   // the version that the model imports of the operator's domain
   int variant; // from the table row
-  // Where its outputs and temporaries lie, and its jobs run.
-  ln_device device;
-  // Names the path taken, for profiles.
-  const char *kernel;
+
   // Where new strings go.
   ln_arena *strings;
   // Bits of the outputs whose type the operator has stated itself, when its inputs were widened.
@@ -44,7 +42,7 @@ struct ln_call {
   const bool *wanted;
   bool is_returned; // an output is one of the model's, or only moves on its way there
   bool is_kept;     // the same, for an output that the user keeps; see ops/growth.h
-  ln_vector *temporaries;
+
   ln_tensor *arguments;
   const ln_body *next_body;
   bool declined;
@@ -68,9 +66,14 @@ ln_tensor *ln_output(ln_call *call, size_t index, ln_type type, const ln_shape *
 ln_tensor *ln_output_take(ln_call *call, size_t index, ln_tensor *tensor);
 // An output that is `tensor` itself.
 ln_tensor *ln_output_share(ln_call *call, size_t index, ln_tensor *tensor);
-// An output with the type, shape and order in memory of `input`, which has no gaps. It is `input`
-// itself if nothing else can see that, so write each element only after reading it.
+// The output of ln_result_like: it may be `input` itself.
 ln_tensor *ln_output_in_place(ln_call *call, size_t index, ln_tensor *input);
+
+// For the rare cases that an LN_ON_ANY_DEVICE operator computes with loops of its own. Return false
+// if this does: the evaluator then starts the node on the CPU.
+static inline bool ln_require_cpu(const ln_call *call) {
+  return ln_require_support(ln_call_device(call) == LN_CPU);
+}
 
 // Runs a subgraph once the operator returns true, on a new reference to a sequence of arguments.
 // The operator is then called again, with `results` set and `entries` one higher.
@@ -130,8 +133,8 @@ enum {
   // It only selects and copies elements, so halves come in either form, all in the same one.
   LN_MOVES = 1 << 4,
   // It reaches the elements of inputs and outputs only through jobs and ln_tensor_copy, but for
-  // those `on_host`, and changes nothing before its last job. So it can run on the GPU, and again
-  // on the CPU if a job is left to that.
+  // those `on_host`, and changes nothing before its last job. So it can run on the GPU, and start
+  // again on the CPU if the GPU does not support one of its jobs.
   LN_ON_ANY_DEVICE = 1 << 5,
   LN_READS_SHAPE_ONLY = 1 << 6,
 };

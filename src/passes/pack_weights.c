@@ -36,7 +36,7 @@ static bool pack_node(ln_node *node) {
   if (!slots) return false;
   ln_call call;
   ln_call_begin(&call, node, slots);
-  if (node->op->flags & LN_ON_ANY_DEVICE) call.device = node->graph->model->device;
+  if (node->op->flags & LN_ON_ANY_DEVICE) call.workspace.device = node->graph->model->device;
   call.output_count = count;
   call.in = slots + count;
   for (size_t i = 0; i < call.input_count; i++) {

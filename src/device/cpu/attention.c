@@ -16,7 +16,7 @@ static void read_angles(const ln_rotation *rotation, size_t row, float *angles) 
   }
 }
 
-bool ln_cpu_rotate(ln_call *call, ln_rotate_job *job) {
+bool ln_cpu_rotate(ln_call *call, const ln_rotate_job *job) {
   const ln_rotation *rotation = job->rotation;
   const size_t *dims = job->x->shape.dims;
   size_t pairs = rotation->pairs, length = dims[2];
@@ -55,7 +55,8 @@ static void locate(ln_attention *work, ln_attention_head *heads, size_t matrix, 
   }
 }
 
-bool ln_cpu_attention(ln_call *call, ln_attention_job *job) {
+bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
+  ln_attention_job own = *given, *job = &own;
   if (job->added[0] && !ln_attention_append(call, job)) return false;
   ln_attention_head *heads = ln_scratch(call, job->sizes.heads, sizeof *heads);
   const ln_tensor *sinks = job->sinks ? ln_as_type(call, job->sinks, LN_FLOAT32) : NULL;
@@ -97,7 +98,7 @@ bool ln_cpu_attention(ln_call *call, ln_attention_job *job) {
   return (is_step ? ln_attention_step : ln_attention_packed)(&work);
 }
 
-bool ln_cpu_cache_codes(ln_call *call, ln_cache_codes_job *job) {
+bool ln_cpu_cache_codes(ln_call *call, const ln_cache_codes_job *job) {
   (void)call;
   const size_t *dims = job->numbers->shape.dims;
   const ln_cache_codes codes = {.batch = dims[0],

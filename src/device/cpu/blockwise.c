@@ -39,23 +39,24 @@ static void pack_panel(const ln_pack_nbits_job *job, const float *floats, size_t
   }
 }
 
-bool ln_cpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
+ln_tensor *ln_cpu_pack_nbits(ln_call *call, const ln_pack_nbits_job *job) {
   ln_tensor *tensor = job->tensor;
-  if (job->part == LN_NBITS_SCALES) return (job->packed = ln_tensor_new_packed(tensor, 0));
+  if (job->part == LN_NBITS_SCALES) return ln_tensor_new_packed(tensor, 0);
   bool is_weights = job->part == LN_NBITS_WEIGHTS;
   const ln_tensor *floats = NULL;
   size_t column_bytes = job->blocks;
   if (is_weights || tensor->type != LN_UINT8) {
-    if (!(floats = ln_as_type(call, is_weights ? job->scales : tensor, LN_FLOAT32))) return false;
+    if (!(floats = ln_as_type(call, is_weights ? job->scales : tensor, LN_FLOAT32))) return NULL;
     column_bytes = ln_size_add(4 * job->blocks, is_weights ? tensor->count / job->n : 0);
   }
-  job->packed = ln_tensor_new_packed(tensor, ln_size_mul(column_bytes, ln_round_up(job->n, PANEL)));
-  for (size_t column = 0; job->packed && column < job->n; column += PANEL) {
-    char *panel = (char *)job->packed->data + column * column_bytes;
+  ln_tensor *packed =
+      ln_tensor_new_packed(tensor, ln_size_mul(column_bytes, ln_round_up(job->n, PANEL)));
+  for (size_t column = 0; packed && column < job->n; column += PANEL) {
+    char *panel = (char *)packed->data + column * column_bytes;
     if (job->n - column < PANEL) memset(panel, 0, PANEL * column_bytes);
     pack_panel(job, floats ? floats->data : NULL, column, panel);
   }
-  return job->packed;
+  return packed;
 }
 
 static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *tensor,
@@ -67,8 +68,8 @@ static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *
                                job->n,
                                job->bits,
                                ln_ceil_div(job->k, job->block_size)};
-  return ln_cpu_pack_nbits(call, &packing) && ln_hold(call, packing.packed) ? packing.packed->data
-                                                                            : NULL;
+  const ln_tensor *packed = ln_hold(call, ln_cpu_pack_nbits(call, &packing));
+  return packed ? packed->data : NULL;
 }
 
 static void expand_levels(const void *context, size_t first, size_t count, float *to) {
@@ -78,7 +79,7 @@ static void expand_levels(const void *context, size_t first, size_t count, float
       first * job->k, (first + count) * job->k, to);
 }
 
-bool ln_cpu_nbits(ln_call *call, ln_nbits_job *job) {
+bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
   const ln_tensor *y = job->result;
   if (!y->count) return true;
   size_t k = job->k, n = job->n, m = y->count / n;
@@ -143,7 +144,7 @@ static void dequantize_slice(const ln_gather_blocks_job *job, size_t first, floa
   }
 }
 
-bool ln_cpu_gather_blocks(ln_call *call, ln_gather_blocks_job *job) {
+bool ln_cpu_gather_blocks(ln_call *call, const ln_gather_blocks_job *job) {
   ln_tensor *result = job->result;
   const ln_tensor *indices = ln_as_type(call, job->indices, LN_INT64);
   ln_tensor *y =

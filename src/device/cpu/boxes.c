@@ -37,7 +37,7 @@ static void extend(const ln_tensor *region, size_t axis, size_t edge, ptrdiff_t 
   }
 }
 
-bool ln_cpu_pad(ln_call *call, ln_pad_job *job) {
+bool ln_cpu_pad(ln_call *call, const ln_pad_job *job) {
   (void)call;
   const ln_tensor *output = job->output;
   const size_t *starts = job->starts, *lengths = job->input->shape.dims, rank = output->shape.rank;
@@ -62,12 +62,10 @@ bool ln_cpu_pad(ln_call *call, ln_pad_job *job) {
   return true;
 }
 
-bool ln_cpu_triangle(ln_call *call, ln_triangle_job *job) {
-  ln_tensor *input = job->input;
-  bool in_place = ln_tensor_is_unshared(input), right = job->keeps_right;
-  ln_tensor *output = job->result =
-      in_place ? input : ln_temporary(call, input->type, &input->shape);
-  if (!output || !(in_place || ln_tensor_copy(output, input))) return false;
+bool ln_cpu_triangle(ln_call *call, const ln_triangle_job *job) {
+  ln_tensor *output = job->result;
+  bool right = job->keeps_right;
+  if (!ln_store(call, output, job->input)) return false;
   const size_t *matrix = output->shape.dims + output->shape.rank - 2, columns = matrix[1];
   for (size_t row = 0; row * columns < output->count; row++) {
     size_t left = ln_clamp_size(job->diagonal + (int64_t)(row % matrix[0]), columns);

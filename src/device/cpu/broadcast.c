@@ -8,7 +8,7 @@ enum { BLOCK_ELEMENTS = 2048 };
 typedef struct {
   const ln_elementwise *job;
   ln_tensor *inputs[LN_MAX_OPERANDS];
-  char *out;
+
   size_t rank, dims[LN_MAX_RANK + 2];
   ptrdiff_t strides[LN_MAX_OPERANDS][LN_MAX_RANK + 2];
   size_t block_rows, block_columns;
@@ -29,7 +29,7 @@ static void walk_blocks(const void *context, size_t begin, size_t end, void *scr
     block.rows = ln_min(w->block_rows, rows - index[last - 1]);
     block.columns = ln_min(w->block_columns, columns - index[last]);
     size_t first = (matrix * rows + index[last - 1]) * columns + index[last];
-    block.out = w->out + first * ln_type_size(w->job->type);
+    block.out = (char *)w->job->result->data + first * ln_type_size(w->job->result->type);
     for (size_t i = 0; i < w->job->input_count; i++) {
       ptrdiff_t offset = 0;
       for (size_t d = 0; d <= last; d++) offset += (ptrdiff_t)index[d] * w->strides[i][d];
@@ -82,41 +82,20 @@ static bool lay_out(ln_call *call, walk *w, const ln_shape *shape, const size_t 
   return true;
 }
 
-static ln_tensor *make_output(const walk *w, const ln_shape *shape, const size_t *order) {
-  for (size_t i = 0; i < w->job->input_count; i++) {
-    ln_tensor *input = w->inputs[i];
-    bool free = w->job->reusable >> i & 1 && ln_tensor_is_unshared(input);
-    for (size_t other = 0; other < w->job->input_count; other++) {
-      free &= other == i || w->inputs[other] != input;
-    }
-    if (free && input->type == w->job->type && ln_shape_equal(&input->shape, shape) &&
-        ln_tensor_has_order(input, order)) {
-      return ln_tensor_retain(input);
-    }
-  }
-  return ln_tensor_new_ordered(w->job->type, shape, order);
-}
-
-ln_tensor *ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
+bool ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
   walk w;
   w.job = job;
-  ln_shape shape;
-  size_t order[LN_MAX_RANK];
-  if (!ln_broadcast_layout(job->inputs, job->input_count, &shape, order)) return NULL;
+  size_t order[LN_MAX_RANK], count = job->result->count;
+  ln_tensor_order(job->result, order);
   for (size_t i = 0; i < job->input_count; i++) w.inputs[i] = job->inputs[i];
-  size_t count = ln_shape_product(&shape, 0, shape.rank);
-  if (!count || count > LN_MAX_ELEMENTS) return ln_tensor_new(job->type, &shape);
-
-  ln_tensor *output = lay_out(call, &w, &shape, order) ? make_output(&w, &shape, order) : NULL;
-  if (!output) return NULL;
-  w.out = output->data;
+  if (!lay_out(call, &w, &job->result->shape, order)) return false;
   size_t columns = w.dims[w.rank - 1], rows = w.dims[w.rank - 2];
   w.block_columns = ln_min(columns, BLOCK_ELEMENTS);
   w.block_rows = ln_min(rows, BLOCK_ELEMENTS / w.block_columns);
   size_t blocks = count / rows / columns * ln_ceil_div(rows, w.block_rows) *
                   ln_ceil_div(columns, w.block_columns);
   ln_parallel(blocks, w.block_rows * w.block_columns * job->cost / 4, walk_blocks, &w);
-  return output;
+  return true;
 }
 
 static ln_operand operand_of(const ln_block *block, size_t input) {
@@ -134,15 +113,14 @@ static void map_block(const void *context, const ln_block *block) {
                 &(ln_tile){block->out, block->columns, block->rows, block->columns});
 }
 
-bool ln_cpu_stages(ln_call *call, ln_stages_job *job) {
+bool ln_cpu_stages(ln_call *call, const ln_stages_job *job) {
   const ln_elementwise map = {
       .inputs = job->inputs,
       .input_count = 1 + ln_stages_operand_count(job->stages),
-      .type = LN_FLOAT32,
-      .reusable = ln_stage_has_operand(job->stages.stages->kind) ? 3 : 1,
+      .result = job->result,
       .cost = ln_stages_cost(job->stages) + 1,
       .function = map_block,
       .context = &job->stages,
   };
-  return (job->result = ln_elementwise_run(call, &map));
+  return ln_elementwise_run(call, &map);
 }

@@ -22,15 +22,12 @@ typedef void ln_block_function(const void *context, const ln_block *block);
 typedef struct {
   ln_tensor *const *inputs; // dense or strided
   size_t input_count;
-  ln_type type;      // of the output
-  uint32_t reusable; // bits of the inputs whose elements the function reads before it writes there
-  size_t cost;       // about how many cycles four elements take
+  const ln_tensor *result; // of their broadcast shape, without gaps, and not empty
+  size_t cost;             // about how many cycles four elements take
   ln_block_function *function;
   const void *context;
 } ln_elementwise;
 
-// A new reference to the result, of the inputs' broadcast shape. It follows the largest input's
-// order in memory, and takes an input's place when it can.
-ln_tensor *ln_elementwise_run(ln_call *call, const ln_elementwise *job);
+bool ln_elementwise_run(ln_call *call, const ln_elementwise *job);
 
 #endif

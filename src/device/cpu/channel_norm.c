@@ -51,8 +51,10 @@ static bool measure(ln_call *call, const ln_tensor *x, size_t sets, bool across_
                     ln_channel_norm_job *job) {
   ln_tensor *means = channel_moments(call, x, NULL);
   ln_tensor *variances = means ? channel_moments(call, x, means) : NULL;
-  job->mean = ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
-  job->variance = ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
+  job->mean =
+      job->measured_mean ? job->measured_mean : ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
+  job->variance = job->measured_variance ? job->measured_variance
+                                         : ln_temporary(call, LN_FLOAT64, LN_SHAPE(sets));
   if (!variances || !job->mean || !job->variance) return false;
   const double *plane_means = doubles_of(call, means),
                *plane_variances = doubles_of(call, variances);
@@ -74,7 +76,7 @@ static bool measure(ln_call *call, const ln_tensor *x, size_t sets, bool across_
 }
 
 // `x` has `images` sets of statistics: 1, or one each.
-static bool normalize(ln_call *call, ln_tensor *x, size_t images, ln_channel_norm_job *job) {
+static bool normalize(ln_call *call, ln_tensor *x, size_t images, const ln_channel_norm_job *job) {
   size_t channels = x->shape.dims[1], count = images * channels;
   ln_shape shape = {x->shape.rank, {images, channels}};
   for (size_t i = 2; i < shape.rank; i++) shape.dims[i] = 1;
@@ -94,42 +96,42 @@ static bool normalize(ln_call *call, ln_tensor *x, size_t images, ln_channel_nor
     static const ln_stage stages[] = {{LN_STAGE_MUL}, {LN_STAGE_ADD}};
     ln_tensor *inputs[] = {x, ln_as_type(call, factors, x->type),
                            ln_as_type(call, offsets, x->type)};
-    ln_stages_job map = {inputs, {stages, LN_COUNT_OF(stages)}};
-    bool done = !ln_failed() && ln_cpu_stages(call, &map);
-    job->result = map.result;
-    return done;
+    const ln_stages_job affine = {
+        .inputs = inputs, .stages = {stages, LN_COUNT_OF(stages)}, .result = job->result};
+    return !ln_failed() && ln_cpu_stages(call, &affine);
   }
-  const ln_tensor *y = job->result = ln_tensor_new(LN_FLOAT64, &x->shape);
+  ln_tensor *y =
+      job->result->layout == LN_DENSE ? job->result : ln_temporary(call, x->type, &x->shape);
   size_t pixels = ln_shape_product(&x->shape, 2, shape.rank);
   for (size_t i = 0; y && i < y->count; i++) {
     size_t at = i / pixels % count;
     ((double *)y->data)[i] = ((const double *)x->data)[i] * factor[at] + offset[at];
   }
-  return y;
+  return ln_store(call, job->result, y);
 }
 
-bool ln_cpu_channel_norm(ln_call *call, ln_channel_norm_job *job) {
+bool ln_cpu_channel_norm(ln_call *call, const ln_channel_norm_job *job) {
   ln_tensor *x = job->x;
   if ((!job->mean || x->type == LN_FLOAT64) && !(x = as_image(call, x))) return false;
   size_t images = job->groups ? x->shape.dims[0] : 1;
   size_t sets = job->groups ? images * job->groups : x->shape.dims[1];
-  return (job->mean || measure(call, x, sets, !job->groups, job)) &&
-         normalize(call, x, images, job);
+  ln_channel_norm_job with_statistics = *job;
+  return (job->mean || measure(call, x, sets, !job->groups, &with_statistics)) &&
+         normalize(call, x, images, &with_statistics);
 }
 
-bool ln_cpu_unit_norm(ln_call *call, ln_unit_norm_job *job) {
-  ln_tensor *dense = ln_as_dense(call, job->x);
-  const ln_tensor *result = job->result = dense ? ln_tensor_in_place_of(call, dense) : NULL;
-  if (!result) return false;
-  ln_lines lines = ln_lines_of(&dense->shape, job->axis, job->axis + 1);
-  if (dense->type == LN_FLOAT32) {
+bool ln_cpu_unit_norm(ln_call *call, const ln_unit_norm_job *job) {
+  const ln_tensor *result = job->result, *input = ln_as_laid_out_for(call, job->x, job->result);
+  if (!input) return false;
+  ln_lines lines = ln_lines_in_memory(result, job->axis, job->axis + 1);
+  if (input->type == LN_FLOAT32) {
     double *norms = ln_scratch(call, lines.inner, sizeof *norms);
-    if (norms) ln_unit_norm_f32(result->data, dense->data, lines, job->is_euclidean, norms);
+    if (norms) ln_unit_norm_f32(result->data, input->data, lines, job->is_euclidean, norms);
     return norms;
   }
   size_t step = lines.inner, end = lines.length * step;
   for (size_t line = 0; line < lines.outer * step; line++) {
-    const double *x = (const double *)dense->data + ln_line_start(lines, line);
+    const double *x = (const double *)input->data + ln_line_start(lines, line);
     double *y = (double *)result->data + ln_line_start(lines, line), norm = 0;
     for (size_t i = 0; i < end; i += step) norm += job->is_euclidean ? x[i] * x[i] : fabs(x[i]);
     if (job->is_euclidean) norm = sqrt(norm);
@@ -149,10 +151,11 @@ static void normalize_pixels(const void *context, size_t begin, size_t end, void
   }
 }
 
-bool ln_cpu_response_norm(ln_call *call, ln_response_norm_job *job) {
-  ln_tensor *x = job->x = ln_as_channels_last(call, job->x);
-  if (!x || !(job->result = ln_tensor_in_place_of(call, x))) return false;
+bool ln_cpu_response_norm(ln_call *call, const ln_response_norm_job *job) {
+  ln_response_norm_job ordered = *job;
+  const ln_tensor *x = ordered.x = ln_as_laid_out_for(call, job->x, job->result);
+  if (!x) return false;
   size_t channels = x->shape.dims[1];
   return ln_parallel_with_scratch(x->count / channels, 12 * (uint64_t)channels, normalize_pixels,
-                                  job, ln_size_mul(channels, 2 * sizeof(double)));
+                                  &ordered, ln_size_mul(channels, 2 * sizeof(double)));
 }

@@ -74,10 +74,9 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups,
   return packed;
 }
 
-bool ln_cpu_pack_conv(ln_call *call, ln_pack_conv_job *job) {
-  job->packed = job->is_transposed ? ln_pack_transposed_filters(call, job->weights, job->groups)
-                                   : pack_weights(call, job->weights, job->groups, true);
-  return job->packed;
+ln_tensor *ln_cpu_pack_conv(ln_call *call, const ln_pack_conv_job *job) {
+  return job->is_transposed ? ln_pack_transposed_filters(call, job->weights, job->groups)
+                            : pack_weights(call, job->weights, job->groups, true);
 }
 
 typedef struct {
@@ -186,7 +185,7 @@ static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_ten
   return true;
 }
 
-bool ln_cpu_conv(ln_call *call, ln_conv_job *job) {
+bool ln_cpu_conv(ln_call *call, const ln_conv_job *job) {
   const ln_tensor *input = ln_as_ordered(call, job->input, job->sizes->order);
   if (!input) return false;
   return input->type == LN_FLOAT64 ? convolve_doubles(call, job, input)
@@ -207,21 +206,28 @@ static ln_gemm pointwise_product(const ln_conv_block_job *job, size_t layer) {
                    .epilogue = ln_chain_stages(&job->layers[layer].chain, 0, 0, NULL)};
 }
 
-bool ln_cpu_conv_block(ln_call *call, ln_conv_block_job *job) {
+static ln_banded_block banded_block_of(const ln_conv_block_job *job) {
   const ln_convolution *middle = &job->layers[LN_DEPTHWISE].sizes;
   const ln_tensor *filters = job->layers[LN_DEPTHWISE].weights;
-  ln_banded_block block = {
+  return (ln_banded_block){
       pointwise_product(job, LN_EXPAND),
       {middle->result.dims[0], middle->groups, middle->groups, middle->window.axes[0],
        middle->window.axes[1], .weights = filters->data,
        .epilogue = ln_chain_stages(&job->layers[LN_DEPTHWISE].chain, 0, 0, NULL)},
       pointwise_product(job, LN_PROJECT),
   };
-  if (*packing_of(filters) != FOR_DEPTHWISE || !ln_banded_block_pays(&block)) return true;
-  const ln_convolution *last = block.project.b ? &job->layers[LN_PROJECT].sizes : middle;
-  const ln_tensor *input = ln_as_ordered(call, job->input, last->order);
-  job->result = ln_temporary_ordered(call, LN_FLOAT32, &last->result, last->order);
-  if (!input || !job->result) return false;
+}
+
+bool ln_conv_block_pays(const ln_conv_block_job *job) {
+  ln_banded_block block = banded_block_of(job);
+  return *packing_of(job->layers[LN_DEPTHWISE].weights) == FOR_DEPTHWISE &&
+         ln_banded_block_pays(&block);
+}
+
+bool ln_cpu_conv_block(ln_call *call, const ln_conv_block_job *job) {
+  ln_banded_block block = banded_block_of(job);
+  const ln_tensor *input = ln_as_channels_last(call, job->input);
+  if (!input) return false;
   block.expand.a = block.depthwise.input = input->data;
   block.project.c = block.depthwise.output = job->result->data;
   ln_name_kernel(call, "bands");

@@ -165,7 +165,7 @@ static bool covers_once(const ln_window *window) {
   return window->rank <= 2;
 }
 
-bool ln_cpu_conv_transpose(ln_call *call, ln_conv_transpose_job *job) {
+bool ln_cpu_conv_transpose(ln_call *call, const ln_conv_transpose_job *job) {
   const ln_tensor *input = ln_as_channels_last(call, job->input);
   if (!input) return false;
   if (job->weights->layout == LN_PACKED && job->groups == 1 && covers_once(job->window)) {

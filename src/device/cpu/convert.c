@@ -65,22 +65,18 @@ static bool parse_number(const conversion *job, size_t index) {
   return true;
 }
 
-bool ln_cpu_convert(ln_call *call, ln_convert_job *job) {
-  const ln_tensor *input = ln_as_gapless(call, job->input);
+bool ln_cpu_convert(ln_call *call, const ln_convert_job *job) {
+  const ln_tensor *input = ln_as_laid_out_for(call, job->input, job->result);
   if (!input) return false;
-  size_t order[LN_MAX_RANK];
-  ln_tensor_order(input, order);
-  job->result = ln_temporary_ordered(call, job->type, &input->shape, order);
-  if (!job->result) return false;
   const conversion work = {input, job->result, job->options};
-  if (job->type != LN_STRING && input->type != LN_STRING) {
+  if (job->result->type != LN_STRING && input->type != LN_STRING) {
     ln_parallel(input->count, 1, convert_part, &work);
     return true;
   }
   if (!LN_LINKED(text))
     return ln_fail(LN_UNSUPPORTED, "this binary was built for models without strings");
   for (size_t i = 0; i < input->count && !ln_failed(); i++) {
-    if (job->type == LN_STRING) {
+    if (job->result->type == LN_STRING) {
       *(ln_string **)ln_element(job->result, i) = format_number(job->strings, input, i);
     } else {
       parse_number(&work, i);

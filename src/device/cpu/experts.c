@@ -94,14 +94,13 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tens
   return packed;
 }
 
-bool ln_cpu_pack_experts(ln_call *call, ln_pack_experts_job *job) {
-  ln_expert_layer *layer = job->layer;
-  layer->weights = in_panels(call, layer, layer->weights, false);
-  layer->zeros = in_panels(call, layer, layer->zeros, true);
-  // The weights have taken the scales in.
-  if (layer->scales && layer->scales->layout != LN_PACKED)
-    layer->scales = ln_hold(call, ln_tensor_new_packed(layer->scales, 0));
-  return !ln_failed();
+ln_tensor *ln_cpu_pack_experts(ln_call *call, const ln_pack_experts_job *job) {
+  const ln_expert_layer *layer = job->layer;
+  // The weights take the scales in.
+  if (job->part == LN_EXPERT_SCALES) return ln_tensor_new_packed(layer->scales, 0);
+  bool is_zeros = job->part == LN_EXPERT_ZEROS;
+  ln_tensor *packed = in_panels(call, layer, is_zeros ? layer->zeros : layer->weights, is_zeros);
+  return packed ? ln_tensor_retain(packed) : NULL;
 }
 
 // Only a run can tell that float weights are misshapen, when they may be packed by their stated
@@ -121,10 +120,15 @@ static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
 static bool make_ready(ln_call *call, ln_expert_layer *layer) {
   if (layer->misshapen) layer->weights = unpacked(call, layer->weights);
   if (layer->bias) layer->bias = ln_as_type(call, layer->bias, LN_FLOAT32);
-  return ln_cpu_pack_experts(call, &(ln_pack_experts_job){layer});
+  if (ln_failed()) return false;
+  layer->weights = in_panels(call, layer, layer->weights, false);
+  layer->zeros = in_panels(call, layer, layer->zeros, true);
+  return !ln_failed();
 }
 
-bool ln_cpu_experts(ln_call *call, ln_experts_job *job) {
-  return make_ready(call, &job->first) && make_ready(call, &job->last) &&
-         (job->gating != LN_GATED_APART || make_ready(call, &job->factor)) && ln_experts_run(job);
+bool ln_cpu_experts(ln_call *call, const ln_experts_job *job) {
+  ln_experts_job packed = *job;
+  return make_ready(call, &packed.first) && make_ready(call, &packed.last) &&
+         (job->gating != LN_GATED_APART || make_ready(call, &packed.factor)) &&
+         ln_experts_run(&packed);
 }

@@ -71,7 +71,7 @@ static bool multiply_rows(ln_call *call, const ln_grouped_product_job *job,
   return done;
 }
 
-bool ln_cpu_grouped_product(ln_call *call, ln_grouped_product_job *job) {
+bool ln_cpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
   choice_lists lists;
   if (!list_choices(call, job, &lists)) return false;
   for (size_t expert = 0; expert < job->layer.experts; expert++) {

@@ -51,9 +51,9 @@ static ln_tensor *pack_matrix(const ln_tensor *b, bool transposed) {
   return packed;
 }
 
-bool ln_cpu_pack_integers(ln_call *call, ln_pack_integers_job *job) {
-  return (job->packed = job->groups ? pack_filters(call, job->weights, job->groups)
-                                    : pack_matrix(job->weights, job->transposed));
+ln_tensor *ln_cpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) {
+  return job->groups ? pack_filters(call, job->weights, job->groups)
+                     : pack_matrix(job->weights, job->transposed);
 }
 
 // ---- Products
@@ -199,7 +199,7 @@ static bool apply_scale(ln_call *call, const ln_integer_product_job *job, ln_qge
   return true;
 }
 
-bool ln_cpu_integer_product(ln_call *call, ln_integer_product_job *job) {
+bool ln_cpu_integer_product(ln_call *call, const ln_integer_product_job *job) {
   ln_type type = job->result->type;
   ln_qgemm q = {
       .a_signed = job->a->type == LN_INT8,

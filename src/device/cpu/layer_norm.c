@@ -50,8 +50,8 @@ static bool read_operand(ln_call *call, ln_tensor *tensor, const ln_tensor *x, s
 
 static void *data_of(const ln_tensor *tensor) { return tensor ? tensor->data : NULL; }
 
-bool ln_cpu_layer_norm(ln_call *call, ln_layer_norm_job *job) {
-  ln_tensor *x = ln_as_dense(call, job->x);
+bool ln_cpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
+  ln_tensor *x = ln_as_laid_out_for(call, job->x, job->result);
   if (!x) return false;
   size_t axis = job->first_axis;
   ln_layer_norm norm = {.rows = ln_shape_product(&x->shape, 0, axis),
@@ -64,16 +64,13 @@ bool ln_cpu_layer_norm(ln_call *call, ln_layer_norm_job *job) {
   if (!read_operand(call, job->skip, x, axis, &norm.skip) ||
       !read_operand(call, job->bias, x, axis, &norm.bias) ||
       !read_operand(call, job->scale, x, axis, &norm.scale) ||
-      !read_operand(call, job->shift, x, axis, &norm.shift) ||
-      !(job->result = ln_tensor_in_place_of(call, x))) {
+      !read_operand(call, job->shift, x, axis, &norm.shift)) {
     return false;
   }
   norm.y = job->result->data;
   norm.sum = job->sum ? job->sum->data : norm.y;
   if (x->type == LN_FLOAT32) ln_name_kernel(call, "rows");
-  if (x->count || norm.mean || norm.inverse_deviation) {
-    (x->type == LN_FLOAT32 ? ln_layer_norm_f32 : layer_norm_f64)(&norm);
-  }
+  (x->type == LN_FLOAT32 ? ln_layer_norm_f32 : layer_norm_f64)(&norm);
   return true;
 }
 
@@ -97,7 +94,7 @@ static bool add_embedding(const ln_embedding *embedding, const ln_tensor *sum, f
   return true;
 }
 
-bool ln_cpu_embed(ln_call *call, ln_embed_job *job) {
+bool ln_cpu_embed(ln_call *call, const ln_embed_job *job) {
   float *row = ln_scratch(call, job->sum->shape.dims[2], sizeof *row);
   if (!row) return false;
   memset(job->sum->data, 0, ln_tensor_bytes(job->sum));

@@ -28,7 +28,7 @@ void ln_tabulate_levels(const ln_look_up_job *job, uint8_t table[LN_LEVELS]) {
   ln_quantize(job->to, values, table, LN_LEVELS);
 }
 
-bool ln_cpu_look_up(ln_call *call, ln_look_up_job *job) {
+bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
   uint8_t table[LN_LEVELS];
   if (!job->table) ln_tabulate_levels(job, table);
   ln_name_kernel(call, "table");
@@ -73,13 +73,13 @@ static void combine(const void *context, const ln_block *block) {
   }
 }
 
-bool ln_cpu_combine_levels(ln_call *call, ln_combine_levels_job *job) {
+bool ln_cpu_combine_levels(ln_call *call, const ln_combine_levels_job *job) {
   ln_name_kernel(call, "simd");
   const ln_elementwise map = {.inputs = job->inputs,
                               .input_count = 2,
-                              .type = job->inputs[0]->type,
+                              .result = job->result,
                               .cost = 8,
                               .function = combine,
                               .context = job};
-  return (job->result = ln_elementwise_run(call, &map));
+  return ln_elementwise_run(call, &map);
 }

@@ -21,37 +21,39 @@ static void map_block(const void *context, const ln_block *block) {
           (const char *)block->in[i].data + (ptrdiff_t)row * block->in[i].row_stride * size;
       in[i].step = block->in[i].step;
     }
-    char *out = (char *)block->out + row * block->columns * ln_type_size(map->job.type);
+    char *out = (char *)block->out + row * block->columns * ln_type_size(map->job.result->type);
     map->function(map->context, out, in, block->columns);
   }
 }
 
 // Arithmetic on shapes is many nodes on scalars and short lists, for which planning a walk would
-// cost more than the work. Returns the input that shapes the output, if one row covers it.
-static const ln_tensor *as_one_row(ln_tensor *const *inputs, size_t count, ln_row *in) {
-  const ln_tensor *longest = inputs[0];
-  for (size_t i = 0; i < count; i++) {
-    const ln_tensor *input = inputs[i];
-    if (input->layout != LN_DENSE || input->shape.rank > 1 || !input->count) return NULL;
-    if (input->count > 1 && longest->count > 1 && input->count != longest->count) return NULL;
-    if (input->count > longest->count || !longest->shape.rank) longest = input;
+// cost more than the work. Says whether one row covers the job, and describes that row.
+static bool as_one_row(const ln_map_job *job, ln_row *in) {
+  if (job->result->shape.rank > 1 || job->result->count > CHUNK) return false;
+  for (size_t i = 0; i < job->input_count; i++) {
+    const ln_tensor *input = job->inputs[i];
+    if (input->layout != LN_DENSE) return false;
     in[i] = (ln_row){input->data, input->count > 1};
   }
-  return longest->count <= CHUNK ? longest : NULL;
+  return true;
 }
 
-bool ln_map_rows(ln_call *call, ln_map_job *job, ln_row_function *function, const void *context) {
-  ln_type type = ln_map_result_type(job);
+bool ln_map_rows(ln_call *call, const ln_map_job *job, ln_row_function *function,
+                 const void *context) {
   ln_row in[MAX_INPUTS];
-  const ln_tensor *longest = as_one_row(job->inputs, job->input_count, in);
-  if (longest) {
-    job->result = ln_tensor_new(type, &longest->shape);
-    if (job->result) function(context, job->result->data, in, longest->count);
-    return job->result;
+  if (as_one_row(job, in)) {
+    function(context, job->result->data, in, job->result->count);
+    return true;
   }
-  row_map map = {
-      {job->inputs, job->input_count, type, UINT32_MAX, 12, map_block, &map}, function, context};
-  return (job->result = ln_elementwise_run(call, &map.job));
+  row_map map = {.job = {.inputs = job->inputs,
+                         .input_count = job->input_count,
+                         .result = job->result,
+                         .cost = 12,
+                         .function = map_block,
+                         .context = &map},
+                 .function = function,
+                 .context = context};
+  return ln_elementwise_run(call, &map.job);
 }
 
 static void load(ln_number *to, ln_type wide, ln_row row, ln_type type, size_t first,
@@ -67,7 +69,7 @@ static void load(ln_number *to, ln_type wide, ln_row row, ln_type type, size_t f
 
 static void map_wide_row(const void *context, void *out, const ln_row *in, size_t length) {
   const ln_wide_map *map = context;
-  ln_type type = ln_map_result_type(map->job);
+  ln_type type = map->job->result->type;
   ln_number numbers[2][CHUNK];
   for (size_t first = 0; first < length; first += CHUNK) {
     size_t count = ln_min(CHUNK, length - first);
@@ -91,7 +93,7 @@ bool ln_map_wide(ln_call *call, ln_wide_map *map) {
   return ln_map_rows(call, map->job, map_wide_row, map);
 }
 
-bool ln_cpu_map(ln_call *call, ln_map_job *job) {
+bool ln_cpu_map(ln_call *call, const ln_map_job *job) {
   if (job->kind < LN_MAP_COMPARE) return ln_map_arithmetic(call, job);
   if (job->kind < LN_MAP_FLOOR) return ln_map_choice(call, job);
   return job->kind < LN_MAP_NEGATE ? ln_map_function(call, job) : ln_map_rarity(call, job);

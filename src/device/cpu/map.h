@@ -8,12 +8,13 @@
 // Computes `count` adjacent elements of the result. May run on any thread.
 typedef void ln_row_function(const void *context, void *out, const ln_row *in, size_t count);
 
-// Makes the job's result.
-bool ln_map_rows(ln_call *call, ln_map_job *job, ln_row_function *function, const void *context);
+// Computes the job's result.
+bool ln_map_rows(ln_call *call, const ln_map_job *job, ln_row_function *function,
+                 const void *context);
 
 typedef struct ln_wide_map ln_wide_map;
 struct ln_wide_map {
-  ln_map_job *job; // of one or two inputs
+  const ln_map_job *job; // of one or two inputs
   // Replaces each of `a` with the result for it and its `b`: for a bool, an integer. May run on any
   // thread.
   void (*function)(const ln_wide_map *map, ln_number *a, const ln_number *b, size_t count);
@@ -21,13 +22,13 @@ struct ln_wide_map {
   ln_type wide; // what the inputs become; if unset, the wide type of the first
 };
 
-// Makes the job's result.
+// Computes the job's result.
 bool ln_map_wide(ln_call *call, ln_wide_map *map);
 
 // One for each list of kinds.
-bool ln_map_arithmetic(ln_call *call, ln_map_job *job);
-bool ln_map_choice(ln_call *call, ln_map_job *job);
-bool ln_map_function(ln_call *call, ln_map_job *job);
-bool ln_map_rarity(ln_call *call, ln_map_job *job);
+bool ln_map_arithmetic(ln_call *call, const ln_map_job *job);
+bool ln_map_choice(ln_call *call, const ln_map_job *job);
+bool ln_map_function(ln_call *call, const ln_map_job *job);
+bool ln_map_rarity(ln_call *call, const ln_map_job *job);
 
 #endif

@@ -129,7 +129,7 @@ static void int64_row(const void *context, void *out, const ln_row *in, size_t c
   }
 }
 
-bool ln_map_arithmetic(ln_call *call, ln_map_job *job) {
+bool ln_map_arithmetic(ln_call *call, const ln_map_job *job) {
   ln_map_kind kind = job->kind;
   ln_type type = job->inputs[0]->type, second = job->inputs[1]->type, wide = ln_wide_type(type);
   bool is_extreme = kind == LN_MAP_MIN || kind == LN_MAP_MAX;

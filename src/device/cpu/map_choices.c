@@ -31,7 +31,7 @@ static void compare_numbers(const ln_wide_map *map, ln_number *a, const ln_numbe
   for (size_t i = 0; i < count; i++) a[i].u = ln_number_order(a[i], b[i], map->wide) & outcomes;
 }
 
-static bool compare(ln_call *call, ln_map_job *job) {
+static bool compare(ln_call *call, const ln_map_job *job) {
   ln_type type = job->inputs[0]->type;
   if (ln_type_in(type, LN_INDICES)) return ln_map_rows(call, job, compare_integers, job);
   if (type == LN_FLOAT32) return ln_map_rows(call, job, compare_floats, job);
@@ -67,13 +67,13 @@ static void find_infinities(const void *context, void *out, const ln_row *in, si
                 classes == LN_MINUS_INFINITY ? INT32_MIN | EXPONENT : EXPONENT);
 }
 
-static bool classify(ln_call *call, ln_map_job *job) {
+static bool classify(ln_call *call, const ln_map_job *job) {
   if (job->inputs[0]->type == LN_FLOAT32 && job->cases && !(job->cases & LN_NOT_A_NUMBER))
     return ln_map_rows(call, job, find_infinities, job);
   return ln_map_wide(call, &(ln_wide_map){job, classify_numbers});
 }
 
-bool ln_map_choice(ln_call *call, ln_map_job *job) {
+bool ln_map_choice(ln_call *call, const ln_map_job *job) {
   if (LN_LINKED(Where) && job->kind == LN_MAP_SELECT)
     return ln_map_rows(call, job, select_row, job);
   if ((LN_LINKED(And) || LN_LINKED(Or) || LN_LINKED(Xor) || LN_LINKED(Not)) &&

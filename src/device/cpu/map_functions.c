@@ -98,7 +98,7 @@ static void shrink_integers(const ln_wide_map *map, ln_number *a, const ln_numbe
   }
 }
 
-bool ln_map_function(ln_call *call, ln_map_job *job) {
+bool ln_map_function(ln_call *call, const ln_map_job *job) {
   ln_type type = job->inputs[0]->type;
   if (LN_LINKED(Shrink) && job->kind == LN_MAP_SHRINK && !ln_type_in(type, LN_FLOATS)) {
     float bias = job->parameters[1];

@@ -18,23 +18,23 @@ static bool holds_halves(const ln_tensor *packed) {
   return packed->storage->bytes / sizeof(float) < packed->count;
 }
 
-bool ln_cpu_pack_matrix(ln_call *call, ln_pack_matrix_job *job) {
+ln_tensor *ln_cpu_pack_matrix(ln_call *call, const ln_pack_matrix_job *job) {
   ln_tensor *b = job->weight;
   bool transposed = job->transposed, is_narrow = stays_halves(b);
   size_t k = b->shape.dims[transposed], n = b->shape.dims[!transposed];
   const ln_tensor *from = is_narrow || b->type == LN_FLOAT32 ? b : ln_as_type(call, b, LN_FLOAT32);
-  if (!from) return false;
-  job->packed =
+  if (!from) return NULL;
+  ln_tensor *packed =
       ln_tensor_new_packed(b, ln_size_mul(ln_gemm_packed_size(k, n), ln_type_size(from->type)));
-  if (!job->packed) return false;
+  if (!packed) return NULL;
   ptrdiff_t strides[2];
   ln_tensor_strides(from, strides);
   if (is_narrow) {
-    ln_halves_pack(job->packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+    ln_halves_pack(packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
   } else {
-    ln_gemm_pack(job->packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+    ln_gemm_pack(packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
   }
-  return true;
+  return packed;
 }
 
 // ---- B of float16
@@ -189,8 +189,7 @@ static bool scale_and_add(ln_call *call, const ln_matmul_job *job, ln_tensor *re
   return true;
 }
 
-static bool multiply_plainly(ln_call *call, const ln_matmul_job *job) {
-  ln_product *p = job->product;
+static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_product *p) {
   ln_tensor *result = job->result;
   if (result->type != LN_FLOAT64 && result->type != LN_INT64) {
     ln_tensor *a = ln_as_type(call, p->a.tensor, LN_INT64);
@@ -211,11 +210,11 @@ static bool multiply_plainly(ln_call *call, const ln_matmul_job *job) {
   return true;
 }
 
-bool ln_cpu_matmul(ln_call *call, ln_matmul_job *job) {
-  const ln_product *p = job->product;
+bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
   if (!job->result->count) return true;
-  if (!ln_product_gather_rows(call, job->product)) return false;
-  if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job);
+  ln_product gathered = *job->product, *p = &gathered;
+  if (!ln_product_gather_rows(call, p)) return false;
+  if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job, p);
   const ln_gemm whole = {p->m,
                          p->n,
                          p->k,

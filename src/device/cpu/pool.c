@@ -96,16 +96,14 @@ static ln_filter_kind filter_kind(ln_pool_kind kind, ln_type type) {
   return type == LN_UINT8 ? LN_FILTER_MAX_UINT8 : LN_FILTER_MAX;
 }
 
-static bool average_planes(ln_call *call, ln_pool_job *job) {
+static bool average_planes(ln_call *call, const ln_pool_job *job) {
   ln_tensor *x = job->x;
   bool channels_last = x->layout == LN_STRIDED && x->type == LN_FLOAT32 && x->strides[1] == 1;
   if (!(x = channels_last ? ln_as_channels_last(call, x) : ln_as_dense(call, x))) return false;
   ln_shape shape = x->shape;
   ln_planes planes = {x->data, shape.dims[0], shape.dims[1],
                       ln_shape_product(&shape, 2, shape.rank), x->layout == LN_STRIDED};
-  for (size_t i = 2; i < shape.rank; i++) shape.dims[i] = 1;
-  const ln_tensor *means = job->result = ln_temporary(call, x->type, &shape);
-  if (!means) return false;
+  const ln_tensor *means = job->result;
   ln_name_kernel(call, "moments");
   if (x->type == LN_FLOAT32) {
     float *scratch = ln_scratch(call, ln_moments_scratch_floats(&planes), sizeof *scratch);
@@ -120,7 +118,7 @@ static bool average_planes(ln_call *call, ln_pool_job *job) {
   return true;
 }
 
-bool ln_cpu_pool(ln_call *call, ln_pool_job *job) {
+bool ln_cpu_pool(ln_call *call, const ln_pool_job *job) {
   if (job->is_global && job->kind == LN_POOL_MEAN) return average_planes(call, job);
   ln_filter_axis axes[LN_MAX_RANK] = {0};
   for (size_t i = 0; i < job->window->rank; i++) {
@@ -131,10 +129,7 @@ bool ln_cpu_pool(ln_call *call, ln_pool_job *job) {
   ln_tensor *x = job->x;
   if (job->kind == LN_POOL_NORM && !(x = magnitude_power(call, x, job->p))) return false;
   ln_name_kernel(call, "separable");
-  ln_tensor *y = ln_filter_separably(call, x, filter_kind(job->kind, x->type), axes);
-  if (job->kind == LN_POOL_NORM && (y = magnitude_power(call, y, 1 / job->p))) {
-    y = ln_as_type(call, y, job->x->type);
-  }
-  job->result = y;
-  return y && (!job->indices || find_indices(call, job, axes));
+  ln_tensor *y = ln_filter_separably(call, x, filter_kind(job->kind, x->type), axes, job->result);
+  if (job->kind == LN_POOL_NORM) y = magnitude_power(call, y, 1 / job->p);
+  return ln_store(call, job->result, y) && (!job->indices || find_indices(call, job, axes));
 }

@@ -137,7 +137,7 @@ static void map_groups(const void *context, size_t begin, size_t end, void *scra
   }
 }
 
-bool ln_cpu_quantize(ln_call *call, ln_quantize_job *job) {
+bool ln_cpu_quantize(ln_call *call, const ln_quantize_job *job) {
   const ln_tensor *scales = job->scales ? ln_as_type(call, job->scales, LN_FLOAT32) : NULL;
   const ln_tensor *zeros = job->zeros ? ln_as_type(call, job->zeros, LN_FLOAT32) : NULL;
   if (ln_failed()) return false;
@@ -164,7 +164,7 @@ bool ln_cpu_quantize(ln_call *call, ln_quantize_job *job) {
   return true;
 }
 
-bool ln_cpu_quantize_to_fit(ln_call *call, ln_quantize_to_fit_job *job) {
+bool ln_cpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
   ln_name_kernel(call, "simd");
   ln_quantization chosen = ln_quantize_dynamic(job->x->data, job->y->data, job->x->count);
   *(float *)job->scale->data = chosen.scale;

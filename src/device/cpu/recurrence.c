@@ -4,7 +4,7 @@
 
 #include "device/cpu/elementwise/stages.h"
 
-bool ln_cpu_linear_attention(ln_call *call, ln_linear_attention_job *job) {
+bool ln_cpu_linear_attention(ln_call *call, const ln_linear_attention_job *job) {
   float *decay = NULL;
   if (job->log_decay) {
     size_t count = job->log_decay->count;
@@ -29,7 +29,7 @@ static ln_tensor *columns(ln_call *call, ln_tensor *padded, size_t first, size_t
                                       padded->count && count ? (ptrdiff_t)first : 0));
 }
 
-bool ln_cpu_causal_conv(ln_call *call, ln_causal_conv_job *job) {
+bool ln_cpu_causal_conv(ln_call *call, const ln_causal_conv_job *job) {
   const size_t *dims = job->x->shape.dims;
   size_t length = dims[2], carried = job->carried;
   ln_tensor *padded =
@@ -37,8 +37,9 @@ bool ln_cpu_causal_conv(ln_call *call, ln_causal_conv_job *job) {
   if (!padded) return false;
   ln_tensor *front = columns(call, padded, 0, carried);
   ln_tensor *back = columns(call, padded, carried, length);
-  ln_tensor *y = job->y = ln_temporary(call, LN_FLOAT32, &job->x->shape);
-  job->state = columns(call, padded, length, carried);
+  ln_tensor *y =
+      job->y->layout == LN_DENSE ? job->y : ln_temporary(call, LN_FLOAT32, &job->y->shape);
+  ln_tensor *state = columns(call, padded, length, carried);
   if (ln_failed()) return false;
   if (job->past) {
     ln_tensor_copy(front, job->past);
@@ -46,6 +47,7 @@ bool ln_cpu_causal_conv(ln_call *call, ln_causal_conv_job *job) {
     memset(padded->data, 0, ln_tensor_bytes(padded));
   }
   ln_tensor_copy(back, job->x);
+  ln_tensor_copy(job->state, state);
   if (!y->count) return true;
   ln_causal_conv_run(&(ln_causal_conv){dims[0] * dims[1], dims[1], length, job->taps, job->dilation,
                                        padded->data, job->weights->data,
@@ -53,5 +55,5 @@ bool ln_cpu_causal_conv(ln_call *call, ln_causal_conv_job *job) {
   if (job->activated) {
     ln_stage_map_row(&(ln_stage){LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
   }
-  return true;
+  return ln_store(call, job->y, y);
 }

@@ -8,7 +8,7 @@
 enum { FEW_ROWS = 4 };
 
 typedef struct {
-  ln_recurrent_job *job;
+  ln_recurrent_job *job; // a copy, whose weights are replaced with packed ones
   // The two products, and a GRU's state after its reset gate.
   void *from_input, *from_state, *reset_state;
   // Holds the scratch memory of quantised products.
@@ -49,7 +49,7 @@ static bool make_scratch(ln_call *call, walk *net) {
 }
 
 static ln_cell_row cell_row(const walk *net, size_t direction, size_t step, size_t row) {
-  const ln_recurrent_job *job = net->job;
+  ln_recurrent_job *job = net->job;
   const ln_recurrent_layer *layer = job->layer;
   size_t gates = layer->cells->kind;
   size_t input = layer->is_batch_first ? row * job->steps + step : step * job->batch + row;
@@ -66,7 +66,7 @@ static ln_cell_row cell_row(const walk *net, size_t direction, size_t step, size
 }
 
 static bool run_step(const walk *net, ln_recurrent_product product, size_t step) {
-  const ln_recurrent_job *job = net->job;
+  ln_recurrent_job *job = net->job;
   const ln_recurrent_layer *layer = job->layer;
   const ln_cell *cell = &layer->cells[product.direction];
   size_t direction = product.direction, batch = job->batch;
@@ -94,7 +94,7 @@ static bool run_step(const walk *net, ln_recurrent_product product, size_t step)
 }
 
 static bool run_direction(const walk *net, size_t direction) {
-  const ln_recurrent_job *job = net->job;
+  ln_recurrent_job *job = net->job;
   const ln_recurrent_layer *layer = job->layer;
   const void *biases = job->bias ? job->bias->data : NULL;
   size_t gates = layer->cells->kind;
@@ -131,9 +131,10 @@ static void start_state(const ln_tensor *state, const ln_tensor *initial) {
   if (state && !initial) memset(state->data, 0, ln_tensor_bytes(state));
 }
 
-bool ln_cpu_recurrent(ln_call *call, ln_recurrent_job *job) {
-  walk net = {job};
-  if (!(job->x = ln_as_dense(call, job->x)) || !make_scratch(call, &net)) return false;
+bool ln_cpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
+  ln_recurrent_job dense = *job;
+  walk net = {&dense};
+  if (!(dense.x = ln_as_dense(call, job->x)) || !make_scratch(call, &net)) return false;
   start_state(job->hidden, job->initial_hidden);
   start_state(job->cell, job->initial_cell);
   if (job->y && job->lengths) memset(job->y->data, 0, ln_tensor_bytes(job->y));
@@ -141,7 +142,7 @@ bool ln_cpu_recurrent(ln_call *call, ln_recurrent_job *job) {
   return run_direction(&net, 0) && (job->layer->directions == 1 || run_direction(&net, 1));
 }
 
-bool ln_cpu_pack_recurrent(ln_call *call, ln_pack_recurrent_job *job) {
+ln_tensor *ln_cpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job) {
   (void)call;
-  return (job->packed = ln_recurrent_pack(&job->weights));
+  return ln_recurrent_pack(&job->weights);
 }

@@ -192,7 +192,7 @@ static bool reduce_integers(ln_call *call, const plan *p, ln_fold fold) {
   return true;
 }
 
-bool ln_cpu_reduce(ln_call *call, ln_reduce_job *job) {
+bool ln_cpu_reduce(ln_call *call, const ln_reduce_job *job) {
   size_t order[LN_MAX_RANK];
   plan p;
   p.job = job;

@@ -25,30 +25,27 @@ static void convert_pieces(const void *context, size_t begin, size_t end, void *
   }
 }
 
-// From 8-bit integers to float32, or back, in the same order in memory.
-static ln_tensor *convert_bytes(ln_call *call, ln_tensor *x, ln_type type) {
-  if (!(x = ln_as_gapless(call, x))) return NULL;
-  size_t order[LN_MAX_RANK];
-  ln_tensor_order(x, order);
-  ln_tensor *y = ln_temporary_ordered(call, type, &x->shape, order);
-  int32_t low = type == LN_INT8 || x->type == LN_INT8 ? INT8_MIN : 0;
-  if (y) {
-    ln_parallel(ln_ceil_div(x->count, PIECE), PIECE / 16 * LN_QUANTIZE_COST, convert_pieces,
-                &(byte_conversion){{1, 0, low, low + UINT8_MAX}, x, y});
-  }
+// From 8-bit integers to float32, or back. Returns `y`.
+static ln_tensor *convert_bytes(ln_call *call, ln_tensor *x, ln_tensor *y) {
+  if (!y || !(x = ln_as_laid_out_for(call, x, y))) return NULL;
+  int32_t low = y->type == LN_INT8 || x->type == LN_INT8 ? INT8_MIN : 0;
+  ln_parallel(ln_ceil_div(x->count, PIECE), PIECE / 16 * LN_QUANTIZE_COST, convert_pieces,
+              &(byte_conversion){{1, 0, low, low + UINT8_MAX}, x, y});
   return y;
 }
 
 // `x` in a type to interpolate in.
 static ln_tensor *widened(ln_call *call, ln_tensor *x) {
-  if (ln_type_in(x->type, LN_BYTES)) return convert_bytes(call, x, LN_FLOAT32);
+  if (ln_type_in(x->type, LN_BYTES))
+    return convert_bytes(call, x, ln_temporary_like(call, x, LN_FLOAT32, &x->shape));
   return ln_type_in(x->type, LN_FLOATS | LN_COMPLEX) ? x : ln_as_type(call, x, LN_FLOAT64);
 }
 
 // Takes the results to the nearest numbers that the type holds.
-static ln_tensor *narrowed(ln_call *call, ln_tensor *y, ln_type type) {
+static ln_tensor *narrowed(ln_call *call, ln_tensor *y, ln_tensor *result) {
+  ln_type type = result->type;
   if (y->type == type) return y;
-  if (ln_type_in(type, LN_BYTES)) return convert_bytes(call, y, type);
+  if (ln_type_in(type, LN_BYTES)) return convert_bytes(call, y, result);
   double range = type == LN_BOOL ? 2 : ldexp(1, (int)ln_type_bits(type));
   double low = ln_type_in(type, LN_SIGNED) ? -range / 2 : 0, *values = y->data;
   for (size_t i = 0; i < y->count; i++) {
@@ -90,17 +87,18 @@ static bool fill_outside(ln_call *call, const ln_resample_job *job, ln_tensor *y
   return true;
 }
 
-bool ln_cpu_resample(ln_call *call, ln_resample_job *job) {
+bool ln_cpu_resample(ln_call *call, const ln_resample_job *job) {
   ln_tensor *x = job->interpolates ? widened(call, job->x) : job->x;
   if (!x) return false;
   bool is_single = x->type == LN_FLOAT32 || x->type == LN_COMPLEX64;
-  for (size_t i = 0; is_single && i < x->shape.rank; i++) {
-    if (job->axes[i].width && !round_weights(call, &job->axes[i])) return false;
+  ln_filter_axis axes[LN_MAX_RANK];
+  for (size_t i = 0; i < x->shape.rank; i++) {
+    axes[i] = job->axes[i];
+    if (is_single && axes[i].width && !round_weights(call, &axes[i])) return false;
   }
   ln_name_kernel(call, job->interpolates ? "separable" : "nearest");
   ln_tensor *y = ln_filter_separably(
-      call, x, job->interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, job->axes);
+      call, x, job->interpolates ? LN_FILTER_WEIGHTED : LN_FILTER_PICK, axes, job->result);
   if (!y || (job->outside && !fill_outside(call, job, y))) return false;
-  job->result = narrowed(call, y, job->x->type);
-  return job->result;
+  return ln_store(call, job->result, narrowed(call, y, job->result));
 }

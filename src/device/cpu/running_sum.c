@@ -57,7 +57,7 @@ static void sum_strips(const void *context, size_t begin, size_t end, void *scra
   }
 }
 
-bool ln_cpu_running_sum(ln_call *call, ln_running_sum_job *job) {
+bool ln_cpu_running_sum(ln_call *call, const ln_running_sum_job *job) {
   ln_tensor *result = job->result;
   ln_type type = ln_type_size(result->type) < sizeof(int32_t) ? LN_INT32 : result->type;
   const ln_tensor *x = ln_as_type(call, job->x, type);

@@ -65,11 +65,11 @@ static void sample_points(const void *context, size_t begin, size_t end, void *s
 }
 
 // Of any type and rank.
-static bool sample_plainly(ln_call *call, const ln_sample_job *job, ln_tensor *x) {
-  const ln_tensor *y = job->result;
+static bool sample_plainly(ln_call *call, const ln_sample_job *job, ln_tensor *x,
+                           const ln_tensor *y) {
   if (!(x = ln_as_channels_last(call, x))) return false;
   memset(y->data, 0, ln_tensor_bytes(y));
-  if (x->count && y->count) {
+  if (x->count) {
     size_t channels = y->shape.dims[1];
     ln_parallel(y->count / channels, 200 + 2 * (uint64_t)channels, sample_points,
                 &(grid_job){&job->how, x, job->grid, y});
@@ -77,13 +77,14 @@ static bool sample_plainly(ln_call *call, const ln_sample_job *job, ln_tensor *x
   return true;
 }
 
-static bool sample_bilinearly(ln_call *call, const ln_sample_job *job, ln_tensor *x) {
+static bool sample_bilinearly(ln_call *call, const ln_sample_job *job, ln_tensor *x,
+                              const ln_tensor *y) {
   enum { MANY_CHANNELS = 8 };
   ln_bilinear bilinear = {.grid = job->grid->data,
-                          .points = job->shape->dims[2] * job->shape->dims[3],
+                          .points = y->shape.dims[2] * y->shape.dims[3],
                           .align_corners = job->how.align_corners,
                           .clamps = job->how.outside == LN_OUTSIDE_BORDER,
-                          .y = job->result->data};
+                          .y = y->data};
   const size_t *dims = memcpy(bilinear.dims, x->shape.dims, sizeof bilinear.dims);
   ln_tensor_strides(x, bilinear.strides);
   // Bringing each pixel's channels together pays only if much of the image is read.
@@ -98,19 +99,17 @@ static bool sample_bilinearly(ln_call *call, const ln_sample_job *job, ln_tensor
   return true;
 }
 
-bool ln_cpu_sample(ln_call *call, ln_sample_job *job) {
+bool ln_cpu_sample(ln_call *call, const ln_sample_job *job) {
   ln_tensor *x = job->x;
   if (job->how.mode != LN_NEAREST && !ln_type_in(x->type, LN_COMPLEX | LN_TYPE(FLOAT32)) &&
       !(x = ln_as_type(call, x, LN_FLOAT64))) {
     return false;
   }
-  size_t order[LN_MAX_RANK];
-  ln_channels_last_order(x->shape.rank, order);
-  if (!(job->result = ln_temporary_ordered(call, x->type, job->shape, order))) return false;
+  ln_tensor *y = job->result;
+  if (x->type != y->type && !(y = ln_temporary_like(call, y, x->type, &y->shape))) return false;
   bool is_usual = x->shape.rank == 4 && job->how.mode == LN_LINEAR &&
                   job->how.outside != LN_OUTSIDE_REFLECTION && x->type == LN_FLOAT32 &&
                   job->grid->type == LN_FLOAT32 && x->count && job->grid->count;
-  if (!(is_usual ? sample_bilinearly : sample_plainly)(call, job, x)) return false;
-  if (x->type != job->x->type) job->result = ln_as_type(call, job->result, job->x->type);
-  return job->result;
+  return (is_usual ? sample_bilinearly : sample_plainly)(call, job, x, y) &&
+         ln_store(call, job->result, y);
 }

@@ -104,7 +104,7 @@ static bool average(ln_call *call, ln_tensor *output, const ln_tensor *updates,
   return true;
 }
 
-bool ln_cpu_scatter(ln_call *call, ln_scatter_job *job) {
+bool ln_cpu_scatter(ln_call *call, const ln_scatter_job *job) {
   ln_tensor *output = job->data;
   const ln_tensor *updates = job->updates;
   ln_scatter_kind how = job->kind;

@@ -60,7 +60,7 @@ bool ln_list_rows(ln_call *call, const ln_shape *data, const ln_selection *selec
   return true;
 }
 
-bool ln_cpu_gather(ln_call *call, ln_gather_job *job) {
+bool ln_cpu_gather(ln_call *call, const ln_gather_job *job) {
   const ln_selection *selection = &job->selection;
   ln_row_list list;
   if (!ln_list_rows(call, &job->data->shape, selection, &list)) return false;
@@ -78,7 +78,7 @@ bool ln_cpu_gather(ln_call *call, ln_gather_job *job) {
   return true;
 }
 
-bool ln_cpu_one_hot(ln_call *call, ln_one_hot_job *job) {
+bool ln_cpu_one_hot(ln_call *call, const ln_one_hot_job *job) {
   const ln_tensor *indices = ln_as_type(call, job->indices, LN_INT64);
   if (!indices) return false;
   const ln_shape *shape = &job->output->shape;

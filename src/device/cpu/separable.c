@@ -29,8 +29,9 @@ static bool needs_float64(ln_type type, ln_filter_kind kind) {
   return kind != LN_FILTER_PICK && (type == LN_FLOAT64 || type == LN_COMPLEX128);
 }
 
-// Filters along the one or two axes that lie at places `first` to `last` of `order`.
-static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_filter_kind kind,
+// Filters along the one or two axes that lie at places `first` to `last` of `order`, into `y` or,
+// if that is NULL, into a temporary.
+static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_tensor *y, ln_filter_kind kind,
                               const ln_filter_axis *axes, const size_t *order, size_t first,
                               size_t last) {
   static const ln_filter_axis absent = {.input = 1, .output = 1};
@@ -43,8 +44,7 @@ static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_filter_kind kind,
     if (i > last) filter.pixel_bytes *= *dim;
     if (i == first || i == last) *dim = axes[order[i]].output;
   }
-  ln_tensor *y = ln_hold(call, ln_tensor_new_ordered(x->type, &shape, order));
-  if (!y) return NULL;
+  if (!y && !(y = ln_temporary_ordered(call, x->type, &shape, order))) return NULL;
   if (needs_float64(x->type, kind)) {
     filter_float64(&filter, x->data, y->data);
     return y;
@@ -57,10 +57,12 @@ static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_filter_kind kind,
 }
 
 ln_tensor *ln_filter_separably(ln_call *call, ln_tensor *x, ln_filter_kind kind,
-                               const ln_filter_axis *axes) {
-  size_t order[LN_MAX_RANK], rank = x->shape.rank;
+                               const ln_filter_axis *axes, ln_tensor *result) {
+  size_t order[LN_MAX_RANK], rank = x->shape.rank, axes_left = 0;
   if (!(x = ln_as_gapless(call, x))) return NULL;
   ln_tensor_order(x, order);
+  for (size_t i = 0; i < rank; i++) axes_left += axes[i].spans != NULL;
+  if (result && (result->type != x->type || !ln_tensor_has_order(result, order))) result = NULL;
   bool pairs = !needs_float64(x->type, kind);
   // Passes that shrink go first, so nothing on the way is larger than both input and output.
   for (int growing = 0; growing < 2; growing++) {
@@ -73,7 +75,9 @@ ln_tensor *ln_filter_separably(ln_call *call, ln_tensor *x, ln_filter_kind kind,
         input *= axis->input;
         output *= axis->output;
       }
-      if ((output > input) == growing) x = filter_pass(call, x, kind, axes, order, first, last);
+      if ((output > input) != growing) continue;
+      axes_left -= last - first + 1;
+      x = filter_pass(call, x, axes_left ? NULL : result, kind, axes, order, first, last);
     }
   }
   return x;

@@ -25,20 +25,16 @@ void ln_softmax_of(ln_type type, const ln_softmax *softmax) {
   (type == LN_FLOAT32 ? ln_softmax_f32 : softmax_f64)(softmax);
 }
 
-bool ln_cpu_softmax(ln_call *call, ln_softmax_job *job) {
-  size_t axis = job->first_axis, length = ln_shape_product(&job->x->shape, axis, job->end_axis);
-  bool one_axis = length == job->x->shape.dims[axis];
-  ln_tensor *x = one_axis ? ln_as_gapless(call, job->x) : ln_as_dense(call, job->x);
-  const ln_tensor *y = job->result = x ? ln_tensor_in_place_of(call, x) : NULL;
-  if (!y || !y->count) return y;
-
-  ptrdiff_t strides[LN_MAX_RANK];
-  ln_tensor_strides(x, strides);
-  size_t inner = length == 1 ? 1
-                 : one_axis  ? (size_t)strides[axis]
-                             : ln_shape_product(&x->shape, job->end_axis, x->shape.rank);
-  if (x->type == LN_FLOAT32) ln_name_kernel(call, inner == 1 ? "rows" : "columns");
-  ln_softmax_of(x->type, &(ln_softmax){x->data, y->data, x->count / length / inner, length, inner,
-                                       job->logarithm});
+bool ln_cpu_softmax(ln_call *call, const ln_softmax_job *job) {
+  const ln_tensor *y = job->result, *x = ln_as_laid_out_for(call, job->x, job->result);
+  if (!x) return false;
+  ln_lines lines = ln_lines_in_memory(y, job->first_axis, job->end_axis);
+  if (x->type == LN_FLOAT32) ln_name_kernel(call, lines.inner == 1 ? "rows" : "columns");
+  ln_softmax_of(x->type, &(ln_softmax){.x = x->data,
+                                       .y = y->data,
+                                       .outer = lines.outer,
+                                       .length = lines.length,
+                                       .inner = lines.inner,
+                                       .logarithm = job->logarithm});
   return true;
 }

@@ -111,7 +111,7 @@ static void select_first(item *best, size_t k, const void *line, ln_lines lines,
   }
 }
 
-bool ln_cpu_top_k(ln_call *call, ln_top_k_job *job) {
+bool ln_cpu_top_k(ln_call *call, const ln_top_k_job *job) {
   ln_tensor *x = ln_as_dense(call, job->x);
   if (!x) return false;
   ln_lines lines = ln_lines_of(&x->shape, job->axis, job->axis + 1);

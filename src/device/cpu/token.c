@@ -15,7 +15,7 @@ static int32_t draw(float *scores, size_t count, float largest, const ln_token_c
   return (int32_t)ln_draw(scores, count, how->random * ln_total(scores, count));
 }
 
-bool ln_cpu_choose_token(ln_call *call, ln_choose_token_job *job) {
+bool ln_cpu_choose_token(ln_call *call, const ln_choose_token_job *job) {
   const ln_token_choice *how = &job->sampling;
   size_t count = job->logits->count;
   float *scores = ln_scratch(call, count, sizeof *scores);

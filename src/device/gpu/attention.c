@@ -74,7 +74,13 @@ static bool prepare(const ln_attention_job *job, size_t tokens, ln_tensor *turne
   return ln_dispatch_run(&dispatch, (quads * sizes->heads * tokens + 63) / 64);
 }
 
-bool ln_gpu_rotate(ln_call *call, ln_rotate_job *job) {
+bool ln_gpu_supports_rotate(const ln_rotate_job *job) {
+  const ln_rotation *rotation = job->rotation;
+  return ln_gpu_can_bind(&(ln_bindings){
+      .written = {job->y}, .read = {job->x, rotation->cosines, rotation->sines, rotation->rows}});
+}
+
+bool ln_gpu_rotate(ln_call *call, const ln_rotate_job *job) {
   const size_t *dims = job->x->shape.dims;
   const ln_attention_job turning = {.stacks[LN_QUERIES] = {job->x},
                                     .sizes = {dims[0] * dims[1], 1, dims[2], 0, dims[3]},
@@ -180,23 +186,44 @@ static void plan_splits(attention_plan *plan, uint64_t workgroups) {
   plan->splits = ln_ceil_div(keys, plan->split_keys);
 }
 
-static bool make_readable(ln_call *call, ln_attention_job *job) {
-  for (size_t i = 0; i < LN_MATRIX_COUNT; i++) {
-    ln_stack *stack = &job->stacks[i];
-    if (!stack->tensor) continue;
-    if (ln_stack_shape(*stack)->rank >= LN_WALK_RANK || stack->tensor->type == LN_FLOAT64)
-      return ln_leave_to_cpu();
-    if (!ln_type_in(stack->tensor->type, LN_FLOATS | LN_TYPE(BOOL)) &&
-        !(stack->tensor = ln_as_type(call, stack->tensor, LN_FLOAT32))) {
-      return false;
-    }
-  }
-  return true;
+// The shaders read floats and bools.
+static bool needs_conversion(const ln_tensor *tensor) {
+  return tensor && !ln_type_in(tensor->type, LN_FLOATS | LN_TYPE(BOOL));
 }
 
-bool ln_gpu_attention(ln_call *call, ln_attention_job *job) {
+static bool supports_appending(const ln_attention_job *job) {
+  const ln_tensor *queries = job->stacks[LN_QUERIES].tensor;
+  const ln_rotation *rotation = job->rotation;
+  return ln_gpu_can_bind(&(ln_bindings){
+      .written = {job->stacks[LN_KEYS].tensor, job->stacks[LN_VALUES].tensor},
+      .read = {queries, job->added[0], job->added[1], rotation ? rotation->cosines : NULL,
+               rotation ? rotation->sines : NULL},
+      .temporary_bytes = rotation ? (uint64_t)queries->count * sizeof(float) : 0});
+}
+
+bool ln_gpu_supports_attention(const ln_attention_job *job) {
+  if (job->code_scales[0] || job->code_scales[1] || (job->added[0] && !supports_appending(job)))
+    return false;
+  // The results and the scores are new tensors, so they may be listed with those that are read.
+  ln_bindings bindings = {.others = (job->spans != NULL) + (job->sinks != NULL)};
+  for (size_t i = 0; i < LN_MATRIX_COUNT; i++) {
+    const ln_tensor *tensor = bindings.read[i] = job->stacks[i].tensor;
+    if (tensor && ln_stack_shape(job->stacks[i])->rank >= LN_WALK_RANK) return false;
+    if (needs_conversion(tensor))
+      bindings.temporary_bytes =
+          ln_larger(bindings.temporary_bytes, (uint64_t)tensor->count * sizeof(float));
+  }
+  return ln_gpu_can_bind(&bindings);
+}
+
+bool ln_gpu_attention(ln_call *call, const ln_attention_job *given) {
+  ln_attention_job own = *given, *job = &own;
   attention_plan plan = {job, list_spans(call, job)};
-  if (ln_failed() || !ln_attention_decode(call, job) || !make_readable(call, job)) return false;
+  for (ln_stack *stack = job->stacks; stack < job->stacks + LN_MATRIX_COUNT; stack++) {
+    if (needs_conversion(stack->tensor))
+      stack->tensor = ln_as_type(call, stack->tensor, LN_FLOAT32);
+  }
+  if (ln_failed()) return false;
   const ln_attention_sizes *sizes = &job->sizes;
   size_t rows = sizes->queries * sizes->group, groups = sizes->heads / sizes->group;
   bool decodes = rows <= FEW_ROWS && ln_max(sizes->depth, sizes->width) <= DECODED_HEAD_SIZE;

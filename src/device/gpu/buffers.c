@@ -87,10 +87,7 @@ static void evict_for(size_t bytes) {
 }
 
 static ln_gpu_buffer *take(size_t needed, bool for_upload) {
-  if (needed > ln_gpu.buffer_bytes) {
-    (void)ln_leave_to_cpu();
-    return NULL;
-  }
+
   size_t bytes = size_class(needed);
   if (is_over_limit(held_bytes + bytes)) {
     ln_error_set(LN_OUT_OF_MEMORY,
@@ -109,13 +106,17 @@ static ln_gpu_buffer *take(size_t needed, bool for_upload) {
   return buffer;
 }
 
-static bool may_hold(ln_type type) {
-  return ln_type_in(type, LN_CONVERTIBLE | LN_TYPE(COMPLEX64)) || ln_leave_to_cpu();
+bool ln_gpu_can_hold(ln_type type, uint64_t bytes) {
+  return ln_type_in(type, LN_CONVERTIBLE | LN_TYPE(COMPLEX64)) && bytes <= ln_gpu.buffer_bytes;
+}
+
+bool ln_gpu_can_upload(const ln_tensor *tensor) {
+  return tensor->storage->buffer || ln_gpu_can_hold(tensor->type, tensor->storage->bytes);
 }
 
 static ln_tensor *new_tensor(ln_type type, const ln_shape *shape, const size_t *order,
                              bool for_upload) {
-  ln_tensor *tensor = may_hold(type) ? ln_tensor_new_elsewhere(type, shape, order) : NULL;
+  ln_tensor *tensor = ln_tensor_new_elsewhere(type, shape, order);
   if (!tensor) return NULL;
   ln_gpu_buffer *buffer = take(tensor->storage->bytes, for_upload);
   tensor->storage->buffer = (ln_buffer *)buffer;
@@ -132,7 +133,7 @@ ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset) {
   ln_storage *storage = tensor->storage;
   *offset = tensor->data ? (size_t)((char *)tensor->data - storage->memory) : tensor->offset;
   if (storage->buffer) return (ln_gpu_buffer *)storage->buffer;
-  ln_gpu_buffer *buffer = may_hold(tensor->type) ? take(storage->bytes, true) : NULL;
+  ln_gpu_buffer *buffer = take(storage->bytes, true);
   if (!buffer) return NULL;
   ln_host_write_buffer(buffer->id, storage->memory, storage->bytes);
   ln_gpu_tape.uploaded_bytes += storage->bytes;
@@ -175,10 +176,10 @@ ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims
   for (size_t i = 0; i < rank; i++) {
     if (!ln_shape_push(&shape, (int64_t)dims[i])) return NULL;
   }
-  ln_tensor *tensor = LN_LINKED(gpu) ? new_tensor(type, &shape, NULL, true) : NULL;
-  if (!tensor && ln_error_drop(LN_LEFT_TO_CPU))
-    ln_error_set(LN_LIMIT, "the tensor is larger than a buffer of this GPU");
-  return tensor;
+  uint64_t bytes = (uint64_t)ln_shape_product(&shape, 0, rank) * ln_type_size(type);
+  if (LN_LINKED(gpu) && ln_gpu_can_hold(type, bytes)) return new_tensor(type, &shape, NULL, true);
+  ln_error_set(LN_LIMIT, "the tensor is larger than a buffer of this GPU");
+  return NULL;
 }
 
 void ln_tensor_find_on_gpu(const ln_tensor *tensor, ln_gpu_place *place) {

@@ -12,13 +12,12 @@ static void filter_order(size_t rank, bool is_transposed, size_t *order) {
   order[rank - 1] = is_transposed;
 }
 
-bool ln_gpu_pack_conv(ln_call *call, ln_pack_conv_job *job) {
+ln_tensor *ln_gpu_pack_conv(ln_call *call, const ln_pack_conv_job *job) {
   (void)call;
   const ln_tensor *weights = job->weights;
   size_t order[LN_MAX_RANK];
   filter_order(weights->shape.rank, job->is_transposed, order);
-  job->packed = ln_tensor_new_ordered(weights->type, &weights->shape, order);
-  return job->packed && ln_tensor_copy(job->packed, weights);
+  return ln_copy_in_order(weights, order);
 }
 
 // Every shader reads its input several times over, so a large one is worth putting in order first.
@@ -102,7 +101,7 @@ static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_tr
   enum { HALF_A_TILE = 16 };
   const ln_window *window = job->window;
   const ln_shape *result = &job->result->shape;
-  if (!job->input->count) return ln_leave_to_cpu();
+
   size_t order[LN_MAX_RANK];
   filter_order(result->rank, is_transposed, order);
   plan plan = {.job = job,
@@ -135,12 +134,30 @@ static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_tr
              : run_direct(call, &plan);
 }
 
-bool ln_gpu_conv(ln_call *call, ln_conv_job *job) {
+static bool can_convolve(const ln_tensor *x, const ln_tensor *w, const ln_tensor *y,
+                         const ln_chain *chain) {
+  return x->count && x->shape.rank <= 2 + LN_GPU_WINDOW_RANK &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {y},
+                            .read = {x, w},
+                            .chain = chain,
+                            .temporary_bytes = ln_max(ln_tensor_bytes(x), ln_tensor_bytes(w))});
+}
+
+bool ln_gpu_supports_conv(const ln_conv_job *job) {
+  return can_convolve(job->input, job->weights, job->result, job->chain);
+}
+
+bool ln_gpu_conv(ln_call *call, const ln_conv_job *job) {
   ln_conv_transpose_job same = {&job->sizes->window, job->sizes->groups, job->input,
                                 job->weights,        job->result,        job->chain};
   return convolve(call, &same, false);
 }
 
-bool ln_gpu_conv_transpose(ln_call *call, ln_conv_transpose_job *job) {
+bool ln_gpu_supports_conv_transpose(const ln_conv_transpose_job *job) {
+  return can_convolve(job->input, job->weights, job->result, job->chain);
+}
+
+bool ln_gpu_conv_transpose(ln_call *call, const ln_conv_transpose_job *job) {
   return convolve(call, job, true);
 }

@@ -2,10 +2,17 @@
 
 enum { WORKGROUP_SIZE = 64 };
 
-bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source) {
-  if (!ln_shape_product(&target->shape, 0, target->shape.rank)) return true;
+bool ln_gpu_supports_copy(const ln_tensor *target, const ln_tensor *source) {
   bool converts = target->type != source->type;
-  if (converts && ln_type_in(target->type, LN_SUBBYTE_INTEGERS)) return ln_leave_to_cpu();
+  return ln_device_of(target) == LN_GPU &&
+         !(converts && ln_type_in(target->type, LN_SUBBYTE_INTEGERS)) &&
+         ln_gpu_can_walk((const ln_tensor *[]){target, source}, 2, converts ? 0 : LN_AS_BITS);
+}
+
+bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source) {
+
+  bool converts = target->type != source->type;
+
   ln_walk walk;
   if (!ln_walk_plan(&walk, (const ln_tensor *[]){target, source}, 2)) return false;
   unsigned how = converts ? 0 : LN_AS_BITS;

@@ -6,7 +6,9 @@
 enum { CONSTANT, INT, FLOAT, AXES, TENSOR, STAGE, INCLUDE };
 enum { STRIDED = 1 << 4, TYPE_SHIFT = 8 };
 
-enum { BINDING_ALIGNMENT = 256, VECTOR_BYTES = 16 };
+static bool within_limits(bool holds) {
+  return holds || ln_fail(LN_LIMIT, "its tensors are past the limits of a shader");
+}
 
 void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader) {
   dispatch->shader = shader;
@@ -15,10 +17,7 @@ void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader) {
 }
 
 static void add_field(ln_dispatch *dispatch, uint32_t kind, const char *name, size_t value) {
-  if (dispatch->field_count == LN_MOST_FIELDS) {
-    (void)ln_leave_to_cpu();
-    return;
-  }
+  if (!within_limits(dispatch->field_count < LN_MOST_FIELDS)) return;
   size_t at = dispatch->field_count++;
   dispatch->fields[at].kind = kind;
   dispatch->fields[at].name = (uint32_t)(uintptr_t)name;
@@ -26,10 +25,7 @@ static void add_field(ln_dispatch *dispatch, uint32_t kind, const char *name, si
 }
 
 static void add_word(ln_dispatch *dispatch, int64_t value) {
-  if (dispatch->uniform_count == LN_MOST_UNIFORMS || value != (int32_t)value) {
-    (void)ln_leave_to_cpu();
-    return;
-  }
+  if (!within_limits(dispatch->uniform_count < LN_MOST_UNIFORMS && value == (int32_t)value)) return;
   dispatch->uniforms[dispatch->uniform_count++] = (uint32_t)value;
 }
 
@@ -79,35 +75,22 @@ static ln_type type_in_shader(ln_type type, unsigned how) {
   return size == 1 ? LN_UINT8 : size == 2 ? LN_UINT16 : size == 4 ? LN_UINT32 : LN_UINT64;
 }
 
-static bool may_bind(const ln_dispatch *dispatch, uint32_t buffer, unsigned how) {
-  for (size_t i = 0; i < dispatch->binding_count; i++) {
-    if (dispatch->bindings[i].buffer == buffer && (how & LN_WRITE || dispatch->written >> i & 1))
-      return false;
-  }
-  return dispatch->binding_count < LN_MOST_BINDINGS;
-}
-
 void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
                       unsigned how) {
-  const ln_types shader_types =
-      (LN_NUMBERS | LN_SUBBYTE_INTEGERS | LN_TYPE(BOOL)) & ~LN_TYPE(FLOAT64);
+
   size_t offset;
-  const ln_gpu_buffer *buffer = ln_failed() ? NULL : ln_gpu_buffer_of(tensor, &offset);
+  if (ln_failed() || !within_limits(dispatch->binding_count < LN_MOST_BINDINGS)) return;
+  const ln_gpu_buffer *buffer = ln_gpu_buffer_of(tensor, &offset);
   if (!buffer) return;
   // The whole buffer if it fits, so that the bind group serves every view of it.
   size_t begin = 0, end = buffer->bytes;
   if (end > ln_gpu.binding_bytes) {
-    ln_reach reach = ln_reach_of_tensor(tensor);
-    begin = (size_t)((int64_t)offset + reach.begin) / BINDING_ALIGNMENT * BINDING_ALIGNMENT;
-    end = ln_round_up((size_t)((int64_t)offset + reach.end), VECTOR_BYTES);
+    ln_reach range = ln_binding_range(tensor);
+    begin = (size_t)range.begin;
+    end = (size_t)range.end;
   }
   ln_type type = type_in_shader(tensor->type, how);
   size_t size = ln_type_size(type), first = (offset - begin) / size;
-  if (end - begin > ln_gpu.binding_bytes || offset % size || !ln_type_in(type, shader_types) ||
-      !may_bind(dispatch, buffer->id, how)) {
-    (void)ln_leave_to_cpu();
-    return;
-  }
   if (first % 4 || size == sizeof(int64_t)) how &= ~LN_VECTORS;
   size_t at = dispatch->binding_count++;
   dispatch->bindings[at].buffer = buffer->id;
@@ -138,15 +121,9 @@ void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound) 
   ln_dispatch_bind(dispatch, "fault", &bytes, LN_WRITE);
 }
 
-bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count) {
-  ptrdiff_t strides[LN_MOST_BINDINGS][LN_MAX_RANK];
-  for (size_t i = 0; i < count; i++)
-    ln_tensor_broadcast_strides(tensors[i], tensors[0]->shape.rank, strides[i]);
-  return ln_walk_strides(walk, tensors[0], strides, count);
-}
-
-bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[LN_MAX_RANK],
-                     size_t count) {
+// Returns whether few enough axes remain.
+static bool join_axes(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[LN_MAX_RANK],
+                      size_t count) {
   const ln_shape *shape = &lead->shape;
   size_t order[LN_MAX_RANK];
   ln_tensor_order(lead, order);
@@ -162,13 +139,37 @@ bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[
       walk->dims[last] *= dim;
       continue;
     }
-    if (walk->rank == LN_WALK_RANK) return ln_leave_to_cpu();
+    if (walk->rank == LN_WALK_RANK) return false;
     for (size_t i = 0; i < count; i++) walk->strides[i][walk->rank] = strides[i][axis];
     walk->dims[walk->rank++] = dim;
   }
   walk->quads = ln_ceil_div(walk->dims[0], 4);
   for (size_t i = 1; i < walk->rank; i++) walk->quads *= walk->dims[i];
   return true;
+}
+
+static bool join_axes_of(ln_walk *walk, const ln_tensor *const *tensors, size_t count) {
+  ptrdiff_t strides[LN_MOST_BINDINGS][LN_MAX_RANK];
+  for (size_t i = 0; i < count; i++)
+    ln_tensor_broadcast_strides(tensors[i], tensors[0]->shape.rank, strides[i]);
+  return join_axes(walk, tensors[0], strides, count);
+}
+
+bool ln_gpu_can_walk(const ln_tensor *const *tensors, size_t count, unsigned how) {
+  ln_bindings bindings = {.written = {tensors[0]}, .as_bits = how & LN_AS_BITS};
+  for (size_t i = 1; i < count; i++) bindings.read[i] = tensors[i];
+  ln_walk walk;
+  return ln_gpu_can_bind(&bindings) &&
+         (tensors[0]->shape.rank <= LN_WALK_RANK || join_axes_of(&walk, tensors, count));
+}
+
+bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count) {
+  return within_limits(join_axes_of(walk, tensors, count));
+}
+
+bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[LN_MAX_RANK],
+                     size_t count) {
+  return within_limits(join_axes(walk, lead, strides, count));
 }
 
 void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk) {
@@ -194,13 +195,10 @@ void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_te
   }
 }
 
-void ln_dispatch_chain(ln_dispatch *dispatch, ln_chain *chain) {
+void ln_dispatch_chain(ln_dispatch *dispatch, const ln_chain *chain) {
   for (size_t i = 0; i < chain->bound; i++) {
     const ln_stage *stage = &chain->stages[i];
-    if (chain->operands[i] && dispatch->binding_count == LN_MOST_BINDINGS) {
-      chain->bound = i;
-      return;
-    }
+
     ptrdiff_t strides[LN_WALK_RANK] = {(ptrdiff_t)stage->operand.step, stage->operand.row_stride};
     ln_dispatch_stage(dispatch, stage, chain->operands[i], strides);
   }
@@ -212,9 +210,9 @@ static uint32_t *put(uint32_t *words, const void *source, size_t bytes) {
 }
 
 bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups) {
-  enum { MOST_WORKGROUPS = 1 << 30, UNIFORM_ALIGNMENT = BINDING_ALIGNMENT / sizeof(uint32_t) };
+  enum { MOST_WORKGROUPS = 1 << 30, UNIFORM_ALIGNMENT = LN_BINDING_ALIGNMENT / sizeof(uint32_t) };
   ln_gpu_tape_state *tape = &ln_gpu_tape;
-  if (workgroups > MOST_WORKGROUPS) return ln_leave_to_cpu();
+  if (!within_limits(workgroups <= MOST_WORKGROUPS)) return false;
   if (ln_failed() || !workgroups) return !ln_failed();
   const ln_command command = {
       .label = (uint32_t)(uintptr_t)tape->label,

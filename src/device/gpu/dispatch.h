@@ -6,12 +6,12 @@
 #ifndef LN_GPU_DISPATCH_H
 #define LN_GPU_DISPATCH_H
 
-#include "device/gpu/gpu.h"
-#include "device/jobs/stages.h"
+#include "device/gpu/limits.h"
 
-enum { LN_MOST_FIELDS = 96, LN_MOST_BINDINGS = 8, LN_MOST_UNIFORMS = 256, LN_WALK_RANK = 8 };
+enum { LN_MOST_FIELDS = 96, LN_MOST_UNIFORMS = 256 };
 
-// The functions below leave an error pending if they fail, and ln_dispatch_run then fails.
+// The functions below leave an error pending if they fail, and ln_dispatch_run then fails. They do
+// so past one of these limits too, which the job's predicate has to rule out; see limits.h.
 typedef struct {
   const char *shader;
   size_t field_count, binding_count, uniform_count;
@@ -55,8 +55,7 @@ enum {
 };
 
 // Sets the flag `NAME`, and declares the functions of shaders/tensor.wgsl, whose indices count from
-// the first element. It leaves the job to the CPU if the tensor is over the limit of one binding,
-// or if its storage is bound twice and written.
+// the first element. It requires ln_gpu_can_bind.
 void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
                       unsigned how);
 
@@ -73,6 +72,8 @@ typedef struct {
   size_t quads; // how many runs of up to four along the first axis cover it
 } ln_walk;
 
+// Whether a shader can write tensors[0] in a walk, and read the others. `how` may be LN_AS_BITS.
+bool ln_gpu_can_walk(const ln_tensor *const *tensors, size_t count, unsigned how);
 // Walks tensors[0], which is not empty, in its order in memory. The others broadcast to it.
 bool ln_walk_plan(ln_walk *walk, const ln_tensor *const *tensors, size_t count);
 // The same for any lists of a number for each axis of `lead`, which need not be those of tensors.
@@ -96,8 +97,7 @@ void ln_dispatch_bind_strided(ln_dispatch *dispatch, const char *name, const ln_
 void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_tensor *operand,
                        const ptrdiff_t strides[LN_WALK_RANK]);
 // Declares those functions for a chain's bound stages, whose places are `cell(row, column)`;
-// `stages4` takes columns that are multiples of 4. Call it after binding all else: it lowers
-// `bound` if bindings run out.
-void ln_dispatch_chain(ln_dispatch *dispatch, ln_chain *chain);
+// `stages4` takes columns that are multiples of 4.
+void ln_dispatch_chain(ln_dispatch *dispatch, const ln_chain *chain);
 
 #endif

@@ -41,13 +41,35 @@ static void bind_weights(ln_dispatch *dispatch, const ln_expert_layer *layer, bo
   ln_dispatch_bind(dispatch, "zeros", layer->zeros, LN_READ);
 }
 
-bool ln_gpu_grouped_product(ln_call *call, ln_grouped_product_job *job) {
-  // With so many rows for each expert, reading its weights once pays for tiles that are part empty.
-  enum { MANY_ROWS = 12, BATCH_ROWS = 64 };
+// With so many rows for each expert, reading its weights once pays for tiles that are part empty.
+enum { MANY_ROWS = 12, BATCH_ROWS = 64 };
+
+static bool is_worth_sorting(size_t choices, size_t experts) {
+  return choices / MANY_ROWS >= experts && experts <= MOST_EXPERTS;
+}
+
+// The temporaries are a row of results for each choice, and the sorted choices.
+static bool supports_layer(const ln_expert_layer *layer, size_t choices) {
+  if (!layer->k || !layer->experts) return false;
+  uint64_t sorted =
+      is_worth_sorting(choices, layer->experts) ? choices + layer->experts * BATCH_ROWS : 0;
+  return (!layer->bits || ln_gpu_can_reach(layer->weights, sizeof(uint32_t))) &&
+         ln_gpu_can_bind(&(ln_bindings){
+             .read = {layer->weights, layer->scales, layer->zeros, layer->bias},
+             .temporary_bytes = ln_larger((uint64_t)choices * layer->n, sorted) * sizeof(float)});
+}
+
+bool ln_gpu_supports_grouped_product(const ln_grouped_product_job *job) {
+  return job->y->type == LN_FLOAT32 && supports_layer(&job->layer, job->choices->count) &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {job->y}, .read = {job->x, job->choices}});
+}
+
+bool ln_gpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
+
   const ln_expert_layer *layer = &job->layer;
   size_t count = job->choices->count, n = layer->n, k = layer->k;
-  if (job->y->type != LN_FLOAT32 || !k || !layer->experts) return ln_leave_to_cpu();
-  bool sorts = count / MANY_ROWS >= layer->experts && layer->experts <= MOST_EXPERTS;
+
+  bool sorts = is_worth_sorting(count, layer->experts);
   const ln_tensor *sorted = sorts ? sort_choices(call, job, BATCH_ROWS) : NULL;
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "grouped_product");
@@ -79,10 +101,10 @@ static ln_tensor *staged(ln_call *call, ln_tensor *x, ln_stages stages, ln_tenso
   ln_stage list[3] = {0};
   for (size_t i = 0; i < stages.count; i++) list[i] = stages.stages[i];
   list[stages.count].kind = LN_STAGE_MUL;
-  ln_stages_job job = {(ln_tensor *[]){x, factor}, {list, stages.count + (factor != NULL)}};
-  if (ln_failed() || !job.stages.count) return x;
-  ln_gpu_stages(call, &job);
-  return job.result && ln_hold(call, job.result) ? ln_as_dense(call, job.result) : NULL;
+  stages = (ln_stages){list, stages.count + (factor != NULL)};
+  if (ln_failed() || !stages.count) return x;
+  x = ln_apply_stages(call, (ln_tensor *[]){x, factor}, stages);
+  return x ? ln_as_dense(call, x) : NULL;
 }
 
 static ln_tensor *activate(ln_call *call, const ln_experts_job *job, ln_tensor *choices) {
@@ -108,9 +130,18 @@ static void begin_routing(ln_dispatch *dispatch, const char *shader, const ln_ex
   ln_dispatch_int(dispatch, "size", (int64_t)job->last.n);
 }
 
-bool ln_gpu_experts(ln_call *call, ln_experts_job *job) {
+bool ln_gpu_supports_experts(const ln_experts_job *job) {
+  size_t choices = job->tokens * job->chosen;
+  return job->experts <= MOST_EXPERTS && supports_layer(&job->first, choices) &&
+         supports_layer(&job->last, choices) &&
+         (job->gating != LN_GATED_APART || supports_layer(&job->factor, choices)) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->y}, .read = {job->x, job->scores, job->weights}});
+}
+
+bool ln_gpu_experts(ln_call *call, const ln_experts_job *job) {
   enum { WORKGROUP_SIZE = 64 };
-  if (job->experts > MOST_EXPERTS) return ln_leave_to_cpu();
+
   ln_tensor *choices = ln_temporary(call, LN_INT32, LN_SHAPE(job->tokens, job->chosen));
   ln_tensor *shares = ln_temporary(call, LN_FLOAT32, LN_SHAPE(job->tokens, job->chosen));
   if (!choices || !shares) return false;
@@ -134,8 +165,8 @@ bool ln_gpu_experts(ln_call *call, ln_experts_job *job) {
 }
 
 // The shaders read a layer as models store it.
-bool ln_gpu_pack_experts(ln_call *call, ln_pack_experts_job *job) {
+ln_tensor *ln_gpu_pack_experts(ln_call *call, const ln_pack_experts_job *job) {
   (void)call;
   (void)job;
-  return true;
+  return NULL;
 }

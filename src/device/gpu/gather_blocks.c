@@ -1,15 +1,24 @@
 #include "device/gpu/dispatch.h"
 #include "device/jobs/products.h"
 
-enum { WORKGROUP_SIZE = 64, ALIGNMENT_BYTES = 256 };
+enum { WORKGROUP_SIZE = 64 };
+
+bool ln_gpu_supports_gather_blocks(const ln_gather_blocks_job *job) {
+  if (!job->result->count) return true;
+  // A table of packed elements may stand for more of them than an i32 counts.
+  return job->table->count && ln_gpu_can_upload(job->table) &&
+         (job->rows | job->slice | job->length | job->inner) <= INT32_MAX &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {job->result},
+                                        .read = {job->indices, job->scales, job->zeros}});
+}
 
 // One dispatch for each part of the table that can be bound.
-bool ln_gpu_gather_blocks(ln_call *call, ln_gather_blocks_job *job) {
+bool ln_gpu_gather_blocks(ln_call *call, const ln_gather_blocks_job *job) {
   (void)call;
   const ln_tensor *table = job->table;
   if (!job->result->count) return true;
-  if (!table->count) return ln_leave_to_cpu();
-  size_t room = ln_gpu.binding_bytes - ALIGNMENT_BYTES;
+
+  size_t room = ln_gpu.binding_bytes - LN_BINDING_ALIGNMENT;
   for (size_t first = 0; first < table->count; first += ln_min(room, table->count - first)) {
     ln_tensor part = *table;
     part.shape = *LN_SHAPE(ln_min(room, table->count - first));

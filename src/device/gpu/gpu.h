@@ -17,6 +17,13 @@ struct ln_gpu_buffer {
 };
 typedef struct ln_gpu_buffer ln_gpu_buffer;
 
+enum { LN_BINDING_ALIGNMENT = 256 };
+
+// Whether a buffer can have these elements, and whether a tensor has one or can be given one. The
+// functions below require that.
+bool ln_gpu_can_hold(ln_type type, uint64_t bytes);
+bool ln_gpu_can_upload(const ln_tensor *tensor);
+
 ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *order);
 // The buffer that holds a tensor, and the byte in it at which the first element lies. A storage of
 // the host is uploaded once, and may not change afterwards.
@@ -63,7 +70,9 @@ bool ln_gpu_settle(const void **label);
 void ln_gpu_end_run(void);
 void ln_gpu_close(void);
 
-// Converts too, as ONNX's Cast does, where the types differ.
+bool ln_gpu_supports_copy(const ln_tensor *target, const ln_tensor *source);
+bool ln_gpu_supports_join(const ln_tensor *target, ln_tensor *const *parts, size_t count);
+// Converts too, where the types differ.
 bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source);
 bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "device/gpu/window.h"
-#include "device/jobs/conv.h"
 
 enum { WORKGROUP_SIZE = 256, FIRST_OTHER_AXIS = 1 + LN_GPU_WINDOW_RANK };
 
@@ -59,7 +58,7 @@ static bool has_axes(const filter *filter) {
 
 // A pass walks the result's innermost axis unless that is filtered, then the three that are, and
 // then the others.
-static bool plan_walk(ln_walk *walk, const ln_tensor *y, const ln_tensor *x, const size_t *order,
+static void plan_walk(ln_walk *walk, const ln_tensor *y, const ln_tensor *x, const size_t *order,
                       const size_t *taken) {
   size_t rank = x->shape.rank;
   ptrdiff_t strides[2][LN_MAX_RANK];
@@ -72,29 +71,29 @@ static bool plan_walk(ln_walk *walk, const ln_tensor *y, const ln_tensor *x, con
     if (x->shape.dims[axis] == 1 && y->shape.dims[axis] == 1) continue;
     while (at < FIRST_OTHER_AXIS && taken[at - 1] != axis) at++;
     if (at == FIRST_OTHER_AXIS) at = is_innermost ? 0 : walk->rank++;
-    if (at == LN_WALK_RANK) return ln_leave_to_cpu();
+
     is_innermost = false;
     walk->dims[at] = y->shape.dims[axis];
     for (size_t i = 0; i < 2; i++) walk->strides[i][at] = strides[i][axis];
   }
   walk->quads = y->count / walk->dims[0] * ln_ceil_div(walk->dims[0], 4);
-  return true;
 }
 
-static ln_tensor *filter_pass(ln_call *call, filter *filter, const ln_tensor *x, ln_type type) {
+static ln_tensor *filter_pass(ln_call *call, filter *filter, const ln_tensor *x,
+                              const size_t *order, ln_tensor *result) {
   static const char *const kinds[] = {"MAXIMUM", "MEAN", "NORM", "WEIGHTED", "PICK"};
-  size_t order[LN_MAX_RANK], taken[LN_GPU_WINDOW_RANK];
-  ln_tensor_order(x, order);
+  size_t taken[LN_GPU_WINDOW_RANK];
   ln_shape shape = x->shape;
   ln_window window;
   uint64_t taps = take_axes(filter, order, shape.rank, &window, taken);
   for (size_t slot = 0; slot < LN_GPU_WINDOW_RANK; slot++) {
     if (taken[slot] != SIZE_MAX) shape.dims[taken[slot]] = filter->axes[taken[slot]].output;
   }
-  if (has_axes(filter) && filter->kind != PICK) type = LN_FLOAT32;
-  ln_tensor *y = ln_temporary_ordered(call, type, &shape, order);
+  ln_type type = filter->kind == PICK ? result->type : LN_FLOAT32;
+  ln_tensor *y = has_axes(filter) ? ln_temporary_ordered(call, type, &shape, order) : result;
+  if (!y) return NULL;
   ln_walk walk;
-  if (!y || !plan_walk(&walk, y, x, order, taken)) return NULL;
+  plan_walk(&walk, y, x, order, taken);
 
   bool is_single = walk.dims[0] == 1;
   size_t sharers = ln_sharers(walk.quads, taps, is_single ? WORKGROUP_SIZE : WORKGROUP_SIZE / 4);
@@ -115,38 +114,95 @@ static ln_tensor *filter_pass(ln_call *call, filter *filter, const ln_tensor *x,
   return ln_dispatch_run(&dispatch, ln_ceil_div(walk.quads, WORKGROUP_SIZE / sharers)) ? y : NULL;
 }
 
-static ln_tensor *run_filter(ln_call *call, filter *filter, ln_tensor *x) {
-  ln_type type = x->type;
+// Between passes, each axis has the length of the input's or of the result's. Besides the axes that
+// it filters and the innermost one, a pass can walk four.
+static bool can_filter(filter *filter, const ln_tensor *x, const ln_tensor *y,
+                       uint64_t table_bytes) {
+  size_t order[LN_MAX_RANK], rank = x->shape.rank,
+                             bytes = ln_max(ln_type_size(x->type), sizeof(float));
+  uint32_t long_axes = 0, innermost = 0;
+  ln_tensor_order(x, order);
+  for (size_t i = 0; i < rank; i++) {
+    size_t dim = ln_max(x->shape.dims[order[i]], y->shape.dims[order[i]]);
+    bytes = ln_size_mul(bytes, dim);
+    if (dim > 1) long_axes |= innermost = 1U << order[i];
+  }
+  do {
+    ln_window window;
+    size_t taken[LN_GPU_WINDOW_RANK];
+    take_axes(filter, order, rank, &window, taken);
+    uint32_t others = long_axes & ~innermost;
+    for (size_t i = 0; i < LN_GPU_WINDOW_RANK && taken[i] != SIZE_MAX; i++)
+      others &= ~(1U << taken[i]);
+    if (__builtin_popcount(others) > LN_WALK_RANK - FIRST_OTHER_AXIS) return false;
+  } while (has_axes(filter));
+  return x->count &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {y},
+                                        .read = {x},
+                                        .temporary_bytes = ln_larger(bytes, table_bytes),
+                                        .as_bits = filter->kind == PICK});
+}
+
+static bool run_filter(ln_call *call, filter *filter, const ln_tensor *x, ln_tensor *result) {
+  size_t order[LN_MAX_RANK];
+  ln_tensor_order(x, order);
   ln_name_kernel(call, "filter");
   do {
-    x = filter_pass(call, filter, x, type);
+    x = filter_pass(call, filter, x, order, result);
   } while (x && has_axes(filter));
   return x;
 }
 
-bool ln_gpu_pool(ln_call *call, ln_pool_job *job) {
-  if (job->indices || !job->x->count) return ln_leave_to_cpu();
-  filter filter = {(kind)job->kind, job->counts_padding, (float)job->p};
+static filter pool_filter(const ln_pool_job *job) {
+  filter filter = {
+      .kind = (kind)job->kind, .counts_padding = job->counts_padding, .number = (float)job->p};
   memcpy(filter.axes + 2, job->window->axes, job->window->rank * sizeof *filter.axes);
-  job->result = run_filter(call, &filter, job->x);
-  return job->result;
+  return filter;
 }
 
-// The table has a row for each output along each axis: its span, and `kernel` weights. An axis's
-// `pad` is where its rows start. The first row is that of the axes that a pass lacks.
-bool ln_gpu_resample(ln_call *call, ln_resample_job *job) {
+bool ln_gpu_supports_pool(const ln_pool_job *job) {
+  filter filter = pool_filter(job);
+  return !job->indices && can_filter(&filter, job->x, job->result, 0);
+}
+
+bool ln_gpu_pool(ln_call *call, const ln_pool_job *job) {
+  filter filter = pool_filter(job);
+  return run_filter(call, &filter, job->x, job->result);
+}
+
+// Returns the words of the filter's table. That has a row for each output along each axis: its
+// span, and `kernel` weights. An axis's `pad` is where its rows start. The first row is that of the
+// axes that a pass lacks.
+static size_t describe_resampling(filter *resampling, const ln_resample_job *job) {
   enum { SPAN_WORDS = 2 };
+  *resampling = (filter){.kind = job->interpolates ? WEIGHTED : PICK,
+                         .number = job->outside ? *job->outside : 0};
+  size_t words = SPAN_WORDS + 1;
+  for (size_t i = 0; i < job->x->shape.rank; i++) {
+    const ln_filter_axis *axis = &job->axes[i];
+    resampling->axes[i] = (ln_window_axis){.input = axis->input,
+                                           .output = axis->output,
+                                           .kernel = axis->width,
+                                           .stride = 1,
+                                           .dilation = 1,
+                                           .pad = (ptrdiff_t)words};
+    words = ln_size_add(words, ln_size_mul(axis->output, SPAN_WORDS + axis->width));
+  }
+  return words;
+}
+
+bool ln_gpu_supports_resample(const ln_resample_job *job) {
   ln_type type = job->x->type;
   if (type != LN_FLOAT32 && (job->outside || (job->interpolates && !ln_type_in(type, LN_BYTES))))
-    return ln_leave_to_cpu();
-  filter filter = {job->interpolates ? WEIGHTED : PICK, .number = job->outside ? *job->outside : 0};
-  size_t words = SPAN_WORDS + 1, rank = job->x->shape.rank;
-  for (size_t i = 0; i < rank; i++) {
-    const ln_filter_axis *axis = &job->axes[i];
-    filter.axes[i] =
-        (ln_window_axis){axis->input, axis->output, axis->width, 1, 1, (ptrdiff_t)words};
-    words = ln_size_add(words, axis->output * (SPAN_WORDS + axis->width));
-  }
+    return false;
+  filter filter;
+  uint64_t words = describe_resampling(&filter, job);
+  return can_filter(&filter, job->x, job->result, words * sizeof(uint32_t));
+}
+
+bool ln_gpu_resample(ln_call *call, const ln_resample_job *job) {
+  filter filter;
+  size_t words = describe_resampling(&filter, job), rank = job->x->shape.rank;
   if (!(filter.table = ln_hold(call, ln_tensor_new(LN_UINT32, LN_SHAPE(words))))) return false;
   struct row {
     ln_span span;
@@ -162,17 +218,19 @@ bool ln_gpu_resample(ln_call *call, ln_resample_job *job) {
       for (size_t i = 0; i < axis->width; i++) row->weights[i] = (float)*weights++;
     }
   }
-  job->result = run_filter(call, &filter, job->x);
-  return job->result;
+  return run_filter(call, &filter, job->x, job->result);
 }
 
-bool ln_gpu_sample(ln_call *call, ln_sample_job *job) {
+bool ln_gpu_supports_sample(const ln_sample_job *job) {
   const ln_tensor *x = job->x;
-  if (x->type != LN_FLOAT32 || !x->count) return ln_leave_to_cpu();
-  size_t order[LN_MAX_RANK], channels = x->shape.dims[1];
-  ln_channels_last_order(x->shape.rank, order);
-  const ln_tensor *y = job->result = ln_temporary_ordered(call, LN_FLOAT32, job->shape, order);
-  if (!y || !y->count) return y;
+  return x->type == LN_FLOAT32 && x->count && x->shape.rank <= 2 + LN_GPU_WINDOW_RANK &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {job->result}, .read = {x, job->grid}});
+}
+
+bool ln_gpu_sample(ln_call *call, const ln_sample_job *job) {
+  const ln_tensor *x = job->x;
+  const ln_tensor *y = job->result;
+  size_t channels = x->shape.dims[1];
   ln_window window = {x->shape.rank - 2};
   for (size_t i = 0; i < window.rank; i++) window.axes[i].input = x->shape.dims[i + 2];
   size_t points = y->count / channels, quads = points * ln_ceil_div(channels, 4);

@@ -1,3 +1,4 @@
+#include "device/gpu/product.h"
 #include "device/gpu/quantize.h"
 #include "device/gpu/window.h"
 
@@ -13,13 +14,12 @@ static void order_filters(const ln_shape *weights, size_t groups, size_t *order)
 }
 
 // A matrix lies column after column, so that a word is four steps along k.
-bool ln_gpu_pack_integers(ln_call *call, ln_pack_integers_job *job) {
+ln_tensor *ln_gpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) {
   (void)call;
   const ln_tensor *weights = job->weights;
   size_t order[LN_MAX_RANK] = {!job->transposed, job->transposed};
   if (job->groups) order_filters(&weights->shape, job->groups, order);
-  job->packed = ln_tensor_new_on(LN_CPU, weights->type, &weights->shape, order);
-  return job->packed && ln_tensor_copy(job->packed, weights);
+  return ln_copy_in_order(weights, order);
 }
 
 // Products of `batches` pairs of matrices. For each factor, the walk has the strides along k, from
@@ -30,7 +30,7 @@ typedef struct {
   ln_walk walk;
 } factors;
 
-static bool describe_matrices(factors *f, const ln_product *p) {
+static void describe_matrices(factors *f, const ln_product *p) {
   *f = (factors){
       p->batch_count, p->m,
       p->n,           1,
@@ -39,12 +39,11 @@ static bool describe_matrices(factors *f, const ln_product *p) {
   ln_walk *walk = &f->walk;
   for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
     if (p->batch.dims[i] == 1) continue;
-    if (walk->rank == LN_WALK_RANK) return ln_leave_to_cpu();
+
     walk->strides[0][walk->rank] = p->a.batch_strides[i];
     walk->strides[1][walk->rank] = p->b.batch_strides[i];
     walk->dims[walk->rank++] = p->batch.dims[i];
   }
-  return true;
 }
 
 static bool describe_groups(ln_call *call, factors *f, const ln_integer_product_job *job) {
@@ -137,12 +136,30 @@ static uint64_t plan_tiles(ln_dispatch *dispatch, const factors *f) {
   return (uint64_t)f->batches * ln_ceil_div(f->m, tile) * ln_ceil_div(f->n, tile);
 }
 
-bool ln_gpu_integer_product(ln_call *call, ln_integer_product_job *job) {
+bool ln_gpu_supports_integer_product(const ln_integer_product_job *job) {
+  const ln_convolution *conv = job->convolution;
+  const ln_product *p = job->matrices;
+  return job->a->count && job->b->count &&
+         (conv ? conv->window.rank <= LN_GPU_WINDOW_RANK : ln_gpu_can_batch(p)) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->result},
+                            .read = {conv ? job->a : p->a.tensor, conv ? job->b : p->b.tensor,
+                                     job->bias, ln_if_bound(job->a_zero), ln_if_bound(job->b_zero),
+                                     ln_if_bound(job->a_scale), ln_if_bound(job->b_scale)},
+                            .chain = &job->chain,
+                            .temporary_bytes = conv ? job->b->count : 0});
+}
+
+bool ln_gpu_integer_product(ln_call *call, const ln_integer_product_job *job) {
   enum { FEW_ROWS = 8, DEPTHWISE_INVOCATIONS = 64 };
   const ln_convolution *conv = job->convolution;
-  if (!job->a->count || !job->b->count) return ln_leave_to_cpu();
+
   factors f;
-  if (!(conv ? describe_groups(call, &f, job) : describe_matrices(&f, job->matrices))) return false;
+  if (!conv) {
+    describe_matrices(&f, job->matrices);
+  } else if (!describe_groups(call, &f, job)) {
+    return false;
+  }
   bool depthwise = conv && is_depthwise(&job->b->shape, conv->groups), few_rows = f.m <= FEW_ROWS;
   bool has_window = depthwise || (conv && !conv->is_pointwise);
   ln_name_kernel(call, depthwise ? "depthwise" : few_rows ? "rows" : "tiles");
@@ -154,9 +171,7 @@ bool ln_gpu_integer_product(ln_call *call, ln_integer_product_job *job) {
   if (has_window) ln_dispatch_window(&dispatch, &conv->window);
   describe_job(&dispatch, job, &f);
   ln_dispatch_chain(&dispatch, &job->chain);
-  // Stages that are left over can only follow floats.
-  if (job->chain.bound < job->chain.count && job->result->type != LN_FLOAT32)
-    return ln_leave_to_cpu();
+
   return ln_dispatch_run(&dispatch,
                          depthwise  ? ln_ceil_div(f.m * ln_ceil_div(f.n, 4), DEPTHWISE_INVOCATIONS)
                          : few_rows ? plan_rows(&dispatch, &f)

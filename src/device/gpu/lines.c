@@ -15,6 +15,7 @@ typedef struct {
   bool are_rows; // a line's neighbouring elements are neighbours in memory
 } layout;
 
+// Returns whether few enough axes remain, once neighbours are joined.
 static bool lay_out(layout *l, uint32_t axes, const ln_line_tensor *tensors, size_t count) {
   const ln_tensor *x = tensors->tensor;
   size_t order[LN_MAX_RANK], used[2] = {0}, *dims = l->walk.dims;
@@ -39,12 +40,27 @@ static bool lay_out(layout *l, uint32_t axes, const ln_line_tensor *tensors, siz
       dims[next - 1] *= dim;
       continue;
     }
-    if (used[across]++ == HALF_RANK) return ln_leave_to_cpu();
+    if (used[across]++ == HALF_RANK) return false;
     dims[next] = dim;
     for (size_t i = 0; i < count; i++) l->strides[i][next] = strides[i][axis];
   }
   l->walk.quads = ln_ceil_div(dims[0], 4) * dims[1] * dims[2] * dims[3];
   return true;
+}
+
+bool ln_gpu_supports_lines(uint32_t axes, const ln_bindings *bindings) {
+  const ln_tensor *x = bindings->read[0];
+  if (!x->count || !ln_gpu_can_bind(bindings)) return false;
+  if (x->shape.rank <= HALF_RANK) return true;
+  ln_line_tensor tensors[MOST_TENSORS];
+  size_t count = 0;
+  for (size_t i = 0; i < LN_MOST_BINDINGS + LN_MOST_WRITTEN; i++) {
+    const ln_tensor *tensor =
+        i < LN_MOST_BINDINGS ? bindings->read[i] : bindings->written[i - LN_MOST_BINDINGS];
+    if (tensor) tensors[count++].tensor = tensor;
+  }
+  layout l;
+  return lay_out(&l, axes, tensors, count);
 }
 
 // How many invocations share a line. Columns leave room for the neighbours that one access brings.
@@ -68,10 +84,12 @@ static bool run_over_parts(ln_dispatch *dispatch, size_t groups, size_t parts) {
 bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_line_results results,
                        const ln_line_tensor *tensors, size_t count) {
   layout l;
-  if (!lay_out(&l, axes, tensors, count)) return false;
+  lay_out(&l, axes, tensors, count);
   size_t lanes = lanes_for(&l), groups = ln_ceil_div(l.lines, WORKGROUP_SIZE / lanes);
-  size_t loop = l.walk.quads / lanes, parts = 1;
-  if (loop > LONGEST_LOOP && groups < ENOUGH_WORKGROUPS && results != LN_FROM_WHOLE_LINES)
+  size_t loop = l.walk.quads / lanes, parts = 1, bindings = dispatch->binding_count;
+  for (size_t i = 0; i < count; i++) bindings += tensors[i].tensor != NULL;
+  bool may_split = results != LN_FROM_WHOLE_LINES && bindings < LN_MOST_BINDINGS;
+  if (may_split && loop > LONGEST_LOOP && groups < ENOUGH_WORKGROUPS)
     parts = ln_min(loop / 8, (size_t)4 * ENOUGH_WORKGROUPS / groups);
   ln_name_kernel(call, parts > 1 ? "split lines" : l.are_rows ? "rows" : "columns");
 

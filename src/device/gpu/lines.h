@@ -19,6 +19,8 @@ typedef enum {
   LN_FROM_WHOLE_LINES, // one at a time; its lines are never split
 } ln_line_results;
 
+// Whether ln_dispatch_lines can take these tensors. Its first is the first that is read.
+bool ln_gpu_supports_lines(uint32_t axes, const ln_bindings *bindings);
 // Completes and runs a dispatch, twice if a few long lines have to be split over workgroups. `axes`
 // has a bit for each axis along the lines. The first tensor is not empty, and the others broadcast
 // to it. Lines are numbered in its order in memory.

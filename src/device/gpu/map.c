@@ -28,21 +28,25 @@ static void add_settings(ln_dispatch *dispatch, const ln_map_job *job) {
   }
 }
 
-bool ln_gpu_map(ln_call *call, ln_map_job *job) {
+// Lists the result, then the inputs. Returns how many they are.
+static size_t list_tensors(const ln_map_job *job, const ln_tensor **tensors) {
+  tensors[0] = job->result;
+  for (size_t i = 0; i < job->input_count; i++) tensors[1 + i] = job->inputs[i];
+  return 1 + job->input_count;
+}
+
+bool ln_gpu_supports_map(const ln_map_job *job) {
+  const ln_tensor *tensors[LN_MOST_BINDINGS];
+  return has_shader(job) && ln_gpu_can_walk(tensors, list_tensors(job, tensors),
+                                            job->kind == LN_MAP_SELECT ? LN_AS_BITS : 0);
+}
+
+bool ln_gpu_map(ln_call *call, const ln_map_job *job) {
 #define NAME_OF(kind) #kind,
   static const char *const kinds[] = {LN_MAP_KINDS(NAME_OF)}, *const names[] = {"a", "b", "c"};
-  ln_shape shape;
-  size_t order[LN_MAX_RANK];
-  if (!has_shader(job)) return ln_leave_to_cpu();
-  if (!ln_broadcast_layout(job->inputs, job->input_count, &shape, order)) return false;
-  ln_tensor *result = job->result =
-      ln_tensor_new_on(LN_GPU, ln_map_result_type(job), &shape, order);
-  if (!result || !result->count) return result;
-
-  const ln_tensor *tensors[1 + LN_COUNT_OF(names)] = {result};
-  for (size_t i = 0; i < job->input_count; i++) tensors[1 + i] = job->inputs[i];
+  const ln_tensor *tensors[1 + LN_COUNT_OF(names)], *result = job->result;
   ln_walk walk;
-  if (!ln_walk_plan(&walk, tensors, 1 + job->input_count)) return false;
+  if (!ln_walk_plan(&walk, tensors, list_tensors(job, tensors))) return false;
   unsigned how = job->kind == LN_MAP_SELECT ? LN_AS_BITS : 0;
   ln_name_kernel(call, "map");
   ln_dispatch dispatch;

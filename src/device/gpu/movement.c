@@ -7,12 +7,19 @@
 
 enum { WORKGROUP_SIZE = 64 };
 
-bool ln_gpu_convert(ln_call *call, ln_convert_job *job) {
-  ln_shape shape;
-  size_t order[LN_MAX_RANK];
-  if (!ln_broadcast_layout(&job->input, 1, &shape, order)) return false;
-  job->result = ln_temporary_ordered(call, job->type, &shape, order);
-  return job->result && ln_gpu_copy(job->result, job->input);
+bool ln_gpu_supports_convert(const ln_convert_job *job) {
+  return ln_gpu_supports_copy(job->result, job->input);
+}
+
+bool ln_gpu_convert(ln_call *call, const ln_convert_job *job) {
+  (void)call;
+  return ln_gpu_copy(job->result, job->input);
+}
+
+// Whether a shader can walk `y` without joining its axes, and move bits to it from `x`.
+static bool can_move(const ln_tensor *y, const ln_tensor *x) {
+  return ln_long_axis_count(&y->shape) <= LN_WALK_RANK &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {y}, .read = {x}, .as_bits = true});
 }
 
 // Starts a shader that writes the bits of `y`, whose strides are the walk's first.
@@ -57,6 +64,13 @@ static bool join_parts(const ln_tensor *box, size_t axis, const ln_tensor *const
   return run(&dispatch, &walk);
 }
 
+bool ln_gpu_supports_join(const ln_tensor *target, ln_tensor *const *parts, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (parts[i]->count && !can_move(target, parts[i])) return false;
+  }
+  return true;
+}
+
 bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis) {
   for (size_t next = 0, done = 0; next < count;) {
     const ln_tensor *group[MOST_PARTS];
@@ -77,7 +91,9 @@ bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_
   return true;
 }
 
-bool ln_gpu_pad(ln_call *call, ln_pad_job *job) {
+bool ln_gpu_supports_pad(const ln_pad_job *job) { return can_move(job->output, job->input); }
+
+bool ln_gpu_pad(ln_call *call, const ln_pad_job *job) {
   enum { OUTPUT, INPUT, STARTS, LENGTHS, APART, LIST_COUNT };
   const ln_shape *shape = &job->input->shape;
   size_t count = ln_shape_product(shape, 0, shape->rank);
@@ -105,8 +121,12 @@ bool ln_gpu_pad(ln_call *call, ln_pad_job *job) {
   return run(&dispatch, &walk);
 }
 
+bool ln_gpu_supports_triangle(const ln_triangle_job *job) {
+  return can_move(job->result, job->input);
+}
+
 // A selection by a mask that has one element for each diagonal.
-bool ln_gpu_triangle(ln_call *call, ln_triangle_job *job) {
+bool ln_gpu_triangle(ln_call *call, const ln_triangle_job *job) {
   const ln_shape *shape = &job->input->shape;
   size_t rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
   ln_tensor *zero = ln_hold(call, ln_tensor_new(job->input->type, &ln_scalar_shape));
@@ -118,12 +138,22 @@ bool ln_gpu_triangle(ln_call *call, ln_triangle_job *job) {
   }
   ln_tensor *mask = ln_hold(
       call, ln_tensor_view(kept, LN_SHAPE(rows, columns), (ptrdiff_t[]){-1, 1}, (ptrdiff_t)rows));
-  ln_map_job select = {LN_MAP_SELECT, (ln_tensor *[]){mask, job->input, zero}, 3};
-  bool done = mask && ln_gpu_map(call, &select);
-  return (job->result = ln_hold(call, select.result)) && done;
+  const ln_map_job select = {.kind = LN_MAP_SELECT,
+                             .inputs = (ln_tensor *[]){mask, job->input, zero},
+                             .input_count = 3,
+                             .result = job->result};
+  return mask && ln_run_map(call, &select);
 }
 
-bool ln_gpu_one_hot(ln_call *call, ln_one_hot_job *job) {
+bool ln_gpu_supports_one_hot(const ln_one_hot_job *job) {
+  const ln_tensor *indices = job->indices;
+  uint64_t as_integers =
+      ln_type_in(indices->type, LN_INTEGERS) ? 0 : (uint64_t)indices->count * sizeof(int64_t);
+  return can_move(job->output, job->values) &&
+         ln_gpu_can_bind(&(ln_bindings){.read = {indices}, .temporary_bytes = as_integers});
+}
+
+bool ln_gpu_one_hot(ln_call *call, const ln_one_hot_job *job) {
   enum { OUTPUT, INDICES, ALONG, LIST_COUNT };
   const ln_tensor *indices = job->indices;
   if (!ln_type_in(indices->type, LN_INTEGERS) &&

@@ -4,7 +4,14 @@
 
 enum { WORKGROUP_SIZE = 64 };
 
-static bool standardize(ln_call *call, const ln_layer_norm_job *job) {
+bool ln_gpu_supports_layer_norm(const ln_layer_norm_job *job) {
+  return ln_gpu_supports_lines(
+      UINT32_MAX << job->first_axis,
+      &(ln_bindings){.written = {job->result, job->sum, job->mean, job->inverse_deviation},
+                     .read = {job->x, job->skip, job->bias, job->scale, job->shift}});
+}
+
+bool ln_gpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "standardize");
   ln_dispatch_constant(&dispatch, "CENTERED", job->centered);
@@ -20,12 +27,6 @@ static bool standardize(ln_call *call, const ln_layer_norm_job *job) {
                                     {"factor", job->inverse_deviation, .is_written = true}};
   return ln_dispatch_lines(call, &dispatch, UINT32_MAX << job->first_axis, LN_FOR_EACH_ELEMENT,
                            tensors, LN_COUNT_OF(tensors));
-}
-
-bool ln_gpu_layer_norm(ln_call *call, ln_layer_norm_job *job) {
-  if (!job->x->count) return ln_leave_to_cpu();
-  job->result = ln_tensor_new_on(LN_GPU, job->x->type, &job->x->shape, NULL);
-  return job->result && standardize(call, job);
 }
 
 // A view of [N, C, ...] as [N, groups, C / groups, ...].
@@ -66,10 +67,20 @@ static bool with_given_statistics(ln_call *call, const ln_channel_norm_job *job)
   return ln_dispatch_run(&dispatch, ln_ceil_div(walk.quads, WORKGROUP_SIZE));
 }
 
-bool ln_gpu_channel_norm(ln_call *call, ln_channel_norm_job *job) {
+bool ln_gpu_supports_channel_norm(const ln_channel_norm_job *job) {
+  // A group's line runs along its channels and up to three axes of the image.
+  enum { MOST_MEASURED_RANK = 5 };
+  const ln_shape *shape = &job->x->shape;
+  bool has_shader = job->mean ? ln_long_axis_count(shape) <= LN_WALK_RANK
+                              : job->groups && shape->rank <= MOST_MEASURED_RANK;
+  return has_shader && ln_gpu_can_bind(&(ln_bindings){
+                           .written = {job->result, job->measured_mean},
+                           .read = {job->x, job->scale, job->shift, job->mean, job->variance}});
+}
+
+bool ln_gpu_channel_norm(ln_call *call, const ln_channel_norm_job *job) {
   size_t groups = job->groups, rank = job->x->shape.rank;
-  if (!job->mean && (!groups || rank == LN_MAX_RANK)) return ln_leave_to_cpu();
-  if (!(job->result = ln_tensor_in_place_of(call, job->x))) return false;
+
   if (job->mean) return with_given_statistics(call, job);
   const ln_layer_norm_job norm = {.x = grouped(call, job->x, groups),
                                   .scale = by_group(call, job->scale, groups, rank),
@@ -78,11 +89,16 @@ bool ln_gpu_channel_norm(ln_call *call, ln_channel_norm_job *job) {
                                   .epsilon = job->epsilon,
                                   .centered = true,
                                   .result = grouped(call, job->result, groups)};
-  return !ln_failed() && standardize(call, &norm);
+  return !ln_failed() && ln_gpu_layer_norm(call, &norm);
 }
 
-bool ln_gpu_unit_norm(ln_call *call, ln_unit_norm_job *job) {
-  if (!(job->result = ln_tensor_in_place_of(call, job->x))) return false;
+bool ln_gpu_supports_unit_norm(const ln_unit_norm_job *job) {
+  return ln_gpu_supports_lines(1U << job->axis,
+                               &(ln_bindings){.written = {job->result}, .read = {job->x}});
+}
+
+bool ln_gpu_unit_norm(ln_call *call, const ln_unit_norm_job *job) {
+
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "unit_norm");
   ln_dispatch_constant(&dispatch, "POWER", 1 + job->is_euclidean);
@@ -90,7 +106,16 @@ bool ln_gpu_unit_norm(ln_call *call, ln_unit_norm_job *job) {
   return ln_dispatch_lines(call, &dispatch, 1U << job->axis, LN_FOR_EACH_ELEMENT, tensors, 2);
 }
 
-bool ln_gpu_embed(ln_call *call, ln_embed_job *job) {
+bool ln_gpu_supports_embed(const ln_embed_job *job) {
+  ln_bindings bindings = {.written = {job->sum}};
+  for (size_t i = 0; i < job->count; i++) {
+    bindings.read[2 * i] = job->embeddings[i].table;
+    bindings.read[2 * i + 1] = job->embeddings[i].ids;
+  }
+  return ln_gpu_can_bind(&bindings);
+}
+
+bool ln_gpu_embed(ln_call *call, const ln_embed_job *job) {
   (void)call;
   static const char *const names[LN_MOST_EMBEDDINGS][6] = {
       {"table0", "ids0", "id_count0", "entries0", "zero0", "scale0"},
@@ -108,7 +133,7 @@ bool ln_gpu_embed(ln_call *call, ln_embed_job *job) {
   for (size_t i = 0; i < job->count; i++) {
     const ln_embedding *embedding = &job->embeddings[i];
     size_t entries = embedding->table->shape.dims[0];
-    if (!entries) return ln_leave_to_cpu();
+
     ln_dispatch_bind(&dispatch, names[i][0], embedding->table, vectors);
     if (embedding->ids) ln_dispatch_bind(&dispatch, names[i][1], embedding->ids, LN_READ);
     ln_dispatch_int(&dispatch, names[i][2],

@@ -1,7 +1,5 @@
 #include "device/gpu/product.h"
 
-#include "device/jobs/products.h"
-
 static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
                       size_t rows, size_t columns) {
   ln_dispatch_int(dispatch, "batches", (int64_t)batches);
@@ -44,7 +42,7 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
 typedef struct {
   const ln_product *product;
   const ln_tensor *result;
-  ln_chain *chain;
+  const ln_chain *chain;
   const ln_tensor *scales, *zeros;
   const ln_nbits_job *fields; // or NULL
   ln_type b_type;             // as it is bound
@@ -75,7 +73,7 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
        {along_k ? p->b.row_stride : 1, along_k ? p->b.column_stride : p->b.row_stride}}};
   for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
     if (p->batch.dims[i] == 1) continue;
-    if (walk.rank == LN_WALK_RANK) return ln_leave_to_cpu();
+
     walk.strides[0][walk.rank] = p->a.batch_strides[i];
     walk.strides[1][walk.rank] = p->b.batch_strides[i];
     walk.dims[walk.rank++] = p->batch.dims[i];
@@ -105,17 +103,25 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
                                             job->fields ? 16 : 4, along_k);
 }
 
+// The most bytes of B that a dispatch binds, wherever they start.
+static size_t range_bytes(void) { return ln_gpu.binding_bytes - LN_BINDING_ALIGNMENT; }
+
+// Whether B can be bound whole, or else at least four columns at a time.
+static bool can_bind_columns(const ln_tensor *b, ln_type type, size_t pair_bytes) {
+  return ln_gpu_can_reach(b, ln_type_size(type)) &&
+         (ln_reach_of_tensor(b).end <= (int64_t)range_bytes() || pair_bytes <= range_bytes() / 2);
+}
+
 // One dispatch, or one for each range of columns if B is more than can be bound at once.
 static bool multiply(ln_call *call, const multiplication *job) {
-  enum { ALIGNMENT_BYTES = 256 };
+
   const ln_product *p = job->product;
   const ln_tensor *b = p->b.tensor;
   if (!job->result->count) return true;
-  if (!p->k) return ln_leave_to_cpu();
+
   if (!job->pair_bytes) return multiply_columns(call, job, b, 0, p->n);
-  size_t bytes = (size_t)ln_reach_of_tensor(b).end, room = ln_gpu.binding_bytes - ALIGNMENT_BYTES;
+  size_t bytes = (size_t)ln_reach_of_tensor(b).end, room = range_bytes();
   size_t width = bytes <= room ? p->n : room / job->pair_bytes / 2 * 4;
-  if (!width) return ln_leave_to_cpu();
   for (size_t first = 0; first < p->n; first += width) {
     size_t start = first / 2 * job->pair_bytes;
     ln_tensor part = *b;
@@ -129,18 +135,62 @@ static bool multiply(ln_call *call, const multiplication *job) {
   return true;
 }
 
-bool ln_gpu_matmul(ln_call *call, ln_matmul_job *job) {
-  const ln_product *p = job->product;
-  if (job->result->type != LN_FLOAT32) return ln_leave_to_cpu();
-  ln_type type = p->b.tensor->type;
+static size_t pair_bytes_of(const ln_product *p) {
   bool by_column =
-      p->batch_count == 1 && p->b.row_stride == 1 && p->b.column_stride >= (ptrdiff_t)p->k;
-  return multiply(
-      call, &(multiplication){p, job->result, job->chain, job->scales, job->zeros, NULL, type,
-                              by_column ? 2 * (size_t)p->b.column_stride * ln_type_size(type) : 0});
+      p->k && p->batch_count == 1 && p->b.row_stride == 1 && p->b.column_stride >= (ptrdiff_t)p->k;
+  return by_column ? ln_size_mul((size_t)p->b.column_stride, 2 * ln_type_size(p->b.tensor->type))
+                   : 0;
 }
 
-bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
+bool ln_gpu_supports_matmul(const ln_matmul_job *job) {
+  const ln_product *p = job->product;
+  const ln_tensor *b = p->b.tensor;
+  if (!job->result->count) return true;
+  size_t pair_bytes = pair_bytes_of(p);
+  return job->result->type == LN_FLOAT32 && ln_gpu_can_batch(p) &&
+         (!pair_bytes || can_bind_columns(b, b->type, pair_bytes)) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->result},
+                            .read = {p->a.tensor, pair_bytes ? NULL : b, job->scales, job->zeros},
+                            .chain = job->chain,
+                            .others = pair_bytes > 0});
+}
+
+bool ln_gpu_matmul(ln_call *call, const ln_matmul_job *job) {
+  const ln_product *p = job->product;
+
+  return multiply(call, &(multiplication){.product = p,
+                                          .result = job->result,
+                                          .chain = job->chain,
+                                          .scales = job->scales,
+                                          .zeros = job->zeros,
+                                          .b_type = p->b.tensor->type,
+                                          .pair_bytes = pair_bytes_of(p)});
+}
+
+// The type that the weights are bound as, so that sixteen are one load.
+static ln_type word_type(const ln_nbits_job *job) {
+  return job->levels ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
+}
+
+static size_t packed_pair_bytes(const ln_nbits_job *job) {
+  return job->levels ? job->k : job->weights->count / job->n * 2;
+}
+
+bool ln_gpu_supports_nbits(const ln_nbits_job *job) {
+  if (!job->result->count) return true;
+  return job->k && can_bind_columns(job->weights, word_type(job), packed_pair_bytes(job)) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->result},
+                            .read = {job->a, job->scales, job->zeros, job->levels, job->block_of},
+                            .chain = job->chain,
+                            .others = 1,
+                            .temporary_bytes = job->zeros && job->zeros->type != LN_UINT8
+                                                   ? (uint64_t)job->zeros->count * sizeof(float)
+                                                   : 0});
+}
+
+bool ln_gpu_nbits(ln_call *call, const ln_nbits_job *job) {
   if (!job->result->count) return true;
   ln_tensor *zeros = job->zeros;
   if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) &&
@@ -152,28 +202,29 @@ bool ln_gpu_nbits(ln_call *call, ln_nbits_job *job) {
                         1,
                         .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
                         .b = {job->weights}};
-  // Sixteen weights are one load.
-  ln_type type = job->levels ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
-  return multiply(call,
-                  &(multiplication){&product, job->result, job->chain, job->scales, zeros, job,
-                                    type, job->levels ? job->k : job->weights->count / job->n * 2});
+  return multiply(call, &(multiplication){.product = &product,
+                                          .result = job->result,
+                                          .chain = job->chain,
+                                          .scales = job->scales,
+                                          .zeros = zeros,
+                                          .fields = job,
+                                          .b_type = word_type(job),
+                                          .pair_bytes = packed_pair_bytes(job)});
 }
 
-// A copy in its own type, so that halves stay halves.
-static ln_tensor *copy_in_order(const ln_tensor *weight, const size_t *order) {
+ln_tensor *ln_copy_in_order(const ln_tensor *weight, const size_t *order) {
   ln_tensor *copy = ln_tensor_new_on(LN_CPU, weight->type, &weight->shape, order);
   if (copy) ln_tensor_copy(copy, weight);
   return copy;
 }
 
 // Column after column: a row kernel then has many workgroups, and a range of columns is a binding.
-bool ln_gpu_pack_matrix(ln_call *call, ln_pack_matrix_job *job) {
+ln_tensor *ln_gpu_pack_matrix(ln_call *call, const ln_pack_matrix_job *job) {
   (void)call;
-  return (job->packed = copy_in_order(job->weight, (size_t[]){!job->transposed, job->transposed}));
+  return ln_copy_in_order(job->weight, (size_t[]){!job->transposed, job->transposed});
 }
 
-bool ln_gpu_pack_nbits(ln_call *call, ln_pack_nbits_job *job) {
+ln_tensor *ln_gpu_pack_nbits(ln_call *call, const ln_pack_nbits_job *job) {
   (void)call;
-  return !ln_type_in(job->tensor->type, LN_HALVES) ||
-         (job->packed = copy_in_order(job->tensor, NULL));
+  return ln_type_in(job->tensor->type, LN_HALVES) ? ln_copy_in_order(job->tensor, NULL) : NULL;
 }

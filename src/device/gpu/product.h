@@ -3,6 +3,7 @@
 #define LN_GPU_PRODUCT_H
 
 #include "device/gpu/dispatch.h"
+#include "device/jobs/products.h"
 
 // Chooses the tiles for a batch of products [m, k] by [k, n], declares `u.batches`, `u.m`, `u.n`
 // and `u.k`, and runs the dispatch. The caller sets B_ALONG_K if that is how B lies.
@@ -10,5 +11,13 @@ bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n
 // The same for few rows. `unit` is how much of k a lane takes at a time.
 bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
                       size_t unit, bool along_k);
+
+// Whether the batch axes of a matmul fit in a walk, beside the two of its matrices.
+static inline bool ln_gpu_can_batch(const ln_product *product) {
+  return product->batch_count == 1 || ln_long_axis_count(&product->batch) <= LN_WALK_RANK - 2;
+}
+
+// A packed weight: a new copy on the host, in the weight's own type. NULL is row-major.
+ln_tensor *ln_copy_in_order(const ln_tensor *weight, const size_t *order);
 
 #endif

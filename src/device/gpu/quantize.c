@@ -7,7 +7,7 @@ enum { WORKGROUP_SIZE = 64 };
 
 void ln_dispatch_numbers(ln_dispatch *dispatch, const char *name, const ln_tensor *numbers,
                          float absent) {
-  if (numbers && (numbers->count > 1 || ln_device_of(numbers) == LN_GPU)) {
+  if (ln_if_bound(numbers)) {
     ln_dispatch_bind(dispatch, name, numbers, LN_READ);
     ln_dispatch_int(dispatch, name, numbers->count > 1);
     return;
@@ -25,11 +25,15 @@ static void begin_map(ln_dispatch *dispatch, const char *shader, const ln_tensor
   ln_dispatch_bind(dispatch, "y", y, how | LN_WRITE | LN_VECTORS);
 }
 
-bool ln_gpu_quantize(ln_call *call, ln_quantize_job *job) {
-  if ((job->precision != LN_FLOAT32 && job->precision != LN_FLOAT16) ||
-      (job->scales && !ln_type_in(job->scales->type, LN_FLOATS))) {
-    return ln_leave_to_cpu();
-  }
+bool ln_gpu_supports_quantize(const ln_quantize_job *job) {
+  return (job->precision == LN_FLOAT32 || job->precision == LN_FLOAT16) &&
+         (!job->scales || ln_type_in(job->scales->type, LN_FLOATS)) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->y},
+                            .read = {job->x, ln_if_bound(job->scales), ln_if_bound(job->zeros)}});
+}
+
+bool ln_gpu_quantize(ln_call *call, const ln_quantize_job *job) {
   (void)call;
   ln_dispatch dispatch;
   begin_map(&dispatch, "quantize", job->x, job->y, 0);
@@ -52,11 +56,15 @@ static bool run_fitting(ln_dispatch *dispatch, const ln_tensor *seen, size_t wor
   return ln_dispatch_run(dispatch, workgroups);
 }
 
-bool ln_gpu_quantize_to_fit(ln_call *call, ln_quantize_to_fit_job *job) {
+bool ln_gpu_supports_quantize_to_fit(const ln_quantize_to_fit_job *job) {
+  return job->x->count && ln_gpu_can_bind(&(ln_bindings){.written = {job->y}, .read = {job->x}});
+}
+
+bool ln_gpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
   // Up to FEW_ELEMENTS, every workgroup measures them all sooner than another dispatch would.
   enum { FEW_ELEMENTS = 32 * 1024, LEAST_PART = 2048, MOST_PARTS = 512 };
   const ln_tensor *seen = job->x;
-  if (!seen->count) return ln_leave_to_cpu();
+
   size_t parts = ln_min(ln_ceil_div(seen->count, LEAST_PART), MOST_PARTS);
   ln_dispatch dispatch;
   if (seen->count > FEW_ELEMENTS) {
@@ -72,7 +80,12 @@ bool ln_gpu_quantize_to_fit(ln_call *call, ln_quantize_to_fit_job *job) {
   return run_fitting(&dispatch, seen, parts);
 }
 
-bool ln_gpu_look_up(ln_call *call, ln_look_up_job *job) {
+bool ln_gpu_supports_look_up(const ln_look_up_job *job) {
+  return ln_gpu_can_bind(
+      &(ln_bindings){.written = {job->y}, .read = {job->x, job->table}, .as_bits = true});
+}
+
+bool ln_gpu_look_up(ln_call *call, const ln_look_up_job *job) {
   const ln_tensor *table = job->table;
   if (!table) {
     if (!(table = ln_hold(call, ln_tensor_new(LN_UINT8, LN_SHAPE(LN_LEVELS))))) return false;
@@ -85,14 +98,13 @@ bool ln_gpu_look_up(ln_call *call, ln_look_up_job *job) {
   return ln_dispatch_run(&dispatch, ln_ceil_div(job->x->count, (size_t)4 * WORKGROUP_SIZE));
 }
 
-bool ln_gpu_combine_levels(ln_call *call, ln_combine_levels_job *job) {
+bool ln_gpu_supports_combine_levels(const ln_combine_levels_job *job) {
+  return ln_gpu_can_walk((const ln_tensor *[]){job->result, job->inputs[0], job->inputs[1]}, 3, 0);
+}
+
+bool ln_gpu_combine_levels(ln_call *call, const ln_combine_levels_job *job) {
   (void)call;
-  ln_tensor *a = job->inputs[0], *b = job->inputs[1];
-  size_t order[LN_MAX_RANK];
-  ln_shape shape;
-  if (!ln_broadcast_layout(job->inputs, 2, &shape, order)) return false;
-  ln_tensor *y = job->result = ln_tensor_new_on(LN_GPU, a->type, &shape, order);
-  if (!y || !y->count) return y;
+  const ln_tensor *a = job->inputs[0], *b = job->inputs[1], *y = job->result;
   ln_walk walk;
   if (!ln_walk_plan(&walk, (const ln_tensor *[]){y, a, b}, 3)) return false;
   ln_dispatch dispatch;

@@ -9,4 +9,9 @@
 void ln_dispatch_numbers(ln_dispatch *dispatch, const char *name, const ln_tensor *numbers,
                          float absent);
 
+// The numbers if they take a binding there, or else NULL.
+static inline const ln_tensor *ln_if_bound(const ln_tensor *numbers) {
+  return numbers && (numbers->count > 1 || ln_device_of(numbers) == LN_GPU) ? numbers : NULL;
+}
+
 #endif

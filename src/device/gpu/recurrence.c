@@ -2,10 +2,19 @@
 
 #include "device/gpu/dispatch.h"
 
-bool ln_gpu_linear_attention(ln_call *call, ln_linear_attention_job *job) {
-  enum { SLAB = 16, MOST_ROWS = 32 };
+enum { SLAB = 16, MOST_ROWS = 32 };
+
+bool ln_gpu_supports_linear_attention(const ln_linear_attention_job *job) {
+  return job->depth && job->depth <= (size_t)SLAB * MOST_ROWS &&
+         ln_gpu_can_bind(&(ln_bindings){
+             .written = {job->results, job->state, job->states},
+             .read = {job->q, job->k, job->v, job->log_decay, job->beta, job->past}});
+}
+
+bool ln_gpu_linear_attention(ln_call *call, const ln_linear_attention_job *job) {
+
   size_t rows = ln_ceil_div(job->depth, SLAB);
-  if (!rows || rows > MOST_ROWS) return ln_leave_to_cpu();
+
   ln_name_kernel(call, "linear attention");
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "linear_attention");
@@ -42,13 +51,13 @@ static void bind_series(ln_dispatch *dispatch, const char *name, const ln_tensor
                            (const ptrdiff_t[LN_WALK_RANK]){own[2], own[1], own[0]});
 }
 
-bool ln_gpu_causal_conv(ln_call *call, ln_causal_conv_job *job) {
-  const size_t *dims = job->x->shape.dims,
-               order[] = {0, 1 + job->channels_last, 2 - job->channels_last};
-  job->y = ln_temporary_ordered(call, LN_FLOAT32, &job->x->shape, order);
-  job->state =
-      ln_temporary_ordered(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], job->carried), order);
-  if (ln_failed()) return false;
+bool ln_gpu_supports_causal_conv(const ln_causal_conv_job *job) {
+  return ln_gpu_can_bind(&(ln_bindings){.written = {job->y, job->state},
+                                        .read = {job->x, job->past, job->weights, job->bias}});
+}
+
+bool ln_gpu_causal_conv(ln_call *call, const ln_causal_conv_job *job) {
+  const size_t *dims = job->x->shape.dims;
   ln_name_kernel(call, "causal conv");
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "causal_conv");

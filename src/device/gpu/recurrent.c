@@ -5,7 +5,7 @@
 
 #include "device/cpu/move/convert.h"
 #include "device/gpu/lines.h"
-#include "device/jobs/products.h"
+#include "device/gpu/product.h"
 
 enum {
   WORKGROUP_SIZE = 256,
@@ -92,7 +92,7 @@ static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, siz
   w = view_of(call, w, LN_SHAPE(columns, job->x->shape.dims[2]), 0);
   if (ln_failed() || !ln_product_describe(&product, x, w, true)) return NULL;
   matmul.result = ln_temporary(call, LN_FLOAT32, &product.result);
-  return matmul.result && ln_gpu_matmul(call, &matmul) ? matmul.result : NULL;
+  return matmul.result && ln_run_matmul(call, &matmul) ? matmul.result : NULL;
 }
 
 // Whether one workgroup should take all of a state, so that it needs no dispatch for each step.
@@ -137,12 +137,25 @@ static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, c
       (ptrdiff_t[LN_WALK_RANK]){strides[column_axis], strides[3 - column_axis], strides[0]});
 }
 
-bool ln_gpu_recurrent(ln_call *call, ln_recurrent_job *job) {
+bool ln_gpu_supports_recurrent(const ln_recurrent_job *job) {
+  if (job->x->type != LN_FLOAT32 || !job->x->count ||
+      job->size > (stays_in_workgroup(job) ? MOST_UNITS : MOST_SIZE))
+    return false;
+  // The temporaries are the gates' sums for every step, the small terms, and a quantised input.
+  uint64_t columns = (uint64_t)job->layer->directions * job->layer->cells->kind * job->size;
+  uint64_t floats = ln_larger((uint64_t)job->steps * job->batch * columns,
+                              FUNCTION_TERMS + TERM_KINDS * columns + job->batch);
+  return ln_gpu_can_bind(&(ln_bindings){
+      .written = {job->y, job->hidden, job->cell},
+      .read = {job->x, job->w.tensor, job->r.tensor, job->initial_hidden, job->initial_cell},
+      .temporary_bytes = ln_larger(floats, job->x->count) * sizeof(float)});
+}
+
+bool ln_gpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
   // A system resets a GPU on which one dispatch takes seconds.
   enum { MOST_STEPS = 2048, FEW_UNITS = 32 };
   bool stays = stays_in_workgroup(job);
-  if (job->x->type != LN_FLOAT32 || !job->x->count || job->size > (stays ? MOST_UNITS : MOST_SIZE))
-    return ln_leave_to_cpu();
+
   size_t directions = job->layer->directions,
          columns = directions * job->layer->cells->kind * job->size;
   terms all;
@@ -184,12 +197,10 @@ bool ln_gpu_recurrent(ln_call *call, ln_recurrent_job *job) {
 
 // A product reads W column after column, and neighbouring invocations read neighbouring columns of
 // R.
-bool ln_gpu_pack_recurrent(ln_call *call, ln_pack_recurrent_job *job) {
+ln_tensor *ln_gpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job) {
   (void)call;
   const ln_tensor *weights = job->weights.tensor;
   bool transposes = job->is_of_state != ln_type_in(weights->type, LN_BYTES);
-  if (!transposes && !ln_type_in(weights->type, LN_HALVES)) return true;
-  job->packed =
-      ln_tensor_new_on(LN_CPU, weights->type, &weights->shape, transposes ? TRANSPOSED : NULL);
-  return job->packed && ln_tensor_copy(job->packed, weights);
+  if (!transposes && !ln_type_in(weights->type, LN_HALVES)) return NULL;
+  return ln_copy_in_order(weights, transposes ? TRANSPOSED : NULL);
 }

@@ -2,14 +2,19 @@
 
 #include "device/gpu/lines.h"
 
-bool ln_gpu_reduce(ln_call *call, ln_reduce_job *job) {
+bool ln_gpu_supports_reduce(const ln_reduce_job *job) {
+  bool is_real =
+      job->gives == LN_ROOT || job->gives == LN_LOGARITHM || job->fold == LN_FOLD_LOG_SUM_EXP;
+  return (!is_real || job->x->type == LN_FLOAT32) &&
+         ln_gpu_can_bind(&(ln_bindings){.written = {job->result}}) &&
+         ln_gpu_supports_lines(job->axes, &(ln_bindings){.read = {job->x}});
+}
+
+bool ln_gpu_reduce(ln_call *call, const ln_reduce_job *job) {
   static const char *const folds[] = {"SUM",        "SQUARES", "MAX",         "MIN",
                                       "MAGNITUDES", "PRODUCT", "LOG_SUM_EXP", "ONES"};
   static const char *const results[] = {"TOTAL",     "AVERAGE",        "ROOT",
                                         "LOGARITHM", "FIRST_POSITION", "LAST_POSITION"};
-  bool is_real =
-      job->gives == LN_ROOT || job->gives == LN_LOGARITHM || job->fold == LN_FOLD_LOG_SUM_EXP;
-  if (!job->x->count || (is_real && job->x->type != LN_FLOAT32)) return ln_leave_to_cpu();
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "reduce");
   ln_dispatch_constant(&dispatch, folds[job->fold], true);
@@ -19,7 +24,12 @@ bool ln_gpu_reduce(ln_call *call, ln_reduce_job *job) {
                            &(ln_line_tensor){"x", job->x}, 1);
 }
 
-bool ln_gpu_running_sum(ln_call *call, ln_running_sum_job *job) {
+bool ln_gpu_supports_running_sum(const ln_running_sum_job *job) {
+  return ln_gpu_supports_lines(1U << job->axis,
+                               &(ln_bindings){.written = {job->result}, .read = {job->x}});
+}
+
+bool ln_gpu_running_sum(ln_call *call, const ln_running_sum_job *job) {
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "running_sum");
   ln_dispatch_constant(&dispatch, "RUNS", true);
@@ -29,22 +39,36 @@ bool ln_gpu_running_sum(ln_call *call, ln_running_sum_job *job) {
   return ln_dispatch_lines(call, &dispatch, 1U << job->axis, LN_FOR_EACH_ELEMENT, tensors, 2);
 }
 
-bool ln_gpu_softmax(ln_call *call, ln_softmax_job *job) {
-  job->result = ln_tensor_in_place_of(call, job->x);
-  if (!job->result || !job->result->count) return job->result;
+static uint32_t axes_of(const ln_softmax_job *job) {
+  return (1U << job->end_axis) - (1U << job->first_axis);
+}
+
+bool ln_gpu_supports_softmax(const ln_softmax_job *job) {
+  return ln_gpu_supports_lines(axes_of(job),
+                               &(ln_bindings){.written = {job->result}, .read = {job->x}});
+}
+
+bool ln_gpu_softmax(ln_call *call, const ln_softmax_job *job) {
+
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "softmax");
   ln_dispatch_constant(&dispatch, "LOGARITHM", job->logarithm);
   const ln_line_tensor tensors[] = {{"x", job->x}, {"y", job->result, .is_written = true}};
-  return ln_dispatch_lines(call, &dispatch, (1U << job->end_axis) - (1U << job->first_axis),
-                           LN_FOR_EACH_ELEMENT, tensors, 2);
+  return ln_dispatch_lines(call, &dispatch, axes_of(job), LN_FOR_EACH_ELEMENT, tensors, 2);
 }
 
-bool ln_gpu_top_k(ln_call *call, ln_top_k_job *job) {
+bool ln_gpu_supports_top_k(const ln_top_k_job *job) {
   // Each one found is a round in which a lane reads its share again. The CPU sorts many sooner.
   enum { MOST_K = 1024, MOST_WORK = 1 << 24 };
   size_t k = job->values->shape.dims[job->axis];
-  if (k > MOST_K || job->x->shape.dims[job->axis] > MOST_WORK / k) return ln_leave_to_cpu();
+  return k <= MOST_K && job->x->shape.dims[job->axis] <= MOST_WORK / k &&
+         ln_gpu_supports_lines(
+             1U << job->axis,
+             &(ln_bindings){.written = {job->values, job->indices}, .read = {job->x}});
+}
+
+bool ln_gpu_top_k(ln_call *call, const ln_top_k_job *job) {
+  size_t k = job->values->shape.dims[job->axis];
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "top_k");
   ln_dispatch_constant(&dispatch, "MIN", !job->largest);

@@ -27,11 +27,18 @@ static bool check_on_host(plan *p) {
   return true;
 }
 
+static bool can_plan(const ln_selection *selection, const ln_tensor *data,
+                     const ln_tensor *selected) {
+  size_t depth = ln_selection_depth(selection);
+  return selected->count && data->count && depth && depth <= LN_WALK_RANK &&
+         ln_long_axis_count(&selected->shape) <= LN_WALK_RANK;
+}
+
 static bool make_plan(plan *p, const ln_selection *selection, const ln_tensor *data,
                       const ln_tensor *selected) {
   const ln_tensor *indices = selection->indices;
   size_t axis = selection->axis, depth = ln_selection_depth(selection), rank = selected->shape.rank;
-  if (!selected->count || !data->count || !depth || depth > LN_WALK_RANK) return ln_leave_to_cpu();
+
   *p = (plan){selected, indices, .depth = depth, .is_unique = ln_device_of(indices) == LN_CPU};
   ptrdiff_t lists[LIST_COUNT][LN_MAX_RANK] = {0}, of_data[LN_MAX_RANK], of_indices[LN_MAX_RANK];
   ln_tensor_strides(selected, lists[SELECTED]);
@@ -77,7 +84,15 @@ static bool run(ln_dispatch *dispatch, const plan *p) {
   return ln_dispatch_run(dispatch, ln_ceil_div(p->walk.quads, WORKGROUP_SIZE));
 }
 
-bool ln_gpu_gather(ln_call *call, ln_gather_job *job) {
+bool ln_gpu_supports_gather(const ln_gather_job *job) {
+  const ln_tensor *indices = job->selection.indices;
+  if (!job->output->count && !indices->count) return true;
+  return can_plan(&job->selection, job->data, job->output) && ln_gpu_can_upload(job->data) &&
+         ln_gpu_can_bind(
+             &(ln_bindings){.written = {job->output}, .read = {indices}, .as_bits = true});
+}
+
+bool ln_gpu_gather(ln_call *call, const ln_gather_job *job) {
   enum { ALIGNMENT_ROOM = 512 };
   const ln_tensor *data = job->data;
   plan p;
@@ -114,15 +129,30 @@ static void bind_atomic(ln_dispatch *dispatch, const char *name, const ln_tensor
   ln_dispatch_bind(dispatch, name, &bytes, LN_WRITE);
 }
 
-bool ln_gpu_scatter(ln_call *call, ln_scatter_job *job) {
+bool ln_gpu_supports_scatter(const ln_scatter_job *job) {
+  const ln_tensor *indices = job->selection.indices, *data = job->data, *updates = job->updates;
+  if (!updates->count && !indices->count) return true;
+  bool reduces = job->kind != LN_SCATTER_REPLACE;
+  // WGSL's atomics have 32 bits.
+  if (job->kind == LN_SCATTER_MEAN || (reduces && ln_type_size(data->type) != sizeof(uint32_t)) ||
+      !can_plan(&job->selection, data, updates))
+    return false;
+  size_t row_length = updates->count / (indices->count / ln_selection_depth(&job->selection));
+  return ln_gpu_can_bind(
+      &(ln_bindings){.written = {data},
+                     .read = {indices, updates},
+                     .temporary_bytes = (uint64_t)(data->count / row_length) * sizeof(uint32_t),
+                     .as_bits = true});
+}
+
+bool ln_gpu_scatter(ln_call *call, const ln_scatter_job *job) {
   // Where a row may be replaced twice, two passes first settle which update is its last.
   enum { CLEAR, CLAIM, WRITE };
   const ln_tensor *data = job->data, *owners = NULL;
   bool reduces = job->kind != LN_SCATTER_REPLACE;
   plan p;
   if (!job->updates->count && !job->selection.indices->count) return true;
-  if (job->kind == LN_SCATTER_MEAN || (reduces && ln_type_size(data->type) != sizeof(uint32_t)))
-    return ln_leave_to_cpu();
+
   if (!make_plan(&p, &job->selection, data, job->updates)) return false;
   size_t tuples = p.indices->count / p.depth, row_length = job->updates->count / tuples;
   if (!reduces && !p.is_unique && tuples > 1 &&

@@ -2,17 +2,22 @@
 
 enum { WORKGROUP_SIZE = 64 };
 
-bool ln_gpu_stages(ln_call *call, ln_stages_job *job) {
-  size_t count = 1 + ln_stages_operand_count(job->stages), order[LN_MAX_RANK];
-  ln_shape shape;
-  if (!ln_broadcast_layout(job->inputs, count, &shape, order)) return false;
-  ln_tensor *result = job->result = ln_tensor_new_on(LN_GPU, LN_FLOAT32, &shape, order);
-  if (!result || !result->count) return result;
+// Lists the result, then the inputs. Returns how many they are.
+static size_t list_tensors(const ln_stages_job *job, const ln_tensor **tensors) {
+  size_t count = 2 + ln_stages_operand_count(job->stages);
+  for (size_t i = 0; i < count; i++) tensors[i] = i ? job->inputs[i - 1] : job->result;
+  return count;
+}
 
-  const ln_tensor *tensors[LN_MOST_BINDINGS] = {result};
-  for (size_t i = 0; i < count; i++) tensors[1 + i] = job->inputs[i];
+bool ln_gpu_supports_stages(const ln_stages_job *job) {
+  const ln_tensor *tensors[LN_MOST_BINDINGS];
+  return ln_gpu_can_walk(tensors, list_tensors(job, tensors), 0);
+}
+
+bool ln_gpu_stages(ln_call *call, const ln_stages_job *job) {
+  const ln_tensor *tensors[LN_MOST_BINDINGS], *result = job->result;
   ln_walk walk;
-  if (!ln_walk_plan(&walk, tensors, 1 + count)) return false;
+  if (!ln_walk_plan(&walk, tensors, list_tensors(job, tensors))) return false;
   ln_name_kernel(call, "stages");
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "map_stages");

@@ -2,7 +2,12 @@
 
 #include "device/gpu/dispatch.h"
 
-bool ln_gpu_choose_token(ln_call *call, ln_choose_token_job *job) {
+bool ln_gpu_supports_choose_token(const ln_choose_token_job *job) {
+  return ln_gpu_can_bind(
+      &(ln_bindings){.written = {job->result}, .read = {job->logits, job->seen}});
+}
+
+bool ln_gpu_choose_token(ln_call *call, const ln_choose_token_job *job) {
   const ln_token_choice *how = &job->sampling;
   const ln_tensor *scores = ln_temporary(call, LN_FLOAT32, &job->logits->shape);
   if (!scores) return false;

@@ -2,7 +2,7 @@
 
 void ln_dispatch_window(ln_dispatch *dispatch, const ln_window *window) {
   static const char *const names[] = {"x_axis", "y_axis", "z_axis"};
-  if (window->rank > LN_GPU_WINDOW_RANK) (void)ln_leave_to_cpu();
+
   for (size_t i = 0; i < LN_GPU_WINDOW_RANK; i++) {
     union {
       ptrdiff_t fields[LN_WALK_RANK];

@@ -7,7 +7,7 @@
 
 enum { LN_GPU_WINDOW_RANK = 3 };
 
-// Declares a window. One of more axes than that is left to the CPU.
+// Declares a window, of at most that many axes.
 void ln_dispatch_window(ln_dispatch *dispatch, const ln_window *window);
 // Binds [N, C, ...] for reading, at places (channel, x, y, z, image).
 void ln_dispatch_bind_image(ln_dispatch *dispatch, const char *name, const ln_tensor *image);

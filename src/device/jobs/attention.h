@@ -123,6 +123,8 @@ struct ln_attention_job {
   const ln_tensor *code_scales[2];
 };
 
+// These two change a device's own copy of the job.
+
 // Writes and turns on their own, and clears those steps from the job.
 bool ln_attention_append(ln_call *call, ln_attention_job *job);
 // Replaces codes with the numbers that they stand for.

@@ -55,7 +55,7 @@ struct ln_combine_levels_job {
   ln_tensor *inputs[2];
   ln_stage_kind kind;
   ln_quantization from[2], to;
-  ln_tensor *result; // set to a new reference, after a failure too unless it is NULL
+  ln_tensor *result; // from ln_broadcast_result, and not empty
 };
 
 // ---- Products
@@ -86,9 +86,8 @@ struct ln_integer_product_job {
 // Lays out constant weights, which are not empty, to be the `b` of many products.
 struct ln_pack_integers_job {
   ln_tensor *weights;
-  size_t groups;     // of a convolution, or 0 for a matrix
-  bool transposed;   // the matrix is [n, k]
-  ln_tensor *packed; // set to a new reference
+  size_t groups;   // of a convolution, or 0 for a matrix
+  bool transposed; // the matrix is [n, k]
 };
 
 #endif

@@ -21,7 +21,7 @@ typedef struct {
 struct ln_conv_job {
   const ln_convolution *sizes;
   ln_tensor *input, *weights, *result;
-  ln_chain *chain;
+  const ln_chain *chain;
   const ln_tensor *bias; // dense or NULL, for float64
 };
 
@@ -37,8 +37,11 @@ struct ln_conv_block_job {
     const ln_tensor *weights; // NULL if it is absent
     ln_chain chain;
   } layers[LN_BLOCK_LAYERS];
-  ln_tensor *result; // set to a temporary, or left NULL if the layers are better run one by one
+  ln_tensor *result; // channels-last
 };
+
+// Whether that job is faster than its layers one by one. It does not look at `result`.
+bool ln_conv_block_pays(const ln_conv_block_job *job);
 
 // As ln_conv_job, but tap t of input i adds to output i * stride + t * dilation - pad, and the
 // weights are [C, M / groups, ...].
@@ -46,7 +49,7 @@ struct ln_conv_transpose_job {
   const ln_window *window;
   size_t groups;
   ln_tensor *input, *weights, *result;
-  ln_chain *chain;
+  const ln_chain *chain;
   const ln_tensor *bias;
 };
 
@@ -55,7 +58,6 @@ struct ln_pack_conv_job {
   ln_tensor *weights;
   size_t groups;
   bool is_transposed;
-  ln_tensor *packed; // set to a new reference
 };
 
 // A tensor [N, C, ...] itself, or a temporary copy, with its channels last in memory. That makes

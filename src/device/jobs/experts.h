@@ -43,9 +43,11 @@ struct ln_experts_job {
   ln_tensor *x, *y; // [tokens, first.k]
 };
 
-// Replaces the layer's weights, scales and zeros with temporaries that are laid out for that job.
+// Lays out the weights, scales or zero points of a layer for that job. The weights may take the
+// scales in, so neither is packed without the other.
 struct ln_pack_experts_job {
-  ln_expert_layer *layer;
+  const ln_expert_layer *layer;
+  enum { LN_EXPERT_WEIGHTS, LN_EXPERT_SCALES, LN_EXPERT_ZEROS } part;
 };
 
 // Multiplies each row of `x` by the experts that it chose. Only the GPU takes a quantised or

@@ -1,5 +1,5 @@
 // Filters over images: pools, resampling along axes, and sampling at the points of a grid. Inputs
-// may be strided. A job sets its `result`, which lasts until the operator returns.
+// may be strided. A `result` has the type of `x`, and no gaps.
 #ifndef LN_JOBS_IMAGE_H
 #define LN_JOBS_IMAGE_H
 
@@ -11,7 +11,7 @@
 typedef enum { LN_POOL_MAX, LN_POOL_MEAN, LN_POOL_NORM } ln_pool_kind;
 
 // `x` is float32 or float64, or for a maximum 8-bit. A maximum passes over NaN. Only a global mean
-// may have an empty input or result.
+// may have an empty input. Its result is dense, and no result is empty.
 struct ln_pool_job {
   ln_pool_kind kind;
   ln_tensor *x;
@@ -43,9 +43,8 @@ typedef struct {
 // span's first element. Integers are rounded and saturated. The result is not empty.
 struct ln_resample_job {
   ln_tensor *x;
-  // One for each axis of `x`, some with spans. Steps are 1 and weights float64. The job may change
-  // them.
-  ln_filter_axis *axes;
+  // One for each axis of `x`, some with spans. Steps are 1 and weights float64.
+  const ln_filter_axis *axes;
   bool interpolates;
   const float *outside; // if not NULL, the value of outputs that have an empty span
   ln_tensor *result;
@@ -73,8 +72,7 @@ typedef struct {
 struct ln_sample_job {
   ln_sampling how;
   ln_tensor *x, *grid;
-  const ln_shape *shape; // of the result, [N, C, points...]
-  ln_tensor *result;
+  ln_tensor *result; // [N, C, points...], channels-last and not empty
 };
 
 #endif

@@ -55,14 +55,16 @@ struct ln_map_job {
     const ln_number *bounds; // the lowest and the highest, in the input's wide type
     const ln_stages *stages;
   };
-  // Set to a new reference, after a failure too unless it is NULL. It may take an input's place.
-  ln_tensor *result;
+  ln_tensor *result; // from ln_broadcast_result, and not empty; it may be any of the inputs
 };
 
 static inline ln_type ln_map_result_type(const ln_map_job *job) {
   if (job->kind >= LN_MAP_COMPARE && job->kind <= LN_MAP_CLASSIFY) return LN_BOOL;
   return job->inputs[job->kind == LN_MAP_SELECT]->type;
 }
+
+// Allocates the job's result, runs it, and returns that temporary. NULL after a failure.
+ln_tensor *ln_apply_map(ln_call *call, ln_map_job *job);
 
 #define LN_ZERO_DIVISOR "integer division by zero"
 

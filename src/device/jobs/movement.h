@@ -1,4 +1,4 @@
-// Jobs that move elements, and compute little or nothing. The operator makes their outputs.
+// Jobs that move elements, and compute little or nothing.
 #ifndef LN_JOBS_MOVEMENT_H
 #define LN_JOBS_MOVEMENT_H
 
@@ -17,10 +17,9 @@ typedef struct {
 // To another LN_CONVERTIBLE type, or from or to text. The input may be strided.
 struct ln_convert_job {
   ln_tensor *input;
-  ln_type type;
   ln_convert_options options;
   ln_arena *strings; // where new ones go
-  ln_tensor *result; // set to a temporary, which keeps the input's order in memory
+  ln_tensor *result; // not empty, and without gaps
 };
 
 // ---- Reading and writing at indices
@@ -108,7 +107,7 @@ struct ln_triangle_job {
   ln_tensor *input; // dense and not empty
   int64_t diagonal;
   bool keeps_right;
-  ln_tensor *result; // set to a temporary, or to the input if that is unshared
+  ln_tensor *result; // dense; it may be the input
 };
 
 #endif

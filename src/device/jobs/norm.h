@@ -1,5 +1,5 @@
-// Normalisations. Each `x` is float32 or float64 and may be strided, and each `result` is set as
-// that of ln_stages_job is.
+// Normalisations. Each `x` is float32 or float64 and may be strided, and each `result` has its
+// type and shape, no gaps, and may be `x` itself.
 #ifndef LN_JOBS_NORM_H
 #define LN_JOBS_NORM_H
 
@@ -16,7 +16,7 @@ struct ln_layer_norm_job {
   bool centered; // if not, the mean is taken as 0
   // Dense and of x's type, or NULL. The statistics have x's rank, and `sum` needs a skip.
   ln_tensor *sum, *mean, *inverse_deviation;
-  ln_tensor *result;
+  ln_tensor *result; // dense
 };
 
 // result = (x - mean) / sqrt(variance + epsilon) * scale + shift, of [N, C, ...] that is not empty.
@@ -24,10 +24,11 @@ struct ln_channel_norm_job {
   ln_tensor *x;
   // Dense floats: one for each channel, or for each group.
   ln_tensor *scale, *shift;
-  // One for each channel. If NULL they are measured, and the CPU sets them to float64 temporaries.
+  // One for each channel, or NULL to have them measured.
   ln_tensor *mean, *variance;
   // They are measured for so many groups of each image's channels or, if 0, across the images.
   size_t groups;
+  ln_tensor *measured_mean, *measured_variance; // results in float64, or both NULL
   float epsilon;
   ln_tensor *result;
 };
@@ -46,7 +47,7 @@ struct ln_response_norm_job {
   ln_tensor *x;
   size_t before, after;
   double bias, scale, power;
-  ln_tensor *result;
+  ln_tensor *result; // channels-last
 };
 
 // A row of `table` [entries, hidden] for each token, as (row - zero) * scale. All are dense.

@@ -32,9 +32,9 @@ ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_
 
 // The factors may be strided. With a float32 A, B is float32, what pack_matrix gave, or 8-bit.
 struct ln_matmul_job {
-  ln_product *product; // as described; the job may change it
-  ln_tensor *result;   // dense, of A's type
-  ln_chain *chain;     // for float32; it may be empty
+  const ln_product *product;
+  ln_tensor *result;     // dense, of A's type
+  const ln_chain *chain; // for float32; it may be empty
   // An 8-bit B is a dense, transposed matrix that stands for (B - zeros) * scales. Those are
   // float32, one for each column or one for all.
   ln_tensor *scales, *zeros;
@@ -47,7 +47,6 @@ struct ln_matmul_job {
 struct ln_pack_matrix_job {
   ln_tensor *weight;
   bool transposed;
-  ln_tensor *packed; // set to a new reference, on the host, with the weight's type and shape
 };
 
 // A [m, k] times n columns of k weights of 2, 4 or 8 bits. All the tensors are dense, and the next
@@ -66,7 +65,7 @@ struct ln_nbits_job {
   ln_tensor *levels;
   bool may_quantize; // whether A may be rounded to 8 bits
   ln_tensor *result;
-  ln_chain *chain;
+  const ln_chain *chain;
 };
 
 // Lays out the weights, scales or zeros of an nbits job without levels. They are not empty. The
@@ -75,7 +74,6 @@ struct ln_pack_nbits_job {
   enum { LN_NBITS_WEIGHTS, LN_NBITS_SCALES, LN_NBITS_ZEROS } part;
   ln_tensor *tensor, *scales;
   size_t n, bits, blocks;
-  ln_tensor *packed; // set to a new reference, or left NULL if the tensor is best as it is
 };
 
 // Picks slices from a table of integers, as (element - zero) * scale. All the tensors are dense.

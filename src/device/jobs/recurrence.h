@@ -31,8 +31,8 @@ struct ln_causal_conv_job {
   const ln_tensor *bias;    // [channels], or NULL
   size_t taps, dilation, carried;
   bool activated;     // by x * sigmoid(x)
-  bool channels_last; // is how the caller would like the results to lie
-  // Set to temporaries, perhaps strided: one like `x`, and the past for the next step.
+  bool channels_last; // the results lie so in memory, and are dense otherwise
+  // The results: one like `x`, and the past for the next step.
   ln_tensor *y, *state;
 };
 

@@ -71,7 +71,6 @@ struct ln_recurrent_job {
 struct ln_pack_recurrent_job {
   ln_recurrent_weights weights;
   bool is_of_state;
-  ln_tensor *packed; // set to a new reference, or left NULL if they are best as they are
 };
 
 #endif

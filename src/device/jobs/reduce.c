@@ -10,11 +10,10 @@ double ln_log_sum_exp(const double *x, size_t length, size_t stride) {
   return largest + log(sum);
 }
 
-ln_tensor *ln_tensor_in_place_of(ln_call *call, ln_tensor *x) {
-  ln_device device = ln_call_device(call);
-  if (device == LN_CPU && ln_tensor_is_unshared(x)) return ln_tensor_retain(x);
-  if (x->layout == LN_DENSE) return ln_tensor_new_on(device, x->type, &x->shape, NULL);
-  size_t order[LN_MAX_RANK];
-  ln_tensor_order(x, order);
-  return ln_tensor_new_on(device, x->type, &x->shape, order);
+ln_tensor *ln_apply_softmax(ln_call *call, ln_softmax_job *job) {
+  ln_tensor *x = job->x;
+  size_t axis = job->first_axis;
+  bool is_one_axis = ln_shape_product(&x->shape, axis, job->end_axis) == x->shape.dims[axis];
+  job->result = is_one_axis ? ln_result_like(call, x) : ln_dense_result_like(call, x);
+  return job->result && (!x->count || ln_run_softmax(call, job)) ? job->result : NULL;
 }

@@ -16,6 +16,16 @@ static inline ln_lines ln_lines_of(const ln_shape *shape, size_t first, size_t e
                     ln_shape_product(shape, end, shape->rank)};
 }
 
+// The same for a tensor that has no gaps and is not empty. Several axes need it to be dense.
+static inline ln_lines ln_lines_in_memory(const ln_tensor *x, size_t first, size_t end) {
+  ln_lines lines = ln_lines_of(&x->shape, first, end);
+  if (x->layout == LN_STRIDED || lines.length == 1) {
+    lines.inner = lines.length == 1 ? 1 : (size_t)x->strides[first];
+    lines.outer = x->count / lines.length / lines.inner;
+  }
+  return lines;
+}
+
 // Where line `index` of the outer * inner lines starts. Its elements are `inner` apart.
 static inline size_t ln_line_start(ln_lines lines, size_t index) {
   return index / lines.inner * lines.length * lines.inner + index % lines.inner;
@@ -23,10 +33,6 @@ static inline size_t ln_line_start(ln_lines lines, size_t index) {
 
 // Without overflow on the way.
 double ln_log_sum_exp(const double *x, size_t length, size_t stride);
-
-// A new tensor like `x`, with its axes in the same order in memory. If that is `x` itself, which
-// has no gaps then, write each element only after reading it.
-ln_tensor *ln_tensor_in_place_of(ln_call *call, ln_tensor *x);
 
 // A NaN is both the maximum and the minimum. Integers wrap.
 typedef enum {
@@ -82,8 +88,12 @@ struct ln_softmax_job {
   ln_tensor *x;
   size_t first_axis, end_axis;
   bool logarithm;
-  ln_tensor *result; // set as that of ln_stages_job is
+  // Like `x`, which it may be, and not empty. It has no gaps, and with several axes it is dense.
+  ln_tensor *result;
 };
+
+// Allocates the job's result, runs it, and returns that temporary. NULL after a failure.
+ln_tensor *ln_apply_softmax(ln_call *call, ln_softmax_job *job);
 
 // The greatest or least elements along an axis, in order. NaN is above every number, and of equal
 // ones the earlier comes first.

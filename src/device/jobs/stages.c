@@ -22,13 +22,31 @@ static void choose_order(ln_tensor *const *inputs, size_t count, const ln_shape 
   for (size_t d = 0; d < shape->rank; d++) order[d] = d;
 }
 
-bool ln_broadcast_layout(ln_tensor *const *inputs, size_t count, ln_shape *shape, size_t *order) {
-  *shape = inputs[0]->shape;
+ln_tensor *ln_broadcast_result(ln_call *call, ln_tensor *const *inputs, size_t count, ln_type type,
+                               size_t reusable) {
+  ln_shape shape = inputs[0]->shape;
   for (size_t i = 1; i < count; i++) {
-    if (!ln_shape_broadcast(shape, &inputs[i]->shape)) return false;
+    if (!ln_shape_broadcast(&shape, &inputs[i]->shape)) return NULL;
   }
-  choose_order(inputs, count, shape, order);
-  return true;
+  size_t order[LN_MAX_RANK];
+  choose_order(inputs, count, &shape, order);
+  for (size_t i = 0; i < reusable; i++) {
+    ln_tensor *input = inputs[i];
+    bool suits = ln_may_overwrite(call, input) && input->type == type;
+    for (size_t other = 0; other < count; other++) suits &= other == i || inputs[other] != input;
+    if (suits && ln_shape_equal(&input->shape, &shape) && ln_tensor_has_order(input, order))
+      return input;
+  }
+  return ln_temporary_ordered(call, type, &shape, order);
+}
+
+ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages) {
+  // A later stage's operand would be overwritten before it is read.
+  size_t reusable = ln_stage_has_operand(stages.stages[0].kind) ? 2 : 1;
+  ln_tensor *result =
+      ln_broadcast_result(call, inputs, 1 + ln_stages_operand_count(stages), LN_FLOAT32, reusable);
+  const ln_stages_job job = {.inputs = inputs, .stages = stages, .result = result};
+  return result && (!result->count || ln_run_stages(call, &job)) ? result : NULL;
 }
 
 void ln_chain_add(ln_chain *chain, ln_stage stage, ln_tensor *operand) {

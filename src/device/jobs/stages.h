@@ -80,16 +80,24 @@ enum { LN_MAX_OPERANDS = 7 };
 struct ln_stages_job {
   ln_tensor *const *inputs;
   ln_stages stages;
-  // Set to a new reference, after a failure too unless it is NULL. It may take an input's place.
+  // From ln_broadcast_result, and not empty. It may be inputs[0], or the operand of the first
+  // stage.
   ln_tensor *result;
 };
 
-// The shape that the inputs broadcast to, and the order in memory that suits a result of it.
-bool ln_broadcast_layout(ln_tensor *const *inputs, size_t count, ln_shape *shape, size_t *order);
+// Runs that job into a temporary, which is NULL after a failure. It may overwrite an input that
+// nothing else refers to.
+ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages stages);
+
+// The result of an elementwise job: a temporary of the shape that the inputs broadcast to, in the
+// order in memory that suits them. One of the first `reusable` inputs serves if it may be
+// overwritten.
+ln_tensor *ln_broadcast_result(ln_call *call, ln_tensor *const *inputs, size_t count, ln_type type,
+                               size_t reusable);
 
 // All that happens to a job's float32 result. The job applies the first `bound` stages, whose
-// operands are matrices with a column for each place along the result's innermost axis. It may
-// lower `bound`; the operator then has the rest applied.
+// operands are matrices with a column for each place along the result's innermost axis. The
+// operator has the rest applied, and lowers `bound` if the device supports no more.
 typedef struct {
   size_t count, bound;
   ln_stage stages[LN_MAX_STAGES];

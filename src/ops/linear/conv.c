@@ -59,8 +59,9 @@ static bool conv(ln_call *call) {
     ln_chain_add(&chain, (ln_stage){LN_STAGE_ADD}, call->in[RESIDUAL]);
   if (params->activates) ln_chain_add(&chain, params->activation, NULL);
   ln_conv_job job = {&plan, call->in[X], call->in[WEIGHTS], result, &chain, bias};
-  return ln_epilogue_bind(call, &chain, result, plan.order) &&
-         (!result->count || ln_run_conv(call, &job)) && ln_epilogue_complete(call, &chain, result);
+  if (!ln_epilogue_bind(call, &chain, result, plan.order)) return false;
+  while (result->count && chain.bound && !ln_supports_conv(call, &job)) chain.bound--;
+  return (!result->count || ln_run_conv(call, &job)) && ln_epilogue_complete(call, &chain, result);
 }
 
 #define CONVOLUTION                                                                                \

@@ -45,8 +45,9 @@ static bool conv_block(ln_call *call) {
     }
     part.input_count += node->operand_count;
   }
-  if (!ln_run_conv_block(call, &job)) return false;
-  return job.result ? ln_output_share(call, 0, job.result) != NULL : ln_decline(call);
+  if (!ln_conv_block_pays(&job)) return ln_decline(call);
+  job.result = ln_temporary_ordered(call, LN_FLOAT32, &shape, job.layers[LN_DEPTHWISE].sizes.order);
+  return ln_output_share(call, 0, job.result) && ln_run_conv_block(call, &job);
 }
 
 LN_FAMILY(conv_block, LN_OP(ConvBlock, 1, LN_LATEST, "*+", conv_block, .flags = LN_WIDEN_HALVES,

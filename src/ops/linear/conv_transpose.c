@@ -95,8 +95,9 @@ static bool conv_transpose(ln_call *call) {
   chain.count = chain.bound = 0;
   if (bias) ln_chain_add_bias(&chain, bias);
   ln_conv_transpose_job job = {&window, groups, input, weights, result, &chain, bias};
-  return result && ln_epilogue_bind(call, &chain, result, order) &&
-         (!result->count || ln_run_conv_transpose(call, &job)) &&
+  if (!result || !ln_epilogue_bind(call, &chain, result, order)) return false;
+  while (result->count && chain.bound && !ln_supports_conv_transpose(call, &job)) chain.bound--;
+  return (!result->count || ln_run_conv_transpose(call, &job)) &&
          ln_epilogue_complete(call, &chain, result);
 }
 

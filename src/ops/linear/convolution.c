@@ -39,5 +39,5 @@ bool ln_conv_pack(ln_call *call, bool is_transposed) {
   ln_pack_conv_job job = {call->in[1], ((const ln_conv_params *)call->params)->groups,
                           is_transposed};
   if (!ln_conv_weights_fit(job.weights, job.groups) || job.weights->type == LN_FLOAT64) return true;
-  return ln_run_pack_conv(call, &job) && ln_output_take(call, 1, job.packed);
+  return ln_output_take(call, 1, ln_run_pack_conv(call, &job)) || !ln_failed();
 }

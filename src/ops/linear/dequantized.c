@@ -12,8 +12,9 @@ static bool matmul_dequantized(ln_call *call) {
   chain.count = chain.bound = 0;
   ln_matmul_job job = {&product, ln_temporary(call, LN_FLOAT32, &product.result), &chain,
                        call->in[SCALES], call->in[ZEROS]};
-  return job.result && ln_epilogue_bind(call, &chain, job.result, NULL) &&
-         ln_run_matmul(call, &job) && ln_epilogue_complete(call, &chain, job.result);
+  if (!job.result || !ln_epilogue_bind(call, &chain, job.result, NULL)) return false;
+  while (chain.bound && !ln_supports_matmul(call, &job)) chain.bound--;
+  return ln_run_matmul(call, &job) && ln_epilogue_complete(call, &chain, job.result);
 }
 
 LN_FAMILY(dequantized,

@@ -4,7 +4,7 @@
 
 static bool pack(ln_call *call, size_t input, size_t groups, bool transposed) {
   ln_pack_integers_job job = {call->in[input], groups, transposed};
-  return ln_run_pack_integers(call, &job) && ln_output_take(call, input, job.packed);
+  return ln_output_take(call, input, ln_run_pack_integers(call, &job)) || !ln_failed();
 }
 
 bool ln_integer_pack_matrix(ln_call *call, size_t input, bool transposed) {
@@ -38,6 +38,9 @@ static bool make_output(ln_call *call, ln_integer_product *p, ln_type type, cons
                      LN_SHOW(&p->chain.operands[p->chain.bound]->shape), LN_SHOW(shape));
   }
   p->result = result;
+  // Stages that are left over can only follow floats.
+  while (type == LN_FLOAT32 && p->chain.bound && !ln_supports_integer_product(call, p))
+    p->chain.bound--;
   return (!result->count || ln_run_integer_product(call, p)) &&
          ln_epilogue_complete(call, &p->chain, result);
 }
@@ -106,7 +109,7 @@ static bool is_bias(const ln_call *call, const ln_tensor *addend, size_t columns
     return false;
   }
   const int32_t *numbers = addend->data;
-  for (size_t i = 0; call->device == LN_CPU && i < columns; i++) {
+  for (size_t i = 0; call->workspace.device == LN_CPU && i < columns; i++) {
     if (numbers[i] < INT32_MIN / 2 || numbers[i] > INT32_MAX / 2) return false;
   }
   return true;
@@ -115,7 +118,7 @@ static bool is_bias(const ln_call *call, const ln_tensor *addend, size_t columns
 // Each step over the whole result in turn.
 static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_product *product,
                               const ln_tensor *addend) {
-  if (call->device == LN_GPU) return ln_leave_to_cpu();
+  if (!ln_require_cpu(call)) return false;
   const ln_epilogue *epilogue = call->epilogue;
   call->epilogue = NULL;
   bool multiplied = multiply(call, product, LN_INT32);

@@ -34,11 +34,9 @@ static bool scale_and_add(ln_call *call, ln_chain *chain, ln_tensor *c) {
   const matmul_params *params = call->params;
   if (params->alpha != 1)
     ln_chain_add(chain, (ln_stage){LN_STAGE_AFFINE, params->alpha, -0.0F}, NULL);
-  if (c && params->beta != 1) {
-    ln_stages_job scaling = {&c, {&(ln_stage){LN_STAGE_AFFINE, params->beta, -0.0F}, 1}};
-    bool done = ln_run_stages(call, &scaling);
-    if (!(c = ln_hold(call, scaling.result)) || !done) return false;
-  }
+  const ln_stage times_beta = {.kind = LN_STAGE_AFFINE, .alpha = params->beta, .beta = -0.0F};
+  if (c && params->beta != 1 && !(c = ln_apply_stages(call, &c, LN_STAGES(times_beta))))
+    return false;
   if (c) ln_chain_add(chain, (ln_stage){LN_STAGE_ADD}, c);
   return true;
 }
@@ -75,8 +73,9 @@ static bool matmul(ln_call *call) {
   ln_matmul_job job = {&product,   result, &chain, .alpha = params->alpha, .beta = params->beta,
                        .addend = c};
   // Without a column axis, the result's last axis is not the job's columns.
-  return ln_epilogue_bind(call, &chain, b->shape.rank > 1 ? result : NULL, NULL) &&
-         ln_run_matmul(call, &job) && ln_epilogue_complete(call, &chain, result);
+  if (!ln_epilogue_bind(call, &chain, b->shape.rank > 1 ? result : NULL, NULL)) return false;
+  while (chain.bound && !ln_supports_matmul(call, &job)) chain.bound--;
+  return ln_run_matmul(call, &job) && ln_epilogue_complete(call, &chain, result);
 }
 
 // The activation is an operator, whose attributes are here with a prefix.

@@ -18,5 +18,5 @@ bool ln_pack_matrix(ln_call *call, size_t input, bool transposed) {
   if (!b || b->shape.rank != 2 || !b->count || !ln_type_in(b->type, LN_HALVES | LN_TYPE(FLOAT32)))
     return true;
   ln_pack_matrix_job job = {b, transposed};
-  return ln_run_pack_matrix(call, &job) && ln_output_take(call, input, job.packed);
+  return ln_output_take(call, input, ln_run_pack_matrix(call, &job)) || !ln_failed();
 }

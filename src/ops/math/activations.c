@@ -47,7 +47,7 @@ static bool run_stages(ln_call *call, const ln_stage *list, size_t count) {
     return ln_output_map(call,
                          &(ln_map_job){LN_MAP_STAGES, call->in, input_count, .stages = &stages});
   }
-  call->kernel = "simd";
+  ln_name_kernel(call, "simd");
   return ln_elementwise_stages(call, call->in, stages);
 }
 

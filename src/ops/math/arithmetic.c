@@ -9,7 +9,7 @@ static bool combine(ln_call *call, ln_map_kind kind, ln_tensor *const operands[2
   };
   if (operands[0]->type != LN_FLOAT32 || kind > LN_MAP_PRELU)
     return ln_output_map(call, &(ln_map_job){kind, operands, 2});
-  call->kernel = "simd";
+  ln_name_kernel(call, "simd");
   ln_stage stage = {stages[kind]};
   if (operands[0]->count >= operands[1]->count || kind == LN_MAP_PRELU) {
     return ln_elementwise_stages(call, operands, (ln_stages){&stage, 1});
@@ -34,7 +34,7 @@ static bool power(ln_call *call) {
     double exponent = ln_float_at(exponents, 0);
     if (exponent == 0.5 || exponent == 2 || exponent == 3) {
       ln_stage stages[] = {{exponent == 0.5 ? LN_STAGE_SQRT : LN_STAGE_SQUARE}, {LN_STAGE_MUL}};
-      call->kernel = "simd";
+      ln_name_kernel(call, "simd");
       return ln_elementwise_stages(call, (ln_tensor *[]){base, base},
                                    (ln_stages){stages, exponent == 3 ? 2 : 1});
     }

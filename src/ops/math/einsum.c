@@ -134,9 +134,7 @@ static ln_tensor *as_matrices(const contraction *job, const operand *x, const la
 static ln_tensor *multiply(ln_call *call, ln_tensor *left, ln_tensor *right) {
   if (left->type != LN_FLOAT32 || left->shape.dims[2] > 1)
     return ln_multiply(call, left, right, false, NULL);
-  ln_stages_job job = {(ln_tensor *[]){left, right}, {&(ln_stage){LN_STAGE_MUL}, 1}};
-  bool done = ln_run_stages(call, &job);
-  return ln_hold(call, job.result) && done ? job.result : NULL;
+  return ln_apply_stages(call, (ln_tensor *[]){left, right}, LN_STAGES({.kind = LN_STAGE_MUL}));
 }
 
 // What a label is to a product. The bits say which of A, B and the result have it.

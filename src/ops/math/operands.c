@@ -3,8 +3,7 @@
 #include "ops/movement/views.h"
 
 bool ln_output_map(ln_call *call, ln_map_job *job) {
-  bool done = ln_run_map(call, job);
-  return ln_output_take(call, 0, job->result) && done;
+  return ln_output_share(call, 0, ln_apply_map(call, job));
 }
 
 bool ln_configure_alignment(ln_config *config, void *params) {

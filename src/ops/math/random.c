@@ -132,7 +132,7 @@ static bool dropout(ln_call *call) {
   double ratio = 0.5;
   if (!ln_read_int(call->in[2], "training_mode", &training)) return false;
   if (!training && !ln_wants(call, 1)) return ln_output_share(call, 0, input);
-  if (call->device == LN_GPU) return ln_leave_to_cpu();
+  if (!ln_require_cpu(call)) return false;
   ln_tensor *mask = ln_temporary(call, LN_BOOL, &input->shape);
   if (!mask) return false;
   uint8_t *kept = memset(mask->data, 1, mask->count);

@@ -36,7 +36,8 @@ static bool reduce_to_output(ln_call *call, ln_reduce_job *job, bool keep_dims) 
   }
   bool locates = job->gives >= LN_FIRST_POSITION;
   ln_type type = locates ? LN_INT64 : job->x->type;
-  job->result = ln_output_take(call, 0, ln_tensor_new_on(call->device, type, &shape, kept_order));
+  job->result =
+      ln_output_take(call, 0, ln_tensor_new_on(call->workspace.device, type, &shape, kept_order));
   if (!job->result || !job->result->count) return job->result;
   if (locates && !job->x->count)
     return ln_reject("axis %zu of %s is empty", (size_t)__builtin_ctz(job->axes), LN_SHOW(given));

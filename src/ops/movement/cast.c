@@ -30,8 +30,11 @@ static bool configure_cast(ln_config *config, void *params) {
 
 ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_options options) {
   if (type == input->type) return input;
-  ln_convert_job job = {input, type, options, call->strings};
-  return ln_run_convert(call, &job) ? job.result : NULL;
+  const ln_convert_job job = {.input = input,
+                              .options = options,
+                              .strings = call->strings,
+                              .result = ln_temporary_like(call, input, type, &input->shape)};
+  return job.result && (!input->count || ln_run_convert(call, &job)) ? job.result : NULL;
 }
 
 static bool cast(ln_call *call) {

@@ -56,7 +56,7 @@ static bool constant_of_shape(ln_call *call) {
   ln_tensor *value = *(ln_tensor **)call->params;
   ln_shape shape;
   if (!ln_read_shape(call->in[0], "input", &shape)) return false;
-  if (call->device == LN_GPU) {
+  if (call->workspace.device == LN_GPU) {
     // Shaders read one repeated element as well as many, which would take a dispatch to write.
     static const ptrdiff_t repeat[LN_MAX_RANK];
     ln_tensor *one =

@@ -24,7 +24,8 @@ static bool output_padded(ln_call *call, const padding *how) {
     adds |= before > 0 || after > 0;
   }
   if (!adds && ln_shape_equal(&shape, &input->shape)) return ln_output_share(call, 0, input);
-  ln_tensor *output = ln_output_take(call, 0, ln_tensor_new_like(call->device, input, &shape));
+  ln_tensor *output =
+      ln_output_take(call, 0, ln_tensor_new_like(call->workspace.device, input, &shape));
   if (!output || !output->count) return output;
   if (how->mode != LN_PAD_CONSTANT && !ln_shape_product(&kept.shape, 0, rank)) {
     return ln_reject("only constant mode can pad the empty shape %s", LN_SHOW(&kept.shape));

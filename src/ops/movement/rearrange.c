@@ -57,7 +57,7 @@ static bool move_blocks(ln_call *call) {
     if (!ln_shape_push(&shape, grows ? dim * factor : dim / factor)) return false;
   }
   const ln_tensor *output =
-      ln_output_take(call, 0, ln_tensor_new_like(call->device, input, &shape));
+      ln_output_take(call, 0, ln_tensor_new_like(call->workspace.device, input, &shape));
   if (!output || !output->count) return output;
   return copy_blocks(block, to_depth ? output : input, to_depth ? input : output, call->variant);
 }

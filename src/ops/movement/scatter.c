@@ -116,8 +116,11 @@ static bool trilu(ln_call *call) {
   if (!call->in[0]->count) return ln_output_share(call, 0, call->in[0]);
   bool upper = *(bool *)call->params;
   if (diagonal > INT32_MAX) diagonal = INT32_MAX;
-  ln_triangle_job job = {call->in[0], diagonal + !upper, upper};
-  return ln_run_triangle(call, &job) && ln_output_share(call, 0, job.result);
+  const ln_triangle_job job = {.input = call->in[0],
+                               .diagonal = diagonal + !upper,
+                               .keeps_right = upper,
+                               .result = ln_output_in_place(call, 0, call->in[0])};
+  return job.result && ln_run_triangle(call, &job);
 }
 
 #define SCATTER(name, since, function)                                                             \

@@ -138,8 +138,8 @@ static bool concat(ln_call *call) {
     ln_tensor *longer = ln_append(call, past, call->in + 1, call->input_count - 1, (size_t)along);
     return ln_output_share(call, 0, longer);
   }
-  return ln_output_take(call, 0,
-                        ln_concatenate_on(call->device, call->in, call->input_count, axis, false));
+  return ln_output_take(
+      call, 0, ln_concatenate_on(call->workspace.device, call->in, call->input_count, axis, false));
 }
 
 LN_FAMILY(slice,

@@ -57,10 +57,9 @@ static bool pack_matmul(ln_call *call) {
     ln_pack_nbits_job job = {input - WEIGHTS,  call->in[input],
                              call->in[SCALES], params->n,
                              params->bits,     ln_ceil_div(params->k, params->block_size)};
-    if (!ln_run_pack_nbits(call, &job)) return false;
-    if (job.packed) ln_output_take(call, input, job.packed);
+    ln_output_take(call, input, ln_run_pack_nbits(call, &job));
   }
-  return true;
+  return !ln_failed();
 }
 
 static bool check_blocks(const ln_tensor *block_of, const ln_nbits_params *params) {
@@ -110,7 +109,8 @@ static bool matmul_nbits(ln_call *call) {
                       .may_quantize = params->may_quantize,
                       .result = y,
                       .chain = &chain};
-  return ln_run_nbits(call, &job) && ln_epilogue_complete(call, &chain, y);
+  while (y->count && chain.bound && !ln_supports_nbits(call, &job)) chain.bound--;
+  return (!y->count || ln_run_nbits(call, &job)) && ln_epilogue_complete(call, &chain, y);
 }
 
 // ---- GatherBlockQuantized

@@ -157,7 +157,7 @@ static ln_tensor *through(ln_call *call, ln_tensor *x, ln_stage_kind first, size
 
 // For 8-bit floats, and for scales that the integer kernels do not take.
 static bool matmul_in_floats(ln_call *call) {
-  if (call->device == LN_GPU) return ln_leave_to_cpu();
+  if (!ln_require_cpu(call)) return false;
   const ln_tensor *zero = call->in[Y_ZERO];
   if (!ln_expect_type(zero, "y_zero_point", LN_BYTES | LN_FLOAT8S)) return false;
   ln_tensor *factors[2];

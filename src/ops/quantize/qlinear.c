@@ -10,7 +10,7 @@
 // A temporary: the job's entry for each element.
 static ln_tensor *looked_up(ln_call *call, ln_tensor *input, ln_look_up_job *job, ln_type type) {
   job->x = ln_as_gapless(call, input);
-  ln_tensor *y = ln_temporary_like(call, job->x, type);
+  ln_tensor *y = ln_temporary_of_type(call, job->x, type);
   job->y = y;
   return y && (!y->count || ln_run_look_up(call, job)) ? y : NULL;
 }
@@ -59,11 +59,12 @@ static bool binary(ln_call *call) {
   if (!call->in[B]) return ln_reject("B is missing");
   ln_type type = call->in[0]->type;
   ln_combine_levels_job job = {{call->in[A], call->in[B]}, call->variant};
-  bool done = ln_read_quantization(call->in + A_SCALE, type, &job.from[0]) &&
-              ln_read_quantization(call->in + B_SCALE, type, &job.from[1]) &&
-              ln_read_quantization(call->in + C_SCALE, type, &job.to) &&
-              ln_run_combine_levels(call, &job);
-  return ln_output_take(call, 0, job.result) && done;
+  return ln_read_quantization(call->in + A_SCALE, type, &job.from[0]) &&
+         ln_read_quantization(call->in + B_SCALE, type, &job.from[1]) &&
+         ln_read_quantization(call->in + C_SCALE, type, &job.to) &&
+         (job.result =
+              ln_output_share(call, 0, ln_broadcast_result(call, job.inputs, 2, type, 0))) &&
+         (!job.result->count || ln_run_combine_levels(call, &job));
 }
 
 // ---- Borrowed operators

@@ -10,20 +10,16 @@ bool ln_read_quantization(ln_tensor *const *scale_and_zero, ln_type type, ln_qua
       !ln_expect_type(zero, "a zero point", (ln_types)1 << type)) {
     return false;
   }
-  if (ln_device_of(scale) == LN_GPU || (zero && ln_device_of(zero) == LN_GPU))
-    return ln_leave_to_cpu();
+  if (!ln_require_support(ln_device_of(scale) == LN_CPU && (!zero || ln_device_of(zero) == LN_CPU)))
+    return false;
   *result = ln_quantization_of(type);
   result->scale = (float)ln_float_at(scale, 0);
   if (zero) result->zero = type == LN_INT8 ? *(int8_t *)zero->data : *(uint8_t *)zero->data;
   return true;
 }
 
-ln_tensor *ln_temporary_like(ln_call *call, const ln_tensor *tensor, ln_type type) {
-  size_t order[LN_MAX_RANK];
-  if (!tensor) return NULL;
-  if (tensor->layout == LN_DENSE) return ln_temporary(call, type, &tensor->shape);
-  ln_tensor_order(tensor, order);
-  return ln_temporary_ordered(call, type, &tensor->shape, order);
+ln_tensor *ln_temporary_of_type(ln_call *call, const ln_tensor *tensor, ln_type type) {
+  return tensor ? ln_temporary_like(call, tensor, type, &tensor->shape) : NULL;
 }
 
 static bool configure(ln_config *config, void *params) {
@@ -40,7 +36,7 @@ static bool configure(ln_config *config, void *params) {
 ln_tensor *ln_as_mapped(ln_call *call, ln_tensor *tensor, ln_type type,
                         const ln_quantization *quantization) {
   const ln_tensor *x = ln_as_gapless(call, tensor);
-  ln_tensor *y = ln_temporary_like(call, x, type);
+  ln_tensor *y = ln_temporary_of_type(call, x, type);
   ln_quantize_job job = {x, y, type == LN_FLOAT32, .uniform = *quantization,
                          .precision = LN_FLOAT32};
   return y && (!y->count || ln_run_quantize(call, &job)) ? y : NULL;
@@ -76,7 +72,7 @@ static bool map_elements(ln_call *call, ln_quantize_job *job, ln_type output_typ
   }
   ln_type quantized = job->dequantizes ? job->x->type : output_type;
   if (ln_type_in(quantized, LN_LEVEL_TYPES)) job->uniform = ln_quantization_of(quantized);
-  job->y = ln_output_share(call, 0, ln_temporary_like(call, job->x, output_type));
+  job->y = ln_output_share(call, 0, ln_temporary_of_type(call, job->x, output_type));
   return job->y && (!job->y->count || ln_run_quantize(call, job));
 }
 
@@ -103,7 +99,7 @@ static bool dequantize(ln_call *call) {
 
 bool ln_dynamic_quantize(ln_call *call, ln_tensor *input, ln_tensor *results[3]) {
   const ln_tensor *x = ln_as_gapless(call, input);
-  ln_tensor *y = results[0] = ln_temporary_like(call, x, LN_UINT8);
+  ln_tensor *y = results[0] = ln_temporary_of_type(call, x, LN_UINT8);
   ln_tensor *scale = results[1] = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
   ln_tensor *zero = results[2] = ln_temporary(call, LN_UINT8, &ln_scalar_shape);
   return y && scale && zero &&

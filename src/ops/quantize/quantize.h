@@ -30,6 +30,6 @@ ln_tensor *ln_as_mapped(ln_call *call, ln_tensor *tensor, ln_type type,
 bool ln_dynamic_quantize(ln_call *call, ln_tensor *input, ln_tensor *results[3]);
 
 // A temporary with the shape and the order in memory of a gapless tensor. NULL stays NULL.
-ln_tensor *ln_temporary_like(ln_call *call, const ln_tensor *tensor, ln_type type);
+ln_tensor *ln_temporary_of_type(ln_call *call, const ln_tensor *tensor, ln_type type);
 
 #endif

@@ -38,10 +38,9 @@ static bool pack(ln_call *call) {
     if (!tensor || tensor->shape.rank != 3 || !tensor->count || tensor->type == LN_FLOAT64)
       continue;
     ln_pack_recurrent_job job = {weights_of(call, input), .is_of_state = input == R};
-    if (!ln_run_pack_recurrent(call, &job)) return false;
-    ln_output_take(call, input, job.packed);
+    ln_output_take(call, input, ln_run_pack_recurrent(call, &job));
   }
-  return true;
+  return !ln_failed();
 }
 
 static bool expect_per_direction(const ln_tensor *tensor, const char *name, size_t directions,

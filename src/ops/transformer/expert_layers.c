@@ -43,14 +43,12 @@ static bool read_shape(const ln_call *call, const ln_expert_inputs *inputs,
 bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs) {
   if (!call->in[inputs->weights] || (inputs->bits && !call->in[inputs->scales])) return true;
   ln_expert_layer layer;
-  if (!read_shape(call, inputs, &layer) ||
-      !ln_run_pack_experts(call, &(ln_pack_experts_job){&layer})) {
-    return false;
-  }
-  ln_output_share(call, inputs->weights, layer.weights);
-  ln_output_share(call, inputs->scales, layer.scales);
-  ln_output_share(call, inputs->zeros, layer.zeros);
-  return true;
+  if (!read_shape(call, inputs, &layer)) return false;
+  const size_t parts[] = {inputs->weights, inputs->scales, inputs->zeros};
+  size_t count = !layer.bits ? 1 : layer.zeros ? 3 : 2;
+  for (size_t i = 0; i < count; i++)
+    ln_output_take(call, parts[i], ln_run_pack_experts(call, &(ln_pack_experts_job){&layer, i}));
+  return !ln_failed();
 }
 
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,

@@ -36,10 +36,7 @@ static bool enter_modifier(ln_call *call, const ln_body *body, ln_tensor *scores
 }
 
 static ln_tensor *normalized(ln_call *call, ln_tensor *scores) {
-  if (!scores->count) return scores;
-  ln_softmax_job job = {scores, 3, 4};
-  bool done = ln_run_softmax(call, &job);
-  return ln_hold(call, job.result) && done ? job.result : NULL;
+  return ln_apply_softmax(call, &(ln_softmax_job){.x = scores, .first_axis = 3, .end_axis = 4});
 }
 
 static bool mix_values(ln_call *call, ln_tensor *weights) {

@@ -26,10 +26,9 @@ static bool linear_attention_gate(ln_call *call) {
     if (!ln_output_share(call, 1, ln_apply_stages(call, &b, LN_STAGES(SIGMOID)))) return false;
   }
   ln_tensor *sum = ln_apply_stages(call, (ln_tensor *[]){a, bias}, LN_STAGES(ADD));
-  return sum &&
-         ln_output_map(call,
-                       &(ln_map_job){.kind = LN_MAP_SOFTPLUS, .inputs = &sum, .input_count = 1}) &&
-         ln_elementwise_stages(call, (ln_tensor *[]){call->out[0], scale}, LN_STAGES(MUL));
+  ln_map_job softplus = {.kind = LN_MAP_SOFTPLUS, .inputs = &sum, .input_count = 1};
+  return sum && ln_apply_map(call, &softplus) &&
+         ln_elementwise_stages(call, (ln_tensor *[]){softplus.result, scale}, LN_STAGES(MUL));
 }
 
 typedef struct {
@@ -62,9 +61,9 @@ static bool gated_rms_norm(ln_call *call) {
   ln_layer_norm_job norm = {.x = ln_hold(call, ln_tensor_reshaped(x, heads)),
                             .scale = scale,
                             .first_axis = 1,
-                            .epsilon = params->epsilon};
-  bool done = norm.x && ln_run_layer_norm(call, &norm);
-  if (!ln_hold(call, norm.result) || !done) return false;
+                            .epsilon = params->epsilon,
+                            .result = ln_temporary(call, LN_FLOAT32, heads)};
+  if (ln_failed() || !ln_run_layer_norm(call, &norm)) return false;
   ln_tensor *normalized = ln_hold(call, ln_tensor_reshaped(norm.result, &x->shape));
   return normalized && ln_elementwise_stages(call, (ln_tensor *[]){gate, normalized},
                                              LN_STAGES(params->activation, MUL));

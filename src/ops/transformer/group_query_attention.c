@@ -129,8 +129,9 @@ static bool normalize(ln_call *call, ln_tensor *qkv[3]) {
                                  ln_hold(call, ln_tensor_view(weights[i], LN_SHAPE(size), NULL, 0)),
                              .first_axis = 3,
                              .epsilon = ((const group_query_params *)call->params)->epsilons[i]};
-    bool done = !ln_failed() && ln_run_layer_norm(call, &job);
-    if (!(qkv[i] = ln_move_axis(call, ln_hold(call, job.result), 4, 2, 1)) || !done) return false;
+    if (ln_failed() || !(job.result = ln_dense_result_like(call, job.x))) return false;
+    if (!ln_run_layer_norm(call, &job) || !(qkv[i] = ln_move_axis(call, job.result, 4, 2, 1)))
+      return false;
   }
   return true;
 }

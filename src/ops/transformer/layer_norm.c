@@ -52,16 +52,17 @@ static bool normalize(ln_call *call, const norm_roles *roles, int64_t first_axis
   if (!ln_resolve_axis(first_axis, x->shape.rank, &job.first_axis)) return false;
   ln_shape statistics = x->shape;
   for (size_t i = job.first_axis; i < statistics.rank; i++) statistics.dims[i] = 1;
-  bool done = fit_operand(call, &job.skip, "skip", &job) &&
-              fit_operand(call, &job.bias, "bias", &job) &&
-              fit_operand(call, &job.scale, "scale", &job) &&
-              fit_operand(call, &job.shift, "shift", &job) &&
-              optional_output(call, roles->mean_output, x->type, &statistics, &job.mean) &&
-              optional_output(call, roles->deviation_output, x->type, &statistics,
-                              &job.inverse_deviation) &&
-              optional_output(call, roles->sum_output, x->type, &x->shape, &job.sum) &&
-              ln_run_layer_norm(call, &job);
-  if (!ln_output_take(call, 0, job.result) || !done) return false;
+  bool allocated = fit_operand(call, &job.skip, "skip", &job) &&
+                   fit_operand(call, &job.bias, "bias", &job) &&
+                   fit_operand(call, &job.scale, "scale", &job) &&
+                   fit_operand(call, &job.shift, "shift", &job) &&
+                   optional_output(call, roles->mean_output, x->type, &statistics, &job.mean) &&
+                   optional_output(call, roles->deviation_output, x->type, &statistics,
+                                   &job.inverse_deviation) &&
+                   optional_output(call, roles->sum_output, x->type, &x->shape, &job.sum) &&
+                   (job.result = ln_output_share(call, 0, ln_dense_result_like(call, job.x)));
+  bool has_work = x->count || job.mean || job.inverse_deviation;
+  if (!allocated || (has_work && !ln_run_layer_norm(call, &job))) return false;
   for (size_t i = 0; i < call->output_count; i++) {
     bool statistic = i && (i == roles->mean_output || i == roles->deviation_output);
     if (!ln_convert_output(call, i, statistic ? params->statistics_type : result_type))
@@ -181,12 +182,12 @@ static bool count_unmasked(ln_call *call, ln_tensor *mask, size_t batch, size_t 
     memset(mask->data, 0, ln_tensor_bytes(mask));
   if (!mask) return false;
   // Attention reads the counts on the host, so a mask that lies there is counted there.
-  ln_device device = call->device;
-  call->device = ln_device_of(mask);
+  ln_device device = call->workspace.device;
+  call->workspace.device = ln_device_of(mask);
   ln_reduce_job job = {mask, 1U << 1, LN_FOLD_ONES, LN_TOTAL,
                        ln_output(call, 1, LN_INT32, LN_SHAPE(batch))};
   bool counted = job.result && (!batch || ln_run_reduce(call, &job));
-  call->device = device;
+  call->workspace.device = device;
   return counted;
 }
 

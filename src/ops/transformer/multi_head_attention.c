@@ -87,10 +87,7 @@ static ln_tensor *add_bias(ln_call *call, ln_tensor *x, ln_tensor *bias, size_t 
   if (!x->count) return x;
   const ln_shape *shape = LN_SHAPE(x->shape.dims[1], 1, x->shape.dims[3]);
   ln_tensor *terms[] = {x, ln_hold(call, ln_tensor_view(bias, shape, NULL, (ptrdiff_t)first))};
-  if (ln_failed()) return NULL;
-  ln_stages_job add = {terms, {&(ln_stage){LN_STAGE_ADD}, 1}};
-  bool added = ln_run_stages(call, &add);
-  return ln_hold(call, add.result) && added ? add.result : NULL;
+  return terms[1] ? ln_apply_stages(call, terms, LN_STAGES({.kind = LN_STAGE_ADD})) : NULL;
 }
 
 enum {

@@ -140,16 +140,21 @@ static bool convolve(ln_call *call, ln_tensor *x, ln_tensor *past, size_t taps, 
       !ln_expect_count(bias, "bias", dims[1])) {
     return false;
   }
-  ln_causal_conv_job job = {x,
-                            past,
-                            weight,
-                            bias,
-                            taps,
-                            params->dilation,
-                            carried,
-                            params->activated,
-                            params->channels_last};
-  return ln_run_causal_conv(call, &job) && ln_output_share(call, 0, job.y) &&
+  bool last = params->channels_last;
+  const size_t order[] = {0, last ? 2 : 1, last ? 1 : 2};
+  const ln_causal_conv_job job = {
+      .x = x,
+      .past = past,
+      .weights = weight,
+      .bias = bias,
+      .taps = taps,
+      .dilation = params->dilation,
+      .carried = carried,
+      .activated = params->activated,
+      .channels_last = last,
+      .y = ln_temporary_ordered(call, LN_FLOAT32, &x->shape, order),
+      .state = ln_temporary_ordered(call, LN_FLOAT32, LN_SHAPE(dims[0], dims[1], carried), order)};
+  return !ln_failed() && ln_run_causal_conv(call, &job) && ln_output_share(call, 0, job.y) &&
          ln_output_share(call, 1, job.state);
 }
 

@@ -12,9 +12,11 @@ static bool softmax(ln_call *call) {
   size_t rank = x->shape.rank, axis;
   if (!ln_resolve_axis(*(int64_t *)call->params, rank, &axis)) return false;
   // Before opset 13 the axis and all after it count as one.
-  ln_softmax_job job = {x, axis, call->opset < 13 ? rank : axis + 1, .logarithm = call->variant};
-  bool done = ln_run_softmax(call, &job);
-  return ln_output_take(call, 0, job.result) && done;
+  ln_softmax_job job = {.x = x,
+                        .first_axis = axis,
+                        .end_axis = call->opset < 13 ? rank : axis + 1,
+                        .logarithm = call->variant};
+  return ln_output_share(call, 0, ln_apply_softmax(call, &job));
 }
 
 #define SOFTMAX(name, logarithm, ...)                                                              \

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "device/jobs/norm.h"
+#include "device/jobs/window.h"
 #include "ops/op.h"
 
 typedef struct {
@@ -26,8 +27,12 @@ static bool local_response(ln_call *call) {
                               .power = params->beta};
   if (!ln_expect_rank(job.x, "X", 2, LN_MAX_RANK)) return false;
   if (!job.x->count) return ln_output_share(call, 0, job.x);
-  bool done = ln_run_response_norm(call, &job);
-  return ln_output_take(call, 0, job.result) && done;
+  size_t order[LN_MAX_RANK];
+  ln_channels_last_order(job.x->shape.rank, order);
+  job.result = ln_tensor_has_order(job.x, order)
+                   ? ln_result_like(call, job.x)
+                   : ln_temporary_ordered(call, job.x->type, &job.x->shape, order);
+  return ln_output_share(call, 0, job.result) && ln_run_response_norm(call, &job);
 }
 
 typedef struct {
@@ -46,8 +51,7 @@ static bool lp_normalization(ln_call *call) {
   ln_unit_norm_job job = {call->in[0], .is_euclidean = params->p == 2};
   if (!ln_resolve_axis(params->axis, job.x->shape.rank, &job.axis)) return false;
   if (!job.x->count) return ln_output_share(call, 0, job.x);
-  bool done = ln_run_unit_norm(call, &job);
-  return ln_output_take(call, 0, job.result) && done;
+  return (job.result = ln_output_in_place(call, 0, job.x)) && ln_run_unit_norm(call, &job);
 }
 
 typedef struct {

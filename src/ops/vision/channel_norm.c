@@ -15,9 +15,10 @@ static bool expect_terms(const ln_call *call, size_t count) {
   return true;
 }
 
+// Allocates the result, as a temporary, and runs the job.
 static bool normalize(ln_call *call, ln_channel_norm_job *job) {
-  bool done = ln_run_channel_norm(call, job);
-  return ln_output_take(call, 0, job->result) && done;
+  job->result = ln_result_like(call, job->x);
+  return job->result && ln_run_channel_norm(call, job);
 }
 
 // ---- BatchNormalization
@@ -39,12 +40,13 @@ static bool output_statistics(ln_call *call, const ln_channel_norm_job *used) {
   for (size_t output = 1; output < call->output_count; output++) {
     bool is_mean = output % 2;
     const ln_tensor *like = call->in[is_mean ? 3 : 4];
+    const ln_tensor *current = is_mean ? used->measured_mean : used->measured_variance;
+    if (!current) current = like;
     ln_tensor *blend = ln_temporary(call, LN_FLOAT64, &like->shape);
     double kept = output < 3 ? momentum : 0;
     for (size_t i = 0; blend && i < blend->count; i++) {
       ((double *)blend->data)[i] =
-          ln_float_at(like, i) * kept +
-          ln_float_at(is_mean ? used->mean : used->variance, i) * (1 - kept);
+          ln_float_at(like, i) * kept + ln_float_at(current, i) * (1 - kept);
     }
     if (!ln_output_share(call, output, blend) ||
         !ln_convert_output(call, output, ln_stated_type(like)))
@@ -66,13 +68,18 @@ static bool batch_norm(ln_call *call) {
     }
   }
   if (!expect_terms(call, x->shape.dims[1])) return false;
-  if (call->device == LN_GPU && call->output_count > 1) return ln_leave_to_cpu();
+  if (call->output_count > 1 && !ln_require_cpu(call)) return false;
   ln_channel_norm_job job = {x,           call->in[1], call->in[2],
                              call->in[3], call->in[4], .epsilon = params->epsilon};
   if (!x->count) return ln_output_share(call, 0, input) && output_statistics(call, &job);
-  if (params->training) job.mean = job.variance = NULL;
-  if (!normalize(call, &job) || !output_statistics(call, &job)) return false;
-  return !flattened || ln_output_take(call, 0, ln_tensor_view(call->out[0], &shape, NULL, 0));
+  if (params->training) {
+    job.mean = job.variance = NULL;
+    job.measured_mean = ln_temporary(call, LN_FLOAT64, LN_SHAPE(x->shape.dims[1]));
+    job.measured_variance = ln_temporary(call, LN_FLOAT64, LN_SHAPE(x->shape.dims[1]));
+  }
+  if (ln_failed() || !normalize(call, &job) || !output_statistics(call, &job)) return false;
+  return flattened ? ln_output_take(call, 0, ln_tensor_view(job.result, &shape, NULL, 0))
+                   : ln_output_share(call, 0, job.result);
 }
 
 // ---- InstanceNormalization and GroupNormalization
@@ -107,8 +114,12 @@ static bool group_norm(ln_call *call) {
   bool shared = call->opset < 21 && call->in[1]->count != channels;
   if (!expect_terms(call, shared ? groups : channels)) return false;
   if (!x->count) return ln_output_share(call, 0, x);
-  return normalize(call, &(ln_channel_norm_job){x, call->in[1], call->in[2], .groups = groups,
-                                                .epsilon = params->epsilon});
+  ln_channel_norm_job job = {.x = x,
+                             .scale = call->in[1],
+                             .shift = call->in[2],
+                             .groups = groups,
+                             .epsilon = params->epsilon};
+  return normalize(call, &job) && ln_output_share(call, 0, job.result);
 }
 
 // ---- com.microsoft's GroupNorm and SkipGroupNorm, of optimised diffusion models
@@ -167,9 +178,9 @@ static bool fused_group_norm(ln_call *call) {
                              .epsilon = params->epsilon};
   if (!job.x || !normalize(call, &job)) return false;
   const ln_stage silu = {.kind = LN_STAGE_SWISH, .alpha = 1};
-  if (params->applies_silu && !ln_elementwise_stages(call, call->out, LN_STAGES(silu)))
-    return false;
-  return ln_output_share(call, 0, ln_move_axis(call, call->out[0], 4, 1, axis));
+  ln_tensor *y =
+      params->applies_silu ? ln_apply_stages(call, &job.result, LN_STAGES(silu)) : job.result;
+  return ln_output_share(call, 0, ln_move_axis(call, y, 4, 1, axis));
 }
 
 #define FUSED_GROUP_NORM(name, signature, output_count)                                            \

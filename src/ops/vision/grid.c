@@ -28,8 +28,13 @@ static bool grid_sample(ln_call *call) {
       !ln_expect_type(x, "X", LN_CONVERTIBLE)) {
     return false;
   }
-  ln_sample_job job = {*params, x, grid, &shape};
-  return ln_run_sample(call, &job) && ln_output_share(call, 0, job.result);
+  size_t order[LN_MAX_RANK];
+  ln_channels_last_order(rank, order);
+  const ln_sample_job job = {.how = *params,
+                             .x = x,
+                             .grid = grid,
+                             .result = ln_temporary_ordered(call, x->type, &shape, order)};
+  return ln_output_share(call, 0, job.result) && (!job.result->count || ln_run_sample(call, &job));
 }
 
 // In [-1, 1].

@@ -28,20 +28,23 @@ static bool configure_pool(ln_config *config, void *data) {
 static bool pool_window(ln_call *call, const ln_window *window, bool is_global) {
   const pool_params *params = call->params;
   ln_tensor *x = call->in[0];
-  ln_pool_job job = {
-      (ln_pool_kind)call->variant,         x, window, is_global, params->count_padding, params->p,
-      .column_major = params->column_major};
+  ln_pool_job job = {.kind = (ln_pool_kind)call->variant,
+                     .x = x,
+                     .window = window,
+                     .is_global = is_global,
+                     .counts_padding = params->count_padding,
+                     .p = params->p,
+                     .column_major = params->column_major};
+  ln_shape shape = ln_window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
+  job.result =
+      is_global ? ln_temporary(call, x->type, &shape) : ln_temporary_like(call, x, x->type, &shape);
+  if (!ln_output_share(call, 0, job.result)) return false;
+  if (ln_wants(call, 1) && !(job.indices = ln_output(call, 1, LN_INT64, &shape))) return false;
+  if (!job.result->count) return true;
   // The mean of no pixels is NaN, as 0 / 0 is.
-  if (!is_global || job.kind != LN_POOL_MEAN) {
-    ln_shape shape = ln_window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
-    size_t count = ln_shape_product(&shape, 0, shape.rank);
-    if (!count || count > LN_MAX_ELEMENTS) {
-      return ln_output(call, 0, x->type, &shape) && ln_output(call, 1, LN_INT64, &shape);
-    }
-    if (!x->count) return ln_reject("the input %s has nothing to pool", LN_SHOW(&x->shape));
-    if (ln_wants(call, 1) && !(job.indices = ln_output(call, 1, LN_INT64, &shape))) return false;
-  }
-  return ln_run_pool(call, &job) && ln_output_share(call, 0, job.result);
+  if (!x->count && !(is_global && job.kind == LN_POOL_MEAN))
+    return ln_reject("the input %s has nothing to pool", LN_SHOW(&x->shape));
+  return ln_run_pool(call, &job);
 }
 
 static bool global_pool(ln_call *call) {

@@ -276,7 +276,8 @@ static bool resize(ln_call *call) {
     changes = true;
   }
   if (!changes) return ln_output_share(call, 0, x);
-  return ln_run_resample(call, &job) && ln_output_share(call, 0, job.result);
+  job.result = ln_temporary_like(call, x, x->type, &shape);
+  return ln_output_share(call, 0, job.result) && ln_run_resample(call, &job);
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
