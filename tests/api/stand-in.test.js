@@ -36,3 +36,25 @@ for (const [way, get] of [
     await session.release();
   });
 }
+
+for (const [way, get] of [
+  ['the main entry', () => import('linnet-onnx')],
+  ["a bundler's entry", () => import('../../dist/browser.js')],
+]) {
+  test(`${way} has each export of linnet-onnx/ort, and they behave as those do`, async () => {
+    const [bare, ort] = [await get(), require('linnet-onnx/ort')];
+    for (const name of Object.keys(ort).filter((name) => name !== 'default')) {
+      assert.equal(typeof bare[name], typeof ort[name], name);
+      assert.equal(bare.default[name], bare[name], name);
+    }
+    const { env, Tensor, registerBackend } = bare;
+    assert.deepEqual(Object.keys({ ...env }), Object.keys(ort.env));
+    ({ ...env }).wasm.numThreads = 3;
+    assert.equal(env.wasm.numThreads, 3);
+    assert.match(JSON.stringify(env), /"numThreads":3/);
+    assert.ok(env.webgpu.device instanceof Promise);
+    class Scalar extends Tensor {}
+    assert.ok(new Scalar('float32', [1]) instanceof Scalar);
+    assert.throws(() => registerBackend('broken', {}, 0), /not a valid backend/);
+  });
+}

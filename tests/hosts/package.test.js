@@ -1,11 +1,11 @@
 // The packed package: its form, and its use from every runtime and bundler.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { cpSync, globSync, readFileSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { cpSync, existsSync, globSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { promisify } from 'node:util';
+import { buildModel, node } from '../support/onnx.js';
 import { serve } from '../support/server.js';
 import { condaPrefix, root } from '../support/toolchain.js';
 import { createApp, createEmptyApp, importFrom, install, pack, run } from './apps.js';
@@ -24,7 +24,6 @@ const tool = (name, ...parameters) => run(app, join(app, 'node_modules/.bin', na
 test('publint and attw find nothing', async () => {
   await tool('publint', '--strict', tarball);
   await tool('attw', tarball);
-  await tool('publint', '--strict', await pack('wasm/ort-alias', app));
 });
 
 test('the tarball has no script that npm would warn about', async () => {
@@ -35,13 +34,12 @@ test('the tarball has no script that npm would warn about', async () => {
   assert.doesNotMatch(stderr, /script/i);
 });
 
-test("the alias package still answers onnxruntime's import paths", async () => {
-  const aliased = createEmptyApp();
-  await install(aliased, tarball, `onnxruntime-web@file:${await pack('wasm/ort-alias', aliased)}`);
-  const [alias, own] = ['onnxruntime-web/webgpu', 'linnet-onnx/ort'].map((name) =>
-    createRequire(join(aliased, 'package.json'))(name),
-  );
-  assert.equal(alias.InferenceSession.create, own.InferenceSession.create);
+test('the image decoder is not installed, and a model that needs it says how to get it', async () => {
+  assert.ok(!existsSync(join(app, 'node_modules/@imagemagick')));
+  const nodes = [node('ImageDecoder', 'x', 'y')];
+  const model = buildModel({ opset: 20, inputs: { x: 'uint8' }, nodes, outputs: 'y' });
+  const { load } = await importFrom(app, 'linnet-onnx');
+  await assert.rejects(load(model), /run `npm install @imagemagick\/magick-wasm`/);
 });
 
 test('an app type-checks against the declarations', () => {

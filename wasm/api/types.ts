@@ -44,6 +44,17 @@ export interface Tensor<Type extends TensorType = TensorType> {
   data: TensorDataOf[Type];
 }
 
+// biome-ignore lint/suspicious/noExplicitAny: only the model's file knows, as only a JSON text does.
+type KnownAtRunTime = any;
+
+/**
+ * A tensor whose type the compiler cannot know. Its elements can be used as numbers, bigints or
+ * strings without a cast, but its `data` is still one of the classes above.
+ */
+export interface AnyTensor extends Tensor {
+  data: TensorDataOf[Exclude<TensorType, 'string'>] | KnownAtRunTime[];
+}
+
 /** An output that stays in the engine, on either device. It never changes. */
 export interface KeptTensor<Type extends TensorType = TensorType> extends Disposable {
   readonly type: Type;
@@ -52,6 +63,10 @@ export interface KeptTensor<Type extends TensorType = TensorType> extends Dispos
   read(): Promise<Tensor<Type>>;
   /** Gives its memory back once no pending run needs it. Harmless twice. */
   dispose(): void;
+}
+
+export interface AnyKeptTensor extends KeptTensor {
+  read(): Promise<AnyTensor>;
 }
 
 export type Scalar = number | bigint | boolean | string;
@@ -74,12 +89,17 @@ export type Feed =
 export type Feeds = Readonly<Record<string, Feed | undefined>>;
 
 /** Most models give tensors only. For others, name the types: `run<{ parts: Tensor[] }>(…)`. */
-export type Outputs = Record<string, Tensor>;
+export type Outputs = Record<string, AnyTensor>;
+
+/** An output that is kept only if a computed `keep` names it. The members of both kinds compile. */
+export type MaybeKeptTensor =
+  | (AnyTensor & { read?: KnownAtRunTime; dispose?: KnownAtRunTime })
+  | (AnyKeptTensor & { data?: KnownAtRunTime });
 
 /** The outputs of a run that keeps those with these names. */
 export type OutputsKeeping<Name extends string> = string extends Name
-  ? Record<string, Tensor | KeptTensor>
-  : Record<Name, KeptTensor> & Outputs;
+  ? Record<string, MaybeKeptTensor>
+  : Record<Name, AnyKeptTensor> & Outputs;
 
 /** A size, its symbolic name, or null if the model gives neither. */
 export type Dimension = number | string | null;
@@ -176,7 +196,7 @@ type OperatorOutputs = readonly (TensorFeed | readonly TensorFeed[] | null | und
 
 /** An input is null where the node omits it, and an array where it is a sequence. */
 export type Operator = (
-  inputs: Tensor[],
+  inputs: AnyTensor[],
   attributes: Record<string, Attribute | undefined>,
   node: { outputCount: number },
 ) => OperatorOutputs | PromiseLike<OperatorOutputs>;

@@ -20,6 +20,8 @@ dist/index.js: $(TYPESCRIPT) $(shell find src -name '*.wgsl') wasm/build/bundle.
 dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	rm -rf $(@D)
 	node_modules/.bin/tsc >&2
+	cp wasm/api/stand-in/types/onnxruntime-*.d.ts $(@D)/stand-in
+	cat wasm/api/stand-in/types/entry.d.ts >>$@
 	cp -R $(@D) build/cjs-types && mv build/cjs-types $(@D)/cjs
 	echo '{ "type": "commonjs" }' >$(@D)/cjs/package.json
 

@@ -1,10 +1,10 @@
 import { toFloat32 } from '../run/to-float32.js';
-import type { Tensor } from '../types.js';
+import type { MaybeKeptTensor, Tensor } from '../types.js';
 import { bytesOfColor, channelsOf, layoutOf, refuse } from './encoding.js';
 import type { Image, ToImageOptions } from './types.js';
 
 /** Undoes `fromImage`, given the same options. One channel is a mask, drawn in grey or `color`. */
-export function toImage(tensor: Tensor, options: ToImageOptions = {}): Image {
+export function toImage(tensor: Tensor | MaybeKeptTensor, options: ToImageOptions = {}): Image {
   if (!ArrayBuffer.isView(tensor?.data))
     refuse('tensor', '{ type, dims, data } of numbers', tensor);
   const { channels, height, width, channelStep, pixelStep } = layoutOf(tensor.dims, options);

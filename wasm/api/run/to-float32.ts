@@ -1,6 +1,6 @@
 import { countOf } from '../elements.js';
 import { fail } from '../error.js';
-import type { Tensor, TensorType } from '../types.js';
+import type { MaybeKeptTensor, Tensor, TensorType } from '../types.js';
 
 type Decoder = (bits: number) => number;
 
@@ -45,7 +45,10 @@ const DECODERS: Partial<Record<TensorType, () => Decoder>> = {
 };
 
 /** The elements of a tensor of numbers. A float32 tensor gives its own data, not a copy. */
-export function toFloat32({ type, dims, data }: Tensor): Float32Array {
+export function toFloat32(tensor: Tensor | MaybeKeptTensor): Float32Array {
+  const { type, dims, data } = tensor as Tensor;
+  if (!data)
+    fail('INVALID_INPUT', 'toFloat32 expected a tensor with data: read() a kept one first');
   if (type === 'string') fail('INVALID_INPUT', 'toFloat32 expected numbers, but got strings');
   if (data instanceof Float32Array) return data;
   const isBits = data instanceof Uint8Array || data instanceof Uint16Array;

@@ -1,15 +1,31 @@
-// onnxruntime's exports. Linnet becomes their backend only once a session is asked for, since a
-// dev server evaluates this file for programs that use the real onnxruntime too.
-import { env, InferenceSession as Session, Tensor } from 'onnxruntime-common';
+// onnxruntime's exports. Linnet becomes their backend only once a session or its GPU is asked for,
+// since a dev server evaluates this file for programs that use the real onnxruntime too.
+import * as common from 'onnxruntime-common';
 
-type Create = Parameters<typeof Session.create>;
+export * from 'onnxruntime-common';
 
-const InferenceSession = {
-  create: async (...parameters: Create): Promise<Session> =>
-    (await import('../ort.js')).InferenceSession.create(...parameters),
-  [Symbol.hasInstance]: (value: unknown): boolean =>
-    value instanceof (Session as unknown as ObjectConstructor),
-};
+const loadOrt = () => import('../ort.js');
 
-export { env, InferenceSession, Tensor };
-export default { env, Tensor, InferenceSession };
+type Create = Parameters<typeof common.InferenceSession.create>;
+
+export const InferenceSession: typeof common.InferenceSession = overriding(
+  common.InferenceSession,
+  'create',
+  () =>
+    async (...parameters: Create) =>
+      (await loadOrt()).InferenceSession.create(...parameters),
+);
+
+const webgpu = overriding(common.env.webgpu, 'device', () =>
+  'device' in common.env.webgpu
+    ? common.env.webgpu.device
+    : loadOrt().then((ort) => ort.env.webgpu.device),
+);
+export const env: common.Env = overriding(common.env, 'webgpu', () => webgpu);
+
+export default { ...common, InferenceSession, env };
+
+/** The same object in all but the reading of one property. */
+function overriding<T extends object>(real: T, name: keyof T, get: () => unknown): T {
+  return new Proxy(real, { get: (_, key) => (key === name ? get() : Reflect.get(real, key)) });
+}

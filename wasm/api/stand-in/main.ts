@@ -14,18 +14,51 @@ function loadOrt(): Ort {
   return ort;
 }
 
-/** `blank` is only there to be of the same kind as the real export. */
-function lazily<Name extends keyof Ort>(name: Name, blank: object): Ort[Name] {
+/** A proxy that forwards to an export. `blank` only makes it a function or a plain object. */
+function lazily<Name extends keyof Ort>(
+  name: Name,
+  blank: object = class {}.bind(null),
+): Ort[Name] {
   const real = () => loadOrt()[name] as ObjectConstructor;
-  return new Proxy(blank, {
+  const proxy: object = new Proxy(blank, {
     get: (_, key) => Reflect.get(real(), key),
     set: (_, key, value) => Reflect.set(real(), key, value),
     has: (_, key) => key in real(),
-    construct: (_, parameters) => Reflect.construct(real(), parameters),
-  }) as Ort[Name];
+    ownKeys: () => Reflect.ownKeys(real()),
+    getOwnPropertyDescriptor(_, key) {
+      // A proxy may report a property as fixed only if its own target has it.
+      const descriptor = Reflect.getOwnPropertyDescriptor(real(), key);
+      return descriptor && { ...descriptor, configurable: true };
+    },
+    defineProperty: (_, key, descriptor) => Reflect.defineProperty(real(), key, descriptor),
+    deleteProperty: (_, key) => Reflect.deleteProperty(real(), key),
+    apply: (_, self, parameters) => Reflect.apply(real(), self, parameters),
+    construct: (_, parameters, made) =>
+      Reflect.construct(real(), parameters, made === proxy ? real() : made),
+  });
+  return proxy as Ort[Name];
 }
 
 export const env = lazily('env', {});
-export const Tensor = lazily('Tensor', class {}.bind(null));
-export const InferenceSession = lazily('InferenceSession', class {}.bind(null));
-export default { env, Tensor, InferenceSession };
+export const InferenceSession = lazily('InferenceSession');
+export const LoraAdapter = lazily('LoraAdapter');
+export const Tensor = lazily('Tensor');
+export const registerBackend = lazily('registerBackend');
+export const TRACE = lazily('TRACE');
+export const TRACE_EVENT_BEGIN = lazily('TRACE_EVENT_BEGIN');
+export const TRACE_EVENT_END = lazily('TRACE_EVENT_END');
+export const TRACE_FUNC_BEGIN = lazily('TRACE_FUNC_BEGIN');
+export const TRACE_FUNC_END = lazily('TRACE_FUNC_END');
+
+export default {
+  env,
+  InferenceSession,
+  LoraAdapter,
+  Tensor,
+  registerBackend,
+  TRACE,
+  TRACE_EVENT_BEGIN,
+  TRACE_EVENT_END,
+  TRACE_FUNC_BEGIN,
+  TRACE_FUNC_END,
+};

@@ -1,2 +1,0 @@
-export * from 'linnet-onnx/ort';
-export { default } from 'linnet-onnx/ort';
