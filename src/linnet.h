@@ -20,7 +20,7 @@ void ln_host_wake_workers(void);
 // wasm they notify it. It may return early. It may also give up on them and never return: see
 // ln_threads_reset.
 void ln_host_await_workers(const void *word, unsigned seen, double cycles);
-// Writes the elements of an input that ln_run_promise_feed described.
+// Writes the elements of an input that ln_run_defer_feed described.
 void ln_host_write_feed(size_t input, void *elements);
 // Whether the text, which ends in a zero, is one number as strtod reads it, with only white space
 // around. The embedder has a parser already, and libc's would add 6 KB to the download.
@@ -183,11 +183,35 @@ typedef struct {
 void ln_tensor_find_on_gpu(const ln_tensor *tensor, ln_gpu_place *place);
 // A tensor that is not empty, in a buffer that the embedder may fill at once.
 ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims);
+// A tensor that is not empty, in a buffer that another model has filled. When it is released, the
+// engine calls ln_host_destroy_buffer.
+ln_tensor *ln_tensor_borrow(ln_type type, size_t rank, const size_t *dims,
+                            const ln_gpu_place *place, size_t buffer_bytes);
 
 // Before prepare: has the model run on a GPU all that can. One model at a time may.
 bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits);
 
 bool ln_model_prepare(ln_model *model, bool optimize);
+
+// ---- Extending a prepared graph, as `generate` does to choose tokens where the logits lie
+
+enum { LN_MAX_ADDED_INPUTS = 4 };
+
+// An input or an output of the model, by its number.
+typedef struct {
+  bool is_output;
+  size_t index;
+} ln_endpoint;
+
+// Includes the outputs that were added after parse. Prepare adds one to a decoder whose rotary
+// tables depend on the length of the text; see graph/length_switches.c.
+size_t ln_model_output_count(const ln_model *model);
+// These two number what they add after the model's other inputs and outputs. They may be called
+// while a run is paused. A run executes an added node only if it wants one of its outputs.
+bool ln_model_add_input(ln_model *model);
+// The operator is one of ONNX's newest opset or of the engine's own. It has one attribute, `axis`.
+bool ln_model_add_node(ln_model *model, const char *operator_name, const ln_endpoint *inputs,
+                       size_t input_count, size_t output_count, int axis);
 
 // ---- Running
 
@@ -202,27 +226,14 @@ void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
 // For a run on the CPU: the engine asks for these numbers when a node is about to read them, or
 // before ln_run_resume returns to wait. So a feed is read while it is in cache, its memory serves
 // the next, and one whose shape alone matters is never copied.
-bool ln_run_promise_feed(ln_model *model, size_t input, ln_type type, size_t rank,
-                         const size_t *dims);
+bool ln_run_defer_feed(ln_model *model, size_t input, ln_type type, size_t rank,
+                       const size_t *dims);
 void ln_run_want(ln_model *model, size_t output);
 // The same, but a large output may be offered as soon as no node needs it, to reuse its memory.
 void ln_run_want_early(ln_model *model, size_t output);
 // Wants an output to stay as it is: on its device, and perhaps strided. The embedder may then hold
 // a reference to a tensor of numbers past the run, and feed it to later ones. See ops/growth.h.
 void ln_run_keep(ln_model *model, size_t output, bool with_room);
-
-// How a token is chosen. At a temperature of 0 it is the likeliest.
-typedef struct {
-  float temperature;
-  size_t top_k;
-  float top_p, penalty;
-  float random; // from 0 up to 1
-} ln_token_choice;
-
-// Turns a wanted output of logits into the int32 token that is chosen from its last row, or -1 if
-// none can be. Takes over `seen`, the distinct int32 tokens that the penalty applies to.
-bool ln_run_want_token(ln_model *model, size_t output, const ln_token_choice *sampling,
-                       ln_tensor *seen);
 
 bool ln_run_start(ln_model *model, bool profile);
 // Starts a run that only makes a kept tensor its output 0, not kept.
@@ -232,9 +243,9 @@ typedef enum {
   LN_STEP_FAILED,
   LN_STEP_PAUSED,
   LN_STEP_DONE,
-  LN_STEP_WAITING,
-  LN_STEP_ASKING,
-  LN_STEP_OFFERING
+  LN_STEP_GPU_WAIT,
+  LN_STEP_HOST_CALL,
+  LN_STEP_EARLY_OUTPUT
 } ln_step;
 
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
@@ -273,15 +284,15 @@ typedef struct {
   const bool *wanted;
   const struct ln_attribute *attributes; // see ops/attribute.h
   size_t attribute_count;
-} ln_question;
+} ln_host_call;
 
-ln_question ln_run_question(const ln_model *model);
+ln_host_call ln_run_host_call(const ln_model *model);
 // For an embedder that has no answer: sets an error whose message only names the node.
 void ln_run_blame(const ln_model *model);
 
 // The output that an offering run holds until it is resumed, and not after that. Resuming goes on
 // with the same milliseconds.
-size_t ln_run_offer(const ln_model *model);
+size_t ln_run_early_output(const ln_model *model);
 
 // The offered output, or another wanted one of a finished run, which lives until the run ends. It
 // is in row-major order unless it is kept.

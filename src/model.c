@@ -81,7 +81,8 @@ bool ln_model_prepare(ln_model *model, bool optimize) {
   ln_vector_clear(&model->description);
   release_externals(model, true);
   release_unused_constants(model);
-  if (!configure_graph(model->graph) || (optimize && !ln_optimize(model))) return false;
+  if (!configure_graph(model->graph) || !ln_expose_length_switches(model)) return false;
+  if (optimize && !ln_optimize(model)) return false;
   release_unused_constants(model);
   return !LN_LINKED(gpu) || model->device == LN_CPU || ln_plan_placement(model);
 }
@@ -100,7 +101,7 @@ void ln_model_free(ln_model *model) {
   ln_wire_free(model->wire);
   ln_vector_clear(&model->kept);
   ln_vector_clear(&model->description);
-  ln_vector_clear(&model->temporaries);
+  ln_vector_clear(&model->run.temporaries);
   ln_arena_clear(&model->arena);
   ln_free(model);
 }

@@ -1,5 +1,6 @@
-// Which outputs of each body a run needs. What a loop carries is needed if its next pass needs it,
-// so this follows values back to where they come from, and not the order of the nodes.
+// Liveness analysis: marks the outputs of each subgraph that the wanted outputs depend on. A
+// loop-carried value is needed if the next iteration needs it, so one backward pass over the nodes
+// would not do. This follows each needed value to its sources with a worklist instead.
 #include "graph/model.h"
 
 // Values that are yet to be followed, linked by `next_captured`, which the schedule sets
@@ -55,7 +56,7 @@ static void follow(worklist *work, const ln_value *value) {
 void ln_mark_demand(ln_model *model) {
   worklist work = {NULL, model->schedule_number};
   for (size_t i = 0; i < model->graph->body.output_count; i++) {
-    if (model->wanted[i]) demand_output(&work, model->graph, i);
+    if (model->graph->outputs[i].request) demand_output(&work, model->graph, i);
   }
   while (work.first) {
     const ln_value *value = work.first;

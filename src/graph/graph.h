@@ -8,6 +8,9 @@ typedef struct ln_graph ln_graph;
 typedef struct ln_node ln_node;
 typedef struct ln_value ln_value;
 
+// What the embedder wants of an output in one run.
+typedef enum { LN_UNWANTED, LN_WANTED, LN_WANTED_EARLY, LN_KEPT } ln_request;
+
 // A reading of a value: by a node, perhaps one in a subgraph, or as a graph's output.
 typedef struct ln_use {
   ln_value *value; // NULL for an omitted input
@@ -15,6 +18,8 @@ typedef struct ln_use {
   struct ln_use *next, **link;
   bool last;            // nothing reads the value after this, so the reader takes the reference
   uint32_t demanded_in; // of a graph's output: the latest schedule that needs it
+  // Of an output of the model: the ln_request of this run, and the one that was last scheduled.
+  uint8_t request, scheduled_request;
 } ln_use;
 
 struct ln_value {
@@ -34,10 +39,14 @@ struct ln_value {
   // something that follows from it.
   bool from_shapes, steers;
 
+  // See graph/length_switches.c.
+  uint8_t dependence;
+  bool is_thresholded, reaches_rotation;
+
   ln_value *next_in_model, *next_captured;
   uint32_t needed_in;          // the latest schedule that reads it
   bool is_returned;            // it is an output of the model, or only moves on its way to one
-  uint32_t kept_in;            // the latest in which that output is kept, with room to grow
+  uint32_t kept_in;            // the latest in which that output is kept
   uint32_t demanded_in;        // see graph/demand.c
   size_t position;             // the same
   const ln_graph *last_reader; // while scheduling: the graph that reads it last, in this branch
@@ -81,6 +90,7 @@ struct ln_graph {
   ln_graph *sibling;
   ln_value **inputs;
   ln_use *outputs;
+  size_t input_capacity, output_capacity; // 0 until one is added; see graph/extend.c
   ln_node *first, *last;
 
   // The evaluator's frame: the node to run next, and its call while one of its bodies runs.
@@ -129,6 +139,14 @@ bool ln_node_configure(ln_node *node);
 // Puts the node's name and operator, and those of the nodes fused into it, before the pending
 // error's message. Returns false.
 bool ln_node_blame(const ln_node *node);
+
+// Adds an output to a graph that has been built. Pointers to its other outputs become invalid.
+bool ln_graph_add_output(ln_graph *graph, ln_value *value);
+// Adds a new value to the outputs of a node.
+ln_value *ln_node_add_output(ln_node *node);
+// Adds a configured node with new output values at the end of a graph. `axis` is its one attribute.
+ln_node *ln_graph_append_node(ln_graph *graph, const char *operator_name, ln_value *const *inputs,
+                              size_t input_count, size_t output_count, int64_t axis);
 
 // Orders the nodes so that each follows what it reads. Fails on a cycle.
 bool ln_graph_sort(ln_graph *graph);

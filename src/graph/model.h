@@ -1,3 +1,4 @@
+// A model, the state of its current run, and the functions that the files of this folder share.
 #ifndef LN_GRAPH_MODEL_H
 #define LN_GRAPH_MODEL_H
 
@@ -8,8 +9,25 @@ typedef struct {
   ln_tensor *tensor;
 } ln_external_weight;
 
-// What a run is to do with an output.
-enum { LN_UNWANTED, LN_WANTED, LN_WANTED_EARLY, LN_KEPT, LN_KEPT_WITH_ROOM, LN_UNSCHEDULED };
+// All the state of one run. ln_run_end resets it.
+typedef struct {
+  ln_graph *frame;    // the innermost running graph; NULL unless a run is under way or has failed
+  ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
+  ln_arena strings;
+  ln_vector temporaries; // of ln_tensor *: what the current operator holds
+  bool reserves_room;    // whether kept outputs get spare capacity; see ops/growth.h
+
+  // Why ln_run_resume has returned before the end.
+  bool waiting;         // for the GPU to execute the tape
+  bool calling_host;    // for the outputs of an operator that the embedder computes
+  ln_use *early_output; // the output that the embedder is copying
+  double deadline;      // of the time slice, which goes on after an early output
+
+  // See graph/profile.c.
+  bool profiling;
+  double host_call_start;
+  ln_vector records, report;
+} ln_run;
 
 struct ln_model {
   ln_arena arena;
@@ -25,28 +43,13 @@ struct ln_model {
   ln_vector externals;   // of ln_external_weight
   size_t folding_budget; // bytes that constant folding may still read and write
 
-  // Which of the graph's outputs the coming run wants, and which the schedule was made for.
-  uint8_t *wanted;
-  uint8_t *scheduled; // LN_UNSCHEDULED throughout while there is no whole schedule
-  uint32_t schedule_number;
-
-  ln_graph *frame;    // the innermost running graph; NULL unless a run is under way or has failed
-  ln_tensor *results; // of a finished run: a sequence with NULL for each unwanted output
-  // While there are seen tokens, an output is yet to become a token.
-  ln_tensor *seen_tokens;
-  size_t sampled_output;
-  ln_token_choice sampling;
-  ln_arena run_strings;
-  ln_vector temporaries;
-  bool waiting; // for the tape to be played
-  bool asking;  // for the outputs of one of the embedder's operators
-  double asked_at;
-  ln_use *offered; // the output that the embedder is reading before the run's end
-  double deadline; // of the slice that the offer interrupted
-  bool profiling;
-  ln_vector records; // see graph/profile.c
-  ln_vector report;
+  uint32_t schedule_number; // counts the schedules, so that older marks need no clearing
+  bool has_schedule;
+  ln_run run;
 };
+
+// Adds an output with the values by which a decoder switches its rotary tables, if it has any.
+bool ln_expose_length_switches(ln_model *model);
 
 // Marks the outputs of graphs that the run needs, for the schedule of the current number.
 void ln_mark_demand(ln_model *model);
@@ -65,18 +68,15 @@ bool ln_plan_placement(ln_model *model);
 // The device for one execution of a node.
 ln_device ln_place(const ln_node *node, const ln_call *call);
 
-// Has the embedder write one promised feed, or all that are left if `only` is NULL.
-bool ln_receive_feeds(ln_model *model, const ln_value *only);
+// Has the embedder write one deferred feed, or all that are left if `only` is NULL.
+bool ln_copy_deferred_feeds(ln_model *model, const ln_value *only);
 
-// Each readies tensors for their reader: an operator, or the embedder. If that sets `waiting`, they
-// are not ready yet.
+// These bring tensors to the device and the layout that their reader needs: an operator, or the
+// embedder. If they set `run.waiting`, call them again after the GPU has finished.
 bool ln_ready_inputs(const ln_node *node, ln_call *call);
 bool ln_ready_results(ln_model *model);
-// Between two nodes of the model's own graph: sets `offered` if an output is worth taking now.
-bool ln_ready_offer(ln_model *model);
-
-// Replaces the sampled output of a finished run with its token.
-bool ln_sample_result(ln_model *model);
+// Between two nodes of the model's own graph: sets `run.early_output` if a large output is final.
+bool ln_find_early_output(ln_model *model);
 
 // Adds one execution of a node to the profile.
 bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds);

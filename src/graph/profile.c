@@ -23,12 +23,12 @@ static void append_shapes(ln_vector *text, const char *name, ln_tensor *const *t
 
 bool ln_profile_record(ln_model *model, ln_node *node, const ln_call *call, double milliseconds) {
   if (!node->mark) {
-    record *added = LN_PUSH(&model->records, record);
+    record *added = LN_PUSH(&model->run.records, record);
     if (!added) return false;
     *added = (record){.node = node};
-    node->mark = model->records.count;
+    node->mark = model->run.records.count;
   }
-  record *found = &LN_ITEMS(&model->records, record)[node->mark - 1];
+  record *found = &LN_ITEMS(&model->run.records, record)[node->mark - 1];
   found->milliseconds += milliseconds;
   if (call->next_body || found->calls++) return true;
   found->kernel = call->workspace.kernel;
@@ -42,18 +42,18 @@ void ln_run_add_gpu_time(ln_model *model, const void *label, double milliseconds
   const ln_node *node = label;
   // A fused node that declines has no record.
   if (!node->mark) return;
-  record *found = &LN_ITEMS(&model->records, record)[node->mark - 1];
+  record *found = &LN_ITEMS(&model->run.records, record)[node->mark - 1];
   found->milliseconds += milliseconds;
   found->gpu_milliseconds += milliseconds;
   found->timed_on_gpu = true;
 }
 
 const char *ln_run_profile(ln_model *model) {
-  ln_vector *text = &model->report;
+  ln_vector *text = &model->run.report;
   text->count = 0;
   ln_text_append(text, "[");
-  for (size_t i = 0; i < model->records.count; i++) {
-    const record *found = &LN_ITEMS(&model->records, record)[i];
+  for (size_t i = 0; i < model->run.records.count; i++) {
+    const record *found = &LN_ITEMS(&model->run.records, record)[i];
     const ln_node *node = found->node;
     ln_text_append_quoted(
         text, i ? ",{\"name\":" : "{\"name\":", *node->name ? node->name : node->outputs[0]->name);
@@ -74,11 +74,11 @@ const char *ln_run_profile(ln_model *model) {
 }
 
 void ln_profile_clear(ln_model *model) {
-  for (size_t i = 0; i < model->records.count; i++) {
-    record *found = &LN_ITEMS(&model->records, record)[i];
+  for (size_t i = 0; i < model->run.records.count; i++) {
+    record *found = &LN_ITEMS(&model->run.records, record)[i];
     found->node->mark = 0;
     ln_free(found->shapes.items);
   }
-  ln_vector_clear(&model->records);
-  ln_vector_clear(&model->report);
+  ln_vector_clear(&model->run.records);
+  ln_vector_clear(&model->run.report);
 }

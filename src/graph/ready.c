@@ -9,7 +9,7 @@ enum { WORTH_A_DISPATCH = 16 * 1024 };
 
 static bool bring_to_host(ln_model *model, ln_tensor **slot) {
   if (!*slot || ln_device_of(*slot) == LN_CPU) return true;
-  model->waiting = true;
+  model->run.waiting = true;
   return ln_tensor_replace(slot, ln_tensor_fetch(*slot));
 }
 
@@ -51,19 +51,20 @@ static bool fetch_inputs(const ln_node *node, ln_call *call) {
   return true;
 }
 
-// Later readers of the value are spared the same copy or the same wait. But a cache stays where it
-// has room, and what will be kept stays on its device.
+// Stores a fetched or dense copy in the value, which spares later readers the same copy or wait. A
+// cache that has spare capacity, or is about to be kept with some, stays where it is.
 static void share(ln_value *value, ln_tensor *tensor) {
+  const ln_model *model = value->graph->model;
   const ln_tensor *held = value->tensor;
-  if (held && held->type == tensor->type && !held->storage->claim.room &&
-      value->kept_in != value->graph->model->schedule_number)
+  bool will_grow = model->run.reserves_room && value->kept_in == model->schedule_number;
+  if (held && held->type == tensor->type && !held->storage->claim.room && !will_grow)
     ln_tensor_replace(&value->tensor, ln_tensor_retain(tensor));
 }
 
 bool ln_ready_inputs(const ln_node *node, ln_call *call) {
   const ln_model *model = node->graph->model;
   if (LN_LINKED(gpu) && model->device == LN_GPU && !fetch_inputs(node, call)) return false;
-  if (model->waiting) return true;
+  if (model->run.waiting) return true;
   for (size_t i = 0; call->results && i < call->results->count; i++) {
     ln_tensor **result = result_to_read(call, i);
     if (result && !make_dense(result)) return false;
@@ -102,15 +103,10 @@ static bool shed_rest(ln_tensor **slot) {
 }
 
 bool ln_ready_results(ln_model *model) {
-  // If the GPU leaves it to the CPU, the logits are fetched below, and this is done again.
-  if (LN_LINKED(tokens) && model->seen_tokens && !ln_sample_result(model) &&
-      !ln_error_drop(LN_LEFT_TO_CPU)) {
-    return false;
-  }
-  for (size_t i = 0; i < model->results->count; i++) {
-    ln_tensor **result = &ln_tensor_items(model->results)[i];
+  for (size_t i = 0; i < model->run.results->count; i++) {
+    ln_tensor **result = &ln_tensor_items(model->run.results)[i];
     if (!*result) continue;
-    if (model->wanted[i] >= LN_KEPT && (*result)->type != LN_STRING) {
+    if (model->graph->outputs[i].request == LN_KEPT && (*result)->type != LN_STRING) {
       if (ln_narrow(result) && shed_rest(result)) continue;
       if (!ln_error_drop(LN_LEFT_TO_CPU)) return false;
     }
@@ -129,23 +125,23 @@ static bool is_final(const ln_use *output, const ln_graph *graph) {
     if (use == output) continue;
     if (!reader) return false;
     while (reader->graph != graph) reader = reader->graph->owner;
-    if (reader->nodes_after <= graph->current->nodes_after) return false;
+    bool is_scheduled = reader->demanded_in == graph->model->schedule_number;
+    if (is_scheduled && reader->nodes_after <= graph->current->nodes_after) return false;
   }
   return true;
 }
 
-bool ln_ready_offer(ln_model *model) {
-  enum { WORTH_AN_OFFER = 1 << 18 }; // elements
+bool ln_find_early_output(ln_model *model) {
+  enum { LEAST_EARLY_ELEMENTS = 1 << 18 };
   ln_graph *graph = model->graph;
   for (size_t i = 0; i < graph->body.output_count; i++) {
     ln_use *output = &graph->outputs[i];
     ln_tensor **slot = &output->value->tensor;
-    if (model->wanted[i] != LN_WANTED_EARLY || !output->last || !*slot || !(*slot)->data ||
-        (*slot)->count < WORTH_AN_OFFER || !is_final(output, graph)) {
+    if (output->request != LN_WANTED_EARLY || !output->last || !*slot || !(*slot)->data ||
+        (*slot)->count < LEAST_EARLY_ELEMENTS || !is_final(output, graph)) {
       continue;
     }
-    if (model->seen_tokens && i == model->sampled_output) continue;
-    model->offered = output;
+    model->run.early_output = output;
     return ln_narrow(slot) && make_dense(slot);
   }
   return true;

@@ -1,7 +1,7 @@
-// The evaluator. Each graph holds its own frame, so a run can stop between any two nodes, and
-// nesting uses none of the machine's stack.
+// The evaluator: executes the scheduled nodes one at a time, as a resumable state machine. Each
+// graph holds its own frame, so a run can stop between any two nodes, and nested If, Loop and Scan
+// bodies use none of the machine's stack.
 #include <math.h>
-#include <string.h>
 
 #include "graph/model.h"
 #include "ops/hosted.h"
@@ -21,12 +21,13 @@ void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
       .params = node->params,
       .opset = node->opset,
       .variant = node->op->variant,
-      .strings = &model->run_strings,
+      .strings = &model->run.strings,
       .epilogue = node->epilogue,
       .wanted = node->wanted,
       .is_returned = node->is_returned,
       .is_kept = node->is_kept,
-      .workspace.temporaries = &model->temporaries,
+      .reserves_room = node->is_kept && model->run.reserves_room,
+      .workspace.temporaries = &model->run.temporaries,
   };
 }
 
@@ -46,12 +47,13 @@ void ln_call_end(ln_call *call) {
   call->out = NULL;
 }
 
-// An output that was offered has no tensor left.
+// Reads a value, and takes over its reference at the last use. An output that was handed over early
+// has no tensor left.
 static bool take(const ln_use *use, ln_tensor **slot) {
   ln_value *value = use->value;
   if (value->tensor && !value->tensor->data &&
       !(use->node && use->node->op->flags & LN_READS_SHAPE_ONLY) &&
-      !ln_receive_feeds(value->graph->model, value)) {
+      !ln_copy_deferred_feeds(value->graph->model, value)) {
     return false;
   }
   *slot = use->last ? value->tensor : ln_tensor_retain(value->tensor);
@@ -104,7 +106,7 @@ static bool finish_node(ln_graph *graph, size_t *work) {
 static void enter(ln_graph *graph, ln_tensor **arguments) {
   for (size_t i = 0; i < graph->body.input_count; i++) give(graph->inputs[i], &arguments[i]);
   graph->current = graph->first_live;
-  graph->model->frame = graph;
+  graph->model->run.frame = graph;
 }
 
 static bool enter_body(ln_call *call) {
@@ -136,7 +138,8 @@ static bool enter_body(ln_call *call) {
 static bool conclude(ln_graph *graph, double start, size_t *work) {
   ln_model *model = graph->model;
   ln_call *call = &graph->call;
-  if (model->profiling && !ln_profile_record(model, graph->current, call, ln_host_now() - start))
+  if (model->run.profiling &&
+      !ln_profile_record(model, graph->current, call, ln_host_now() - start))
     return false;
   return call->next_body ? enter_body(call) : finish_node(graph, work);
 }
@@ -148,16 +151,16 @@ static bool step(ln_graph *graph, size_t *work) {
   ln_call *call = &graph->call;
   if (call->out && call->declined) return finish_node(graph, work);
 
-  if (model->asking) {
-    model->asking = false;
-    return conclude(graph, model->asked_at, work);
+  if (model->run.calling_host) {
+    model->run.calling_host = false;
+    return conclude(graph, model->run.host_call_start, work);
   }
 
   if (!call->out && !begin_node(graph)) return false;
-  double start = model->profiling ? ln_host_now() : 0;
+  double start = model->run.profiling ? ln_host_now() : 0;
   if (model->device == LN_GPU) ln_tape_label(node);
   bool ready = ln_ready_inputs(node, call);
-  if (ready && model->waiting) return true;
+  if (ready && model->run.waiting) return true;
   if (!ready || !ln_invoke(node->op, call)) {
     if (call->workspace.device == LN_CPU || !ln_error_drop(LN_LEFT_TO_CPU)) return false;
     for (size_t i = 0; i < call->output_count; i++) release(&call->out[i]);
@@ -170,9 +173,9 @@ static bool step(ln_graph *graph, size_t *work) {
     enter(node->replaced, call->in);
     return true;
   }
-  model->asking = node->op->domain == LN_HOSTED;
-  model->asked_at = start;
-  return model->asking || conclude(graph, start, work);
+  model->run.calling_host = node->op->domain == LN_HOSTED;
+  model->run.host_call_start = start;
+  return model->run.calling_host || conclude(graph, start, work);
 }
 
 // Hands a finished graph's outputs to the node that holds it, or to the embedder.
@@ -184,7 +187,7 @@ static bool leave(ln_graph *graph) {
   if (declined) {
     results = outer->call.out;
   } else {
-    ln_tensor **sequence = outer ? &outer->call.results : &model->results;
+    ln_tensor **sequence = outer ? &outer->call.results : &model->run.results;
     *sequence = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(graph->body.output_count));
     if (!*sequence) return false;
     results = ln_tensor_items(*sequence);
@@ -193,83 +196,88 @@ static bool leave(ln_graph *graph) {
     const ln_use *output = &graph->outputs[i];
     if (output->demanded_in == model->schedule_number && !take(output, &results[i])) return false;
   }
-  model->frame = outer;
+  model->run.frame = outer;
   return true;
 }
 
-// Other code may run now, and change what the embedder has promised.
+// Other code may run now and change the deferred feeds, so they are copied in first.
 static ln_step interrupt(ln_model *model, ln_step why) {
-  return ln_receive_feeds(model, NULL) ? why : LN_STEP_FAILED;
+  return ln_copy_deferred_feeds(model, NULL) ? why : LN_STEP_FAILED;
 }
 
 ln_step ln_run_resume(ln_model *model, double milliseconds) {
   const void *culprit = NULL;
-  if (model->waiting && !ln_tape_settle(&culprit)) {
+  if (model->run.waiting && !ln_tape_settle(&culprit)) {
     if (culprit) ln_node_blame(culprit);
     return LN_STEP_FAILED;
   }
-  model->waiting = false;
+  model->run.waiting = false;
   size_t work = 0;
-  if (model->offered) {
-    release(&model->offered->value->tensor);
-    model->offered = NULL;
+  if (model->run.early_output) {
+    release(&model->run.early_output->value->tensor);
+    model->run.early_output = NULL;
     work = WORK_BETWEEN_CLOCKS; // there may be another
   } else {
-    model->deadline = INFINITY;
+    model->run.deadline = INFINITY;
   }
-  for (; model->frame; work += WORK_OF_A_NODE) {
-    ln_graph *graph = model->frame;
+  for (; model->run.frame; work += WORK_OF_A_NODE) {
+    ln_graph *graph = model->run.frame;
     if (work >= WORK_BETWEEN_CLOCKS) {
       work = 0;
       if (graph == model->graph && graph->current && model->device == LN_CPU) {
-        if (!ln_ready_offer(model)) return LN_STEP_FAILED;
-        if (model->offered) return LN_STEP_OFFERING;
+        if (!ln_find_early_output(model)) return LN_STEP_FAILED;
+        if (model->run.early_output) return LN_STEP_EARLY_OUTPUT;
       }
       double now = milliseconds < INFINITY ? ln_host_now() : 0;
-      if (model->deadline == INFINITY) model->deadline = now + milliseconds;
-      if (now >= model->deadline) return interrupt(model, LN_STEP_PAUSED);
+      if (model->run.deadline == INFINITY) model->run.deadline = now + milliseconds;
+      if (now >= model->run.deadline) return interrupt(model, LN_STEP_PAUSED);
     }
     if (!(graph->current ? step(graph, &work) : leave(graph))) {
       if (graph->current) ln_node_blame(graph->current);
       return LN_STEP_FAILED;
     }
-    if (model->asking) return interrupt(model, LN_STEP_ASKING);
-    if (model->device == LN_GPU) model->waiting |= ln_tape_is_full();
-    if (model->waiting) return LN_STEP_WAITING;
+    if (model->run.calling_host) return interrupt(model, LN_STEP_HOST_CALL);
+    if (model->device == LN_GPU) model->run.waiting |= ln_tape_is_full();
+    if (model->run.waiting) return LN_STEP_GPU_WAIT;
   }
   if (!ln_ready_results(model)) return LN_STEP_FAILED;
-  model->waiting |= model->device == LN_GPU && ln_tape_has_work();
-  return model->waiting ? LN_STEP_WAITING : LN_STEP_DONE;
+  model->run.waiting |= model->device == LN_GPU && ln_tape_has_work();
+  return model->run.waiting ? LN_STEP_GPU_WAIT : LN_STEP_DONE;
 }
 
-ln_question ln_run_question(const ln_model *model) {
-  const ln_node *node = model->frame->current;
-  const ln_call *call = &model->frame->call;
-  return (ln_question){((const ln_hosted *)node->op)->key,
-                       call->in,
-                       call->input_count,
-                       call->out,
-                       call->output_count,
-                       call->wanted,
-                       node->attributes,
-                       node->attribute_count};
+ln_host_call ln_run_host_call(const ln_model *model) {
+  const ln_node *node = model->run.frame->current;
+  const ln_call *call = &model->run.frame->call;
+  return (ln_host_call){((const ln_hosted *)node->op)->key,
+                        call->in,
+                        call->input_count,
+                        call->out,
+                        call->output_count,
+                        call->wanted,
+                        node->attributes,
+                        node->attribute_count};
 }
 
 void ln_run_blame(const ln_model *model) {
   ln_error_set(LN_RUN_FAILED, "%s", "");
-  ln_node_blame(model->frame->current);
+  ln_node_blame(model->run.frame->current);
 }
 
 ln_string *ln_run_new_string(ln_model *model, size_t size) {
-  return ln_string_new(&model->run_strings, NULL, size);
+  return ln_string_new(&model->run.strings, NULL, size);
 }
 
-void ln_run_want(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED; }
+void ln_run_want(ln_model *model, size_t output) {
+  model->graph->outputs[output].request = LN_WANTED;
+}
 
-void ln_run_want_early(ln_model *model, size_t output) { model->wanted[output] = LN_WANTED_EARLY; }
+void ln_run_want_early(ln_model *model, size_t output) {
+  model->graph->outputs[output].request = LN_WANTED_EARLY;
+}
 
 void ln_run_keep(ln_model *model, size_t output, bool with_room) {
-  model->wanted[output] = with_room ? LN_KEPT_WITH_ROOM : LN_KEPT;
+  model->graph->outputs[output].request = LN_KEPT;
+  model->run.reserves_room = with_room;
 }
 
 bool ln_run_start(ln_model *model, bool profile) {
@@ -282,45 +290,44 @@ bool ln_run_start(ln_model *model, bool profile) {
       return ln_fail(LN_INVALID_INPUT, "input '%s' is missing", input->name);
     input->tensor = ln_tensor_retain(input->default_tensor);
   }
-  model->profiling = profile;
-  model->frame = graph;
+  model->run.profiling = profile;
+  model->run.frame = graph;
   graph->current = graph->first_live;
   return true;
 }
 
 bool ln_run_start_fetch(ln_model *model, ln_tensor *kept) {
-  model->results = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(1));
-  if (model->results) ln_tensor_items(model->results)[0] = ln_tensor_retain(kept);
-  return model->results;
+  model->run.results = ln_tensor_new(LN_SEQUENCE, LN_SHAPE(1));
+  if (model->run.results) ln_tensor_items(model->run.results)[0] = ln_tensor_retain(kept);
+  return model->run.results;
 }
 
-size_t ln_run_offer(const ln_model *model) {
-  return (size_t)(model->offered - model->graph->outputs);
+size_t ln_run_early_output(const ln_model *model) {
+  return (size_t)(model->run.early_output - model->graph->outputs);
 }
 
 ln_tensor *ln_run_output(const ln_model *model, size_t output) {
-  if (model->offered) return model->offered->value->tensor;
-  return ln_tensor_items(model->results)[output];
+  if (model->run.early_output) return model->run.early_output->value->tensor;
+  return ln_tensor_items(model->run.results)[output];
 }
 
 void ln_run_end(ln_model *model) {
   ln_graph *graph = model->graph;
-  for (ln_value *value = model->frame ? model->values : NULL; value; value = value->next_in_model) {
+  ln_run *run = &model->run;
+  for (ln_value *value = run->frame ? model->values : NULL; value; value = value->next_in_model) {
     if (!value->is_constant) release(&value->tensor);
   }
-  for (; model->frame; model->frame = model->frame->owner ? model->frame->owner->graph : NULL) {
-    ln_call_end(&model->frame->call);
+  for (ln_graph *frame = run->frame; frame; frame = frame->owner ? frame->owner->graph : NULL) {
+    ln_call_end(&frame->call);
   }
   for (size_t i = 0; i < graph->body.input_count; i++) release(&graph->inputs[i]->tensor);
-  memset(model->wanted, 0, graph->body.output_count);
-  release(&model->results);
-  release(&model->seen_tokens);
-  // An operator that was given up in the middle has left these.
-  ln_vector *held = &model->temporaries;
+  for (size_t i = 0; i < graph->body.output_count; i++) graph->outputs[i].request = LN_UNWANTED;
+  release(&run->results);
+  // An operator that was abandoned because a worker stalled has left these.
+  ln_vector *held = &run->temporaries;
   while (held->count) ln_tensor_release(LN_ITEMS(held, ln_tensor *)[--held->count]);
-  ln_arena_clear(&model->run_strings);
-  if (model->profiling) ln_profile_clear(model);
-  model->profiling = model->waiting = model->asking = false;
-  model->offered = NULL;
+  ln_arena_clear(&run->strings);
+  if (run->profiling) ln_profile_clear(model);
+  *run = (ln_run){.temporaries = *held}; // the empty list keeps its capacity
   if (model->device == LN_GPU) ln_tape_end_run();
 }

@@ -1,6 +1,6 @@
-// One walk backwards through the graph: the first reading of a value that it meets is the last.
-#include <string.h>
-
+// Builds the schedule: the list of nodes that the wanted outputs need, and the last use of each
+// value, where its memory is released. It walks the graph backwards once, so the first use of a
+// value that it meets is the last to execute. The schedule is reused until the requests change.
 #include "graph/model.h"
 #include "ops/invoke.h"
 
@@ -55,7 +55,7 @@ static void trace_returned(ln_node *node) {
 
 static bool is_kept(const ln_graph *graph, size_t output) {
   const ln_node *owner = graph->owner;
-  if (!owner) return graph->model->wanted[output] == LN_KEPT_WITH_ROOM;
+  if (!owner) return graph->outputs[output].request == LN_KEPT;
   size_t outer = output - graph->body.own_outputs;
   return outer < owner->output_count &&
          owner->outputs[outer]->kept_in == graph->model->schedule_number;
@@ -99,12 +99,13 @@ static bool schedule_graph(ln_graph *graph) {
 }
 
 bool ln_schedule(ln_model *model) {
-  size_t count = model->graph->body.output_count;
-  if (!memcmp(model->wanted, model->scheduled, count)) return true;
+  for (size_t i = 0; i < model->graph->body.output_count; i++) {
+    ln_use *output = &model->graph->outputs[i];
+    model->has_schedule &= output->request == output->scheduled_request;
+    output->scheduled_request = output->request;
+  }
+  if (model->has_schedule) return true;
   model->schedule_number++;
-  memset(model->scheduled, LN_UNSCHEDULED, count);
   ln_mark_demand(model);
-  if (!schedule_graph(model->graph)) return false;
-  memcpy(model->scheduled, model->wanted, count);
-  return true;
+  return model->has_schedule = schedule_graph(model->graph);
 }

@@ -344,11 +344,6 @@ bool ln_build(ln_reader *reader) {
   ln_model *model = reader->model;
   ln_graph *graph = build_graph(reader, reader->proto->graph, NULL, NULL);
   if (!graph) return false;
-  size_t count = graph->body.output_count;
-  model->wanted = ln_arena_alloc(&model->arena, count, 1);
-  model->scheduled = ln_arena_alloc(&model->arena, count, 1);
-  if (!model->wanted || !model->scheduled) return false;
-  memset(model->scheduled, LN_UNSCHEDULED, count);
   model->schedule_number = 1;
   model->graph = graph;
   return true;

@@ -5,19 +5,28 @@
 bool ln_is_growing(const ln_call *call, const ln_tensor *past) {
   // Strings belong to a run, and float32 that stands for a half is rounded before it is kept.
   if (past->type == LN_STRING || past->stands_for) return false;
-  return call->is_kept || past->storage->claim.room;
+  return call->reserves_room || past->storage->claim.room;
 }
 
-// Whether the rows after those of `past` are free. It may be any view that has all the claimed rows
-// along `axis`, such as a transpose. If so, gives the strides of a longer view.
-static bool has_room(const ln_tensor *past, size_t axis, size_t length, ptrdiff_t *strides) {
+// The byte at which a tensor begins, on its device.
+static size_t start_of(const ln_tensor *tensor) {
+  return tensor->data ? (size_t)(uintptr_t)tensor->data : tensor->offset;
+}
+
+// Whether `added` rows after those of `past` are free. It may be any view that ends with the last
+// claimed row along `axis`, such as a transpose or a sliding window. If so, gives the strides of a
+// longer view.
+static bool has_room(const ln_tensor *past, size_t axis, size_t added, ptrdiff_t *strides) {
   const ln_claim *claim = &past->storage->claim;
   if (!claim->room || claim->longer || past->type != claim->room->type ||
-      past->shape.dims[axis] != claim->rows || length > claim->room->shape.dims[claim->axis]) {
+      past->shape.dims[axis] > claim->rows ||
+      added > claim->room->shape.dims[claim->axis] - claim->rows) {
     return false;
   }
   ln_tensor_strides(claim->room, strides);
   ptrdiff_t step = strides[claim->axis];
+  size_t skipped = (claim->rows - past->shape.dims[axis]) * (size_t)step * ln_type_size(past->type);
+  if (skipped && start_of(past) - start_of(claim->room) != skipped) return false;
   ln_tensor_strides(past, strides);
   for (size_t i = 0; i < past->shape.rank; i++) {
     if (past->shape.dims[i] > 1 && (i == axis ? strides[i] != step : !strides[i])) return false;
@@ -36,7 +45,7 @@ static ln_tensor *new_room(ln_device device, ln_type type, ln_shape shape, size_
 
 static ln_tensor *new_longer(const ln_call *call, const ln_tensor *past, const ln_shape *shape,
                              size_t axis) {
-  bool spares = call->is_kept && ln_is_growing(call, past);
+  bool spares = call->reserves_room && ln_is_growing(call, past);
   ln_tensor *room = spares ? new_room(call->workspace.device, past->type, *shape, axis) : NULL;
   if (!room) return ln_tensor_new_on(call->workspace.device, past->type, shape, NULL);
   if (!room->count) {
@@ -57,8 +66,12 @@ ln_tensor *ln_lengthen(ln_call *call, ln_tensor *past, size_t axis, size_t added
   ptrdiff_t strides[LN_MAX_RANK];
   if (ln_device_of(past) == call->workspace.device) {
     if (!added) return past;
-    if (has_room(past, axis, shape.dims[axis], strides))
-      return ln_hold(call, ln_tensor_claim(past, &shape, strides, axis));
+    if (has_room(past, axis, added, strides)) {
+      ln_tensor *view = ln_hold(call, ln_tensor_claim(past, &shape, strides, axis));
+      // The claim includes the rows that a sliding window has left behind.
+      if (view) view->storage->claim.rows = past->storage->claim.rows + added;
+      return view;
+    }
   }
   ln_tensor *longer = ln_hold(call, new_longer(call, past, &shape, axis));
   if (longer) longer->stands_for = past->stands_for;

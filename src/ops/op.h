@@ -40,9 +40,9 @@ struct ln_call {
 
   // The evaluator's.
   const bool *wanted;
-  bool is_returned; // an output is one of the model's, or only moves on its way there
-  bool is_kept;     // the same, for an output that the user keeps; see ops/growth.h
-
+  bool is_returned;   // an output is one of the model's, or only moves on its way there
+  bool is_kept;       // the same, for an output that the user keeps
+  bool reserves_room; // that output may be given spare capacity; see ops/growth.h
   ln_tensor *arguments;
   const ln_body *next_body;
   bool declined;

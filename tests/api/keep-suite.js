@@ -130,18 +130,75 @@ export function testKeeping(load) {
     const disposed = { code: 'DISPOSED', message: /kept tensor has been disposed of/ };
     await assert.rejects(gone.read(), disposed);
     await assert.rejects(append(model, gone, [1]), disposed);
-    await assert.rejects(append(other, kept, [1]), /input "past": another model keeps this tensor/);
     await assert.rejects(
       append(model, [1], [1], { at: kept }),
       /expected type int64, but got float32/,
     );
     await assert.rejects(append(model, [1], [1], { keep: ['z'] }), /has no output "z"/);
     await assert.rejects(append(model, [1], [1], { keep: 'y' }), /an array of names as keep/);
-    other.dispose();
     model.dispose();
     await assert.rejects(kept.read(), { code: 'DISPOSED' });
+    await assert.rejects(append(other, kept, [1]), { code: 'DISPOSED' });
+    other.dispose();
     kept.dispose();
   });
+
+  test('a kept tensor feeds another model, whose outputs outlive the first', async () => {
+    const transposing = buildModel({
+      nodes: [node('Neg', 'x', 'negated'), node('Transpose', 'negated', 'y')],
+      inputs: { x: 'float32' },
+      outputs: 'y',
+    });
+    const passing = buildModel({
+      nodes: [node('Identity', 'x', 'same'), node('Add', 'x z', 'sum')],
+      inputs: { x: 'float32', z: 'float32' },
+      outputs: 'same sum',
+    });
+    const source = await load(transposing);
+    using target = await load(passing);
+    const x = tensor('float32', [2, 3], [1, 2, 3, 4, 5, 6]);
+    const { y } = await source.run({ x }, { keep: ['y'] });
+    const z = floats(10);
+    const pending = target.run({ x: y, z }, { keep: ['same'] });
+    y.dispose();
+    z.data.fill(0);
+    const { same, sum } = await pending;
+    assert.deepEqual(sum, tensor('float32', [3, 2], [9, 6, 8, 5, 7, 4]));
+    // This run would reuse the memory of `y`, if that were free.
+    await source.run({ x: tensor('float32', [2, 3], Array(6).fill(0)) }, { keep: ['y'] });
+    assert.deepEqual((await source.run({ x: same })).y, x);
+    source.dispose();
+    assert.deepEqual(await valuesOf(same), [-1, -4, -2, -5, -3, -6]);
+  });
+
+  test("two models that are fed each other's kept tensors do not wait for each other", async () => {
+    using first = await load(appending);
+    using second = await load(appending);
+    const [a, b] = [await append(first, [1], [2]), await append(second, [3], [4])];
+    const both = await Promise.all([append(first, b, a), append(second, a, b)]);
+    assert.deepEqual(await Promise.all(both.map(valuesOf)), [
+      [3, 4, 1, 2],
+      [1, 2, 3, 4],
+    ]);
+  });
+
+  for (const [size, maxMemory] of [
+    [MB / 4, 12 * MB],
+    [MB, 200 * MB],
+  ]) {
+    test(`kept tensors that a loop forgets are freed within ${maxMemory / MB} MB`, async () => {
+      const expanding = buildModel({
+        nodes: [node('Expand', 'x size', 'wide'), node('Neg', 'wide', 'y')],
+        inputs: { x: 'float32', size: 'int64' },
+        outputs: 'y',
+      });
+      using model = await load(expanding, { maxMemory, threads: 1 });
+      const run = async (x) => (await model.run({ x: [x], size: [size] }, { keep: ['y'] })).y;
+      const remembered = await run(7);
+      for (let i = 0; i < 60; i++) assert.deepEqual((await run(i)).dims, [size]);
+      assert.equal((await remembered.read()).data.at(-1), -7);
+    });
+  }
 
   test('what is kept is computed, whatever `outputs` says', async () => {
     using model = await load(appending);

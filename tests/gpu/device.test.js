@@ -144,6 +144,18 @@ for (const [fault, cause] of [
   });
 }
 
+test("'auto' does not copy the feeds of a healthy run", async (t) => {
+  pretendHardware(t);
+  using model = await load(new Blob([large]), { device: 'auto' });
+  const x = filled([1, 2048], 2);
+  const slice = t.mock.method(Object.getPrototypeOf(Uint8Array.prototype), 'slice');
+  const run = model.run({ x });
+  x.data.fill(7);
+  assert.equal((await run).y.data[0], 4096);
+  assert.ok(slice.mock.calls.some((call) => call.this instanceof Float32Array));
+  assert.ok(slice.mock.calls.every((call) => call.this !== x.data));
+});
+
 test("'auto' says what it cannot bring back from a lost GPU", async (t) => {
   const devices = pretendHardware(t);
   muteWarnings(t);

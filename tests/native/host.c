@@ -42,7 +42,7 @@ bool host_feed_late(ln_model *model, size_t input, ln_tensor *value) {
   free(promised[input].elements);
   REQUIRE((promised[input].elements = malloc(bytes + 1)));
   memcpy(promised[input].elements, value->data, bytes);
-  bool fine = ln_run_promise_feed(model, input, value->type, value->shape.rank, value->shape.dims);
+  bool fine = ln_run_defer_feed(model, input, value->type, value->shape.rank, value->shape.dims);
   ln_tensor_release(value);
   return fine;
 }
@@ -175,7 +175,7 @@ static void play(const ln_tape *tape) {
 }
 
 static bool echo(const ln_model *model) {
-  ln_question asked = ln_run_question(model);
+  ln_host_call asked = ln_run_host_call(model);
   for (size_t i = 0; i < asked.output_count; i++) {
     ln_tensor *input = i < asked.input_count ? asked.inputs[i] : NULL;
     if (input) {
@@ -193,9 +193,9 @@ ln_step host_resume(ln_model *model, double milliseconds) {
   // Each wait counts as a tick, so that an endless loop of them pauses too.
   for (size_t waits = 0; (double)waits < milliseconds; waits++) {
     ln_step step = ln_run_resume(model, milliseconds);
-    if (step == LN_STEP_WAITING) {
+    if (step == LN_STEP_GPU_WAIT) {
       play(ln_run_tape());
-    } else if (step != LN_STEP_ASKING) {
+    } else if (step != LN_STEP_HOST_CALL) {
       return step;
     } else if (!echo(model)) {
       return LN_STEP_FAILED;

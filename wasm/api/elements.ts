@@ -1,4 +1,5 @@
 // The element types, as both sides of the boundary know them.
+import { TypeCode } from './abi.js';
 import type { TensorType } from './types.js';
 
 export interface NumberArray extends ArrayBufferView, ArrayLike<number | bigint> {
@@ -9,6 +10,7 @@ export interface NumberArray extends ArrayBufferView, ArrayLike<number | bigint>
 
 interface NumberArrayClass {
   readonly name: string;
+  readonly BYTES_PER_ELEMENT: number;
   new (length: number): NumberArray;
   new (buffer: ArrayBufferLike, start: number, length: number): NumberArray;
 }
@@ -22,53 +24,54 @@ export interface ElementType {
   width: number;
 }
 
-export const STRING = 8;
-export const BOOL = 9;
-export const FLOAT16 = 10;
-export const FLOAT64 = 11;
-export const SEQUENCE = 29;
-export const MAP = 30;
-export const NONE = 31;
+export const STRING = TypeCode.String;
+export const BOOL = TypeCode.Bool;
+export const FLOAT16 = TypeCode.Float16;
+export const FLOAT64 = TypeCode.Float64;
+export const SEQUENCE = TypeCode.Sequence;
+export const MAP = TypeCode.Map;
+export const NONE = TypeCode.None;
 
-// In the order of ln_type, from 1. Strings are pointers in the engine.
-const LAYOUTS: Record<TensorType, [array?: unknown, width?: number]> = {
-  float32: [Float32Array],
-  uint8: [],
-  int8: [Int8Array],
-  uint16: [Uint16Array],
-  int16: [Int16Array],
-  int32: [Int32Array],
-  int64: [BigInt64Array],
-  string: [Uint32Array],
-  bool: [],
-  float16: [Uint16Array],
-  float64: [Float64Array],
-  uint32: [Uint32Array],
-  uint64: [BigUint64Array],
-  complex64: [Float32Array, 2],
-  complex128: [Float64Array, 2],
-  bfloat16: [Uint16Array],
-  float8e4m3fn: [],
-  float8e4m3fnuz: [],
-  float8e5m2: [],
-  float8e5m2fnuz: [],
-  uint4: [Uint8Array, 1 / 2],
-  int4: [Uint8Array, 1 / 2],
-  float4e2m1: [Uint8Array, 1 / 2],
-  float8e8m0: [],
-  uint2: [Uint8Array, 1 / 4],
-  int2: [Uint8Array, 1 / 4],
-  float6e2m3: [Uint8Array, 3 / 4],
-  float6e3m2: [Uint8Array, 3 / 4],
+// Strings are pointers in the engine.
+const LAYOUTS: Record<TensorType, [code: TypeCode, array?: unknown, width?: number]> = {
+  float32: [TypeCode.Float32, Float32Array],
+  uint8: [TypeCode.Uint8],
+  int8: [TypeCode.Int8, Int8Array],
+  uint16: [TypeCode.Uint16, Uint16Array],
+  int16: [TypeCode.Int16, Int16Array],
+  int32: [TypeCode.Int32, Int32Array],
+  int64: [TypeCode.Int64, BigInt64Array],
+  string: [TypeCode.String, Uint32Array],
+  bool: [TypeCode.Bool],
+  float16: [TypeCode.Float16, Uint16Array],
+  float64: [TypeCode.Float64, Float64Array],
+  uint32: [TypeCode.Uint32, Uint32Array],
+  uint64: [TypeCode.Uint64, BigUint64Array],
+  complex64: [TypeCode.Complex64, Float32Array, 2],
+  complex128: [TypeCode.Complex128, Float64Array, 2],
+  bfloat16: [TypeCode.Bfloat16, Uint16Array],
+  float8e4m3fn: [TypeCode.Float8e4m3fn],
+  float8e4m3fnuz: [TypeCode.Float8e4m3fnuz],
+  float8e5m2: [TypeCode.Float8e5m2],
+  float8e5m2fnuz: [TypeCode.Float8e5m2fnuz],
+  uint4: [TypeCode.Uint4, Uint8Array, 1 / 2],
+  int4: [TypeCode.Int4, Uint8Array, 1 / 2],
+  float4e2m1: [TypeCode.Float4e2m1, Uint8Array, 1 / 2],
+  float8e8m0: [TypeCode.Float8e8m0],
+  uint2: [TypeCode.Uint2, Uint8Array, 1 / 4],
+  int2: [TypeCode.Int2, Uint8Array, 1 / 4],
+  float6e2m3: [TypeCode.Float6e2m3, Uint8Array, 3 / 4],
+  float6e3m2: [TypeCode.Float6e3m2, Uint8Array, 3 / 4],
 };
 
 export const ELEMENT_TYPES = Object.entries(LAYOUTS).map(
-  ([name, [array = Uint8Array, width = 1]], index) =>
-    ({ code: index + 1, name, array, width }) as ElementType,
+  ([name, [code, array = Uint8Array, width = 1]]) => ({ code, name, array, width }) as ElementType,
 );
 
+const BY_CODE = new Map(ELEMENT_TYPES.map((type) => [type.code, type]));
+
 export function elementType(code: number): ElementType | undefined {
-  return ELEMENT_TYPES[code - 1];
+  return BY_CODE.get(code);
 }
 
 /** Copies a typed array, even a Buffer of Node's, whose own `slice` gives a view. */
@@ -80,4 +83,12 @@ export function countOf(dims: readonly number[]): number {
   let count = 1;
   for (const dim of dims) count *= dim;
   return count;
+}
+
+const ELEMENT_BYTES = new Map<string, number>(
+  ELEMENT_TYPES.map(({ name, array, width }) => [name, width * array.BYTES_PER_ELEMENT]),
+);
+
+export function bytesOf({ type, dims }: { type: string; dims: readonly number[] }): number {
+  return Math.ceil(countOf(dims) * (ELEMENT_BYTES.get(type) as number));
 }

@@ -1,99 +1,36 @@
-// One instance of the binary, with its memory. It holds one model.
-import { type ErrorCode, fail, messageOf } from './error.js';
+// One instance of the WebAssembly binary, with its memory. It holds one model.
+import {
+  type Imports,
+  type Exports as OwnExports,
+  type Pointer,
+  Status,
+  type Step,
+} from './abi.js';
+import { type ErrorCode, fail, failBy, messageOf } from './error.js';
 import type { Player } from './gpu/player.js';
-import { decodeText, hastenCollection, now } from './host.js';
+import { decodeText, encodeText, hastenCollection, now } from './host.js';
 import { blankLike, createMemory, writeNumbers } from './memory.js';
 import { parseNumber } from './number.js';
 import type { Checked } from './run/feeds.js';
+import type { Run } from './run/plan.js';
 import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
-import { type Attempt, awaitPieces, Stall } from './threads/stall.js';
+import { awaitPieces, Stall } from './threads/stall.js';
 
-/** Signed, as wasm returns it: `>>> 0` makes it an offset. */
-export type Pointer = number;
+export type { Pointer };
 
-/** The functions of wasm/binding/exports.c. A failure returns 0. */
-export interface Exports {
+/** With the two functions that Emscripten's linker adds. */
+export interface Exports extends OwnExports {
   _initialize?(): void;
   _emscripten_stack_restore(top: Pointer): void;
-  takeError(): number;
-  errorMessage(): Pointer;
-  limitMemory(bytes: number): void;
-  heapEnd(): Pointer;
-  allocate(bytes: number): Pointer;
-  release(block: Pointer): void;
-  setThreads(count: number): void;
-  serve(index: number): number;
-  resetThreads(): void;
-
-  nextDims(): Pointer;
-  newTensor(type: number, rank: number): Pointer;
-  newGpuTensor(type: number, rank: number): Pointer;
-  tensorPlace(tensor: Pointer): Pointer;
-  retainTensor(tensor: Pointer): Pointer;
-  denseTensor(tensor: Pointer): Pointer;
-  releaseTensor(tensor: Pointer): void;
-  tensorType(tensor: Pointer): number;
-  tensorRank(tensor: Pointer): number;
-  tensorDims(tensor: Pointer): Pointer;
-  tensorData(tensor: Pointer): Pointer;
-  decodeTensor(tensor: Pointer): void;
-  encodeTensor(tensor: Pointer): Pointer;
-  shortenTensor(tensor: Pointer, axis: number, length: number): Pointer;
-  roundTensor(tensor: Pointer, type: number): Pointer;
-  newString(size: number): Pointer;
-
-  open(inspectOnly: boolean): number;
-  addOperator(key: Pointer): number;
-  read(bytes: Pointer, size: number): number;
-  parse(): number;
-  describe(): Pointer;
-  external(index: number): Pointer;
-  useGpu(
-    hasFloat16: boolean,
-    hasSubgroups: boolean,
-    hasByteDots: boolean,
-    workgroupBytes: number,
-    bindingBytes: number,
-    bufferBytes: number,
-    memoryBytes: number,
-  ): number;
-  prepare(optimize: boolean): number;
-
-  feed(input: number, tensor: Pointer): void;
-  promiseFeed(input: number, type: number, rank: number): number;
-  want(output: number): void;
-  keep(output: number, withRoom: boolean): void;
-  start(profile: boolean): number;
-  sample(
-    output: number,
-    temperature: number,
-    topK: number,
-    topP: number,
-    penalty: number,
-    random: number,
-    seen: Pointer,
-  ): number;
-  startFetch(kept: Pointer): number;
-  resume(milliseconds: number): number;
-  tape(): Pointer;
-  question(): Pointer;
-  blame(): void;
-  offer(): number;
-  output(output: number): Pointer;
-  addGpuTime(node: Pointer, milliseconds: number): void;
-  profile(): Pointer;
-  end(): void;
 }
 
-// In the order of ln_status, from 1.
-const CODES: ErrorCode[] = [
-  'INVALID_MODEL',
-  'UNSUPPORTED',
-  'INVALID_INPUT',
-  'RUN_FAILED',
-  'OUT_OF_MEMORY',
-  'LIMIT',
-];
+const ERROR_CODES: Partial<Record<Status, ErrorCode>> = {
+  [Status.InvalidModel]: 'INVALID_MODEL',
+  [Status.Unsupported]: 'UNSUPPORTED',
+  [Status.InvalidInput]: 'INVALID_INPUT',
+  [Status.OutOfMemory]: 'OUT_OF_MEMORY',
+  [Status.Limit]: 'LIMIT',
+};
 
 /** Of each worker. Pages that are never touched cost nothing. */
 const STACK_SIZE = 256 * 1024;
@@ -101,9 +38,6 @@ const STACK_SIZE = 256 * 1024;
 const LARGE_MEMORY = 32 * 2 ** 20;
 /** Where a shared memory cannot be this large, one thread is better than a model that may not fit. */
 const LEAST_SHARED_MEMORY = 2 ** 30;
-
-/** What `resume` returns for a run that has to begin again. */
-export const STALLED = -1;
 
 /** Workers hold on to the memory of a model that was dropped without being disposed of. */
 const dropped = new FinalizationRegistry(leave);
@@ -113,14 +47,14 @@ const players = new WeakMap<Member, WeakRef<Player>>();
 
 function importsOf(member: Member): WebAssembly.Imports {
   const player = () => players.get(member)?.deref();
-  const env = {
+  const env: Imports & { memory: WebAssembly.Memory } = {
     memory: member.memory,
     now,
     wakeWorkers: () => wake(member),
     awaitWorkers: awaitPieces.bind(undefined, member),
     writeFeed(input: number, start: Pointer) {
-      const [, feed] = member.attempt?.feeds.find(([index]) => index === input) ?? [];
-      writeNumbers(member.memory, start, feed as Checked);
+      const feed = member.run?.feeds.find(({ index }) => index === input);
+      writeNumbers(member.memory, start, feed?.value as Checked);
     },
     parseNumber(text: Pointer, size: number, value: Pointer) {
       const { buffer } = member.memory;
@@ -128,13 +62,13 @@ function importsOf(member: Member): WebAssembly.Imports {
       new DataView(buffer).setFloat64(value >>> 0, number ?? 0, true);
       return number !== undefined;
     },
-    createBuffer: (size: number) => player()?.createBuffer(size),
+    createBuffer: (size: number) => player()?.createBuffer(size) ?? 0,
     writeBuffer: (id: number, source: Pointer, size: number) =>
       player()?.writeBuffer(id, source, size),
     destroyBuffer: (id: number, afterCommands: number) =>
       player()?.destroyBuffer(id, afterCommands),
   };
-  return { env };
+  return { env: { ...env } };
 }
 
 export class Engine {
@@ -170,7 +104,11 @@ export class Engine {
     } catch (error) {
       if (!member && shared && unthreaded) return Engine.create(await unthreaded(), 1, maxMemory);
       const reason = messageOf(error);
-      if (!member || error instanceof RangeError || /memory$/.test(reason)) {
+      // Only a wrong binary fails to link, or lacks an export. Hosts differ in what else they throw.
+      const isWrongBinary = [WebAssembly.LinkError, WebAssembly.RuntimeError, TypeError].some(
+        (kind) => error instanceof kind,
+      );
+      if (!member || !isWrongBinary) {
         const advice = 'dispose of models that are no longer needed';
         fail('OUT_OF_MEMORY', `no room for another model (${reason}): ${advice}`, error);
       }
@@ -202,25 +140,22 @@ export class Engine {
   }
 
   /**
-   * Goes on with a run, and returns its ln_step or STALLED. Workers help only within this call,
-   * since a run can be done again and a load cannot.
+   * Goes on with a run. Worker threads help only within this call, because a run can be started
+   * again if one of them stalls, and a load cannot.
    */
-  resume(milliseconds: number, attempt: Attempt): number {
+  resume(milliseconds: number, run: Run): Step {
     const member = this.#member;
     const { exports, stackTops } = member;
-    member.attempt = attempt;
-    exports.setThreads(attempt.alone ? 1 : stackTops.length + 1);
+    member.run = run;
+    exports.setThreads(run.remedies.has('one thread') ? 1 : stackTops.length + 1);
     try {
       return this.check(exports.resume(milliseconds));
     } catch (error) {
       if (!(error instanceof Stall)) throw error;
       this.#move(error.copy);
-      if (attempt.feedsAre === 'lost')
-        fail('RUN_FAILED', 'a worker thread stopped in this run; run it again');
-      attempt.alone = true;
-      return STALLED;
+      return failBy('thread', 'RUN_FAILED', 'a worker thread stopped in this run; run it again');
     } finally {
-      member.attempt = undefined;
+      member.run = undefined;
       this.exports.setThreads(1);
     }
   }
@@ -277,6 +212,23 @@ export class Engine {
     return this.#words;
   }
 
+  /** A reader of the struct at an address, whose fields are named by the layouts of abi.ts. */
+  struct(start: Pointer): (field: number) => number {
+    return (field) => this.words[(start >>> 2) + field] as number;
+  }
+
+  /** Passes a C string to `use`, and frees it afterwards. */
+  withText<Result>(text: string, use: (start: Pointer) => Result): Result {
+    const bytes = encodeText(`${text}\0`);
+    const start = this.check(this.exports.allocate(bytes.length));
+    this.bytes(start).set(bytes);
+    try {
+      return use(start);
+    } finally {
+      this.exports.release(start);
+    }
+  }
+
   bytes(start: Pointer, size?: number): Uint8Array {
     return new Uint8Array(this.memory.buffer, start >>> 0, size);
   }
@@ -294,7 +246,7 @@ export class Engine {
   /** Passes a call's result on, or throws the engine's error if it is 0. */
   check(result: number): number {
     if (result) return result;
-    const code = CODES[this.exports.takeError() - 1] ?? 'RUN_FAILED';
+    const code = ERROR_CODES[this.exports.takeError()] ?? 'RUN_FAILED';
     return fail(code, this.text(this.exports.errorMessage()));
   }
 }

@@ -8,10 +8,15 @@ export type ErrorCode =
   | 'LIMIT'
   | 'DISPOSED';
 
+/** What failed, where it was not the run itself. The restart policy and 'auto' go by this. */
+export type Fault = 'gpu' | 'thread';
+
 /** Every failure of Linnet's own. An abort rejects with the signal's reason instead. */
 export class LinnetError extends Error {
   override name = 'LinnetError';
   readonly code: ErrorCode;
+  /** @internal */
+  declare fault?: Fault;
 
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
@@ -26,6 +31,10 @@ export class LinnetError extends Error {
 
 export function fail(code: ErrorCode, message: string, cause?: unknown): never {
   throw new LinnetError(code, message, cause === undefined ? undefined : { cause });
+}
+
+export function failBy(fault: Fault, code: ErrorCode, message: string, cause?: unknown): never {
+  throw Object.assign(new LinnetError(code, message, cause ? { cause } : undefined), { fault });
 }
 
 export function messageOf(error: unknown): string {

@@ -1,71 +1,82 @@
-// linnet-onnx/generate: a language model's tokens, one after another.
-import { fail } from './error.js';
-import { Context } from './generate/context.js';
+// linnet-onnx/generate: a language model's tokens one after another, and the likelihood of given ones.
+import { fail, show } from './error.js';
+import { searchBeams } from './generate/beams.js';
+import { Conversation } from './generate/conversation.js';
 import {
-  checkOptions,
-  checkPrompt,
+  checkIds,
+  checkRequest,
   type GenerateOptions,
   type Prompt,
+  type Request,
+  type ScoreOptions,
 } from './generate/options.js';
-import { Sampler } from './generate/sampler.js';
+import { sample } from './generate/sample.js';
+import { scoreContinuations } from './generate/score.js';
 import { nextTurn, now, SLICE_MILLISECONDS } from './host.js';
 import type { AsyncModel } from './types.js';
 
-export type { GenerateOptions, Prompt };
+export { forget } from './generate/history.js';
+export type { Media, TokenInfo, TokenLogprob } from './generate/options.js';
+export type { GenerateOptions, Prompt, ScoreOptions };
 
-/** Each model's cache, as its last finished generation left it. One under way has taken it out. */
-const remembered = new WeakMap<AsyncModel, Context>();
+type Start = () => [Request, GenerateOptions];
 
-function take(model: AsyncModel): Context | undefined {
-  const context = remembered.get(model);
-  remembered.delete(model);
-  return context;
-}
-
-/** Frees the cache that the model keeps for the next turn of a chat. */
-export function forget(model: AsyncModel): void {
-  take(model)?.dispose();
-}
-
-/** The ids of the tokens that follow the prompt. A token in `stop` ends them, and is left out. */
-export async function* generate(
-  model: AsyncModel,
-  prompt: Prompt,
-  options: GenerateOptions = {},
-): AsyncGenerator<number, void, undefined> {
-  checkOptions(model, options);
-  const ids = checkPrompt(prompt);
-  const { maxTokens = Infinity, feeds = {}, signal } = options;
-  const stop = new Set(Array.from(options.stop ?? [], Number));
-  const sampler = new Sampler(options, ids);
-  // What a cache holds depends on the feeds, which may have changed in place.
-  const isReusable = !Object.keys(feeds).length;
-  const context = (isReusable && take(model)) || new Context(model, feeds);
-  let isFinished = false;
+async function* tokensOf(model: AsyncModel, start: Start): AsyncGenerator<number, void, undefined> {
+  const [request, options] = start();
+  const conversation = await Conversation.open(model, request);
   try {
+    const choose = (options.beams ?? 1) > 1 ? searchBeams : sample;
     let lastTurn = now();
-    for (let count = 0; count < maxTokens; count++) {
-      if (!count) await context.readAllButLast(ids, signal);
-      const token = await context.predict(ids, sampler.next(), signal);
-      if (token < 0) {
-        fail('RUN_FAILED', `after ${ids.length} tokens, the logits hold NaN or no number at all`);
-      }
-      if (stop.has(token)) break;
-      ids.push(token);
-      sampler.note(token);
-      yield token;
+    for await (const info of choose(conversation, options)) {
+      if (options.onToken) await options.onToken(info);
+      yield info.token;
       // Short steps never let the event loop turn by themselves, so no page would show them.
       if (now() - lastTurn < SLICE_MILLISECONDS) continue;
       await nextTurn();
       lastTurn = now();
     }
-    isFinished = true;
   } finally {
-    if (isFinished && isReusable) {
-      forget(model);
-      remembered.set(model, context);
-    } else {
-      context.dispose();
-    }
+    conversation.close();
+  }
+}
+
+/** The ids of the tokens that follow the prompt. A token in `stop` ends them, and is left out. */
+export function generate(
+  model: AsyncModel,
+  prompt: Prompt,
+  options: GenerateOptions = {},
+): AsyncGenerator<number, void, undefined> {
+  // A generator's body waits for the first `next`. The arguments are copied now, but what is wrong
+  // with them is thrown then, like every other error.
+  try {
+    const request = checkRequest('generate', model, prompt, options);
+    const settings = { ...options, stop: Array.from(options.stop ?? [], Number) };
+    return tokensOf(model, () => [request, settings]);
+  } catch (error) {
+    return tokensOf(model, () => {
+      throw error;
+    });
+  }
+}
+
+/** The summed log-probability of each continuation after the prompt, which is read once. */
+export async function score(
+  model: AsyncModel,
+  prompt: Prompt,
+  continuations: readonly Prompt[],
+  options: ScoreOptions = {},
+): Promise<number[]> {
+  if (!Array.isArray(continuations)) {
+    fail('INVALID_INPUT', `expected an array of continuations, but got ${show(continuations)}`);
+  }
+  const texts = continuations.map((ids, index) => checkIds(`continuation ${index}`, ids));
+  const conversation = await Conversation.open(
+    model,
+    checkRequest('score', model, prompt, options),
+  );
+  try {
+    return await scoreContinuations(conversation, texts);
+  } finally {
+    conversation.close();
   }
 }

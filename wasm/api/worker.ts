@@ -1,17 +1,14 @@
 // linnet-onnx/worker: the same API, with each model in a worker of its own.
 import { compile } from './binary.js';
-import { classOf, fail, LinnetError, messageOf } from './error.js';
+import { fail, LinnetError } from './error.js';
 import { abortable } from './host.js';
 import { loadFrom } from './load/cache-hook.js';
 import { refuseGpu } from './load/device.js';
 import { loadWithFallback } from './load/fallback.js';
 import { type Files, SourceFiles } from './load/files.js';
 import type { Reader } from './load/source.js';
-import { checkLoadOptions, checkRunOptions, checkSignal } from './options.js';
-import { DECODING, type DecodingOptions } from './run/decoding.js';
+import { checkLoadOptions, checkSignal } from './options.js';
 import { copyOfFeed } from './run/feeds.js';
-import { type Hold, type Keeper, Kept, mapTensors } from './run/kept.js';
-import { type AnyWorker, blobWorker, listen, nodeWorker } from './threads/spawn.js';
 import type {
   AsyncModel,
   Feeds,
@@ -22,132 +19,12 @@ import type {
   RunOptions,
   Source,
 } from './types.js';
-import {
-  Channel,
-  type KeptName,
-  type Message,
-  type PageSide,
-  type RemoteOptions,
-  type WorkerSide,
-} from './worker/channel.js';
+import type { PageSide, RemoteOptions } from './worker/channel.js';
+import { Connection } from './worker/connection.js';
 
 export { type ErrorCode, LinnetError } from './error.js';
 export { toFloat32 } from './run/to-float32.js';
 export type * from './types.js';
-
-/** For hosts without a bundler. Found by way of a binary, so that bundlers do not copy it twice. */
-function hostScript(): URL {
-  return new URL('worker-host.js', new URL('./linnet-simd.wasm', import.meta.url));
-}
-
-const LAUNCHERS: (() => AnyWorker)[] = [
-  () =>
-    nodeWorker(hostScript) ??
-    // Bundlers recognise exactly this form.
-    new Worker(new URL('./worker-host.js', import.meta.url), { type: 'module' }),
-  () => blobWorker(`import ${JSON.stringify(hostScript())}`),
-];
-
-class Connection implements Keeper {
-  #worker: AnyWorker | undefined;
-  #channel!: Channel<WorkerSide>;
-  #closed = false;
-  #lastRun = 0;
-  /** Kept tensors that the worker has yet to be told to dispose of. */
-  readonly #released: number[] = [];
-
-  async start(page: PageSide): Promise<void> {
-    let failure: unknown;
-    for (const launcher of LAUNCHERS) {
-      try {
-        if (!this.#closed) await this.#launch(launcher(), page);
-        return;
-      } catch (error) {
-        this.#worker?.terminate();
-        failure ??= error;
-      }
-    }
-    fail('FETCH_FAILED', `the model's worker did not start: ${messageOf(failure)}`, failure);
-  }
-
-  #launch(worker: AnyWorker, page: PageSide): Promise<void> {
-    const channel = new Channel<WorkerSide>(worker, page);
-    this.#worker = worker;
-    this.#channel = channel;
-    return new Promise((resolve, reject) => {
-      const onMessage = (message: Message | 0) => (message ? channel.receive(message) : resolve());
-      listen(worker, onMessage, (reason) => {
-        reject(reason);
-        const message = `the model's worker died (${messageOf(reason)}); load the model again`;
-        channel.close(new LinnetError('RUN_FAILED', message, { cause: reason }));
-        worker.terminate();
-      });
-    });
-  }
-
-  /** Node waits for the worker only while there is a call to answer. */
-  call: Channel<WorkerSide>['call'] = (method, ...parameters) => {
-    const worker = this.#worker as AnyWorker;
-    if ('ref' in worker) worker.ref();
-    return this.#channel.call(method, ...parameters).finally(() => {
-      if ('ref' in worker && this.#channel.isIdle) worker.unref();
-    });
-  };
-
-  read({ id }: Hold) {
-    return this.call('readKept', id);
-  }
-
-  /** A step of a language model releases dozens, and one message serves them all. */
-  release({ id }: Hold): void {
-    if (this.#released.push(id) === 1) Promise.resolve().then(() => this.#sendReleased());
-  }
-
-  #sendReleased(): void {
-    if (this.#released.length) this.call('disposeKept', this.#released.splice(0)).catch(() => {});
-  }
-
-  #adopt(output: Required<KeptName> | null, signal: AbortSignal | undefined): unknown {
-    if (!output?.keptId) return output;
-    const { keptId: id, type, dims } = output;
-    const kept = new Kept({ keeper: this, id, type, dims, users: 1 });
-    // The run ended before the worker heard of that, and nobody will see its outputs.
-    if (signal?.aborted) kept.dispose();
-    return kept;
-  }
-
-  async run(method: 'run' | 'profile', feeds: Feeds = {}, options?: DecodingOptions) {
-    const { signal, outputs, keep, [DECODING]: decoding } = options ?? {};
-    checkRunOptions(options);
-    checkSignal(signal);
-    const id = ++this.#lastRun;
-    const copies = Object.entries(feeds ?? {}).map(([name, feed]) => [
-      name,
-      copyOfFeed(feed, (tensor) => ({ keptId: Kept.fed(name, tensor, this).id })),
-    ]);
-    // The worker says what is wrong with anything but an object.
-    const sent = classOf(feeds) === 'Object' ? Object.fromEntries(copies) : copyOfFeed(feeds);
-    this.#sendReleased();
-    try {
-      const result = this.call('run', id, method, sent, {
-        outputs,
-        keep,
-        [DECODING]: decoding,
-      }).then((values) => mapTensors(values, (output) => this.#adopt(output, signal)));
-      return (await abortable(result, signal)) as never;
-    } catch (error) {
-      if (signal?.aborted) this.call('abort', id).catch(() => {});
-      if (signal?.aborted || error instanceof LinnetError) throw error;
-      return fail('INVALID_INPUT', `the feeds cannot be sent: ${messageOf(error)}`, error);
-    }
-  }
-
-  close = (): void => {
-    this.#closed = true;
-    this.#channel?.close(new LinnetError('DISPOSED', 'the model has been disposed of'));
-    this.#worker?.terminate();
-  };
-}
 
 /** A worker of Node's brings its own Dawn, but only for a program that has given itself a GPU. */
 function deviceInWorker({ device }: LoadOptions): RemoteOptions['device'] {
@@ -188,6 +65,7 @@ async function open(method: 'load' | 'inspect', files: Files, options: LoadOptio
     },
     operate: async (key, ...parameters) =>
       copyOfFeed(await operators[key]?.(...parameters)) as never,
+    reclaim: (method) => connection.reclaim(method),
     progress(progress) {
       try {
         if (!loading.signal.aborted) onProgress?.(progress);

@@ -1,9 +1,10 @@
 // What JavaScript calls, and what it provides. Each instance of the module holds one model.
-// wasm/api/engine.ts declares the same functions.
+// write-abi.js turns these declarations, and the types in the headers below, into wasm/api/abi.ts.
 #include "core/tensor.h"
 #include "device/cpu/move/convert.h"
 #include "device/device.h"
-#include "ops/movement/parts.h"
+#include "device/gpu/dispatch.h"
+#include "ops/attribute.h"
 
 #define IMPORT(name) __attribute__((import_module("env"), import_name(#name)))
 #define EXPORT(result, name, ...)                                                                  \
@@ -66,10 +67,17 @@ EXPORT(ln_tensor *, newTensor, ln_type type, size_t rank) {
 EXPORT(ln_tensor *, newGpuTensor, ln_type type, size_t rank) {
   return ln_tensor_create_on_gpu(type, rank, js_nextDims());
 }
-EXPORT(const ln_gpu_place *, tensorPlace, const ln_tensor *tensor) {
+// Where JavaScript writes the place of the next borrowed tensor.
+EXPORT(ln_gpu_place *, nextPlace, void) {
   static ln_gpu_place place;
-  ln_tensor_find_on_gpu(tensor, &place);
   return &place;
+}
+EXPORT(const ln_gpu_place *, tensorPlace, const ln_tensor *tensor) {
+  ln_tensor_find_on_gpu(tensor, js_nextPlace());
+  return js_nextPlace();
+}
+EXPORT(ln_tensor *, borrowTensor, ln_type type, size_t rank, size_t buffer_bytes) {
+  return ln_tensor_borrow(type, rank, js_nextDims(), js_nextPlace(), buffer_bytes);
 }
 EXPORT(ln_tensor *, retainTensor, ln_tensor *tensor) { return ln_tensor_retain(tensor); }
 EXPORT(ln_tensor *, denseTensor, ln_tensor *tensor) { return ln_tensor_dense(tensor); }
@@ -82,11 +90,13 @@ EXPORT(void, decodeTensor, ln_tensor *tensor) { ln_tensor_decode(tensor); }
 EXPORT(ln_tensor *, encodeTensor, const ln_tensor *tensor) { return ln_tensor_encode(tensor); }
 EXPORT(ln_string *, newString, size_t size) { return ln_run_new_string(model, size); }
 
-// Trades a tensor for a view of its first part along an axis.
-EXPORT(ln_tensor *, shortenTensor, ln_tensor *tensor, size_t axis, size_t length) {
-  ln_tensor *view = ln_tensor_range(tensor, axis, 0, length);
-  ln_tensor_release(tensor);
-  return view;
+// A view of the leading part of each axis, with the dims that JavaScript has written.
+EXPORT(ln_tensor *, cropTensor, ln_tensor *tensor) {
+  ln_shape shape = tensor->shape;
+  for (size_t i = 0; i < shape.rank; i++) shape.dims[i] = js_nextDims()[i];
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(tensor, strides);
+  return ln_tensor_view(tensor, &shape, strides, 0);
 }
 
 // Trades a float64 tensor for one of a type that JavaScript has no array of.
@@ -115,32 +125,41 @@ EXPORT(bool, useGpu, bool has_float16, bool has_subgroups, bool has_byte_dots,
 
 EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize); }
 
+// ---- Extending the graph
+
+// Where JavaScript writes the inputs of the next added node.
+EXPORT(ln_endpoint *, nextInputs, void) {
+  static ln_endpoint inputs[LN_MAX_ADDED_INPUTS];
+  return inputs;
+}
+
+EXPORT(size_t, outputCount, void) { return ln_model_output_count(model); }
+EXPORT(bool, addInput, void) { return ln_model_add_input(model); }
+EXPORT(bool, addNode, const char *operator_name, size_t input_count, size_t output_count,
+       int axis) {
+  return ln_model_add_node(model, operator_name, js_nextInputs(), input_count, output_count, axis);
+}
+
 // ---- Running
 
 EXPORT(void, feed, size_t input, ln_tensor *tensor) { ln_run_feed(model, input, tensor); }
-EXPORT(bool, promiseFeed, size_t input, ln_type type, size_t rank) {
-  return ln_run_promise_feed(model, input, type, rank, js_nextDims());
+EXPORT(bool, deferFeed, size_t input, ln_type type, size_t rank) {
+  return ln_run_defer_feed(model, input, type, rank, js_nextDims());
 }
 EXPORT(void, want, size_t output) { ln_run_want_early(model, output); }
 EXPORT(void, keep, size_t output, bool with_room) { ln_run_keep(model, output, with_room); }
-
-EXPORT(bool, sample, size_t output, float temperature, size_t top_k, float top_p, float penalty,
-       float random, ln_tensor *seen) {
-  return ln_run_want_token(model, output,
-                           &(ln_token_choice){temperature, top_k, top_p, penalty, random}, seen);
-}
 
 EXPORT(bool, startFetch, ln_tensor *kept) { return ln_run_start_fetch(model, kept); }
 EXPORT(bool, start, bool profile) { return ln_run_start(model, profile); }
 EXPORT(ln_step, resume, double milliseconds) { return ln_run_resume(model, milliseconds); }
 EXPORT(const ln_tape *, tape, void) { return ln_run_tape(); }
-EXPORT(const ln_question *, question, void) {
-  static ln_question asked;
-  asked = ln_run_question(model);
-  return &asked;
+EXPORT(const ln_host_call *, hostCall, void) {
+  static ln_host_call call;
+  call = ln_run_host_call(model);
+  return &call;
 }
 EXPORT(void, blame, void) { ln_run_blame(model); }
-EXPORT(size_t, offer, void) { return ln_run_offer(model); }
+EXPORT(size_t, earlyOutput, void) { return ln_run_early_output(model); }
 EXPORT(ln_tensor *, output, size_t output) { return ln_run_output(model, output); }
 EXPORT(void, addGpuTime, const void *label, double milliseconds) {
   ln_run_add_gpu_time(model, label, milliseconds);

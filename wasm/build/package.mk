@@ -13,11 +13,18 @@ javascript: dist/index.js $(if $(QUICK),,dist/types/index.d.ts)
 $(INSTALLED): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --include=dev --global=false --dry-run=false >&2
 
-dist/index.js: $(TYPESCRIPT) $(shell find src -name '*.wgsl') wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
+# wasm/api/abi.ts is committed, so that editors can check types before a build. It is rewritten only
+# if it has changed, so a stamp says when it was last compared.
+ABI := build/abi-checked
+$(ABI): wasm/binding/exports.c wasm/binding/write-abi.js $(shell find src -name '*.h')
+	node wasm/binding/write-abi.js wasm/api/abi.ts -std=c11 -Isrc -msimd128
+	touch $@
+
+dist/index.js: $(ABI) $(TYPESCRIPT) $(shell find src -name '*.wgsl') wasm/build/bundle.js $(INSTALLED) $(LINK_MODE)
 	node wasm/build/bundle.js $(if $(QUICK),--quick)
 
 # The second copy is what TypeScript finds for require().
-dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
+dist/types/index.d.ts: $(ABI) $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	rm -rf $(@D)
 	node_modules/.bin/tsc >&2
 	cp wasm/api/stand-in/types/onnxruntime-*.d.ts $(@D)/stand-in
@@ -25,7 +32,7 @@ dist/types/index.d.ts: $(TYPESCRIPT) tsconfig.json $(INSTALLED)
 	cp -R $(@D) build/cjs-types && mv build/cjs-types $(@D)/cjs
 	echo '{ "type": "commonjs" }' >$(@D)/cjs/package.json
 
-build/tailor/choose.mjs: wasm/tailor/choose.ts $(TYPESCRIPT) $(INSTALLED)
+build/tailor/choose.mjs: wasm/tailor/choose.ts $(ABI) $(TYPESCRIPT) $(INSTALLED)
 	node_modules/.bin/esbuild $< --bundle --format=esm --platform=node '--external:*/gpu.js' \
 	  '--external:*/image-decoder.js' --log-level=warning --outfile=$@
 

@@ -3,6 +3,7 @@
 // only what they use.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { messageOf } from '../api/error.js';
+import { OPERATORS } from '../api/generate/nodes.js';
 import { typeName } from '../api/load/description.js';
 import { SourceFiles } from '../api/load/files.js';
 import { open } from '../api/load/load.js';
@@ -20,11 +21,14 @@ async function usesOf(model: string): Promise<string[]> {
     );
     const notes = (engine.exports as unknown as { uses(): number }).uses();
     const takesText = inputs.some(({ type }) => /string|unknown/.test(typeName(type) ?? 'unknown'));
-    const generates = outputs.some(({ name }) => name.includes('logits'));
+    // A decoder, or the embedding model of one that comes in parts.
+    const generates =
+      inputs.some(({ name }) => /input_ids|inputs_embeds/.test(name)) &&
+      outputs.some(({ name }) => /logits|embeds/.test(name));
     return [
       ...(notes ? engine.text(notes).split('\n') : []),
       takesText ? 'feature text' : '',
-      generates ? 'feature tokens' : '',
+      ...(generates ? OPERATORS.map((name) => `operator ${name}`) : []),
     ];
   } catch (error) {
     console.error(`${model}: ${messageOf(error)}`);

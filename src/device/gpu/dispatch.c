@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-// As wasm/api/gpu/shader.ts reads them.
-enum { CONSTANT, INT, FLOAT, AXES, TENSOR, STAGE, INCLUDE };
-enum { STRIDED = 1 << 4, TYPE_SHIFT = 8 };
-
 static bool within_limits(bool holds) {
   return holds || ln_fail(LN_LIMIT, "its tensors are past the limits of a shader");
 }
@@ -42,22 +38,22 @@ static void add_axes(ln_dispatch *dispatch, const ptrdiff_t values[LN_WALK_RANK]
 }
 
 void ln_dispatch_constant(ln_dispatch *dispatch, const char *name, size_t value) {
-  add_field(dispatch, CONSTANT, name, value);
+  add_field(dispatch, LN_FIELD_CONSTANT, name, value);
 }
 
 void ln_dispatch_int(ln_dispatch *dispatch, const char *name, int64_t value) {
-  add_field(dispatch, INT, name, 0);
+  add_field(dispatch, LN_FIELD_INT, name, 0);
   add_word(dispatch, value);
 }
 
 void ln_dispatch_float(ln_dispatch *dispatch, const char *name, float value) {
-  add_field(dispatch, FLOAT, name, 0);
+  add_field(dispatch, LN_FIELD_FLOAT, name, 0);
   add_float(dispatch, value);
 }
 
 void ln_dispatch_axes(ln_dispatch *dispatch, const char *name,
                       const ptrdiff_t values[LN_WALK_RANK]) {
-  add_field(dispatch, AXES, name, 0);
+  add_field(dispatch, LN_FIELD_AXES, name, 0);
   add_axes(dispatch, values);
 }
 
@@ -97,7 +93,8 @@ void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *
   dispatch->bindings[at].offset = (uint32_t)begin;
   dispatch->bindings[at].bytes = (uint32_t)(end - begin);
   dispatch->written |= (how & LN_WRITE) << at;
-  add_field(dispatch, TENSOR, name, type << TYPE_SHIFT | (how & (LN_WRITE | LN_VECTORS | STRIDED)));
+  add_field(dispatch, LN_FIELD_TENSOR, name,
+            type << LN_TYPE_SHIFT | (how & (LN_WRITE | LN_VECTORS | LN_BY_PLACE)));
   add_word(dispatch, (int64_t)first);
 }
 
@@ -106,14 +103,14 @@ void ln_dispatch_bind_strided(ln_dispatch *dispatch, const char *name, const ln_
   for (size_t i = 0; i < LN_WALK_RANK; i++) {
     if (i ? strides[i] % 4 != 0 : strides[i] != 1) how &= ~LN_VECTORS;
   }
-  ln_dispatch_bind(dispatch, name, tensor, how | STRIDED);
+  ln_dispatch_bind(dispatch, name, tensor, how | LN_BY_PLACE);
   add_axes(dispatch, strides);
 }
 
 void ln_dispatch_check(ln_dispatch *dispatch, const char *format, size_t bound) {
   const ln_tensor *fault = ln_gpu_add_check(format, bound);
   if (!fault) return;
-  add_field(dispatch, INCLUDE, "check", 0);
+  add_field(dispatch, LN_FIELD_INCLUDE, "check", 0);
   ln_dispatch_int(dispatch, "check", (int64_t)ln_gpu_tape.checks.count);
   // Shaders reach bytes that they write through atomics, which is what a report needs.
   ln_tensor bytes = *fault;
@@ -175,7 +172,7 @@ bool ln_walk_strides(ln_walk *walk, const ln_tensor *lead, ptrdiff_t (*strides)[
 void ln_dispatch_walk(ln_dispatch *dispatch, const ln_walk *walk) {
   ptrdiff_t dims[LN_WALK_RANK] = {(ptrdiff_t)ln_ceil_div(walk->dims[0], 4)};
   for (size_t i = 1; i < walk->rank; i++) dims[i] = (ptrdiff_t)walk->dims[i];
-  add_field(dispatch, INCLUDE, "walk", 0);
+  add_field(dispatch, LN_FIELD_INCLUDE, "walk", 0);
   ln_dispatch_axes(dispatch, "dims", dims);
   ln_dispatch_int(dispatch, "rank", (int64_t)walk->rank);
   ln_dispatch_int(dispatch, "length", (int64_t)walk->dims[0]);
@@ -186,7 +183,7 @@ void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_te
                        const ptrdiff_t strides[LN_WALK_RANK]) {
 #define NAME_OF(kind) [LN_STAGE_##kind] = #kind,
   static const char *const names[] = {LN_STAGE_KINDS(NAME_OF)};
-  add_field(dispatch, STAGE, names[stage->kind], operand != NULL);
+  add_field(dispatch, LN_FIELD_STAGE, names[stage->kind], operand != NULL);
   if (operand) {
     ln_dispatch_bind_strided(dispatch, NULL, operand, LN_VECTORS, strides);
   } else {

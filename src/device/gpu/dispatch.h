@@ -10,17 +10,32 @@
 
 enum { LN_MOST_FIELDS = 96, LN_MOST_UNIFORMS = 256 };
 
+// What the embedder declares ahead of a shader; wasm/api/gpu/shader.ts reads these.
+typedef enum {
+  LN_FIELD_CONSTANT,
+  LN_FIELD_INT,
+  LN_FIELD_FLOAT,
+  LN_FIELD_AXES,
+  LN_FIELD_TENSOR,
+  LN_FIELD_STAGE,
+  LN_FIELD_INCLUDE,
+} ln_field_kind;
+
+typedef struct {
+  uint32_t kind, name, value;
+} ln_field;
+
+typedef struct {
+  uint32_t buffer, offset, bytes;
+} ln_binding;
+
 // The functions below leave an error pending if they fail, and ln_dispatch_run then fails. They do
 // so past one of these limits too, which the job's predicate has to rule out; see limits.h.
 typedef struct {
   const char *shader;
   size_t field_count, binding_count, uniform_count;
-  struct {
-    uint32_t kind, name, value;
-  } fields[LN_MOST_FIELDS];
-  struct {
-    uint32_t buffer, offset, bytes;
-  } bindings[LN_MOST_BINDINGS];
+  ln_field fields[LN_MOST_FIELDS];
+  ln_binding bindings[LN_MOST_BINDINGS];
   uint32_t written; // bits of the bindings
   uint32_t uniforms[LN_MOST_UNIFORMS];
 } ln_dispatch;
@@ -44,7 +59,7 @@ void ln_dispatch_axes(ln_dispatch *dispatch, const char *name,
 void ln_dispatch_bits(ln_dispatch *dispatch, const char *name, const void *bits, size_t bytes);
 
 // How a tensor is bound.
-enum {
+typedef enum {
   LN_READ = 0,
   LN_WRITE = 1 << 0,
   // A promise to reach it only four elements at a time, from multiples of 4. Single loads work too.
@@ -52,7 +67,10 @@ enum {
   LN_VECTORS = 1 << 1,
   LN_AS_BITS = 1 << 2,  // as unsigned integers of the elements' size
   LN_AS_WORDS = 1 << 3, // as uint32, whatever its type
-};
+  LN_BY_PLACE = 1 << 4, // set by ln_dispatch_bind_strided
+  // No flag: the value of a tensor's field holds its ln_type from this bit on, above the flags.
+  LN_TYPE_SHIFT = 8,
+} ln_binding_flags;
 
 // Sets the flag `NAME`, and declares the functions of shaders/tensor.wgsl, whose indices count from
 // the first element. It requires ln_gpu_can_bind.

@@ -69,15 +69,26 @@ static bool shift_bias(ln_call *call, ln_tensor *shifted, ln_tensor *bias, size_
   return from && to && ln_tensor_copy(to, from);
 }
 
+// The rows of the present, which are as many as those of the past. But a cache that stays in the
+// engine may start empty, and then grows with its text until it holds a window.
+static bool find_capacity(const ln_call *call, const ln_cache *cache, size_t *capacity) {
+  size_t window = cache->format->window, held = *capacity, longest = 0;
+  if (held >= window) return true;
+  for (size_t i = 0; i < cache->batch; i++) {
+    longest = ln_max(longest, cache->steps[i].kept);
+    *capacity = ln_max(*capacity, ln_min(cache->spans[i].keys, window));
+  }
+  // A run that computes only logits from such a cache has no use for the present.
+  bool may_grow = call->is_kept || !(ln_wants(call, 1) || ln_wants(call, 2));
+  return (may_grow && longest == held) ||
+         ln_reject("the past has %zu rows, too few for a window of %zu", held, window);
+}
+
 // Makes all positions count from the first row that the past still holds. Returns the steps that
 // leave, of the past and the new rows together, those that stay.
 static ln_cache_step *slide(ln_call *call, ln_cache *cache, size_t room, size_t added,
                             ln_tensor **bias) {
   size_t window = cache->format->window;
-  if (room < window) {
-    ln_error_set(LN_RUN_FAILED, "the past has %zu rows, too few for a window of %zu", room, window);
-    return NULL;
-  }
   cache->total = room + added;
   ln_tensor *whole_bias = *bias;
   if (whole_bias) {
@@ -116,13 +127,42 @@ bool ln_cache_appends(const ln_cache *cache, const ln_tensor *keys) {
   return true;
 }
 
+bool ln_cache_slides(const ln_call *call, const ln_cache *cache, const ln_tensor *keys) {
+  const ln_cache_format *format = cache->format;
+  if (!format->window || !call->is_kept || format->scalings[0] || format->scalings[1]) return false;
+  for (size_t which = 0; which < 2; which++) {
+    const ln_tensor *past = cache->past[which];
+    if (!past || past->shape.rank != 4 || !ln_type_in(past->type, LN_FLOATS)) return false;
+    for (size_t i = 0; i < cache->batch; i++) {
+      size_t before = cache->steps[i].kept;
+      if (past->shape.dims[2] != ln_min(before, format->window) ||
+          cache->spans[i].keys != before + keys->shape.dims[2]) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+bool ln_evict_from_presents(ln_call *call, size_t window) {
+  for (size_t i = 1; i <= 2 && i < call->output_count; i++) {
+    size_t rows = call->out[i]->shape.dims[2];
+    if (rows > window &&
+        !ln_output_share(call, i, ln_slice_axis(call, call->out[i], 2, rows - window, window)))
+      return false;
+  }
+  return true;
+}
+
 bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_tensor **bias) {
   ln_tensor *const *past = cache->past;
   if (!past[0] != !past[1]) return ln_reject("past_key and past_value must come together");
   if (!ln_expect_rank(past[0], "past_key", 4, 4)) return false;
   size_t held = past[0] ? past[0]->shape.dims[2] : 0, length = added[0]->shape.dims[2];
   const ln_cache_step *evictions = NULL;
-  if (cache->format->window && !(evictions = slide(call, cache, held, length, bias))) return false;
+  if (cache->format->window &&
+      !(find_capacity(call, cache, &held) && (evictions = slide(call, cache, held, length, bias))))
+    return false;
   size_t room = ln_max(held, cache->total);
   for (size_t i = 0; i < cache->batch; i++) room = ln_max(room, cache->steps[i].kept + length);
   for (size_t which = 0; which < 2; which++) {

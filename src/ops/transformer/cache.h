@@ -29,6 +29,11 @@ typedef struct {
 
 // Whether a step only appends these keys, and as many values, as they are.
 bool ln_cache_appends(const ln_cache *cache, const ln_tensor *keys);
+// Whether a step of a kept sliding window can append in the same way, because its past holds
+// exactly the window, or the whole text while that is shorter. Such a step copies nothing: it ends
+// with ln_evict_from_presents, which makes outputs 1 and 2 views of their last rows.
+bool ln_cache_slides(const ln_call *call, const ln_cache *cache, const ln_tensor *keys);
+bool ln_evict_from_presents(ln_call *call, size_t window);
 // Adds keys and values, and makes outputs 1 and 2. Replaces `added` with all that there is to
 // attend to, and makes the spans and `*bias`, which may be NULL, count from its first row.
 bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_tensor **bias);

@@ -155,7 +155,8 @@ static bool plan_rotation(ln_call *call, ln_rotation *rotation, const ln_tensor 
 static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], ln_cache *cache,
                       ln_rotation *rotation, ln_tensor **bias) {
   const group_query_params *params = call->params;
-  bool appends = ln_cache_appends(cache, qkv[K]);
+  bool slides = !*bias && ln_cache_slides(call, cache, qkv[K]);
+  bool appends = slides || ln_cache_appends(cache, qkv[K]);
   if (params->rotates) {
     if (!plan_rotation(call, rotation, qkv[Q], cache)) return false;
     const size_t *dims = qkv[Q]->shape.dims;
@@ -167,8 +168,11 @@ static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], l
       return false;
     }
   }
-  if (appends)
-    return ln_attend_with_past(call, job, qkv[Q], qkv[K], qkv[V], cache->past, params->scale);
+  if (slides) job->spans = NULL; // every sample attends to all the rows that the cache holds
+  if (appends) {
+    return ln_attend_with_past(call, job, qkv[Q], qkv[K], qkv[V], cache->past, params->scale) &&
+           (!slides || ln_evict_from_presents(call, params->cache.window));
+  }
   for (size_t i = 0; i < 2; i++)
     job->code_scales[i] = params->cache.scalings[i] ? cache->scales[i] : NULL;
   return ln_advance_cache(call, cache, qkv + K, bias) &&

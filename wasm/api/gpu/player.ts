@@ -50,6 +50,11 @@ export class Player {
     return this.#storage.add(size >>> 0);
   }
 
+  /** Gives another model's buffer an id here. `giveBack` is called when that id is destroyed. */
+  borrowBuffer(buffer: GPUBuffer, giveBack: () => void): number {
+    return this.#storage.borrow(buffer, giveBack);
+  }
+
   writeBuffer(id: number, source: Pointer, size: number): void {
     this.#storage.write(id, 0, this.#engine.bytes(source, roundUp(size >>> 0, 4)));
   }

@@ -1,16 +1,7 @@
 // Writes the whole text of a shader from the fields of its dispatch; see src/device/gpu/dispatch.h.
+import { BindingFlag, FieldKind } from '../abi.js';
 import { type ElementType, elementType } from '../elements.js';
 import { preprocess } from './preprocess.js';
-
-export enum FieldKind {
-  Constant,
-  Int,
-  Float,
-  Axes,
-  Tensor,
-  Stage,
-  Include,
-}
 
 export interface Field {
   kind: FieldKind;
@@ -26,7 +17,7 @@ export interface Shader {
 
 /** What shaders/tensor.wgsl tests, from the value of a tensor's field. */
 function describeTensor(value: number): { bits: number; flags: string[] } {
-  const { name, width } = elementType(value >> 8) as ElementType;
+  const { name, width } = elementType(value >> BindingFlag.TypeShift) as ElementType;
   const bits = Math.max(8, width < 1 ? 0 : Number(/\d+$/.exec(name)?.[0] ?? 0));
   const flags: Record<string, unknown> = {
     [`BITS${bits}`]: true,
@@ -34,9 +25,9 @@ function describeTensor(value: number): { bits: number; flags: string[] } {
     BFLOAT16: name === 'bfloat16',
     SIGNED: name.startsWith('int'),
     BOOL: name === 'bool',
-    WRITTEN: value & 1,
-    VECTORS: value & 2,
-    STRIDED: value & 16,
+    WRITTEN: value & BindingFlag.Write,
+    VECTORS: value & BindingFlag.Vectors,
+    STRIDED: value & BindingFlag.ByPlace,
   };
   return { bits, flags: Object.keys(flags).filter((flag) => flags[flag]) };
 }

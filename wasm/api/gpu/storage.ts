@@ -15,11 +15,22 @@ interface Deferred {
   action: () => void;
 }
 
+/** How many models, besides one, have an id for each buffer. The last of them destroys it. */
+const sharers = new WeakMap<GPUBuffer, number>();
+
+function release(buffer: GPUBuffer): void {
+  const others = sharers.get(buffer);
+  if (others) sharers.set(buffer, others - 1);
+  else buffer.destroy();
+}
+
 export class Storage {
   readonly #queue: GPUQueue;
   readonly #errors: ErrorScopes;
   /** A buffer, or the size of one that is not created yet. No id is used twice. */
   readonly #buffers = new Map<number, GPUBuffer | number>();
+  /** For each buffer that is borrowed from another model, what tells that model of its return. */
+  readonly #loans = new Map<number, () => void>();
   #lastId = 0;
   #deferred: Deferred[] = [];
 
@@ -30,6 +41,13 @@ export class Storage {
 
   add(size: number): number {
     this.#buffers.set(++this.#lastId, size);
+    return this.#lastId;
+  }
+
+  borrow(buffer: GPUBuffer, giveBack: () => void): number {
+    sharers.set(buffer, (sharers.get(buffer) ?? 0) + 1);
+    this.#buffers.set(++this.#lastId, buffer);
+    this.#loans.set(this.#lastId, giveBack);
     return this.#lastId;
   }
 
@@ -54,8 +72,10 @@ export class Storage {
   destroy(id: number, position: number): void {
     const action = () => {
       const found = this.#buffers.get(id);
-      if (typeof found === 'object') found.destroy();
+      if (typeof found === 'object') release(found);
       this.#buffers.delete(id);
+      this.#loans.get(id)?.();
+      this.#loans.delete(id);
     };
     if (position) this.#deferred.push({ position, action });
     else action();

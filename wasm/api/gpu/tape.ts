@@ -1,4 +1,5 @@
 // Reads an ln_tape out of the engine's memory; see src/linnet.h.
+import { BindingLayout, CommandLayout, DownloadLayout, FieldLayout, TapeLayout } from '../abi.js';
 import type { Engine, Pointer } from '../engine.js';
 import type { Field } from './shader.js';
 
@@ -25,56 +26,66 @@ export interface Tape {
   downloads: Download[];
 }
 
-/** Words of an ln_command before its shader, and of each field and binding. */
-const [HEADER, ENTRY] = [5, 3];
+/** Where the fields start in a Command's `words`, which begin with the shader. */
+const FIELDS_AT = CommandLayout.WORDS - CommandLayout.Shader;
+
+/** The structs of `size` words that lie one after another, each as a reader of its fields. */
+function structsIn(words: Uint32Array, size: number): ((field: number) => number)[] {
+  const reader = (_: unknown, index: number) => (field: number) =>
+    words[index * size + field] as number;
+  return Array.from({ length: words.length / size }, reader);
+}
 
 /** A copy, as the memory may grow while the tape waits for its pipelines. */
 export function readTape(engine: Engine): Tape {
-  const header = engine.exports.tape() >>> 2;
-  const part = (index: number, width = 1) => {
-    const [start = 0, count = 0] = engine.words.subarray(header + 2 * index);
-    return engine.words.slice(start >>> 2, (start >>> 2) + count * width);
-  };
-  const [words, uniforms, wanted] = [part(0), part(1), part(2, 4)];
+  const tape = engine.struct(engine.exports.tape());
+  const list = (start: TapeLayout, length: number) =>
+    engine.words.slice(tape(start) >>> 2, (tape(start) >>> 2) + length);
+  const words = list(TapeLayout.Commands, tape(TapeLayout.CommandWords));
+  const uniforms = list(TapeLayout.Uniforms, tape(TapeLayout.UniformWords));
+  const wanted = list(TapeLayout.Downloads, tape(TapeLayout.DownloadCount) * DownloadLayout.WORDS);
 
   const commands: Command[] = [];
   for (let at = 0; at < words.length; ) {
-    const word = (index: number) => words[at + index] as number;
-    const bindingsAt = 1 + word(3) * ENTRY;
-    const end = at + HEADER + bindingsAt + word(4) * ENTRY;
+    const command = (field: CommandLayout) => words[at + field] as number;
+    const start = at + CommandLayout.Shader;
+    const bindingsAt = FIELDS_AT + command(CommandLayout.FieldCount) * FieldLayout.WORDS;
+    const end = start + bindingsAt + command(CommandLayout.BindingCount) * BindingLayout.WORDS;
     commands.push({
-      label: word(0),
-      workgroups: word(1),
-      uniformsAt: word(2),
-      words: words.subarray(at + HEADER, end),
+      label: command(CommandLayout.Label),
+      workgroups: command(CommandLayout.Workgroups),
+      uniformsAt: command(CommandLayout.Uniforms),
+      words: words.subarray(start, end),
       bindingsAt,
     });
     at = end;
   }
-  const downloads: Download[] = [];
-  for (let at = 0; at < wanted.length; at += 4) {
-    const [buffer = 0, offset = 0, size = 0, target = 0] = wanted.subarray(at);
-    downloads.push({ buffer, offset, size, target });
-  }
+  const downloads = structsIn(wanted, DownloadLayout.WORDS).map((download) => ({
+    buffer: download(DownloadLayout.Buffer),
+    offset: download(DownloadLayout.Offset),
+    size: download(DownloadLayout.Bytes),
+    target: download(DownloadLayout.Target),
+  }));
   return { commands, uniforms, downloads };
 }
 
-function entriesOf(words: Uint32Array): [number, number, number][] {
-  return Array.from({ length: words.length / ENTRY }, (_, index) => {
-    const [first = 0, second = 0, third = 0] = words.subarray(index * ENTRY);
-    return [first, second, third];
-  });
-}
-
 export function shaderOf(engine: Engine, { words, bindingsAt }: Command): [string, Field[]] {
-  const fields = entriesOf(words.subarray(1, bindingsAt)).map(([kind, name, value]) => ({
-    kind,
-    name: name ? engine.text(name) : '',
-    value,
-  }));
+  const fields = structsIn(words.subarray(FIELDS_AT, bindingsAt), FieldLayout.WORDS).map(
+    (field) => ({
+      kind: field(FieldLayout.Kind),
+      name: field(FieldLayout.Name) ? engine.text(field(FieldLayout.Name)) : '',
+      value: field(FieldLayout.Value),
+    }),
+  );
   return [engine.text(words[0] as number), fields];
 }
 
 export function bindingsOf(command: Command): [buffer: number, offset: number, size: number][] {
-  return entriesOf(command.words.subarray(command.bindingsAt));
+  return structsIn(command.words.subarray(command.bindingsAt), BindingLayout.WORDS).map(
+    (binding) => [
+      binding(BindingLayout.Buffer),
+      binding(BindingLayout.Offset),
+      binding(BindingLayout.Bytes),
+    ],
+  );
 }

@@ -1,6 +1,6 @@
 // Chooses a model's device, and puts the model on the GPU, whose code is downloaded only then.
 import type { Engine } from '../engine.js';
-import { type ErrorCode, fail, LinnetError, messageOf } from '../error.js';
+import { type ErrorCode, fail, failBy, LinnetError, messageOf } from '../error.js';
 import type { LoadOptions } from '../types.js';
 import type { Description } from './description.js';
 
@@ -76,15 +76,12 @@ export async function openGpuIfFaster(
   };
 }
 
-/** Only an error's code and message come back from a worker. */
-const GPU_FAILED = 'the GPU failed: ';
-
 export function isGpuFailure(error: unknown): error is LinnetError {
-  return error instanceof LinnetError && error.message.startsWith(GPU_FAILED);
+  return error instanceof LinnetError && error.fault === 'gpu';
 }
 
 /** For what a player's promise rejects with. */
 export function blameGpu(error: Error & { code?: unknown }): never {
   const code: ErrorCode = error.code === 'OUT_OF_MEMORY' ? error.code : 'RUN_FAILED';
-  return fail(code, GPU_FAILED + messageOf(error), error);
+  return failBy('gpu', code, `the GPU failed: ${messageOf(error)}`, error);
 }

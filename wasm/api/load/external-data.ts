@@ -1,5 +1,6 @@
 // Streams the files of weights that a model names into its engine.
 
+import { ExternalLayout } from '../abi.js';
 import type { Engine, Pointer } from '../engine.js';
 import { fail } from '../error.js';
 import { HEAD_SIZE, NOT_WEIGHTS, recognise } from './accidents.js';
@@ -19,13 +20,14 @@ interface Weight {
 function externalWeights(engine: Engine): Map<string, Weight[]> {
   const files = new Map<string, Weight[]>();
   for (let index = 0; ; index++) {
-    const at = engine.exports.external(index) >>> 2;
+    const at = engine.exports.external(index);
     if (!at) return files;
-    const [low = 0, high = 0, name = 0, data = 0, size = 0] = engine.words.subarray(at, at + 5);
-    const location = engine.text(name);
+    const field = engine.struct(at);
+    const location = engine.text(field(ExternalLayout.Location));
     const weights = files.get(location) ?? [];
     files.set(location, weights);
-    weights.push({ offset: high * 2 ** 32 + low, data, size });
+    const offset = field(ExternalLayout.Offset) + field(ExternalLayout.Offset + 1) * 2 ** 32;
+    weights.push({ offset, data: field(ExternalLayout.Data), size: field(ExternalLayout.Size) });
   }
 }
 

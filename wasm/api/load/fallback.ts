@@ -1,10 +1,11 @@
 // With device 'auto', a model whose GPU fails carries on on the CPU. Its weights were on that GPU
 // alone, so it is read again.
-import { classOf, fail, LinnetError, messageOf } from '../error.js';
+import { classOf, fail, failBy, LinnetError, messageOf } from '../error.js';
 import { abortable } from '../host.js';
 import { warnOnce } from '../options.js';
 import { copyOfFeed } from '../run/feeds.js';
-import { isKept, mapTensors } from '../run/kept.js';
+import { RETURN_FEEDS } from '../run/internal.js';
+import { isKept, type Kept, mapTensors } from '../run/kept.js';
 import type { AsyncModel, Feeds, LoadOptions, Model, RunOptions, Source } from '../types.js';
 import { isGpuFailure } from './device.js';
 
@@ -37,9 +38,11 @@ function withFallback<Loaded extends AsyncModel>(
   let moving: Promise<void> | undefined;
   let disposed = false;
   const keptOnGpu = new WeakSet<object>();
+  const pending = new Set<Promise<unknown>>();
 
   async function move(cause: LinnetError): Promise<void> {
-    onGpu.dispose();
+    // The runs that are still queued on the GPU must fail by themselves, to give their feeds back.
+    Promise.allSettled(pending).then(() => onGpu.dispose());
     const model = await onCpu(cause, async () => {
       const again = await reload();
       const [before, now] = [onGpu, again].map(({ inputs, outputs, metadata }) =>
@@ -54,16 +57,25 @@ function withFallback<Loaded extends AsyncModel>(
   }
 
   async function call(method: 'run' | 'profile', given?: Feeds, options?: RunOptions) {
-    // The caller may have changed its arrays by the time of a second attempt.
-    const feeds: Feeds = current === onGpu ? mapTensors(given, copyOfFeed) : (given as Feeds);
+    // The caller may have changed its arrays by the time of a second attempt. A run that fails
+    // gives back those that its engine holds, so a healthy one copies only plain arrays.
+    const copy = (feed: unknown) => (failure || Array.isArray(feed) ? copyOfFeed(feed) : feed);
+    const copies = (feeds: Feeds) =>
+      Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, copy(feed)])) as Feeds;
+    let feeds = current === onGpu && classOf(given) === 'Object' ? copies(given as Feeds) : given;
     if (!failure) {
+      const run = onGpu[method](feeds, { ...options, [RETURN_FEEDS]: true } as RunOptions);
+      pending.add(run);
       try {
-        const outputs = await onGpu[method](feeds, options);
-        mapTensors(outputs, (value: object) => isKept(value) && keptOnGpu.add(value));
+        const outputs = await run;
+        mapTensors(outputs, (value: Kept) => isKept(value) && keptOnGpu.add(value.use().hold));
         return outputs;
       } catch (error) {
-        if (isGpuFailure(error)) failure ??= error;
-        if (!failure) throw error;
+        if (!isGpuFailure(error)) throw error;
+        failure ??= new LinnetError(error.code, error.message);
+        feeds = { ...feeds, ...(error as { feeds?: Feeds }).feeds };
+      } finally {
+        pending.delete(run);
       }
     }
     if (current === onGpu && !disposed) {
@@ -72,14 +84,16 @@ function withFallback<Loaded extends AsyncModel>(
       await abortable(moving, options?.signal);
     }
     const { code, message } = failure;
-    mapTensors(feeds, (feed: object) => {
-      if (keptOnGpu.has(feed)) fail(code, `${message}, and took the kept tensors with it`);
+    mapTensors(feeds, (feed: Kept) => {
+      if (!isKept(feed) || !keptOnGpu.has(feed.use().hold)) return;
+      failBy('gpu', code, `${message}, and took the kept tensors with it`);
     });
     return current[method](feeds, options);
   }
 
   function dispose(): void {
     disposed = true;
+    onGpu.dispose();
     current.dispose();
   }
 

@@ -1,14 +1,14 @@
 // Tensors whose location is 'gpu-buffer'. An output is a kept tensor for as long as it is only fed
 // back, so a cache grows in place. It gets a GPUBuffer of its own when the program asks for that.
 import { Tensor } from 'onnxruntime-common';
-import { countOf, ELEMENT_TYPES, type ElementType } from '../elements.js';
+import { bytesOf, countOf, ELEMENT_TYPES, type ElementType } from '../elements.js';
 import { fail } from '../error.js';
 import type { View } from '../gpu/buffers.js';
 import type { Player } from '../gpu/player.js';
 import { blameGpu } from '../load/device.js';
-import { Kept } from '../run/kept.js';
+import type { GpuPlace, Kept } from '../run/kept.js';
 import { LoadedModel } from '../run/model.js';
-import { readStrided, writeDims } from '../run/values.js';
+import { writeDims } from '../run/values.js';
 import type { KeptTensor } from '../types.js';
 
 type GpuCode = typeof import('../gpu.js');
@@ -24,11 +24,6 @@ interface Place {
 
 const typeOf = ({ type }: { type: string }) =>
   ELEMENT_TYPES.find(({ name }) => name === type) as ElementType;
-
-function bytesOf(tensor: { type: string; dims: readonly number[] }): number {
-  const { array, width } = typeOf(tensor);
-  return countOf(tensor.dims) * width * (array as Float32ArrayConstructor).BYTES_PER_ELEMENT;
-}
 
 /** Those of one session. */
 export class GpuTensors {
@@ -57,11 +52,11 @@ export class GpuTensors {
     const [engine, keeper] = LoadedModel.insideOf(this.#model);
     writeDims(engine, dims);
     const id = engine.check(engine.exports.newGpuTensor(typeOf(tensor).code, dims.length));
-    const copy = new Kept({ keeper, id, type, dims: [...dims], users: 1 });
+    const copy = keeper.adopt(id, type, [...dims]);
     made.push(copy);
     const bytes = bytesOf(tensor);
     const source: View = { buffer, offset: 0, bytes, axes: [[bytes, 1]] };
-    const { buffer: target } = this.#viewOf(copy, id);
+    const { buffer: target } = keeper.lend(copy.use().hold) as GpuPlace;
     this.#player.watched(() => this.#gpu.copyView(this.#player.device, source, target));
     return copy;
   }
@@ -115,32 +110,19 @@ export class GpuTensors {
     return fail('INVALID_INPUT', `${what}: ${expected}, but got ${buffer.size}`);
   }
 
-  #viewOf(kept: KeptTensor, id: number): View {
-    const [engine] = LoadedModel.insideOf(this.#model);
-    const at = engine.exports.tensorPlace(id) >>> 2;
-    const [buffer = 0, offset = 0, ...strides] = engine.words.subarray(
-      at,
-      at + 2 + kept.dims.length,
-    );
+  #viewOf(kept: KeptTensor, { buffer, offset, strides }: GpuPlace): View {
     const size = bytesOf({ type: kept.type, dims: [] });
-    const axes = kept.dims.map((length, axis) => [length, ((strides[axis] ?? 0) | 0) * size]);
-    return {
-      buffer: this.#player.buffer(buffer),
-      offset,
-      bytes: bytesOf(kept),
-      axes: [[size, 1], ...axes.reverse()] as View['axes'],
-    };
+    const axes = kept.dims.map((length, axis) => [length, (strides[axis] ?? 0) * size]);
+    const bytes = bytesOf(kept);
+    return { buffer, offset, bytes, axes: [[size, 1], ...axes.reverse()] as View['axes'] };
   }
 
   #copy(kept: KeptTensor, target: GPUBuffer): void {
-    const [engine, keeper] = LoadedModel.insideOf(this.#model);
-    const { id } = Kept.fed('', kept, keeper);
+    const [, keeper] = LoadedModel.insideOf(this.#model);
+    const source = keeper.lend((kept as Kept).use().hold);
     const { device } = this.#player;
-    if (engine.exports.tensorData(id)) {
-      this.#gpu.writeBytes(device, target, readStrided(engine, id).data as ArrayBufferView);
-    } else {
-      this.#gpu.copyView(device, this.#viewOf(kept, id), target);
-    }
+    if ('data' in source) this.#gpu.writeBytes(device, target, source.data as ArrayBufferView);
+    else this.#gpu.copyView(device, this.#viewOf(kept, source), target);
   }
 
   /** The program may write to the buffer, so that is the tensor from here on. */

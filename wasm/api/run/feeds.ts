@@ -1,5 +1,6 @@
 // Checks a caller's feed against its declaration, and gives it an exact type and dims.
 
+import { type Pointer, TypeCode } from '../abi.js';
 import {
   BOOL,
   copyOfArray,
@@ -18,7 +19,7 @@ import {
 import { classOf, fail, show } from '../error.js';
 import { type DeclaredType, typeName } from '../load/description.js';
 import type { Dimension, KeptTensor, TensorFeed } from '../types.js';
-import { type Hold, isKept } from './kept.js';
+import { type Hold, isKept, type Kept } from './kept.js';
 
 /** A feed that is ready for the engine. Its dims and data may still be the caller's own. */
 export interface Checked {
@@ -29,11 +30,15 @@ export interface Checked {
   /** The data is a Float64Array of the elements, for the engine to round to `type`. */
   unrounded?: boolean;
   /** A pointer to the tensor, if the engine has it already. */
-  kept?: number;
+  kept?: Pointer;
+  /** It was given as a kept tensor, of any model, so the caller cannot change it. */
+  wasKept?: boolean;
+  /** Only the leading part of that tensor is fed, which `dims` describes. */
+  isCropped?: boolean;
 }
 
-/** Refuses a kept tensor that the model cannot be fed. */
-type HoldOf = (name: string, tensor: KeptTensor) => Hold;
+/** Told of each kept tensor among the feeds. It says where the engine finds the elements. */
+type OnKept = (feed: Checked, hold: Hold) => void;
 
 type Items = NumberArray | unknown[];
 
@@ -179,7 +184,7 @@ function checkTensor(name: string, feed: unknown, declared: DeclaredType | null)
     data = new type.array(buffer, byteOffset, length);
   } else if (itemsClass !== type.array.name || type.code === STRING) {
     // JavaScript has no arrays of these numbers.
-    unrounded = type.code === FLOAT16 || type.name === 'bfloat16' || type.code > 16;
+    unrounded = type.code === FLOAT16 || type.code >= TypeCode.Bfloat16;
     data = convert(name, items, type, unrounded ? (elementType(FLOAT64) as ElementType) : type);
   }
 
@@ -199,13 +204,17 @@ function checkTensor(name: string, feed: unknown, declared: DeclaredType | null)
   return { type: type.code, dims, data: data as NumberArray, unrounded };
 }
 
-function checkKept(name: string, hold: Hold, declared: DeclaredType | null): Checked {
-  const { id, dims, strings = [] } = hold;
+function checkKept(name: string, tensor: Kept, declared: DeclaredType | null, onKept: OnKept) {
+  const { hold, crop } = tensor.use(`input "${name}": `);
   const type = (elementType(declared?.tensor ?? 0) ??
     ELEMENT_TYPES.find((known) => known.name === hold.type)) as ElementType;
   if (type.name !== hold.type) refuse(name, `type ${type.name}`, hold.type);
+  const dims = crop ?? hold.dims;
   checkDims(name, dims, declared?.dims);
-  return { type: type.code, dims, data: strings, kept: id };
+  const feed: Checked = { type: type.code, dims, data: hold.strings ?? [], wasKept: true };
+  if (crop) feed.isCropped = true;
+  onKept(feed, hold);
+  return feed;
 }
 
 function container(type: number, items: Checked[]): Checked {
@@ -216,11 +225,11 @@ export function checkFeed(
   name: string,
   feed: unknown,
   declared: DeclaredType | null,
-  holdOf: HoldOf,
+  onKept: OnKept,
 ): Checked {
   if (feed === null && (!declared || 'optional' in declared)) return container(NONE, []);
   if (declared && 'optional' in declared)
-    return checkFeed(name, feed, declared.optional ?? null, holdOf);
+    return checkFeed(name, feed, declared.optional ?? null, onKept);
   if (declared ? 'sequence' in declared : Array.isArray(feed) && isTensor(feed[0])) {
     if (!Array.isArray(feed)) refuse(name, `an array for ${typeName(declared)}`, show(feed));
     // As in onnxruntime, the tensors of a sequence need not have the declared dims.
@@ -231,7 +240,7 @@ export function checkFeed(
         `${name}[${i}]`,
         item,
         hasDims ? { ...itemType, dims: null } : itemType,
-        holdOf,
+        onKept,
       );
     };
     return container(SEQUENCE, Array.from(feed, check));
@@ -245,14 +254,14 @@ export function checkFeed(
       checkTensor(name, { dims, data: [...map.values()] }, { tensor: declared.map?.tensor }),
     ]);
   }
-  if (isKept(feed)) return checkKept(name, holdOf(name, feed), declared);
+  if (isKept(feed)) return checkKept(name, feed as Kept, declared, onKept);
   return checkTensor(name, feed, declared);
 }
 
 /** A copy that the caller's later changes do not reach. */
 export function snapshot(feed: Checked): Checked {
-  const { type, dims, data, kept } = feed;
-  if (kept) return feed;
+  const { type, dims, data } = feed;
+  if (feed.wasKept || feed.kept) return feed;
   let copy: Checked['data'];
   if (type >= SEQUENCE) copy = (data as Checked[]).map(snapshot);
   else copy = type === STRING ? data.slice() : copyOfArray(data as NumberArray);

@@ -1,13 +1,14 @@
-// A loaded model, and the steps of each of its runs.
+// A loaded model. A run is a loop that resumes the engine, and waits whenever that returns early:
+// for the event loop, the GPU or an operator in JavaScript.
 
-import { Engine, STALLED } from '../engine.js';
+import { Step } from '../abi.js';
+import { Engine } from '../engine.js';
 import { fail, LinnetError, messageOf } from '../error.js';
 import { abortable, nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import { type Description, modelInfo } from '../load/description.js';
-import { blameGpu } from '../load/device.js';
+import { blameGpu, isGpuFailure } from '../load/device.js';
 import { checkSignal } from '../options.js';
 import { isStarting } from '../threads/pool.js';
-import { holdFeeds } from '../threads/stall.js';
 import type {
   Device,
   Feeds,
@@ -19,22 +20,14 @@ import type {
   Tensor,
   ValueInfo,
 } from '../types.js';
-import { snapshot } from './feeds.js';
-import { type Hold, type Keeper, letGo } from './kept.js';
+import { EngineKeeper } from './keeper.js';
+import { type Hold, letGo } from './kept.js';
 import { OperatorCall, type Operators } from './operators.js';
-import { type Job, NOTHING_KEPT, Planner } from './plan.js';
+import { newRun, Planner, type Run } from './plan.js';
 import { Queue } from './queue.js';
-import { beginJob, collectJob } from './transfer.js';
-import { readStrided, readValue } from './values.js';
-
-/** An ln_step that is no failure. */
-enum Step {
-  Paused = 1,
-  Done,
-  Waiting,
-  Asking,
-  Offering,
-}
+import { copyFeeds, holdFeeds, holdFeedsInEngine, mayRestart, readFeeds } from './restart.js';
+import { beginRun, collectResults } from './transfer.js';
+import { readValue } from './values.js';
 
 export class LoadedModel implements Model {
   declare readonly inputs: ValueInfo[];
@@ -44,15 +37,13 @@ export class LoadedModel implements Model {
 
   /** Once the model is disposed of or broken, the reason why instead. */
   #engine: Engine | LinnetError;
-  readonly #outputNames: string[];
   readonly #planner: Planner;
   readonly #operators: Operators;
-  readonly #keeper: Keeper = {
-    read: (hold) => this.#read(hold),
-    release: ({ id }) => {
-      if (this.#engine instanceof Engine) this.#engine.exports.releaseTensor(id);
-    },
-  };
+  readonly #keeper = new EngineKeeper({
+    live: () => this.#live(),
+    ifLive: () => (this.#engine instanceof Engine ? this.#engine : undefined),
+    fetch: (hold) => this.#fetch(hold),
+  });
   readonly #queue = new Queue();
   /** Ends the current run's wait for an operator, which may never settle. */
   #stopWaiting: (() => void) | undefined;
@@ -61,13 +52,12 @@ export class LoadedModel implements Model {
     Object.assign(this, modelInfo(description));
     this.device = engine.player ? 'gpu' : 'cpu';
     this.#engine = engine;
-    this.#outputNames = description.outputs.map(({ name }) => name);
     this.#operators = operators;
-    this.#planner = new Planner(description, this.#keeper);
+    this.#planner = new Planner(description, engine);
   }
 
-  /** For linnet-onnx/ort, whose tensors lie in a program's own GPU buffers too. */
-  static insideOf(model: LoadedModel): [Engine, Keeper] {
+  /** For linnet-onnx/ort's own GPU buffers, and for the worker, whose page has the handles. */
+  static insideOf(model: LoadedModel): [Engine, EngineKeeper] {
     return [model.#live(), model.#keeper];
   }
 
@@ -80,24 +70,26 @@ export class LoadedModel implements Model {
   }
 
   runSync<Result>(feeds?: Feeds, options?: RunSyncOptions): Result {
-    this.#live();
-    const job = this.#planner.plan(feeds, options, false);
+    const run = this.#planner.plan(this.#live(), feeds, options);
     if (this.device === 'gpu') fail('UNSUPPORTED', 'runSync cannot wait for the GPU: use run()');
     if (this.#queue.busy) fail('RUN_FAILED', 'runSync cannot wait for the run() that is under way');
     // An operator may call the model too.
     this.#queue.busy = true;
-    for (const hold of job.holds) hold.users++;
     try {
-      beginJob(this.#live(), job, true);
-      for (let step = Step.Paused; step !== Step.Done; ) {
-        step = this.#resume(job, Infinity);
-        if (step === Step.Asking) this.#answerAtOnce();
+      this.#keeper.takeKeptFeeds(run, false);
+      for (;;) {
+        try {
+          beginRun(this.#live(), run, true);
+          while (this.#resume(run, Infinity) === Step.HostCall) this.#callOperatorSync();
+          return this.#collect(run) as Result;
+        } catch (error) {
+          if (!mayRestart(run, error, this.#keeper, () => this.#end(), false)) throw error;
+        }
       }
-      return collectJob(this.#live(), job, this.#outputNames, this.#keeper) as Result;
     } catch (error) {
       throw this.#explain(error);
     } finally {
-      this.#finish(job);
+      this.#finish(run);
     }
   }
 
@@ -128,72 +120,90 @@ export class LoadedModel implements Model {
   #planAndRun(feeds: Feeds | undefined, options: RunOptions | undefined, profile: boolean) {
     try {
       checkSignal(options?.signal);
-      this.#live();
-      return this.#runInSlices(this.#planner.plan(feeds, options, profile), options?.signal);
+      const run = this.#planner.plan(this.#live(), feeds, options);
+      run.profile = profile;
+      const result = this.#runInTurn(run, options?.signal);
+      return run.kept.size ? result.then((outputs) => this.#keeper.tidy(outputs)) : result;
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  /** Only a tensor on the GPU has to wait for its turn. */
-  async #read(hold: Hold): Promise<Tensor> {
-    const engine = this.#live();
-    const { id, type, dims, strings } = hold;
-    if (strings) return { type, dims: [...dims], data: [...strings] };
-    if (!engine.exports.tensorData(id)) {
-      const job = { feeds: [], outputs: [], kept: NOTHING_KEPT, holds: [hold], fetches: hold };
-      return this.#runInSlices(job) as Promise<Tensor>;
-    }
-    try {
-      return readStrided(engine, id);
-    } catch (error) {
-      throw this.#explain(error);
-    }
+  #fetch(hold: Hold): Promise<Tensor> {
+    hold.users++;
+    return this.#runInTurn({ ...newRun(), holds: [hold], fetches: hold }) as Promise<Tensor>;
   }
 
-  async #runInSlices(job: Job, signal?: AbortSignal): Promise<unknown> {
-    for (const hold of job.holds) hold.users++;
-    if (this.#queue.busy) {
-      for (const feed of job.feeds) feed[1] = snapshot(feed[1]);
-      job.feedsAre = 'copied';
-      await this.#queue.wait(signal, () => job.holds.forEach(letGo));
+  /** Up to its first wait, this runs within the call. A short run on the CPU never waits. */
+  async #runInTurn(run: Run, signal?: AbortSignal): Promise<unknown> {
+    let reads: Promise<unknown> | undefined;
+    try {
+      reads = this.#keeper.takeKeptFeeds(run, true);
+      if (reads || this.#queue.busy) copyFeeds(run);
+      if (this.#queue.busy) await this.#queue.wait(signal);
+    } catch (error) {
+      run.holds.forEach(letGo);
+      throw error;
     }
     this.#queue.busy = true;
     /** What still writes to the engine's memory, even if the run has been aborted. */
     let playing: Promise<void> | undefined;
     try {
-      let step = isStarting() ? Step.Paused : undefined;
-      beginJob(this.#live(), job, !step);
+      if (reads) await abortable(reads, signal);
+      let step: Step | undefined;
       for (let lastTurn = now(); step !== Step.Done; ) {
-        if (step && (this.#live().isThreaded || job.kept.size)) holdFeeds(job);
-        if (step === Step.Waiting) {
-          playing = this.#play();
-          await abortable(playing, signal);
-          playing = undefined;
+        try {
+          step ??= this.#begin(run);
+          if (step) holdFeeds(run, this.#live());
+          if (step === Step.GpuWait) {
+            playing = this.#play();
+            await abortable(playing, signal);
+            playing = undefined;
+          }
+          if (step === Step.HostCall) await this.#callOperator(signal);
+          // Operators that answer at once would never let the event loop turn.
+          const isLong = step === Step.HostCall && now() - lastTurn > SLICE_MILLISECONDS;
+          if (step === Step.Paused || isLong) {
+            await nextTurn();
+            lastTurn = now();
+          }
+          signal?.throwIfAborted();
+          step = this.#resume(run, SLICE_MILLISECONDS);
+        } catch (error) {
+          const restart =
+            !signal?.aborted && mayRestart(run, error, this.#keeper, () => this.#end(), true);
+          if (!restart || !(await restart)) throw error;
+          step = undefined;
         }
-        if (step === Step.Asking) await this.#answer(signal);
-        // Operators that answer at once would never let the event loop turn.
-        if (
-          step === Step.Paused ||
-          (step === Step.Asking && now() - lastTurn > SLICE_MILLISECONDS)
-        ) {
-          await nextTurn();
-          lastTurn = now();
-        }
-        signal?.throwIfAborted();
-        step = this.#resume(job, SLICE_MILLISECONDS);
       }
-      return collectJob(this.#live(), job, this.#outputNames, this.#keeper);
+      return this.#collect(run);
     } catch (error) {
-      throw signal?.aborted && error === signal.reason ? error : this.#explain(error);
+      if (signal?.aborted && error === signal.reason) throw error;
+      if (run.returnsFeeds && isGpuFailure(error)) {
+        Object.assign(error, { feeds: readFeeds(run, this.#live()) });
+      }
+      throw this.#explain(error);
     } finally {
-      const end = () => this.#finish(job);
+      const end = () => this.#finish(run);
       if (playing && signal?.aborted) playing.then(end, end);
       else end();
     }
   }
 
-  #answerAtOnce(): void {
+  /** Gives Step.Paused if the run should first let the worker threads start. */
+  #begin(run: Run): Step | undefined {
+    const engine = this.#live();
+    const pauses = isStarting();
+    if (engine.player) holdFeedsInEngine(run, engine, this.#keeper);
+    beginRun(engine, run, !pauses);
+    return pauses ? Step.Paused : undefined;
+  }
+
+  #collect(run: Run): unknown {
+    return collectResults(this.#live(), run, this.#planner.outputNames.all, this.#keeper);
+  }
+
+  #callOperatorSync(): void {
     const call = new OperatorCall(this.#live(), this.#operators);
     this.#live();
     if ((call.result as Promise<unknown> | undefined)?.then) {
@@ -203,7 +213,7 @@ export class LoadedModel implements Model {
     call.answer(call.result);
   }
 
-  async #answer(signal: AbortSignal | undefined): Promise<void> {
+  async #callOperator(signal: AbortSignal | undefined): Promise<void> {
     let stop = () => {};
     const stopped = new Promise<void>((resolve) => (stop = resolve));
     this.#stopWaiting = stop;
@@ -231,26 +241,15 @@ export class LoadedModel implements Model {
     }
   }
 
-  /** Begins again if a worker has stalled, or if room to grow may be what used up the memory. */
-  #resume(job: Job, milliseconds: number): Step {
-    try {
-      const engine = this.#live();
-      let step = engine.resume(milliseconds, job);
-      for (; step === Step.Offering; step = engine.resume(milliseconds, job)) {
-        const index = engine.exports.offer();
-        job.early ??= new Map();
-        job.early.set(index, readValue(engine, engine.exports.output(index)));
-      }
-      if (step !== STALLED) return step;
-    } catch (error) {
-      const mayFit = job.kept.size && !job.frugal && job.feedsAre !== 'lost';
-      if (!mayFit || (error as LinnetError).code !== 'OUT_OF_MEMORY') throw error;
-      job.frugal = true;
+  /** Resumes the engine, and copies the outputs that it hands over on the way. */
+  #resume(run: Run, milliseconds: number): Step {
+    const engine = this.#live();
+    for (;;) {
+      const step = engine.resume(milliseconds, run);
+      if (step !== Step.EarlyOutput) return step;
+      const index = engine.exports.earlyOutput();
+      run.early.set(index, readValue(engine, engine.exports.output(index)));
     }
-    this.#end();
-    job.early?.clear();
-    beginJob(this.#live(), job, false);
-    return Step.Paused;
   }
 
   #end(): void {
@@ -259,25 +258,18 @@ export class LoadedModel implements Model {
     this.#engine.player?.endRun();
   }
 
-  #finish(job: Job): void {
+  #finish(run: Run): void {
+    // In this order, the GPU buffers of the feeds are free for the next run's uploads.
+    run.holds.forEach(letGo);
     this.#end();
-    job.holds.forEach(letGo);
     this.#queue.startNext();
   }
 
   /** After a trap the engine's state is unknown, so the model runs no more. */
   #explain(error: unknown): LinnetError {
     if (error instanceof LinnetError) return error;
-    const options = { cause: error };
-    if (/alloc|memory$/i.test(messageOf(error))) {
-      return new LinnetError(
-        'OUT_OF_MEMORY',
-        `no room for the outputs: ${messageOf(error)}`,
-        options,
-      );
-    }
     const message = `the engine crashed (${this.#live().crashReason(error)}); load the model again`;
-    const crash = new LinnetError('RUN_FAILED', message, options);
+    const crash = new LinnetError('RUN_FAILED', message, { cause: error });
     this.#close(crash);
     return crash;
   }

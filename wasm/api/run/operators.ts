@@ -1,4 +1,6 @@
-// Operators in JavaScript: what a waiting run asks of one, and its answer.
+// Operators in JavaScript: reads the inputs of a node that the run has stopped at, calls the
+// function, and writes its outputs into the engine.
+import { AttributeKind, AttributeLayout, HostCallLayout } from '../abi.js';
 import { STRING } from '../elements.js';
 import type { Engine, Pointer } from '../engine.js';
 import { fail, messageOf, show } from '../error.js';
@@ -13,25 +15,6 @@ export type Operators = Map<string, Operator>;
 
 const IMAGE_DECODER = 'ai.onnx:ImageDecoder';
 
-/** The words of an ln_question. */
-enum Question {
-  Key,
-  Inputs,
-  InputCount,
-  Outputs,
-  OutputCount,
-  Wanted,
-  Attributes,
-  AttributeCount,
-}
-
-/** An ln_attribute is its name, its ln_attribute_kind, its value and a body. */
-const ATTRIBUTE_WORDS = 4;
-enum Kind {
-  Tensor = 4,
-  Other = 9,
-}
-
 /** Tells an engine that has yet to parse its model which operators JavaScript has. */
 export function declareOperators(engine: Engine, options: LoadOptions): Operators {
   const operators: Operators = new Map();
@@ -40,11 +23,7 @@ export function declareOperators(engine: Engine, options: LoadOptions): Operator
     operators.set(key.replace(/^:|^(?!.*:)/, 'ai.onnx:'), operator);
   }
   for (const key of new Set([...operators.keys(), IMAGE_DECODER])) {
-    const bytes = encodeText(`${key}\0`);
-    const text = engine.check(engine.exports.allocate(bytes.length));
-    engine.bytes(text).set(bytes);
-    engine.check(engine.exports.addOperator(text));
-    engine.exports.release(text);
+    engine.check(engine.withText(key, engine.exports.addOperator));
   }
   return operators;
 }
@@ -66,11 +45,11 @@ function textOrBytes(bytes: Uint8Array): string | Uint8Array {
   return isText ? text : bytes.slice();
 }
 
-function readAttribute(engine: Engine, kind: Kind, tensor: Pointer): Attribute {
+function readAttribute(engine: Engine, kind: AttributeKind, tensor: Pointer): Attribute {
   const value = readValue(engine, tensor) as Tensor | Tensor[];
-  if (kind === Kind.Tensor || Array.isArray(value)) return value;
+  if (kind === AttributeKind.Tensor || Array.isArray(value)) return value;
   let items: unknown[];
-  if (kind === Kind.Other) {
+  if (kind === AttributeKind.Other) {
     items = (value.data as string[]).map((json) => typeName(JSON.parse(json)));
   } else if (engine.exports.tensorType(tensor) === STRING) {
     items = readPointers(engine, tensor).map((string) => textOrBytes(stringBytes(engine, string)));
@@ -94,40 +73,36 @@ function expectTensors(name: string, output: unknown): void {
 /** One call of an operator, from the time that a run asks for it. */
 export class OperatorCall {
   readonly #engine: Engine;
-  readonly #question: number[];
+  /** Where the engine's ln_host_call lies. */
+  readonly #call: Pointer;
   /** What the function returned, perhaps a promise. */
   readonly result: unknown;
 
   constructor(engine: Engine, operators: Operators) {
     this.#engine = engine;
-    const question = this.#words(engine.exports.question(), Question.AttributeCount + 1);
-    this.#question = question;
-    const inputs = this.#list(Question.Inputs).map(
-      (input): Value => (input ? readValue(engine, input) : null),
+    this.#call = engine.exports.hostCall();
+    const call = engine.struct(this.#call);
+    const inputAt = engine.struct(call(HostCallLayout.Inputs));
+    const inputs = Array.from(
+      { length: call(HostCallLayout.InputCount) },
+      (_, index): Value => (inputAt(index) ? readValue(engine, inputAt(index)) : null),
     );
-    const fields = this.#list(Question.Attributes, ATTRIBUTE_WORDS);
-    const attributes: [string, Attribute][] = [];
-    while (fields.length) {
-      const [name = 0, kind = 0, value = 0] = fields.splice(0, ATTRIBUTE_WORDS);
-      attributes.push([engine.text(name), readAttribute(engine, kind, value)]);
-    }
-    const operator = operators.get(engine.text(question[Question.Key] as number)) as Operator;
-    const node = { outputCount: question[Question.OutputCount] as number };
+    const attributes = Array.from({ length: call(HostCallLayout.AttributeCount) }, (_, index) => {
+      const field = engine.struct(
+        call(HostCallLayout.Attributes) + 4 * index * AttributeLayout.WORDS,
+      );
+      return [
+        engine.text(field(AttributeLayout.Name)),
+        readAttribute(engine, field(AttributeLayout.Kind), field(AttributeLayout.Value)),
+      ];
+    });
+    const operator = operators.get(engine.text(call(HostCallLayout.Key))) as Operator;
+    const node = { outputCount: call(HostCallLayout.OutputCount) };
     try {
       this.result = operator(inputs as Tensor[], Object.fromEntries(attributes), node);
     } catch (error) {
       this.blame(messageOf(error), error);
     }
-  }
-
-  #words(start: Pointer, count: number): number[] {
-    return Array.from(this.#engine.words.subarray(start >>> 2, (start >>> 2) + count));
-  }
-
-  /** The words of a list whose start and length are in the question. */
-  #list(field: Question, itemWords = 1): number[] {
-    const [start = 0, count = 0] = this.#question.slice(field);
-    return this.#words(start, count * itemWords);
   }
 
   /** Fails the run in the name of the node. */
@@ -141,15 +116,16 @@ export class OperatorCall {
   /** Gives the engine what the function returned, once that has settled. */
   answer(outputs: unknown): void {
     const engine = this.#engine;
-    const [slots = 0, count = 0, wanted = 0] = this.#question.slice(Question.Outputs);
+    const call = engine.struct(this.#call);
+    const count = call(HostCallLayout.OutputCount);
     if (!Array.isArray(outputs) || outputs.length > count) {
       const got = Array.isArray(outputs) ? `one of ${outputs.length}` : show(outputs);
       this.blame(`expected its function to return an array of ${count}, but got ${got}`);
     }
     for (let i = 0; i < count; i++) {
-      if (!engine.bytes(wanted)[i]) continue;
+      if (!engine.bytes(call(HostCallLayout.Wanted))[i]) continue;
       const tensor = writeValue(engine, this.#check(`output ${i} of its function`, outputs[i]));
-      engine.words[(slots >>> 2) + i] = tensor;
+      engine.words[(call(HostCallLayout.Outputs) >>> 2) + i] = tensor;
     }
   }
 

@@ -1,50 +1,80 @@
-// Turns a caller's feeds and options into what the engine is to do.
+// Checks a caller's feeds and options, and turns them into a Run.
+import type { Engine } from '../engine.js';
 import { classOf, fail, show } from '../error.js';
 import type { Declaration, Description } from '../load/description.js';
 import { checkRunOptions } from '../options.js';
-import type { Attempt } from '../threads/stall.js';
-import type { Feeds, KeptTensor, RunSyncOptions, Value } from '../types.js';
+import type { Feeds, Value } from '../types.js';
+import { type Checked, checkFeed } from './feeds.js';
 import {
-  DECODING,
-  type Decoding,
-  type DecodingOptions,
-  heldName,
-  type Sampling,
-} from './decoding.js';
-import { checkFeed } from './feeds.js';
-import { type Hold, type Keeper, Kept } from './kept.js';
+  addNode,
+  EXTENSION,
+  type InternalOptions,
+  LENGTH_SWITCHES,
+  RETURN_FEEDS,
+} from './internal.js';
+import type { Hold } from './kept.js';
+import type { Remedy } from './restart.js';
 
-export interface Job extends Attempt {
+/** All the state of one run, from its call to its result. It outlasts a restart. */
+export interface Run {
+  feeds: { index: number; name: string; value: Checked }[];
+  /**
+   * 'borrowed' feeds are the caller's own arrays, which no other code has had a chance to change.
+   * Once the run has let other code in, they are either 'held' in a copy, or 'lost' for a restart.
+   */
+  feedsAre: 'borrowed' | 'held' | 'lost';
+  /** The kept tensors among the feeds, of any model. */
+  keptFeeds: [feed: Checked, hold: Hold][];
+  /** What it has a reference to, and lets go at its end. */
+  holds: Hold[];
   outputs: number[];
   /** Those of `outputs` that stay in the engine. */
   kept: ReadonlySet<number>;
-  /** The kept tensors that it needs. */
-  holds: Hold[];
   /** The outputs that the engine has handed over before the end of the run. */
-  early?: Map<number, Value>;
+  early: Map<number, Value>;
+  /** What has been tried after each failure so far; see restart.ts. */
+  remedies: Set<Remedy>;
   profile?: boolean;
-  /** Instead of running the model, it brings this from the GPU. */
+  /** See RETURN_FEEDS. */
+  returnsFeeds?: boolean;
+  /** Instead of running the model, it brings this tensor from the GPU. */
   fetches?: Hold;
-  /** Set once it has run out of memory while it gave kept outputs room to grow. */
-  frugal?: boolean;
-  /** A Decoding's members, by the numbers of inputs and outputs. */
-  cuts?: Map<number, [axis: number, length: number]>;
-  held?: Map<number, string>;
-  sample?: [output: number, sampling: Sampling];
 }
 
-export const NOTHING_KEPT: ReadonlySet<number> = new Set();
+const NOTHING_KEPT: ReadonlySet<number> = new Set();
 
-/** A model's inputs or its outputs. */
-class Names {
+export const newRun = (): Run => ({
+  feeds: [],
+  feedsAre: 'borrowed',
+  keptFeeds: [],
+  holds: [],
+  outputs: [],
+  kept: NOTHING_KEPT,
+  early: new Map(),
+  remedies: new Set(),
+});
+
+/** A model's inputs or its outputs, followed by those that were added to its graph. */
+export class Names {
+  /** By index. */
+  readonly all: string[];
   readonly #kind: string;
   readonly #values: Declaration[];
   readonly #indices: Map<string, number>;
 
   constructor(kind: string, values: Declaration[]) {
+    this.all = values.map(({ name }) => name);
     this.#kind = kind;
     this.#values = values;
     this.#indices = new Map(values.map(({ name }, index) => [name, index]));
+  }
+
+  has(name: string): boolean {
+    return this.#indices.has(name);
+  }
+
+  add(name: string): void {
+    this.#indices.set(name, this.all.push(name) - 1);
   }
 
   indexOf(name: string): number {
@@ -65,62 +95,56 @@ class Names {
 }
 
 export class Planner {
-  readonly #keeper: Keeper;
+  readonly outputNames: Names;
   readonly #inputs: Declaration[];
   readonly #inputNames: Names;
-  readonly #outputNames: Names;
   readonly #required: number[];
   readonly #allOutputs: number[];
 
-  constructor({ inputs, outputs }: Description, keeper: Keeper) {
-    this.#keeper = keeper;
+  constructor({ inputs, outputs }: Description, engine: Engine) {
     this.#inputs = inputs;
     this.#inputNames = new Names('input', inputs);
-    this.#outputNames = new Names('output', outputs);
+    this.outputNames = new Names('output', outputs);
+    if (engine.exports.outputCount() > outputs.length) this.outputNames.add(LENGTH_SWITCHES);
     this.#required = [...inputs.keys()].filter((index) => !inputs[index]?.hasDefault);
     this.#allOutputs = [...outputs.keys()];
   }
 
-  plan(feeds: Feeds = {}, options: RunSyncOptions | undefined, profile: boolean): Job {
+  plan(engine: Engine, feeds: Feeds = {}, options?: InternalOptions): Run {
     checkRunOptions(options);
     if (classOf(feeds) !== 'Object') {
       fail('INVALID_INPUT', `expected an object of feeds by input name, but got ${show(feeds)}`);
     }
-    const holds: Hold[] = [];
-    const holdOf = (name: string, tensor: KeptTensor) =>
-      holds[holds.push(Kept.fed(name, tensor, this.#keeper)) - 1] as Hold;
-    const checked: Job['feeds'] = [];
-    for (const name of Object.keys(feeds)) {
-      const feed = feeds[name];
-      if (feed === undefined) continue;
+    const { outputs: names, keep, [EXTENSION]: extension } = options ?? {};
+    const { outputNames } = this;
+    for (const node of extension?.nodes ?? []) addNode(engine, node, this.#inputNames, outputNames);
+
+    const run = newRun();
+    const addFeed = (name: string, feed: unknown) => {
       const index = this.#inputNames.indexOf(name);
-      const { type } = this.#inputs[index] as Declaration;
-      checked.push([index, checkFeed(name, feed, type, holdOf)]);
+      const type = this.#inputs[index]?.type ?? null;
+      const value = checkFeed(name, feed, type, (...kept) => run.keptFeeds.push(kept));
+      run.feeds.push({ index, name, value });
+    };
+    for (const name of Object.keys(feeds)) {
+      if (feeds[name] !== undefined) addFeed(name, feeds[name]);
     }
 
-    const { outputs: names, keep } = options ?? {};
-    let outputs = names ? this.#outputNames.indicesOf('outputs', names) : this.#allOutputs;
-    const kept = keep ? new Set(this.#outputNames.indicesOf('keep', keep)) : NOTHING_KEPT;
-    if (names && keep) outputs = [...new Set([...outputs, ...kept])];
+    run.outputs = names ? outputNames.indicesOf('outputs', names) : this.#allOutputs;
+    if (keep) run.kept = new Set(outputNames.indicesOf('keep', keep));
+    if (names && keep) run.outputs = [...new Set([...run.outputs, ...run.kept])];
+    if (extension?.wantsSwitches && outputNames.has(LENGTH_SWITCHES)) {
+      run.outputs = [...run.outputs, outputNames.indexOf(LENGTH_SWITCHES)];
+    }
 
     for (const index of this.#required) {
       const { name, type } = this.#inputs[index] as Declaration;
       if (Object.hasOwn(feeds, name) && feeds[name] !== undefined) continue;
-      if (type && 'optional' in type) checked.push([index, checkFeed(name, null, type, holdOf)]);
+      if (type && 'optional' in type) addFeed(name, null);
       // Chosen outputs may not need it, which only the engine knows.
       else if (!names) fail('INVALID_INPUT', `input "${name}" is missing`);
     }
-    const job = { feeds: checked, outputs, kept, holds, profile };
-    const decoding = (options as DecodingOptions | undefined)?.[DECODING];
-    return decoding ? { ...job, ...this.#planDecoding(decoding) } : job;
-  }
-
-  #planDecoding({ shorten = {}, hold = [], sample }: Decoding): Partial<Job> {
-    const inputs = this.#inputNames;
-    return {
-      cuts: new Map(Object.entries(shorten).map(([name, cut]) => [inputs.indexOf(name), cut])),
-      held: new Map(hold.map((name) => [inputs.indexOf(name), heldName(name)])),
-      sample: sample && [this.#outputNames.indexOf(sample[0]), sample[1]],
-    };
+    run.returnsFeeds = options?.[RETURN_FEEDS];
+    return run;
   }
 }

@@ -7,15 +7,14 @@ export class Queue {
   /** Starts each of the runs that wait for that one. */
   readonly #starts = new Set<() => void>();
 
-  /** Resolves at the caller's turn. If the signal aborts first, it calls `giveUp` and rejects. */
-  async wait(signal: AbortSignal | undefined, giveUp: () => void): Promise<void> {
+  /** Resolves at the caller's turn. If the signal aborts first, it rejects. */
+  async wait(signal: AbortSignal | undefined): Promise<void> {
     let start!: () => void;
     const turn = new Promise<void>((resolve) => (start = resolve));
     this.#starts.add(start);
     try {
       await abortable(turn, signal);
     } catch (reason) {
-      giveUp();
       // If its turn had just come, pass that on.
       if (!this.#starts.delete(start)) this.startNext();
       throw reason;

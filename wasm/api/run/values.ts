@@ -1,4 +1,5 @@
 // Copies values into and out of the engine's memory.
+import { StringLayout } from '../abi.js';
 import {
   BOOL,
   countOf,
@@ -12,15 +13,16 @@ import {
   STRING,
 } from '../elements.js';
 import type { Engine, Pointer } from '../engine.js';
+import { fail, messageOf } from '../error.js';
 import { decodeText, encodeText } from '../host.js';
 import { writeNumbers } from '../memory.js';
 import type { Scalar, Tensor, Value } from '../types.js';
 import type { Checked } from './feeds.js';
-import { type Keeper, Kept } from './kept.js';
+import type { EngineKeeper } from './keeper.js';
+import type { Kept } from './kept.js';
 
-/** An ln_string is its size, then its bytes. */
-const STRING_HEADER = 4;
-const LEAST_PROMISED_BYTES = 2 ** 16;
+const STRING_HEADER = 4 * StringLayout.Bytes;
+const LEAST_DEFERRED_BYTES = 2 ** 16;
 
 const needsDecoding = (type: number) =>
   type === BOOL || (elementType(type) as ElementType).width < 1;
@@ -33,7 +35,7 @@ function writeString(engine: Engine, text: string): Pointer {
 }
 
 export function stringBytes(engine: Engine, string: Pointer): Uint8Array {
-  return engine.bytes(string + STRING_HEADER, string && engine.words[string >>> 2]);
+  return engine.bytes(string + STRING_HEADER, string && engine.struct(string)(StringLayout.Size));
 }
 
 function readString(engine: Engine, string: Pointer): string {
@@ -49,12 +51,13 @@ export function writeDims({ exports, words }: Engine, dims: readonly number[]): 
 /** Returns a reference that the caller owns. */
 export function writeValue(
   engine: Engine,
-  { type, dims, data, unrounded, kept }: Checked,
+  { type, dims, data, unrounded, kept, isCropped }: Checked,
 ): Pointer {
   const { exports } = engine;
-  if (kept) return exports.retainTensor(kept);
-  const stored = unrounded ? FLOAT64 : type;
+  if (kept && !isCropped) return exports.retainTensor(kept);
   writeDims(engine, dims);
+  if (kept) return engine.check(exports.cropTensor(kept));
+  const stored = unrounded ? FLOAT64 : type;
   const tensor = engine.check(exports.newTensor(stored, dims.length));
   const start = exports.tensorData(tensor) >>> 0;
 
@@ -78,12 +81,12 @@ export function writeValue(
 }
 
 /** Leaves a large array of plain numbers for the engine to ask for. Says whether it did. */
-export function promiseFeed(engine: Engine, input: number, feed: Checked): boolean {
+export function deferFeed(engine: Engine, input: number, feed: Checked): boolean {
   const { type, dims, data, unrounded } = feed;
-  if (!((data as NumberArray).byteLength >= LEAST_PROMISED_BYTES)) return false;
+  if (!((data as NumberArray).byteLength >= LEAST_DEFERRED_BYTES)) return false;
   if (unrounded || needsDecoding(type)) return false;
   writeDims(engine, dims);
-  return !!engine.check(engine.exports.promiseFeed(input, type, dims.length));
+  return !!engine.check(engine.exports.deferFeed(input, type, dims.length));
 }
 
 function readDims({ exports, words }: Engine, tensor: Pointer): number[] {
@@ -124,6 +127,8 @@ export function readValue(engine: Engine, tensor: Pointer): Value {
     const start = exports.tensorData(raw) >>> 0;
     const data = new array(engine.memory.buffer, start, Math.ceil(count * width)).slice();
     return { type: name, dims, data } as unknown as Tensor;
+  } catch (error) {
+    return fail('OUT_OF_MEMORY', `no room for the outputs: ${messageOf(error)}`, error);
   } finally {
     if (width < 1) exports.releaseTensor(raw);
   }
@@ -140,7 +145,12 @@ export function readStrided(engine: Engine, tensor: Pointer): Tensor {
 }
 
 /** As readValue, but with kept tensors in place of tensors. Adds those to `made`. */
-export function keepValue(engine: Engine, tensor: Pointer, keeper: Keeper, made: Kept[]): unknown {
+export function keepValue(
+  engine: Engine,
+  tensor: Pointer,
+  keeper: EngineKeeper,
+  made: Kept[],
+): unknown {
   const code = engine.exports.tensorType(tensor);
   if (code === SEQUENCE) {
     return readPointers(engine, tensor).map((item) => keepValue(engine, item, keeper, made));
@@ -150,7 +160,7 @@ export function keepValue(engine: Engine, tensor: Pointer, keeper: Keeper, made:
     code === STRING ? (readValue(engine, tensor) as Tensor<'string'>).data : undefined;
   const id = strings ? 0 : engine.exports.retainTensor(tensor);
   const type = (elementType(code) as ElementType).name;
-  const kept = new Kept({ keeper, id, type, dims: readDims(engine, tensor), strings, users: 1 });
+  const kept = keeper.adopt(id, type, readDims(engine, tensor), strings);
   made.push(kept);
   return kept;
 }

@@ -1,9 +1,9 @@
 // The workers that help with large jobs. All models share them; see src/core/threads.c.
 import type { Exports } from '../engine.js';
 import { builtin, isNode } from '../host.js';
+import type { Run } from '../run/plan.js';
 import { Bell, help, type Invitation, type Mail, Own, Report, State } from './helper.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
-import type { Attempt } from './stall.js';
 
 const MAX_THREADS = 64;
 const DEFAULT_THREADS = 4;
@@ -19,7 +19,7 @@ export interface Member extends Omit<Invitation, 'stackTop'> {
   /** One for each worker that may help. */
   stackTops: number[];
   /** The run that it is in. */
-  attempt?: Attempt;
+  run?: Run;
 }
 
 interface Helper {

@@ -5,7 +5,6 @@
 // in the end leaves the memory to that worker, and does the run again in a copy.
 import { waitForChange } from '../host.js';
 import { copySharedMemory } from '../memory.js';
-import { type Checked, snapshot } from '../run/feeds.js';
 import { Seat } from './helper.js';
 import { giveUpOnWorkers, type Member } from './pool.js';
 
@@ -16,17 +15,6 @@ const PATIENCE_NAPS = 2000 / NAP_MILLISECONDS;
 const CYCLES_PER_NAP = 1e6;
 /** How many times longer it waits if giving up would fail the run, or close the model. */
 const EXTRA_PATIENCE = 15;
-/** Copying more than this would noticeably slow a run. */
-const MOST_COPIED_ELEMENTS = 2 ** 22;
-
-/** What it takes to do a run again. */
-export interface Attempt {
-  feeds: [input: number, value: Checked][];
-  /** Unset while they are the caller's own, and the caller has had no chance to change them. */
-  feedsAre?: 'copied' | 'lost';
-  /** Set once it has stalled. */
-  alone?: boolean;
-}
 
 /** Unwinds the engine's stack. */
 export class Stall {
@@ -35,21 +23,6 @@ export class Stall {
   constructor(copy: WebAssembly.Memory) {
     this.copy = copy;
   }
-}
-
-function elementCount({ data }: Checked): number {
-  if (!Array.isArray(data)) return data.length;
-  return (data as Checked[]).reduce((sum, item) => sum + (item?.data ? elementCount(item) : 1), 0);
-}
-
-/** Called before a run lets the event loop turn. */
-export function holdFeeds(attempt: Attempt): void {
-  if (attempt.feedsAre) return;
-  const count = attempt.feeds.reduce((sum, feed) => sum + elementCount(feed[1]), 0);
-  attempt.feedsAre = 'lost';
-  if (count > MOST_COPIED_ELEMENTS) return;
-  for (const feed of attempt.feeds) feed[1] = snapshot(feed[1]);
-  attempt.feedsAre = 'copied';
 }
 
 /** The engine's ln_host_await_workers. */
@@ -64,7 +37,7 @@ export function awaitPieces(member: Member, word: number, seen: number, cycles: 
     }
     waitForChange(words, 0, seen, NAP_MILLISECONDS);
     const isLastChance = naps >= patience * EXTRA_PATIENCE;
-    if (naps % patience || (member.attempt?.feedsAre === 'lost' && !isLastChance)) continue;
+    if (naps % patience || (member.run?.feedsAre === 'lost' && !isLastChance)) continue;
     let copy: WebAssembly.Memory;
     try {
       copy = copySharedMemory(member.memory, member.limit);

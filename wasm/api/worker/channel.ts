@@ -1,7 +1,8 @@
 // Calls between a page and the worker that holds its model, in both directions.
-import { type ErrorCode, LinnetError, messageOf } from '../error.js';
+import { LinnetError, messageOf } from '../error.js';
 import type { Reader } from '../load/source.js';
-import type { DecodingOptions } from '../run/decoding.js';
+import type { InternalOptions } from '../run/internal.js';
+import type { Reclaim } from '../run/reclaim.js';
 import type {
   Device,
   Feeds,
@@ -24,12 +25,14 @@ export interface RemoteOptions extends Pick<LoadOptions, 'threads' | 'optimize' 
 /** What crosses in place of a kept tensor. */
 export interface KeptName extends Partial<Pick<Tensor, 'type' | 'dims'>> {
   keptId: number;
+  /** See `Kept.view`. */
+  crop?: readonly number[];
 }
 
 export interface WorkerSide {
   load(options: RemoteOptions): Promise<ModelInfo>;
   inspect(options: RemoteOptions): Promise<Inspection>;
-  run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: DecodingOptions): unknown;
+  run(id: number, method: 'run' | 'profile', feeds?: Feeds, options?: InternalOptions): unknown;
   abort(id: number): void;
   readKept(id: number): Promise<Tensor>;
   disposeKept(ids: number[]): void;
@@ -40,12 +43,17 @@ export interface PageSide {
   /** From the source that was opened last. */
   read(position: number, size: number): Promise<Uint8Array>;
   progress(progress: Progress): void;
+  /** The page has the handles to the kept tensors, so only it can find those that are spare. */
+  reclaim(method: Reclaim): Promise<void>;
   operate(key: string, ...parameters: Parameters<Operator>): ReturnType<Operator>;
 }
 
+/** Cloning an error would keep only its message. */
+type SentError = Pick<LinnetError, 'code' | 'message' | 'fault'> & { feeds?: Feeds };
+
 export type Message =
   | { id: number; method: string; parameters: unknown[] }
-  | { id: number; result?: unknown; error?: { code: ErrorCode; message: string } };
+  | { id: number; result?: unknown; error?: SentError };
 
 interface Port {
   postMessage(message: Message, transfer: ArrayBuffer[]): void;
@@ -99,14 +107,20 @@ export class Channel<Remote extends Methods<Remote>> {
         const method = Reflect.get(this.#local, message.method);
         this.#send({ id, result: await method(...message.parameters) });
       } catch (error) {
-        const code = error instanceof LinnetError ? error.code : 'RUN_FAILED';
-        this.#send({ id, error: { code, message: messageOf(error) } });
+        const {
+          code = 'RUN_FAILED',
+          fault,
+          feeds,
+        }: Partial<SentError> = error instanceof LinnetError ? error : {};
+        const details = fault && { fault, ...(feeds && { feeds }) };
+        this.#send({ id, error: { code, message: messageOf(error), ...details } });
       }
     } else {
       const [resolve, reject] = this.#pending.get(id) ?? [];
       this.#pending.delete(id);
-      if (message.error) reject?.(new LinnetError(message.error.code, message.error.message));
-      else resolve?.(message.result as never);
+      if (!message.error) return resolve?.(message.result as never);
+      const { code, message: text, ...details } = message.error;
+      reject?.(Object.assign(new LinnetError(code, text), details));
     }
   }
 

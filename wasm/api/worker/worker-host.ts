@@ -4,7 +4,8 @@ import { installDawn } from '../gpu/dawn.js';
 import { builtin, isNode } from '../host.js';
 import type { Files } from '../load/files.js';
 import { inspectFiles, loadFiles } from '../load/load.js';
-import { isKept, mapTensors } from '../run/kept.js';
+import { isKept, type Kept, mapTensors } from '../run/kept.js';
+import { LoadedModel } from '../run/model.js';
 import type { KeptTensor, LoadOptions, Model, Operator } from '../types.js';
 import { Channel, type KeptName, type PageSide, type RemoteOptions } from './channel.js';
 
@@ -54,6 +55,8 @@ const page: Channel<PageSide> = new Channel(port, {
       if (options.device === 'gpu') throw error;
     }
     model = await loadFiles(pageFiles, localOptions(options));
+    const [, keeper] = LoadedModel.insideOf(model as LoadedModel);
+    keeper.reclaimElsewhere = (method) => page.call('reclaim', method);
     return {
       inputs: model.inputs,
       outputs: model.outputs,
@@ -65,11 +68,18 @@ const page: Channel<PageSide> = new Channel(port, {
   async run(id, method, feeds, options) {
     const controller = new AbortController();
     runs.set(id, controller);
+    const views: Kept[] = [];
     try {
-      const own = mapTensors(feeds, (feed: KeptName | null) => kept.get(feed?.keptId ?? 0) ?? feed);
+      const own = mapTensors(feeds, (feed: KeptName | null) => {
+        const tensor = kept.get(feed?.keptId ?? 0) as Kept | undefined;
+        if (!tensor || !feed?.crop) return tensor ?? feed;
+        views.push(tensor.view(feed.crop));
+        return views.at(-1);
+      });
       const outputs = await model[method](own, { ...options, signal: controller.signal });
       return mapTensors(outputs, nameIfKept);
     } finally {
+      for (const view of views) view.dispose();
       runs.delete(id);
     }
   },

@@ -1,4 +1,5 @@
-// One workgroup picks a token; see device/jobs/token.h. Lane i has the scores i, i + LANES and so on.
+// One workgroup samples a token; see device/jobs/token.h. Top-k and top-p find their thresholds by
+// radix select, two bits in each pass. Until the draw, lane i has the scores i, i + LANES and so on.
 
 const LANES = 256;
 var<workgroup> parts: array<vec4f, LANES>;
@@ -61,7 +62,24 @@ fn lightest_within(lane: i32, goal: f32, by_sum: bool) -> u32 {
   return lightest;
 }
 
-// Finds the lane, and then its token, at which the running sum passes the random point.
+// For the draw, each lane has one block of consecutive tokens. The running sum then goes in the
+// order of the vocabulary, as on the CPU, so that a seed gives the same tokens on both.
+fn block_of(lane: i32) -> vec2i {
+  let size = (u.count + LANES - 1) / LANES;
+  return vec2i(lane * size, min((lane + 1) * size, u.count));
+}
+
+fn block_sum(lane: i32, lightest: u32) -> f32 {
+  let block = block_of(lane);
+  var sum = 0.0;
+  for (var i = block.x; i < block.y; i++) {
+    let weight = load_scores(i);
+    if (bitcast<u32>(weight) >= lightest) { sum += weight; }
+  }
+  return sum;
+}
+
+// Finds the block, and then its token, at which the running sum passes the random point.
 fn draw(lightest: u32) -> i32 {
   var total = 0.0;
   for (var i = 0; i < LANES; i++) { total += parts[i].x; }
@@ -73,7 +91,8 @@ fn draw(lightest: u32) -> i32 {
     point -= parts[i].x;
   }
   var drawn = 0;
-  for (var i = lane; i < u.count && rest >= 0.0; i += LANES) {
+  let block = block_of(lane);
+  for (var i = block.x; i < block.y && rest >= 0.0; i++) {
     let weight = load_scores(i);
     if (weight > 0.0 && bitcast<u32>(weight) >= lightest) { drawn = i; rest -= weight; }
   }
@@ -109,7 +128,7 @@ fn main(@builtin(local_invocation_index) invocation: u32) {
     let total = sum_of(lane, amounts(lane, vec4u(lightest), true)).x;
     lightest = max(lightest, lightest_within(lane, u.top_p * total, true));
   }
-  share(lane, amounts(lane, vec4u(lightest), true));
   storageBarrier();
+  share(lane, vec4f(block_sum(lane, lightest)));
   if (lane == 0) { store_token(0, draw(lightest)); }
 }
