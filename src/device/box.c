@@ -1,3 +1,5 @@
+// Narrows and fills strided views that live on the stack, so that copying to part of a tensor
+// allocates nothing.
 #include "device/box.h"
 
 #include "device/cpu/move/copy.h"

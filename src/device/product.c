@@ -1,3 +1,5 @@
+// Works out a matmul's sizes and strides by NumPy's broadcasting rules. Where all the batch shares
+// one B, it folds the batch into the rows of A, so that kernels see a single large matmul.
 #include "device/jobs/products.h"
 
 static void describe_factor(ln_factor *factor, ln_tensor *tensor, size_t batch_rank, bool is_left) {

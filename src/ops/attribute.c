@@ -1,3 +1,5 @@
+// Reads a node's attributes by a linear search of their names, and checks the kind and range of
+// each.
 #include "ops/attribute.h"
 
 #include <string.h>

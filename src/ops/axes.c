@@ -1,3 +1,4 @@
+// Slices and moves single axes by changing a view's strides, without copying.
 #include "ops/axes.h"
 
 ln_tensor *ln_slice_axis(ln_call *call, ln_tensor *tensor, size_t axis, size_t first,

@@ -1,3 +1,5 @@
+// Runs a standard operator inside another one: it looks the operator up in the table, configures it
+// from the outer node's attributes, and calls it on a copy of the outer call.
 #include "ops/borrow.h"
 
 #include "ops/registry.h"
@@ -5,7 +7,8 @@
 bool ln_borrow(const ln_config *config, const char *name, int opset, ln_borrowed *borrowed) {
   const ln_op *op = ln_op_find(LN_ONNX, name, opset);
   if (!op) return ln_fail(LN_UNSUPPORTED, "it needs %s, opset %d", name, opset);
-  *borrowed = (ln_borrowed){op, ln_arena_alloc(config->arena, op->params_size, 1), opset};
+  *borrowed = (ln_borrowed){
+      .op = op, .params = ln_arena_alloc(config->arena, op->params_size, 1), .opset = opset};
   ln_config inner = *config;
   inner.opset = opset;
   inner.variant = op->variant;

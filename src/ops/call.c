@@ -1,4 +1,5 @@
-// An operator's outputs, and its requests to the evaluator.
+// Sets an operator's outputs, and records its requests to the evaluator: to enter a subgraph, or to
+// run the nodes that a fused operator replaced.
 #include "ops/op.h"
 
 ln_tensor *ln_output_take(ln_call *call, size_t index, ln_tensor *tensor) {

@@ -1,3 +1,6 @@
+// Applies the elementwise stages that a pass has fused onto a matmul or a convolution. Those whose
+// operands the kernel can read run inside it, and the rest run as a job of their own afterwards.
+// This file also has Elementwise, the fused operator for such stages with no kernel before them.
 #include "ops/epilogue.h"
 
 #include "ops/halves.h"

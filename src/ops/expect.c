@@ -1,4 +1,5 @@
-// Reading small inputs and checking shapes.
+// Reads small inputs such as axes and shapes on the host, and checks ranks, shapes and types, with
+// error messages that name the input.
 #include "device/cpu/move/convert.h"
 #include "ops/op.h"
 

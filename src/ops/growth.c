@@ -1,3 +1,5 @@
+// Appends to a KV cache in amortised constant time, as a dynamic array does: a full cache is copied
+// into storage with half as many rows again, and later tokens are written into the spare rows.
 #include "ops/growth.h"
 
 #include "ops/axes.h"

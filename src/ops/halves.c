@@ -1,3 +1,5 @@
+// Moves a half-precision value (float16 or bfloat16) between its two forms: its own type, and
+// float32 that is marked with that type.
 #include "ops/halves.h"
 
 bool ln_restate(ln_tensor **slot, ln_type type) {

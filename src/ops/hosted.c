@@ -1,3 +1,5 @@
+// Makes a row of the operator table for each operator that the user supplies in JavaScript. The row
+// computes nothing: the evaluator pauses the run at such a node, and the embedder sets its outputs.
 #include "ops/hosted.h"
 
 #include <string.h>
@@ -23,10 +25,11 @@ bool ln_hosted_add(ln_hosted **list, ln_arena *arena, const char *key) {
   ln_hosted *added = ln_arena_alloc(arena, 1, sizeof *added);
   if (!added || !(key = ln_arena_copy_text(arena, key))) return false;
   // Nothing is known of the function, so it is never folded or merged.
-  *added = (ln_hosted){LN_ROW(, 1, LN_LATEST, "|*+", leave_to_embedder, .domain = LN_HOSTED,
-                              .outputs = LN_ANY_NUMBER, .flags = LN_STATEFUL,
-                              .configure = refuse_graphs),
-                       key, *list};
+  *added = (ln_hosted){.op = LN_ROW(, 1, LN_LATEST, "|*+", leave_to_embedder, .domain = LN_HOSTED,
+                                    .outputs = LN_ANY_NUMBER, .flags = LN_STATEFUL,
+                                    .configure = refuse_graphs),
+                       .key = key,
+                       .next = *list};
   *list = added;
   return true;
 }

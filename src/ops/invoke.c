@@ -1,3 +1,6 @@
+// Calls an operator. It checks the inputs' types against the row's signature, converts
+// half-precision inputs to the form that the row asks for, runs the function and releases its
+// temporaries.
 #include "ops/invoke.h"
 
 #include <string.h>

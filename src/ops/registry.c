@@ -1,3 +1,5 @@
+// The operator table. It joins the rows of every file in families.h, and finds an operator by a
+// linear search on its domain, name and opset.
 #include "ops/registry.h"
 
 #include <string.h>

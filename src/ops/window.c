@@ -1,3 +1,5 @@
+// Reads kernel_shape, strides, dilations, pads and auto_pad, and works out from them the padding
+// and the output length of a convolution or a pool along each axis.
 #include "ops/window.h"
 
 static bool read_list(ln_config *config, const char *name, int64_t lowest, const ln_tensor **list) {

@@ -1,3 +1,6 @@
+// Attention and rotary embedding on the GPU, by an online softmax that stores no scores, as in
+// FlashAttention. A few queries take a decoding shader, and many a tiled one. A long KV cache is
+// split over workgroups, and a second dispatch merges their partial results.
 #include "device/jobs/attention.h"
 
 #include "device/gpu/dispatch.h"
@@ -83,7 +86,11 @@ bool ln_gpu_supports_rotate(const ln_rotate_job *job) {
 bool ln_gpu_rotate(ln_call *call, const ln_rotate_job *job) {
   const size_t *dims = job->x->shape.dims;
   const ln_attention_job turning = {.stacks[LN_QUERIES] = {job->x},
-                                    .sizes = {dims[0] * dims[1], 1, dims[2], 0, dims[3]},
+                                    .sizes = {.heads = dims[0] * dims[1],
+                                              .group = 1,
+                                              .queries = dims[2],
+                                              .keys = 0,
+                                              .depth = dims[3]},
                                     .rotation = job->rotation};
   ln_name_kernel(call, "rotate");
   return prepare(&turning, dims[2], job->y);

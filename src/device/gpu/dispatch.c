@@ -1,3 +1,5 @@
+// Encodes one dispatch onto the tape: its shader's name, constants, uniforms and buffer bindings.
+// It also merges the axes of strided tensors, so that a shader has few to index.
 #include "device/gpu/dispatch.h"
 
 #include <string.h>

@@ -1,4 +1,6 @@
-// Each choice of an expert by a token is a row of a batched product; see shaders/experts.
+// A mixture of experts on the GPU. One dispatch routes the tokens, each (token, expert) pair is
+// then a row of a grouped matmul, and a last dispatch sums the weighted results. With many tokens
+// the pairs are first sorted by expert, so that tiles share weights.
 #include "device/jobs/experts.h"
 
 #include "device/gpu/product.h"
@@ -91,7 +93,9 @@ bool ln_gpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
 static ln_tensor *through(ln_call *call, const ln_expert_layer *layer, ln_tensor *x,
                           ln_tensor *choices) {
   ln_grouped_product_job job = {
-      *layer, .x = x, .choices = choices,
+      .layer = *layer,
+      .x = x,
+      .choices = choices,
       .y = ln_temporary(call, LN_FLOAT32, LN_SHAPE(choices->count, layer->n))};
   return !ln_failed() && ln_gpu_grouped_product(call, &job) ? job.y : NULL;
 }

@@ -1,3 +1,4 @@
+// Gathers from a block-quantised table on the GPU, dequantising only the elements that are picked.
 #include "device/gpu/dispatch.h"
 #include "device/jobs/products.h"
 

@@ -1,4 +1,5 @@
-// Pools and resampling are one shader, which filters along up to three axes at once.
+// Pools, resampling and grid sampling on the GPU. The first two are one shader, which filters along
+// up to three axes in a pass; more axes, or a very large window, take more passes.
 #include "device/jobs/image.h"
 
 #include <string.h>
@@ -34,7 +35,7 @@ static uint64_t take_axes(filter *filter, const size_t *order, size_t rank, ln_w
   window->rank = LN_GPU_WINDOW_RANK;
   for (size_t slot = 0; slot < LN_GPU_WINDOW_RANK; slot++) {
     ln_window_axis *to = &window->axes[LN_GPU_WINDOW_RANK - 1 - slot];
-    *to = (ln_window_axis){1, 1, 1, 1, 1};
+    *to = (ln_window_axis){.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
     taken[slot] = SIZE_MAX;
     while (rank && !filter->axes[order[rank - 1]].input) rank--;
     if (!rank) continue;
@@ -208,7 +209,7 @@ bool ln_gpu_resample(ln_call *call, const ln_resample_job *job) {
     ln_span span;
     float weights[];
   } *row = filter.table->data;
-  row->span = (ln_span){0, 1};
+  row->span = (ln_span){.first = 0, .count = 1};
   row->weights[0] = 1;
   row = (struct row *)(row->weights + 1);
   for (const ln_filter_axis *axis = job->axes; axis < job->axes + rank; axis++) {

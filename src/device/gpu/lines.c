@@ -1,3 +1,6 @@
+// Plans the shaders that reduce along axes, such as softmax and the norms: how many invocations
+// share a line, and whether a few long lines are split over workgroups and merged by a second
+// dispatch.
 #include "device/gpu/lines.h"
 
 enum {

@@ -1,3 +1,4 @@
+// The map job on the GPU: one elementwise shader, compiled for each function and each set of types.
 #include "device/jobs/map.h"
 
 #include "device/gpu/dispatch.h"

@@ -1,4 +1,5 @@
-// The jobs of jobs/movement.h that follow no indices into their data.
+// Conversion, concatenation, padding, triangular masks and one-hot encoding on the GPU. Each shader
+// walks the output, four elements to an invocation, and works out where each comes from.
 #include "device/jobs/movement.h"
 
 #include "device/box.h"

@@ -1,3 +1,5 @@
+// Normalisations and embedding sums on the GPU. Layer norm takes its mean and variance in one pass
+// along each line, and group norm is that same shader on a view of the groups.
 #include "device/jobs/norm.h"
 
 #include "device/gpu/lines.h"

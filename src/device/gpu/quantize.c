@@ -1,3 +1,5 @@
+// Elementwise jobs on quantised tensors, on the GPU. Dynamic quantisation of a large tensor takes
+// two dispatches: one finds the range of each part, and the other merges those and quantises.
 #include "device/gpu/quantize.h"
 
 #include "device/cpu/levels.h"

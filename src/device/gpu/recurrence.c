@@ -1,3 +1,5 @@
+// Linear attention and causal convolution on the GPU, one dispatch each. Linear attention keeps its
+// state in registers while it loops over the tokens.
 #include "device/jobs/recurrence.h"
 
 #include "device/gpu/dispatch.h"

@@ -1,3 +1,4 @@
+// Reductions, prefix sums, softmax and top-k on the GPU. Each is a shader that lines.c plans.
 #include "device/jobs/reduce.h"
 
 #include "device/gpu/lines.h"

@@ -39,7 +39,10 @@ static bool make_plan(plan *p, const ln_selection *selection, const ln_tensor *d
   const ln_tensor *indices = selection->indices;
   size_t axis = selection->axis, depth = ln_selection_depth(selection), rank = selected->shape.rank;
 
-  *p = (plan){selected, indices, .depth = depth, .is_unique = ln_device_of(indices) == LN_CPU};
+  *p = (plan){.selected = selected,
+              .indices = indices,
+              .depth = depth,
+              .is_unique = ln_device_of(indices) == LN_CPU};
   ptrdiff_t lists[LIST_COUNT][LN_MAX_RANK] = {0}, of_data[LN_MAX_RANK], of_indices[LN_MAX_RANK];
   ln_tensor_strides(selected, lists[SELECTED]);
   ln_tensor_strides(data, of_data);

@@ -1,3 +1,4 @@
+// The stages job on the GPU: one elementwise shader, into which the chain of stages is compiled.
 #include "device/gpu/dispatch.h"
 
 enum { WORKGROUP_SIZE = 64 };

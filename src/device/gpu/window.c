@@ -1,3 +1,5 @@
+// Passes sliding windows and images to the shaders of convolutions and pools, and decides how many
+// invocations share one long sum.
 #include "device/gpu/window.h"
 
 void ln_dispatch_window(ln_dispatch *dispatch, const ln_window *window) {

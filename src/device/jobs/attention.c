@@ -1,3 +1,5 @@
+// The steps around attention that a device may run as jobs of their own: rotary embedding,
+// appending to the KV cache, and dequantising that cache.
 #include "device/jobs/attention.h"
 
 ln_tensor *ln_rotated(ln_call *call, ln_tensor *x, const ln_rotation *rotation, bool merged) {
@@ -5,7 +7,8 @@ ln_tensor *ln_rotated(ln_call *call, ln_tensor *x, const ln_rotation *rotation, 
   const size_t order[] = {0, merged ? 2 : 1, merged ? 1 : 2, 3};
   if (!rotation->pairs || !x->count) return ln_as_ordered(call, x, order);
   ln_tensor *y = ln_temporary_ordered(call, LN_FLOAT32, &x->shape, order);
-  return y && ln_run_rotate(call, &(ln_rotate_job){rotation, x, y}) ? y : NULL;
+  return y && ln_run_rotate(call, &(ln_rotate_job){.rotation = rotation, .x = x, .y = y}) ? y
+                                                                                          : NULL;
 }
 
 static bool write_last_rows(ln_call *call, ln_tensor *cache, ln_tensor *added) {
@@ -45,8 +48,9 @@ bool ln_attention_decode(ln_call *call, ln_attention_job *job) {
     ln_tensor **codes = &job->stacks[LN_KEYS + i].tensor;
     ln_shape shape = (*codes)->shape;
     shape.dims[3] = ln_attention_row_size(job, LN_KEYS + i);
-    ln_cache_codes_job decoding = {ln_temporary(call, LN_FLOAT32, &shape),
-                                   ln_as_dense(call, *codes), job->code_scales[i]};
+    ln_cache_codes_job decoding = {.numbers = ln_temporary(call, LN_FLOAT32, &shape),
+                                   .codes = ln_as_dense(call, *codes),
+                                   .scales = job->code_scales[i]};
     if (ln_failed() || (decoding.codes->count && !ln_run_cache_codes(call, &decoding)))
       return false;
     *codes = decoding.numbers;

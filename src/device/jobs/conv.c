@@ -1,3 +1,4 @@
+// The channels-last (NHWC) order in memory, and copying a tensor into it.
 #include "device/jobs/conv.h"
 
 void ln_channels_last_order(size_t rank, size_t *order) {

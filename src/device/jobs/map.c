@@ -1,4 +1,4 @@
-// The usual way to run a map job.
+// Allocates the result of a map job, in place of an input where it can, and runs the job.
 #include "device/jobs/map.h"
 
 ln_tensor *ln_apply_map(ln_call *call, ln_map_job *job) {

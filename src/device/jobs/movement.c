@@ -1,3 +1,4 @@
+// Checks an index of a gather or a scatter, and resolves a negative one.
 #include "device/jobs/movement.h"
 
 bool ln_resolve_index(int64_t index, size_t size, size_t *resolved) {

@@ -1,3 +1,5 @@
+// Allocates the result of a softmax job and runs it. It also has a log-sum-exp that subtracts the
+// maximum first, so as not to overflow.
 #include "device/jobs/reduce.h"
 
 #include <math.h>

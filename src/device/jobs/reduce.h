@@ -12,8 +12,9 @@ typedef struct {
 
 // A dense tensor as lines along axes [first, end).
 static inline ln_lines ln_lines_of(const ln_shape *shape, size_t first, size_t end) {
-  return (ln_lines){ln_shape_product(shape, 0, first), ln_shape_product(shape, first, end),
-                    ln_shape_product(shape, end, shape->rank)};
+  return (ln_lines){.outer = ln_shape_product(shape, 0, first),
+                    .length = ln_shape_product(shape, first, end),
+                    .inner = ln_shape_product(shape, end, shape->rank)};
 }
 
 // The same for a tensor that has no gaps and is not empty. Several axes need it to be dense.

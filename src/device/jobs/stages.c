@@ -1,3 +1,5 @@
+// Allocates the results of elementwise jobs, and binds the operands of an epilogue: describes each
+// as a matrix with strides, which a kernel can read beside the tile that it has just computed.
 #include "device/jobs/stages.h"
 
 size_t ln_stages_operand_count(ln_stages stages) {
@@ -55,7 +57,9 @@ void ln_chain_add(ln_chain *chain, ln_stage stage, ln_tensor *operand) {
 }
 
 void ln_chain_add_bias(ln_chain *chain, ln_tensor *bias) {
-  ln_chain_add(chain, (ln_stage){LN_STAGE_ADD, .operand = {bias->data, 0, 1}}, bias);
+  ln_chain_add(
+      chain, (ln_stage){LN_STAGE_ADD, .operand = {.data = bias->data, .row_stride = 0, .step = 1}},
+      bias);
   chain->bound = chain->count;
 }
 

@@ -19,8 +19,9 @@ typedef struct {
 
 // The axis that lies `from_end` before the last. A window has as many of length 1 as are asked for.
 static inline ln_window_axis ln_window_axis_from_end(const ln_window *window, size_t from_end) {
-  return from_end < window->rank ? window->axes[window->rank - 1 - from_end]
-                                 : (ln_window_axis){1, 1, 1, 1, 1};
+  return from_end < window->rank
+             ? window->axes[window->rank - 1 - from_end]
+             : (ln_window_axis){.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
 }
 
 // The order in memory, 0, 2, 3, ..., 1, that convolutions give their results.

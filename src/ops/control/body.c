@@ -1,3 +1,5 @@
+// Helpers for If, Loop and Scan: checks a subgraph's signature, holds state between iterations, and
+// allocates the tensors in which scan outputs are stacked.
 #include "ops/control/body.h"
 
 #include "ops/movement/parts.h"

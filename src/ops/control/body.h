@@ -1,4 +1,4 @@
-// What the operators that run a subgraph many times share.
+// What the operators that run a subgraph (a body) share: If, Loop, Scan and SequenceMap.
 #ifndef LN_OPS_CONTROL_BODY_H
 #define LN_OPS_CONTROL_BODY_H
 

@@ -1,4 +1,6 @@
-// If and Loop. Each is called again whenever the subgraph that it entered has finished.
+// If and Loop. Neither calls its subgraph: it asks the evaluator to enter it, and is called again
+// with the results. Only counts and conditions are read on the host, so values stay on their
+// device.
 #include "ops/control/body.h"
 #include "ops/movement/parts.h"
 

@@ -1,4 +1,6 @@
-// Scan and SequenceMap. Each is called again whenever its body has finished.
+// Scan and SequenceMap. Each asks the evaluator to enter its body once for each element, and is
+// called again with the results. Scan passes slices as views and stacks its outputs on their own
+// device, so it never waits for the GPU.
 #include "ops/control/body.h"
 #include "ops/movement/parts.h"
 

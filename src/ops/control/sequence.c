@@ -83,8 +83,8 @@ typedef struct {
 } concat_params;
 
 static bool configure_concat(ln_config *config, void *params) {
-  *(concat_params *)params =
-      (concat_params){ln_attr_int(config, "axis", 0), ln_attr_int(config, "new_axis", 0) != 0};
+  *(concat_params *)params = (concat_params){.axis = ln_attr_int(config, "axis", 0),
+                                             .new_axis = ln_attr_int(config, "new_axis", 0) != 0};
   return ln_attr_require(config, "axis");
 }
 

@@ -1,4 +1,5 @@
-// Conv, and com.microsoft's FusedConv, which adds a tensor and applies an activation.
+// Conv, and com.microsoft's FusedConv, which also adds a tensor and applies an activation. Both are
+// one convolution job, with the bias and all that follows as its epilogue.
 #include <math.h>
 
 #include "ops/linear/convolution.h"
@@ -15,13 +16,13 @@ static bool configure(ln_config *config, void *memory) {
   static const struct {
     ln_stage stage;
     size_t parameters;
-  } activations[] = {{{LN_STAGE_CLAMP, 0, INFINITY}, 0},
+  } activations[] = {{{.kind = LN_STAGE_CLAMP, .alpha = 0, .beta = INFINITY}, 0},
                      {{LN_STAGE_TANH}, 0},
                      {{LN_STAGE_SIGMOID}, 0},
                      {{LN_STAGE_LEAKY_RELU}, 1},
                      {{LN_STAGE_CLAMP}, 2},
                      {{LN_STAGE_HARD_SIGMOID}, 2},
-                     {{LN_STAGE_HARD_SWISH, 1.0F / 6, 0.5F}, 0}};
+                     {{.kind = LN_STAGE_HARD_SWISH, .alpha = 1.0F / 6, .beta = 0.5F}, 0}};
   fused_conv_params *params = memory;
   params->activates = config->variant && ln_attr_has(config, "activation");
   if (params->activates) {
@@ -58,7 +59,12 @@ static bool conv(ln_call *call) {
   if (call->variant && call->in[RESIDUAL])
     ln_chain_add(&chain, (ln_stage){LN_STAGE_ADD}, call->in[RESIDUAL]);
   if (params->activates) ln_chain_add(&chain, params->activation, NULL);
-  ln_conv_job job = {&plan, call->in[X], call->in[WEIGHTS], result, &chain, bias};
+  ln_conv_job job = {.sizes = &plan,
+                     .input = call->in[X],
+                     .weights = call->in[WEIGHTS],
+                     .result = result,
+                     .chain = &chain,
+                     .bias = bias};
   if (!ln_epilogue_bind(call, &chain, result, plan.order)) return false;
   while (result->count && chain.bound && !ln_supports_conv(call, &job)) chain.bound--;
   return (!result->count || ln_run_conv(call, &job)) && ln_epilogue_complete(call, &chain, result);

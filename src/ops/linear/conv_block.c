@@ -1,4 +1,6 @@
-// A depthwise convolution that a pass has put together with the pointwise ones around it.
+// ConvBlock, a fused operator: a depthwise convolution with the pointwise ones around it, as in
+// MobileNet's inverted residual block. On an image too large for the cache it is one job that works
+// in bands of rows. Otherwise it declines, and the original nodes run.
 #include "ops/linear/conv_block.h"
 
 // Whether the job computes just what this layer's node would. `call` has that node's epilogue.
@@ -30,7 +32,7 @@ static bool conv_block(ln_call *call) {
       (uint64_t)(x->count / x->shape.dims[1]) * channels < CACHED_FLOATS) {
     return ln_decline(call);
   }
-  ln_conv_block_job job = {x};
+  ln_conv_block_job job = {.input = x};
   ln_shape shape = x->shape;
   ln_call part = *call;
   part.input_count = LN_BLOCK_OPERANDS;

@@ -1,4 +1,5 @@
-// ConvTranspose, and com.microsoft's form of it whose pads are an input.
+// ConvTranspose, and com.microsoft's form of it whose pads are an input. It works out the padding
+// and the output's shape, and runs one job with the bias as its epilogue.
 #include "ops/linear/convolution.h"
 
 enum { DYNAMIC_PADS = 1 }; // the variant whose pads are an input
@@ -94,7 +95,13 @@ static bool conv_transpose(ln_call *call) {
   ln_chain chain;
   chain.count = chain.bound = 0;
   if (bias) ln_chain_add_bias(&chain, bias);
-  ln_conv_transpose_job job = {&window, groups, input, weights, result, &chain, bias};
+  ln_conv_transpose_job job = {.window = &window,
+                               .groups = groups,
+                               .input = input,
+                               .weights = weights,
+                               .result = result,
+                               .chain = &chain,
+                               .bias = bias};
   if (!result || !ln_epilogue_bind(call, &chain, result, order)) return false;
   while (result->count && chain.bound && !ln_supports_conv_transpose(call, &job)) chain.bound--;
   return (!result->count || ln_run_conv_transpose(call, &job)) &&

@@ -1,3 +1,5 @@
+// Checks a convolution's input against its weights, works out its sizes as those of an im2col
+// matmul for each group, and has constant weights packed at load.
 #include "ops/linear/convolution.h"
 
 bool ln_conv_configure(ln_config *config, void *memory) {
@@ -36,8 +38,9 @@ bool ln_conv_weights_fit(const ln_tensor *weights, size_t groups) {
 }
 
 bool ln_conv_pack(ln_call *call, bool is_transposed) {
-  ln_pack_conv_job job = {call->in[1], ((const ln_conv_params *)call->params)->groups,
-                          is_transposed};
+  ln_pack_conv_job job = {.weights = call->in[1],
+                          .groups = ((const ln_conv_params *)call->params)->groups,
+                          .is_transposed = is_transposed};
   if (!ln_conv_weights_fit(job.weights, job.groups) || job.weights->type == LN_FLOAT64) return true;
   return ln_output_take(call, 1, ln_run_pack_conv(call, &job)) || !ln_failed();
 }

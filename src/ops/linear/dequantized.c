@@ -10,8 +10,11 @@ static bool matmul_dequantized(ln_call *call) {
   if (!ln_product_describe(&product, call->in[A], call->in[B], true)) return false;
   ln_chain chain;
   chain.count = chain.bound = 0;
-  ln_matmul_job job = {&product, ln_temporary(call, LN_FLOAT32, &product.result), &chain,
-                       call->in[SCALES], call->in[ZEROS]};
+  ln_matmul_job job = {.product = &product,
+                       .result = ln_temporary(call, LN_FLOAT32, &product.result),
+                       .chain = &chain,
+                       .scales = call->in[SCALES],
+                       .zeros = call->in[ZEROS]};
   if (!job.result || !ln_epilogue_bind(call, &chain, job.result, NULL)) return false;
   while (chain.bound && !ln_supports_matmul(call, &job)) chain.bound--;
   return ln_run_matmul(call, &job) && ln_epilogue_complete(call, &chain, job.result);

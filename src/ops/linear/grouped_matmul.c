@@ -1,4 +1,5 @@
-// GroupedMatMul, the product of a mixture of experts.
+// GroupedMatMul, the matmul of a mixture of experts: each row is multiplied by the weights of the
+// groups that it chose, in one job.
 #include "device/jobs/experts.h"
 #include "ops/transformer/precision.h"
 
@@ -28,7 +29,7 @@ static bool grouped_matmul(ln_call *call) {
   }
   ln_type type = ln_working_type(in[TOKENS]);
   ln_grouped_product_job job = {
-      {groups, k, n, .weights = in[WEIGHTS], .bias = in[BIAS]},
+      .layer = {.experts = groups, .k = k, .n = n, .weights = in[WEIGHTS], .bias = in[BIAS]},
       .is_by_rows = !transposed,
       .x = ln_as_type(call, in[TOKENS], type),
       .choices = in[GROUPS],

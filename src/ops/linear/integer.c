@@ -1,9 +1,12 @@
+// Matmuls and convolutions of 8-bit tensors: MatMulInteger, ConvInteger, and the helpers that the
+// QLinear operators share. Each is one job that sums exactly in int32, and then scales the sums.
 #include "ops/linear/integer.h"
 
 #include "ops/linear/product.h"
 
 static bool pack(ln_call *call, size_t input, size_t groups, bool transposed) {
-  ln_pack_integers_job job = {call->in[input], groups, transposed};
+  ln_pack_integers_job job = {
+      .weights = call->in[input], .groups = groups, .transposed = transposed};
   return ln_output_take(call, input, ln_run_pack_integers(call, &job)) || !ln_failed();
 }
 
@@ -139,7 +142,7 @@ static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_pr
 
 static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, size_t from_end) {
   ln_tensor **in = call->in;
-  ln_integer_product product = {in[0], in[1], in[2], in[3]};
+  ln_integer_product product = {.a = in[0], .b = in[1], .a_zero = in[2], .b_zero = in[3]};
   if (!call->epilogue) return multiply(call, &product, LN_INT32);
   if (!call->epilogue->adds_integers) return multiply(call, &product, LN_FLOAT32);
   ln_tensor *addend = in[call->input_count];
@@ -172,8 +175,15 @@ static bool conv_integer(ln_call *call) {
 // bias.
 static bool conv_to_float(ln_call *call) {
   ln_tensor **in = call->in;
-  ln_integer_product product = {in[0], in[1], in[4],       in[5],       in[6],
-                                in[2], in[3], .factor = 1, .divisor = 1};
+  ln_integer_product product = {.a = in[0],
+                                .b = in[1],
+                                .a_zero = in[4],
+                                .b_zero = in[5],
+                                .bias = in[6],
+                                .a_scale = in[2],
+                                .b_scale = in[3],
+                                .factor = 1,
+                                .divisor = 1};
   return ln_integer_conv(call, &product, LN_FLOAT32);
 }
 

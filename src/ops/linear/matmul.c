@@ -1,4 +1,5 @@
 // MatMul, Gemm and com.microsoft's FusedMatMul and FusedGemm: Y = alpha * A * B + beta * C.
+// Transposes are views, and in float32 the scaling and C are stages of the matmul job's epilogue.
 #include <string.h>
 
 #include "ops/axes.h"
@@ -33,7 +34,8 @@ static bool pack(ln_call *call) {
 static bool scale_and_add(ln_call *call, ln_chain *chain, ln_tensor *c) {
   const matmul_params *params = call->params;
   if (params->alpha != 1)
-    ln_chain_add(chain, (ln_stage){LN_STAGE_AFFINE, params->alpha, -0.0F}, NULL);
+    ln_chain_add(chain, (ln_stage){.kind = LN_STAGE_AFFINE, .alpha = params->alpha, .beta = -0.0F},
+                 NULL);
   const ln_stage times_beta = {.kind = LN_STAGE_AFFINE, .alpha = params->beta, .beta = -0.0F};
   if (c && params->beta != 1 && !(c = ln_apply_stages(call, &c, LN_STAGES(times_beta))))
     return false;
@@ -70,7 +72,11 @@ static bool matmul(ln_call *call) {
   chain.count = chain.bound = 0;
   ln_tensor *result = ln_temporary(call, a->type, &product.result);
   if (!result || (a->type == LN_FLOAT32 && !scale_and_add(call, &chain, c))) return false;
-  ln_matmul_job job = {&product,   result, &chain, .alpha = params->alpha, .beta = params->beta,
+  ln_matmul_job job = {.product = &product,
+                       .result = result,
+                       .chain = &chain,
+                       .alpha = params->alpha,
+                       .beta = params->beta,
                        .addend = c};
   // Without a column axis, the result's last axis is not the job's columns.
   if (!ln_epilogue_bind(call, &chain, b->shape.rank > 1 ? result : NULL, NULL)) return false;

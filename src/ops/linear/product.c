@@ -1,3 +1,5 @@
+// Runs a plain matmul job, with an optional bias, for operators such as Einsum and Attention that
+// have one inside, and has their constant matrices packed at load.
 #include "ops/linear/product.h"
 
 ln_tensor *ln_multiply(ln_call *call, ln_tensor *a, ln_tensor *b, bool b_transposed,
@@ -7,9 +9,12 @@ ln_tensor *ln_multiply(ln_call *call, ln_tensor *a, ln_tensor *b, bool b_transpo
   ln_chain chain;
   chain.count = chain.bound = 0;
   if (bias) ln_chain_add_bias(&chain, bias);
-  ln_matmul_job job = {&product,  ln_temporary(call, a->type, &product.result),
-                       &chain,    .alpha = 1,
-                       .beta = 1, .addend = bias};
+  ln_matmul_job job = {.product = &product,
+                       .result = ln_temporary(call, a->type, &product.result),
+                       .chain = &chain,
+                       .alpha = 1,
+                       .beta = 1,
+                       .addend = bias};
   return job.result && ln_run_matmul(call, &job) ? job.result : NULL;
 }
 
@@ -17,6 +22,6 @@ bool ln_pack_matrix(ln_call *call, size_t input, bool transposed) {
   ln_tensor *b = call->in[input];
   if (!b || b->shape.rank != 2 || !b->count || !ln_type_in(b->type, LN_HALVES | LN_TYPE(FLOAT32)))
     return true;
-  ln_pack_matrix_job job = {b, transposed};
+  ln_pack_matrix_job job = {.weight = b, .transposed = transposed};
   return ln_output_take(call, input, ln_run_pack_matrix(call, &job)) || !ln_failed();
 }

@@ -1,3 +1,5 @@
+// Activations and the other functions of one input that are stages, such as Relu, Sigmoid, Gelu and
+// Clip. On float32 each is a stages job, which passes can fuse. Other types take the map job.
 #include <math.h>
 
 #include "ops/math/operands.h"
@@ -35,8 +37,9 @@ static bool configure_stage(ln_config *config, void *params) {
 // Affine and Scale, which left the standard.
 static bool configure_affine(ln_config *config, void *stage) {
   *(ln_stage *)stage =
-      (ln_stage){LN_STAGE_AFFINE, ln_attr_float(config, config->variant ? "scale" : "alpha", 1),
-                 config->variant ? -0.0F : ln_attr_float(config, "beta", 0)};
+      (ln_stage){.kind = LN_STAGE_AFFINE,
+                 .alpha = ln_attr_float(config, config->variant ? "scale" : "alpha", 1),
+                 .beta = config->variant ? -0.0F : ln_attr_float(config, "beta", 0)};
   return true;
 }
 
@@ -44,8 +47,10 @@ static bool run_stages(ln_call *call, const ln_stage *list, size_t count) {
   const ln_stages stages = {list, count};
   if (call->in[0]->type != LN_FLOAT32) {
     size_t input_count = 1 + ln_stages_operand_count(stages);
-    return ln_output_map(call,
-                         &(ln_map_job){LN_MAP_STAGES, call->in, input_count, .stages = &stages});
+    return ln_output_map(call, &(ln_map_job){.kind = LN_MAP_STAGES,
+                                             .inputs = call->in,
+                                             .input_count = input_count,
+                                             .stages = &stages});
   }
   ln_name_kernel(call, "simd");
   return ln_elementwise_stages(call, call->in, stages);
@@ -60,8 +65,13 @@ static void set_unbounded(ln_number bounds[2], ln_type wide) {
 
 static bool output_clipped(ln_call *call, const ln_number bounds[2]) {
   if (call->in[0]->type != LN_FLOAT32)
-    return ln_output_map(call, &(ln_map_job){LN_MAP_CLIP, call->in, 1, .bounds = bounds});
-  return run_stages(call, &(ln_stage){LN_STAGE_CLAMP, (float)bounds[0].f, (float)bounds[1].f}, 1);
+    return ln_output_map(
+        call,
+        &(ln_map_job){.kind = LN_MAP_CLIP, .inputs = call->in, .input_count = 1, .bounds = bounds});
+  return run_stages(
+      call,
+      &(ln_stage){.kind = LN_STAGE_CLAMP, .alpha = (float)bounds[0].f, .beta = (float)bounds[1].f},
+      1);
 }
 
 static bool activate(ln_call *call) {
@@ -71,7 +81,7 @@ static bool activate(ln_call *call) {
   // The integers of Neg, Abs and Relu.
   if (stage->kind != LN_STAGE_CLAMP) {
     ln_map_kind kind = stage->kind == LN_STAGE_ABS ? LN_MAP_ABS : LN_MAP_NEGATE;
-    return ln_output_map(call, &(ln_map_job){kind, call->in, 1});
+    return ln_output_map(call, &(ln_map_job){.kind = kind, .inputs = call->in, .input_count = 1});
   }
   ln_number bounds[2];
   set_unbounded(bounds, ln_wide_type(type));

@@ -1,4 +1,6 @@
-// Elementwise arithmetic on two or more inputs. Integers wrap.
+// Elementwise arithmetic with broadcasting: Add, Mul, Pow, Min, Sum, the bitwise operators and
+// their like. float32 takes the stages job where there is a stage for it, and all else the map job.
+// Integers wrap.
 #include "ops/math/operands.h"
 
 // Makes output 0, of the first operand's type.
@@ -8,7 +10,7 @@ static bool combine(ln_call *call, ln_map_kind kind, ln_tensor *const operands[2
       [LN_MAP_DIV] = LN_STAGE_DIV, [LN_MAP_PRELU] = LN_STAGE_PRELU,
   };
   if (operands[0]->type != LN_FLOAT32 || kind > LN_MAP_PRELU)
-    return ln_output_map(call, &(ln_map_job){kind, operands, 2});
+    return ln_output_map(call, &(ln_map_job){.kind = kind, .inputs = operands, .input_count = 2});
   ln_name_kernel(call, "simd");
   ln_stage stage = {stages[kind]};
   if (operands[0]->count >= operands[1]->count || kind == LN_MAP_PRELU) {
@@ -48,7 +50,7 @@ static bool prelu(ln_call *call) {
   bool by_channel =
       call->opset < 7 && x->rank > 1 && slope->rank == 1 && *slope->dims == x->dims[1];
   ln_tensor *operands[2];
-  return ln_read_operands(call, &(ln_alignment){by_channel, 1}, operands) &&
+  return ln_read_operands(call, &(ln_alignment){.by_axis = by_channel, .axis = 1}, operands) &&
          combine(call, LN_MAP_PRELU, operands);
 }
 

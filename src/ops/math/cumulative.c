@@ -1,4 +1,5 @@
-// Running sums, products and sums of exponentials.
+// CumSum, CumProd and LogCumSumExp: prefix scans along an axis. CumSum is a job for either device,
+// and the other two are plain loops.
 #include <math.h>
 
 #include "device/jobs/reduce.h"
@@ -13,8 +14,9 @@ typedef struct {
 
 static bool configure(ln_config *config, void *params) {
   *(cumulative_params *)params =
-      (cumulative_params){ln_attr_int(config, "exclusive", 0), ln_attr_int(config, "reverse", 0),
-                          ln_attr_int(config, "axis", 0)};
+      (cumulative_params){.exclusive = ln_attr_int(config, "exclusive", 0),
+                          .reverse = ln_attr_int(config, "reverse", 0),
+                          .axis = ln_attr_int(config, "axis", 0)};
   return true;
 }
 
@@ -31,7 +33,8 @@ static bool read_axis(const ln_call *call, size_t *axis) {
 
 static bool running_sum(ln_call *call) {
   const cumulative_params *params = call->params;
-  ln_running_sum_job job = {call->in[0], 0, params->exclusive, params->reverse};
+  ln_running_sum_job job = {
+      .x = call->in[0], .axis = 0, .exclusive = params->exclusive, .reverse = params->reverse};
   return read_axis(call, &job.axis) &&
          (job.result = ln_output(call, 0, job.x->type, &job.x->shape)) &&
          (!job.x->count || ln_run_running_sum(call, &job));

@@ -1,3 +1,4 @@
+// Det, by Gaussian elimination in float64.
 #include <math.h>
 #include <string.h>
 

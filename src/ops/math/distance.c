@@ -38,7 +38,12 @@ static bool distances(ln_call *call) {
   ln_tensor *c = ln_output(call, 0, LN_FLOAT64, LN_SHAPE(a->shape.dims[0], b_rows));
   if (!c) return false;
   ln_parallel(c->count, 4 * (uint64_t)columns, measure,
-              &(distance_job){a->data, b->data, c->data, b_rows, columns, *(bool *)call->params});
+              &(distance_job){.a = a->data,
+                              .b = b->data,
+                              .distances = c->data,
+                              .b_rows = b_rows,
+                              .columns = columns,
+                              .takes_root = *(bool *)call->params});
   return true;
 }
 

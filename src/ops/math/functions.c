@@ -1,13 +1,18 @@
-// Functions of one input that are not stages. A row's variant is its kind of map.
+// Functions of one input that are not stages, such as Log, Sin, Floor and Elu. Each is one map job,
+// whose kind is the row's variant.
 #include "ops/math/operands.h"
 
 static bool apply(ln_call *call) {
   const float *parameters = call->variant >= LN_MAP_SELU ? call->params : NULL;
-  return ln_output_map(call, &(ln_map_job){call->variant, call->in, 1, .parameters = parameters});
+  return ln_output_map(call, &(ln_map_job){.kind = call->variant,
+                                           .inputs = call->in,
+                                           .input_count = 1,
+                                           .parameters = parameters});
 }
 
 static bool bitwise_not(ln_call *call) {
-  return ln_output_map(call, &(ln_map_job){call->variant, call->in, 1});
+  return ln_output_map(call,
+                       &(ln_map_job){.kind = call->variant, .inputs = call->in, .input_count = 1});
 }
 
 static bool configure_alpha(ln_config *config, void *params) {

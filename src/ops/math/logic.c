@@ -1,4 +1,5 @@
-// Operators that make or take bools.
+// Comparisons, boolean logic, Where, IsNaN and IsInf. Each is one map job, which is told by a set
+// of bits for which cases the result is true.
 #include "ops/math/operands.h"
 
 static bool binary(ln_call *call, ln_map_kind kind) {

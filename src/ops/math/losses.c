@@ -13,9 +13,9 @@ typedef struct {
 
 static bool configure(ln_config *config, void *params) {
   *(loss_params *)params = (loss_params){
-      ln_attr_int(config, "ignore_index", 0),
-      ln_attr_has(config, "ignore_index"),
-      ln_attr_choice(config, "reduction", "mean sum none"),
+      .ignored = ln_attr_int(config, "ignore_index", 0),
+      .has_ignored = ln_attr_has(config, "ignore_index"),
+      .reduction = ln_attr_choice(config, "reduction", "mean sum none"),
   };
   return true;
 }
@@ -67,8 +67,12 @@ static bool softmax_cross_entropy(ln_call *call) {
   if (!log_probabilities) return false;
   ln_lines lines = ln_lines_of(&scores->shape, 1, 2);
   if (scores->count) {
-    ln_softmax_of(LN_FLOAT64, &(ln_softmax){scores->data, log_probabilities->data, lines.outer,
-                                            lines.length, lines.inner, .logarithm = true});
+    ln_softmax_of(LN_FLOAT64, &(ln_softmax){.x = scores->data,
+                                            .y = log_probabilities->data,
+                                            .outer = lines.outer,
+                                            .length = lines.length,
+                                            .inner = lines.inner,
+                                            .logarithm = true});
   }
   return likelihood_loss(call, log_probabilities);
 }

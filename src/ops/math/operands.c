@@ -1,3 +1,5 @@
+// Runs a map job into an operator's output, and rewrites the broadcasting of opsets before 7 as
+// NumPy's.
 #include "ops/math/operands.h"
 
 #include "ops/movement/views.h"

@@ -1,4 +1,5 @@
-// Random operators. Each node has a generator of its own, which carries on from run to run.
+// The Random operators, Bernoulli, Multinomial and Dropout. Each node has a Mersenne Twister of its
+// own, which carries on from run to run.
 #include <math.h>
 #include <string.h>
 

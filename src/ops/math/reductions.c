@@ -1,4 +1,5 @@
-// Reductions. The input is read in its own order in memory, which the output keeps.
+// The Reduce operators, ArgMax, ArgMin and Hardmax, each as one reduce job. The input is read in
+// its own order in memory, which the output keeps.
 #include <string.h>
 
 #include "device/jobs/reduce.h"
@@ -48,8 +49,10 @@ static bool reduce(ln_call *call) {
   const reduce_params *params = call->params;
   size_t listed[LN_MAX_RANK], count;
   if (!ln_read_axes(call->in[1], call->in[0]->shape.rank, listed, &count)) return false;
-  ln_reduce_job job = {call->in[0], count || params->none_means_none ? 0 : UINT32_MAX,
-                       call->variant & FOLD_BITS, call->variant >> GIVES_SHIFT};
+  ln_reduce_job job = {.x = call->in[0],
+                       .axes = count || params->none_means_none ? 0 : UINT32_MAX,
+                       .fold = call->variant & FOLD_BITS,
+                       .gives = call->variant >> GIVES_SHIFT};
   while (count--) job.axes |= 1U << listed[count];
   return reduce_to_output(call, &job, params->keep_dims);
 }
@@ -58,8 +61,10 @@ static bool arg_extreme(ln_call *call) {
   const reduce_params *params = call->params;
   size_t axis;
   if (!ln_resolve_axis(params->axis, call->in[0]->shape.rank, &axis)) return false;
-  ln_reduce_job job = {call->in[0], 1U << axis, call->variant,
-                       params->last ? LN_LAST_POSITION : LN_FIRST_POSITION};
+  ln_reduce_job job = {.x = call->in[0],
+                       .axes = 1U << axis,
+                       .fold = call->variant,
+                       .gives = params->last ? LN_LAST_POSITION : LN_FIRST_POSITION};
   return reduce_to_output(call, &job, params->keep_dims);
 }
 
@@ -78,7 +83,7 @@ static bool hardmax(ln_call *call) {
   ln_lines lines = ln_lines_of(shape, axis, call->opset < 13 ? shape->rank : axis + 1);
   ln_tensor *view = ln_hold(
       call, ln_tensor_view(input, LN_SHAPE(lines.outer, lines.length, lines.inner), NULL, 0));
-  ln_reduce_job job = {view, 1U << 1, LN_FOLD_MAX, LN_FIRST_POSITION};
+  ln_reduce_job job = {.x = view, .axes = 1U << 1, .fold = LN_FOLD_MAX, .gives = LN_FIRST_POSITION};
   if (!view || !reduce_to_output(call, &job, false)) return false;
   const ln_tensor *found = ln_hold(call, ln_tensor_retain(call->out[0]));
   ln_tensor *marks = found ? ln_temporary(call, LN_BOOL, shape) : NULL;

@@ -1,4 +1,5 @@
-// Fourier transforms, windows and mel filters, all computed in float64.
+// DFT and STFT by a fast Fourier transform, the cosine windows, and MelWeightMatrix. All are
+// computed in float64, on the CPU.
 #include <math.h>
 #include <string.h>
 
@@ -65,7 +66,7 @@ static ln_complex above_branch_cut(double real) {
 static void transform_frames(const void *context, size_t begin, size_t end, void *scratch) {
   const transforms *job = context;
   ln_complex *work = scratch;
-  ln_lines lines = {0, job->bins, job->lines.inner};
+  ln_lines lines = {.outer = 0, .length = job->bins, .inner = job->lines.inner};
   size_t parts = job->to_real ? 1 : 2;
   double share = 1 / (double)job->fft.length;
   ln_complex scale = job->inverse ? (ln_complex){share, -share} : (ln_complex){1, 1};
@@ -142,7 +143,8 @@ static bool stft(ln_call *call) {
   const size_t *dims = signal->shape.dims;
   // PyTorch's exporter leaves the last axis of a real signal out.
   if (!ln_expect_rank(signal, "signal", 2, 3)) return false;
-  transforms job = {{dims[0], dims[1], 1}, signal->shape.rank == 3 ? dims[2] : 1};
+  transforms job = {{.outer = dims[0], .length = dims[1], .inner = 1},
+                    signal->shape.rank == 3 ? dims[2] : 1};
   size_t length;
   if (!read_size(call->in[1], "frame_step", 0, 1, &job.step) ||
       !read_size(call->in[3], "frame_length", (int64_t)(window ? window->count : dims[1]), 1,

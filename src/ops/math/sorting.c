@@ -1,4 +1,5 @@
-// TopK and Unique. NaN sorts above every number, and equal items keep their order.
+// TopK, as a job, and Unique, which sorts its slices to find the equal ones. NaN sorts above every
+// number, and equal items keep their order.
 #include <string.h>
 
 #include "device/cpu/sorting.h"
@@ -13,8 +14,8 @@ typedef struct {
 } top_params;
 
 static bool configure_top(ln_config *config, void *params) {
-  *(top_params *)params =
-      (top_params){ln_attr_int(config, "axis", -1), ln_attr_int(config, "largest", 1)};
+  *(top_params *)params = (top_params){.axis = ln_attr_int(config, "axis", -1),
+                                       .largest = ln_attr_int(config, "largest", 1)};
   return true;
 }
 
@@ -32,8 +33,11 @@ static bool top_k(ln_call *call) {
     return ln_reject("K is %lld, expected 0 to %zu", (long long)wanted, shape.dims[axis]);
   }
   shape.dims[axis] = (size_t)wanted;
-  ln_top_k_job job = {call->in[0], axis, params->largest, ln_output(call, 0, input->type, &shape),
-                      ln_output(call, 1, LN_INT64, &shape)};
+  ln_top_k_job job = {.x = call->in[0],
+                      .axis = axis,
+                      .largest = params->largest,
+                      .values = ln_output(call, 0, input->type, &shape),
+                      .indices = ln_output(call, 1, LN_INT64, &shape)};
   return job.values && job.indices && (!job.values->count || ln_run_top_k(call, &job));
 }
 
@@ -45,7 +49,8 @@ typedef ln_keyed item;
 static void gather_line(ln_tensor *output, const ln_tensor *input, ln_lines lines, size_t line,
                         const item *items, size_t count) {
   size_t from = ln_line_start(lines, line);
-  size_t to = ln_line_start((ln_lines){lines.outer, count, lines.inner}, line);
+  size_t to =
+      ln_line_start((ln_lines){.outer = lines.outer, .length = count, .inner = lines.inner}, line);
   for (size_t i = 0; i < count; i++) {
     ln_copy_element(output, to + i * lines.inner, input, from + items[i].index * lines.inner);
   }
@@ -57,9 +62,9 @@ typedef struct {
 } unique_params;
 
 static bool configure_unique(ln_config *config, void *params) {
-  *(unique_params *)params =
-      (unique_params){ln_attr_int(config, "axis", 0), ln_attr_has(config, "axis"),
-                      ln_attr_int(config, "sorted", 1)};
+  *(unique_params *)params = (unique_params){.axis = ln_attr_int(config, "axis", 0),
+                                             .has_axis = ln_attr_has(config, "axis"),
+                                             .sorted = ln_attr_int(config, "sorted", 1)};
   return true;
 }
 
@@ -70,7 +75,8 @@ static size_t group_slices(const ln_slices *all, item *items, int64_t *firsts) {
   bool keyed = all->type != LN_STRING && all->lines.outer && all->lines.inner;
   const ln_number *numbers = all->elements;
   for (size_t i = 0; i < length; i++) {
-    items[i] = (item){keyed ? ln_sort_key(numbers[i * all->lines.inner], all->type) : 0, i};
+    items[i] = (item){.key = keyed ? ln_sort_key(numbers[i * all->lines.inner], all->type) : 0,
+                      .index = i};
   }
   // The key of a slice of one number says all about it.
   const ln_slices *ties = keyed && all->lines.outer * all->lines.inner == 1 ? NULL : all;
@@ -95,7 +101,7 @@ static bool unique(ln_call *call) {
   size_t axis;
   if (!ln_resolve_axis(params->axis, shape.rank, &axis)) return false;
   ln_lines lines = ln_lines_of(&shape, axis, axis + 1);
-  ln_slices all = {lines, input->data, input->type};
+  ln_slices all = {.lines = lines, .elements = input->data, .type = input->type};
   if (input->type != LN_STRING) {
     // A complex number sorts as the slice of its two parts.
     ln_tensor parts = *input;

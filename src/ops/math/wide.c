@@ -1,3 +1,5 @@
+// Converts a tensor to 64-bit numbers and back, so that a rare operator needs one loop for all
+// types.
 #include "ops/math/wide.h"
 
 #include "device/cpu/move/convert.h"

@@ -1,4 +1,5 @@
-// Operators that look values up in a list, and those that make or read maps.
+// ai.onnx.ml's operators on categories. LabelEncoder, CategoryMapper and OneHotEncoder look values
+// up in a hash table that is built at load. ZipMap, DictVectorizer and CastMap make or read maps.
 #include <stdlib.h>
 #include <string.h>
 
@@ -199,9 +200,9 @@ typedef struct {
 static bool configure_cast_map(ln_config *config, void *params) {
   static const ln_type types[] = {LN_FLOAT32, LN_STRING, LN_INT64};
   bool sparse = ln_attr_choice(config, "map_form", "DENSE SPARSE");
-  *(cast_map_params *)params =
-      (cast_map_params){types[ln_attr_choice(config, "cast_to", "TO_FLOAT TO_STRING TO_INT64")],
-                        sparse ? ln_attr_size(config, "max_map", 1, 1, INT32_MAX) : 0};
+  *(cast_map_params *)params = (cast_map_params){
+      .type = types[ln_attr_choice(config, "cast_to", "TO_FLOAT TO_STRING TO_INT64")],
+      .length = sparse ? ln_attr_size(config, "max_map", 1, 1, INT32_MAX) : 0};
   return true;
 }
 

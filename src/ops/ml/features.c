@@ -1,4 +1,5 @@
-// Operators that prepare numeric features.
+// ai.onnx.ml's preprocessing of numeric features, in plain loops: Binarizer, Scaler, Normalizer,
+// Imputer and FeatureVectorizer.
 #include <math.h>
 
 #include "device/cpu/move/convert.h"
@@ -37,8 +38,8 @@ typedef struct {
 } scaler_params;
 
 static bool configure_scaler(ln_config *config, void *params) {
-  *(scaler_params *)params =
-      (scaler_params){ln_attr_floats(config, "offset"), ln_attr_floats(config, "scale")};
+  *(scaler_params *)params = (scaler_params){.offset = ln_attr_floats(config, "offset"),
+                                             .scale = ln_attr_floats(config, "scale")};
   return true;
 }
 
@@ -90,10 +91,11 @@ typedef struct {
 } imputer_params;
 
 static bool configure_imputer(ln_config *config, void *params) {
-  *(imputer_params *)params = (imputer_params){ln_attr_floats(config, "imputed_value_floats"),
-                                               ln_attr_ints(config, "imputed_value_int64s"),
-                                               ln_attr_float(config, "replaced_value_float", 0),
-                                               ln_attr_int(config, "replaced_value_int64", 0)};
+  *(imputer_params *)params =
+      (imputer_params){.floats = ln_attr_floats(config, "imputed_value_floats"),
+                       .ints = ln_attr_ints(config, "imputed_value_int64s"),
+                       .replaced_float = ln_attr_float(config, "replaced_value_float", 0),
+                       .replaced_int = ln_attr_int(config, "replaced_value_int64", 0)};
   return true;
 }
 

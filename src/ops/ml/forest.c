@@ -165,8 +165,9 @@ static bool read_votes(ln_forest *forest, ln_config *config, const ln_lookup *na
   for (size_t i = count; i-- && !ln_failed();) {
     ln_tree_node *leaf = node_named(forest, names, trees, nodes, i);
     if (!leaf || is_branch(leaf)) continue;
-    forest->votes[--leaf->votes.first] = (ln_vote){
-        ln_float_at(weights, i), index_at(targets, i, forest->predictor.score_count, "target")};
+    forest->votes[--leaf->votes.first] =
+        (ln_vote){.weight = ln_float_at(weights, i),
+                  .target = index_at(targets, i, forest->predictor.score_count, "target")};
   }
   return !ln_failed();
 }
@@ -201,7 +202,10 @@ static bool read_by_id(ln_forest *forest, ln_config *config, ln_arena *work) {
     pairs[2 * i + 1] = ln_int_at(ids, i);
     tree_limit += !i || pairs[2 * i] != pairs[2 * i - 2];
   }
-  ln_lookup names = {&(ln_tensor){.type = LN_INT64, .data = pairs}, 0, 2, count};
+  ln_lookup names = {.keys = &(ln_tensor){.type = LN_INT64, .data = pairs},
+                     .first = 0,
+                     .width = 2,
+                     .count = count};
   if (!allocate(forest, config->arena, count, tree_limit, votes)) return false;
   if (!ln_lookup_index(&names, work)) return false;
   for (size_t i = 0; i < count && !ln_failed(); i++) {
@@ -267,8 +271,9 @@ bool ln_forest_read_by_position(ln_forest *forest, ln_config *config) {
   for (size_t i = 0; i < leaf_count; i++) {
     leaves[i].votes.first = (uint32_t)i;
     leaves[i].votes.count = 1;
-    forest->votes[i] = (ln_vote){ln_float_at(weights, i),
-                                 index_at(targets, i, forest->predictor.score_count, "target")};
+    forest->votes[i] =
+        (ln_vote){.weight = ln_float_at(weights, i),
+                  .target = index_at(targets, i, forest->predictor.score_count, "target")};
   }
   for (size_t i = 0; i < count; i++) {
     size_t mode = index_at(modes, i, LEAF, "mode");

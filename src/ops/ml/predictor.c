@@ -1,3 +1,5 @@
+// Runs a classical model of ai.onnx.ml: has it score blocks of rows, applies its post_transform,
+// such as a softmax or a probit, and writes the labels and the scores.
 #include "ops/ml/predictor.h"
 
 #include <math.h>
@@ -75,9 +77,12 @@ static void predict_blocks(const void *context, size_t begin, size_t end, void *
   const ln_predictor *predictor = job->predictor;
   double *features = scratch;
   size_t classes[BLOCK_ROWS];
-  ln_rows rows = {features,   features + job->block_rows * job->width,
-                  classes,    0,
-                  job->width, job->row_scratch - job->width};
+  ln_rows rows = {.features = features,
+                  .scores = features + job->block_rows * job->width,
+                  .classes = classes,
+                  .count = 0,
+                  .feature_stride = job->width,
+                  .score_stride = job->row_scratch - job->width};
   for (size_t block = begin; block < end; block++) {
     size_t first = block * job->block_rows, count = predictor->score_count;
     rows.count = ln_min(job->block_rows, job->row_count - first);

@@ -1,4 +1,5 @@
-// Tree ensembles: how the votes of the leaves become scores.
+// TreeEnsemble, TreeEnsembleRegressor and TreeEnsembleClassifier. Each row walks every tree to a
+// leaf, and the leaves' votes are aggregated into scores. forest.c reads the trees.
 #include <math.h>
 
 #include "ops/ml/forest.h"

@@ -1,3 +1,4 @@
+// Cast's conversion, for other operators that need it.
 #ifndef LN_OPS_MOVEMENT_CAST_H
 #define LN_OPS_MOVEMENT_CAST_H
 

@@ -1,4 +1,5 @@
-// Operators that read a tensor at given indices.
+// Gather, GatherElements, GatherND, Compress and ArrayFeatureExtractor. Each works out its output's
+// shape, and copies the selected elements with the gather job.
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"
 
@@ -11,7 +12,8 @@ static bool push_dims(ln_shape *shape, const ln_shape *source, size_t first, siz
 
 static bool output_selected(ln_call *call, ln_tensor *data, ln_selection selection,
                             const ln_shape *shape) {
-  ln_gather_job job = {selection, data, ln_output(call, 0, data->type, shape)};
+  ln_gather_job job = {
+      .selection = selection, .data = data, .output = ln_output(call, 0, data->type, shape)};
   return job.output && ln_run_gather(call, &job);
 }
 
@@ -20,7 +22,9 @@ static bool output_rows(ln_call *call, ln_tensor *data, size_t axis, const ln_te
   shape.rank = axis;
   return push_dims(&shape, &indices->shape, 0, indices->shape.rank) &&
          push_dims(&shape, &data->shape, axis + 1, data->shape.rank) &&
-         output_selected(call, data, (ln_selection){LN_SELECT_ROWS, indices, axis}, &shape);
+         output_selected(call, data,
+                         (ln_selection){.kind = LN_SELECT_ROWS, .indices = indices, .axis = axis},
+                         &shape);
 }
 
 static bool gather(ln_call *call) {
@@ -53,7 +57,7 @@ bool ln_select_elements(const ln_shape *data, const ln_tensor *indices, int64_t 
 bool ln_select_slices(const ln_shape *data, const ln_tensor *indices, size_t batch_rank,
                       ln_selection *selection, ln_shape *selected) {
   if (!ln_expect_rank(indices, "indices", batch_rank + 1, LN_MAX_RANK)) return false;
-  *selection = (ln_selection){LN_SELECT_SLICES, indices, batch_rank};
+  *selection = (ln_selection){.kind = LN_SELECT_SLICES, .indices = indices, .axis = batch_rank};
   const ln_shape *given = &indices->shape;
   size_t inner = batch_rank + ln_selection_depth(selection);
   bool fits = inner <= data->rank;

@@ -1,4 +1,5 @@
-// Operators that read a shape, or fill one.
+// Operators that read a shape (Shape, Size) or fill one (Expand, ConstantOfShape, Range, OneHot,
+// EyeLike). Expand copies nothing: it is a view with strides of 0.
 #include <math.h>
 
 #include "device/cpu/move/convert.h"
@@ -9,8 +10,8 @@ typedef struct {
 } axis_range;
 
 static bool configure_shape(ln_config *config, void *range) {
-  *(axis_range *)range =
-      (axis_range){ln_attr_int(config, "start", 0), ln_attr_int(config, "end", LN_MAX_RANK)};
+  *(axis_range *)range = (axis_range){.start = ln_attr_int(config, "start", 0),
+                                      .end = ln_attr_int(config, "end", LN_MAX_RANK)};
   return true;
 }
 
@@ -127,8 +128,9 @@ typedef struct {
 } eye_params;
 
 static bool configure_eye_like(ln_config *config, void *params) {
-  *(eye_params *)params = (eye_params){ln_attr_int(config, "k", 0),
-                                       ln_attr_type(config, "dtype", LN_UNDEFINED, LN_CONVERTIBLE)};
+  *(eye_params *)params =
+      (eye_params){.diagonal = ln_attr_int(config, "k", 0),
+                   .type = ln_attr_type(config, "dtype", LN_UNDEFINED, LN_CONVERTIBLE)};
   return true;
 }
 
@@ -164,7 +166,10 @@ static bool one_hot(ln_call *call) {
       !ln_shape_insert(&shape, axis, depth)) {
     return false;
   }
-  ln_one_hot_job job = {indices, values, ln_output(call, 0, values->type, &shape), axis};
+  ln_one_hot_job job = {.indices = indices,
+                        .values = values,
+                        .output = ln_output(call, 0, values->type, &shape),
+                        .axis = axis};
   return job.output && (!job.output->count || ln_run_one_hot(call, &job));
 }
 

@@ -32,7 +32,10 @@ static bool output_padded(ln_call *call, const padding *how) {
   }
   static const uint64_t zero[2];
   const void *value = how->value ? how->value->data : zero;
-  return ln_run_pad(call, &(ln_pad_job){how->mode, &kept, output, starts, value});
+  return ln_run_pad(
+      call,
+      &(ln_pad_job){
+          .mode = how->mode, .input = &kept, .output = output, .starts = starts, .value = value});
 }
 
 // Small enough that sums and products with dims cannot overflow.

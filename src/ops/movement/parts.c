@@ -1,3 +1,4 @@
+// Takes tensors apart along an axis as strided views, and concatenates or stacks them by copying.
 #include "ops/movement/parts.h"
 
 #include <string.h>

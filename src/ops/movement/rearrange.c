@@ -1,4 +1,5 @@
-// Operators that move whole blocks about, and NonZero.
+// DepthToSpace, SpaceToDepth and ReverseSequence, which are copies between strided views, and
+// NonZero.
 #include "ops/movement/parts.h"
 
 enum { TO_SPACE, TO_DEPTH };
@@ -9,8 +10,9 @@ typedef struct {
 } block_params;
 
 static bool configure_blocks(ln_config *config, void *params) {
-  *(block_params *)params = (block_params){ln_attr_size(config, "blocksize", 1, 1, 32767),
-                                           ln_attr_choice(config, "mode", "DCR CRD")};
+  *(block_params *)params =
+      (block_params){.size = ln_attr_size(config, "blocksize", 1, 1, 32767),
+                     .channel_major = ln_attr_choice(config, "mode", "DCR CRD")};
   return ln_attr_require(config, "blocksize");
 }
 

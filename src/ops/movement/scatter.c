@@ -1,4 +1,5 @@
-// Operators that give their first input with some elements changed, in place if it is unshared.
+// The Scatter operators, TensorScatter and Trilu. Each gives its first input with some elements
+// changed: in place if nothing else refers to it, and otherwise in a copy.
 #include "ops/halves.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"
@@ -27,7 +28,10 @@ static bool scatter(ln_call *call, ln_selection selection, const ln_shape *selec
   }
   if (!ln_expect_shape(updates, "updates", selected)) return false;
   ln_tensor *output = output_copy(call);
-  return output && ln_run_scatter(call, &(ln_scatter_job){selection, how, output, updates});
+  return output && ln_run_scatter(call, &(ln_scatter_job){.selection = selection,
+                                                          .kind = how,
+                                                          .data = output,
+                                                          .updates = updates});
 }
 
 static bool configure_scatter(ln_config *config, void *params) {
@@ -56,8 +60,9 @@ typedef struct {
 } cache_params;
 
 static bool configure_tensor_scatter(ln_config *config, void *params) {
-  *(cache_params *)params = (cache_params){ln_attr_int(config, "axis", -2),
-                                           ln_attr_choice(config, "mode", "linear circular")};
+  *(cache_params *)params =
+      (cache_params){.axis = ln_attr_int(config, "axis", -2),
+                     .circular = ln_attr_choice(config, "mode", "linear circular")};
   return true;
 }
 

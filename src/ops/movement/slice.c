@@ -1,4 +1,5 @@
-// Operators that cut tensors into views, and Concat, which joins them again.
+// Slice and Split, which return strided views and copy nothing, and Concat. Concat appends in place
+// when its first input is a KV cache with spare capacity; see ops/growth.h.
 #include "ops/growth.h"
 #include "ops/movement/parts.h"
 

@@ -1,4 +1,5 @@
-// Operators that only describe their input's data anew.
+// Identity, Reshape, Flatten, Squeeze, Unsqueeze and Transpose. Each returns a view with another
+// shape and strides. Only a Reshape that no strides can express copies.
 #include "ops/movement/views.h"
 
 // Finds strides for `shape`, if each run of axes that it regroups is contiguous in `tensor`.

@@ -1,3 +1,4 @@
+// Reshape, for other operators and for the passes.
 #ifndef LN_OPS_MOVEMENT_VIEWS_H
 #define LN_OPS_MOVEMENT_VIEWS_H
 

@@ -91,8 +91,9 @@ static bool transcode(const packing *how, const ln_tensor *codes, const ln_tenso
   ln_lines stored = ln_lines_of(&words->shape, axis, axis + 1);
   size_t size = ln_type_size(words->type), inner = lines.inner;
   for (size_t line = 0; codes->count && line < lines.outer * inner; line++) {
-    bit_stream stream = {(uint8_t *)words->data + ln_line_start(stored, line) * size, size,
-                         inner * size};
+    bit_stream stream = {.word = (uint8_t *)words->data + ln_line_start(stored, line) * size,
+                         .word_size = size,
+                         .stride = inner * size};
     for (size_t i = 0; i < lines.length; i += how->group) {
       uint8_t *group = (uint8_t *)codes->data + ln_line_start(lines, line) + i * inner;
       size_t count = ln_min(how->group, lines.length - i);

@@ -1,5 +1,6 @@
-// Operators on weights of a few bits that have a scale for each block: MatMulNBits and
-// GatherBlockQuantized.
+// MatMulNBits and GatherBlockQuantized, whose weights have 2, 4 or 8 bits, and a scale and a zero
+// point for each block. Each checks its shapes and runs one job that dequantises as it reads, so
+// the weights are never expanded as a whole.
 #include "ops/quantize/blockwise.h"
 
 #include "device/jobs/products.h"
@@ -54,9 +55,12 @@ static bool pack_matmul(ln_call *call) {
   const ln_nbits_params *params = call->params;
   if (!may_pack(call, WEIGHTS) || !may_pack(call, SCALES)) return true;
   for (size_t input = WEIGHTS; input <= ZEROS && may_pack(call, input); input++) {
-    ln_pack_nbits_job job = {input - WEIGHTS,  call->in[input],
-                             call->in[SCALES], params->n,
-                             params->bits,     ln_ceil_div(params->k, params->block_size)};
+    ln_pack_nbits_job job = {.part = input - WEIGHTS,
+                             .tensor = call->in[input],
+                             .scales = call->in[SCALES],
+                             .n = params->n,
+                             .bits = params->bits,
+                             .blocks = ln_ceil_div(params->k, params->block_size)};
     ln_output_take(call, input, ln_run_pack_nbits(call, &job));
   }
   return !ln_failed();
@@ -97,15 +101,15 @@ static bool matmul_nbits(ln_call *call) {
   if (bias) ln_chain_add_bias(&chain, bias);
   if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
   if (block_of && y->count && !check_blocks(block_of, params)) return false;
-  ln_nbits_job job = {params->k,
-                      params->n,
-                      params->bits,
-                      params->block_size,
-                      a,
-                      call->in[WEIGHTS],
-                      call->in[SCALES],
-                      call->in[ZEROS],
-                      block_of,
+  ln_nbits_job job = {.k = params->k,
+                      .n = params->n,
+                      .bits = params->bits,
+                      .block_size = params->block_size,
+                      .a = a,
+                      .weights = call->in[WEIGHTS],
+                      .scales = call->in[SCALES],
+                      .zeros = call->in[ZEROS],
+                      .block_of = block_of,
                       .may_quantize = params->may_quantize,
                       .result = y,
                       .chain = &chain};
@@ -121,16 +125,21 @@ typedef struct {
 } gather_params;
 
 static bool configure_gather(ln_config *config, void *into) {
-  *(gather_params *)into = (gather_params){
-      ln_attr_int(config, "gather_axis", 0), ln_attr_int(config, "quantize_axis", 1),
-      read_bits(config), ln_attr_size(config, "block_size", 128, 1, LN_MAX_ELEMENTS)};
+  *(gather_params *)into =
+      (gather_params){.gather_axis = ln_attr_int(config, "gather_axis", 0),
+                      .quantize_axis = ln_attr_int(config, "quantize_axis", 1),
+                      .bits = read_bits(config),
+                      .block_size = ln_attr_size(config, "block_size", 128, 1, LN_MAX_ELEMENTS)};
   return true;
 }
 
 // Also gives the table's shape in elements.
 static bool read_table(const ln_call *call, ln_gather_blocks_job *job, ln_shape *shape) {
   const gather_params *params = call->params;
-  *job = (ln_gather_blocks_job){call->in[0], call->in[1], call->in[2], call->in[3],
+  *job = (ln_gather_blocks_job){.table = call->in[0],
+                                .indices = call->in[1],
+                                .scales = call->in[2],
+                                .zeros = call->in[3],
                                 .block_size = params->block_size};
   bool has_fields = job->table->type == LN_UINT8;
   job->bits = has_fields ? params->bits : 8;

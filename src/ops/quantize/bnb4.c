@@ -1,4 +1,5 @@
-// MatMulBnb4: a product with bitsandbytes' weights, each a 4-bit code for one of 16 levels.
+// MatMulBnb4: a matmul with bitsandbytes' 4-bit weights (FP4 or NF4). It runs as MatMulNBits' job,
+// with a codebook of the 16 values.
 #include <string.h>
 
 #include "device/jobs/products.h"
@@ -21,10 +22,11 @@ typedef struct {
 
 static bool configure(ln_config *config, void *into) {
   bnb4_params *params = into;
-  *params = (bnb4_params){ln_attr_size(config, "K", 1, 1, LN_MAX_ELEMENTS),
-                          ln_attr_size(config, "N", 1, 1, LN_MAX_ELEMENTS),
-                          ln_attr_size(config, "block_size", 0, SMALLEST_BLOCK, LN_MAX_ELEMENTS),
-                          all_levels[ln_attr_size(config, "quant_type", 0, 0, 1)]};
+  *params = (bnb4_params){
+      .k = ln_attr_size(config, "K", 1, 1, LN_MAX_ELEMENTS),
+      .n = ln_attr_size(config, "N", 1, 1, LN_MAX_ELEMENTS),
+      .block_size = ln_attr_size(config, "block_size", 0, SMALLEST_BLOCK, LN_MAX_ELEMENTS),
+      .levels = all_levels[ln_attr_size(config, "quant_type", 0, 0, 1)]};
   if (params->block_size & (params->block_size - 1))
     return ln_invalid("attribute 'block_size' is not a power of 2");
   if (ln_size_mul(params->k, params->n) > LN_MAX_ELEMENTS)
@@ -54,9 +56,16 @@ static bool matmul_bnb4(ln_call *call) {
   memcpy(levels->data, params->levels, sizeof *all_levels);
   ln_chain chain;
   chain.count = chain.bound = 0;
-  return ln_run_nbits(call,
-                      &(ln_nbits_job){k, n, 4, params->block_size, in[A], in[CODES], in[SCALES],
-                                      .levels = levels, .result = y, .chain = &chain});
+  return ln_run_nbits(call, &(ln_nbits_job){.k = k,
+                                            .n = n,
+                                            .bits = 4,
+                                            .block_size = params->block_size,
+                                            .a = in[A],
+                                            .weights = in[CODES],
+                                            .scales = in[SCALES],
+                                            .levels = levels,
+                                            .result = y,
+                                            .chain = &chain});
 }
 
 LN_FAMILY(bnb4,

@@ -1,4 +1,7 @@
-// The 8-bit products and convolutions that come with their scales.
+// The 8-bit matmuls and convolutions that come with their scales: QLinearMatMul, QLinearConv,
+// QGemm, MatMulIntegerToFloat, DynamicQuantizeMatMul, and the forms that passes make of QDQ groups.
+// Each is one integer job that requantises its sums. Scales that the job cannot take go through
+// floats.
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/linear/integer.h"
@@ -48,10 +51,10 @@ static bool prepare(ln_call *call, ln_integer_product *product, target *to) {
       !ln_expect_count(in[B_SCALE], "the weights' scale", in[B_SCALE]->count == 1 ? 1 : columns)) {
     return false;
   }
-  *product = (ln_integer_product){in[A],
-                                  in[B],
-                                  in[A_ZERO],
-                                  in[B_ZERO],
+  *product = (ln_integer_product){.a = in[A],
+                                  .b = in[B],
+                                  .a_zero = in[A_ZERO],
+                                  .b_zero = in[B_ZERO],
                                   .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
                                   .factor = to->alpha * a.scale,
                                   .divisor = y.scale,
@@ -68,7 +71,11 @@ static bool prepare(ln_call *call, ln_integer_product *product, target *to) {
 static bool conv(ln_call *call) {
   const ln_shape *weights = &call->in[B]->shape;
   if (!ln_expect_rank(call->in[B], "w", 3, LN_MAX_RANK)) return false;
-  target to = {call->in[Y_SCALE], call->in[Y_ZERO], call->in[BIAS], 1, {weights->rank - 1}};
+  target to = {.scale = call->in[Y_SCALE],
+               .zero = call->in[Y_ZERO],
+               .bias = call->in[BIAS],
+               .alpha = 1,
+               .columns = {weights->rank - 1}};
   for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
   ln_integer_product product;
   return prepare(call, &product, &to) && ln_integer_conv(call, &product, to.type);
@@ -92,9 +99,9 @@ typedef struct {
 } gemm_params;
 
 static bool configure_gemm(ln_config *config, void *params) {
-  *(gemm_params *)params =
-      (gemm_params){ln_attr_float(config, "alpha", 1), ln_attr_int(config, "transA", 0) != 0,
-                    ln_attr_int(config, "transB", 0) != 0};
+  *(gemm_params *)params = (gemm_params){.alpha = ln_attr_float(config, "alpha", 1),
+                                         .a_transposed = ln_attr_int(config, "transA", 0) != 0,
+                                         .b_transposed = ln_attr_int(config, "transB", 0) != 0};
   return true;
 }
 
@@ -111,7 +118,11 @@ static bool gemm(ln_call *call) {
   ln_tensor *c = in[GEMM_C];
   if (c && !ln_shape_broadcasts_to(&c->shape, &result)) return ln_expect_shape(c, "C", &result);
   bool is_row = c && c->shape.rank && c->count == n && c->shape.dims[c->shape.rank - 1] == c->count;
-  target to = {in[GEMM_Y_SCALE], in[GEMM_Y_ZERO], is_row ? c : NULL, params->alpha, {1, {n}}};
+  target to = {.scale = in[GEMM_Y_SCALE],
+               .zero = in[GEMM_Y_ZERO],
+               .bias = is_row ? c : NULL,
+               .alpha = params->alpha,
+               .columns = {1, {n}}};
   ln_integer_product product;
   if (!prepare(call, &product, &to)) return false;
   if (c && !is_row) {
@@ -187,8 +198,11 @@ static bool suits_integers(ln_tensor *const *in) {
 
 static bool matmul_in_integers(ln_call *call) {
   const ln_shape *b = &call->in[B]->shape;
-  target to = {
-      call->in[Y_SCALE], call->in[Y_ZERO], NULL, 1, {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
+  target to = {.scale = call->in[Y_SCALE],
+               .zero = call->in[Y_ZERO],
+               .bias = NULL,
+               .alpha = 1,
+               .columns = {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
   ln_integer_product product;
   return prepare(call, &product, &to) && ln_integer_matmul(call, &product, to.type, false);
 }
@@ -240,15 +254,18 @@ static bool matmul_to_float(ln_call *call) {
   if (!ln_expect_type(in[2], "a_scale", LN_TYPE(FLOAT32)) ||
       !ln_expect_type(in[6], "bias", LN_TYPE(FLOAT32)))
     return false;
-  return scaled_matmul(call, &(ln_integer_product){in[0], in[1], in[4], in[5]}, in[2], in[3],
-                       in[6]);
+  return scaled_matmul(
+      call, &(ln_integer_product){.a = in[0], .b = in[1], .a_zero = in[4], .b_zero = in[5]}, in[2],
+      in[3], in[6]);
 }
 
 static bool dynamic_matmul(ln_call *call) {
   ln_tensor *const *in = call->in;
   ln_tensor *a[3];
   return ln_dynamic_quantize(call, in[0], a) &&
-         scaled_matmul(call, &(ln_integer_product){a[0], in[1], a[2], in[3]}, a[1], in[2], in[4]);
+         scaled_matmul(
+             call, &(ln_integer_product){.a = a[0], .b = in[1], .a_zero = a[2], .b_zero = in[3]},
+             a[1], in[2], in[4]);
 }
 
 static bool pack_second(ln_call *call) { return ln_integer_pack_matrix(call, 1, false); }

@@ -1,5 +1,6 @@
-// The operators that static quantisation puts between its products. Each stands for
-// DequantizeLinear, a float operator and QuantizeLinear, and most borrow that float operator.
+// com.microsoft's QLinear operators other than matmuls, such as QLinearAdd and QLinearSigmoid. Each
+// stands for DequantizeLinear, a float operator and QuantizeLinear. A function of one input becomes
+// a lookup table of 256 entries, Add and Mul have a job, and the rest run the standard operator.
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/epilogue.h"
@@ -38,7 +39,8 @@ static ln_tensor *map_levels(ln_call *call, ln_tensor *const *inputs, ln_stages 
 }
 
 static bool configure_stage(ln_config *config, void *stage) {
-  *(ln_stage *)stage = (ln_stage){config->variant, ln_attr_float(config, "alpha", 0.01F)};
+  *(ln_stage *)stage =
+      (ln_stage){.kind = config->variant, .alpha = ln_attr_float(config, "alpha", 0.01F)};
   return true;
 }
 
@@ -58,7 +60,7 @@ LN_SIGNATURE(binary_inputs, [A] = 'T', [A_SCALE] = 'f', [A_ZERO] = LN_OPTIONAL('
 static bool binary(ln_call *call) {
   if (!call->in[B]) return ln_reject("B is missing");
   ln_type type = call->in[0]->type;
-  ln_combine_levels_job job = {{call->in[A], call->in[B]}, call->variant};
+  ln_combine_levels_job job = {.inputs = {call->in[A], call->in[B]}, .kind = call->variant};
   return ln_read_quantization(call->in + A_SCALE, type, &job.from[0]) &&
          ln_read_quantization(call->in + B_SCALE, type, &job.from[1]) &&
          ln_read_quantization(call->in + C_SCALE, type, &job.to) &&

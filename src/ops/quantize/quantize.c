@@ -1,4 +1,5 @@
-// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. Each works out whether a scale covers
+// the tensor, an axis or a block, and runs one job.
 #include "ops/quantize/quantize.h"
 
 #define QUANTIZED (LN_LEVEL_TYPES | LN_FLOAT8S | LN_FLOAT6S | LN_TYPE(FLOAT4E2M1))
@@ -37,7 +38,10 @@ ln_tensor *ln_as_mapped(ln_call *call, ln_tensor *tensor, ln_type type,
                         const ln_quantization *quantization) {
   const ln_tensor *x = ln_as_gapless(call, tensor);
   ln_tensor *y = ln_temporary_of_type(call, x, type);
-  ln_quantize_job job = {x, y, type == LN_FLOAT32, .uniform = *quantization,
+  ln_quantize_job job = {.x = x,
+                         .y = y,
+                         .dequantizes = type == LN_FLOAT32,
+                         .uniform = *quantization,
                          .precision = LN_FLOAT32};
   return y && (!y->count || ln_run_quantize(call, &job)) ? y : NULL;
 }
@@ -103,7 +107,8 @@ bool ln_dynamic_quantize(ln_call *call, ln_tensor *input, ln_tensor *results[3])
   ln_tensor *scale = results[1] = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
   ln_tensor *zero = results[2] = ln_temporary(call, LN_UINT8, &ln_scalar_shape);
   return y && scale && zero &&
-         ln_run_quantize_to_fit(call, &(ln_quantize_to_fit_job){x, y, scale, zero});
+         ln_run_quantize_to_fit(
+             call, &(ln_quantize_to_fit_job){.x = x, .y = y, .scale = scale, .zero = zero});
 }
 
 static bool dynamic_quantize(ln_call *call) {

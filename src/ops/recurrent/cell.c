@@ -1,3 +1,5 @@
+// Reads the activation functions of RNN, GRU and LSTM, and deals their lists of alphas and betas
+// out to the functions that take them.
 #include "ops/recurrent/cell.h"
 
 #include <math.h>
@@ -54,11 +56,11 @@ bool ln_cell_configure(const ln_config *config, ln_cell_kind kind, ln_cell *cell
       }
       cell->is_default &= function == usual;
       cell->functions[i] =
-          (ln_gate_function){function,
-                             next_value(function >= LN_GATE_LEAKY_RELU ? alphas : NULL,
-                                        &alphas_used, functions[function].alpha),
-                             next_value(function >= LN_GATE_AFFINE ? betas : NULL, &betas_used,
-                                        functions[function].beta)};
+          (ln_gate_function){.function = function,
+                             .alpha = next_value(function >= LN_GATE_LEAKY_RELU ? alphas : NULL,
+                                                 &alphas_used, functions[function].alpha),
+                             .beta = next_value(function >= LN_GATE_AFFINE ? betas : NULL,
+                                                &betas_used, functions[function].beta)};
     }
   }
   return true;

@@ -1,4 +1,5 @@
-// RNN, GRU, LSTM and DynamicQuantizeLSTM.
+// RNN, GRU, LSTM and DynamicQuantizeLSTM. It checks the shapes, has the weights packed at load, and
+// runs all the time steps of a layer as one job.
 #include "ops/recurrent/cell.h"
 
 enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
@@ -37,7 +38,7 @@ static bool pack(ln_call *call) {
     const ln_tensor *tensor = call->in[input];
     if (!tensor || tensor->shape.rank != 3 || !tensor->count || tensor->type == LN_FLOAT64)
       continue;
-    ln_pack_recurrent_job job = {weights_of(call, input), .is_of_state = input == R};
+    ln_pack_recurrent_job job = {.weights = weights_of(call, input), .is_of_state = input == R};
     ln_output_take(call, input, ln_run_pack_recurrent(call, &job));
   }
   return !ln_failed();

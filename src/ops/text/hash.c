@@ -25,8 +25,8 @@ typedef struct {
 
 static bool configure(ln_config *config, void *params) {
   *(hash_params *)params =
-      (hash_params){(uint32_t)ln_attr_int(config, "seed", 0),
-                    ln_attr_int(config, "positive", 1) == 1 ? LN_UINT32 : LN_INT32};
+      (hash_params){.seed = (uint32_t)ln_attr_int(config, "seed", 0),
+                    .type = ln_attr_int(config, "positive", 1) == 1 ? LN_UINT32 : LN_INT32};
   return true;
 }
 

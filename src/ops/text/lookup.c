@@ -1,3 +1,5 @@
+// A hash table with open addressing and linear probing, whose keys are the elements of an
+// attribute.
 #include "ops/text/lookup.h"
 
 #include <math.h>
@@ -61,7 +63,7 @@ bool ln_lookup_index(ln_lookup *lookup, ln_arena *arena) {
 
 bool ln_lookup_build(ln_lookup *lookup, ln_arena *arena, const ln_tensor *keys) {
   if (!keys) return false;
-  *lookup = (ln_lookup){keys, 0, 1, keys->count};
+  *lookup = (ln_lookup){.keys = keys, .first = 0, .width = 1, .count = keys->count};
   return ln_lookup_index(lookup, arena);
 }
 

@@ -1,4 +1,4 @@
-// TfIdfVectorizer: counts the n-grams of each row.
+// TfIdfVectorizer: counts the n-grams of each row, by looking each up in a hash table of the pool.
 #include "ops/movement/parts.h"
 #include "ops/text/lookup.h"
 
@@ -31,7 +31,8 @@ static bool index_pool(ngram_params *how, ln_config *config, const ln_tensor *st
     size_t count = (size_t)(end - first) / width;
     if (count && width >= shortest && width <= longest) {
       gram_table *table = &how->tables[how->table_count++];
-      *table = (gram_table){{how->pool, (size_t)first, width, count}, number};
+      *table = (gram_table){
+          {.keys = how->pool, .first = (size_t)first, .width = width, .count = count}, number};
       if (!ln_lookup_index(&table->lookup, config->arena)) return false;
     }
     number += count;

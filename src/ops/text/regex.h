@@ -43,7 +43,8 @@ typedef struct {
 } ln_span;
 
 static inline ln_span ln_span_of(const ln_string *string) {
-  return (ln_span){ln_string_text(string), ln_string_text(string) + ln_string_size(string)};
+  return (ln_span){.start = ln_string_text(string),
+                   .end = ln_string_text(string) + ln_string_size(string)};
 }
 
 bool ln_regex_compile(ln_regex *regex, ln_arena *arena, const char *pattern);

@@ -1,3 +1,5 @@
+// Matches a compiled regular expression by simulating its NFA, as a Pike VM does: all live states
+// advance together by one character, so nothing backtracks.
 #include <ctype.h>
 #include <string.h>
 #include <wctype.h>
@@ -95,7 +97,7 @@ bool ln_matcher_find(ln_matcher *matcher, ln_span text, const char *from, bool a
       if (found && current.start > match->start) break;
       const ln_regex_step *step = &regex->steps[current.step++];
       if (step->code == LN_REGEX_MATCH) {
-        *match = (ln_span){current.start, at};
+        *match = (ln_span){.start = current.start, .end = at};
         found = true;
       }
       if (takes(regex, step, character)) follow(matcher, &next, current, position);

@@ -1,4 +1,5 @@
-// Turns a pattern into steps. Jumps are relative, so a counted repetition is a plain copy.
+// Compiles a regular expression to the instructions of an NFA, by recursive descent and Thompson's
+// construction. Jumps are relative, so a counted repetition is a plain copy.
 #include <ctype.h>
 #include <string.h>
 
@@ -58,7 +59,7 @@ static void fork_to_here(parser *p, int32_t at) {
 
 static bool add_range(parser *p, uint32_t first, uint32_t last) {
   ln_regex_range *range = LN_PUSH(&p->ranges, ln_regex_range);
-  if (range) *range = (ln_regex_range){first, last};
+  if (range) *range = (ln_regex_range){.first = first, .last = last};
   return range;
 }
 
@@ -149,7 +150,10 @@ static bool read_member(parser *p, bool bracketed) {
 }
 
 static bool parse_class(parser *p) {
-  ln_regex_step step = {LN_REGEX_CLASS, false, p->flags & ANY_CASE, (int32_t)p->ranges.count};
+  ln_regex_step step = {.code = LN_REGEX_CLASS,
+                        .negated = false,
+                        .any_case = p->flags & ANY_CASE,
+                        .a = (int32_t)p->ranges.count};
   if (!p->quoting && accept(p, "[")) {
     step.negated = accept(p, "^");
     do {
@@ -295,7 +299,7 @@ static void *keep(ln_arena *arena, ln_vector *vector, size_t size) {
 }
 
 bool ln_regex_compile(ln_regex *regex, ln_arena *arena, const char *pattern) {
-  parser p = {pattern, pattern + strlen(pattern)};
+  parser p = {.next = pattern, .end = pattern + strlen(pattern)};
   if (parse_choice(&p, 0) && (!*p.next || malformed("no opening ("))) emit(&p, LN_REGEX_MATCH, 0);
   regex->steps = keep(arena, &p.steps, sizeof(ln_regex_step));
   regex->ranges = keep(arena, &p.ranges, sizeof(ln_regex_range));

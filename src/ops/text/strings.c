@@ -1,4 +1,4 @@
-// Operators that turn each string into one value.
+// StringConcat, RegexFullMatch and StringNormalizer, in plain loops over the strings.
 #include <string.h>
 #include <wctype.h>
 

@@ -1,5 +1,6 @@
-// Operators that cut each string into a row of tokens. Tokenizer is how scikit-learn's text
-// vectorisers are exported.
+// StringSplit and com.microsoft's Tokenizer, which cut each string into a padded row of tokens, at
+// a delimiter or by regular expressions. Tokenizer is how scikit-learn's text vectorisers are
+// exported.
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for memmem
 #include <ctype.h>
 #include <string.h>
@@ -13,7 +14,7 @@ typedef bool cutter(const void *context, ln_span text, ln_vector *tokens);
 
 static bool add_token(ln_vector *tokens, const char *start, const char *end) {
   ln_span *token = LN_PUSH(tokens, ln_span);
-  if (token) *token = (ln_span){start, end};
+  if (token) *token = (ln_span){.start = start, .end = end};
   return token;
 }
 
@@ -142,9 +143,9 @@ static bool is_long_enough(ln_span token, size_t shortest) {
 static bool cut_by_pattern(const tokenizer_params *how, ln_matcher *matcher, ln_span text,
                            ln_vector *tokens) {
   for (const char *from = text.start; from < text.end;) {
-    ln_span match = {text.end, text.end};
+    ln_span match = {.start = text.end, .end = text.end};
     ln_matcher_find(matcher, text, from, false, &match);
-    ln_span token = how->separates ? (ln_span){from, match.start} : match;
+    ln_span token = how->separates ? (ln_span){.start = from, .end = match.start} : match;
     bool kept = is_long_enough(token, how->shortest);
     if (kept && !add_token(tokens, token.start, token.end)) return false;
     bool consumed = how->separates ? match.start < match.end : kept;
@@ -176,7 +177,8 @@ static bool cut_by_patterns(const void *context, ln_span text, ln_vector *tokens
 
 static bool tokenizer(ln_call *call) {
   const tokenizer_params *how = call->params;
-  tokenizer_job job = {how, ln_scratch(call, how->pattern_count, sizeof(ln_matcher *))};
+  tokenizer_job job = {.how = how,
+                       .matchers = ln_scratch(call, how->pattern_count, sizeof(ln_matcher *))};
   for (size_t i = 0; job.matchers && i < how->pattern_count; i++) {
     job.matchers[i] = ln_matcher_new(call, &how->patterns[i]);
   }

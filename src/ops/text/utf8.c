@@ -1,3 +1,4 @@
+// Decodes and encodes one UTF-8 character.
 #include "ops/text/utf8.h"
 
 uint32_t ln_utf8_next(const char **text, const char *end) {

@@ -1,3 +1,4 @@
+// UTF-8, one character at a time.
 #ifndef LN_OPS_TEXT_UTF8_H
 #define LN_OPS_TEXT_UTF8_H
 

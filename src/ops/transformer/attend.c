@@ -1,3 +1,5 @@
+// Builds the attention job for every attention operator: checks Q, K and V against each other,
+// appends to the KV cache, adds masks, and allocates the outputs.
 #include "ops/transformer/attend.h"
 
 #include <math.h>
@@ -24,7 +26,7 @@ bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tenso
   job->scores_shape = *LN_SHAPE(dims[0], dims[1], dims[2], keys);
   job->settings.scale = !isnan(scale) ? scale : 1 / sqrt((double)ln_max(dims[3], 1));
   job->settings.zero_rows = LN_ZERO_MASKED_ROWS;
-  job->span = (ln_attention_span){keys, keys};
+  job->span = (ln_attention_span){.keys = keys, .position = keys};
   return true;
 }
 
@@ -56,9 +58,10 @@ static ln_tensor *follow_beams(ln_call *call, ln_tensor *cache, const ln_tensor 
   }
   // A sample and a row of the cache for each row of the result.
   ln_tensor *sources = ln_hold(call, ln_tensor_new(LN_INT32, LN_SHAPE(dims[0], keys, 2)));
-  ln_gather_job job = {{LN_SELECT_SLICES, sources},
-                       ln_move_axis(call, cache, 4, 2, 1),
-                       ln_temporary(call, cache->type, LN_SHAPE(dims[0], keys, dims[1], dims[3]))};
+  ln_gather_job job = {
+      .selection = {LN_SELECT_SLICES, sources},
+      .data = ln_move_axis(call, cache, 4, 2, 1),
+      .output = ln_temporary(call, cache->type, LN_SHAPE(dims[0], keys, dims[1], dims[3]))};
   if (ln_failed()) return NULL;
   int32_t *next = sources->data;
   for (size_t at = 0; at < dims[0] * keys; at++) {
@@ -117,8 +120,8 @@ bool ln_attend_mask(ln_attention_job *job, ln_tensor *mask, const char *name) {
   }
   size_t index = job->settings.mask_count++;
   job->stacks[LN_MASKS + index] = (ln_stack){mask, &job->scores_shape};
-  job->settings.masks[index] =
-      (ln_mask){mask->type == LN_BOOL ? LN_MASK_FILL_FALSE : LN_MASK_ADD, -INFINITY};
+  job->settings.masks[index] = (ln_mask){
+      .kind = mask->type == LN_BOOL ? LN_MASK_FILL_FALSE : LN_MASK_ADD, .fill = -INFINITY};
   return true;
 }
 

@@ -29,7 +29,7 @@ bool ln_attend_to_outputs(ln_call *call, ln_attention_job *job, bool merged, siz
 
 // A negative number of keys means no limit.
 static inline ln_attention_reach ln_reach_of(int64_t keys) {
-  return (ln_attention_reach){keys >= 0 && keys <= INT32_MAX, (size_t)keys};
+  return (ln_attention_reach){.limited = keys >= 0 && keys <= INT32_MAX, .keys = (size_t)keys};
 }
 
 #endif

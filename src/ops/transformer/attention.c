@@ -1,4 +1,5 @@
-// The standard's Attention.
+// The standard's Attention. It splits the heads as views, and runs one attention job with the KV
+// cache, the mask and the causal limit.
 #include <math.h>
 
 #include "ops/transformer/attend.h"
@@ -36,7 +37,7 @@ static bool read_spans(ln_call *call, ln_attention_job *job, ln_tensor *counts) 
     size_t count;
     if (!ln_read_bounded(counts, "nonpad_kv_seqlen", i, 0, job->scores_shape.dims[3], &count))
       return false;
-    spans[i] = (ln_attention_span){ln_min(count, job->span.keys), count};
+    spans[i] = (ln_attention_span){.keys = ln_min(count, job->span.keys), .position = count};
   }
   return true;
 }

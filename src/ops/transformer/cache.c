@@ -42,7 +42,7 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
   shape.dims[3] /= per_byte;
   ln_tensor *codes = ln_temporary(call, type, &shape);
   if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !codes) return NULL;
-  ln_cache_codes_job job = {numbers, codes, scale, .encodes = true};
+  ln_cache_codes_job job = {.numbers = numbers, .codes = codes, .scales = scale, .encodes = true};
   return !codes->count || (ln_tensor_copy(numbers, added) && ln_run_cache_codes(call, &job)) ? codes
                                                                                              : NULL;
 }
@@ -107,8 +107,8 @@ static ln_cache_step *slide(ln_call *call, ln_cache *cache, size_t room, size_t 
     size_t staying = resident_count(span->keys, room, window);
     size_t gone = cache->steps[i].kept - resident_count(cache->steps[i].kept, room, window);
     cache->steps[i].kept -= gone;
-    *span = (ln_attention_span){span->keys - gone, span->position - gone};
-    evictions[i] = (ln_cache_step){span->keys - staying, staying};
+    *span = (ln_attention_span){.keys = span->keys - gone, .position = span->position - gone};
+    evictions[i] = (ln_cache_step){.first = span->keys - staying, .kept = staying};
     if (whole_bias && !shift_bias(call, *bias, whole_bias, i, gone, span->keys)) return NULL;
   }
   return evictions;

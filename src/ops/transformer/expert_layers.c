@@ -1,3 +1,5 @@
+// Reads one layer of MoE or QMoE from the node's inputs: infers its sizes from the shapes of its
+// weights, scales and zero points, and has them packed at load.
 #include "ops/transformer/expert_layers.h"
 
 enum { SMALLEST_BLOCK = 16 };
@@ -32,8 +34,12 @@ static bool read_shape(const ln_call *call, const ln_expert_inputs *inputs,
   if (!ln_expect_rank(weights, "a weight", 3, 3)) return false;
   if (!weights->count) return ln_reject("a weight has shape %s", LN_SHOW(&weights->shape));
   const size_t *dims = weights->shape.dims;
-  *layer = (ln_expert_layer){
-      dims[0], dims[2], dims[1], inputs->bits, .weights = weights, .bias = call->in[inputs->bias]};
+  *layer = (ln_expert_layer){.experts = dims[0],
+                             .k = dims[2],
+                             .n = dims[1],
+                             .bits = inputs->bits,
+                             .weights = weights,
+                             .bias = call->in[inputs->bias]};
   if (!inputs->bits) return true;
   layer->scales = call->in[inputs->scales];
   layer->zeros = call->in[inputs->zeros];
@@ -47,7 +53,8 @@ bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs) {
   const size_t parts[] = {inputs->weights, inputs->scales, inputs->zeros};
   size_t count = !layer.bits ? 1 : layer.zeros ? 3 : 2;
   for (size_t i = 0; i < count; i++)
-    ln_output_take(call, parts[i], ln_run_pack_experts(call, &(ln_pack_experts_job){&layer, i}));
+    ln_output_take(call, parts[i],
+                   ln_run_pack_experts(call, &(ln_pack_experts_job){.layer = &layer, .part = i}));
   return !ln_failed();
 }
 

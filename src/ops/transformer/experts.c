@@ -1,4 +1,6 @@
-// com.microsoft's MoE and QMoE: a mixture of experts, with float or quantised weights.
+// com.microsoft's MoE and QMoE: a mixture of experts, with float or quantised weights. It checks
+// the layers against each other, and runs top-k routing and the experts' feed-forward networks as
+// one job.
 #include <math.h>
 #include <string.h>
 
@@ -26,17 +28,18 @@ static bool configure_activation(const ln_config *config, experts_params *params
   if (kind == SWIGLU) {
     float limit = ln_attr_float(config, "swiglu_limit", INFINITY);
     bool limits_last = ln_attr_size(config, "swiglu_limit_after_activation", 0, 0, 1);
-    stages[limits_last] = (ln_stage){LN_STAGE_CLAMP, -INFINITY, limit};
-    stages[!limits_last] = (ln_stage){LN_STAGE_SWISH, ln_attr_float(config, "activation_alpha", 1)};
-    params->factor_stages[0] = (ln_stage){LN_STAGE_CLAMP, -limit, limit};
-    params->factor_stages[1] =
-        (ln_stage){LN_STAGE_AFFINE, 1, ln_attr_float(config, "activation_beta", 0)};
+    stages[limits_last] = (ln_stage){.kind = LN_STAGE_CLAMP, .alpha = -INFINITY, .beta = limit};
+    stages[!limits_last] =
+        (ln_stage){.kind = LN_STAGE_SWISH, .alpha = ln_attr_float(config, "activation_alpha", 1)};
+    params->factor_stages[0] = (ln_stage){.kind = LN_STAGE_CLAMP, .alpha = -limit, .beta = limit};
+    params->factor_stages[1] = (ln_stage){
+        .kind = LN_STAGE_AFFINE, .alpha = 1, .beta = ln_attr_float(config, "activation_beta", 0)};
     settings->factor_stages.count = 2;
   } else if (kind == RELU || kind == RELU2) {
-    stages[0] = (ln_stage){LN_STAGE_CLAMP, 0, INFINITY};
+    stages[0] = (ln_stage){.kind = LN_STAGE_CLAMP, .alpha = 0, .beta = INFINITY};
     stages[1] = (ln_stage){LN_STAGE_SQUARE};
   } else {
-    stages[0] = (ln_stage){kind == SILU ? LN_STAGE_SWISH : LN_STAGE_GELU_TANH, 1};
+    stages[0] = (ln_stage){.kind = kind == SILU ? LN_STAGE_SWISH : LN_STAGE_GELU_TANH, .alpha = 1};
   }
   settings->activation.count = kind == SWIGLU || kind == RELU2 ? 2 : kind != IDENTITY;
   if (kind == SWIGLU || kind == GEGLU) {
@@ -63,13 +66,13 @@ static bool configure_quantization(const ln_config *config, experts_params *para
   for (size_t i = 0; i < LAYER_COUNT; i++, name[2]++) {
     size_t bits = ln_attr_size(config, name, common_bits, 2, 8), first = FIRST_LAYER + 3 * i;
     if (bits > 4 && bits < 8) return ln_invalid("weights cannot have %zu bits", bits);
-    params->layers[i] =
-        (ln_expert_inputs){bits,
-                           block_size > 0 ? ln_attr_size(config, "block_size", 0, 1, 1 << 24) : 0,
-                           .weights = first,
-                           .scales = first + 1,
-                           .bias = first + 2,
-                           .zeros = FIRST_ZEROS + i};
+    params->layers[i] = (ln_expert_inputs){
+        .bits = bits,
+        .block_size = block_size > 0 ? ln_attr_size(config, "block_size", 0, 1, 1 << 24) : 0,
+        .weights = first,
+        .scales = first + 1,
+        .bias = first + 2,
+        .zeros = FIRST_ZEROS + i};
   }
   return true;
 }

@@ -1,4 +1,6 @@
-// FlexAttention. Its subgraphs see all scores at once, so with them it goes step by step.
+// FlexAttention. Without subgraphs it is one attention job. Its subgraphs see all the scores at
+// once, so with them it runs a matmul, a softmax and a matmul, and enters a subgraph between each
+// two.
 #include <math.h>
 
 #include "device/jobs/reduce.h"

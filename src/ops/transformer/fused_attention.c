@@ -1,4 +1,6 @@
-// Attention that a pass has put together from MatMul, Softmax and the nodes between them.
+// Attention that a pass has put together from MatMul, Softmax and the nodes between them. Shapes
+// are known only in a run, so it checks there that one attention job computes the same as those
+// nodes, and declines if not.
 #include "ops/transformer/fused_attention.h"
 
 #include <math.h>

@@ -108,8 +108,8 @@ static bool read_lengths(ln_call *call, ln_cache *cache, size_t queries, size_t 
     size_t valid = ln_min(added, keys);
     if (lengths && !ln_read_bounded(lengths, "query_seqlens", i, 0, valid, &valid)) return false;
     cache->steps[i] = (ln_cache_step){.kept = keys - valid};
-    cache->spans[i] =
-        (ln_attention_span){keys, lengths ? keys - valid + queries : ln_max(keys, queries)};
+    cache->spans[i] = (ln_attention_span){
+        .keys = keys, .position = lengths ? keys - valid + queries : ln_max(keys, queries)};
   }
   return !ln_failed();
 }
@@ -145,8 +145,10 @@ static bool plan_rotation(ln_call *call, ln_rotation *rotation, const ln_tensor 
   if (positions && positions->count && !in[QUERY_LENGTHS] && cache->total == in[Q]->shape.dims[1]) {
     if (!(positions = ln_hold(call, ln_tensor_view(positions, LN_SHAPE(1), NULL, 0)))) return false;
   }
-  *rotation = (ln_rotation){in[COSINES], in[SINES], in[COSINES]->shape.dims[1],
-                            ((const group_query_params *)call->params)->interleaved};
+  *rotation = (ln_rotation){.cosines = in[COSINES],
+                            .sines = in[SINES],
+                            .pairs = in[COSINES]->shape.dims[1],
+                            .interleaved = ((const group_query_params *)call->params)->interleaved};
   return ln_locate_tokens(call, rotation, x, positions, cache->spans);
 }
 
@@ -184,7 +186,7 @@ static bool group_query_attention(ln_call *call) {
   ln_tensor **in = call->in, *qkv[3];
   if (!in[LAST_KEYS] || !in[TOTAL])
     return ln_reject("seqlens_k or total_sequence_length is missing");
-  ln_cache cache = {&params->cache, in + PAST_KEY, in + KEY_SCALE};
+  ln_cache cache = {.format = &params->cache, .past = in + PAST_KEY, .scales = in + KEY_SCALE};
   if (!split_inputs(call, qkv) || !ln_expect_count(in[TOTAL], "total_sequence_length", 1) ||
       !ln_read_bounded(in[TOTAL], "total_sequence_length", 0, 0, INT32_MAX, &cache.total) ||
       !ln_expect_count(in[SINKS], "head_sink", params->heads)) {

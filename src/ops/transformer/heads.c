@@ -1,3 +1,5 @@
+// Helpers for attention operators: splits heads as strided views, appends to or rewrites a KV
+// cache, and reads the attributes that they have in common.
 #include "ops/transformer/heads.h"
 
 #include <math.h>
@@ -120,10 +122,17 @@ ln_tensor *ln_update_cache(ln_call *call, ln_tensor *past, ln_tensor *added,
     ln_cache_step step = steps[first];
     while (end < shape.dims[0] && !memcmp(steps + end, &step, sizeof step)) end++;
     size_t samples = end - first, filled = step.kept + length;
-    if (!fill_part(call, present, (cache_part){first, samples, 0, step.kept}, past, step.first) ||
-        !fill_part(call, present, (cache_part){first, samples, step.kept, length}, added, 0) ||
-        !fill_part(call, present, (cache_part){first, samples, filled, room - filled},
-                   keeps_rest ? past : NULL, filled)) {
+    if (!fill_part(call, present,
+                   (cache_part){.sample = first, .samples = samples, .row = 0, .rows = step.kept},
+                   past, step.first) ||
+        !fill_part(
+            call, present,
+            (cache_part){.sample = first, .samples = samples, .row = step.kept, .rows = length},
+            added, 0) ||
+        !fill_part(
+            call, present,
+            (cache_part){.sample = first, .samples = samples, .row = filled, .rows = room - filled},
+            keeps_rest ? past : NULL, filled)) {
       return NULL;
     }
   }

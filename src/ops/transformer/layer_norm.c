@@ -1,4 +1,5 @@
-// Layer and root-mean-square normalisation, alone and with the sums that come before them.
+// LayerNormalization and RMSNormalization, and com.microsoft's forms that first add a residual
+// (Skip) or look up embeddings (Embed). All map their inputs and outputs onto one layer_norm job.
 #include "ops/transformer/layer_norm.h"
 
 #include <string.h>
@@ -42,11 +43,11 @@ static bool normalize(ln_call *call, const norm_roles *roles, int64_t first_axis
                       ln_type result_type) {
   const ln_norm_params *params = call->params;
   const ln_tensor *x = roles->x;
-  ln_layer_norm_job job = {roles->x,
-                           roles->skip,
-                           roles->bias,
-                           roles->scale,
-                           roles->shift,
+  ln_layer_norm_job job = {.x = roles->x,
+                           .skip = roles->skip,
+                           .bias = roles->bias,
+                           .scale = roles->scale,
+                           .shift = roles->shift,
                            .epsilon = params->epsilon,
                            .centered = call->variant == CENTERED};
   if (!ln_resolve_axis(first_axis, x->shape.rank, &job.first_axis)) return false;
@@ -72,9 +73,10 @@ static bool normalize(ln_call *call, const norm_roles *roles, int64_t first_axis
 }
 
 static bool configure_norm(ln_config *config, void *params) {
-  *(ln_norm_params *)params =
-      (ln_norm_params){ln_attr_int(config, "axis", -1), ln_attr_float(config, "epsilon", 1e-5F),
-                       ln_attr_type(config, "stash_type", LN_FLOAT32, LN_FLOATS)};
+  *(ln_norm_params *)params = (ln_norm_params){
+      .axis = ln_attr_int(config, "axis", -1),
+      .epsilon = ln_attr_float(config, "epsilon", 1e-5F),
+      .statistics_type = ln_attr_type(config, "stash_type", LN_FLOAT32, LN_FLOATS)};
   return true;
 }
 
@@ -120,15 +122,23 @@ static bool fused_layer_norm(ln_call *call) {
 }
 
 static bool configure_last_axis(ln_config *config, void *params) {
-  *(ln_norm_params *)params =
-      (ln_norm_params){-1, ln_attr_float(config, "epsilon", 1e-12F), LN_FLOAT32};
+  *(ln_norm_params *)params = (ln_norm_params){.axis = -1,
+                                               .epsilon = ln_attr_float(config, "epsilon", 1e-12F),
+                                               .statistics_type = LN_FLOAT32};
   return true;
 }
 
 static bool skip_layer_norm(ln_call *call) {
   ln_tensor **in = call->in;
   bool centered = call->variant == CENTERED;
-  norm_roles roles = {in[0], in[1], in[centered ? 4 : 3], in[2], centered ? in[3] : NULL, 1, 2, 3};
+  norm_roles roles = {.x = in[0],
+                      .skip = in[1],
+                      .bias = in[centered ? 4 : 3],
+                      .scale = in[2],
+                      .shift = centered ? in[3] : NULL,
+                      .mean_output = 1,
+                      .deviation_output = 2,
+                      .sum_output = 3};
   return normalize(call, &roles, -1, ln_stated_type(in[0]));
 }
 
@@ -169,8 +179,11 @@ static bool add_embedding(ln_call *call, ln_embed_job *job, size_t input, const 
       !ln_expect_shape(table, "an embedding", LN_SHAPE(table->shape.dims[0], dims[2]))) {
     return false;
   }
-  job->embeddings[job->count++] =
-      (ln_embedding){table, ids, (float)levels.zero, levels.scale, fault};
+  job->embeddings[job->count++] = (ln_embedding){.table = table,
+                                                 .ids = ids,
+                                                 .zero = (float)levels.zero,
+                                                 .scale = levels.scale,
+                                                 .fault = fault};
   return !ids || ln_shape_equal(&ids->shape, LN_SHAPE(1, dims[1])) ||
          ln_expect_shape(ids, name, LN_SHAPE(dims[0], dims[1]));
 }
@@ -184,8 +197,11 @@ static bool count_unmasked(ln_call *call, ln_tensor *mask, size_t batch, size_t 
   // Attention reads the counts on the host, so a mask that lies there is counted there.
   ln_device device = call->workspace.device;
   call->workspace.device = ln_device_of(mask);
-  ln_reduce_job job = {mask, 1U << 1, LN_FOLD_ONES, LN_TOTAL,
-                       ln_output(call, 1, LN_INT32, LN_SHAPE(batch))};
+  ln_reduce_job job = {.x = mask,
+                       .axes = 1U << 1,
+                       .fold = LN_FOLD_ONES,
+                       .gives = LN_TOTAL,
+                       .result = ln_output(call, 1, LN_INT32, LN_SHAPE(batch))};
   bool counted = job.result && (!batch || ln_run_reduce(call, &job));
   call->workspace.device = device;
   return counted;

@@ -1,5 +1,6 @@
 // com.microsoft's MultiHeadAttention and DecoderMaskedMultiHeadAttention, and its Attention and
-// QAttention, which make the projections too.
+// QAttention, which also project the input to Q, K and V. Each unpacks its inputs into views by
+// head, and runs one attention job.
 #include "ops/linear/integer.h"
 #include "ops/linear/product.h"
 #include "ops/movement/views.h"
@@ -281,7 +282,8 @@ static bool quantized_attention(ln_call *call) {
       !ln_expect_rank(in[WEIGHT_SCALE], "weight_scale", 0, 1)) {
     return false;
   }
-  ln_integer_product product = {in[INPUT], in[WEIGHTS], in[INPUT_ZERO], in[WEIGHT_ZERO]};
+  ln_integer_product product = {
+      .a = in[INPUT], .b = in[WEIGHTS], .a_zero = in[INPUT_ZERO], .b_zero = in[WEIGHT_ZERO]};
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_ADD}, in[BIAS]);

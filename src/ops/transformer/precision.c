@@ -1,3 +1,5 @@
+// Gives one output a type other than the first input's. A half-precision output stays in float32,
+// and is only marked.
 #include "ops/transformer/precision.h"
 
 #include "ops/halves.h"

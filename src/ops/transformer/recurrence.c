@@ -1,4 +1,6 @@
-// LinearAttention and CausalConvWithState, of the standard and of com.microsoft.
+// LinearAttention (with the gated delta rule) and CausalConvWithState, of the standard and of
+// com.microsoft. Each takes the state that the last run left, runs all the tokens as one job, and
+// gives the new state.
 #include "device/jobs/recurrence.h"
 
 #include <math.h>
@@ -55,12 +57,12 @@ static bool linear_attention(ln_call *call) {
   // Values may have more heads than queries and keys have. No attribute counts those of the keys.
   size_t key_heads = depth ? in[K]->shape.dims[2] / depth : heads;
   if (!key_heads || heads % key_heads) key_heads = heads;
-  ln_linear_attention_job job = {dims[0],
-                                 dims[1],
-                                 heads,
-                                 ln_ceil_div(query_heads, heads),
-                                 depth,
-                                 width,
+  ln_linear_attention_job job = {.batch = dims[0],
+                                 .length = dims[1],
+                                 .heads = heads,
+                                 .group = ln_ceil_div(query_heads, heads),
+                                 .depth = depth,
+                                 .width = width,
                                  .heads_per_query = ln_ceil_div(heads, query_heads),
                                  .heads_per_key = heads / key_heads};
   const ln_shape *state_shape = LN_SHAPE(dims[0], heads, depth, width);

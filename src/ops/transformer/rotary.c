@@ -69,9 +69,9 @@ typedef struct {
 
 static bool configure_rotary(ln_config *config, void *params) {
   *(rotary_params *)params =
-      (rotary_params){ln_attr_size(config, "num_heads", 0, 0, INT32_MAX),
-                      ln_attr_size(config, "rotary_embedding_dim", 0, 0, INT32_MAX),
-                      ln_attr_int(config, "interleaved", 0) != 0};
+      (rotary_params){.heads = ln_attr_size(config, "num_heads", 0, 0, INT32_MAX),
+                      .turned = ln_attr_size(config, "rotary_embedding_dim", 0, 0, INT32_MAX),
+                      .interleaved = ln_attr_int(config, "interleaved", 0) != 0};
   return true;
 }
 

@@ -1,3 +1,4 @@
+// Finds the rows of the cosine and sine caches that rotary embedding applies to each token.
 #ifndef LN_OPS_TRANSFORMER_ROTARY_H
 #define LN_OPS_TRANSFORMER_ROTARY_H
 

@@ -1,4 +1,4 @@
-// Softmax and LogSoftmax.
+// Softmax and LogSoftmax, as one softmax job.
 #include "device/jobs/reduce.h"
 #include "ops/op.h"
 

@@ -1,4 +1,5 @@
-// The rarer normalisations, along chosen axes or neighbouring channels.
+// The rarer normalisations. LRN and LpNormalization are a job each, and MeanVarianceNormalization
+// is a plain loop.
 #include <math.h>
 
 #include "device/jobs/norm.h"
@@ -11,15 +12,17 @@ typedef struct {
 } response_params;
 
 static bool configure_response(ln_config *config, void *params) {
-  *(response_params *)params = (response_params){
-      ln_attr_size(config, "size", 1, 1, LN_MAX_ELEMENTS), ln_attr_float(config, "alpha", 1e-4F),
-      ln_attr_float(config, "beta", 0.75F), ln_attr_float(config, "bias", 1)};
+  *(response_params *)params =
+      (response_params){.size = ln_attr_size(config, "size", 1, 1, LN_MAX_ELEMENTS),
+                        .alpha = ln_attr_float(config, "alpha", 1e-4F),
+                        .beta = ln_attr_float(config, "beta", 0.75F),
+                        .bias = ln_attr_float(config, "bias", 1)};
   return ln_attr_require(config, "size");
 }
 
 static bool local_response(ln_call *call) {
   const response_params *params = call->params;
-  ln_response_norm_job job = {call->in[0],
+  ln_response_norm_job job = {.x = call->in[0],
                               .before = (params->size - 1) / 2,
                               .after = params->size / 2,
                               .bias = params->bias,
@@ -42,13 +45,13 @@ typedef struct {
 
 static bool configure_lp(ln_config *config, void *params) {
   *(lp_params *)params =
-      (lp_params){ln_attr_int(config, "axis", -1), ln_attr_size(config, "p", 2, 1, 2)};
+      (lp_params){.axis = ln_attr_int(config, "axis", -1), .p = ln_attr_size(config, "p", 2, 1, 2)};
   return true;
 }
 
 static bool lp_normalization(ln_call *call) {
   const lp_params *params = call->params;
-  ln_unit_norm_job job = {call->in[0], .is_euclidean = params->p == 2};
+  ln_unit_norm_job job = {.x = call->in[0], .is_euclidean = params->p == 2};
   if (!ln_resolve_axis(params->axis, job.x->shape.rank, &job.axis)) return false;
   if (!job.x->count) return ln_output_share(call, 0, job.x);
   return (job.result = ln_output_in_place(call, 0, job.x)) && ln_run_unit_norm(call, &job);
@@ -61,9 +64,11 @@ typedef struct {
 } mean_variance_params;
 
 static bool configure_mean_variance(ln_config *config, void *params) {
-  *(mean_variance_params *)params = (mean_variance_params){
-      ln_attr_ints(config, "axes"), ln_attr_int(config, "across_channels", 0),
-      !ln_attr_int(config, "normalize_variance", 1), ln_attr_float(config, "epsilon", 1e-9F)};
+  *(mean_variance_params *)params =
+      (mean_variance_params){.axes = ln_attr_ints(config, "axes"),
+                             .across_channels = ln_attr_int(config, "across_channels", 0),
+                             .only_centres = !ln_attr_int(config, "normalize_variance", 1),
+                             .epsilon = ln_attr_float(config, "epsilon", 1e-9F)};
   return true;
 }
 

@@ -1,4 +1,5 @@
-// Normalisations that come down to a scale and a shift for each channel of each image.
+// Batch, instance and group normalisation. Each comes down to a scale and a shift for each channel
+// of each image, which the channel_norm job works out and applies.
 #include "device/jobs/norm.h"
 #include "ops/axes.h"
 #include "ops/epilogue.h"
@@ -69,8 +70,12 @@ static bool batch_norm(ln_call *call) {
   }
   if (!expect_terms(call, x->shape.dims[1])) return false;
   if (call->output_count > 1 && !ln_require_cpu(call)) return false;
-  ln_channel_norm_job job = {x,           call->in[1], call->in[2],
-                             call->in[3], call->in[4], .epsilon = params->epsilon};
+  ln_channel_norm_job job = {.x = x,
+                             .scale = call->in[1],
+                             .shift = call->in[2],
+                             .mean = call->in[3],
+                             .variance = call->in[4],
+                             .epsilon = params->epsilon};
   if (!x->count) return ln_output_share(call, 0, input) && output_statistics(call, &job);
   if (params->training) {
     job.mean = job.variance = NULL;

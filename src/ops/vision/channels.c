@@ -1,3 +1,4 @@
+// Allocates a channels-last output of zeros, for operators that accumulate samples into it.
 #include "ops/vision/channels.h"
 
 #include <string.h>

@@ -9,8 +9,9 @@ typedef struct {
 } crop_params;
 
 static bool configure(ln_config *config, void *params) {
-  *(crop_params *)params = (crop_params){ln_attr_choice(config, "mode", "bilinear nearest"),
-                                         ln_attr_float(config, "extrapolation_value", 0)};
+  *(crop_params *)params =
+      (crop_params){.nearest = ln_attr_choice(config, "mode", "bilinear nearest"),
+                    .outside = ln_attr_float(config, "extrapolation_value", 0)};
   return true;
 }
 

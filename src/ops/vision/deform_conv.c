@@ -58,7 +58,12 @@ static void sample_windows(const void *context, size_t begin, size_t end, void *
     for (size_t tap = 0; tap < job->taps; tap++) {
       for (size_t c = first, count; c < last; c += count, out += count * size) {
         count = ln_min(last - c, job->offset_channels - c % job->offset_channels);
-        sample_tap(job, row, tap, &(ln_sampler){job->x, row / job->places, c, count}, out);
+        sample_tap(job, row, tap,
+                   &(ln_sampler){.tensor = job->x,
+                                 .image = row / job->places,
+                                 .first_channel = c,
+                                 .channels = count},
+                   out);
       }
     }
   }
@@ -75,10 +80,11 @@ static bool convolve_group(deform_job *job, const void *filters, size_t n, float
     ln_parallel(m, 200 * (uint64_t)job->taps + 2 * (uint64_t)k, sample_windows, job);
     if (packed) {
       float *c = (float *)y->data + first;
-      ln_stage add = {LN_STAGE_ADD, .operand = {c, (ptrdiff_t)stride, 1}};
-      ln_gemm gemm = {m,
-                      n,
-                      k,
+      ln_stage add = {LN_STAGE_ADD,
+                      .operand = {.data = c, .row_stride = (ptrdiff_t)stride, .step = 1}};
+      ln_gemm gemm = {.m = m,
+                      .n = n,
+                      .k = k,
                       .a = (const float *)job->rows,
                       .a_stride = k,
                       .b = packed,

@@ -1,4 +1,5 @@
-// GridSample, and AffineGrid, which makes grids for it.
+// GridSample, as one sample job with a channels-last result, and AffineGrid, which makes grids for
+// it.
 #include "device/cpu/move/convert.h"
 #include "device/jobs/image.h"
 #include "ops/op.h"

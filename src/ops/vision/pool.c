@@ -1,4 +1,5 @@
-// Pools over windows and over whole images, and MaxUnpool.
+// MaxPool, AveragePool, LpPool and their global forms, each as one pool job, and MaxUnpool, which
+// writes each value back to the index that MaxPool gave.
 #include <string.h>
 
 #include "device/jobs/image.h"

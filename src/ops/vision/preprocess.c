@@ -26,7 +26,8 @@ static bool image_scaler(ln_call *call) {
     inputs[1] = ln_hold(call, ln_tensor_reshaped(params->bias, LN_SHAPE(channels, 1, 1)));
     if (!inputs[1]) return false;
   }
-  const ln_stage stages[] = {{LN_STAGE_AFFINE, params->scale, -0.0F}, {LN_STAGE_ADD}};
+  const ln_stage stages[] = {{.kind = LN_STAGE_AFFINE, .alpha = params->scale, .beta = -0.0F},
+                             {LN_STAGE_ADD}};
   return ln_elementwise_stages(call, inputs, (ln_stages){stages, params->bias ? 2 : 1});
 }
 
@@ -37,7 +38,8 @@ typedef struct {
 
 static bool configure_crop(ln_config *config, void *memory) {
   crop_params *params = memory;
-  *params = (crop_params){ln_attr_ints(config, "border"), ln_attr_ints(config, "scale")};
+  *params = (crop_params){.border = ln_attr_ints(config, "border"),
+                          .size = ln_attr_ints(config, "scale")};
   if (params->size && !params->size->count) params->size = NULL;
   return ln_attr_require(config, "border");
 }

@@ -1,4 +1,5 @@
-// Resize and Upsample: where each output lies in the input, and how its neighbours are weighted.
+// Resize and Upsample, as a separable filter. For each axis this file tabulates which inputs each
+// output reads and with what weights, and the resample job applies those tables.
 #include <math.h>
 #include <string.h>
 
@@ -44,16 +45,17 @@ static double value_of(fraction x) { return x.above / x.below; }
 
 // What a float32 was meant to be, such as 1/3 or 3/5: the first convergent that rounds to it.
 static fraction meant_fraction(double value) {
-  fraction before = {0, 1}, last = {1, 0};
+  fraction before = {.above = 0, .below = 1}, last = {.above = 1, .below = 0};
   for (double rest = value; isfinite(rest) && last.below <= INT32_MAX;) {
     double whole = floor(rest);
-    fraction next = {whole * last.above + before.above, whole * last.below + before.below};
+    fraction next = {.above = whole * last.above + before.above,
+                     .below = whole * last.below + before.below};
     if ((float)value_of(next) == value) return next;
     before = last;
     last = next;
     rest = 1 / (rest - whole);
   }
-  return (fraction){value, 1};
+  return (fraction){.above = value, .below = 1};
 }
 
 static bool is_cropped(const resized_axis *axis) {
@@ -105,7 +107,7 @@ static bool apply_scale(resized_axis *axis, double scale) {
   if (!(scale > 0)) return ln_reject("scales must be positive");
   // In float32, as ONNX's shape inference has it: 0.7F of 10 is 7.
   double length = floorf((float)scale * (float)axis->input);
-  fraction of_lengths = {length, (double)axis->input};
+  fraction of_lengths = {.above = length, .below = (double)axis->input};
   return scale == 1 ||
          set_output(axis, (float)value_of(of_lengths) == scale ? of_lengths : meant_fraction(scale),
                     length);
@@ -113,10 +115,10 @@ static bool apply_scale(resized_axis *axis, double scale) {
 
 static bool apply_sizes(const ln_tensor *sizes, aspect_policy aspect, const size_t *listed,
                         resized_axis *axes) {
-  fraction common = {NAN, 1};
+  fraction common = {.above = NAN, .below = 1};
   for (size_t i = 0; i < sizes->count; i++) {
     resized_axis *axis = &axes[listed[i]];
-    fraction scale = {(double)ln_int_at(sizes, i), (double)axis->input};
+    fraction scale = {.above = (double)ln_int_at(sizes, i), .below = (double)axis->input};
     if (aspect == STRETCH && !set_output(axis, scale, scale.above)) return false;
     double excess = value_of(scale) - value_of(common);
     if (isnan(value_of(common)) || (aspect == NOT_LARGER ? excess < 0 : excess > 0)) common = scale;
@@ -140,7 +142,11 @@ static bool read_axes(ln_call *call, resized_axis *axes) {
   size_t listed[LN_MAX_RANK], count;
   for (size_t i = 0; i < shape->rank; i++) {
     size_t dim = shape->dims[listed[i] = i];
-    axes[i] = (resized_axis){dim, dim, {1, 1}, {0, 1}, {1, 1}};
+    axes[i] = (resized_axis){.input = dim,
+                             .output = dim,
+                             .scale = {.above = 1, .below = 1},
+                             .start = {.above = 0, .below = 1},
+                             .end = {.above = 1, .below = 1}};
   }
   if (!ln_read_axes(params->axes, shape->rank, listed, &count)) return false;
   if (!count) count = shape->rank;
@@ -173,7 +179,8 @@ static double source_position(const resize_params *params, const resized_axis *a
   if (!steps && (params->transform == ALIGN_CORNERS || params->transform == PYTORCH_HALF_PIXEL))
     return 0;
   if (params->transform >= ALIGN_CORNERS) {
-    fraction start = axis->start, end = axis->end, along = {steps ? x : 1, steps ? steps : 2};
+    fraction start = axis->start, end = axis->end,
+             along = {.above = steps ? x : 1, .below = steps ? steps : 2};
     return last *
            (start.above * end.below * (along.below - along.above) +
             end.above * start.below * along.above) /
@@ -203,7 +210,7 @@ static double round_position(rounding mode, double x, double scale) {
 static ln_span weigh_neighbours(const resize_params *params, size_t length, double x, double radius,
                                 double *weights) {
   double first = floor(x - radius) + 1, total = 0;
-  ln_span span = {clamp_index(first, length), 0};
+  ln_span span = {.first = clamp_index(first, length), .count = 0};
   for (size_t tap = 0; first + (double)tap < x + radius; tap++) {
     double at = first + (double)tap, share = fabs(at - x) / radius;
     if (params->exclude_outside && (at < 0 || at >= (double)length)) continue;
@@ -235,14 +242,20 @@ static bool plan_axis(ln_call *call, const resized_axis *axis, ln_filter_axis *p
     double position = source_position(params, axis, o);
     double x = fmin(fmax(position, -1), (double)axis->input);
     if (lies_outside(axis, (float)position)) {
-      spans[o] = (ln_span){0, 0};
+      spans[o] = (ln_span){.first = 0, .count = 0};
     } else if (width) {
       spans[o] = weigh_neighbours(params, axis->input, x, radius, weights + o * width);
     } else {
-      spans[o] = (ln_span){clamp_index(round_position(params->nearest, x, scale), axis->input), 1};
+      spans[o] = (ln_span){
+          .first = clamp_index(round_position(params->nearest, x, scale), axis->input), .count = 1};
     }
   }
-  *plan = (ln_filter_axis){axis->input, axis->output, 1, spans, weights, width};
+  *plan = (ln_filter_axis){.input = axis->input,
+                           .output = axis->output,
+                           .step = 1,
+                           .spans = spans,
+                           .weights = weights,
+                           .width = width};
   return true;
 }
 
@@ -259,7 +272,7 @@ static bool resize(ln_call *call) {
   if (!count || count > LN_MAX_ELEMENTS) return ln_output(call, 0, x->type, &shape);
 
   ln_filter_axis plans[LN_MAX_RANK] = {0};
-  ln_resample_job job = {x, plans, params->mode != LN_NEAREST};
+  ln_resample_job job = {.x = x, .axes = plans, .interpolates = params->mode != LN_NEAREST};
   if (job.interpolates && !ln_type_in(x->type, LN_FLOATS | LN_COMPLEX) &&
       !ln_expect_type(x, "X", LN_INTEGERS | LN_TYPE(BOOL))) {
     return false;

@@ -1,4 +1,5 @@
-// Pools over regions of interest.
+// RoiAlign, which pools bilinear samples in each bin of a region of interest, and MaxRoiPool, which
+// takes the maximum of each bin's pixels.
 #include <math.h>
 
 #include "core/threads.h"
@@ -131,8 +132,11 @@ static void align_bins(const void *context, size_t begin, size_t end, void *scra
     size_t region = bin / bins[1] / bins[0];
     sample_row down = samples_of(job->call, region, 0, bin / bins[1] % bins[0]);
     sample_row across = samples_of(job->call, region, 1, bin % bins[1]);
-    ln_sampler sampler = {job->x, (size_t)ln_int_at(job->call->in[2], region), 0, dims[1],
-                          params->largest};
+    ln_sampler sampler = {.tensor = job->x,
+                          .image = (size_t)ln_int_at(job->call->in[2], region),
+                          .first_channel = 0,
+                          .channels = dims[1],
+                          .largest = params->largest};
     // Samples outside the image are zeros, as the output is so far.
     if (params->largest && all_near(&down, dims[2]) && all_near(&across, dims[3])) {
       fill(job->y, bin * dims[1], dims[1], -INFINITY);
@@ -155,7 +159,7 @@ static bool roi_align(ln_call *call) {
   const ln_tensor *y = x ? ln_output_channels_last(call, x->type, &shape) : NULL;
   if (y && y->count && x->count) {
     ln_parallel(y->count / shape.dims[1], 500 + 8 * (uint64_t)shape.dims[1], align_bins,
-                &(align_job){call, x, y});
+                &(align_job){.call = call, .x = x, .y = y});
   }
   return y;
 }

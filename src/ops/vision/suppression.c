@@ -1,4 +1,6 @@
-// NonMaxSuppression.
+// NonMaxSuppression. It takes boxes greedily from a heap by score, and drops those that overlap a
+// kept box too much. Once many are kept, a bounding volume hierarchy finds the ones that could
+// overlap.
 #include <math.h>
 #include <string.h>
 
@@ -94,8 +96,10 @@ static bool tree_reset(ln_call *call, box_tree *tree, const float *boxes, bool c
   float sides[2];
   typical_sides(boxes, count, centred, sides);
   for (size_t i = 0; i < count; i++) {
-    tree->sorting_room[i] = (ln_keyed){curve_position(read_box(boxes + i * 4, centred), sides), i};
-    tree->nodes[i] = tree->nodes[count + i] = (box){{INFINITY, INFINITY}, {-INFINITY, -INFINITY}};
+    tree->sorting_room[i] =
+        (ln_keyed){.key = curve_position(read_box(boxes + i * 4, centred), sides), .index = i};
+    tree->nodes[i] = tree->nodes[count + i] =
+        (box){.low = {INFINITY, INFINITY}, .high = {-INFINITY, -INFINITY}};
   }
   const ln_keyed *sorted = ln_radix_sort(tree->sorting_room, count);
   for (size_t i = 0; i < count; i++) tree->leaf_of[sorted[i].index] = count + i;
@@ -155,7 +159,7 @@ static bool select_boxes(ln_call *call, suppression *job, const float *boxes, co
   size_t count = 0, kept = 0;
   for (size_t i = 0; i < job->boxes; i++) {
     if (isnan(scores[i]) || scores[i] <= job->lowest_score) continue;
-    heap[count++] = (candidate){scores[i], (uint32_t)i};
+    heap[count++] = (candidate){.score = scores[i], .index = (uint32_t)i};
   }
   for (size_t i = count / 2; i--;) sift_down(heap, count, i, heap[i]);
   // The tree takes over once the comparisons have cost about as much as making it.
@@ -205,11 +209,11 @@ static bool non_max_suppression(ln_call *call) {
   }
   if (!(overlap >= 0 && overlap <= 1)) return ln_reject("iou_threshold must be from 0 to 1");
   if (limit <= 0 || !scores->count) return ln_output(call, 0, LN_INT64, LN_SHAPE(0, 3));
-  suppression job = {dims[2],
-                     limit < (int64_t)dims[2] ? (size_t)limit : dims[2],
-                     (float)overlap,
-                     lowest_score,
-                     *(bool *)call->params,
+  suppression job = {.boxes = dims[2],
+                     .limit = limit < (int64_t)dims[2] ? (size_t)limit : dims[2],
+                     .overlap = (float)overlap,
+                     .lowest_score = lowest_score,
+                     .centred = *(bool *)call->params,
                      .tree = {dims[2]}};
   job.heap = ln_scratch(call, job.boxes, sizeof *job.heap);
   job.kept = ln_scratch(call, job.limit, sizeof *job.kept);

@@ -1,4 +1,5 @@
-// A normalisation whose statistics are given.
+// Batch normalisation at inference: y = (x - mean) / sqrt(variance + epsilon) * scale + shift, by
+// channel.
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {

@@ -1,4 +1,5 @@
-// The uint8 levels that just cover 0 and a range, as in device/cpu/elementwise/quantize.h.
+// Dynamic quantisation: the uint8 scale and zero point that just cover 0 and a range, as on the
+// CPU.
 struct Levels { scale: f32, zero: f32 }
 
 fn levels_for(low: f32, high: f32) -> Levels {

@@ -1,4 +1,5 @@
-// Ahead of every shader.
+// What comes ahead of every shader, such as Place: a position along up to eight axes of a strided
+// tensor.
 
 // A dispatch is rows of this many workgroups; see wasm/api/gpu/player.ts.
 fn group_number(id: vec3u) -> i32 { return i32(id.x + id.y * 32768u); }

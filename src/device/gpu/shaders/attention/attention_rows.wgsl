@@ -1,5 +1,6 @@
-// What becomes of the scores. A row is one query of one head, and each vector here spans four rows.
-// The rows that share keys run query by query, so that a block of them sees a narrow window of keys.
+// Masks, the online softmax and the results, which the attention shaders share. A row is one query
+// of one head, and each vector here spans four rows. The rows that share keys run query by query,
+// so that a block of them sees a narrow window of keys.
 #include attention_heads
 #if CAPS
 #include stages

@@ -1,5 +1,5 @@
-// An invocation takes one place of the past followed by x. From `carried` on it makes a result, and
-// from `length` on it hands its number on to the next step.
+// A causal depthwise convolution with state. An invocation takes one position of the past followed
+// by x. From `carried` on it makes a result, and from `length` on it also writes the next state.
 #include stages
 
 fn joined(sample: i32, channel: i32, time: i32) -> f32 {

@@ -1,5 +1,6 @@
-// The columns of a state are independent. A workgroup takes 16 of them through all the tokens in
-// registers: an invocation holds four columns of every sixteenth row, which are ROWS in all.
+// Linear attention with the gated delta rule. The columns of a state are independent, so a
+// workgroup takes 16 of them through all the tokens in registers: an invocation holds four columns
+// of every sixteenth row, which are ROWS in all.
 
 var<workgroup> pooled: array<vec4f, 64>;
 

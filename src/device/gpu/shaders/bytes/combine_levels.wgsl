@@ -1,4 +1,5 @@
-// ln_combine_levels_job. A quantisation is the fields of ln_quantization.
+// Adds or multiplies two quantised tensors: dequantises both, and requantises the result. Each
+// one's parameters are the members of ln_quantization.
 #include levels
 
 fn numbers_of(levels: vec4i, quantization: vec4i) -> vec4f {

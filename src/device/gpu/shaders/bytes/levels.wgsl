@@ -1,4 +1,5 @@
-// Arithmetic that gives the CPU's very bits. One step off there is a whole level off at a tie.
+// Division and rounding for quantisation that give exactly the CPU's bits. At a tie, an error in
+// the last place would change the quantised value by one.
 
 // The mantissa, with its leading bit at 2^23, and the exponent of a finite number other than 0.
 fn taken_apart(size: u32) -> vec2i {

@@ -1,4 +1,4 @@
-// ln_quantize_job, four elements at a time.
+// Linear quantisation and dequantisation (ln_quantize_job), four elements at a time.
 #include levels
 
 // Which scale each of four elements takes.

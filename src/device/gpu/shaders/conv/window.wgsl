@@ -1,4 +1,5 @@
-// The fields of ln_window_axis, each for the axes x, y and z.
+// Indexing for the sliding window of a convolution or a pool: the members of ln_window_axis, each
+// as a vector over the axes x, y and z.
 fn inputs() -> vec3i { return vec3i(u.x_axis.near.x, u.y_axis.near.x, u.z_axis.near.x); }
 fn outputs() -> vec3i { return vec3i(u.x_axis.near.y, u.y_axis.near.y, u.z_axis.near.y); }
 fn kernel() -> vec3i { return vec3i(u.x_axis.near.z, u.y_axis.near.z, u.z_axis.near.z); }

@@ -1,4 +1,4 @@
-// One element of y for each line. The flags are named in device/jobs/reduce.h.
+// A reduction, with one element of y for each line. The flags are named in device/jobs/reduce.h.
 #include lines
 #if MAX || MIN
 #include extremes

@@ -1,4 +1,5 @@
-// Each lane takes one stretch of its part, and starts from the sum of the stretches before it.
+// A prefix sum. Each lane takes one stretch of its part, and starts from the sum of the stretches
+// before it.
 #include lines
 #include totals
 

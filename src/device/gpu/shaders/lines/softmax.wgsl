@@ -1,3 +1,5 @@
+// Softmax or its logarithm, in two passes over a line: an online sum of exponentials, and then the
+// results.
 #include lines
 #include exponentials
 

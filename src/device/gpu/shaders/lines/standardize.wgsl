@@ -1,4 +1,5 @@
-// y = (sum - mean) * factor * scale + shift, where sum = x + skip + bias.
+// Layer and RMS normalisation: y = (sum - mean) * factor * scale + shift, where sum = x + skip +
+// bias.
 #include lines
 
 // A count, a mean, and the sum of squared distances from it. Merging these (Chan, Golub and

@@ -1,4 +1,5 @@
-// Finds one element a round. Each lane keeps its best, and only the one that won looks again.
+// Top-k by repeated selection, one element a round. Each lane keeps its best, and only the one that
+// won looks again.
 #include lines
 #include extremes
 

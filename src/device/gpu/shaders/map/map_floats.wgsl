@@ -1,3 +1,4 @@
+// The kinds of the map job for float inputs, four elements at a time; map.wgsl includes it.
 #include functions
 
 #if !b_STRIDED
