@@ -3,7 +3,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { agreementWith } from '../support/agreement.js';
 import { outputsDistance } from '../support/compare.js';
+import { feedsOf } from '../support/feeds.js';
 import { gpuModels, largeGpuModels } from '../support/gpu-models.js';
 import { largeModels, models, pathOf } from '../support/models.js';
 import { root } from '../support/toolchain.js';
@@ -74,6 +76,7 @@ async function compare(host, model, findLimit) {
     }
   }
   const distance = outputsDistance(samples.linnet[0].outputs, samples.peer[0].outputs);
+  const agreement = await agreementWith(samples.peer[0].outputs, model, feed && feedsOf(model));
   return {
     name: model.name,
     tokens: model.tokens,
@@ -81,7 +84,7 @@ async function compare(host, model, findLimit) {
     peer: medians(samples.peer),
     limitMs: await findLimit?.(job),
     distance,
-    agrees: distance <= model.tolerance,
+    agrees: agreement(samples.linnet[0].outputs).agrees,
   };
 }
 

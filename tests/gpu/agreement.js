@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
-import { outputsDistance } from '../support/compare.js';
+import { agreementWith } from '../support/agreement.js';
 import { decode, keptBy } from '../support/decoding.js';
 import '../support/gpu.js';
 import { feedsOf, pathOf } from '../support/models.js';
@@ -14,8 +14,10 @@ async function outputsOn(device, model) {
 
 export function testAgreement(model) {
   test(`${model.name} agrees with the CPU`, async (context) => {
-    const distance = outputsDistance(await outputsOn('gpu', model), await outputsOn('cpu', model));
-    context.diagnostic(distance.toExponential(1));
-    assert.ok(distance <= model.tolerance, `the distance is ${distance}`);
+    const feeds = model.feed && feedsOf(model);
+    const compare = await agreementWith(await outputsOn('cpu', model), model, feeds);
+    const { agrees, report } = compare(await outputsOn('gpu', model));
+    context.diagnostic(report);
+    assert.ok(agrees, report);
   });
 }

@@ -1,20 +1,36 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { outputsDistance } from '../support/compare.js';
+import { agreementWith } from '../support/agreement.js';
 import { configurations, runModel, threaded } from '../support/differential.js';
 import { feedsOf, modelPath, models } from '../support/models.js';
 import { runPeer } from '../support/peer.js';
+import { decode, encode } from '../support/protobuf.js';
 import { root } from '../support/toolchain.js';
+
+/** The model with one scale of its weights a quarter too large. `place` is from 0 to 1 among them. */
+function withWrongScale(path, place) {
+  const model = decode('ModelProto', readFileSync(path));
+  const scales = model.graph.initializer.filter(({ name }) => name.endsWith('_scale'));
+  scales[Math.floor(place * scales.length)].floatData[0] *= 1.25;
+  return encode('ModelProto', model);
+}
 
 for (const model of models) {
   test(`${model.name} agrees with onnxruntime-web`, async (context) => {
     const [path, feeds] = [await modelPath(model.name), feedsOf(model)];
     const expected = await runPeer(path, feeds, { graphOptimizationLevel: 'all' });
+    const compare = await agreementWith(expected, model, feeds);
     for (const { name, options } of [...configurations, threaded]) {
-      const distance = outputsDistance(await runModel(path, feeds, options), expected);
-      context.diagnostic(`${name}: ${distance.toExponential(1)}`);
-      assert.ok(distance <= model.tolerance, `${name}: the distance is ${distance}`);
+      const { agrees, report } = compare(await runModel(path, feeds, options));
+      context.diagnostic(`${name}: ${report}`);
+      assert.ok(agrees, `${name}: ${report}`);
+    }
+    if (!model.errorRatio) return;
+    for (const place of [0.25, 0.5, 0.99]) {
+      const { agrees, report } = compare(await runModel(withWrongScale(path, place), feeds));
+      assert.ok(!agrees, `a wrong scale at ${place} goes unnoticed: ${report}`);
     }
   });
 }

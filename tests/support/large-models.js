@@ -26,7 +26,7 @@ const miniLmInt8 = {
   name: 'minilm-int8',
   path: 'onnx/model_quantized.onnx',
   sha256: 'afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1',
-  tolerance: 0.16,
+  errorRatio: 1.2,
 };
 
 const shrunkMiniLm = (form, tolerance) => ({

@@ -43,22 +43,23 @@ const expected = await decode((feeds) =>
 );
 await session.release();
 
-const largest = (distances) => Math.max(...distances);
-const mean = (distances) => distances.reduce((sum, one) => sum + one) / distances.length;
-
-// At level 4 one step's distance doubles when a rounding flips, but the mean stays near 0.045.
-for (const [level, overSteps, tolerance] of [
-  [0, largest, 1e-4],
-  [4, mean, 0.07],
+// At level 4 activations are rounded to 8 bits, which onnxruntime-web never does. The mean distance
+// is then near 0.045. One step's distance can double when a rounding flips, to about 0.1.
+for (const [level, bounds] of [
+  [0, { worst: 1e-4, mean: 1e-4 }],
+  [4, { worst: 0.14, mean: 0.07 }],
 ]) {
   test(`SmolLM2 in 4 bits, at accuracy level ${level}, agrees with onnxruntime-web`, async (context) => {
     for (const { name, options } of [...configurations, threaded]) {
       const model = await load(await languageModel.path(level), options);
       const logits = await decode((feeds) => model.run(feeds), expected.map(likeliest));
       model.dispose();
-      const apart = overSteps(logits.map((found, step) => distance(found, expected[step])));
-      context.diagnostic(`${name}: ${apart.toExponential(1)}`);
-      assert.ok(apart <= tolerance, `${name}: the distance is ${apart}`);
+      const distances = logits.map((found, step) => distance(found, expected[step]));
+      const worst = Math.max(...distances);
+      const mean = distances.reduce((sum, one) => sum + one) / STEPS;
+      const report = `${name}: ${worst.toExponential(1)} at worst, ${mean.toExponential(1)} on average`;
+      context.diagnostic(report);
+      assert.ok(worst <= bounds.worst && mean <= bounds.mean, report);
       assert.equal(likeliest(logits[0]), vocab.ĠParis);
     }
   });

@@ -11,14 +11,19 @@ import { feedsOf, modelNamed, modelPath } from '../support/models.js';
 import { createRandom } from '../support/onnx.js';
 import { runPeer } from '../support/peer.js';
 import { root } from '../support/toolchain.js';
+import { assertNearPeer } from './statically-quantized.js';
 
 /** `operator` marks the style, so that a tool which left the model as it was fails the test. */
-async function assertAgrees(t, path, feeds, operator, tolerance) {
+async function assertHas(path, operator) {
   const { operators } = await inspect(path);
   assert.ok(
     operators.some(({ name }) => name === operator),
     `it has no ${operator}`,
   );
+}
+
+async function assertAgrees(t, path, feeds, operator, tolerance) {
+  await assertHas(path, operator);
   const expected = await runPeer(path, feeds);
   for (const { name, options } of configurations) {
     const distance = outputsDistance(await runModel(path, feeds, options), expected);
@@ -62,12 +67,8 @@ for (const [form, operator] of [
     const calibration = JSON.stringify({ name, ...samples });
     const folder = await exportedFolder('quantize.py', original, calibration, form);
     const [path, feeds] = [join(folder, 'model.onnx'), feedsOf(model)];
-    // As static-quantization.test.js explains.
-    const tolerance =
-      form === 'QDQ'
-        ? outputsDistance(await runPeer(path, feeds), await runPeer(original, feeds))
-        : 0;
-    await assertAgrees(t, path, feeds, operator, tolerance);
+    await assertHas(path, operator);
+    await assertNearPeer(t, path, original, feeds, form);
   });
 }
 
