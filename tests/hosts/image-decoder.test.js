@@ -16,14 +16,14 @@ async function decodeInPage([entry, model, file]) {
   );
 }
 
-test("Chromium passes ONNX's cases in the formats that it has, and names the others", async (t) => {
+test("Chromium passes ONNX's cases and the turned photos in the formats that it has, and names the others", async (t) => {
   const routes = { '/dist/': join(root, 'dist'), '/': { body: '<p>' } };
   const [server, browser] = await Promise.all([serve(routes), launchChromium()]);
   t.after(() => Promise.all([browser.close(), server.close()]));
   const tab = await browser.newPage();
   await tab.goto(server.url);
-  const cases = allCases.filter(({ name }) => name.startsWith('node/test_image_decoder'));
-  assert.equal(cases.length, 9);
+  const cases = allCases.filter(({ name }) => /^(node.test|corners.)_?image_decoder/.test(name));
+  assert.equal(cases.length, 9 + 4);
   for (const [index, testCase] of cases.entries()) {
     const { bytes, dataSets } = readCase(testCase);
     const [file, expected] = [dataSets[0].feeds, dataSets[0].expected].map((values) => [

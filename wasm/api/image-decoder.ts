@@ -37,8 +37,45 @@ function formatOf(bytes: Uint8Array): Format | undefined {
   return (Object.keys(SIGNATURES) as Format[]).find((name) => SIGNATURES[name].test(head.join('')));
 }
 
+/**
+ * A copy of the file in which no decoder finds EXIF data. Browsers turn a picture as its EXIF says,
+ * whatever `imageOrientation` is given, but ONNX's reference leaves the pixels as they are stored.
+ */
+function withoutExif(file: Uint8Array, format: Format): Uint8Array {
+  const bytes = new Uint8Array(file);
+  const view = new DataView(bytes.buffer);
+  const nameAt = (at: number) => String.fromCharCode(...bytes.subarray(at, at + 4));
+  if (format === 'JPEG') {
+    const [APP1, COMMENT, START_OF_SCAN] = [0xe1, 0xfe, 0xda];
+    for (let at = 2; at + 4 <= bytes.length; ) {
+      const marker = bytes[at] === 0xff ? (bytes[at + 1] as number) : 0;
+      if (marker === START_OF_SCAN) break;
+      if (marker === APP1) bytes[at + 1] = COMMENT;
+      // Decoders skip stray bytes, padding, and the markers that have no length.
+      const hasLength = marker >= 0xc0 && marker < 0xff && (marker < 0xd0 || marker > 0xd9);
+      at += hasLength ? 2 + view.getUint16(at + 2) : 1;
+    }
+  } else if (format === 'PNG') {
+    // A chunk's checksum covers its name, so the chunk is cut out instead of being renamed.
+    let kept = 8;
+    for (let at = kept, end = 0; at + 8 <= bytes.length; at = end) {
+      end = Math.min(at + 12 + view.getUint32(at), bytes.length);
+      if (nameAt(at + 4) === 'eXIf') continue;
+      bytes.copyWithin(kept, at, end);
+      kept += end - at;
+    }
+    return bytes.subarray(0, kept);
+  } else if (format === 'WEBP') {
+    for (let at = 12; at + 8 <= bytes.length; ) {
+      if (nameAt(at) === 'EXIF') bytes.fill(0x20, at + 1, at + 4);
+      at += 8 + 2 * Math.ceil(view.getUint32(at + 4, true) / 2);
+    }
+  }
+  return bytes;
+}
+
 const decodeInBrowser: Decoder = async (bytes, format) => {
-  const blob = new Blob([bytes as BlobPart]);
+  const blob = new Blob([withoutExif(bytes, format) as BlobPart]);
   const bitmap = await createImageBitmap(blob, { colorSpaceConversion: 'none' }).catch(() => {
     if (!IN_EVERY_BROWSER.includes(format)) throw new Error(`this browser cannot decode ${format}`);
   });
@@ -63,6 +100,8 @@ async function loadLibrary(): Promise<Decoder> {
   return (bytes, format) => {
     try {
       return magick.ImageMagick.read(bytes, format, (image) => {
+        // A TIFF's orientation is part of its format, and the reference follows it.
+        if (format === 'TIFF') image.autoOrient();
         const { width, height } = image;
         if (image.colorSpace === magick.ColorSpace.CMYK) image.colorSpace = magick.ColorSpace.sRGB;
         const rgba = image.getPixels((pixels) => pixels.toByteArray(0, 0, width, height, 'RGBA'));

@@ -1,11 +1,13 @@
 """Forms of recent operators that ONNX's cases leave out, answered by its reference code."""
 
+import io
 import itertools
 
 import numpy as np
 from casekit import Case, build_model, case, f32, i64, node, noise
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
+from PIL import Image
 
 
 def answered(nodes, inputs, consts=None, opset=29):
@@ -143,3 +145,38 @@ def behaviour_that_was_spelled_out_later(rng):
         {"x": noise(rng, 2, 3), "zeros": f32([0, 0]), "signal": f32([[[1], [2], [4]]])},
         {"step": i64(1)},
     )
+
+
+def turned_photo(rng, file_format, **options):
+    """A grey picture of 8 by 16 pixels, whose EXIF asks for a quarter turn."""
+    # Each block of 8 by 8 is one shade, so every JPEG decoder gives the same numbers.
+    pixels = np.uint8(np.kron(rng.permutation(256)[:2], np.ones((8, 8))))
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    Image.fromarray(pixels).convert("RGB").save(file, file_format, exif=exif, **options)
+    encoded = np.frombuffer(file.getvalue(), np.uint8)
+    return answered([node("ImageDecoder", "file", "picture")], {"file": encoded})
+
+
+@case
+def image_decoder_leaves_a_jpeg_unturned(rng):
+    """The reference ignores the EXIF of a photo."""
+    return turned_photo(rng, "JPEG", quality=100)
+
+
+@case
+def image_decoder_leaves_a_png_unturned(rng):
+    """It ignores an eXIf chunk too."""
+    return turned_photo(rng, "PNG")
+
+
+@case
+def image_decoder_leaves_a_webp_unturned(rng):
+    """It ignores an EXIF chunk too."""
+    return turned_photo(rng, "WEBP", lossless=True)
+
+
+@case
+def image_decoder_turns_a_tiff(rng):
+    """A TIFF's orientation is part of its format."""
+    return turned_photo(rng, "TIFF")
