@@ -82,7 +82,7 @@ bool ln_model_prepare(ln_model *model, bool optimize) {
   release_externals(model, true);
   release_unused_constants(model);
   if (!configure_graph(model->graph) || !ln_expose_length_switches(model)) return false;
-  if (optimize && !ln_optimize(model)) return false;
+  if (!ln_defer_half_casts(model->graph) || (optimize && !ln_optimize(model))) return false;
   release_unused_constants(model);
   return !LN_LINKED(gpu) || model->device == LN_CPU || ln_plan_placement(model);
 }

@@ -21,6 +21,8 @@ enum {
   LN_CHOOSES = 1 << 5,
   // Its result is int32 sums of products. It applies an epilogue that converts them to float32.
   LN_SUMS_INTEGERS = 1 << 6,
+  // Its result is bools, which the last bit of an input can change.
+  LN_COMPARES = 1 << 7,
 };
 
 // A row's `id`, for the operators that a pattern names. Rows share one only if they mean the same.
@@ -29,6 +31,7 @@ typedef enum {
   LN_ID_ADD,
   LN_ID_BATCH_NORM,
   LN_ID_CAST,
+  LN_ID_CAST_LIKE,
   LN_ID_CLIP,
   LN_ID_CONCAT,
   LN_ID_CONV,

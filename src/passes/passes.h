@@ -7,6 +7,10 @@
 
 bool ln_optimize(ln_model *model);
 
+// This one decides what a model computes, so it runs even when the others do not. It visits the
+// subgraphs itself.
+bool ln_defer_half_casts(ln_graph *graph);
+
 // ---- Simplifying
 
 bool ln_remove_dead_nodes(ln_graph *graph);

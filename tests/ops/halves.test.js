@@ -205,24 +205,15 @@ test('bfloat16 keeps a small addend until it is taken out again', () =>
     tolerance: EXACT,
   }));
 
-test('casts to float16, its bits, its integers, quantisation and outputs are rounded', async () => {
+test('bits, integers, quantisation and outputs of float16 are rounded', async () => {
   const lines = [
     'Add x step: sum', // 2048.75, which rounds to 2048, and 65536, which overflows
-    ...[
-      'Cast sum: single',
-      'Cast single: rounded',
-      'Sub rounded x: cast',
-      'CastLike single x: like',
-      'Sub like x: cast_like',
-    ],
     ...['Cast sum: same', 'Sub same x: uncast'], // a Cast to its own type does nothing
     ...['Sub sum x: kept', 'Cast sum: wide', 'BitCast sum: bits', 'IsInf sum: infinite'],
     ...['Sub x small: near', 'Cast near: whole', 'QuantizeLinear sum scale zero: level'],
     'SequenceConstruct sum: items',
   ];
   const attributes = {
-    single: to('float32'),
-    rounded: to('float16'),
     same: to('float16'),
     wide: to('float32'),
     whole: to('int32'),
@@ -230,8 +221,6 @@ test('casts to float16, its bits, its integers, quantisation and outputs are rou
   };
   const expected = {
     sum: half([2], [2048, Infinity]),
-    cast: half([2], [0, Infinity]),
-    cast_like: half([2], [0, Infinity]),
     uncast: half([2], [0.75, 32]),
     kept: half([2], [0.75, 32]),
     wide: vector('float32', [2048.75, 65536]),

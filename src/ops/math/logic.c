@@ -40,7 +40,7 @@ static bool classify(ln_call *call) {
 }
 
 #define BINARY(code)                                                                               \
-  .variant = (code), .traits = LN_FOLDS, .strided = LN_ALL_INPUTS,                                 \
+  .variant = (code), .traits = LN_FOLDS | LN_COMPARES, .strided = LN_ALL_INPUTS,                   \
   .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define ORDERED(outcomes) .types = LN_NUMBERS, BINARY(outcomes)
 #define CLASSES(classes)                                                                           \

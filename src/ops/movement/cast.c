@@ -11,12 +11,14 @@
 typedef struct {
   ln_type to; // CastLike takes it from its second input
   ln_convert_options options;
+  bool is_deferred;
 } cast_params;
 
 static bool configure_cast(ln_config *config, void *params) {
   cast_params *cast = params;
   cast->options.overflow = !ln_attr_int(config, "saturate", 1);
   cast->options.round_mode = (ln_round_mode)ln_attr_choice(config, "round_mode", "up down nearest");
+  cast->is_deferred = ln_attr_int(config, LN_DEFERS_ROUNDING, 0);
   if (config->input_count == 2) return true;
   if (config->opset < 6) {
     cast->to = (ln_type)(1 + ln_attr_choice(config, "to",
@@ -27,6 +29,8 @@ static bool configure_cast(ln_config *config, void *params) {
   }
   return ln_attr_require(config, "to");
 }
+
+ln_type ln_cast_type(const void *params) { return ((const cast_params *)params)->to; }
 
 ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_options options) {
   if (type == input->type) return input;
@@ -43,7 +47,11 @@ static bool cast(ln_call *call) {
   if (type == ln_stated_type(call->in[0])) return ln_output_share(call, 0, call->in[0]);
   // A wider float keeps what a half has not lost. Integers, bools and text come from the half.
   if (!ln_type_in(type, LN_FLOATS) && !ln_narrow(&call->in[0])) return false;
-  return ln_output_share(call, 0, ln_cast(call, call->in[0], type, params->options)) &&
+  // A half holds nearly all the values of a one-byte type exactly, and takes half the memory.
+  bool stays_wide =
+      params->is_deferred && ln_type_in(type, LN_HALVES) && ln_type_size(call->in[0]->type) > 1;
+  ln_type held = stays_wide ? LN_FLOAT32 : type;
+  return ln_output_share(call, 0, ln_cast(call, call->in[0], held, params->options)) &&
          ln_restate(&call->out[0], type);
 }
 
@@ -74,6 +82,6 @@ LN_FAMILY(cast,
           LN_OP(CastLike, 15, LN_LATEST, "TU", cast, .flags = LN_ON_ANY_DEVICE,
                 .as_found = LN_ALL_INPUTS, .types = CASTABLE, .second_types = CASTABLE,
                 .strided = LN_INPUT(0) | LN_INPUT(1), LN_PARAMS(cast_params, configure_cast),
-                .traits = LN_FOLDS),
+                .id = LN_ID_CAST_LIKE, .traits = LN_FOLDS),
           LN_OP(BitCast, 26, LN_LATEST, "T", bit_cast, .types = LN_CONVERTIBLE | LN_COMPLEX,
                 LN_PARAMS(ln_type, configure_bit_cast)));

@@ -8,4 +8,7 @@
 // Like ln_as_type, but it keeps the order in memory, and reads and writes strings too.
 ln_tensor *ln_cast(ln_call *call, ln_tensor *input, ln_type type, ln_convert_options options);
 
+// The type to which a Cast with these params converts.
+ln_type ln_cast_type(const void *params);
+
 #endif
