@@ -85,19 +85,29 @@ static bool normalize(ln_call *call, ln_tensor *x, size_t images, const ln_chann
   const double *scale = doubles_of(call, job->scale), *shift = doubles_of(call, job->shift);
   const double *mean = doubles_of(call, job->mean), *variance = doubles_of(call, job->variance);
   if (!factors || !offsets || !scale || !shift || !mean || !variance) return false;
-  double *factor = factors->data, *offset = offsets->data;
+  ln_tensor *centres = ln_temporary(call, LN_FLOAT64, &shape);
+  if (!centres) return false;
+  // The mean is folded into the offset, which saves a step, unless the two terms would cancel.
+  enum { MOST_FOLDED_DEVIATIONS = 32 };
+  bool subtracts_mean = x->type == LN_FLOAT64;
+  for (size_t set = 0; set < job->mean->count; set++)
+    subtracts_mean |= fabs(mean[set]) > MOST_FOLDED_DEVIATIONS * sqrt(variance[set] + job->epsilon);
+  double *factor = factors->data, *offset = offsets->data, *centre = centres->data;
   for (size_t i = 0; i < count; i++) {
     size_t set = i / (count / job->mean->count),
            term = i % channels / (channels / job->scale->count);
     factor[i] = scale[term] / sqrt(variance[set] + job->epsilon);
-    offset[i] = shift[term] - mean[set] * factor[i];
+    centre[i] = mean[set];
+    offset[i] = subtracts_mean ? shift[term] : shift[term] - mean[set] * factor[i];
   }
   if (x->type == LN_FLOAT32) {
-    static const ln_stage stages[] = {{LN_STAGE_MUL}, {LN_STAGE_ADD}};
-    ln_tensor *inputs[] = {x, ln_as_type(call, factors, x->type),
-                           ln_as_type(call, offsets, x->type)};
-    const ln_stages_job affine = {
-        .inputs = inputs, .stages = {stages, LN_COUNT_OF(stages)}, .result = job->result};
+    static const ln_stage stages[] = {{LN_STAGE_SUB}, {LN_STAGE_MUL}, {LN_STAGE_ADD}};
+    ln_tensor *inputs[] = {x, subtracts_mean ? ln_as_type(call, centres, x->type) : x,
+                           ln_as_type(call, factors, x->type), ln_as_type(call, offsets, x->type)};
+    const size_t skipped = !subtracts_mean;
+    const ln_stages_job affine = {.inputs = inputs + skipped,
+                                  .stages = {stages + skipped, LN_COUNT_OF(stages) - skipped},
+                                  .result = job->result};
     return !ln_failed() && ln_cpu_stages(call, &affine);
   }
   ln_tensor *y =
@@ -105,7 +115,7 @@ static bool normalize(ln_call *call, ln_tensor *x, size_t images, const ln_chann
   size_t pixels = ln_shape_product(&x->shape, 2, shape.rank);
   for (size_t i = 0; y && i < y->count; i++) {
     size_t at = i / pixels % count;
-    ((double *)y->data)[i] = ((const double *)x->data)[i] * factor[at] + offset[at];
+    ((double *)y->data)[i] = (((const double *)x->data)[i] - centre[at]) * factor[at] + offset[at];
   }
   return ln_store(call, job->result, y);
 }

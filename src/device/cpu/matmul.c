@@ -115,37 +115,30 @@ static void stream_bytes(const void *context, size_t begin, size_t end, void *sc
   const streaming *s = context;
   const ln_gemm *whole = s->whole;
   const ln_tensor *b = s->job->product->b.tensor;
-  uint8_t flip = b->type == LN_INT8 ? 128 : 0;
   for (size_t column = begin * s->width; begin < end; begin++, column += s->width) {
     size_t count = ln_min(s->width, whole->n - column);
     ln_operand scales = by_column(s->job->scales, column), zeros = by_column(s->job->zeros, column);
+    const ln_byte_matrix part = {.bytes = (const uint8_t *)b->data + column * whole->k,
+                                 .k = whole->k,
+                                 .n = count,
+                                 .flip = b->type == LN_INT8 ? 128 : 0,
+                                 .zeros = zeros.data,
+                                 .zero_step = (size_t)zeros.row_stride};
     for (size_t row = 0; row < whole->m; row++) {
       float *c = whole->c + row * whole->n + column;
-      ln_byte_dots(c, s->rows + row, (const uint8_t *)b->data + column * whole->k, whole->k, count,
-                   flip);
-      for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
-        c[i] = (c[i] - (zeros.data[i * zeros.row_stride] + (float)flip) * s->rows[row].sum) *
-               scales.data[i * scales.row_stride];
-      }
+      ln_byte_dots(c, s->rows + row, &part);
+      for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) c[i] *= scales.data[i * scales.row_stride];
     }
     ln_stages_apply(whole->epilogue,
                     &(ln_tile){whole->c + column, whole->n, whole->m, count, 0, column});
   }
 }
 
-static bool is_offset(const ln_matmul_job *job) {
-  const float least = job->product->b.tensor->type == LN_INT8 ? 32 - 128 : 32;
-  for (size_t i = 0; i < job->zeros->count; i++) {
-    if (((const float *)job->zeros->data)[i] < least) return false;
-  }
-  return true;
-}
-
 static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gemm *whole) {
   size_t m = whole->m, k = whole->k, row_size = ln_byte_dots_row_size(k);
   bool few = m <= FEW_ROWS_ON_BYTES;
   for (size_t row = 0; few && row < m; row++) {
-    few = ln_may_factor_zero(whole->a + row * whole->a_stride, k);
+    few = ln_may_scale_after_sum(whole->a + row * whole->a_stride, k);
   }
   ln_name_kernel(call, few ? "gemv on bytes" : "gemm, expanding B");
   if (!few)
@@ -153,11 +146,13 @@ static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gem
 
   streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
   float *prepared = ln_scratch(call, row_size, m * sizeof(float));
-  if (!prepared) return false;
-  const bool offset = is_offset(job);
+  const size_t capacity = ln_residual_capacity(k);
+  ln_residual *residuals = ln_scratch(call, m * capacity, sizeof *residuals);
+  if (!prepared || !residuals) return false;
   for (size_t row = 0; row < m; row++) {
     s.rows[row].prepared = prepared + row * row_size;
-    ln_byte_dots_prepare(s.rows + row, whole->a + row * whole->a_stride, k, offset);
+    ln_byte_dots_prepare(s.rows + row, whole->a + row * whole->a_stride, k,
+                         residuals + row * capacity);
   }
   ln_parallel(ln_ceil_div(whole->n, s.width), (uint64_t)s.width * k * (m + 1) / 8, stream_bytes,
               &s);

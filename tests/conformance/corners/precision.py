@@ -43,6 +43,68 @@ def float16_sum_then_divide(rng):
     )
 
 
+def cast(source, result, to):
+    return node("Cast", source, result, to=to)
+
+
+@case
+def float16_mean_of_squares_made_in_float32(rng):
+    """Only Pow was left in float32. Its results overflow float16, but the norm's do not."""
+    x = f16(noise(rng, 2, 16) * 400)
+    return Case(
+        [
+            cast("x", "x32", TensorProto.FLOAT),
+            node("Pow", "x32 two", "squares32"),
+            cast("squares32", "squares", TensorProto.FLOAT16),
+            node("ReduceMean", "squares", "mean", axes=[-1]),
+            node("Sqrt", "mean", "rms"),
+            node("Div", "x rms", "y"),
+        ],
+        inputs={"x": x},
+        consts={"two": f32(2)},
+        outputs={"y": f16(f32(x) / np.sqrt(np.mean(f32(x) ** 2, -1, keepdims=True)))},
+        opset=14,
+    )
+
+
+@case
+def float16_residual_gains_a_large_float32_projection(rng):
+    """The projection overflows float16, and the LayerNormalization after it brings it back."""
+    x, w = f16(noise(rng, 3, 32) * 100), noise(rng, 32, 32) * 200
+    stream = np.float64(x) + np.float64(x) @ w
+    centred = stream - stream.mean(-1, keepdims=True)
+    return Case(
+        [
+            cast("x", "x32", TensorProto.FLOAT),
+            node("MatMul", "x32 w", "projected32"),
+            cast("projected32", "projected", TensorProto.FLOAT16),
+            node("Add", "projected x", "stream"),
+            cast("stream", "stream32", TensorProto.FLOAT),
+            node("LayerNormalization", "stream32 gain", "y32"),
+            cast("y32", "y", TensorProto.FLOAT16),
+        ],
+        inputs={"x": x},
+        consts={"w": w, "gain": np.ones(32, np.float32)},
+        outputs={"y": f16(centred / stream.std(-1, keepdims=True))},
+    )
+
+
+@case
+def four_bit_weights_ignore_a_massive_activation(rng):
+    """The weights for one input of 60,000 are zero, so only its small neighbours count."""
+    x, weights = f32(rng.standard_normal((1, 64)) / 20), rng.randint(-8, 8, (16, 64))
+    x[0, 5], weights[:, 5] = 60000, 0
+    nibbles = np.uint8(weights + 8).reshape(16, 2, 16, 2)
+    attributes = {"K": 64, "N": 16, "bits": 4, "block_size": 32}
+    return Case(
+        [node("MatMulNBits", "x packed scales", "y", domain="com.microsoft", **attributes)],
+        inputs={"x": x},
+        consts={"packed": nibbles[..., 0] | nibbles[..., 1] << 4, "scales": f32([1 / 16] * 32)},
+        outputs={"y": f32(np.float64(x) @ weights.T / 16)},
+        domains={"com.microsoft": 1},
+    )
+
+
 @case
 def conv_counts_a_mask_exactly(rng):
     """A partial convolution asks where the count of valid pixels is exactly zero."""

@@ -11,6 +11,7 @@
 enum {
   WINDOW_SPREAD = 5,
   TAP_SPREAD = 8,
+  CHANNEL_SPREAD = 10,
   HIGHEST = 127 + 48, // below which no sum of products overflows
 };
 
@@ -66,12 +67,33 @@ typedef struct {
   uint8_t *levels;
 } measure_job;
 
+// Whether a few of a pixel's channels, at most a quarter, are far above the others that are not
+// zero. Such outliers would hide from the guard how the other channels differ between windows, and
+// a filter may read only those.
+LN_INLINE bool has_outlier_channels(const float *pixel, size_t channels, uint8_t level) {
+  const i32x4 near_peak = i32x4_splat(level > CHANNEL_SPREAD ? (level - CHANNEL_SPREAD) << 23 : 0);
+  i32x4 near = {0}, zeros = {0}; // negated counts
+  size_t i = 0;
+  for (; i + 16 <= channels; i += 16) {
+    LN_EACH (j, 4) near += (i32x4)f32x4_abs(f32x4_load(pixel + i + 4 * j)) > near_peak;
+    // Most pixels are cleared well before their last channel.
+    if (4 * (size_t)-__builtin_reduce_add(near) > channels) return false;
+  }
+  for (; i < channels; i += 4)
+    near += (i32x4)f32x4_abs(f32x4_load(pixel + ln_min(i, channels - 4))) > near_peak;
+  for (i = 0; i < channels; i += 4) zeros += f32x4_load(pixel + ln_min(i, channels - 4)) == 0;
+  return level && __builtin_reduce_add(-4 * near - zeros) <= (int32_t)ln_round_up(channels, 4);
+}
+
 static void measure_pixels(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const measure_job job = *(const measure_job *)context;
   const float *input = job.conv->input;
   const size_t channels = job.conv->in_channels;
-  for (size_t i = begin; i < end; i++) job.levels[i] = level_of(input + i * channels, channels);
+  for (size_t i = begin; i < end; i++) {
+    const uint8_t level = level_of(input + i * channels, channels);
+    job.levels[i] = has_outlier_channels(input + i * channels, channels, level) ? UINT8_MAX : level;
+  }
 }
 
 static void raise_levels(uint8_t *restrict to, const uint8_t *restrict from, size_t count) {
@@ -94,7 +116,7 @@ uint8_t *ln_window_levels(const ln_conv_2d *conv) {
   uint8_t *windows = ln_alloc(rows * x->output + pixels, 1);
   if (!windows) return NULL;
   measure_job job = {conv, windows + rows * x->output};
-  ln_parallel(pixels, conv->in_channels / 4 + 8, measure_pixels, &job);
+  ln_parallel(pixels, conv->in_channels / 2 + 8, measure_pixels, &job);
   memset(windows, 0, rows * x->output);
   for (size_t row = 0; row < rows; row++) {
     size_t top = row % y->output * y->stride - (size_t)y->pad; // wraps, if in the padding

@@ -64,6 +64,7 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
     LN_OPAQUE(steps);
     LN_OPAQUE(words);
     i32x4 sums[VECTORS][DIGITS] = {0};
+    if (!IN_HALVES) sums[0][0] = sums[1][0] = i32x4_load_splat(&a->start);
     LN_EACH (step, STEPS) {
       if (step && step % WORD_STEPS == 0 && step == steps) break;
       LN_EACH (v, VECTORS) {
@@ -74,18 +75,33 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
                                     sums[v][d]);
       }
     }
-    f32x4 offsets[VECTORS];
-    const bool has_zeros = b->zeros || b->float_zeros;
-    if (has_zeros) load_offsets(b, at.block + p * at.gap, offsets);
+    // The whole part of a zero point is taken off in integers, where nothing is lost if a weight
+    // cancels it. The sum wraps on the way, but fits at the end.
+    u32x4 centred[VECTORS];
     LN_EACH (v, VECTORS) {
-      // It wraps on the way, but fits once the weights are centred.
-      u32x4 centred = (u32x4)i32x4_load_splat(&a->start);
-      LN_EACH (d, DIGITS) centred += (u32x4)whole_sums(IN_HALVES, sums[v][d]) << 8 * d;
-      f32x4 sum = f32x4_from_i32((i32x4)centred);
-      if (has_zeros)
-        sum = f32x4_madd(offsets[v] + (float)job->usual_zero, f32x4_splat(a->sum), sum);
-      totals[p][v] =
-          f32x4_madd(sum * a->scale, load_scales(at.items + p * at.items_gap, v), totals[p][v]);
+      centred[v] = (u32x4)whole_sums(IN_HALVES, sums[v][0]);
+      if (IN_HALVES) centred[v] += (u32x4)i32x4_load_splat(&a->start);
+      LN_EACH (d, DIGITS - 1)
+        centred[v] += (u32x4)whole_sums(IN_HALVES, sums[v][d + 1]) << 8 * (d + 1);
+    }
+    f32x4 products[VECTORS];
+    if (b->zeros || b->float_zeros) {
+      const size_t block = at.block + p * at.gap;
+      const u32x4 row_sum = (u32x4)i32x4_load_splat(&a[1].start);
+      i32x4 zeros[VECTORS];
+      f32x4 fractions[VECTORS];
+      load_whole_zeros(b, block, zeros, fractions);
+      LN_EACH (v, VECTORS) {
+        products[v] =
+            f32x4_from_i32((i32x4)(centred[v] + (u32x4)(job->usual_zero - zeros[v]) * row_sum));
+        if (b->float_zeros) products[v] -= fractions[v] * a->sum;
+      }
+    } else {
+      LN_EACH (v, VECTORS) products[v] = f32x4_from_i32((i32x4)centred[v]);
+    }
+    LN_EACH (v, VECTORS) {
+      totals[p][v] = f32x4_madd(products[v] * a->scale, load_scales(at.items + p * at.items_gap, v),
+                                totals[p][v]);
     }
   }
 }
@@ -112,7 +128,12 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const by
     at.items = at.words;
     at.words += PANEL;
   }
-  LN_EACH (p, 2) store_row(shared->product, row, p ? second : first, totals[p]);
+  LN_EACH (p, 2) {
+    if (IN_DIGITS && job.residuals[row].count)
+      ln_nbits_add_residuals(&shared->product->b, job.residuals + row, p ? second : first,
+                             totals[p]);
+    store_row(shared->product, row, p ? second : first, totals[p]);
+  }
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
@@ -225,7 +246,7 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   if (job->tiled_rows == product->m) return;
   void (*multiply)(const bytes_job *, size_t, size_t, size_t) =
       in_halves ? nbits_halved_row : nbits_whole_row;
-  if (HAS_DIGITS && job->in_digits) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
+  if (HAS_DIGITS && job->residuals) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
   const size_t half = ln_ceil_div(end - begin, 2);
   for (size_t panel = begin; panel < begin + half; panel++) {
     for (size_t row = job->tiled_rows; row < product->m; row++)
@@ -237,23 +258,32 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
 bool ln_nbits_multiply_integers(const ln_nbits_product *product) {
   const ln_nbits_matrix *b = &product->b;
   const size_t m = product->m;
-  const bool in_digits = !product->may_quantize;
+  const bool in_digits = HAS_DIGITS && !product->may_quantize;
+  ln_residuals residuals[LN_FEW_ROWS];
   bytes_job job = {product,
                    .chunks = ln_ceil_div(b->k, CHUNK),
                    .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
                    .tiled_rows = b->float_zeros || in_digits ? 0 : m - m % TILE_ROWS,
                    .in_halves = sums_in_halves(),
-                   .in_digits = in_digits,
+                   .residuals = in_digits ? residuals : NULL,
                    .mask = LARGEST_WEIGHT,
                    .usual_zero = MIDDLE_WEIGHT,
                    .steps = STEPS};
   job.rows = ln_alloc(in_digits ? m * TILE_ROWS : ln_round_up(m, TILE_ROWS),
                       ln_size_mul(job.chunks, sizeof(chunk)));
-  if (!job.rows) return false;
-  ln_nbits_round_rows(&job);
-  bool done = ln_parallel_with_scratch(
-      ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs, &job,
-      job.tiled_rows ? ln_size_mul(job.chunks, sizeof(unpacked_chunk)) : 0);
+  const size_t capacity = ln_residual_capacity(b->k);
+  ln_residual *items = in_digits ? ln_alloc(m * capacity, sizeof *items) : NULL;
+  bool done = job.rows && (items || !in_digits);
+  for (size_t row = 0; done && in_digits && row < m; row++) {
+    residuals[row] =
+        ln_residuals_for_row(items + row * capacity, product->a + row * b->k, b->k, DIGITS);
+  }
+  if (done) ln_nbits_round_rows(&job);
+  for (size_t row = 0; done && in_digits && row < m; row++) done = residuals[row].count <= capacity;
+  done = done && ln_parallel_with_scratch(
+                     ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs,
+                     &job, job.tiled_rows ? ln_size_mul(job.chunks, sizeof(unpacked_chunk)) : 0);
+  ln_free(items);
   ln_free(job.rows);
   return done;
 }

@@ -1,7 +1,5 @@
 #include "device/cpu/gemm/nbits_chunks.h"
 
-#include <float.h>
-
 #include "core/threads.h"
 
 static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halves, chunk *to) {
@@ -38,45 +36,41 @@ static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halve
   }
 }
 
-// The scale is a power of two, so that numbers of few bits stay exact. All of them are finite.
-static LN_NOINLINE void split_chunks(const float *a, size_t count, chunk *to) {
-  const uint32_t DIGIT_SIGNS = 0x808080, EXPONENT = 0x7f800000;
-  for (; count--; a += CHUNK, to += TILE_ROWS) {
-    f32x4 sizes = f32x4_splat(0);
-    for (size_t i = 0; i < CHUNK; i += 4) sizes = f32x4_max(sizes, f32x4_abs(f32x4_load(a + i)));
-    // Three signed digits reach a little less than 2^23.
-    const float largest = f32x4_largest(sizes) * 1.005F;
-    const f32x4 scale =
-        (f32x4)((u32x4)f32x4_max(f32x4_splat(largest), f32x4_splat(FLT_MIN)) & EXPONENT) * 0x1p-22F;
-    i32x4 sums = {0};
-    for (size_t half = 0; half < 2; half++) {
-      u32x4 words[4];
-      LN_EACH (i, 4) {
-        i32x4 levels =
-            __builtin_convertvector(f32x4_round(f32x4_load(a + 16 * half + 4 * i) / scale), i32x4);
-        sums += levels;
-        words[i] = ((u32x4)levels + DIGIT_SIGNS) ^ DIGIT_SIGNS;
-      }
-      for (size_t d = 0; d < DIGITS; d++) {
-        i32x4 digits[4];
-        LN_EACH (i, 4) digits[i] = (i32x4)(words[i] >> 8 * d & 0xff);
-        arrange(i16x8_narrow(digits[0], digits[1]), i16x8_narrow(digits[2], digits[3]),
-                to[d].steps[half * STEPS / 2]);
-      }
+static LN_NOINLINE void split_chunk(const float *a, size_t first, ln_residuals *residuals,
+                                    chunk *to) {
+  int32_t integers[CHUNK];
+  to->scale = ln_to_fixed_point(integers, a, first, CHUNK, DIGITS, residuals);
+  i32x4 sums = {0};
+  for (size_t half = 0; half < 2; half++) {
+    u32x4 words[4];
+    LN_EACH (i, 4) {
+      i32x4 values = i32x4_load(integers + 16 * half + 4 * i);
+      sums += values;
+      words[i] = LN_SIGNED_DIGITS((u32x4)values);
     }
-    int32_t sum = __builtin_reduce_add(sums);
-    to->scale = largest > 0 ? scale[0] : 0; // some CPUs are slow to multiply by a subnormal number
-    to->sum = (float)sum;
-    to->start = (uint32_t)sum * (uint32_t)-MIDDLE_WEIGHT;
+    for (size_t d = 0; d < DIGITS; d++) {
+      i32x4 digits[4];
+      LN_EACH (i, 4) digits[i] = (i32x4)(words[i] >> 8 * d & 0xff);
+      arrange(i16x8_narrow(digits[0], digits[1]), i16x8_narrow(digits[2], digits[3]),
+              to[d].steps[half * STEPS / 2]);
+    }
   }
+  int32_t sum = __builtin_reduce_add(sums);
+  to->sum = (float)sum;
+  to[0].start = (uint32_t)sum * (uint32_t)-MIDDLE_WEIGHT;
+  to[1].start = (uint32_t)sum;
 }
 
-static void write_chunks(const bytes_job *job, const float *a, size_t count, chunk *to) {
-  if (HAS_DIGITS && job->in_digits) {
-    split_chunks(a, count, to);
-  } else {
+// `a` holds `count` chunks of a row, from chunk `first` on.
+static void write_chunks(const bytes_job *job, size_t row, const float *a, size_t first,
+                         size_t count) {
+  chunk *to = first_chunk(job, row) + first * TILE_ROWS;
+  if (!HAS_DIGITS || !job->residuals) {
     round_chunks(a, count, job->in_halves, to);
+    return;
   }
+  for (size_t i = 0; i < count; i++)
+    split_chunk(a + i * CHUNK, (first + i) * CHUNK, job->residuals + row, to + i * TILE_ROWS);
 }
 
 static void round_rows(const void *context, size_t begin, size_t end, void *scratch) {
@@ -85,11 +79,11 @@ static void round_rows(const void *context, size_t begin, size_t end, void *scra
   size_t k = job->product->b.k, whole = k / CHUNK;
   for (size_t row = begin; row < end; row++) {
     const float *a = job->product->a + row * k;
-    write_chunks(job, a, whole, first_chunk(job, row));
+    write_chunks(job, row, a, 0, whole);
     if (k % CHUNK == 0) continue;
     float last[CHUNK] = {0};
     memcpy(last, a + whole * CHUNK, k % CHUNK * sizeof *a);
-    write_chunks(job, last, 1, first_chunk(job, row) + whole * TILE_ROWS);
+    write_chunks(job, row, last, whole, 1);
   }
 }
 

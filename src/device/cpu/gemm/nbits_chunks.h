@@ -67,8 +67,8 @@ LN_INLINE f32x4 finish(const bool IN_HALVES, i32x4 sums) {
 typedef struct {
   uint8_t steps[STEPS][4];
   float scale, sum; // the sum is of the rounded numbers, before the scale
-  // Of a tile's sums: minus the product with weights that are all the largest. For digits, the
-  // middle one.
+  // Of a tile's sums: minus the product with weights that are all the largest. The first of the
+  // digits has that with the middle weight, and the second has `sum` as an integer.
   uint32_t start;
 } chunk;
 
@@ -78,7 +78,8 @@ typedef struct {
   size_t chunks;       // in a row
   unsigned chunks_log; // in a block
   size_t tiled_rows;
-  bool in_halves, in_digits;
+  ln_residuals *residuals; // of each row, if the rows are in digits
+  bool in_halves;
   // Constants, which the compilers would otherwise rebuild or unroll by.
   uint32_t mask;
   int32_t usual_zero;
@@ -86,12 +87,13 @@ typedef struct {
 } bytes_job;
 
 static inline chunk *first_chunk(const bytes_job *job, size_t row) {
-  if (job->in_digits) row *= TILE_ROWS;
+  if (job->residuals) row *= TILE_ROWS;
   return job->rows + (row - row % TILE_ROWS) * job->chunks + row % TILE_ROWS;
 }
 
-// The product with A rounded to 8 bits if it may be, and otherwise in digits. The weights have 4
-// bits, in blocks of a chunk or more that lie in order. Fails only for lack of memory.
+// The product with A rounded to 8 bits if it may be, and otherwise in digits, which take at most
+// LN_FEW_ROWS rows. The weights have 4 bits, in blocks of a chunk or more that lie in order.
+// Returns false for lack of memory, or with no error set if a row has too many residuals.
 bool ln_nbits_multiply_integers(const ln_nbits_product *product);
 // Fills the job's rows. Shares the work between threads.
 void ln_nbits_round_rows(const bytes_job *job);

@@ -18,3 +18,13 @@ ln_dot_kind ln_probe_dot(void) {
 #endif
   return LN_DOT_WIDE;
 }
+
+// WebAssembly leaves the sign of a new NaN to the CPU. Only x86 sets it.
+bool ln_has_fast_int16_dot(void) {
+#ifdef __wasm__
+  static volatile float zero = 0;
+  return signbit(zero / zero);
+#else
+  return ln_imitated_dot != LN_DOT_SIGNED;
+#endif
+}

@@ -12,8 +12,12 @@ fn weight_at(k: i32, column: i32) -> f32 {
 #else
 const FIELD = (1u << BITS) - 1u;
 
+// Centred weights are divided by this, and scales multiplied, so that a sum of sixteen products
+// cannot overflow before it is scaled.
+const HEADROOM = f32(16 << BITS);
+
 fn scale_of(column: i32, block: i32) -> f32 {
-  return load_scales((u.first_column + column) * u.blocks + block);
+  return load_scales((u.first_column + column) * u.blocks + block) * HEADROOM;
 }
 
 // The fields of four weights, less their zero point.
@@ -22,10 +26,11 @@ fn zero_of(column: i32, block: i32) -> f32 {
   return load_zeros((u.first_column + column) * u.blocks + block);
 }
 
-fn centred(fields: vec4u, zero: f32) -> vec4f { return vec4f(fields) - zero; }
+fn centred(fields: vec4u, zero: f32) -> vec4f { return (vec4f(fields) - zero) / HEADROOM; }
 #else
-// Under these bits, a small integer reads as itself plus 2^23. Converting it would be slower.
-const WHOLE = 0x4b000000u;
+// Under these bits, a small integer reads as itself plus 2^23, over HEADROOM. Converting it would
+// be slower.
+const WHOLE = u32(127 + 23 - 4 - BITS) << 23u;
 
 fn zero_of(column: i32, block: i32) -> f32 {
 #if zeros_BITS8
