@@ -1,8 +1,8 @@
 // Linnet's engine: reads an ONNX model and runs it.
 //
-// The life of a model is new, read (any number of times), parse, fill the external data, prepare,
-// then any number of runs. Call the engine from one thread; only ln_worker_serve runs on others.
-// A function that fails returns false or NULL, and leaves the cause for ln_error_take.
+// The life of a model is new, read (any number of times), parse, place the weights, stream them,
+// prepare, then any number of runs. Call the engine from one thread; only ln_worker_serve runs on
+// others. A function that fails returns false or NULL, and leaves the cause for ln_error_take.
 #ifndef LINNET_H
 #define LINNET_H
 
@@ -27,7 +27,7 @@ void ln_host_write_feed(size_t input, void *elements);
 bool ln_host_parse_number(const char *text, size_t size, double *value);
 // Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
 uint32_t ln_host_create_buffer(size_t bytes);
-void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes);
+void ln_host_write_buffer(uint32_t buffer, size_t offset, const void *source, size_t bytes);
 // The first `after_commands` of the tape may still use the buffer. Buffers that are created or
 // written from here on must wait for those commands too, if the limit on memory is to hold.
 void ln_host_destroy_buffer(uint32_t buffer, size_t after_commands);
@@ -141,7 +141,13 @@ void ln_model_free(ln_model *model);
 // defines it. ONNX's own domain is "ai.onnx".
 bool ln_model_add_operator(ln_model *model, const char *key);
 
-// Takes the next piece of the file. Weights go straight to their own allocations.
+// Before read, for a model that may go to the GPU: the engine skips the large weights of the
+// model's own file, and streams them like external ones. The embedder keeps their bytes until then.
+void ln_model_defer_weights(ln_model *model);
+// How many bytes of the file have been skipped so.
+size_t ln_model_deferred_bytes(const ln_model *model);
+
+// Takes the next piece of the file. Other weights go straight to their own allocations.
 bool ln_model_read(ln_model *model, const void *bytes, size_t size);
 // Ends the file and builds the graph.
 bool ln_model_parse(ln_model *model);
@@ -157,12 +163,14 @@ bool ln_model_parse(ln_model *model);
 //   { optional: type }, { map: type, key: ln_type }.
 const char *ln_model_describe(const ln_model *model);
 
-// A weight that lies in another file. The embedder copies it to `data` before prepare.
+// A weight that is read after the graph. Its location is "" if it lies in the model's own file.
 typedef struct {
   uint64_t offset;
   const char *location;
-  void *data;
   size_t size;
+  // Where the embedder is to put the next `block_size` bytes of it, while a block is open.
+  void *block;
+  size_t block_size;
 } ln_external;
 
 // NULL past the last one.
@@ -188,10 +196,25 @@ ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims
 ln_tensor *ln_tensor_borrow(ln_type type, size_t rank, const size_t *dims,
                             const ln_gpu_place *place, size_t buffer_bytes);
 
-// Before prepare: has the model run on a GPU all that can. One model at a time may.
+// Before the weights are placed: has the model run on a GPU all that can. One model at a time may.
 bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits);
 
+// Before they are placed: keeps a weight on the host, where it is one block that lasts until
+// prepare.
+void ln_model_pin_weight(ln_model *model, size_t index);
+// Chooses each external weight's device, and allocates it there.
+bool ln_model_place_weights(ln_model *model);
+// After that has failed on the CPU: how much of the weights a GPU with such buffers would take.
+double ln_model_streamable_bytes(const ln_model *model, size_t buffer_bytes);
+
+// The embedder opens, fills and closes the blocks of each weight until it has given all its bytes.
+bool ln_model_open_block(ln_model *model, size_t index);
+bool ln_model_close_block(ln_model *model, size_t index);
+
 bool ln_model_prepare(ln_model *model, bool optimize);
+// On the GPU, closing a block and preparing record commands on the tape, as a run does. The
+// embedder plays it now and then, and after prepare, and calls this each time.
+bool ln_model_settle(ln_model *model);
 
 // ---- Extending a prepared graph, as `generate` does to choose tokens where the logits lie
 

@@ -2,6 +2,7 @@
 #include "onnx/reader.h"
 #include "ops/hosted.h"
 #include "passes/passes.h"
+#include "weights/weights.h"
 
 ln_model *ln_model_new(bool inspect_only) {
   ln_model *model = ln_alloc_zeroed(1, sizeof *model);
@@ -14,6 +15,14 @@ ln_model *ln_model_new(bool inspect_only) {
 
 bool ln_model_add_operator(ln_model *model, const char *key) {
   return ln_hosted_add(&model->hosted, &model->arena, key);
+}
+
+void ln_model_defer_weights(ln_model *model) {
+  ln_wire_defer_weights(model->wire, LN_LEAST_STREAMED_BYTES);
+}
+
+size_t ln_model_deferred_bytes(const ln_model *model) {
+  return ln_wire_deferred_bytes(model->wire);
 }
 
 bool ln_model_read(ln_model *model, const void *bytes, size_t size) {
@@ -29,6 +38,7 @@ bool ln_model_parse(ln_model *model) {
       ln_describe(&reader, &model->description);
   ln_table_clear(&reader.functions);
   ln_table_clear(&reader.tally_names);
+  ln_table_clear(&reader.references);
   ln_vector_clear(&reader.locations);
   ln_arena_clear(&reader.arena);
   ln_wire_free(model->wire);
@@ -37,21 +47,6 @@ bool ln_model_parse(ln_model *model) {
 }
 
 const char *ln_model_describe(const ln_model *model) { return model->description.items; }
-
-const ln_external *ln_model_external(const ln_model *model, size_t index) {
-  return index < model->externals.count
-             ? &LN_ITEMS(&model->externals, ln_external_weight)[index].public
-             : NULL;
-}
-
-static void release_externals(ln_model *model, bool filled) {
-  for (size_t i = 0; i < model->externals.count; i++) {
-    ln_tensor *tensor = LN_ITEMS(&model->externals, ln_external_weight)[i].tensor;
-    if (filled) ln_tensor_decode(tensor);
-    ln_tensor_release(tensor);
-  }
-  ln_vector_clear(&model->externals);
-}
 
 static bool configure_graph(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
@@ -79,12 +74,20 @@ bool ln_model_use_gpu(ln_model *model, const ln_gpu_limits *limits) {
 
 bool ln_model_prepare(ln_model *model, bool optimize) {
   ln_vector_clear(&model->description);
-  release_externals(model, true);
+  ln_release_streamed_weights(model);
   release_unused_constants(model);
   if (!configure_graph(model->graph) || !ln_expose_length_switches(model)) return false;
   if (!ln_defer_half_casts(model->graph) || (optimize && !ln_optimize(model))) return false;
   release_unused_constants(model);
   return !LN_LINKED(gpu) || model->device == LN_CPU || ln_plan_placement(model);
+}
+
+bool ln_model_settle(ln_model *model) {
+  const void *culprit;
+  if (!ln_tape_settle(&culprit)) return false;
+  // Preparing has emptied the list, unless weights are still streaming.
+  if (!model->externals.count) ln_device_end_load();
+  return true;
 }
 
 void ln_model_free(ln_model *model) {
@@ -96,7 +99,7 @@ void ln_model_free(ln_model *model) {
   }
   for (size_t i = 0; i < model->kept.count; i++)
     ln_tensor_release(LN_ITEMS(&model->kept, ln_tensor *)[i]);
-  release_externals(model, false);
+  ln_release_streamed_weights(model);
   if (model->device == LN_GPU) ln_device_close_gpu();
   ln_wire_free(model->wire);
   ln_vector_clear(&model->kept);

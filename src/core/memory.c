@@ -30,12 +30,20 @@ size_t ln_memory_set_limit(size_t bytes) {
 
 size_t ln_memory_in_use(void) { return in_use; }
 
+static bool fits(size_t bytes) { return ln_size_add(in_use, bytes) < limit; }
+
+static bool lack(unsigned long long bytes) {
+  return ln_fail(LN_OUT_OF_MEMORY, "out of memory: %llu more bytes are needed, and %zu are in use",
+                 bytes, in_use);
+}
+
+bool ln_memory_has_room(size_t bytes) { return fits(bytes) || lack(bytes); }
+
 void *ln_alloc(size_t count, size_t size) {
   size_t total = ln_size_add(ln_size_mul(count, size), ALIGNMENT);
-  char *start = ln_size_add(in_use, total) < limit ? malloc(total) : NULL;
+  char *start = fits(total) ? malloc(total) : NULL;
   if (!start) {
-    ln_error_set(LN_OUT_OF_MEMORY, "out of memory: %llu more bytes are needed, and %zu are in use",
-                 (unsigned long long)count * size, in_use);
+    lack((unsigned long long)count * size);
     return NULL;
   }
   in_use += total;

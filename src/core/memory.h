@@ -27,6 +27,8 @@ static inline size_t ln_size_add(size_t a, size_t b) { return a + b < a ? SIZE_M
 void *ln_alloc(size_t count, size_t size);
 void *ln_alloc_zeroed(size_t count, size_t size);
 void ln_free(void *block);
+// Fails as ln_alloc would if so many more bytes were over the limit.
+bool ln_memory_has_room(size_t bytes);
 
 // A growing array of items of one size. All zeros is the empty one.
 typedef struct {

@@ -66,7 +66,7 @@ static void set_strides(ln_tensor *tensor, const ptrdiff_t *strides) {
   }
 }
 
-static ln_tensor *lay_out(ln_tensor *tensor, const size_t *order) {
+ln_tensor *ln_tensor_lay_out(ln_tensor *tensor, const size_t *order) {
   if (!tensor || !order) return tensor;
   const ln_shape *shape = &tensor->shape;
   ptrdiff_t strides[LN_MAX_RANK] = {0};
@@ -79,7 +79,7 @@ static ln_tensor *lay_out(ln_tensor *tensor, const size_t *order) {
 }
 
 ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order) {
-  return lay_out(ln_tensor_new(type, shape), order);
+  return ln_tensor_lay_out(ln_tensor_new(type, shape), order);
 }
 
 ln_tensor *ln_tensor_new_elsewhere(ln_type type, const ln_shape *shape, const size_t *order) {
@@ -88,7 +88,14 @@ ln_tensor *ln_tensor_new_elsewhere(ln_type type, const ln_shape *shape, const si
   if (!tensor) return NULL;
   tensor->data = tensor->storage->memory = NULL;
   tensor->storage->bytes = ln_size_mul(count, ln_type_size(type));
-  return lay_out(tensor, order);
+  return ln_tensor_lay_out(tensor, order);
+}
+
+bool ln_tensor_allocate(ln_tensor *tensor) {
+  ln_storage *storage = tensor->storage;
+  tensor->data = storage->memory = ln_alloc(storage->bytes, 1);
+  storage->frees_memory = true;
+  return tensor->data;
 }
 
 ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes) {
@@ -141,6 +148,7 @@ static void release_storage(const ln_storage *storage) {
   const ln_claim *claim = &storage->claim;
   bool owns_buffer = storage->buffer && (storage->memory || !claim->room);
   if (owns_buffer) storage->buffer->release(storage->buffer);
+  if (storage->frees_memory) ln_free(storage->memory);
   if (claim->shorter) claim->shorter->longer = claim->longer;
   if (claim->longer) claim->longer->shorter = claim->shorter;
   ln_tensor_release(claim->room);

@@ -31,7 +31,8 @@ typedef struct {
   size_t bytes;
   char *memory;
   ln_buffer *buffer;
-  ln_claim claim; // if it has a room, the memory is that room's
+  ln_claim claim;    // if it has a room, the memory is that room's
+  bool frees_memory; // it is an allocation of its own, and not the rest of the storage's
 } ln_storage;
 
 struct ln_tensor {
@@ -53,6 +54,10 @@ ln_tensor *ln_tensor_new(ln_type type, const ln_shape *shape);
 ln_tensor *ln_tensor_new_ordered(ln_type type, const ln_shape *shape, const size_t *order);
 // A tensor with no memory on the host, whose storage awaits a buffer. NULL is row-major.
 ln_tensor *ln_tensor_new_elsewhere(ln_type type, const ln_shape *shape, const size_t *order);
+// Gives such a tensor, which has no views, memory on the host instead.
+bool ln_tensor_allocate(ln_tensor *tensor);
+// Sets the strides of a new tensor so that its axes lie in the given order. Returns the tensor.
+ln_tensor *ln_tensor_lay_out(ln_tensor *tensor, const size_t *order);
 // Stands for `weight`, with its type and shape, and holds `bytes` to pack it into. Set every byte:
 // nodes share packed weights that compare equal.
 ln_tensor *ln_tensor_new_packed(const ln_tensor *weight, size_t bytes);

@@ -96,7 +96,28 @@ bool ln_device_open_gpu(const ln_gpu_limits *limits) {
   if (!LN_LINKED(gpu)) return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
   ln_gpu = *limits;
   ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
+  ln_gpu_tape.is_loading = true;
   return true;
+}
+
+size_t ln_device_buffer_bytes(void) { return LN_LINKED(gpu) ? ln_gpu.buffer_bytes : 0; }
+
+void ln_device_end_load(void) {
+  if (LN_LINKED(gpu)) ln_gpu_end_load();
+}
+
+double ln_device_allow(size_t bytes) { return LN_LINKED(gpu) ? ln_gpu_allow(bytes) : 0; }
+
+void ln_device_restore_limit(double limit) {
+  if (LN_LINKED(gpu)) ln_gpu.memory_bytes = limit;
+}
+
+bool ln_tensor_allocate_on_gpu(ln_tensor *tensor, const size_t *order) {
+  return LN_LINKED(gpu) && ln_gpu_allocate(ln_tensor_lay_out(tensor, order));
+}
+
+void ln_tensor_write(const ln_tensor *target, size_t offset, const ln_tensor *source) {
+  if (LN_LINKED(gpu)) ln_gpu_write(target, offset, source);
 }
 
 void ln_device_close_gpu(void) {

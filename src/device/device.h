@@ -40,6 +40,15 @@ ln_tensor *ln_tensor_fetch(ln_tensor *tensor);
 // A tensor of the host on the GPU alone.
 ln_tensor *ln_tensor_upload(ln_tensor *tensor);
 
+// ---- Weights that stream to the GPU
+
+// Gives a tensor from ln_tensor_new_elsewhere a buffer, with its axes in the given order.
+bool ln_tensor_allocate_on_gpu(ln_tensor *tensor, const size_t *order);
+// Writes the bytes of a dense tensor of the host into that buffer, from a multiple of four on.
+void ln_tensor_write(const ln_tensor *target, size_t offset, const ln_tensor *source);
+
+// ---- Copies
+
 // Copies `source`, broadcast if need be, into `target` of the same type, on the target's device.
 // Either may be strided, so a view makes this a copy to or from part of a tensor.
 bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
@@ -53,6 +62,13 @@ bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, si
 // The engine has one GPU, for one model at a time.
 bool ln_device_open_gpu(const ln_gpu_limits *limits);
 void ln_device_close_gpu(void);
+// The size of its largest buffer.
+size_t ln_device_buffer_bytes(void);
+// Until this is called, buffers are for weights: of their exact size, and not kept for reuse.
+void ln_device_end_load(void);
+// Bounds the GPU's buffers to `bytes` more than they hold. Returns the limit to restore.
+double ln_device_allow(size_t bytes);
+void ln_device_restore_limit(double limit);
 
 // Says whom the work from here on is for.
 void ln_tape_label(const void *label);

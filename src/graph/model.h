@@ -4,11 +4,6 @@
 
 #include "graph/graph.h"
 
-typedef struct {
-  ln_external public;
-  ln_tensor *tensor;
-} ln_external_weight;
-
 // All the state of one run. ln_run_end resets it.
 typedef struct {
   ln_graph *frame;    // the innermost running graph; NULL unless a run is under way or has failed
@@ -40,8 +35,9 @@ struct ln_model {
   struct ln_wire *wire;
   ln_vector description;
   struct ln_hosted *hosted;
-  ln_vector externals;   // of ln_external_weight
-  size_t folding_budget; // bytes that constant folding may still read and write
+  ln_vector externals;     // see weights/weights.h
+  uint64_t bytes_on_gpu;   // of the weights that were streamed there
+  uint64_t folding_budget; // bytes that constant folding may still read and write
 
   uint32_t schedule_number; // counts the schedules, so that older marks need no clearing
   bool has_schedule;

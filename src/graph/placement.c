@@ -45,7 +45,7 @@ static void trace_steering(ln_graph *graph) {
 static bool belongs_on_gpu(const ln_value *value) {
   enum { LEAST_BYTES = 16 * 1024 };
   const ln_tensor *tensor = value->tensor;
-  if (!value->is_constant || !tensor || tensor->layout == LN_PACKED ||
+  if (!value->is_constant || !tensor || !tensor->data || tensor->layout == LN_PACKED ||
       ln_tensor_bytes(tensor) < LEAST_BYTES || ln_type_in(tensor->type, LN_INDICES)) {
     return false;
   }

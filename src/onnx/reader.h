@@ -46,6 +46,7 @@ typedef struct {
   const Onnx__ModelProto *proto;
   ln_arena arena; // for what is needed only while reading
   ln_table functions, tally_names;
+  ln_table references; // the streamed weights, by their place in a file
   ln_tally *tallies, **tallies_end;
   uint64_t weight_bytes;
   ln_vector locations; // of const char *: one for each external tensor

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "onnx/reader.h"
+#include "weights/weights.h"
 
 static bool read_dims(const int64_t *dims, size_t rank, ln_shape *shape) {
   shape->rank = 0;
@@ -51,6 +52,34 @@ static ln_tensor *stand_in(ln_reader *reader) {
   return ln_tensor_new(LN_UINT8, LN_SHAPE(0));
 }
 
+// A tensor that stands for a range of a file until that is streamed. Tied weights, and those of a
+// function that is called twice, name the same range, and share one tensor.
+static ln_tensor *refer_to(ln_reader *reader, const char *location, uint64_t offset, ln_type type,
+                           const ln_shape *shape) {
+  ln_model *model = reader->model;
+  size_t name_bytes = strlen(location) + 1,
+         key_bytes = name_bytes + (2 + shape->rank) * sizeof offset;
+  uint64_t *key = ln_arena_alloc(&reader->arena, ln_ceil_div(key_bytes, sizeof *key), sizeof *key);
+  if (!key) return NULL;
+  key[0] = offset;
+  key[1] = shape->rank * LN_TYPE_COUNT + type;
+  for (size_t i = 0; i < shape->rank; i++) key[2 + i] = shape->dims[i];
+  memcpy(key + 2 + shape->rank, location, name_bytes);
+  void **known = ln_table_slot(&reader->references, key, key_bytes);
+  if (!known || *known) return known ? ln_tensor_retain(*known) : NULL;
+
+  location = ln_arena_copy_text(&model->arena, location);
+  ln_tensor *tensor = location ? ln_tensor_new_elsewhere(type, shape, NULL) : NULL;
+  ln_streamed_weight *weight = tensor ? LN_PUSH(&model->externals, ln_streamed_weight) : NULL;
+  if (weight) {
+    *known = tensor;
+    *weight = (ln_streamed_weight){
+        .public = {.offset = offset, .location = location, .size = (size_t)raw_size(type, shape)},
+        .tensor = ln_tensor_retain(tensor)};
+  }
+  return unless_failed(tensor, weight);
+}
+
 static bool field_holds(ln_data_field field, ln_type type) {
   if (field == LN_FLOAT_DATA) return type == LN_FLOAT32 || type == LN_COMPLEX64;
   return field == LN_RAW_DATA || type == LN_FLOAT64 || type == LN_COMPLEX128;
@@ -59,6 +88,7 @@ static bool field_holds(ln_data_field field, ln_type type) {
 static ln_tensor *read_raw(ln_reader *reader, ln_weight *weight, ln_type type,
                            const ln_shape *shape) {
   if (!check_size(type, shape, weight->size, raw_size(type, shape), "bytes")) return NULL;
+  if (weight->deferred_at) return refer_to(reader, "", weight->deferred_at, type, shape);
   ln_tensor *bytes = weight->tensor;
   if (!bytes) return stand_in(reader);
   // A function's tensors are read once for each call of it.
@@ -134,17 +164,8 @@ static ln_tensor *read_external(ln_reader *reader, const Onnx__TensorProto *prot
   if (!length) length = needed; // as some tools write it for a file that holds one tensor
   if (!*location) ln_error_set(LN_INVALID_MODEL, "its external data has no location");
   if (!*location || !check_size(type, shape, length, needed, "external bytes")) return NULL;
-  if (ln_is_inspecting(reader)) return stand_in(reader);
-
-  ln_model *model = reader->model;
-  location = ln_arena_copy_text(&model->arena, location);
-  ln_tensor *tensor = location ? ln_tensor_new(type, shape) : NULL;
-  ln_external_weight *external = tensor ? LN_PUSH(&model->externals, ln_external_weight) : NULL;
-  if (external) {
-    *external = (ln_external_weight){{offset, location, tensor->data, (size_t)needed},
-                                     ln_tensor_retain(tensor)};
-  }
-  return unless_failed(tensor, external);
+  return ln_is_inspecting(reader) ? stand_in(reader)
+                                  : refer_to(reader, location, offset, type, shape);
 }
 
 static ln_tensor *read_tensor(ln_reader *reader, const Onnx__TensorProto *proto) {

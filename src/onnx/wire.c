@@ -25,6 +25,7 @@ typedef struct {
 
 struct ln_wire {
   bool keep_weights;
+  size_t least_deferred, deferred_bytes;
   uint64_t position;
   ln_vector skeleton, weights;
   Onnx__ModelProto *model;
@@ -40,6 +41,7 @@ struct ln_wire {
   // What is left of a field's payload, and where it goes: nowhere if NULL.
   uint64_t remaining;
   uint8_t *target;
+  bool is_deferring;
 };
 
 static void *allocate(void *context, size_t size) {
@@ -58,6 +60,7 @@ ln_wire *ln_wire_new(bool keep_weights) {
   ln_wire *wire = ln_alloc_zeroed(1, sizeof *wire);
   if (!wire) return NULL;
   wire->keep_weights = keep_weights;
+  wire->least_deferred = SIZE_MAX;
   wire->open[0] = (message){&onnx__model_proto__descriptor, UINT64_MAX};
   return wire;
 }
@@ -73,6 +76,11 @@ void ln_wire_free(ln_wire *wire) {
 }
 
 bool ln_wire_keeps_weights(const ln_wire *wire) { return wire->keep_weights; }
+
+void ln_wire_defer_weights(ln_wire *wire, size_t least_bytes) {
+  wire->least_deferred = least_bytes;
+}
+size_t ln_wire_deferred_bytes(const ln_wire *wire) { return wire->deferred_bytes; }
 
 static bool malformed(const ln_wire *wire, const char *fault) {
   return ln_fail(LN_INVALID_MODEL, "not a valid ONNX file: %s before byte %llu", fault,
@@ -169,6 +177,12 @@ static ln_weight *add_weight(ln_wire *wire, ln_data_field source) {
   return weight;
 }
 
+// The parts of a sparse tensor are needed at once, to build it.
+static bool may_defer(const ln_wire *wire, ln_data_field source) {
+  return source == LN_RAW_DATA && wire->remaining >= wire->least_deferred && is_in_constant(wire) &&
+         wire->open[wire->depth - 1].descriptor != &onnx__sparse_tensor_proto__descriptor;
+}
+
 // Floats and doubles are the same bytes as raw_data, but may come in any number of pieces. The
 // last raw_data overrides all else.
 static bool divert_weight(ln_wire *wire, message *holder, ln_data_field source) {
@@ -184,7 +198,12 @@ static bool divert_weight(ln_wire *wire, message *holder, ln_data_field source) 
     return weight->field == LN_RAW_DATA || malformed(wire, "a tensor has floats and doubles");
   }
   uint64_t size = weight->size + wire->remaining; // under 2 GB, as its message is
-  if (wire->keep_weights || !is_in_constant(wire)) {
+  if (may_defer(wire, source)) {
+    // The embedder holds these bytes, which count against the engine's limit all the same.
+    if (!ln_memory_has_room(ln_size_add(wire->deferred_bytes, (size_t)size))) return false;
+    weight->deferred_at = wire->position;
+    wire->is_deferring = true;
+  } else if (wire->keep_weights || !is_in_constant(wire)) {
     uint64_t grown = weight->size + weight->size / 2;
     bool fits = weight->tensor && size <= weight->tensor->count;
     if (!fits && !resize_weight(weight, size > grown ? size : grown)) return false;
@@ -216,6 +235,7 @@ static bool begin_field(ln_wire *wire) {
   }
   wire->remaining = size;
   wire->target = NULL;
+  wire->is_deferring = false;
   const ProtobufCFieldDescriptor *field =
       protobuf_c_message_descriptor_get_field(holder->descriptor, id);
   if (!field || is_ignored(holder->descriptor, field)) return true;
@@ -269,6 +289,7 @@ bool ln_wire_read(ln_wire *wire, const uint8_t *bytes, size_t size) {
     if (wire->remaining) {
       size_t count = ln_min((size_t)wire->remaining, (size_t)(end - bytes));
       if (wire->target) wire->target = (uint8_t *)memcpy(wire->target, bytes, count) + count;
+      if (wire->is_deferring) wire->deferred_bytes += count;
       bytes += count;
       wire->position += count;
       wire->remaining -= count;

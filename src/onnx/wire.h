@@ -21,12 +21,16 @@ typedef struct {
   ln_tensor *tensor; // uint8 at first, and the reader may replace it; NULL if it was not kept
   uint64_t size;
   ln_data_field field;
+  uint64_t deferred_at; // its offset in the file, if it was skipped to be streamed later; or else 0
 } ln_weight;
 
 // Without `keep_weights` it still keeps the tensors that operators read as attributes.
 ln_wire *ln_wire_new(bool keep_weights);
 void ln_wire_free(ln_wire *wire);
 bool ln_wire_keeps_weights(const ln_wire *wire);
+// Has it skip the raw_data of each constant of at least this size, and count those bytes.
+void ln_wire_defer_weights(ln_wire *wire, size_t least_bytes);
+size_t ln_wire_deferred_bytes(const ln_wire *wire);
 bool ln_wire_read(ln_wire *wire, const uint8_t *bytes, size_t size);
 // Ends the file and unpacks the skeleton. The result lives as long as `wire`.
 const Onnx__ModelProto *ln_wire_finish(ln_wire *wire);

@@ -26,7 +26,8 @@ static bool convert(ln_value *constant) {
   ln_tensor *tensor = ln_tensor_retain(constant->tensor);
   if (!(tensor->stands_for ? ln_narrow : ln_widen)(&tensor)) {
     ln_tensor_release(tensor);
-    return false;
+    // A weight on the GPU may be too large for a buffer once it is widened.
+    return ln_error_drop(LN_LEFT_TO_CPU);
   }
   ln_value *converted = ln_constant_new(constant->graph, constant->name, tensor);
   for (ln_use *use = constant->uses, *next; converted && use; use = next) {
@@ -39,7 +40,7 @@ static bool convert(ln_value *constant) {
 bool ln_convert_halves(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     for (size_t i = 0; i < node->input_count; i++) {
-      const ln_tensor *tensor = ln_constant_of(ln_input(node, i));
+      const ln_tensor *tensor = ln_weight_of(ln_input(node, i));
       if (tensor && ln_type_in(ln_stated_type(tensor), LN_HALVES) &&
           needs_other_form(&node->inputs[i]) && !convert(ln_input(node, i))) {
         return false;

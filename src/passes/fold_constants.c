@@ -1,5 +1,6 @@
 // Runs at load the nodes whose inputs are all constant. A node that fails, or that would take time
 // or memory out of proportion to the model, is left for the runs that reach it.
+// A node that reads a weight on the GPU is run there, and so gives another.
 #include "ops/invoke.h"
 #include "ops/transformer/precision.h"
 #include "passes/passes.h"
@@ -18,8 +19,8 @@ static size_t constant_bytes(const ln_node *node) {
   size_t bytes = 0;
   for (size_t i = 0; i < node->input_count; i++) {
     if (!ln_input(node, i)) continue;
-    const ln_tensor *input = ln_constant_of(ln_input(node, i));
-    if (!input || input->type == LN_STRING) return SIZE_MAX;
+    const ln_tensor *input = ln_weight_of(ln_input(node, i));
+    if (!input || input->type == LN_STRING || input->layout != LN_DENSE) return SIZE_MAX;
     bytes = ln_size_add(bytes, ln_tensor_bytes(input));
   }
   return bytes;
@@ -41,7 +42,27 @@ static size_t work_of(const ln_node *node, size_t bytes) {
   return ln_size_mul(ln_ceil_div(a->count, rate), b->count / depth);
 }
 
-// Leaves dense tensors in the wanted outputs, or returns false.
+// Puts the call on the GPU if it reads a weight there. Returns whether it can then run.
+static bool choose_device(const ln_node *node, ln_call *call) {
+  for (size_t i = 0; i < node->input_count && !(node->op->flags & LN_READS_SHAPE_ONLY); i++) {
+    if (!call->in[i] || ln_device_of(call->in[i]) == LN_CPU) continue;
+    if (!ln_takes_on_gpu(node->op, i)) return false;
+    call->workspace.device = LN_GPU;
+  }
+  return true;
+}
+
+// The transpose of a weight on the GPU is already in the order that a matmul wants. As a view, it
+// shares its buffer with other readers, such as the Gather of a tied embedding table.
+static bool may_stay_strided(const ln_value *result, const ln_tensor *tensor) {
+  for (const ln_use *use = result->uses; use; use = use->next) {
+    if (!ln_node_is(use->node, LN_ID(MATMUL)) || use != &use->node->inputs[1]) return false;
+  }
+  return ln_device_of(tensor) == LN_GPU && tensor->shape.rank == 2 &&
+         ln_tensor_has_order(tensor, (size_t[]){1, 0});
+}
+
+// Leaves tensors in the wanted outputs, or returns false.
 static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
   call->strings = &node->graph->model->arena;
   for (size_t i = 0; i < node->input_count; i++) {
@@ -51,12 +72,15 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
 
   size_t limit = ln_memory_set_limit(0);
   ln_memory_set_limit(ln_min(limit, ln_size_add(ln_memory_in_use(), allowance)));
-  bool done = ln_invoke(node->op, call);
+  double gpu_limit = ln_device_allow(allowance);
+  bool done = choose_device(node, call) && ln_invoke(node->op, call);
   for (size_t i = 0; done && i < node->output_count; i++) {
     ln_tensor *output = call->out[i];
     if (!node->wanted[i]) continue;
-    done = output && ln_output_take(call, i, ln_tensor_dense(output));
+    done = output && (may_stay_strided(node->outputs[i], output) ||
+                      ln_output_take(call, i, ln_tensor_dense(output)));
   }
+  ln_device_restore_limit(gpu_limit);
   ln_memory_set_limit(limit);
   ln_error_take();
   return done;
@@ -92,8 +116,8 @@ static size_t result_count(const ln_node *node, const ln_call *call) {
 static bool fold(ln_node *node) {
   ln_model *model = node->graph->model;
   size_t bytes = constant_bytes(node);
-  size_t work = bytes < model->folding_budget ? work_of(node, bytes) : SIZE_MAX;
-  if (ln_size_add(bytes, work) >= model->folding_budget) return true;
+  size_t work = bytes < SIZE_MAX ? work_of(node, bytes) : SIZE_MAX;
+  if (work == SIZE_MAX || (uint64_t)bytes + work >= model->folding_budget) return true;
   model->folding_budget -= work;
   ln_tensor **slots = ln_alloc_zeroed(ln_node_slot_count(node), sizeof(ln_tensor *));
   if (!slots) return false;
@@ -114,7 +138,7 @@ static bool fold(ln_node *node) {
   } else {
     bytes = allowance;
   }
-  model->folding_budget -= ln_min(bytes, model->folding_budget);
+  model->folding_budget -= bytes < model->folding_budget ? bytes : model->folding_budget;
   ln_call_end(&call);
   ln_free(slots);
   return true;

@@ -6,6 +6,7 @@
 #include "device/cpu/elementwise/stages.h"
 #include "device/cpu/vector/simd.h"
 #include "ops/linear/convolution.h"
+#include "ops/registry.h"
 #include "ops/vision/batch_norm.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -146,11 +147,21 @@ static bool shifts_merge(float before, channel_step step) {
          fabsf(before * step.scale) <= MOST_CANCELLED * (fabsf(after) + step.spread);
 }
 
+// Weights on the GPU cannot be checked for their range, so they stay as they are. The scales and
+// shifts then follow the convolution as a Mul and an Add, which become its epilogue.
+static bool scales_results(const channel_map *map) {
+  return ln_device_of(map->weights->tensor) == LN_GPU;
+}
+
 // Scaled weights must stay far from both ends of float32's range. But training leaves dead channels
 // in ordinary layers, with weights or a normalisation's scale that have all but vanished.
 static bool scales_merge(channel_map *map, size_t channel, channel_step step) {
   static const float MOST_GAIN = 0x1p24F, ORDINARY = 0x1p-24F, LEAST = 0x1p-100F;
   if (step.scale == 1) return true;
+  if (scales_results(map)) {
+    float scale = fabsf(map->scales[channel] * step.scale);
+    return scale <= MOST_GAIN && (scale >= LEAST || step.spread > 0 || step.scale == 0);
+  }
   if (!ln_may_copy(map->weights)) return false;
   if (!map->measured) measure_weights(map);
   float scale = fabsf(map->scales[channel] * step.scale), weight = map->largest[channel];
@@ -202,6 +213,26 @@ static bool scale_weights(ln_node *conv, const channel_map *map) {
   return set_input(conv, 1, scaled);
 }
 
+// Puts a node after the producer of `x` that combines it with one number for each channel. Returns
+// the result, which takes over the uses of `x`.
+static ln_value *append_by_channel(ln_value *x, const char *name, const channel_map *map,
+                                   const float *numbers) {
+  ln_shape shape = {map->rank - 1, {map->channels}};
+  for (size_t i = 1; i < shape.rank; i++) shape.dims[i] = 1;
+  ln_node *producer = x->producer;
+  ln_value *inputs[] = {
+      NULL, ln_constant_new(x->graph, producer->name, ln_tensor_new(LN_FLOAT32, &shape))};
+  const ln_op *op = ln_op_find(LN_ONNX, name, 14);
+  ln_node *node = inputs[1] ? ln_node_insert(producer, op, inputs, 2, 1) : NULL;
+  if (!node) return NULL;
+  memcpy(inputs[1]->tensor->data, numbers, map->channels * sizeof *numbers);
+  inputs[1]->tensor->stands_for = map->weights->tensor->stands_for;
+  ln_node_move(producer, x->graph, node);
+  ln_value_replace_uses(x, node->outputs[0]);
+  ln_use_set(&node->inputs[0], x);
+  return node->outputs[0];
+}
+
 static void fold_following(ln_node *conv, channel_map *map, ln_tensor *shifts) {
   ln_value *x = conv->outputs[0];
   bool changed = false, scaled = false;
@@ -211,7 +242,11 @@ static void fold_following(ln_node *conv, channel_map *map, ln_tensor *shifts) {
     ln_value_replace_uses(result, x);
   }
   for (size_t i = 0; i < map->channels; i++) scaled |= map->scales[i] != 1;
-  if (changed && (!scaled || scale_weights(conv, map)) && ln_node_extend_inputs(conv, 3)) {
+  if (scaled && scales_results(map)) {
+    if (ln_input(conv, 2)) ln_use_set(&conv->inputs[2], NULL);
+    x = append_by_channel(x, "Mul", map, map->scales);
+    if (x) append_by_channel(x, "Add", map, map->shifts);
+  } else if (changed && (!scaled || scale_weights(conv, map)) && ln_node_extend_inputs(conv, 3)) {
     set_input(conv, 2, ln_tensor_retain(shifts));
   }
 }
@@ -250,7 +285,7 @@ static bool fold_channel_maps(ln_node *conv, const ln_tensor *weights) {
 bool ln_fold_into_convolutions(ln_graph *graph) {
   for (ln_node *node = graph->first; node; node = node->next) {
     if (!ln_node_is(node, LN_ID(CONV) | LN_ID(CONV_TRANSPOSE)) || !node->output_count) continue;
-    const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
+    const ln_tensor *weights = ln_weight_of(ln_input(node, 1));
     if (!ln_conv_weights_fit(weights, ((const ln_conv_params *)node->params)->groups)) continue;
     if (ln_node_is(node, LN_ID(CONV)) && !fold_pad(node, weights->shape.rank)) return false;
     if (weights->type == LN_FLOAT32 && !fold_channel_maps(node, weights)) return false;

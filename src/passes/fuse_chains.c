@@ -49,7 +49,7 @@ static bool follow_conversion(found_chain *found, ln_value *sums) {
 // Halves are widened, so the result is then float32 too.
 static bool has_float32_constant(const ln_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
-    const ln_tensor *constant = ln_constant_of(ln_input(node, i));
+    const ln_tensor *constant = ln_weight_of(ln_input(node, i));
     if (constant && ln_type_in(constant->type, LN_HALVES | LN_TYPE(FLOAT32))) return true;
   }
   return false;
@@ -109,7 +109,7 @@ bool ln_fuse_chains(ln_graph *graph) {
   for (ln_node *node = graph->first, *previous = NULL; node;
        node = previous ? previous->next : graph->first) {
     ln_value *inputs[1 + LN_MAX_CHAIN_OPERANDS] = {
-        ln_input(node, ln_constant_of(ln_input(node, 0)) != NULL)};
+        ln_input(node, ln_weight_of(ln_input(node, 0)) != NULL)};
     found_chain found = {0};
     if (!find_chain(&found, node, inputs[0])) {
       previous = node;

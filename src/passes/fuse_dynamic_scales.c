@@ -37,14 +37,14 @@ static ln_value *floored_bias(const ln_value *addend, const ln_value *scale, con
   const ln_node *divide = floor ? producer(ln_input(floor, 0), LN_ID(DIV)) : NULL;
   if (!divide || ln_input(divide, 1) != scale) return NULL;
   ln_value *bias = ln_input(divide, 0);
-  return is_float_list(ln_constant_of(bias), w->dims[0]) ? bias : NULL;
+  return is_float_list(ln_weight_of(bias), w->dims[0]) ? bias : NULL;
 }
 
 // Mul(Cast(product + bias), x_scale * w_scale), where only a convolution has the bias.
 static bool fuse(ln_node *product) {
   bool is_conv = ln_node_is(product, LN_ID(CONV_INTEGER));
   const ln_node *quantize = producer(ln_input(product, 0), LN_ID(DYNAMIC_QUANTIZE));
-  const ln_tensor *w = ln_constant_of(ln_input(product, 1));
+  const ln_tensor *w = ln_weight_of(ln_input(product, 1));
   if (!quantize || quantize->output_count < 2 || !w || w->shape.rank < (is_conv ? 3U : 2U))
     return true;
   ln_value *sums = product->outputs[0], *addend = NULL, *x_scale = quantize->outputs[1];
@@ -60,7 +60,7 @@ static bool fuse(ln_node *product) {
   if (!both || (ln_input(both, 0) != x_scale && ln_input(both, 1) != x_scale)) return true;
   ln_value *w_scale = ln_other_input(both, x_scale);
   ln_value *bias = addend ? floored_bias(addend, scale, &w->shape) : NULL;
-  const ln_tensor *scales = ln_constant_of(w_scale);
+  const ln_tensor *scales = ln_weight_of(w_scale);
   bool fits = is_float_list(scales, 1) ||
               (!is_conv && is_float_list(scales, w->shape.dims[w->shape.rank - 1]));
   if (!fits || (addend && !bias)) return true;

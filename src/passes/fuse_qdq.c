@@ -77,7 +77,8 @@ static int64_t largest_sum(const product *p) {
 // Whether the bias counts in the units of the sums, and can join them without overflow.
 static bool joins_sums(const product *p, const ln_quantized_constant *bias) {
   if (bias->levels->type != LN_INT32 || bias->levels->shape.rank != 1 || bias->block_size ||
-      bias->levels->count != p->columns || bias->scales->type != LN_FLOAT32) {
+      bias->levels->count != p->columns || bias->scales->type != LN_FLOAT32 ||
+      !ln_is_on_host(bias, true)) {
     return false;
   }
   for (size_t i = 0; i < p->columns; i++) {
@@ -97,7 +98,7 @@ static bool read_bias(const ln_node *node, product *p) {
   ln_quantized_constant quantized;
   if (!(p->bias = ln_input(node, 2))) return true;
   bool is_quantized = ln_is_quantized_constant(p->bias, &quantized) && !quantized.transpose;
-  const ln_tensor *bias = is_quantized ? quantized.levels : ln_constant_of(p->bias);
+  const ln_tensor *bias = is_quantized ? quantized.levels : ln_weight_of(p->bias);
   if (!bias || !bias->shape.rank || bias->shape.rank > 2 || bias->count != p->columns ||
       bias->shape.dims[bias->shape.rank - 1] != p->columns ||
       ln_attr_float(&config, "beta", 1) != 1) {
@@ -123,7 +124,7 @@ static bool read_product(const ln_node *node, product *p) {
   if (!ln_node_is(node, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)) || node->output_count != 1 ||
       !ln_is_dequantized(ln_input(node, 0), &p->x) ||
       !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->levels->type, LN_BYTES) ||
-      w->scales->type != LN_FLOAT32 || w->block_size) {
+      w->scales->type != LN_FLOAT32 || w->block_size || !ln_is_on_host(w, false)) {
     return false;
   }
   ln_config config = ln_node_config(node);

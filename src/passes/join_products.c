@@ -9,21 +9,25 @@
 #include "passes/rewrite.h"
 
 enum { MOST_JOINED = 4, USES_SEARCHED = 16, BLOCK_OF = 4 };
+// A larger weight fills the GPU alone, and joining it would for a moment take twice its memory.
+enum { LARGEST_JOINED_BYTES = 32 << 20 };
 
 static bool is_matmul(const ln_node *node) { return node->op->id == LN_ID_MATMUL; }
 
 static bool adds_only_a_bias(const ln_node *node, size_t columns) {
   const ln_epilogue *epilogue = node->epilogue;
   if (!epilogue) return true;
-  const ln_tensor *bias = ln_constant_of(ln_input(node, node->input_count - 1));
+  const ln_tensor *bias = ln_weight_of(ln_input(node, node->input_count - 1));
   return epilogue->count == 1 && epilogue->stages->kind == LN_STAGE_ADD && !epilogue->least_rank &&
          bias && ln_shape_equal(&bias->shape, LN_SHAPE(columns));
 }
 
 // The columns of a product that may be joined, or else 0.
 static size_t columns_of(const ln_node *node) {
-  const ln_tensor *b = ln_constant_of(ln_input(node, 1));
-  if (!b || node->output_count != 1 || !ln_sole_reader(ln_input(node, 1))) return 0;
+  const ln_tensor *b = ln_weight_of(ln_input(node, 1));
+  if (!b || node->output_count != 1 || !ln_sole_reader(ln_input(node, 1)) ||
+      ln_tensor_bytes(b) >= LARGEST_JOINED_BYTES)
+    return 0;
   size_t columns = 0;
   if (is_matmul(node) && b->shape.rank == 2 && !node->attribute_count) {
     columns = b->shape.dims[1];
@@ -44,7 +48,7 @@ static bool are_alike(const ln_node *a, const ln_node *b) {
   size_t a_columns = columns_of(a), b_columns = columns_of(b);
   for (size_t i = 1; b_columns && i < a->input_count; i++) {
     if (!ln_input(a, i) && !ln_input(b, i)) continue;
-    const ln_tensor *x = ln_constant_of(ln_input(a, i)), *y = ln_constant_of(ln_input(b, i));
+    const ln_tensor *x = ln_weight_of(ln_input(a, i)), *y = ln_weight_of(ln_input(b, i));
     if (!x || !y || !x->count || x->type != y->type || x->stands_for != y->stands_for ||
         (uint64_t)x->count * b_columns != (uint64_t)y->count * a_columns) {
       return false;
@@ -58,12 +62,15 @@ static bool are_alike(const ln_node *a, const ln_node *b) {
 // But for MatMul's B, an input holds one column's numbers after another's.
 static bool join_input(ln_node *const *nodes, size_t count, size_t input) {
   ln_tensor *parts[MOST_JOINED];
+  ln_device device = LN_CPU;
   for (size_t i = 0; i < count; i++) {
     ln_tensor *part = ln_input(nodes[i], input)->tensor;
     bool is_matrix = is_matmul(nodes[i]) && input == 1;
-    parts[i] = ln_tensor_view(part, is_matrix ? &part->shape : LN_SHAPE(part->count), NULL, 0);
+    parts[i] =
+        is_matrix ? ln_tensor_retain(part) : ln_tensor_view(part, LN_SHAPE(part->count), NULL, 0);
+    if (ln_device_of(part) == LN_GPU) device = LN_GPU;
   }
-  ln_tensor *joined = ln_failed() ? NULL : ln_concatenate(parts, count, -1, false);
+  ln_tensor *joined = ln_failed() ? NULL : ln_concatenate_on(device, parts, count, -1, false);
   if (joined) joined->stands_for = parts[0]->stands_for;
   for (size_t i = 0; i < count; i++) ln_tensor_release(parts[i]);
   ln_value *value = ln_constant_new(nodes[0]->graph, ln_input(nodes[0], input)->name, joined);

@@ -55,7 +55,7 @@ static ln_value *column_zeros(ln_node *node, const ln_quantized_constant *w) {
 // Whether a Gemm does no more than MatMulNBits can: add one number to each column.
 static bool is_plain_product(const ln_node *node, size_t n) {
   ln_config config = ln_node_config(node);
-  const ln_tensor *bias = ln_constant_of(ln_input(node, 2));
+  const ln_tensor *bias = ln_weight_of(ln_input(node, 2));
   return !ln_attr_int(&config, "transA", 0) && ln_attr_float(&config, "alpha", 1) == 1 &&
          (!ln_input(node, 2) || (bias && ln_shape_equal(&bias->shape, LN_SHAPE(n)) &&
                                  ln_attr_float(&config, "beta", 1) == 1));
@@ -66,7 +66,7 @@ static bool multiply_in_blocks(ln_node *node) {
   ln_config config = ln_node_config(node);
   ln_quantized_constant w;
   // Another reader would have the weights expanded after all.
-  if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) ||
+  if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) || !ln_is_on_host(&w, true) ||
       !ln_sole_reader(ln_input(node, 1)) || !ln_sole_reader(w.node->outputs[0])) {
     return true;
   }

@@ -19,8 +19,8 @@ static ln_value *before_transpose(ln_value *value, bool *transposed) {
 static bool has_column_scales(const ln_node *dequantize, const ln_tensor *table, size_t n,
                               bool columns_first) {
   const ln_quantize_params *params = dequantize->params;
-  const ln_tensor *scale = ln_constant_of(ln_input(dequantize, 1)),
-                  *zero = ln_constant_of(ln_input(dequantize, 2));
+  const ln_tensor *scale = ln_weight_of(ln_input(dequantize, 1)),
+                  *zero = ln_weight_of(ln_input(dequantize, 2));
   if (!scale || scale->type != LN_FLOAT32 || scale->shape.rank > 1 || params->block_size ||
       (params->output_type && params->output_type != LN_FLOAT32) ||
       (ln_input(dequantize, 2) &&
@@ -56,16 +56,15 @@ static bool rewrite(ln_node *product, const ln_op *op) {
       ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), LN_ID(DEQUANTIZE));
   bool columns_first = transposed;
   ln_value *value = before_transpose(ln_input(dequantize, 0), &transposed);
-  const ln_tensor *table = ln_constant_of(value);
+  const ln_tensor *table = ln_weight_of(value);
   if (!table || !ln_type_in(table->type, LN_BYTES) || table->shape.rank != 2 ||
       table->count < FEWEST_ELEMENTS || (!transposed && !ln_may_copy(value)) ||
       !has_column_scales(dequantize, table, table->shape.dims[!transposed], columns_first)) {
     return true;
   }
-  ln_value *inputs[] = {ln_input(product, 0), table_by_columns(value, transposed),
-                        ln_input(dequantize, 1),
-                        ln_constant_new(product->graph, "",
-                                        zeros_as_floats(ln_constant_of(ln_input(dequantize, 2))))};
+  ln_value *inputs[] = {
+      ln_input(product, 0), table_by_columns(value, transposed), ln_input(dequantize, 1),
+      ln_constant_new(product->graph, "", zeros_as_floats(ln_weight_of(ln_input(dequantize, 2))))};
   const ln_node *node =
       ln_failed() ? NULL : ln_node_insert(product, op, inputs, LN_COUNT_OF(inputs), 1);
   if (!node) return false;

@@ -88,7 +88,7 @@ bool ln_chain_extend(ln_node_chain *chain, const ln_node *node, const ln_value *
   if (!node || node->output_count != 1 || !push_node(&longer, node, x)) return false;
   // Pow's exponent and the old Clip's bounds need not have x's type.
   for (size_t i = 0; !ln_node_is(node, LN_ID(POW) | LN_ID(CLIP)) && i < node->input_count; i++) {
-    const ln_tensor *constant = ln_constant_of(ln_input(node, i));
+    const ln_tensor *constant = ln_weight_of(ln_input(node, i));
     if (constant && constant->type != LN_FLOAT32) return false;
     if (constant) longer.epilogue.types |= 1U << ln_stated_type(constant);
   }

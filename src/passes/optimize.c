@@ -46,7 +46,7 @@ static bool apply(pass *rewrite, ln_graph *graph) {
 bool ln_optimize(ln_model *model) {
   enum { FOLDING_BYTES = 64 << 20, FOLDING_FACTOR = 24 };
   model->folding_budget =
-      ln_size_add(FOLDING_BYTES, ln_size_mul(ln_memory_in_use(), FOLDING_FACTOR));
+      FOLDING_BYTES + (ln_memory_in_use() + model->bytes_on_gpu) * FOLDING_FACTOR;
   for (size_t i = 0; i < LN_COUNT_OF(passes); i++) {
     if (!apply(passes[i], model->graph)) return false;
   }

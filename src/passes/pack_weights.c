@@ -6,9 +6,11 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
+// Of two forms of one weight. On the GPU those differ only in their strides.
 static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
   size_t bytes = a->storage->bytes;
-  return a->layout == b->layout && bytes == b->storage->bytes && !memcmp(a->data, b->data, bytes) &&
+  return a->layout == b->layout && bytes == b->storage->bytes &&
+         (!a->data || !memcmp(a->data, b->data, bytes)) &&
          (a->layout != LN_STRIDED ||
           !memcmp(a->strides, b->strides, a->shape.rank * sizeof *a->strides));
 }
@@ -40,7 +42,7 @@ static bool pack_node(ln_node *node) {
   call.output_count = count;
   call.in = slots + count;
   for (size_t i = 0; i < call.input_count; i++) {
-    ln_tensor *constant = ln_constant_of(ln_input(node, i));
+    ln_tensor *constant = ln_weight_of(ln_input(node, i));
     if (constant) call.in[i] = ln_tensor_retain(constant);
   }
   if (ln_invoke_pack(node->op, &call)) {

@@ -59,9 +59,9 @@ bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
     c->node = ln_input(c->transpose, 0)->producer;
   }
   if (!is_conversion(c->node, LN_ID(DEQUANTIZE))) return false;
-  c->levels = ln_constant_of(ln_input(c->node, 0));
-  c->scales = ln_constant_of(ln_input(c->node, 1));
-  c->zeros = ln_constant_of(ln_input(c->node, 2));
+  c->levels = ln_weight_of(ln_input(c->node, 0));
+  c->scales = ln_weight_of(ln_input(c->node, 1));
+  c->zeros = ln_weight_of(ln_input(c->node, 2));
   if (!c->levels || !c->levels->count || !c->scales) return false;
   ln_type stated = ((const ln_quantize_params *)c->node->params)->output_type;
   bool zeros_fit = c->zeros
@@ -69,6 +69,10 @@ bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
                        : !ln_input(c->node, 2);
   return zeros_fit && (!stated || stated == c->scales->type) &&
          (!c->transpose || c->levels->shape.rank == 2) && read_granularity(c);
+}
+
+bool ln_is_on_host(const ln_quantized_constant *c, bool with_levels) {
+  return c->scales->data && (!c->zeros || c->zeros->data) && (!with_levels || c->levels->data);
 }
 
 ln_node *ln_node_copy(const ln_node *original, ln_node *position, ln_value *first) {

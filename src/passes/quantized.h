@@ -31,6 +31,8 @@ typedef struct {
 
 // Whether the value is such a node's result, or the transpose of that.
 bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *constant);
+// Whether a pass may read its scales and zero points, and perhaps its quantised values too.
+bool ln_is_on_host(const ln_quantized_constant *c, bool with_levels);
 
 // A node like `original` before `position`, with a new first input and one output. NULL for
 // `first`, from a failed call, gives NULL.

@@ -26,8 +26,13 @@ ln_value *ln_other_input(const ln_node *node, const ln_value *value) {
   return ln_input(node, ln_input(node, 0) == value);
 }
 
-ln_tensor *ln_constant_of(const ln_value *value) {
+ln_tensor *ln_weight_of(const ln_value *value) {
   return value && value->is_constant ? value->tensor : NULL;
+}
+
+ln_tensor *ln_constant_of(const ln_value *value) {
+  ln_tensor *tensor = ln_weight_of(value);
+  return tensor && ln_device_of(tensor) == LN_CPU ? tensor : NULL;
 }
 
 bool ln_scalar_of(const ln_value *value, float *number) {

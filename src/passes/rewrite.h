@@ -16,9 +16,12 @@ bool ln_node_is_binary(const ln_node *node, ln_op_ids ids);
 ln_value *ln_input(const ln_node *node, size_t index);
 // Of a node with two inputs, the one that is not `value`.
 ln_value *ln_other_input(const ln_node *node, const ln_value *value);
-// The tensor of a constant, which is dense until weights are packed. An initializer that a feed
-// may override is no constant.
+// The tensor of a constant whose elements a pass may read. It is dense until weights are packed. An
+// initializer that a feed may override is no constant.
 ln_tensor *ln_constant_of(const ln_value *value);
+// The same, or one that lies on the GPU, which a pass may view, copy and convert but not read. That
+// is strided only if matmuls alone read it, as their B.
+ln_tensor *ln_weight_of(const ln_value *value);
 // Whether the value is a float32 constant with one element, of any rank.
 bool ln_scalar_of(const ln_value *value, float *number);
 

@@ -7,7 +7,7 @@ import { load } from 'linnet-onnx';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { folderWith, linnetError } from '../api/fixtures.js';
 import { counts, dawn } from '../support/gpu.js';
-import { pretendHardware } from '../support/hardware-gpu.js';
+import { exhaustMemory, pretendHardware } from '../support/hardware-gpu.js';
 import { buildModel, node } from '../support/onnx.js';
 import { serve } from '../support/server.js';
 
@@ -46,14 +46,6 @@ function replaceGpu(t, gpu) {
 
 const newDevice = async () => (await navigator.gpu.requestAdapter()).requestDevice();
 const muteWarnings = (t) => t.mock.method(console, 'warn', () => {});
-
-function exhaust(device) {
-  const GPUOutOfMemoryError = class {
-    message = 'no heap has room';
-  };
-  const pop = device.popErrorScope.bind(device);
-  device.popErrorScope = () => pop().then(() => new GPUOutOfMemoryError());
-}
 
 function breakShaders(device) {
   const create = device.createShaderModule.bind(device);
@@ -106,7 +98,7 @@ test("'auto' takes hardware for large products and for networks on pictures", as
 });
 
 test("'auto' loads on the CPU if the GPU has no room for the weights", async (t) => {
-  pretendHardware(t, exhaust);
+  pretendHardware(t, exhaustMemory);
   muteWarnings(t);
   const before = counts.buffers;
   const refusal = linnetError('OUT_OF_MEMORY', /the GPU failed: it is out of memory \(no heap/);
@@ -124,7 +116,7 @@ test("'auto' loads on the CPU if the GPU has no room for the weights", async (t)
 
 for (const [fault, cause] of [
   ['is lost', (device) => device.destroy()],
-  ['runs out of memory', exhaust],
+  ['runs out of memory', exhaustMemory],
   ['cannot compile a shader', breakShaders],
 ]) {
   test(`'auto' carries on when the GPU ${fault}, with the feeds as they were`, async (t) => {

@@ -59,8 +59,9 @@ uint32_t ln_host_create_buffer(size_t bytes) {
   return ++last;
 }
 
-void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
+void ln_host_write_buffer(uint32_t buffer, size_t offset, const void *source, size_t bytes) {
   (void)buffer;
+  REQUIRE(offset % 4 == 0);
   if (bytes) (void)((const volatile char *)source)[bytes - 1];
 }
 
@@ -151,11 +152,16 @@ ln_model *host_parse(const uint8_t *bytes, size_t size, size_t piece, bool inspe
 }
 
 bool host_prepare(ln_model *model, bool optimize) {
+  if (!ln_model_place_weights(model)) return false;
   const ln_external *external;
   for (size_t i = 0; (external = ln_model_external(model, i)); i++) {
-    memset(external->data, 0, external->size);
+    for (size_t done = 0; done < external->size; done += external->block_size) {
+      if (!ln_model_open_block(model, i)) return false;
+      memset(external->block, 0, external->block_size);
+      if (!ln_model_close_block(model, i)) return false;
+    }
   }
-  return ln_model_prepare(model, optimize);
+  return ln_model_prepare(model, optimize) && ln_model_settle(model);
 }
 
 bool host_use_gpu(ln_model *model) {

@@ -21,3 +21,12 @@ export function pretendHardware(t, onDevice = () => {}) {
   t.after(() => (navigator.gpu = real));
   return devices;
 }
+
+/** From here on, the device reports that it is out of memory. */
+export function exhaustMemory(device) {
+  const GPUOutOfMemoryError = class {
+    message = 'no heap has room';
+  };
+  const pop = device.popErrorScope.bind(device);
+  device.popErrorScope = () => pop().then(() => new GPUOutOfMemoryError());
+}

@@ -8,7 +8,6 @@ export interface Exports {
   takeError(): Status;
   errorMessage(): Pointer;
   limitMemory(bytes: number): void;
-  heapEnd(): Pointer;
   allocate(bytes: number): Pointer;
   release(block: Pointer): void;
   setThreads(count: number): void;
@@ -34,12 +33,20 @@ export interface Exports {
   roundTensor(numbers: Pointer, type: TypeCode): Pointer;
   open(inspectOnly: boolean): number;
   addOperator(key: Pointer): number;
+  deferWeights(): void;
+  deferredBytes(): number;
   read(bytes: Pointer, size: number): number;
   parse(): number;
   describe(): Pointer;
   external(index: number): Pointer;
   useGpu(hasFloat16: boolean, hasSubgroups: boolean, hasByteDots: boolean, workgroupBytes: number, bindingBytes: number, bufferBytes: number, memoryBytes: number): number;
+  pinWeight(index: number): void;
+  placeWeights(): number;
+  streamableBytes(bufferBytes: number): number;
+  openBlock(index: number): number;
+  closeBlock(index: number): number;
   prepare(optimize: boolean): number;
+  settleLoad(): number;
   nextInputs(): Pointer;
   outputCount(): number;
   addInput(): number;
@@ -69,7 +76,7 @@ export interface Imports {
   writeFeed(input: number, elements: Pointer): void;
   parseNumber(text: Pointer, size: number, value: Pointer): boolean;
   createBuffer(bytes: number): number;
-  writeBuffer(buffer: number, source: Pointer, bytes: number): void;
+  writeBuffer(buffer: number, offset: number, source: Pointer, bytes: number): void;
   destroyBuffer(buffer: number, afterCommands: number): void;
 }
 
@@ -178,8 +185,9 @@ export enum StringLayout {
 export enum ExternalLayout {
   Offset = 0,
   Location = 2,
-  Data = 3,
-  Size = 4,
+  Size = 3,
+  Block = 4,
+  BlockSize = 5,
   WORDS = 6,
 }
 

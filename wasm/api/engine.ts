@@ -9,7 +9,7 @@ import {
 import { type ErrorCode, fail, failBy, messageOf } from './error.js';
 import type { Player } from './gpu/player.js';
 import { decodeText, encodeText, hastenCollection, now } from './host.js';
-import { blankLike, createMemory, writeNumbers } from './memory.js';
+import { createMemory, writeNumbers } from './memory.js';
 import { parseNumber } from './number.js';
 import type { Checked } from './run/feeds.js';
 import type { Run } from './run/plan.js';
@@ -63,8 +63,8 @@ function importsOf(member: Member): WebAssembly.Imports {
       return number !== undefined;
     },
     createBuffer: (size: number) => player()?.createBuffer(size) ?? 0,
-    writeBuffer: (id: number, source: Pointer, size: number) =>
-      player()?.writeBuffer(id, source, size),
+    writeBuffer: (id: number, offset: number, source: Pointer, size: number) =>
+      player()?.writeBuffer(id, offset, source, size),
     destroyBuffer: (id: number, afterCommands: number) =>
       player()?.destroyBuffer(id, afterCommands),
   };
@@ -162,32 +162,11 @@ export class Engine {
 
   /** Leaves the old memory to a worker that may still write to it. */
   #move(copy: WebAssembly.Memory): void {
-    const member = this.#memberIn(copy);
+    const { module, limit, stackTops } = this.#member;
+    const member = { ...newMember(module, copy, limit, stackTops.length), stackTops };
+    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
     member.exports.resetThreads();
     giveUpOnWorkers(this.#member);
-    this.#become(member);
-  }
-
-  /** Moves to a new memory of the same size, which `fill` writes to. Stays if there is no room. */
-  moveAway(fill: (target: Uint8Array) => void): void {
-    let member: Member;
-    try {
-      member = this.#memberIn(blankLike(this.memory, this.#member.limit));
-    } catch {
-      return;
-    }
-    fill(new Uint8Array(member.memory.buffer));
-    this.#become(member);
-  }
-
-  #memberIn(memory: WebAssembly.Memory): Member {
-    const { module, limit, stackTops } = this.#member;
-    const member = { ...newMember(module, memory, limit, stackTops.length), stackTops };
-    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
-    return member;
-  }
-
-  #become(member: Member): void {
     this.#leave();
     this.#inhabit(member);
     if (this.player) this.attach(this.player);

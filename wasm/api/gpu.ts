@@ -2,4 +2,3 @@
 // errors, and wasm/api/load/device.ts makes LinnetErrors of them.
 export { sharedDevice, shortcomingOf, useDevice } from './gpu/adapter.js';
 export { copyView, createBuffer, readBytes, writeBytes } from './gpu/buffers.js';
-export { shedFreeMemory } from './gpu/shed.js';

@@ -1,6 +1,5 @@
 // The WebAssembly memory of one model.
 import { type ElementType, elementType, type NumberArray } from './elements.js';
-import { classOf } from './error.js';
 import type { Checked } from './run/feeds.js';
 
 const PAGE_SIZE = 65536;
@@ -29,16 +28,13 @@ export function createMemory(
   }
 }
 
-export function blankLike({ buffer }: WebAssembly.Memory, maxBytes: number): WebAssembly.Memory {
-  const size = buffer.byteLength;
-  const blank = createMemory(maxBytes, classOf(buffer) === 'SharedArrayBuffer', size);
-  blank.grow(size / PAGE_SIZE - INITIAL_PAGES);
-  return blank;
-}
-
-export function copySharedMemory(memory: WebAssembly.Memory, maxBytes: number): WebAssembly.Memory {
-  const copy = blankLike(memory, maxBytes);
-  new Float64Array(copy.buffer).set(new Float64Array(memory.buffer)); // bit for bit
+export function copySharedMemory(
+  { buffer }: WebAssembly.Memory,
+  maxBytes: number,
+): WebAssembly.Memory {
+  const copy = createMemory(maxBytes, true, buffer.byteLength);
+  copy.grow(buffer.byteLength / PAGE_SIZE - INITIAL_PAGES);
+  new Float64Array(copy.buffer).set(new Float64Array(buffer)); // bit for bit
   return copy;
 }
 

@@ -17,7 +17,8 @@ IMPORT(awaitWorkers) void js_await_workers(const void *word, unsigned seen, doub
 IMPORT(writeFeed) void js_write_feed(size_t input, void *elements);
 IMPORT(parseNumber) bool js_parse_number(const char *text, size_t size, double *value);
 IMPORT(createBuffer) uint32_t js_create_buffer(size_t bytes);
-IMPORT(writeBuffer) void js_write_buffer(uint32_t buffer, const void *source, size_t bytes);
+IMPORT(writeBuffer)
+void js_write_buffer(uint32_t buffer, size_t offset, const void *source, size_t bytes);
 IMPORT(destroyBuffer) void js_destroy_buffer(uint32_t buffer, size_t after_commands);
 
 void ln_host_write_feed(size_t input, void *elements) { js_write_feed(input, elements); }
@@ -25,8 +26,8 @@ bool ln_host_parse_number(const char *text, size_t size, double *value) {
   return js_parse_number(text, size, value);
 }
 uint32_t ln_host_create_buffer(size_t bytes) { return js_create_buffer(bytes); }
-void ln_host_write_buffer(uint32_t buffer, const void *source, size_t bytes) {
-  js_write_buffer(buffer, source, bytes);
+void ln_host_write_buffer(uint32_t buffer, size_t offset, const void *source, size_t bytes) {
+  js_write_buffer(buffer, offset, source, bytes);
 }
 void ln_host_destroy_buffer(uint32_t buffer, size_t after_commands) {
   js_destroy_buffer(buffer, after_commands);
@@ -37,8 +38,6 @@ void ln_host_await_workers(const void *word, unsigned seen, double cycles) {
   js_await_workers(word, seen, cycles);
 }
 
-void *sbrk(intptr_t increment);
-
 static ln_model *model;
 
 // ---- Errors, memory and threads
@@ -46,7 +45,6 @@ static ln_model *model;
 EXPORT(ln_status, takeError, void) { return ln_error_take(); }
 EXPORT(const char *, errorMessage, void) { return ln_error_message(); }
 EXPORT(void, limitMemory, size_t bytes) { ln_memory_set_limit(bytes); }
-EXPORT(void *, heapEnd, void) { return sbrk(0); }
 EXPORT(void *, allocate, size_t bytes) { return ln_alloc(bytes, 1); }
 EXPORT(void, release, void *block) { ln_free(block); }
 EXPORT(void, setThreads, unsigned count) { ln_threads_set_count(count); }
@@ -111,6 +109,8 @@ EXPORT(ln_tensor *, roundTensor, ln_tensor *numbers, ln_type type) {
 
 EXPORT(bool, open, bool inspect_only) { return (model = ln_model_new(inspect_only)) != NULL; }
 EXPORT(bool, addOperator, const char *key) { return ln_model_add_operator(model, key); }
+EXPORT(void, deferWeights, void) { ln_model_defer_weights(model); }
+EXPORT(size_t, deferredBytes, void) { return ln_model_deferred_bytes(model); }
 EXPORT(bool, read, const void *bytes, size_t size) { return ln_model_read(model, bytes, size); }
 EXPORT(bool, parse, void) { return ln_model_parse(model); }
 EXPORT(const char *, describe, void) { return ln_model_describe(model); }
@@ -123,7 +123,15 @@ EXPORT(bool, useGpu, bool has_float16, bool has_subgroups, bool has_byte_dots,
                                                   memory_bytes});
 }
 
+EXPORT(void, pinWeight, size_t index) { ln_model_pin_weight(model, index); }
+EXPORT(bool, placeWeights, void) { return ln_model_place_weights(model); }
+EXPORT(double, streamableBytes, size_t buffer_bytes) {
+  return ln_model_streamable_bytes(model, buffer_bytes);
+}
+EXPORT(bool, openBlock, size_t index) { return ln_model_open_block(model, index); }
+EXPORT(bool, closeBlock, size_t index) { return ln_model_close_block(model, index); }
 EXPORT(bool, prepare, bool optimize) { return ln_model_prepare(model, optimize); }
+EXPORT(bool, settleLoad, void) { return ln_model_settle(model); }
 
 // ---- Extending the graph
 

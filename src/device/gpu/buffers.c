@@ -24,11 +24,11 @@ static void give_back(ln_buffer *core) {
   held_bytes -= buffer->bytes;
 }
 
-// Up to an eighth more, so that a tensor that grows a little finds the same buffer.
+// Up to an eighth more, so that a tensor that grows a little finds the same buffer. Weights do not.
 static size_t size_class(size_t bytes) {
   enum { SMALLEST = 256 };
   size_t step = SMALLEST;
-  while (step < bytes / 16) step *= 2;
+  while (step < bytes / 16 && !ln_gpu_tape.is_loading) step *= 2;
   size_t rounded = ln_size_mul(ln_ceil_div(ln_max(bytes, 1), step), step);
   size_t most = bytes <= ln_gpu.binding_bytes ? ln_gpu.binding_bytes : ln_gpu.buffer_bytes;
   return ln_min(rounded, most);
@@ -42,7 +42,7 @@ static bool is_on_tape(const ln_gpu_buffer *buffer) {
 // An upload happens at once, ahead of the tape, so its buffer must be one that the tape leaves be.
 static ln_gpu_buffer *take_free(size_t bytes, bool for_upload) {
   // Under a limit, a larger buffer than needed could make a run fail that fits.
-  size_t slack = isfinite(ln_gpu.memory_bytes) ? 1 : 2;
+  size_t slack = isfinite(ln_gpu.memory_bytes) || ln_gpu_tape.is_loading ? 1 : 2;
   for (ln_gpu_buffer **link = &free_buffers; *link; link = &(*link)->next_free) {
     ln_gpu_buffer *buffer = *link;
     if (buffer->bytes / slack > bytes) break;
@@ -76,6 +76,7 @@ static bool is_over_limit(uint64_t bytes) { return (double)bytes > ln_gpu.memory
 // Destroys free buffers until a new one fits under the limit. Those that the tape uses go last, and
 // all at once, because the embedder has to wait for the GPU at that place in the tape.
 static void evict_for(size_t bytes) {
+  enum { MOST_REPLACED_BYTES = 64 << 20 };
   for (ln_gpu_buffer **link = &free_buffers; *link && is_over_limit(live_bytes + bytes);) {
     if (is_on_tape(*link)) {
       link = &(*link)->next_free;
@@ -83,7 +84,9 @@ static void evict_for(size_t bytes) {
       destroy(link);
     }
   }
-  if (is_over_limit(live_bytes + bytes)) ln_gpu_trim(0);
+  // Weights that the passes have replaced would otherwise pile up until the load ends.
+  bool is_piling_up = ln_gpu_tape.is_loading && live_bytes - held_bytes > MOST_REPLACED_BYTES;
+  if (is_piling_up || is_over_limit(live_bytes + bytes)) ln_gpu_trim(0);
 }
 
 static ln_gpu_buffer *take(size_t needed, bool for_upload) {
@@ -114,13 +117,33 @@ bool ln_gpu_can_upload(const ln_tensor *tensor) {
   return tensor->storage->buffer || ln_gpu_can_hold(tensor->type, tensor->storage->bytes);
 }
 
+static bool allocate(ln_tensor *tensor, bool for_upload) {
+  tensor->storage->buffer = (ln_buffer *)take(tensor->storage->bytes, for_upload);
+  return tensor->storage->buffer;
+}
+
+bool ln_gpu_allocate(ln_tensor *tensor) { return allocate(tensor, true); }
+
+void ln_gpu_write(const ln_tensor *target, size_t offset, const ln_tensor *source) {
+  const ln_gpu_buffer *buffer = (const ln_gpu_buffer *)target->storage->buffer;
+  ln_host_write_buffer(buffer->id, offset, source->data, ln_tensor_bytes(source));
+}
+
+double ln_gpu_allow(size_t bytes) {
+  double limit = ln_gpu.memory_bytes;
+  ln_gpu.memory_bytes = fmin(limit, (double)(held_bytes + bytes));
+  return limit;
+}
+
+void ln_gpu_end_load(void) {
+  ln_gpu_tape.is_loading = false;
+  ln_gpu_trim(0);
+}
+
 static ln_tensor *new_tensor(ln_type type, const ln_shape *shape, const size_t *order,
                              bool for_upload) {
   ln_tensor *tensor = ln_tensor_new_elsewhere(type, shape, order);
-  if (!tensor) return NULL;
-  ln_gpu_buffer *buffer = take(tensor->storage->bytes, for_upload);
-  tensor->storage->buffer = (ln_buffer *)buffer;
-  if (buffer) return tensor;
+  if (!tensor || allocate(tensor, for_upload)) return tensor;
   ln_tensor_release(tensor);
   return NULL;
 }
@@ -135,7 +158,7 @@ ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset) {
   if (storage->buffer) return (ln_gpu_buffer *)storage->buffer;
   ln_gpu_buffer *buffer = take(storage->bytes, true);
   if (!buffer) return NULL;
-  ln_host_write_buffer(buffer->id, storage->memory, storage->bytes);
+  ln_host_write_buffer(buffer->id, 0, storage->memory, storage->bytes);
   ln_gpu_tape.uploaded_bytes += storage->bytes;
   storage->buffer = &buffer->core;
   return buffer;

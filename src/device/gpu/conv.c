@@ -17,7 +17,7 @@ ln_tensor *ln_gpu_pack_conv(ln_call *call, const ln_pack_conv_job *job) {
   const ln_tensor *weights = job->weights;
   size_t order[LN_MAX_RANK];
   filter_order(weights->shape.rank, job->is_transposed, order);
-  return ln_copy_in_order(weights, order);
+  return ln_copy_in_order(job->weights, order);
 }
 
 // Every shader reads its input several times over, so a large one is worth putting in order first.

@@ -29,6 +29,10 @@ ln_tensor *ln_gpu_tensor_new(ln_type type, const ln_shape *shape, const size_t *
 // the host is uploaded once, and may not change afterwards.
 ln_gpu_buffer *ln_gpu_buffer_of(const ln_tensor *tensor, size_t *offset);
 ln_tensor *ln_gpu_upload(ln_tensor *tensor);
+bool ln_gpu_allocate(ln_tensor *tensor);
+void ln_gpu_write(const ln_tensor *target, size_t offset, const ln_tensor *source);
+double ln_gpu_allow(size_t bytes);
+void ln_gpu_end_load(void);
 // Destroys the free buffers that have been idle for so many runs.
 void ln_gpu_trim(uint32_t idle_runs);
 
@@ -49,6 +53,7 @@ typedef struct {
 
 typedef struct {
   uint32_t number, run; // both count up
+  bool is_loading;
   const void *label;
   size_t dispatches;
   uint64_t uploaded_bytes;
@@ -74,6 +79,9 @@ bool ln_gpu_supports_copy(const ln_tensor *target, const ln_tensor *source);
 bool ln_gpu_supports_join(const ln_tensor *target, ln_tensor *const *parts, size_t count);
 // Converts too, where the types differ.
 bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source);
+// For the pack jobs: a new reference to the weight with its axes in the given order in memory, or
+// row-major for NULL. It keeps its type, and stays on its device.
+ln_tensor *ln_copy_in_order(ln_tensor *weight, const size_t *order);
 bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
 
 #endif

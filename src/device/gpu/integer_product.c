@@ -19,7 +19,7 @@ ln_tensor *ln_gpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) 
   const ln_tensor *weights = job->weights;
   size_t order[LN_MAX_RANK] = {!job->transposed, job->transposed};
   if (job->groups) order_filters(&weights->shape, job->groups, order);
-  return ln_copy_in_order(weights, order);
+  return ln_copy_in_order(job->weights, order);
 }
 
 // Products of `batches` pairs of matrices. For each factor, the walk has the strides along k, from

@@ -212,12 +212,6 @@ bool ln_gpu_nbits(ln_call *call, const ln_nbits_job *job) {
                                           .pair_bytes = packed_pair_bytes(job)});
 }
 
-ln_tensor *ln_copy_in_order(const ln_tensor *weight, const size_t *order) {
-  ln_tensor *copy = ln_tensor_new_on(LN_CPU, weight->type, &weight->shape, order);
-  if (copy) ln_tensor_copy(copy, weight);
-  return copy;
-}
-
 // Column after column: a row kernel then has many workgroups, and a range of columns is a binding.
 ln_tensor *ln_gpu_pack_matrix(ln_call *call, const ln_pack_matrix_job *job) {
   (void)call;

@@ -17,7 +17,4 @@ static inline bool ln_gpu_can_batch(const ln_product *product) {
   return product->batch_count == 1 || ln_long_axis_count(&product->batch) <= LN_WALK_RANK - 2;
 }
 
-// A packed weight: a new copy on the host, in the weight's own type. NULL is row-major.
-ln_tensor *ln_copy_in_order(const ln_tensor *weight, const size_t *order);
-
 #endif

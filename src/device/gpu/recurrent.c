@@ -202,5 +202,5 @@ ln_tensor *ln_gpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job
   const ln_tensor *weights = job->weights.tensor;
   bool transposes = job->is_of_state != ln_type_in(weights->type, LN_BYTES);
   if (!transposes && !ln_type_in(weights->type, LN_HALVES)) return NULL;
-  return ln_copy_in_order(weights, transposes ? TRANSPOSED : NULL);
+  return ln_copy_in_order(job->weights.tensor, transposes ? TRANSPOSED : NULL);
 }

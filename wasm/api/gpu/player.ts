@@ -55,8 +55,8 @@ export class Player {
     return this.#storage.borrow(buffer, giveBack);
   }
 
-  writeBuffer(id: number, source: Pointer, size: number): void {
-    this.#storage.write(id, 0, this.#engine.bytes(source, roundUp(size >>> 0, 4)));
+  writeBuffer(id: number, offset: number, source: Pointer, size: number): void {
+    this.#storage.write(id, offset >>> 0, this.#engine.bytes(source, roundUp(size >>> 0, 4)));
   }
 
   destroyBuffer(id: number, afterCommands: number): void {
@@ -94,6 +94,13 @@ export class Player {
       // What the device says of itself explains any other error.
       await this.judge();
     }
+  }
+
+  /** While a model loads: plays the tape, and waits until the GPU has done that and every write. */
+  async drain(): Promise<void> {
+    await this.play();
+    await this.device.queue.onSubmittedWorkDone();
+    this.#played = 0;
   }
 
   /** Throws if the device is lost, or has refused anything since the last call. */

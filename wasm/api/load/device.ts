@@ -31,6 +31,16 @@ function isSoftware(adapter: GPUAdapter & { isFallbackAdapter?: boolean }): bool
   return isFallbackAdapter || /swiftshader|software|warp/i.test(architecture);
 }
 
+async function hasHardwareAdapter(): Promise<boolean> {
+  const adapter = await findAdapter().catch(() => null);
+  return !!adapter && !isSoftware(adapter);
+}
+
+/** For 'auto', before the graph is read: whether the weights in a file may go to the GPU. */
+export async function mayUseGpu(fileSize: number | null): Promise<boolean> {
+  return (fileSize ?? Infinity) >= LEAST_WEIGHT_BYTES_FOR_PICTURES && hasHardwareAdapter();
+}
+
 export function importGpu(): Promise<typeof import('../gpu.js')> {
   return import('../gpu.js').catch((error) =>
     fail('FETCH_FAILED', `the code for the GPU did not load: ${messageOf(error)}`, error),
@@ -62,9 +72,7 @@ export async function openGpuIfFaster(
   description: Description,
   options: LoadOptions,
 ): Promise<GpuOpener | undefined> {
-  if (!isWorthGpu(description)) return;
-  const adapter = await findAdapter().catch(() => null);
-  if (!adapter || isSoftware(adapter)) return;
+  if (!isWorthGpu(description) || !(await hasHardwareAdapter())) return;
   const opener = await openGpu(options).catch(() => undefined);
   return (engine) => {
     try {
@@ -74,6 +82,43 @@ export async function openGpuIfFaster(
       if (!(error instanceof LinnetError)) throw error;
     }
   };
+}
+
+/** Whether the GPU would take a model that the CPU cannot, as the end of a sentence. */
+async function adviceOnGpu(engine: Engine, weightBytes: number, maxMemory = Infinity) {
+  const MOST_HOST_BYTES = 3.5e9; // the rest is for the run
+  if (weightBytes > maxMemory) return 'the GPU has the same `maxMemory`';
+  const adapter = await findAdapter().catch(() => null);
+  const bufferBytes = Math.min(adapter?.limits.maxBufferSize ?? Infinity, 2 ** 31 - 1);
+  const left = weightBytes - engine.exports.streamableBytes(bufferBytes);
+  if (left > Math.min(MOST_HOST_BYTES, weightBytes / 2)) {
+    return `the GPU would not do either, as ${megabytes(left)} of them cannot stream there`;
+  }
+  return adapter
+    ? "load it with `device: 'gpu'`, which is limited by the GPU's memory alone"
+    : 'a GPU could hold them, but this host has no WebGPU adapter';
+}
+
+const megabytes = (bytes: number) => `${Math.ceil(bytes / 1e6)} MB`;
+
+/** Allocates the weights that are yet to be read, so a model that is too large fails at once. */
+export async function placeWeights(
+  engine: Engine,
+  { weightBytes }: Description,
+  options: LoadOptions,
+) {
+  try {
+    engine.check(engine.exports.placeWeights());
+  } catch (error) {
+    if (engine.player || !(error instanceof LinnetError)) throw error;
+    const advice = await adviceOnGpu(engine, weightBytes, options.maxMemory);
+    const size = `the weights take ${megabytes(weightBytes)}, more than the CPU can hold`;
+    fail(
+      error.code,
+      `out of memory: ${size} in ${options.maxMemory ? '`maxMemory`' : '4 GB'}; ${advice}`,
+      error,
+    );
+  }
 }
 
 export function isGpuFailure(error: unknown): error is LinnetError {

@@ -7,6 +7,7 @@ import type { LoadOptions } from '../types.js';
 import { HEAD_SIZE, NOT_MODELS, recognise } from './accidents.js';
 import type { Description } from './description.js';
 import type { Reader } from './source.js';
+import type { Spool } from './spool.js';
 
 const PIECE_SIZE = 256 * 1024;
 
@@ -40,10 +41,12 @@ export class Pacer {
   }
 }
 
+/** `spool` is given the pieces that hold the weights which the engine defers. */
 export async function readModel(
   engine: Engine,
   reader: Reader,
   pacer: Pacer,
+  spool: Spool,
 ): Promise<Description> {
   const { exports } = engine;
   const pieceSize = Math.min(PIECE_SIZE, reader.size || PIECE_SIZE);
@@ -56,8 +59,10 @@ export async function readModel(
     const size = await reader.read(engine.bytes(piece, pieceSize), position);
     if (!size) break;
     head.push(...engine.bytes(piece, Math.min(size, HEAD_SIZE - head.length)));
-    position += size;
+    const deferred = exports.deferredBytes();
     accepted &&= !!exports.read(piece, size);
+    if (exports.deferredBytes() !== deferred) spool.add(position, engine.bytes(piece, size));
+    position += size;
     await pacer.advance(size);
   }
   exports.release(piece);

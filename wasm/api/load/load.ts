@@ -9,11 +9,12 @@ import { threadCount } from '../threads/pool.js';
 import type { Inspection, InspectOptions, LoadOptions, Model, Source } from '../types.js';
 import { loadFrom } from './cache-hook.js';
 import { type Description, inspectionOf } from './description.js';
-import { blameGpu, importGpu, openGpu, openGpuIfFaster } from './device.js';
-import { readExternalData } from './external-data.js';
+import { mayUseGpu, openGpu, openGpuIfFaster, placeWeights } from './device.js';
 import { loadWithFallback } from './fallback.js';
 import { type Files, SourceFiles } from './files.js';
 import { Pacer, readModel } from './intake.js';
+import { Spool } from './spool.js';
+import { awaitGpu, WeightStream } from './weights.js';
 
 export async function open(
   files: Files,
@@ -42,15 +43,23 @@ export async function open(
     engine.check(engine.exports.open(inspectOnly));
     const operators = declareOperators(engine, options);
     if (gpu) (await abortable(gpu, signal))(engine);
-    const description = await readModel(engine, reader, pacer);
+    const hasHardware =
+      !inspectOnly &&
+      options.device === 'auto' &&
+      (await abortable(mayUseGpu(reader.size), signal));
+    if (gpu || hasHardware) engine.exports.deferWeights();
+    const spool = new Spool();
+    const description = await readModel(engine, reader, pacer, spool);
     if (!inspectOnly) {
       await abortable(addShipped(operators, description), signal);
-      const chosen = options.device === 'auto' && openGpuIfFaster(description, options);
-      await readExternalData(engine, files, pacer);
-      if (chosen) (await abortable(chosen, signal))?.(engine);
+      if (options.device === 'auto') {
+        (await abortable(openGpuIfFaster(description, options), signal))?.(engine);
+      }
+      const weights = new WeightStream(engine, pacer);
+      await placeWeights(engine, description, options);
+      await weights.read(files, spool);
       engine.check(engine.exports.prepare(options.optimize ?? true));
-      await abortable(engine.player?.judge().catch(blameGpu), signal);
-      if (engine.player) (await importGpu()).shedFreeMemory(engine);
+      await awaitGpu(engine, signal);
       await pacer.advance(0);
     }
     return [engine, description, operators];

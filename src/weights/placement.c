@@ -1,0 +1,120 @@
+// Chooses the device and the layout of each streamed weight, before any of it is read.
+//
+// The choice goes by the weight's readers. It lies on the GPU if they all take it there, and if no
+// pass has to read its elements. The passes move, convert and fold such a weight with shaders.
+#include "core/table.h"
+#include "ops/invoke.h"
+#include "passes/match.h"
+#include "weights/weights.h"
+
+// The passes repack blockwise quantised weights for MatMulNBits, element by element.
+static bool is_repacked_on_host(const ln_node *reader) {
+  return ln_node_is(reader, LN_ID(DEQUANTIZE)) && ln_node_int(reader, "block_size", 0);
+}
+
+// Whether constant folding may turn the reader's results into weights too.
+static bool may_fold(const ln_node *reader, const ln_value *weight) {
+  for (size_t i = 0; i < reader->input_count; i++) {
+    const ln_value *input = ln_input(reader, i);
+    if (input && input != weight && !input->is_constant) return false;
+  }
+  return !(reader->op->flags & LN_READS_SHAPE_ONLY);
+}
+
+// `budget` bounds the readers that are followed through folding. The rest are taken on trust, which
+// at worst costs each run a download.
+static bool is_read_on_gpu(const ln_value *value, size_t *budget) {
+  for (const ln_use *use = value->uses; use; use = use->next) {
+    const ln_node *reader = use->node;
+    if (!reader || !ln_takes_on_gpu(reader->op, (size_t)(use - reader->inputs)) ||
+        is_repacked_on_host(reader)) {
+      return false;
+    }
+    for (size_t i = 0; *budget && i < reader->output_count && may_fold(reader, value); i++) {
+      --*budget;
+      if (!is_read_on_gpu(reader->outputs[i], budget)) return false;
+    }
+  }
+  return true;
+}
+
+// Narrower types and bools are decoded by the CPU, and operators often read indices themselves.
+static bool suits_gpu(const ln_streamed_weight *weight, size_t buffer_bytes) {
+  size_t bytes = weight->public.size;
+  return !weight->is_pinned && bytes >= LN_LEAST_STREAMED_BYTES && bytes <= buffer_bytes &&
+         ln_type_in(weight->tensor->type, LN_TYPE(FLOAT32) | LN_HALVES | LN_BYTES);
+}
+
+// The GPU's matmul wants B column after column. The pack pass would copy it into that order, which
+// for a moment takes twice the memory, so a very large B is transposed while it streams instead.
+static bool arrives_transposed(const ln_value *value) {
+  enum { LEAST_BYTES = 32 << 20 };
+  const ln_node *reader = ln_sole_reader(value);
+  return value->tensor->shape.rank == 2 && ln_tensor_bytes(value->tensor) >= LEAST_BYTES &&
+         ln_node_is(reader, LN_ID(MATMUL) | LN_ID(GEMM)) && ln_input(reader, 1) == value &&
+         !ln_node_int(reader, "transB", 0);
+}
+
+typedef struct {
+  uint32_t gpu_readers; // the constants that share the weight's tensor and are read on the GPU
+  bool is_transposed;
+} vote;
+
+// Anything else that holds the tensor, such as an attribute or the default of an input, is read by
+// the host. The list of streamed weights holds one reference too.
+static bool goes_to_gpu(const ln_streamed_weight *weight, vote votes) {
+  return votes.gpu_readers && votes.gpu_readers + 1 == weight->tensor->references;
+}
+
+// One vote for each streamed weight, in a new allocation.
+static vote *count_votes(const ln_model *model, size_t buffer_bytes) {
+  enum { FOLLOWED_READERS = 16 };
+  vote *votes = ln_alloc_zeroed(model->externals.count, sizeof *votes);
+  ln_table by_tensor = {0};
+  for (size_t i = 0; !ln_failed() && i < model->externals.count; i++) {
+    ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
+    if (!suits_gpu(weight, buffer_bytes)) continue;
+    void **slot = ln_table_slot(&by_tensor, &weight->tensor, sizeof(ln_tensor *));
+    if (slot) *slot = &votes[i];
+  }
+  for (ln_value *value = model->values; value; value = value->next_in_model) {
+    vote *found = ln_table_get(&by_tensor, &value->tensor, sizeof(ln_tensor *));
+    size_t budget = FOLLOWED_READERS;
+    if (!found || !value->is_constant || !is_read_on_gpu(value, &budget)) continue;
+    found->is_transposed = !found->gpu_readers++ && arrives_transposed(value);
+  }
+  ln_table_clear(&by_tensor);
+  if (!ln_failed()) return votes;
+  ln_free(votes);
+  return NULL;
+}
+
+void ln_model_pin_weight(ln_model *model, size_t index) {
+  ln_streamed_weight_at(model, index)->is_pinned = true;
+}
+
+bool ln_model_place_weights(ln_model *model) {
+  vote *votes = count_votes(model, model->device == LN_GPU ? ln_device_buffer_bytes() : 0);
+  for (size_t i = 0; !ln_failed() && i < model->externals.count; i++) {
+    const ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
+    if (goes_to_gpu(weight, votes[i])) {
+      ln_tensor_allocate_on_gpu(weight->tensor, votes[i].is_transposed ? (size_t[]){1, 0} : NULL);
+      model->bytes_on_gpu += weight->public.size;
+    } else {
+      ln_tensor_allocate(weight->tensor);
+    }
+  }
+  ln_free(votes);
+  return !ln_failed();
+}
+
+double ln_model_streamable_bytes(const ln_model *model, size_t buffer_bytes) {
+  vote *votes = count_votes(model, buffer_bytes);
+  double bytes = 0;
+  for (size_t i = 0; votes && i < model->externals.count; i++) {
+    const ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
+    if (goes_to_gpu(weight, votes[i])) bytes += (double)weight->public.size;
+  }
+  ln_free(votes);
+  return bytes;
+}
