@@ -2,7 +2,7 @@
 // allocates nothing.
 #include "device/box.h"
 
-#include "device/cpu/move/copy.h"
+#include "device/cpu/move/kernels/copy.h"
 
 void ln_box_whole(ln_tensor *box, const ln_tensor *tensor) {
   box->type = tensor->type;

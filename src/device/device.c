@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "device/box.h"
-#include "device/cpu/move/convert.h"
-#include "device/cpu/move/copy.h"
+#include "device/cpu/move/kernels/convert.h"
+#include "device/cpu/move/kernels/copy.h"
 #include "device/gpu/gpu.h"
 
 bool ln_require_support(bool is_supported) {

@@ -1,6 +1,6 @@
 // Reads small inputs such as axes and shapes on the host, and checks ranks, shapes and types, with
 // error messages that name the input.
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/op.h"
 
 static const void *element_at(const ln_tensor *tensor, size_t index) {

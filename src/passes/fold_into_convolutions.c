@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "device/cpu/elementwise/stages.h"
+#include "device/cpu/elementwise/kernels/stages.h"
 #include "device/cpu/vector/simd.h"
 #include "ops/linear/convolution.h"
 #include "ops/registry.h"

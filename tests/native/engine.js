@@ -12,7 +12,7 @@ const CODES = 'OK INVALID_MODEL UNSUPPORTED INVALID_INPUT RUN_FAILED OUT_OF_MEMO
   ' ',
 );
 
-/** The ways in which CPUs multiply bytes, in the order of src/device/cpu/qgemm/byte_dot.h. */
+/** The ways in which CPUs multiply bytes, in the order of src/device/cpu/qgemm/kernels/byte_dot.h. */
 export const DOT_KINDS = ['wide', 'unsigned', 'signed', 'saturating'];
 
 export const sanitizerSettings = {

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "core/tensor.h"
-#include "device/cpu/qgemm/byte_dot.h"
+#include "device/cpu/qgemm/kernels/byte_dot.h"
 #include "native/host.h"
 #include "native/wire.h"
 

@@ -1,7 +1,7 @@
 // What JavaScript calls, and what it provides. Each instance of the module holds one model.
 // write-abi.js turns these declarations, and the types in the headers below, into wasm/api/abi.ts.
 #include "core/tensor.h"
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "device/device.h"
 #include "device/gpu/dispatch.h"
 #include "ops/attribute.h"

@@ -16,7 +16,9 @@ CODEBOOKS := $(GENERATED)/gguf_codebooks.h
 
 # ---- Objects
 
-KERNELS := $(wildcard src/device/cpu/*/*.c)
+# What lies in a folder named `kernels` is compiled for speed, and once for each kind of SIMD. All
+# else is compiled for size, once.
+KERNELS := $(wildcard src/device/cpu/*/kernels/*.c)
 THREADS := src/core/threads.c
 PORTABLE := $(filter-out $(KERNELS) $(THREADS),$(shell find src -name '*.c' | sort)) $(PROTOBUF)
 

@@ -2,8 +2,8 @@
 // two dispatches: one finds the range of each part, and the other merges those and quantises.
 #include "device/gpu/quantize.h"
 
-#include "device/cpu/levels.h"
-#include "device/cpu/move/convert.h"
+#include "device/cpu/elementwise/quantized_maps.h"
+#include "device/cpu/move/kernels/convert.h"
 
 enum { WORKGROUP_SIZE = 64 };
 

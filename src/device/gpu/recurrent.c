@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "device/gpu/lines.h"
 #include "device/gpu/product.h"
 

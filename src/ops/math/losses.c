@@ -1,5 +1,5 @@
 // Classification losses, computed in float64.
-#include "device/cpu/reduce/softmax.h"
+#include "device/cpu/reduce/kernels/softmax.h"
 #include "device/jobs/reduce.h"
 #include "ops/op.h"
 

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "device/cpu/move/convert.h"
-#include "device/cpu/random/twister.h"
+#include "device/cpu/move/kernels/convert.h"
+#include "device/cpu/random/kernels/mersenne_twister.h"
 #include "ops/math/wide.h"
 
 enum { UNIFORM, NORMAL, BERNOULLI, MULTINOMIAL, DROPOUT };

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "device/cpu/signal/fft.h"
+#include "device/cpu/signal/kernels/fft.h"
 #include "device/jobs/reduce.h"
 #include "ops/math/wide.h"
 

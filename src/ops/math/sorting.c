@@ -2,7 +2,7 @@
 // number, and equal items keep their order.
 #include <string.h>
 
-#include "device/cpu/sorting.h"
+#include "device/cpu/reduce/sorting.h"
 #include "ops/math/wide.h"
 #include "ops/movement/parts.h"
 

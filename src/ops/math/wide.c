@@ -2,7 +2,7 @@
 // types.
 #include "ops/math/wide.h"
 
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 
 const ln_number *ln_widened(ln_call *call, const ln_tensor *tensor, ln_type wide) {
   if (tensor->type == wide) return tensor->data;

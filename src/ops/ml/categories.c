@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/movement/cast.h"
 #include "ops/movement/parts.h"
 #include "ops/text/lookup.h"

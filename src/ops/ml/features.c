@@ -2,7 +2,7 @@
 // Imputer and FeatureVectorizer.
 #include <math.h>
 
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/movement/parts.h"
 
 static size_t row_length(const ln_tensor *tensor) {

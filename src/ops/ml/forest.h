@@ -2,7 +2,7 @@
 #ifndef LN_OPS_ML_FOREST_H
 #define LN_OPS_ML_FOREST_H
 
-#include "device/cpu/ml/predict.h"
+#include "device/cpu/ml/kernels/predict.h"
 #include "ops/ml/predictor.h"
 
 typedef struct {

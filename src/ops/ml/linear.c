@@ -1,7 +1,7 @@
 // Linear models and support vector machines. Pairs of classes are ordered as in LIBSVM.
 #include <math.h>
 
-#include "device/cpu/ml/predict.h"
+#include "device/cpu/ml/kernels/predict.h"
 #include "ops/ml/predictor.h"
 
 typedef enum { LINEAR, POLYNOMIAL, RBF, SIGMOID } kernel_type;

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "core/threads.h"
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/movement/parts.h"
 #include "ops/text/lookup.h"
 

@@ -2,7 +2,7 @@
 // EyeLike). Expand copies nothing: it is a view with strides of 0.
 #include <math.h>
 
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/movement/parts.h"
 
 typedef struct {

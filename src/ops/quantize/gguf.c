@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "ops/math/wide.h"
 
 // clang-format off

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "device/cpu/gemm/gemm.h"
-#include "device/cpu/sampler.h"
+#include "device/cpu/gemm/kernels/gemm.h"
+#include "device/cpu/image/sampler.h"
 #include "ops/vision/channels.h"
 #include "ops/window.h"
 

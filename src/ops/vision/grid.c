@@ -1,6 +1,6 @@
 // GridSample, as one sample job with a channels-last result, and AffineGrid, which makes grids for
 // it.
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 #include "device/jobs/image.h"
 #include "ops/op.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/threads.h"
-#include "device/cpu/sampler.h"
+#include "device/cpu/image/sampler.h"
 #include "ops/vision/channels.h"
 
 enum { MAX_SAMPLING_RATIO = 1024 };

@@ -1,200 +1,173 @@
-#include "device/cpu/elementwise/quantize.h"
+// The CPU's ways to and from quantised tensors.
+#include "device/cpu/elementwise/kernels/quantize.h"
 
-#include "core/memory.h"
+#include <math.h>
+
 #include "core/threads.h"
-#include "device/cpu/vector/simd.h"
+#include "device/cpu/elementwise/kernels/stages.h"
+#include "device/cpu/move/kernels/convert.h"
 
-enum {
-  GROUP = 16,      // elements in one vector of bytes
-  PIECE = 1 << 14, // elements in one call of a loop, so that V8 soon runs optimised code
-};
+enum { GROUP = 16, BLOCK = 1024 };
 
-// Adding 1.5 * 2^23 rounds a small float to an integer, which it leaves in the low bits.
-#define ROUNDER 12582912.0F
-enum { ROUNDER_BITS = 0x4b400000 };
+// Neighbours in memory whose scales and zero points are the same (step 0) or neighbours too.
+typedef struct {
+  const void *x;
+  void *y;
+  size_t count, step;
+  const float *scales, *zeros;
+} stretch;
 
-static bool is_wide(const ln_quantization *levels) {
-  return levels->high - levels->low > UINT8_MAX;
+// In memory the elements are [outer, length, inner], with the quantised axis in the middle.
+typedef struct {
+  const ln_tensor *x, *y;
+  size_t length, inner, block_size;
+  const float *scales, *zeros;
+  ln_type precision;
+  bool overflows, dequantizes;
+  // Whether the kernels take these types.
+  bool is_plain;
+  ln_quantization range;
+} mapping;
+
+static void round_to(ln_type precision, double *values, size_t count) {
+  double narrow[BLOCK];
+  ln_convert(narrow, precision, values, LN_FLOAT64, count);
+  ln_convert(values, LN_FLOAT64, narrow, precision, count);
 }
 
-static LN_NOINLINE void quantize_wide_groups(const ln_quantization *to, const float *x, uint8_t *q,
-                                             size_t count, float rounder) {
-  const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
-  const f32x4 low = f32x4_splat((float)(to->low - to->zero));
-  const f32x4 high = f32x4_splat((float)(to->high - to->zero));
-  const i16x8 zero = i16x8_splat((int16_t)to->zero);
-  for (const float *end = x + count; x < end; x += 8, q += 16) {
-    u16x8 steps[2];
-    LN_EACH (i, 2) {
-      steps[i] = (u16x8)(f32x4_min(f32x4_max(low, f32x4_load(x + 4 * i) / scale), high) + round);
-    }
-    u8x16_store(q,
-                (u8x16)(LN_SHUFFLE(steps[0], steps[1], 0, 2, 4, 6, 8, 10, 12, 14) + (u16x8)zero));
+// The elements over their scales, in the job's precision.
+static void divide(const mapping *job, const stretch *part, double *values) {
+  size_t count = part->count;
+  if (job->precision == LN_FLOAT32) {
+    float floats[BLOCK];
+    ln_convert(floats, LN_FLOAT32, part->x, job->x->type, count);
+    for (size_t i = 0; i < count; i++) values[i] = floats[i] / part->scales[i * part->step];
+    return;
   }
+  double scales[BLOCK];
+  ln_convert(values, LN_FLOAT64, part->x, job->x->type, count);
+  for (size_t i = 0; i < count; i++) scales[i] = part->scales[i * part->step];
+  round_to(job->precision, values, count);
+  round_to(job->precision, scales, count);
+  for (size_t i = 0; i < count; i++) values[i] /= scales[i];
+  round_to(job->precision, values, count);
 }
 
-static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *x, uint8_t *q,
-                                        size_t count, float rounder) {
-  const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
-  const f32x4 low = f32x4_splat((float)(to->low - to->zero));
-  const f32x4 high = f32x4_splat((float)(to->high - to->zero));
-  // Counting from `low` lets signed and unsigned results narrow alike.
-  const i32x4 origin = i32x4_splat(ROUNDER_BITS + to->low - to->zero);
-  const u8x16 base = (u8x16){0} + (uint8_t)to->low;
-  const bool divides = to->scale != 1;
-  for (const float *end = x + count; x < end; x += GROUP, q += GROUP) {
-    f32x4 ratios[4];
-    i32x4 steps[4];
-    LN_EACH (i, 4) ratios[i] = f32x4_load(x + 4 * i);
-    if (divides) {
-      LN_EACH (i, 4) ratios[i] /= scale;
-    }
-    LN_EACH (i, 4) {
-      f32x4 ratio = f32x4_min(f32x4_max(low, ratios[i]), high);
-      steps[i] = (i32x4)(ratio + round) - origin;
-    }
-    u8x16 bytes = u8x16_narrow(i16x8_narrow(steps[0], steps[1]), i16x8_narrow(steps[2], steps[3]));
-    u8x16_store(q, bytes + base);
-  }
-}
-
-void ln_quantize(const ln_quantization *quantization, const float *x, void *q, size_t count) {
-  // Read through a volatile, or the compiler would rebuild the vector inside the loop.
-  static const volatile float rounder = ROUNDER;
-  const size_t size = 1 + is_wide(quantization), whole = count - count % GROUP;
-  void (*quantize)(const ln_quantization *, const float *, uint8_t *, size_t, float) =
-      size > 1 ? quantize_wide_groups : quantize_groups;
-  uint8_t *bytes = q;
-  for (size_t i = 0; i < whole; i += PIECE) {
-    quantize(quantization, x + i, bytes + i * size, ln_min(PIECE, whole - i), rounder);
-  }
-  if (whole == count) return;
-  float last[GROUP] = {0};
-  uint8_t result[2 * GROUP];
-  memcpy(last, x + whole, (count - whole) * sizeof *x);
-  quantize(quantization, last, result, GROUP, rounder);
-  memcpy(bytes + whole * size, result, (count - whole) * size);
-}
-
-static LN_NOINLINE void dequantize_wide_piece(const ln_quantization *from, const uint16_t *q,
-                                              float *x, size_t count) {
-  const int32_t flip = -from->low, zero = from->zero + flip;
-  const float scale = from->scale;
-  const u16x8 flips = (u16x8){0} + (uint16_t)flip;
-  size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    u16x8 steps = (u16x8)u8x16_load(q + i) ^ flips;
-    i32x4 first = __builtin_convertvector(LN_SHUFFLE(steps, steps, 0, 1, 2, 3), i32x4);
-    i32x4 second = __builtin_convertvector(LN_SHUFFLE(steps, steps, 4, 5, 6, 7), i32x4);
-    f32x4_store(x + i, f32x4_from_i32(first - zero) * scale);
-    f32x4_store(x + i + 4, f32x4_from_i32(second - zero) * scale);
-  }
-#pragma clang loop vectorize(disable)
-  for (; i < count; i++) x[i] = (float)((q[i] ^ flip) - zero) * scale;
-}
-
-static LN_NOINLINE void dequantize_piece(const ln_quantization *from, const uint8_t *q, float *x,
-                                         size_t count) {
-  // Flipping the top bit makes a signed byte an unsigned one that is 128 higher.
-  const int32_t flip = from->low < 0 ? 128 : 0, zero = from->zero + flip;
-  const float scale = from->scale;
-  const i16x8 flips = i16x8_splat((int16_t)flip), zeros = i16x8_splat((int16_t)zero);
-  size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    i16x8 steps = (i16x8_load_u8(q + i) ^ flips) - zeros;
-    i32x4 first = __builtin_convertvector(LN_SHUFFLE(steps, steps, 0, 1, 2, 3), i32x4);
-    i32x4 second = __builtin_convertvector(LN_SHUFFLE(steps, steps, 4, 5, 6, 7), i32x4);
-    f32x4_store(x + i, f32x4_from_i32(first) * scale);
-    f32x4_store(x + i + 4, f32x4_from_i32(second) * scale);
-  }
-#pragma clang loop vectorize(disable)
-  for (; i < count; i++) x[i] = (float)((q[i] ^ flip) - zero) * scale;
-}
-
-void ln_dequantize(const ln_quantization *quantization, const void *q, float *x, size_t count) {
-  for (size_t i = 0; i < count; i += PIECE) {
-    size_t piece = ln_min(PIECE, count - i);
-    if (is_wide(quantization)) {
-      dequantize_wide_piece(quantization, (const uint16_t *)q + i, x + i, piece);
+static void store_integers(const mapping *job, const stretch *part, const double *values) {
+  double low = job->range.low, high = job->range.high;
+  bool is_wide = ln_type_size(job->y->type) == 2;
+  for (size_t i = 0; i < part->count; i++) {
+    double value = rint(values[i]) + (part->zeros ? part->zeros[i * part->step] : 0);
+    int32_t level = (int32_t)(value > high ? high : value > low ? value : low);
+    if (is_wide) {
+      ((uint16_t *)part->y)[i] = (uint16_t)level;
     } else {
-      dequantize_piece(quantization, (const uint8_t *)q + i, x + i, piece);
+      ((uint8_t *)part->y)[i] = (uint8_t)level;
     }
   }
 }
 
-void ln_look_up_bytes(const uint8_t *table, const uint8_t *x, uint8_t *y, size_t count) {
-  size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    LN_UNROLL for (size_t j = i; j < i + 8; j++) y[j] = table[x[j]];
+static void quantize_any(const mapping *job, const stretch *part) {
+  double values[BLOCK];
+  size_t count = part->count;
+  divide(job, part, values);
+  if (ln_type_in(job->y->type, LN_LEVEL_TYPES)) {
+    store_integers(job, part, values);
+    return;
   }
-  for (; i < count; i++) y[i] = table[x[i]];
+  for (size_t i = 0; part->zeros && i < count; i++) {
+    double zero = part->zeros[i * part->step];
+    if (zero != 0) values[i] += zero; // adding 0 would lose the sign of -0
+  }
+  ln_convert_with(part->y, job->y->type, values, LN_FLOAT64, count,
+                  (ln_convert_options){.overflow = job->overflows});
 }
 
-typedef struct {
-  float low, high;
-} range;
-
-static LN_NOINLINE void widen_range(range *seen, const float *x, size_t count) {
-  f32x4 low[4], high[4];
-  LN_EACH (j, 4) {
-    low[j] = f32x4_splat(seen->low);
-    high[j] = f32x4_splat(seen->high);
+static void dequantize_any(const mapping *job, const stretch *part) {
+  float room[BLOCK], *values = job->is_plain ? part->y : room;
+  if (job->is_plain) {
+    ln_dequantize(&job->range, part->x, values, part->count);
+  } else {
+    ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
   }
-  size_t i = 0;
-  for (; i + GROUP <= count; i += GROUP) {
-    LN_EACH (j, 4) {
-      f32x4 values = f32x4_load(x + i + 4 * j);
-      low[j] = f32x4_min(low[j], values);
-      high[j] = f32x4_max(high[j], values);
+  const ln_stage stages[] = {{LN_STAGE_SUB, .operand = {part->zeros, 0, part->step}},
+                             {LN_STAGE_MUL, .operand = {part->scales, 0, part->step}}};
+  ln_stages_apply((ln_stages){stages + !part->zeros, 2 - !part->zeros},
+                  &(ln_tile){values, 0, 1, part->count});
+  if (!job->is_plain) ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
+}
+
+// The longest stretch from element `first` on.
+static stretch stretch_at(const mapping *job, size_t first) {
+  size_t row = first / job->inner, column = first % job->inner;
+  size_t position = row % job->length, index = position, block = job->block_size;
+  stretch part = {.x = (char *)job->x->data + first * ln_type_size(job->x->type),
+                  .y = (char *)job->y->data + first * ln_type_size(job->y->type),
+                  .count = job->inner - column,
+                  .step = (block != 0) == (job->inner > 1)};
+  if (block) {
+    size_t blocks_before = row / job->length * ln_ceil_div(job->length, block) + position / block;
+    index = blocks_before * job->inner + column;
+  }
+  if (job->inner == 1) {
+    part.count = ln_min(job->length - position, block ? block - position % block : SIZE_MAX);
+  }
+  part.scales = job->scales + index;
+  part.zeros = job->zeros ? job->zeros + index : NULL;
+  return part;
+}
+
+static void map_groups(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const mapping *job = context;
+  ln_quantization quantization = job->range;
+  for (size_t at = begin * GROUP, last = ln_min(end * GROUP, job->x->count); at < last;) {
+    stretch part = stretch_at(job, at);
+    part.count = ln_min(part.count, last - at);
+    if (job->is_plain && !part.step) {
+      quantization.scale = *part.scales;
+      if (part.zeros) quantization.zero = (int32_t)*part.zeros;
+      if (job->dequantizes) ln_dequantize(&quantization, part.x, part.y, part.count);
+      if (!job->dequantizes) ln_quantize(&quantization, part.x, part.y, part.count);
+    } else {
+      part.count = ln_min(part.count, BLOCK);
+      (job->dequantizes ? dequantize_any : quantize_any)(job, &part);
     }
-  }
-  for (; i < count; i++) {
-    low[0] = f32x4_min(low[0], f32x4_splat(x[i]));
-    high[0] = f32x4_max(high[0], f32x4_splat(x[i]));
-  }
-  seen->low = -f32x4_largest(-f32x4_min(f32x4_min(low[0], low[1]), f32x4_min(low[2], low[3])));
-  seen->high = f32x4_largest(f32x4_max(f32x4_max(high[0], high[1]), f32x4_max(high[2], high[3])));
-}
-
-// It is measured in slices, and quantised in groups.
-typedef struct {
-  const float *x;
-  uint8_t *q;
-  size_t count, slice;
-  range *ranges; // of each piece, at its first slice
-  ln_quantization quantization;
-} dynamic_job;
-
-static void measure_task(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const dynamic_job *job = context;
-  size_t last = ln_min(end * job->slice, job->count);
-  for (size_t i = begin * job->slice; i < last; i += PIECE) {
-    widen_range(&job->ranges[begin], job->x + i, ln_min(PIECE, last - i));
+    at += part.count;
   }
 }
 
-static void quantize_task(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const dynamic_job *job = context;
-  size_t first = begin * GROUP, last = ln_min(end * GROUP, job->count);
-  ln_quantize(&job->quantization, job->x + first, job->q + first, last - first);
+bool ln_cpu_quantize(ln_call *call, const ln_quantize_job *job) {
+  const ln_tensor *scales = job->scales ? ln_as_type(call, job->scales, LN_FLOAT32) : NULL;
+  const ln_tensor *zeros = job->zeros ? ln_as_type(call, job->zeros, LN_FLOAT32) : NULL;
+  if (ln_failed()) return false;
+  const ln_tensor *real = job->dequantizes ? job->y : job->x;
+  const ln_tensor *quantized = job->dequantizes ? job->x : job->y;
+  const mapping map = {
+      .x = job->x,
+      .y = job->y,
+      .length = job->length ? job->length : 1,
+      .inner = job->length ? job->inner : SIZE_MAX,
+      .block_size = job->block_size,
+      .scales = scales ? scales->data : &job->uniform.scale,
+      .zeros = zeros ? zeros->data : NULL,
+      .precision = job->precision,
+      .overflows = job->overflows,
+      .dequantizes = job->dequantizes,
+      .is_plain = real->type == LN_FLOAT32 && job->precision == LN_FLOAT32 &&
+                  ln_type_in(quantized->type, LN_LEVEL_TYPES),
+      .range = job->uniform,
+  };
+  if (map.is_plain && scales) ln_name_kernel(call, "simd");
+  ln_parallel(ln_ceil_div(job->x->count, GROUP),
+              job->dequantizes ? LN_DEQUANTIZE_COST : LN_QUANTIZE_COST, map_groups, &map);
+  return true;
 }
 
-ln_quantization ln_quantize_dynamic(const float *x, uint8_t *q, size_t count) {
-  enum { MOST_SLICES = 64 };
-  range ranges[MOST_SLICES], all = {0, 0};
-  size_t groups = ln_ceil_div(count, GROUP), slice = (groups / MOST_SLICES + 1) * GROUP;
-  size_t slices = ln_ceil_div(count, slice);
-  memset(ranges, 0, sizeof ranges);
-  dynamic_job job = {x, q, count, slice, ranges, {.high = UINT8_MAX}};
-  ln_parallel(slices, slice / 4, measure_task, &job);
-  widen_range(&all, &ranges->low, 2 * slices);
-  // All zeros would give a scale of 0, and then 0 / 0.
-  float scale = all.high == all.low ? 1 : (all.high - all.low) / UINT8_MAX;
-  float zero = 0 - all.low / scale;
-  job.quantization.scale = scale;
-  job.quantization.zero = zero > UINT8_MAX ? UINT8_MAX : zero > 0 ? (int32_t)rintf(zero) : 0;
-  ln_parallel(groups, LN_QUANTIZE_COST, quantize_task, &job);
-  return job.quantization;
+bool ln_cpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
+  ln_name_kernel(call, "simd");
+  ln_quantization chosen = ln_quantize_dynamic(job->x->data, job->y->data, job->x->count);
+  *(float *)job->scale->data = chosen.scale;
+  *(uint8_t *)job->zero->data = (uint8_t)chosen.zero;
+  return true;
 }

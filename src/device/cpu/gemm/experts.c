@@ -1,143 +1,134 @@
-#include "device/cpu/gemm/experts.h"
+// Packs the layers of a mixture of experts into the panels that the products read.
+#include "device/cpu/gemm/kernels/experts.h"
 
-#include <math.h>
 #include <string.h>
 
-#include "device/cpu/reduce/softmax.h"
+#include "device/cpu/move/kernels/convert.h"
 
-enum { BATCH_ROWS = 256 }; // the tokens that an expert takes at a time
+enum {
+  PANEL = LN_GEMM_PANEL,
+  // The kernel needs blocks. Where a column has one scale, blocks of this size repeat it.
+  COLUMN_BLOCK = 128,
+  // Weights of 3 bits are held in 4, raised so that the default zero point still fits.
+  THREE_BIT_RAISE = 4,
+};
 
-// ---- Routing
-
-static float sparse_mixer_weight(const ln_experts_job *job, const float *scores, const bool *taken,
-                                 float chosen) {
-  const float jitter = 0.01F;
-  float sum = 0;
-  for (size_t expert = 0; expert < job->experts; expert++) {
-    float score = scores[expert], gap = chosen - score;
-    if (!taken[expert] && !(gap > 2 * jitter * fmaxf(fabsf(score), chosen))) sum += expf(-gap);
-  }
-  return 1 / sum;
+ln_nbits_matrix ln_expert_matrix(const ln_expert_layer *layer) {
+  size_t block = layer->blocks > 1 ? layer->block_size : COLUMN_BLOCK;
+  return (ln_nbits_matrix){layer->k, layer->n, layer->bits == 3 ? 4 : layer->bits, block,
+                           ln_ceil_div(layer->k, block)};
 }
 
-// Marks the experts that a token takes, and sets their weights.
-static void route(const ln_experts_job *job, size_t token, bool *taken, float *weights) {
-  size_t experts = job->experts;
-  const float *scores = (float *)job->scores->data + token * experts;
-  float total = 1, chosen_total = 0;
-  if (job->weighing == LN_WEIGH_GIVEN) {
-    memcpy(weights, (float *)job->weights->data + token * experts, experts * sizeof *weights);
-  } else if (job->weighing == LN_WEIGH_SOFTMAX) {
-    total = ln_row_exp(scores, weights, experts, ln_row_largest(scores, experts));
-  }
-  for (size_t i = 0; i < job->chosen; i++) {
-    size_t best = experts;
-    for (size_t expert = 0; expert < experts; expert++) {
-      if (taken[expert]) continue;
-      if (best == experts || scores[expert] >= scores[best] || isnan(scores[expert])) best = expert;
+// Field `index` of a stream of bits, as the kernel holds it.
+static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
+  size_t at = index * bits / 8, shift = index * bits % 8;
+  uint32_t window = bytes[at] | (shift + bits > 8 ? (uint32_t)bytes[at + 1] << 8 : 0);
+  return (window >> shift & ((1U << bits) - 1)) + (bits == 3 ? THREE_BIT_RAISE : 0);
+}
+
+// Each of these writes one column, at every PANEL-th item of `to`. Columns count through all the
+// experts.
+
+// The weights themselves, or the scales that lead their blocks.
+static void pack_floats(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
+                        float *to, float *room) {
+  const ln_tensor *from = layer->bits ? layer->scales : layer->weights;
+  size_t count = layer->bits ? layer->blocks : layer->k;
+  size_t step = layer->bits ? ln_nbits_block_items(matrix->block_size, matrix->bits) : 1;
+  ln_convert(room, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
+             from->type, count);
+  for (size_t i = 0; i < (layer->bits ? matrix->blocks : count); i++)
+    to[i * step * PANEL] = room[count == 1 ? 0 : i];
+}
+
+static void pack_words(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
+                       uint32_t *to) {
+  size_t bits = layer->bits, k = layer->k, size = ln_ceil_div(k * bits, 8);
+  size_t per_word = 32 / matrix->bits;
+  const uint8_t *bytes = (uint8_t *)layer->weights->data + column * size;
+  for (size_t first = 0, at = 0; first < k; first += per_word, at += 4, to += PANEL) {
+    if (!(first & (matrix->block_size - 1))) to += PANEL;
+    if (bits != 3 && at + 4 <= size) {
+      __builtin_memcpy(to, bytes + at, 4);
+      continue;
     }
-    if (job->weighing == LN_WEIGH_SPARSE_MIXER) {
-      weights[best] = sparse_mixer_weight(job, scores, taken, scores[best]);
+    for (size_t i = 0; i < ln_min(per_word, k - first); i++)
+      *to |= field_at(bytes, first + i, bits) << i * matrix->bits;
+  }
+}
+
+static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size_t column,
+                       size_t blocks, uint8_t *to) {
+  size_t n = layer->n, rank = from->shape.rank;
+  const uint8_t *bytes =
+      (uint8_t *)from->data + (rank == 2 ? column / n : column) * from->shape.dims[rank - 1];
+  for (size_t block = 0; block < blocks; block++) {
+    size_t index = rank == 2 ? column % n : layer->blocks == 1 ? 0 : block;
+    to[block * PANEL] = (uint8_t)field_at(bytes, index, layer->bits);
+  }
+}
+
+// A layer's weights or zeros in the kernel's panels, or NULL if they are absent.
+static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tensor *from,
+                            bool is_zeros) {
+  if (!from || from->layout == LN_PACKED) return from;
+  const ln_nbits_matrix matrix = ln_expert_matrix(layer);
+  size_t items = is_zeros ? matrix.blocks : ln_expert_items(&matrix);
+  size_t item_size = is_zeros ? 1 : 4, n = layer->n;
+  size_t padded = ln_round_up(n, PANEL);
+  size_t bytes = ln_size_mul(ln_size_mul(layer->experts, padded), ln_size_mul(items, item_size));
+  ln_tensor *packed = ln_hold(call, ln_tensor_new_packed(from, bytes));
+  float *room = ln_scratch(call, items, sizeof *room);
+  if (!packed || !room) return NULL;
+  memset(packed->data, 0, bytes);
+  for (size_t column = 0; column < layer->experts * n; column++) {
+    size_t place = column / n * padded + column % n, lane = place % PANEL;
+    void *to = (char *)packed->data + ((place - lane) * items + lane) * item_size;
+    if (is_zeros) {
+      pack_zeros(layer, from, column, items, to);
+      continue;
     }
-    taken[best] = true;
-    chosen_total += weights[best];
+    pack_floats(layer, &matrix, column, to, room);
+    if (layer->bits) pack_words(layer, &matrix, column, to);
   }
-  if (job->normalizes && chosen_total != 0) total = chosen_total;
-  for (size_t expert = 0; expert < experts; expert++) weights[expert] /= total;
+  return packed;
 }
 
-// ---- One expert
-
-static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, size_t expert,
-                     size_t rows, const float *a, float *c) {
-  ln_nbits_matrix b = ln_expert_matrix(layer);
-  size_t columns = expert * ln_round_up(b.n, LN_GEMM_PANEL);
-  ln_stage add = {
-      LN_STAGE_ADD,
-      .operand = {layer->bias ? (float *)layer->bias->data + expert * b.n : NULL, 0, 1}};
-  ln_stages bias = {&add, layer->bias != NULL};
-  b.items = (uint32_t *)layer->weights->data + columns * ln_expert_items(&b);
-  if (!b.bits) {
-    return ln_gemm_run(&(ln_gemm){rows, b.n, b.k, a, b.k, .b = (const float *)b.items, .c = c,
-                                  .c_stride = b.n, .epilogue = bias});
-  }
-  if (layer->zeros) b.zeros = (uint8_t *)layer->zeros->data + columns * b.blocks;
-  return ln_nbits_multiply(&(ln_nbits_product){b, rows, a, c, job->may_quantize, bias});
+ln_tensor *ln_cpu_pack_experts(ln_call *call, const ln_pack_experts_job *job) {
+  const ln_expert_layer *layer = job->layer;
+  // The weights take the scales in.
+  if (job->part == LN_EXPERT_SCALES) return ln_tensor_new_packed(layer->scales, 0);
+  bool is_zeros = job->part == LN_EXPERT_ZEROS;
+  ln_tensor *packed = in_panels(call, layer, is_zeros ? layer->zeros : layer->weights, is_zeros);
+  return packed ? ln_tensor_retain(packed) : NULL;
 }
 
-// Leaves the first of each two numbers at the front, and moves the second to `factors`.
-static void split_gates(const ln_experts_job *job, size_t rows, float *inner, float *factors) {
-  size_t width = job->last.k;
-  size_t step = job->gating == LN_GATED_HALVES ? 1 : 2, apart = step == 1 ? width : 1;
-  for (size_t row = 0; row < rows; row++) {
-    const float *both = inner + 2 * row * width;
-    for (size_t i = 0; i < width; i++) {
-      factors[row * width + i] = both[i * step + apart];
-      inner[row * width + i] = both[i * step];
-    }
+// Only a run can tell that float weights are misshapen, when they may be packed by their stated
+// shape.
+static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
+  if (weights->layout != LN_PACKED) return weights;
+  size_t n = weights->shape.dims[1], k = weights->shape.dims[2];
+  ln_tensor *plain = ln_temporary(call, LN_FLOAT32, &weights->shape);
+  for (size_t column = 0; plain && column * k < plain->count; column++) {
+    size_t place = column / n * ln_round_up(n, PANEL) + column % n, lane = place % PANEL;
+    const float *from = (float *)weights->data + (place - lane) * k + lane;
+    for (size_t i = 0; i < k; i++) ((float *)plain->data)[column * k + i] = from[i * PANEL];
   }
+  return plain;
 }
 
-// Replaces rows of tokens with the expert's results. `inner` has room for three inner rows each.
-static bool run_expert(const ln_experts_job *job, size_t expert, size_t rows, float *x,
-                       float *inner) {
-  size_t width = job->last.k;
-  float *factors = inner + 2 * rows * width;
-  if (!multiply(job, &job->first, expert, rows, x, inner)) return false;
-  if (job->gating == LN_GATED_APART) {
-    if (!multiply(job, &job->factor, expert, rows, x, factors)) return false;
-  } else if (job->gating != LN_UNGATED) {
-    split_gates(job, rows, inner, factors);
-  }
-  const ln_tile tile = {inner, width, rows, width};
-  ln_stages_apply(job->activation, &tile);
-  if (job->gating != LN_UNGATED) {
-    ln_stage gate = {LN_STAGE_MUL, .operand = {factors, (ptrdiff_t)width, 1}};
-    ln_stages_apply(job->factor_stages, &(ln_tile){factors, width, rows, width});
-    ln_stages_apply((ln_stages){&gate, 1}, &tile);
-  }
-  return multiply(job, &job->last, expert, rows, inner, x);
+static bool make_ready(ln_call *call, ln_expert_layer *layer) {
+  if (layer->misshapen) layer->weights = unpacked(call, layer->weights);
+  if (layer->bias) layer->bias = ln_as_type(call, layer->bias, LN_FLOAT32);
+  if (ln_failed()) return false;
+  layer->weights = in_panels(call, layer, layer->weights, false);
+  layer->zeros = in_panels(call, layer, layer->zeros, true);
+  return !ln_failed();
 }
 
-// Adds an expert's share to the result of each token that took it.
-static bool serve_tokens(const ln_experts_job *job, size_t expert, const bool *taken,
-                         const float *weights, float *x, float *inner) {
-  size_t size = job->first.k, tokens[BATCH_ROWS];
-  for (size_t token = 0; token < job->tokens;) {
-    size_t rows = 0;
-    for (; token < job->tokens && rows < BATCH_ROWS; token++) {
-      if (!taken[token * job->experts + expert]) continue;
-      memcpy(x + rows * size, (float *)job->x->data + token * size, size * sizeof *x);
-      tokens[rows++] = token;
-    }
-    if (rows && !run_expert(job, expert, rows, x, inner)) return false;
-    for (size_t row = 0; row < rows; row++) {
-      float weight = weights[tokens[row] * job->experts + expert],
-            *y = (float *)job->y->data + tokens[row] * size;
-      for (size_t i = 0; i < size; i++) y[i] += weight * x[row * size + i];
-    }
-  }
-  return true;
-}
-
-bool ln_experts_run(const ln_experts_job *job) {
-  size_t size = job->first.k, pairs = job->tokens * job->experts;
-  size_t rows = ln_min(job->tokens, BATCH_ROWS);
-  bool *taken = ln_alloc_zeroed(pairs, sizeof *taken);
-  float *weights = ln_alloc_zeroed(pairs, sizeof *weights);
-  float *x = ln_alloc(size, rows * sizeof *x);
-  float *inner = ln_alloc(job->last.k, 3 * rows * sizeof *inner);
-  bool fine = taken && weights && x && inner;
-  memset(job->y->data, 0, ln_tensor_bytes(job->y));
-  for (size_t token = 0; fine && token < job->tokens; token++) {
-    route(job, token, taken + token * job->experts, weights + token * job->experts);
-  }
-  for (size_t expert = 0; fine && expert < job->experts; expert++) {
-    fine = serve_tokens(job, expert, taken, weights, x, inner);
-  }
-  ln_free(taken);
-  ln_free(weights);
-  ln_free(x);
-  ln_free(inner);
-  return fine;
+bool ln_cpu_experts(ln_call *call, const ln_experts_job *job) {
+  ln_experts_job packed = *job;
+  return make_ready(call, &packed.first) && make_ready(call, &packed.last) &&
+         (job->gating != LN_GATED_APART || make_ready(call, &packed.factor)) &&
+         ln_experts_run(&packed);
 }

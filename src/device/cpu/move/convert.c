@@ -1,332 +1,86 @@
-// Common pairs of types have vector loops. The rest pass through blocks of float64 or int64.
-#include "device/cpu/move/convert.h"
+#include "device/cpu/move/kernels/convert.h"
 
-#include "core/memory.h"
-#include "device/cpu/vector/simd.h"
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-#define COLD __attribute__((minsize, noinline))
-
-// ---- Floats of 16 bits and fewer
+#include "core/threads.h"
+#include "device/box.h"
 
 typedef struct {
-  uint8_t mantissa_bits, bias;
-  uint16_t sign, largest, beyond, nan; // `beyond` is what a value above the largest becomes
-} small_float;
+  const ln_tensor *input, *output;
+  ln_convert_options options;
+} conversion;
 
-static const small_float *small_float_of(ln_type type) {
-  static const small_float formats[] = {
-      {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0}, // bfloat16
-      {3, 7, 0x80, 0x7e, 0x7f, 0x7f},           // float8e4m3fn
-      {3, 8, 0x80, 0x7f, 0x80, 0x80},           // float8e4m3fnuz
-      {2, 15, 0x80, 0x7b, 0x7c, 0x7e},          // float8e5m2
-      {2, 16, 0x80, 0x7f, 0x80, 0x80},          // float8e5m2fnuz
-      {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00}, // float16
-      {1, 1, 0x8, 0x7, 0x7, 0x8},               // float4e2m1, where NaN becomes -0 as in ml_dtypes
-      {3, 1, 0x20, 0x1f, 0x1f, 0x20},           // float6e2m3, likewise
-      {2, 3, 0x20, 0x1f, 0x1f, 0x20},           // float6e3m2, likewise
-  };
-  if (ln_type_in(type, LN_FLOAT6S)) return &formats[7 + type - LN_FLOAT6E2M3];
-  return &formats[type == LN_FLOAT16 ? 5 : type == LN_FLOAT4E2M1 ? 6 : type - LN_BFLOAT16];
+static bool is_float(ln_type type) { return ln_type_in(type, LN_FLOATS | LN_MINIFLOATS); }
+
+static void convert_part(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const conversion *job = context;
+  ln_convert_with(ln_element(job->output, begin), job->output->type, ln_element(job->input, begin),
+                  job->input->type, end - begin, job->options);
 }
 
-// The "fnuz" formats spend the code of -0 on NaN.
-static bool lacks_negative_zero(const small_float *format) {
-  return format->beyond == format->sign;
-}
-
-static double power_of_two(int exponent) {
-  uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t index) {
+  char text[32];
   double value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
-static int exponent_of(double value) {
-  uint64_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return (int)(bits >> 52 & 0x7ff) - 1023;
-}
-
-static double decode_small(const small_float *format, unsigned code) {
-  if (code == format->sign && lacks_negative_zero(format)) return NAN;
-  unsigned magnitude = code & (format->sign - 1U);
-  double value;
-  if (magnitude > format->largest) {
-    value = magnitude == format->beyond && magnitude != format->nan ? INFINITY : NAN;
+  int64_t whole;
+  ln_convert(&value, LN_FLOAT64, ln_element(input, index), input->type, 1);
+  ln_convert(&whole, LN_INT64, ln_element(input, index), input->type, 1);
+  if (input->type == LN_UINT64) {
+    snprintf(text, sizeof text, "%llu", (unsigned long long)whole);
+  } else if (!is_float(input->type)) {
+    snprintf(text, sizeof text, "%lld", (long long)whole);
+  } else if (!isfinite(value)) {
+    snprintf(text, sizeof text, "%s", isnan(value) ? "NaN" : value < 0 ? "-INF" : "INF");
   } else {
-    unsigned exponent = magnitude >> format->mantissa_bits;
-    unsigned steps = exponent ? exponent - 1 : 0; // subnormals share the first normal exponent
-    value = (magnitude - (steps << format->mantissa_bits)) *
-            power_of_two((int)steps + 1 - format->bias - format->mantissa_bits);
-  }
-  return code & format->sign ? -value : value;
-}
-
-static unsigned encode_small(const small_float *format, double value, bool saturate) {
-  unsigned sign = signbit(value) ? format->sign : 0;
-  if (isnan(value)) return format->nan | sign;
-  double magnitude = fabs(value) < 0x1p200 ? fabs(value) : 0x1p200;
-  int lowest = 1 - format->bias, exponent = exponent_of(magnitude);
-  if (exponent < lowest) exponent = lowest;
-  // A mantissa that rounds up to the next power of two carries into the exponent by itself.
-  unsigned code = ((unsigned)(exponent - lowest) << format->mantissa_bits) +
-                  (unsigned)rint(magnitude * power_of_two(format->mantissa_bits - exponent));
-  if (code > format->largest) code = saturate ? format->largest : format->beyond;
-  return !code && lacks_negative_zero(format) ? 0 : code | sign;
-}
-
-static unsigned encode_e8m0(double value, ln_convert_options options) {
-  value = fabs(value);
-  if (isnan(value)) return 0xff;
-  if (value > 0x1p127) return options.overflow ? 0xff : 0xfe;
-  if (value < 0x1p-127) return options.overflow ? 0xff : 0;
-  int exponent = exponent_of(value);
-  double fraction = value * power_of_two(-exponent);
-  bool up = options.round_mode == LN_ROUND_UP
-                ? fraction > 1
-                : options.round_mode == LN_ROUND_NEAREST && fraction >= 1.5;
-  return (unsigned)(exponent + 127 + up);
-}
-
-// ---- Any pair, through blocks
-
-enum { BLOCK = 64 };
-
-#define EACH(statement)                                                                            \
-  for (size_t i = 0; i < count; i++) statement;                                                    \
-  return
-
-// Reads integers by value, and small floats as their codes.
-COLD static void read_words(int64_t *words, const void *from, ln_type type, size_t count) {
-  if (type == LN_INT32) {
-    EACH(words[i] = ((const int32_t *)from)[i]);
-  }
-  if (type == LN_INT16) {
-    EACH(words[i] = ((const int16_t *)from)[i]);
-  }
-  if (ln_type_in(type, LN_TYPE(INT8) | LN_TYPE(INT4) | LN_TYPE(INT2))) {
-    EACH(words[i] = (int64_t)((const int8_t *)from)[i]);
-  }
-  switch (ln_type_size(type)) {
-    case 1: EACH(words[i] = ((const uint8_t *)from)[i]);
-    case 2: EACH(words[i] = ((const uint16_t *)from)[i]);
-    case 4: EACH(words[i] = ((const uint32_t *)from)[i]);
-    default: EACH(words[i] = ((const int64_t *)from)[i]);
-  }
-}
-
-COLD static void write_words(void *to, ln_type type, const int64_t *words, size_t count) {
-  if (type == LN_BOOL) {
-    EACH(((uint8_t *)to)[i] = words[i] != 0);
-  }
-  if (ln_type_in(type, LN_SUBBYTE_INTEGERS)) {
-    int64_t mask = (1 << ln_type_bits(type)) - 1;
-    int64_t sign = type == LN_INT4 || type == LN_INT2 ? (mask + 1) / 2 : 0;
-    EACH(((uint8_t *)to)[i] = (uint8_t)(((words[i] & mask) ^ sign) - sign));
-  }
-  switch (ln_type_size(type)) {
-    case 1: EACH(((uint8_t *)to)[i] = (uint8_t)words[i]);
-    case 2: EACH(((uint16_t *)to)[i] = (uint16_t)words[i]);
-    case 4: EACH(((uint32_t *)to)[i] = (uint32_t)words[i]);
-    default: EACH(((int64_t *)to)[i] = words[i]);
-  }
-}
-
-// Keeps one sticky bit for all that a double drops, so that a second rounding is still correct.
-static double sticky_double(uint64_t value) {
-  if (value >> 53) value = (value | ((value & 0x7ff) + 0x7ff)) & ~(uint64_t)0x7ff;
-  return (double)value;
-}
-
-COLD static void words_to_reals(double *reals, const int64_t *words, ln_type type, bool is_final,
-                                size_t count) {
-  if (type == LN_FLOAT8E8M0) {
-    EACH(reals[i] = words[i] == 0xff ? NAN : power_of_two((int)words[i] - 127));
-  }
-  if (ln_type_in(type, LN_HALVES | LN_MINIFLOATS)) {
-    const small_float *format = small_float_of(type);
-    EACH(reals[i] = decode_small(format, (unsigned)words[i]));
-  }
-  if (type == LN_UINT64) {
-    EACH(reals[i] = is_final ? (double)(uint64_t)words[i] : sticky_double((uint64_t)words[i]));
-  }
-  if (type != LN_INT64 || is_final) {
-    EACH(reals[i] = (double)words[i]);
-  }
-  EACH(reals[i] =
-           words[i] < 0 ? -sticky_double(-(uint64_t)words[i]) : sticky_double((uint64_t)words[i]));
-}
-
-static int64_t truncate_within(double value, int64_t highest) {
-  if (isnan(value)) return 0;
-  if (value >= (double)highest) return highest;
-  return value <= (double)(-highest - 1) ? -highest - 1 : (int64_t)value;
-}
-
-COLD static void reals_to_words(int64_t *words, ln_type type, const double *reals, size_t count,
-                                ln_convert_options options) {
-  if (type == LN_BOOL) {
-    EACH(words[i] = reals[i] != 0);
-  }
-  if (type == LN_FLOAT8E8M0) {
-    EACH(words[i] = encode_e8m0(reals[i], options));
-  }
-  if (ln_type_in(type, LN_HALVES | LN_MINIFLOATS)) {
-    const small_float *format = small_float_of(type);
-    bool saturate = !options.overflow && !ln_type_in(type, LN_HALVES);
-    EACH(words[i] = encode_small(format, reals[i], saturate));
-  }
-  if (type == LN_UINT64) {
-    EACH(words[i] = reals[i] >= 0x1p64 ? -1 : reals[i] > 0 ? (int64_t)(uint64_t)reals[i] : 0);
-  }
-  if (type == LN_UINT32) {
-    EACH(words[i] = reals[i] > 0 ? truncate_within(reals[i], UINT32_MAX) : 0);
-  }
-  int64_t highest = type == LN_INT64 ? INT64_MAX : INT32_MAX;
-  bool rounds = ln_type_in(type, LN_SUBBYTE_INTEGERS);
-  EACH(words[i] = truncate_within(rounds ? rint(reals[i]) : reals[i], highest));
-}
-
-COLD static void convert_block(void *to, ln_type to_type, const void *from, ln_type from_type,
-                               size_t count, ln_convert_options options) {
-  int64_t words[BLOCK];
-  double block[BLOCK];
-  const double *reals = block;
-  if (from_type == LN_FLOAT64) {
-    reals = from;
-  } else if (from_type == LN_FLOAT32) {
-    for (size_t i = 0; i < count; i++) block[i] = ((const float *)from)[i];
-  } else {
-    read_words(words, from, from_type, count);
-    if (!ln_type_in(from_type, LN_FLOATS | LN_MINIFLOATS) &&
-        !ln_type_in(to_type, LN_FLOATS | LN_MINIFLOATS)) {
-      write_words(to, to_type, words, count);
-      return;
-    }
-    words_to_reals(block, words, from_type, to_type == LN_FLOAT64, count);
-  }
-  if (to_type == LN_FLOAT64) {
-    EACH(((double *)to)[i] = reals[i]);
-  }
-  if (to_type == LN_FLOAT32) {
-    EACH(((float *)to)[i] = (float)reals[i]);
-  }
-  reals_to_words(words, to_type, reals, count, options);
-  write_words(to, to_type, words, count);
-}
-
-// ---- Common pairs, four elements at a time
-
-typedef uint16_t u16x4 __attribute__((vector_size(8)));
-typedef uint8_t u8x4 __attribute__((vector_size(4)));
-typedef int8_t i8x4 __attribute__((vector_size(4)));
-typedef int64_t i64x4 __attribute__((vector_size(32)));
-typedef double f64x4 __attribute__((vector_size(32)));
-
-LN_INLINE f32x4 from_float16(u16x4 halves) {
-  i32x4 bits = __builtin_convertvector(halves, i32x4), magnitude = bits & 0x7fff;
-  i32x4 normal = (magnitude << 13) + (112 << 23) + ((magnitude > 0x7bff) & (112 << 23));
-  f32x4 value =
-      f32x4_select(magnitude > 0x3ff, (f32x4)normal, f32x4_from_i32(magnitude) * 0x1p-24F);
-  return (f32x4)((u32x4)value | (u32x4)(bits ^ magnitude) << 16);
-}
-
-// Normal numbers and zeros take 16-bit steps, eight at a time. A float16 cache is read through
-// this.
-static LN_NOINLINE void widen_float16(float *to, const uint16_t *from, size_t quads) {
-  // Read through a volatile, or V8 would rebuild the vectors inside the loop.
-  static const volatile int16_t numbers[] = {0x7fff, 0x400, 0x7bff, 112 << 7};
-  const i16x8 unsigned_bits = i16x8_splat(numbers[0]), least = i16x8_splat(numbers[1]);
-  const i16x8 most = i16x8_splat(numbers[2]), bias = i16x8_splat(numbers[3]);
-  for (size_t i = 0; i < quads;) {
-    for (; i + 2 <= quads; i += 2) {
-      i16x8 bits = (i16x8)u8x16_load(from + 4 * i), magnitude = bits & unsigned_bits;
-      i16x8 is_zero = magnitude == 0;
-      if (u8x16_any((u8x16)(((least > magnitude) ^ is_zero) | (magnitude > most)))) break;
-      i16x8 high = (((magnitude >> 3) + bias) & ~is_zero) | (bits ^ magnitude);
-      i16x8 low = (i16x8)((u16x8)bits << 13);
-      u8x16_store(to + 4 * i, (u8x16)LN_SHUFFLE(low, high, 0, 8, 1, 9, 2, 10, 3, 11));
-      u8x16_store(to + 4 * i + 4, (u8x16)LN_SHUFFLE(low, high, 4, 12, 5, 13, 6, 14, 7, 15));
-    }
-    for (size_t end = ln_min(i + 2, quads); i < end; i++) {
-      u16x4 halves;
-      __builtin_memcpy(&halves, from + 4 * i, sizeof halves);
-      f32x4_store(to + 4 * i, from_float16(halves));
+    // Eight digits, as NumPy and onnxruntime write; a float64 gets as many as it needs.
+    for (int digits = 8; digits <= 17; digits++) {
+      size_t size = (size_t)snprintf(text, sizeof text, "%.*g", digits, value);
+      double read;
+      if (input->type != LN_FLOAT64 || (ln_host_parse_number(text, size, &read) && read == value))
+        break;
     }
   }
+  return ln_string_new(arena, text, strlen(text));
 }
 
-LN_INLINE u16x4 to_float16(f32x4 value) {
-  // Adding a power of two 13 binades up makes the processor round away the surplus bits.
-  f32x4 magnitude = f32x4_min(f32x4_abs(value), f32x4_splat(0x1p16F));
-  u32x4 binade = (u32x4)f32x4_max(magnitude, f32x4_splat(0x1p-14F)) & 0x7f800000;
-  u32x4 sum = (u32x4)(magnitude + (f32x4)(binade + (13 << 23)));
-  u32x4 code = (sum & 0xfff) + ((binade - (113 << 23)) >> 13);
-  code = (u32x4)f32x4_select(value == value, (f32x4)code, (f32x4)i32x4_splat(0x7e00));
-  return __builtin_convertvector(code | ((u32x4)value >> 16 & 0x8000), u16x4);
-}
-
-LN_INLINE i32x4 to_int32(f32x4 value) {
-  LN_LANEWISE(i32x4, 4, wasm_i32x4_trunc_sat_f32x4((v128_t)value),
-              ln_saturate(value[i], INT32_MIN, INT32_MAX));
-}
-
-static void to_int64(int64_t *to, const float *from, size_t count) {
-  LN_SCALAR for (size_t i = 0; i < count; i++) to[i] =
-      fabsf(from[i]) < 0x1p63F ? (int64_t)from[i] : truncate_within(from[i], INT64_MAX);
-}
-
-#define PAIR(from_name, to_name) (LN_##from_name * 32 + LN_##to_name)
-#define QUADS(from_vector, expression)                                                             \
-  _Pragma("clang loop unroll(disable)") for (size_t i = 0; i < quads; i++) {                       \
-    from_vector x;                                                                                 \
-    __builtin_memcpy(&x, (const char *)from + i * sizeof x, sizeof x);                             \
-    __auto_type y = (expression);                                                                  \
-    __builtin_memcpy((char *)to + i * sizeof y, &y, sizeof y);                                     \
-  }                                                                                                \
-  return true
-
-LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair, size_t quads) {
-  switch (pair) {
-    case PAIR(FLOAT16, FLOAT32): widen_float16(to, from, quads); return true;
-    case PAIR(BFLOAT16, FLOAT32): QUADS(u16x4, __builtin_convertvector(x, u32x4) << 16);
-    case PAIR(INT32, FLOAT32): QUADS(i32x4, f32x4_from_i32(x));
-    case PAIR(INT8, FLOAT32): QUADS(i8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
-    case PAIR(BOOL, FLOAT32):
-    case PAIR(UINT8, FLOAT32): QUADS(u8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
-    case PAIR(FLOAT32, FLOAT16): QUADS(f32x4, to_float16(x));
-    case PAIR(FLOAT32, INT32): QUADS(f32x4, to_int32(x));
-    case PAIR(FLOAT32, INT64): to_int64(to, from, 4 * quads); return true;
-    case PAIR(FLOAT32, INT8):
-    case PAIR(FLOAT32, UINT8): QUADS(f32x4, __builtin_convertvector(to_int32(x), u8x4));
-    case PAIR(FLOAT32, BOOL): QUADS(f32x4, __builtin_convertvector((x != 0) & 1, u8x4));
-    case PAIR(FLOAT32, FLOAT64): QUADS(f32x4, __builtin_convertvector(x, f64x4));
-    case PAIR(FLOAT64, FLOAT32): QUADS(f64x4, __builtin_convertvector(x, f32x4));
-    case PAIR(INT64, FLOAT32): QUADS(i64x4, __builtin_convertvector(x, f32x4));
-    case PAIR(INT64, INT32): QUADS(i64x4, __builtin_convertvector(x, i32x4));
-    case PAIR(INT32, INT64): QUADS(i32x4, __builtin_convertvector(x, i64x4));
-    case PAIR(BOOL, INT32):
-    case PAIR(UINT8, INT32): QUADS(u8x4, __builtin_convertvector(x, i32x4));
-    default: return false;
+static bool parse_number(const conversion *job, size_t index) {
+  const ln_string *string = *(ln_string **)ln_element(job->input, index);
+  const char *text = ln_string_text(string), *end = text + ln_string_size(string);
+  ln_type type = job->output->type;
+  char *stop;
+  // Plain integers bypass float64, which would round those beyond 2^53.
+  errno = 0;
+  uint64_t integer = strtoull(text, &stop, 10);
+  bool is_integer = stop == end && !errno && !is_float(type);
+  double real;
+  if (!ln_host_parse_number(text, ln_string_size(string), &real)) {
+    return ln_fail(LN_RUN_FAILED, "'%.40s' is not a number", text);
   }
+  ln_convert_with(ln_element(job->output, index), type, is_integer ? (void *)&integer : &real,
+                  is_integer ? LN_UINT64 : LN_FLOAT64, 1, job->options);
+  return true;
 }
 
-void ln_convert_with(void *to, ln_type to_type, const void *from, ln_type from_type, size_t count,
-                     ln_convert_options options) {
-  size_t to_size = ln_type_size(to_type), from_size = ln_type_size(from_type), done = 0;
-  if (to_type == from_type) {
-    if (count) memcpy(to, from, count * to_size);
-    return;
+bool ln_cpu_convert(ln_call *call, const ln_convert_job *job) {
+  const ln_tensor *input = ln_as_laid_out_for(call, job->input, job->result);
+  if (!input) return false;
+  const conversion work = {input, job->result, job->options};
+  if (job->result->type != LN_STRING && input->type != LN_STRING) {
+    ln_parallel(input->count, 1, convert_part, &work);
+    return true;
   }
-  if (count >= 4 && convert_quads(to, from, from_type * 32 + to_type, count / 4)) {
-    done = count / 4 * 4;
+  if (!LN_LINKED(text))
+    return ln_fail(LN_UNSUPPORTED, "this binary was built for models without strings");
+  for (size_t i = 0; i < input->count && !ln_failed(); i++) {
+    if (job->result->type == LN_STRING) {
+      *(ln_string **)ln_element(job->result, i) = format_number(job->strings, input, i);
+    } else {
+      parse_number(&work, i);
+    }
   }
-  for (; done < count; done += BLOCK) {
-    convert_block((char *)to + done * to_size, to_type, (const char *)from + done * from_size,
-                  from_type, ln_min(BLOCK, count - done), options);
-  }
-}
-
-void ln_convert(void *to, ln_type to_type, const void *from, ln_type from_type, size_t count) {
-  ln_convert_with(to, to_type, from, from_type, count, (ln_convert_options){0});
+  return !ln_failed();
 }

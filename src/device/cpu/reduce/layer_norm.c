@@ -1,88 +1,105 @@
-#include "device/cpu/reduce/layer_norm.h"
+#include "device/cpu/reduce/kernels/layer_norm.h"
 
-#include "core/threads.h"
-#include "device/cpu/vector/simd.h"
+#include <math.h>
+#include <string.h>
 
-// Longer rows are summed in pieces, so that rounding errors do not grow with their length.
-enum { PIECE = 4096 };
+#include "device/cpu/move/kernels/convert.h"
+#include "device/jobs/norm.h"
 
-static LN_NOINLINE void add_rows(const float *a, const float *b, float *sum, size_t count) {
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) f32x4_store(sum + i, f32x4_load(a + i) + f32x4_load(b + i));
-  for (; i < count; i++) sum[i] = a[i] + b[i];
+static double operand_at(ln_norm_operand operand, size_t row, size_t column, double absent) {
+  return operand.data ? ((const double *)operand.data)[row * operand.stride + column] : absent;
 }
 
-LN_INLINE f32x4 accumulate(f32x4 total, f32x4 x, f32x4 mean, bool squared) {
-  return squared ? f32x4_madd(x - mean, x - mean, total) : total + x;
-}
-
-// The mean of x, or of (x - mean)^2.
-LN_INLINE float moment(const float *x, size_t count, float mean, bool squared) {
-  f32x4 center = f32x4_splat(mean);
-  double total = 0;
-  for (size_t i = 0; i < count;) {
-    size_t end = ln_min(count, i + PIECE);
-    f32x4 sums[4] = {0};
-    for (; i + 16 <= end; i += 16) {
-      LN_EACH (j, 4) {
-        sums[j] = accumulate(sums[j], f32x4_load(x + i + 4 * j), center, squared);
-      }
-    }
-    for (; i + 4 <= end; i += 4) sums[0] = accumulate(sums[0], f32x4_load(x + i), center, squared);
-    for (; i < end; i++) total += squared ? (x[i] - mean) * (x[i] - mean) : x[i];
-    total += f32x4_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  }
-  return (float)(total / (double)count);
-}
-
-static LN_NOINLINE float mean_of(const float *x, size_t count) {
-  return moment(x, count, 0, false);
-}
-
-static LN_NOINLINE float variance_of(const float *x, size_t count, float mean) {
-  return moment(x, count, mean, true);
-}
-
-static LN_NOINLINE void standardize(const float *x, float *y, size_t count, float mean,
-                                    float factor, const float *scale, const float *shift) {
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    f32x4 value = (f32x4_load(x + i) - mean) * factor;
-    if (scale) value *= f32x4_load(scale + i);
-    if (shift) value += f32x4_load(shift + i);
-    f32x4_store(y + i, value);
-  }
-  for (; i < count; i++) {
-    float value = (x[i] - mean) * factor * (scale ? scale[i] : 1);
-    y[i] = shift ? value + shift[i] : value;
-  }
-}
-
-static const float *row_of(ln_norm_operand operand, size_t row) {
-  return operand.data ? (const float *)operand.data + row * operand.stride : NULL;
-}
-
-static void normalize_rows(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const ln_layer_norm *job = context;
+static void layer_norm_f64(const ln_layer_norm *job) {
   size_t count = job->columns;
-  for (size_t row = begin; row < end; row++) {
-    const float *x = (const float *)job->x + row * count;
-    if (job->skip.data) {
-      float *sum = (float *)job->sum + row * count;
-      add_rows(x, row_of(job->skip, row), sum, count);
-      if (job->bias.data) add_rows(sum, row_of(job->bias, row), sum, count);
-      x = sum;
+  for (size_t row = 0; row < job->rows; row++) {
+    const double *x = (const double *)job->x + row * count;
+    double *y = (double *)job->y + row * count, mean = 0, squares = 0;
+    for (size_t i = 0; job->centered && i < count; i++) mean += x[i];
+    mean /= (double)count;
+    for (size_t i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
+    double factor = 1 / sqrt(squares / (double)count + job->epsilon);
+    for (size_t i = 0; i < count; i++) {
+      y[i] = (x[i] - mean) * factor * operand_at(job->scale, row, i, 1) +
+             operand_at(job->shift, row, i, 0);
     }
-    float mean = job->centered ? mean_of(x, count) : 0;
-    float factor = 1 / sqrtf(variance_of(x, count, mean) + job->epsilon);
-    standardize(x, (float *)job->y + row * count, count, mean, factor, row_of(job->scale, row),
-                row_of(job->shift, row));
-    if (job->mean) ((float *)job->mean)[row] = mean;
-    if (job->inverse_deviation) ((float *)job->inverse_deviation)[row] = factor;
+    if (job->mean) ((double *)job->mean)[row] = mean;
+    if (job->inverse_deviation) ((double *)job->inverse_deviation)[row] = factor;
   }
 }
 
-void ln_layer_norm_f32(const ln_layer_norm *norm) {
-  ln_parallel(norm->rows, norm->columns + 60, normalize_rows, norm);
+// Broadcasts `tensor` to one row of x if all rows see the same of it, and else to all of x.
+static bool read_operand(ln_call *call, ln_tensor *tensor, const ln_tensor *x, size_t axis,
+                         ln_norm_operand *operand) {
+  if (!tensor) return true;
+  size_t rank = x->shape.rank, columns = ln_shape_product(&x->shape, axis, rank);
+  size_t outer_axes = ln_max(tensor->shape.rank + axis, rank) - rank;
+  bool one_row = ln_shape_product(&tensor->shape, 0, outer_axes) == 1;
+  if (!(tensor = ln_as_type(call, tensor, x->type))) return false;
+  if (x->count && tensor->count != (one_row ? columns : x->count)) {
+    ln_shape shape = x->shape;
+    for (size_t i = 0; one_row && i < axis; i++) shape.dims[i] = 1;
+    ln_tensor *whole = ln_temporary(call, x->type, &shape);
+    if (!whole) return false;
+    ln_tensor_copy(whole, tensor);
+    tensor = whole;
+  }
+  *operand = (ln_norm_operand){tensor->data, one_row ? 0 : columns};
+  return true;
+}
+
+static void *data_of(const ln_tensor *tensor) { return tensor ? tensor->data : NULL; }
+
+bool ln_cpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
+  ln_tensor *x = ln_as_laid_out_for(call, job->x, job->result);
+  if (!x) return false;
+  size_t axis = job->first_axis;
+  ln_layer_norm norm = {.rows = ln_shape_product(&x->shape, 0, axis),
+                        .columns = ln_shape_product(&x->shape, axis, x->shape.rank),
+                        .x = x->data,
+                        .epsilon = job->epsilon,
+                        .centered = job->centered,
+                        .mean = data_of(job->mean),
+                        .inverse_deviation = data_of(job->inverse_deviation)};
+  if (!read_operand(call, job->skip, x, axis, &norm.skip) ||
+      !read_operand(call, job->bias, x, axis, &norm.bias) ||
+      !read_operand(call, job->scale, x, axis, &norm.scale) ||
+      !read_operand(call, job->shift, x, axis, &norm.shift)) {
+    return false;
+  }
+  norm.y = job->result->data;
+  norm.sum = job->sum ? job->sum->data : norm.y;
+  if (x->type == LN_FLOAT32) ln_name_kernel(call, "rows");
+  (x->type == LN_FLOAT32 ? ln_layer_norm_f32 : layer_norm_f64)(&norm);
+  return true;
+}
+
+static bool add_embedding(const ln_embedding *embedding, const ln_tensor *sum, float *row) {
+  const ln_tensor *table = embedding->table, *ids = embedding->ids;
+  size_t length = sum->shape.dims[1], hidden = sum->shape.dims[2], entries = table->shape.dims[0];
+  float *to = sum->data;
+  for (size_t token = 0; token * hidden < sum->count; token++) {
+    int64_t id = (int64_t)(token % length);
+    if (ids) {
+      size_t at = token % ids->count;
+      id = ids->type == LN_INT32 ? ((const int32_t *)ids->data)[at]
+                                 : ((const int64_t *)ids->data)[at];
+    }
+    if (id < 0 || id >= (int64_t)entries)
+      return ln_fail(LN_RUN_FAILED, embedding->fault, (long long)id, entries);
+    const char *from = (const char *)table->data + (size_t)id * hidden * ln_type_size(table->type);
+    ln_convert(row, LN_FLOAT32, from, table->type, hidden);
+    for (size_t i = 0; i < hidden; i++) *to++ += (row[i] - embedding->zero) * embedding->scale;
+  }
+  return true;
+}
+
+bool ln_cpu_embed(ln_call *call, const ln_embed_job *job) {
+  float *row = ln_scratch(call, job->sum->shape.dims[2], sizeof *row);
+  if (!row) return false;
+  memset(job->sum->data, 0, ln_tensor_bytes(job->sum));
+  for (size_t i = 0; i < job->count; i++) {
+    if (!add_embedding(&job->embeddings[i], job->sum, row)) return false;
+  }
+  return true;
 }

@@ -1,162 +1,213 @@
-#include "device/cpu/reduce/reduce.h"
+// A reduction is passes, each over one run of axes that are neighbours in memory.
+#include "device/cpu/reduce/kernels/reduce.h"
 
-#include "core/memory.h"
-#include "core/threads.h"
-#include "device/cpu/vector/simd.h"
+#include <math.h>
 
-// Long sums are sums of the sums of short runs, which keeps their rounding error small.
-enum { ROW_RUN = 2048, COLUMN_RUN = 64, STRIP = 128 };
+#include "device/cpu/elementwise/kernels/stages.h"
+#include "device/cpu/move/kernels/convert.h"
+#include "device/cpu/reduce/kernels/float64_totals.h"
+#include "device/cpu/reduce/kernels/integers.h"
 
-LN_INLINE float identity(ln_fold fold) {
-  return fold == LN_FOLD_MAX ? -INFINITY : fold == LN_FOLD_MIN ? INFINITY : 0;
-}
+typedef struct {
+  const ln_reduce_job *job;
+  const ln_tensor *x; // without gaps
+  size_t length;      // how many numbers make one result
+  int64_t *positions; // the results, if that is what they are
+  ln_lines passes[LN_MAX_RANK / 2];
+  size_t pass_count;
+} plan;
 
-LN_INLINE f32x4 absorb(ln_fold fold, f32x4 total, f32x4 x) {
-  switch (fold) {
-    case LN_FOLD_SUM: return total + x;
-    case LN_FOLD_SQUARES: return f32x4_madd(x, x, total);
-    // All bits set is a NaN, which then stays.
-    case LN_FOLD_MAX: return (f32x4)((i32x4)f32x4_max(total, x) | (x != x));
-    default: return (f32x4)((i32x4)f32x4_min(total, x) | (x != x));
+static void plan_passes(plan *p, const size_t *order) {
+  const ln_shape *shape = &p->x->shape;
+  size_t left = p->x->count, inner = 1;
+  p->passes[0] = (ln_lines){p->job->result->count, left != 0, 1};
+  p->pass_count = 0;
+  for (size_t at = shape->rank; left && at--;) {
+    size_t dim = shape->dims[order[at]];
+    left /= dim;
+    if (dim == 1 || !(p->job->axes >> order[at] & 1)) {
+      inner *= dim;
+      continue;
+    }
+    if (!p->pass_count || p->passes[p->pass_count - 1].inner != inner) {
+      p->passes[p->pass_count++] = (ln_lines){1, 1, inner};
+    }
+    p->passes[p->pass_count - 1].outer = left;
+    p->passes[p->pass_count - 1].length *= dim;
   }
+  p->pass_count = ln_max(p->pass_count, 1);
 }
 
-LN_INLINE f32x4 merge(ln_fold fold, f32x4 a, f32x4 b) {
-  return absorb(fold == LN_FOLD_SQUARES ? LN_FOLD_SUM : fold, a, b);
+// How the results of a first pass are folded further.
+static ln_fold later_fold(ln_fold fold) {
+  if (fold == LN_FOLD_SQUARES || fold == LN_FOLD_MAGNITUDES) return LN_FOLD_SUM;
+  return fold;
 }
 
-// Folds `rows` rows of 16 numbers into 16 totals.
-LN_INLINE void fold_tile(ln_fold fold, float *totals, const float *x, size_t rows, size_t stride) {
-  f32x4 run[4];
-  LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
-  for (; rows--; x += stride) {
-    LN_EACH (v, 4) run[v] = absorb(fold, run[v], f32x4_load(x + 4 * v));
+static double finish(const plan *p, double total) {
+  ln_fold_result gives = p->job->gives;
+  if (gives == LN_AVERAGE) return total / (double)p->length;
+  if (gives == LN_ROOT) return sqrt(total);
+  return LN_LINKED(ReduceLogSum) && gives == LN_LOGARITHM ? log(total) : total;
+}
+
+static bool reduce_floats(ln_call *call, const plan *p, ln_fold fold) {
+  const float *from = p->x->data;
+  float *totals = p->job->result->data;
+  ln_name_kernel(call, "simd");
+  if (p->positions) {
+    ln_locate_f32(p->positions, from, p->passes[0], fold, p->job->gives == LN_LAST_POSITION);
+    return true;
   }
-  LN_EACH (v, 4) {
-    f32x4_store(totals + 4 * v, merge(fold, f32x4_load(totals + 4 * v), run[v]));
+  if (LN_LINKED(ReduceL1) && fold == LN_FOLD_MAGNITUDES) {
+    float *magnitudes = ln_scratch(call, p->x->count, sizeof *magnitudes);
+    if (!magnitudes) return false;
+    ln_stage_map_row(&(ln_stage){LN_STAGE_ABS}, from, magnitudes, p->x->count);
+    from = magnitudes;
+    fold = LN_FOLD_SUM;
   }
+  for (size_t i = 0; i < p->pass_count; i++, fold = later_fold(fold)) {
+    ln_lines lines = p->passes[i];
+    float *to =
+        i + 1 == p->pass_count ? totals : ln_scratch(call, lines.outer * lines.inner, sizeof *to);
+    if (!to) return false;
+    ln_reduce_f32(to, from, lines, fold);
+    from = to;
+  }
+  for (size_t i = 0; p->job->gives != LN_TOTAL && i < p->job->result->count; i++) {
+    totals[i] = (float)finish(p, totals[i]);
+  }
+  return true;
 }
 
-// Folds `rows` rows of one number.
-LN_INLINE f32x4 fold_column(ln_fold fold, f32x4 total, const float *x, size_t rows, size_t stride) {
-  for (; rows--; x += stride) total = absorb(fold, total, f32x4_splat(*x));
+static void *converted(ln_call *call, const ln_tensor *x, ln_type type) {
+  void *numbers = ln_scratch(call, x->count, ln_type_size(type));
+  if (numbers) ln_convert(numbers, type, x->data, x->type, x->count);
+  return numbers;
+}
+
+// ---- float64, and whatever needs its range
+
+static double fold_doubles(const plan *p, ln_fold fold, const double *x, ln_lines lines,
+                           size_t line) {
+  if (LN_LINKED(ReduceLogSumExp) && fold == LN_FOLD_LOG_SUM_EXP)
+    return ln_log_sum_exp(x, lines.length, lines.inner);
+  bool is_max = fold == LN_FOLD_MAX, is_extreme = is_max || fold == LN_FOLD_MIN;
+  double total = is_max ? -INFINITY : is_extreme ? INFINITY : fold == LN_FOLD_PRODUCT;
+  for (size_t seen = 0; seen < lines.length; seen++) {
+    size_t i = p->job->gives == LN_LAST_POSITION ? lines.length - 1 - seen : seen;
+    double next = x[i * lines.inner];
+    if (fold == LN_FOLD_PRODUCT) {
+      total *= next;
+    } else if (!is_extreme) {
+      total += fold == LN_FOLD_SUM ? next : fold == LN_FOLD_SQUARES ? next * next : fabs(next);
+    } else if (!seen || !(isnan(total) || (is_max ? next <= total : next >= total))) {
+      total = next;
+      if (p->positions) p->positions[line] = (int64_t)i;
+    }
+  }
   return total;
 }
 
-LN_INLINE float fold_row(ln_fold fold, const float *x, size_t length) {
-  f32x4 total = f32x4_splat(identity(fold));
-  while (length >= 16) {
-    f32x4 run[4];
-    LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
-    size_t rows = ln_min(length, ROW_RUN) / 16;
-    fold_tile(fold, (float *)run, x, rows, 16);
-    total =
-        merge(fold, total, merge(fold, merge(fold, run[0], run[1]), merge(fold, run[2], run[3])));
-    x += rows * 16;
-    length -= rows * 16;
-  }
-  for (; length >= 4; length -= 4, x += 4) total = absorb(fold, total, f32x4_load(x));
-  total = merge(fold, total, LN_SHUFFLE(total, total, 2, 3, 0, 1));
-  total = merge(fold, total, LN_SHUFFLE(total, total, 1, 0, 3, 2));
-  return fold_column(fold, total, x, length, 1)[0];
+// The numbers in float64, or the totals of a first pass where a kernel reads float32 as it lies.
+// Sets how many passes that has done.
+static double *first_doubles(ln_call *call, const plan *p, ln_fold fold, size_t *passes_done) {
+  const ln_tensor *x = p->x;
+  *passes_done = x->type == LN_FLOAT32 && p->length &&
+                 (fold == LN_FOLD_PRODUCT || fold == LN_FOLD_LOG_SUM_EXP);
+  if (!*passes_done) return x->type == LN_FLOAT64 ? x->data : converted(call, x, LN_FLOAT64);
+  ln_lines lines = p->passes[0];
+  double *totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
+  if (!totals) return NULL;
+  if (LN_LINKED(ReduceProd) && fold == LN_FOLD_PRODUCT) ln_multiply_lines(totals, x->data, lines);
+  if (LN_LINKED(ReduceLogSumExp) && fold == LN_FOLD_LOG_SUM_EXP)
+    ln_log_sum_exp_lines(totals, x->data, lines);
+  return totals;
 }
 
-LN_INLINE void fold_strip(ln_fold fold, float *totals, const float *x, size_t rows, size_t columns,
-                          size_t stride) {
-  size_t column = 0;
-  for (; column + 16 <= columns; column += 16) {
-    fold_tile(fold, totals + column, x + column, rows, stride);
-  }
-  for (; column + 4 <= columns; column += 4) {
-    f32x4 run = f32x4_splat(identity(fold));
-    for (size_t row = 0; row < rows; row++) {
-      run = absorb(fold, run, f32x4_load(x + row * stride + column));
-    }
-    f32x4_store(totals + column, merge(fold, f32x4_load(totals + column), run));
-  }
-  for (; column < columns; column++) {
-    f32x4 run = fold_column(fold, f32x4_splat(identity(fold)), x + column, rows, stride);
-    totals[column] = merge(fold, f32x4_splat(totals[column]), run)[0];
-  }
-}
-
-#define FOLDS(X) X(SUM) X(SQUARES) X(MAX) X(MIN)
-#define DEFINE_FOLD(fold)                                                                          \
-  static float row_##fold(const float *x, size_t length) {                                         \
-    return fold_row(LN_FOLD_##fold, x, length);                                                    \
-  }                                                                                                \
-  static void strip_##fold(float *totals, const float *x, size_t rows, size_t columns,             \
-                           size_t stride) {                                                        \
-    fold_strip(LN_FOLD_##fold, totals, x, rows, columns, stride);                                  \
-  }
-FOLDS(DEFINE_FOLD)
-
-#define IF_LINKED(fold, kernel) (LN_FOLD_IS_LINKED(LN_FOLD_##fold) ? kernel##_##fold : NULL)
-#define DESCRIBE(fold) [LN_FOLD_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
-static const struct {
-  float (*row)(const float *x, size_t length);
-  void (*strip)(float *totals, const float *x, size_t rows, size_t columns, size_t stride);
-} folds[] = {FOLDS(DESCRIBE)};
-
-typedef struct {
-  float *values;      // one of these two
-  int64_t *positions; // is set
-  const float *x;
-  ln_lines lines;
-  ln_fold fold;
-  bool last;
-} reduction;
-
-static LN_NOINLINE size_t find(const float *x, size_t length, size_t stride, float value,
-                               bool last) {
-  size_t at = 0;
-  if (stride == 1 && !last) {
-    for (; at + 4 < length; at += 4) {
-      f32x4 next = f32x4_load(x + at);
-      if (__builtin_reduce_or((next == value) | (next != next))) break;
+static bool reduce_doubles(ln_call *call, const plan *p, ln_fold fold) {
+  const ln_tensor *result = p->job->result;
+  size_t pass;
+  double *totals = first_doubles(call, p, fold, &pass);
+  for (; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
+    ln_lines lines = p->passes[pass];
+    const double *from = totals;
+    totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
+    for (size_t at = 0; totals && at < lines.outer * lines.inner; at++) {
+      totals[at] = fold_doubles(p, fold, from + ln_line_start(lines, at), lines, at);
     }
   }
-  for (; at < length - 1; at++) {
-    float next = x[(last ? length - 1 - at : at) * stride];
-    if (next == value || next != next) break;
+  if (!totals || p->positions) return totals;
+  for (size_t i = 0; i < result->count; i++) totals[i] = finish(p, totals[i]);
+  ln_convert(result->data, result->type, totals, LN_FLOAT64, result->count);
+  return true;
+}
+
+// ---- Integers
+
+// With this bit flipped, uint64 are in the order of int64.
+static const uint64_t SIGN = UINT64_C(1) << 63;
+
+static bool reduce_no_integers(const ln_tensor *result, ln_fold fold) {
+  bool is_signed = ln_type_in(result->type, LN_SIGNED);
+  size_t size = ln_type_size(result->type);
+  uint64_t highest = UINT64_MAX >> (64 - 8 * size + is_signed);
+  uint64_t identity = fold == LN_FOLD_MIN ? highest : fold == LN_FOLD_PRODUCT;
+  if (fold == LN_FOLD_MAX && is_signed) identity = ~highest;
+  for (size_t i = 0; i < result->count; i++) {
+    ln_convert((char *)result->data + i * size, result->type, &identity, LN_INT64, 1);
   }
-  return last ? length - 1 - at : at;
+  return true;
 }
 
-static void reduce_strips(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const reduction *job = context;
-  size_t length = job->lines.length, inner = job->lines.inner, across = ln_ceil_div(inner, STRIP);
-  for (size_t at = begin; at < end; at++) {
-    size_t outer = at / across, column = at % across * STRIP, first = outer * inner + column;
-    size_t columns = ln_min(STRIP, inner - column);
-    const float *x = job->x + outer * length * inner + column;
-    float extremes[STRIP], *totals = job->values ? job->values + first : extremes;
-    if (inner == 1) {
-      *totals = folds[job->fold].row(x, length);
-    } else {
-      for (size_t i = 0; i < columns; i++) totals[i] = identity(job->fold);
-      for (size_t row = 0; row < length; row += COLUMN_RUN) {
-        size_t rows = ln_min(COLUMN_RUN, length - row);
-        folds[job->fold].strip(totals, x + row * inner, rows, columns, inner);
-      }
-    }
-    for (size_t i = 0; job->positions && i < columns; i++) {
-      job->positions[first + i] = (int64_t)find(x + i, length, inner, totals[i], job->last);
-    }
+static bool reduce_integers(ln_call *call, const plan *p, ln_fold fold) {
+  const ln_tensor *x = p->x, *result = p->job->result;
+  bool averages = p->job->gives == LN_AVERAGE, counts = fold == LN_FOLD_ONES;
+  bool is_unsigned = x->type == LN_UINT64;
+  bool flips = is_unsigned && (fold == LN_FOLD_MAX || fold == LN_FOLD_MIN);
+  bool is_wide = averages || counts || x->type == LN_UINT32 || ln_type_size(x->type) > 4;
+  ln_type type = is_wide ? LN_INT64 : LN_INT32;
+  void *totals = x->type == type && !counts ? x->data : converted(call, x, type);
+  uint64_t *wide = totals;
+  for (size_t i = 0; wide && (flips || counts) && i < x->count; i++) {
+    wide[i] = counts ? wide[i] == 1 : wide[i] ^ SIGN;
   }
+  if (counts || (is_unsigned && fold == LN_FOLD_MAGNITUDES)) fold = LN_FOLD_SUM;
+
+  for (size_t pass = 0; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
+    ln_lines lines = p->passes[pass];
+    const void *from = totals;
+    wide = totals = ln_scratch(call, lines.outer * lines.inner, ln_type_size(type));
+    if (!totals) return false;
+    ln_fold_integers(&(ln_integer_fold){from, ln_type_size(type), lines, fold, totals, p->positions,
+                                        p->job->gives == LN_LAST_POSITION});
+  }
+  if (!totals || p->positions) return totals;
+  for (size_t i = 0; (flips || averages) && i < result->count; i++) {
+    wide[i] = flips         ? wide[i] ^ SIGN
+              : is_unsigned ? wide[i] / p->length
+                            : (uint64_t)((int64_t)wide[i] / (int64_t)p->length);
+  }
+  ln_convert(result->data, result->type, totals, type, result->count);
+  return true;
 }
 
-static void reduce(const reduction *job) {
-  ln_lines lines = job->lines;
-  uint64_t cost = (uint64_t)lines.length * ln_min(lines.inner, STRIP) / (job->values ? 4 : 1) + 16;
-  ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP), cost, reduce_strips, job);
-}
+bool ln_cpu_reduce(ln_call *call, const ln_reduce_job *job) {
+  size_t order[LN_MAX_RANK];
+  plan p;
+  p.job = job;
+  p.x = ln_tensor_order(job->x, order) ? job->x : ln_as_ordered(call, job->x, order);
+  if (!p.x) return false;
+  p.length = p.x->count / job->result->count;
+  p.positions = job->gives >= LN_FIRST_POSITION ? job->result->data : NULL;
+  plan_passes(&p, order);
 
-void ln_reduce_f32(float *out, const float *x, ln_lines lines, ln_fold fold) {
-  reduce(&(reduction){.values = out, .x = x, .lines = lines, .fold = fold});
-}
-
-void ln_locate_f32(int64_t *out, const float *x, ln_lines lines, ln_fold fold, bool last) {
-  reduce(&(reduction){.positions = out, .x = x, .lines = lines, .fold = fold, .last = last});
+  ln_fold fold = job->fold;
+  if (p.x->type == LN_FLOAT32 && p.length && fold <= LN_FOLD_MAGNITUDES)
+    return reduce_floats(call, &p, fold);
+  if (ln_type_in(p.x->type, LN_FLOATS) || job->gives == LN_ROOT || job->gives == LN_LOGARITHM ||
+      fold == LN_FOLD_LOG_SUM_EXP) {
+    return reduce_doubles(call, &p, fold);
+  }
+  return p.length ? reduce_integers(call, &p, fold) : reduce_no_integers(job->result, fold);
 }

@@ -1,140 +1,40 @@
-#include "device/cpu/reduce/softmax.h"
+#include "device/cpu/reduce/kernels/softmax.h"
 
-#include "core/threads.h"
-#include "device/cpu/vector/math.h"
+#include <math.h>
 
-LN_NOINLINE float ln_row_largest(const float *x, size_t count) {
-  f32x4 a = f32x4_splat(-INFINITY), b = a, c = a, d = a;
-  size_t i = 0;
-  for (; i + 16 <= count; i += 16) {
-    a = f32x4_max(a, f32x4_load(x + i));
-    b = f32x4_max(b, f32x4_load(x + i + 4));
-    c = f32x4_max(c, f32x4_load(x + i + 8));
-    d = f32x4_max(d, f32x4_load(x + i + 12));
-  }
-  for (; i < count; i += 4) a = f32x4_max(a, f32x4_load_part(x + i, count - i));
-  return f32x4_largest(f32x4_max(f32x4_max(a, b), f32x4_max(c, d)));
-}
+#include "device/jobs/reduce.h"
 
-LN_NOINLINE float ln_row_exp(const float *x, float *y, size_t count, float largest) {
-  f32x4 shift = f32x4_splat(largest), sums = f32x4_splat(0);
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    f32x4 power = f32x4_exp_nonpositive(f32x4_load(x + i) - shift);
-    f32x4_store(y + i, power);
-    sums += power;
-  }
-  if (i < count) {
-    f32x4 power = f32x4_exp_nonpositive(f32x4_load_part(x + i, count - i) - shift);
-    f32x4_store_part(y + i, power, count - i);
-    sums += (f32x4)((i32x4)power & ((i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i))));
-  }
-  return f32x4_sum(sums);
-}
-
-LN_NOINLINE void ln_row_scale(const float *x, float *y, size_t count, float factor) {
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) f32x4_store(y + i, f32x4_load(x + i) * factor);
-  if (i < count) f32x4_store_part(y + i, f32x4_load_part(x + i, count - i) * factor, count - i);
-}
-
-// Two subtractions, because the sum of a large shift and a small one would lose the small one.
-static LN_NOINLINE void row_subtract(const float *x, float *y, size_t count, float large,
-                                     float small) {
-  for (size_t i = 0; i < count; i += 4) {
-    f32x4_store_part(y + i, f32x4_load_part(x + i, count - i) - large - small, count - i);
-  }
-}
-
-// A sum of exponentials without those of the largest scores, which are 1 and would round the others
-// away. The logarithm of a likely class is made of those others.
-typedef struct {
-  f32x4 others;
-  i32x4 ones;
-} split_sum;
-
-LN_INLINE void add_exp(split_sum *sum, f32x4 shifted) {
-  i32x4 is_largest = shifted == 0;
-  sum->others += (f32x4)((i32x4)f32x4_exp_nonpositive(shifted) & ~is_largest);
-  sum->ones -= is_largest;
-}
-
-static float log_of(float others, int32_t ones) {
-  return (float)log1p((double)others + (ones - 1));
-}
-
-static LN_NOINLINE float row_log_sum(const float *x, size_t count, float largest) {
-  split_sum sum = {0};
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) add_exp(&sum, f32x4_load(x + i) - largest);
-  if (i < count) {
-    i32x4 within = (i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i));
-    add_exp(&sum, f32x4_select(within, f32x4_load_part(x + i, count - i) - largest,
-                               f32x4_splat(-INFINITY)));
-  }
-  return log_of(f32x4_sum(sum.others), __builtin_reduce_add(sum.ones));
-}
-
-static void softmax_rows(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const ln_softmax *job = context;
-  size_t length = job->length;
-  for (size_t row = begin; row < end; row++) {
-    const float *x = (const float *)job->x + row * length;
-    float *y = (float *)job->y + row * length;
-    float largest = ln_row_largest(x, length);
-    if (job->logarithm) {
-      row_subtract(x, y, length, largest, row_log_sum(x, length, largest));
-    } else {
-      ln_row_scale(y, y, length, 1 / ln_row_exp(x, y, length, largest));
-    }
-  }
-}
-
-// Up to four neighbouring columns, one in each lane.
-static LN_NOINLINE void softmax_lanes(const ln_softmax *job, size_t first, size_t lanes) {
-  const float *x = (const float *)job->x + first;
-  float *y = (float *)job->y + first;
+static void softmax_f64(const ln_softmax *job) {
   size_t step = job->inner, end = job->length * step;
-  bool logarithm = job->logarithm;
-  f32x4 largest = f32x4_splat(-INFINITY), sums = f32x4_splat(0);
-  for (size_t i = 0; i < end; i += step)
-    largest = f32x4_max(largest, f32x4_load_part(x + i, lanes));
-  split_sum split = {0};
-  for (size_t i = 0; i < end; i += step) {
-    f32x4 value = f32x4_load_part(x + i, lanes) - largest;
-    if (logarithm) {
-      add_exp(&split, value);
-    } else {
-      sums += value = f32x4_exp_nonpositive(value);
+  for (size_t line = 0; line < job->outer * step; line++) {
+    size_t first = line / step * end + line % step;
+    const double *x = (const double *)job->x + first;
+    double *y = (double *)job->y + first, others = 0;
+    size_t top = 0;
+    for (size_t i = 0; i < end; i += step) top = x[i] > x[top] ? i : top;
+    // The largest score's own 1 would round the others away.
+    double largest = x[top];
+    for (size_t i = 0; i < end; i += step) others += exp(x[i] - largest) * (i != top);
+    for (size_t i = 0; i < end; i += step) {
+      y[i] = job->logarithm ? x[i] - largest - log1p(others) : exp(x[i] - largest) / (1 + others);
     }
-    f32x4_store_part(y + i, value, lanes);
-  }
-  f32x4 factor = logarithm ? ln_k.one : ln_k.one / sums, offset = f32x4_splat(0);
-  for (size_t lane = 0; logarithm && lane < lanes; lane++)
-    offset[lane] = -log_of(split.others[lane], split.ones[lane]);
-  for (size_t i = 0; i < end; i += step) {
-    f32x4_store_part(y + i, f32x4_madd(f32x4_load_part(y + i, lanes), factor, offset), lanes);
   }
 }
 
-static void softmax_columns(const void *context, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const ln_softmax *job = context;
-  size_t groups = ln_ceil_div(job->inner, 4);
-  for (size_t item = begin; item < end; item++) {
-    size_t column = item % groups * 4;
-    softmax_lanes(job, item / groups * job->length * job->inner + column,
-                  ln_min(4, job->inner - column));
-  }
+void ln_softmax_of(ln_type type, const ln_softmax *softmax) {
+  (type == LN_FLOAT32 ? ln_softmax_f32 : softmax_f64)(softmax);
 }
 
-void ln_softmax_f32(const ln_softmax *softmax) {
-  uint64_t length = softmax->length;
-  if (softmax->inner == 1) {
-    ln_parallel(softmax->outer, 2 * length + 40, softmax_rows, softmax);
-  } else {
-    ln_parallel(softmax->outer * ln_ceil_div(softmax->inner, 4), 10 * length + 20, softmax_columns,
-                softmax);
-  }
+bool ln_cpu_softmax(ln_call *call, const ln_softmax_job *job) {
+  const ln_tensor *y = job->result, *x = ln_as_laid_out_for(call, job->x, job->result);
+  if (!x) return false;
+  ln_lines lines = ln_lines_in_memory(y, job->first_axis, job->end_axis);
+  if (x->type == LN_FLOAT32) ln_name_kernel(call, lines.inner == 1 ? "rows" : "columns");
+  ln_softmax_of(x->type, &(ln_softmax){.x = x->data,
+                                       .y = y->data,
+                                       .outer = lines.outer,
+                                       .length = lines.length,
+                                       .inner = lines.inner,
+                                       .logarithm = job->logarithm});
+  return true;
 }

@@ -1,4 +1,4 @@
-// An element of x as one of y, by the rules of device/cpu/move/convert.h.
+// An element of x as one of y, by the rules of device/cpu/move/kernels/convert.h.
 #include int64
 
 fn converted(value: x_type) -> y_type {

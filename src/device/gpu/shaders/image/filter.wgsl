@@ -65,7 +65,7 @@ fn finish(total: vec4f, output: vec3i, span: Span) -> y_type4 {
 #if MEAN
   var counted = span.count;
   if (u.counts_padding != 0) {
-    // As plan_axis in device/cpu/pool.c has it.
+    // As plan_axis in device/cpu/image/pool.c has it.
     let padded = clip(output * strides(), pads() + inputs() + end_pads());
     counted = select(padded.count, kernel(), dilations() > vec3i(1));
   }

@@ -1,0 +1,115 @@
+#include "device/cpu/attention/kernels/attention.h"
+
+#include <math.h>
+
+#include "device/cpu/attention/kernels/quantized_cache.h"
+#include "device/cpu/attention/kernels/rotary.h"
+#include "device/cpu/move/kernels/convert.h"
+
+// Reads the cosines, then the sines, of one row. Only these few are converted, of a long table.
+static void read_angles(const ln_rotation *rotation, size_t row, float *angles) {
+  for (size_t i = 0; i < 2; i++) {
+    const ln_tensor *table = i ? rotation->sines : rotation->cosines;
+    size_t bytes = table->shape.dims[table->shape.rank - 1] * ln_type_size(table->type);
+    ln_convert(angles + i * rotation->pairs, LN_FLOAT32, (char *)table->data + row * bytes,
+               table->type, rotation->pairs);
+  }
+}
+
+bool ln_cpu_rotate(ln_call *call, const ln_rotate_job *job) {
+  const ln_rotation *rotation = job->rotation;
+  const size_t *dims = job->x->shape.dims;
+  size_t pairs = rotation->pairs, length = dims[2];
+  float *angles = ln_scratch(call, pairs, 2 * sizeof *angles);
+  if (!angles || !ln_tensor_copy(job->y, job->x)) return false;
+  const uint32_t *rows = rotation->rows ? rotation->rows->data : NULL;
+  ptrdiff_t strides[4];
+  ln_tensor_strides(job->y, strides);
+  for (size_t token = 0; token < dims[0] * length; token++) {
+    read_angles(rotation, rows ? rows[token] : rotation->first_row + token % length, angles);
+    float *first = (float *)job->y->data + token / length * (size_t)strides[0] +
+                   token % length * (size_t)strides[2];
+    for (size_t head = 0; head < dims[1]; head++) {
+      ln_rotate_pairs(first + head * (size_t)strides[1], angles, angles + pairs, pairs,
+                      rotation->interleaved);
+    }
+  }
+  return true;
+}
+
+// Sets the strides of one of the kernel's matrices, and where it lies for each head.
+static void locate(ln_attention *work, ln_attention_head *heads, size_t matrix, ln_stack stack) {
+  const ln_shape *shape = ln_stack_shape(stack);
+  size_t batch_rank = shape->rank - 2, sharing = work->sizes.heads / ln_matrix_count(shape);
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_broadcast_strides(stack.tensor, shape->rank, strides);
+  work->strides[matrix].row = strides[batch_rank];
+  work->strides[matrix].column = strides[batch_rank + 1];
+  for (size_t head = 0; head < work->sizes.heads; head++) {
+    ptrdiff_t offset = 0;
+    for (size_t axis = batch_rank, rest = head / sharing; axis--; rest /= shape->dims[axis]) {
+      offset += (ptrdiff_t)(rest % shape->dims[axis]) * strides[axis];
+    }
+    ptrdiff_t size = stack.tensor->count ? (ptrdiff_t)ln_type_size(stack.tensor->type) : 0;
+    heads[head].data[matrix] = (char *)stack.tensor->data + offset * size;
+  }
+}
+
+bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
+  ln_attention_job own = *given, *job = &own;
+  if (job->added[0] && !ln_attention_append(call, job)) return false;
+  ln_attention_head *heads = ln_scratch(call, job->sizes.heads, sizeof *heads);
+  const ln_tensor *sinks = job->sinks ? ln_as_type(call, job->sinks, LN_FLOAT32) : NULL;
+  if (ln_failed()) return false;
+  for (size_t i = 0; i < job->sizes.heads; i++) {
+    heads[i] = (ln_attention_head){
+        .span = job->spans ? job->spans[i / job->scores_shape.dims[1]] : job->span,
+        .sink = sinks ? ((const float *)sinks->data)[i % sinks->count] : -INFINITY};
+  }
+  ln_attention work = {heads, job->sizes, job->settings};
+  ln_type type = job->stacks[LN_RESULTS].tensor->type;
+  for (size_t i = 0; i < 2; i++) {
+    ln_stack stack = job->stacks[LN_KEYS + i];
+    const ln_tensor *scales = job->code_scales[i];
+    work.caches[i].type = stack.tensor->type;
+    if (scales) {
+      work.caches[i] = (ln_cache_form){stack.tensor->type, scales->data,
+                                       stack.tensor->shape.dims[1], scales->count > 1};
+    }
+    locate(&work, heads, LN_KEYS + i, stack);
+  }
+  // A step widens a cache piece by piece. A prompt's many queries pay for a whole copy.
+  bool as_found = type == LN_FLOAT32 && ln_attention_is_step(&work);
+  if (!as_found) {
+    if (!ln_attention_decode(call, job)) return false;
+    work.caches[0] = work.caches[1] = (ln_cache_form){type};
+  }
+  for (size_t matrix = 0; matrix < LN_MATRIX_COUNT; matrix++) {
+    ln_stack stack = job->stacks[matrix];
+    if (!stack.tensor || (as_found && (matrix == LN_KEYS || matrix == LN_VALUES))) continue;
+    if (stack.tensor->type != type && stack.tensor->type != LN_BOOL) {
+      if (!(stack.tensor = ln_as_type(call, stack.tensor, type))) return false;
+    }
+    locate(&work, heads, matrix, stack);
+  }
+  if (type == LN_FLOAT64) return ln_attention_f64(&work);
+  bool is_step = ln_attention_is_step(&work);
+  ln_name_kernel(call, is_step ? "few rows" : "packed");
+  return (is_step ? ln_attention_step : ln_attention_packed)(&work);
+}
+
+bool ln_cpu_cache_codes(ln_call *call, const ln_cache_codes_job *job) {
+  (void)call;
+  const size_t *dims = job->numbers->shape.dims;
+  const ln_cache_codes codes = {.batch = dims[0],
+                                .heads = dims[1],
+                                .length = dims[2],
+                                .size = dims[3],
+                                .type = job->codes->type,
+                                .scales = job->scales->data,
+                                .by_channel = job->scales->count > 1,
+                                .numbers = job->numbers->data,
+                                .codes = job->codes->data};
+  (job->encodes ? ln_cache_encode : ln_cache_decode)(&codes);
+  return true;
+}

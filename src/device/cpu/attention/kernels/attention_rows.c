@@ -1,0 +1,125 @@
+#include "device/cpu/attention/kernels/attention_rows.h"
+
+#include "device/cpu/reduce/kernels/softmax.h"
+#include "device/cpu/vector/math.h"
+
+LN_NOINLINE ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span,
+                                              size_t query) {
+  int64_t own = (int64_t)span.position - (int64_t)(job->sizes.queries - query);
+  return (ln_key_range){job->settings.before.limited
+                            ? ln_clamp_size(own - (int64_t)job->settings.before.keys, span.keys)
+                            : 0,
+                        job->settings.after.limited
+                            ? ln_clamp_size(own + (int64_t)job->settings.after.keys + 1, span.keys)
+                            : span.keys};
+}
+
+ln_key_range ln_keys_used(const ln_attention *job, const ln_attention_head *group, size_t first,
+                          size_t count) {
+  return (ln_key_range){
+      ln_attention_visible(job, group->span, first / job->sizes.group).begin,
+      ln_attention_visible(job, group->span, (first + count - 1) / job->sizes.group).end};
+}
+
+void ln_scale_queries(const ln_attention *job, const ln_attention_head *group, size_t first,
+                      size_t count, float *to) {
+  const size_t depth = job->sizes.depth, heads = job->sizes.group;
+  const ptrdiff_t step = job->strides[LN_QUERIES].column;
+  const float scale = (float)job->settings.scale;
+  for (size_t row = first; row < first + count; row++, to += depth) {
+    const float *from = float_at(job, group + row % heads, LN_QUERIES, row / heads, 0);
+    if (step == 1) {
+      ln_row_scale(from, to, depth, scale);
+    } else {
+      LN_SCALAR for (size_t i = 0; i < depth; i++) to[i] = from[(ptrdiff_t)i * step] * scale;
+    }
+  }
+}
+
+// ---- From one row of scores to weights
+
+static LN_NOINLINE void cap_scores(float *scores, size_t count, float cap) {
+  for (size_t i = 0; i < count; i += 4) {
+    f32x4 capped = f32x4_tanh(f32x4_load_part(scores + i, count - i) / cap) * cap;
+    f32x4_store_part(scores + i, capped, count - i);
+  }
+}
+
+static LN_NOINLINE void add_mask(float *scores, size_t count, const float *mask, ptrdiff_t step) {
+  size_t i = 0;
+  for (; step == 1 && i + 4 <= count; i += 4) {
+    f32x4_store(scores + i, f32x4_load(scores + i) + f32x4_load(mask + i));
+  }
+  LN_SCALAR for (; i < count; i++) scores[i] += mask[(ptrdiff_t)i * step];
+}
+
+static LN_NOINLINE void fill_masked(float *scores, size_t count, const uint8_t *mask,
+                                    ptrdiff_t step, uint8_t filled, float fill) {
+  // Each lane tests its own byte of four.
+  i32x4 lane_bits = {1, 1 << 8, 1 << 16, 1 << 24}, filled_bits = lane_bits * filled;
+  size_t i = 0;
+  for (; step == 1 && i + 4 <= count; i += 4) {
+    i32x4 chosen = (i32x4_load_splat(mask + i) & lane_bits) == filled_bits;
+    f32x4_store(scores + i, f32x4_select(chosen, f32x4_splat(fill), f32x4_load(scores + i)));
+  }
+  LN_SCALAR for (; i < count; i++) {
+    if (mask[(ptrdiff_t)i * step] == filled) scores[i] = fill;
+  }
+}
+
+static void apply_masks(const ln_attention *job, const ln_attention_head *head, size_t query,
+                        ln_key_range seen, float *row) {
+  size_t count = seen.end - seen.begin;
+  for (size_t i = 0; count && i < job->settings.mask_count; i++) {
+    ptrdiff_t offset = offset_of(job, LN_MASKS + i, query, seen.begin);
+    ptrdiff_t step = job->strides[LN_MASKS + i].column;
+    const void *mask = head->data[LN_MASKS + i];
+    if (job->settings.masks[i].kind == LN_MASK_ADD) {
+      add_mask(row + seen.begin, count, (const float *)mask + offset, step);
+    } else {
+      fill_masked(row + seen.begin, count, (const uint8_t *)mask + offset, step,
+                  job->settings.masks[i].kind == LN_MASK_FILL_TRUE, job->settings.masks[i].fill);
+    }
+  }
+}
+
+// Copies the part of a row that is `known`, if the scores are wanted at this stage.
+static LN_NOINLINE void report(const ln_attention *job, ln_scores_stage stage, float *scores,
+                               const float *row, ln_key_range known, float factor) {
+  if (stage != job->settings.scores_stage) return;
+  float unseen = stage == LN_SCORES_MASKED ? -INFINITY : 0;
+  LN_SCALAR for (size_t key = 0; key < known.begin; key++) scores[key] = unseen;
+  ln_row_scale(row + known.begin, scores + known.begin, known.end - known.begin, factor);
+  LN_SCALAR for (size_t key = known.end; key < job->sizes.keys; key++) scores[key] = unseen;
+}
+
+LN_NOINLINE float ln_weigh_scores(const ln_attention *job, const ln_attention_head *head,
+                                  size_t query, ln_key_range scored, float *row) {
+  ln_key_range seen = ln_attention_visible(job, head->span, query);
+  float *scores = head->data[LN_SCORES] ? float_at(job, head, LN_SCORES, query, 0) : NULL;
+  if (scores) report(job, LN_SCORES_SCALED, scores, row, scored, 1);
+  if (job->settings.softcap > 0)
+    cap_scores(row + scored.begin, scored.end - scored.begin, job->settings.softcap);
+  if (scores) report(job, LN_SCORES_CAPPED, scores, row, scored, 1);
+  apply_masks(job, head, query, seen, row);
+  if (scores) report(job, LN_SCORES_MASKED, scores, row, seen, 1);
+
+  float *weights = row + seen.begin;
+  size_t count = seen.end - seen.begin;
+  float largest = ln_row_largest(weights, count);
+  if (head->sink > largest) largest = head->sink;
+  if (largest == -INFINITY) largest = 0; // so a row that is all masked sums to 0, and NaN stays NaN
+  float sum = ln_row_exp(weights, weights, count, largest);
+  if (head->sink != -INFINITY) sum += f32x4_exp_nonpositive(f32x4_splat(head->sink - largest))[0];
+  if (!count || (job->settings.zero_rows == LN_ZERO_MASKED_ROWS && sum == 0) ||
+      (job->settings.zero_rows == LN_ZERO_NAN_ROWS && !(sum > 0))) {
+    seen.end = seen.begin;
+    sum = 1;
+  }
+  if (seen.begin > scored.begin) {
+    memset(row + scored.begin, 0, (seen.begin - scored.begin) * sizeof *row);
+  }
+  if (seen.end < scored.end) memset(row + seen.end, 0, (scored.end - seen.end) * sizeof *row);
+  if (scores) report(job, LN_SCORES_NORMALIZED, scores, row, seen, 1 / sum);
+  return 1 / sum;
+}

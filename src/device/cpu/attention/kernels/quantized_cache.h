@@ -1,0 +1,26 @@
+// Keys or values of 8 or 4 bits, with one scale or one for each channel of each head.
+#ifndef LN_CPU_ATTENTION_KERNELS_QUANTIZED_CACHE_H
+#define LN_CPU_ATTENTION_KERNELS_QUANTIZED_CACHE_H
+
+#include "core/type.h"
+
+typedef struct {
+  size_t batch, heads, length, size; // none is 0
+  // int8 or an 8-bit float. A uint8 holds two codes, the first in its low bits, each raised by 8.
+  ln_type type;
+  const float *scales; // one, or [heads, size]
+  bool by_channel;
+  float *numbers; // [batch, heads, length, size]
+  uint8_t *codes;
+} ln_cache_codes;
+
+// Rounds ties to even, and saturates. Spoils the numbers.
+void ln_cache_encode(const ln_cache_codes *job);
+// Decodes one head, which counts through the batch, from and to the given places. Without scales,
+// it only widens numbers of any type.
+void ln_cache_decode_head(const ln_cache_codes *job, size_t head, const uint8_t *codes,
+                          float *numbers);
+// Shares the work between threads.
+void ln_cache_decode(const ln_cache_codes *job);
+
+#endif

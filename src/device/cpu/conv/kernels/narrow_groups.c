@@ -1,0 +1,78 @@
+// A convolution in narrow groups, as a depthwise one. Each row of the image is spread into one row
+// for each of a group's channels, in which every filter finds that channel of its own group. To the
+// depthwise kernel those are just more rows of the image, under more rows of the filter.
+#include "core/memory.h"
+#include "core/threads.h"
+#include "device/cpu/conv/kernels/conv.h"
+#include "device/cpu/vector/simd.h"
+
+enum { BAND_FLOATS = 64 * 1024 };
+
+typedef struct {
+  const ln_conv_2d *conv;
+  size_t channels, filters; // of a group
+  size_t line;              // the floats that a row of the image is spread into
+  size_t band, bands;       // rows of the output in a task, and tasks in an image
+} narrow_job;
+
+// Writes up to a vector past the end.
+static LN_NOINLINE void spread(const narrow_job *job, const float *from, float *to) {
+  const size_t channels = job->channels, filters = job->filters;
+  const float *end = from + job->conv->x.input * job->conv->in_channels;
+  for (size_t channel = 0; channel < channels; channel++) {
+    for (const float *group = from; group < end; group += channels, to += filters)
+      f32x4_store(to, f32x4_splat(group[channel]));
+  }
+}
+
+static size_t rows_under(const ln_window_axis *y, size_t outputs) {
+  return (outputs - 1) * y->stride + y->kernel;
+}
+
+static void convolve_bands(const void *context, size_t begin, size_t end, void *scratch) {
+  const narrow_job *job = context;
+  const ln_conv_2d *conv = job->conv;
+  const ln_window_axis *y = &conv->y;
+  for (size_t task = begin; task < end; task++) {
+    size_t image = task / job->bands, first = task % job->bands * job->band;
+    size_t outputs = ln_min(job->band, y->output - first), rows = rows_under(y, outputs);
+    for (size_t i = 0; i < rows; i++) {
+      size_t row = first * y->stride + i * y->dilation - (size_t)y->pad; // wraps, if in the padding
+      float *to = (float *)scratch + i * job->line;
+      if (row < y->input) {
+        spread(job, conv->input + (image * y->input + row) * conv->x.input * conv->in_channels, to);
+      } else {
+        memset(to, 0, job->line * sizeof *to);
+      }
+    }
+    ln_stage room[LN_MAX_STAGES];
+    size_t pixel = (image * y->output + first) * conv->x.output, channels = job->channels;
+    ln_depthwise_serial(&(ln_conv_2d){
+        1,
+        conv->out_channels,
+        conv->out_channels,
+        {rows * channels, outputs, y->kernel * channels, y->stride * channels, 1},
+        conv->x,
+        scratch,
+        conv->weights,
+        conv->output + pixel * conv->out_channels,
+        ln_stages_at(conv->epilogue, pixel, 0, room),
+    });
+  }
+}
+
+bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups) {
+  const ln_window_axis *y = &conv->y;
+  narrow_job job = {conv, conv->in_channels / groups, conv->out_channels / groups};
+  job.line = ln_size_mul(conv->x.input * conv->in_channels, job.filters);
+  // Neighbouring windows share their rows only without dilation.
+  size_t fitting = y->dilation > 1 ? 1 : BAND_FLOATS / ln_max(job.line, 1) / y->stride;
+  job.band = ln_min(ln_max(fitting, 1), y->output);
+  job.bands = ln_ceil_div(y->output, job.band);
+  uint64_t cost =
+      (uint64_t)job.band * conv->x.output * conv->out_channels / 4 *
+      (job.channels * y->kernel * conv->x.kernel / 2 + 2 + ln_stages_cost(conv->epilogue));
+  size_t floats = ln_size_add(ln_size_mul(rows_under(y, job.band), job.line), 4);
+  return ln_parallel_with_scratch(conv->images * job.bands, cost, convolve_bands, &job,
+                                  ln_size_mul(floats, sizeof(float)));
+}

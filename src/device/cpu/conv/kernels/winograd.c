@@ -1,0 +1,178 @@
+// Chooses a form of Winograd's convolution, and shares its tiles between threads.
+//
+// Transformed weights are two to four times the size of the model's, and making them is about as
+// quick as reading them from main memory would be. So each task makes those that it needs, in
+// cache.
+#include "core/threads.h"
+#include "device/cpu/conv/kernels/winograd_form.h"
+#include "device/cpu/gemm/kernels/gemm_microkernels.h"
+
+enum {
+  PANEL = LN_GEMM_PANEL,
+  WEIGHT_BYTES = 448 * 1024, // that may stay in cache from one task to the next
+  CHUNK_BYTES = 256 * 1024,  // otherwise, that are made at a time
+  FEW_TILES = 12,
+  MANY_TILES = 60,
+  FEWEST_CHANNELS = 8,
+  MOST_DEPTH = 16384,
+};
+
+typedef struct {
+  const ln_conv_2d *conv;
+  ln_winograd_form form;
+  size_t block;          // tiles in a task
+  size_t chunk;          // output channels whose weights are transformed at a time
+  size_t share, shares;  // output channels in a task, and tasks for a block
+  const float *zeros;    // a pixel of padding
+  const uint8_t *levels; // of the windows, or NULL if all are alike
+  size_t input_stride, inputs_size, weights_size, products_size;
+} winograd_job;
+
+static size_t window_size(const ln_conv_2d *conv) {
+  return conv->y.kernel * conv->x.kernel * conv->in_channels;
+}
+
+// Does a tile again by plain sums, if its windows are too unlike. `patches` holds a row of them.
+static void mend_tile(const winograd_job *job, size_t tile, size_t from, size_t to,
+                      const float *bias, float *patches) {
+  const ln_conv_2d *conv = job->conv;
+  ln_pixel_grid grid = job->form.outputs(conv, tile);
+  if (ln_windows_are_alike(job->levels, conv->x.output, grid)) return;
+  const ln_patches windows = {2, (ln_window_axis[]){conv->y, conv->x}, conv->in_channels,
+                              conv->in_channels};
+  const ln_stage add = {LN_STAGE_ADD, .operand = {bias ? bias + from : NULL, 0, 1}};
+  const size_t k = window_size(conv);
+  for (size_t row = 0; row < grid.rows; row++, grid.first += conv->x.output) {
+    for (size_t i = 0; i < grid.columns; i++) {
+      ln_patches_gather(&windows, conv->input, sizeof *patches, 0, grid.first + i * grid.step, 1,
+                        patches + i * k, 0);
+    }
+    ln_gemm_serial(&(ln_gemm){grid.columns,
+                              to - from,
+                              k,
+                              patches,
+                              k,
+                              NULL,
+                              conv->weights + from * k,
+                              conv->output + grid.first * conv->out_channels + from,
+                              grid.step * conv->out_channels,
+                              {&add, bias != NULL}});
+  }
+}
+
+static void convolve_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+  const winograd_job *job = context;
+  const ln_conv_2d *conv = job->conv;
+  const ln_winograd_form *form = &job->form;
+  size_t k = form->depth, weight_stride = job->weights_size / form->points;
+  size_t product_stride = form->points * job->chunk;
+  size_t *held = ln_scratch_note(scratch); // 1 + the first output channel of the weights there
+  float *inputs = scratch;
+  float *weights = inputs + job->inputs_size, *products = weights + job->weights_size;
+  ln_stages rest = conv->epilogue;
+  const float *bias = ln_stages_take_row(&rest, LN_STAGE_ADD);
+
+  for (size_t task = begin; task < end; task++) {
+    size_t first = task / job->shares * job->block, count = ln_min(job->block, form->tiles - first);
+    size_t from = task % job->shares * job->share,
+           to = ln_min(from + job->share, conv->out_channels);
+    for (size_t i = 0; i < count && (task == begin || !from); i++)
+      form->transform_input(conv, first + i, job->zeros, inputs + i * job->input_stride);
+
+    for (size_t column = from; column < to; column += job->chunk) {
+      size_t columns = ln_min(job->chunk, to - column), panels = ln_ceil_div(columns, PANEL);
+      for (size_t panel = 0; panel < panels && *held != column + 1; panel++) {
+        form->transform_weights(conv, conv->weights + (column + panel * PANEL) * window_size(conv),
+                                weights + panel * PANEL * k, weight_stride);
+      }
+      *held = column + 1;
+      for (size_t point = 0; point < form->points; point++) {
+        ln_gemm_tiles(
+            &(ln_gemm_strip){count, panels, k, inputs + point * k, weights + point * weight_stride,
+                             products + point * job->chunk, job->input_stride, product_stride});
+      }
+      for (size_t i = 0; i < count; i++) {
+        form->transform_output(conv, first + i, products + i * product_stride, job->chunk, column,
+                               columns, bias ? bias + column : NULL);
+      }
+    }
+    for (size_t i = 0; i < count && job->levels; i++)
+      mend_tile(job, first + i, from, to, bias, products);
+    for (size_t i = 0; i < count && rest.count;)
+      i += form->finish(conv, rest, first + i, count - i, from, to - from);
+  }
+}
+
+// In cycles. Eight multiplications take one, and a transformed weight less than half of one.
+static uint64_t estimate_cost(const ln_conv_2d *conv, const ln_winograd_form *form) {
+  uint64_t weights = (uint64_t)form->points * form->depth * ln_round_up(conv->out_channels, PANEL);
+  return form->tiles * (weights / 8 + form->cycles) +
+         ln_ceil_div(form->tiles, MANY_TILES) * weights * 5 / 12;
+}
+
+// The quickest form, if any is clearly quicker than patches.
+static bool choose_form(const ln_conv_2d *conv, ln_winograd_form *chosen) {
+  if (ln_min(conv->in_channels, conv->out_channels) < FEWEST_CHANNELS) return false;
+  uint64_t limit = (uint64_t)conv->images * conv->y.output * conv->x.output * window_size(conv) *
+                   ln_round_up(conv->out_channels, PANEL) / 8 * 7 / 8;
+  uint64_t least = limit;
+  for (size_t axes = 1; axes <= 2; axes++) {
+    ln_winograd_form form;
+    if (!(axes == 1 ? ln_winograd_rows(conv, &form)
+                    : LN_LINKED(squares) && ln_winograd_planes(conv, &form)) ||
+        form.depth > MOST_DEPTH || estimate_cost(conv, &form) >= least)
+      continue;
+    least = estimate_cost(conv, &form);
+    *chosen = form;
+  }
+  return least < limit;
+}
+
+bool ln_winograd_pays(const ln_conv_2d *conv) { return choose_form(conv, &(ln_winograd_form){0}); }
+
+static void divide_work(winograd_job *job, unsigned threads) {
+  size_t n = ln_round_up(job->conv->out_channels, PANEL), tiles = job->form.tiles;
+  size_t panel_bytes = job->form.points * job->form.depth * PANEL * sizeof(float);
+  bool weights_stay = n / PANEL <= WEIGHT_BYTES / panel_bytes;
+  job->chunk = weights_stay ? n : ln_max(CHUNK_BYTES / panel_bytes, 1) * PANEL;
+  size_t blocks = ln_ceil_div(tiles, weights_stay ? FEW_TILES : MANY_TILES);
+  job->block = ln_min(ln_round_up(ln_ceil_div(tiles, blocks), LN_GEMM_ROWS), tiles);
+  blocks = ln_ceil_div(tiles, job->block);
+  // Each further share of the channels transforms the inputs again.
+  size_t shares =
+      weights_stay || blocks % threads == 0 || blocks > (size_t)4 * threads ? 1 : threads;
+  job->share = ln_round_up(ln_ceil_div(n, shares), job->chunk);
+  job->shares = ln_ceil_div(n, job->share);
+}
+
+bool ln_winograd_run(const ln_conv_2d *conv) {
+  winograd_job job = {conv};
+  choose_form(conv, &job.form);
+  uint64_t cost = estimate_cost(conv, &job.form);
+  unsigned threads = ln_threads_for(cost);
+  divide_work(&job, threads);
+  // A cache line between rows keeps strides of a power of two from falling into one cache set.
+  enum { LINE = 16 };
+  size_t points = job.form.points, k = job.form.depth, zeros = ln_round_up(conv->in_channels, LINE);
+  job.input_stride = points * k + LINE;
+  job.inputs_size = ln_round_up(job.block * job.input_stride, LINE);
+  job.weights_size = points * (job.chunk * k + LINE);
+  job.products_size = ln_max(job.block * points * job.chunk,
+                             ln_round_up(LN_TILE_OUTPUTS * window_size(conv), LINE));
+  size_t thread_size = job.inputs_size + job.weights_size + job.products_size;
+  float *memory = ln_alloc_zeroed(zeros, sizeof(float));
+  uint8_t *levels = memory ? ln_window_levels(conv) : NULL;
+  if (!levels) {
+    ln_free(memory);
+    return false;
+  }
+  ln_pixel_grid all = {0, 1, conv->images * conv->y.output * conv->x.output, 1};
+  job.levels = ln_windows_are_alike(levels, 0, all) ? NULL : levels;
+  job.zeros = memory;
+  size_t tasks = ln_ceil_div(job.form.tiles, job.block) * job.shares;
+  bool done = ln_parallel_with_scratch(tasks, cost / tasks, convolve_blocks, &job,
+                                       ln_size_mul(thread_size, sizeof(float)));
+  ln_free(levels);
+  ln_free(memory);
+  return done;
+}

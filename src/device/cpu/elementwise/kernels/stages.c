@@ -1,0 +1,276 @@
+#include "device/cpu/elementwise/kernels/stages.h"
+
+#include "core/memory.h"
+#include "device/cpu/vector/math.h"
+
+// `y` is the operand, or alpha for a stage without one.
+LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
+  const f32x4 zero = f32x4_splat(0);
+  switch (kind) {
+    case LN_STAGE_AFFINE: return x * y + beta; // rounds twice, as Mul and Add do
+    case LN_STAGE_CLAMP: return f32x4_clamp(x, y, beta);
+    case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
+    case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
+    case LN_STAGE_TANH: return f32x4_tanh(x);
+    case LN_STAGE_GELU_TANH: return f32x4_gelu_tanh(x);
+    case LN_STAGE_ERF: return f32x4_erf(x);
+    case LN_STAGE_EXP: return f32x4_exp(x);
+    case LN_STAGE_SQRT: return f32x4_sqrt(x);
+    case LN_STAGE_SQUARE: return x * x;
+    case LN_STAGE_ABS: return f32x4_abs(x);
+    case LN_STAGE_ADD: return x + y;
+    case LN_STAGE_SUB: return x - y;
+    case LN_STAGE_SUB_FROM: return y - x;
+    case LN_STAGE_MUL: return x * y;
+    case LN_STAGE_DIV: return x / y;
+    case LN_STAGE_DIV_INTO: return y / x;
+    default: return f32x4_select(x < zero, x * y, x);
+  }
+}
+
+// Whole vectors only: `columns` is a multiple of 4.
+typedef struct {
+  ln_operand x, y;
+  float *out;
+  size_t out_stride, rows, columns;
+  float alpha, beta;
+} sweep;
+
+// The operand is `y` or else `fixed`. Cheap kinds take more than a vector a turn,
+// or the loop itself would cost more than they do.
+LN_INLINE void sweep_row(ln_stage_kind kind, const size_t VECTORS, const float *x, const float *y,
+                         f32x4 fixed, f32x4 beta, float *out, size_t columns, const bool Y_VARIES) {
+  size_t i = 0;
+  for (; VECTORS > 1 && i + 4 * VECTORS <= columns; i += 4 * VECTORS) {
+    LN_EACH (v, VECTORS) {
+      f32x4 operand = Y_VARIES ? f32x4_load(y + i + 4 * v) : fixed;
+      f32x4_store(out + i + 4 * v, evaluate(kind, f32x4_load(x + i + 4 * v), operand, beta));
+    }
+  }
+  for (; i < columns; i += 4)
+    f32x4_store(out + i,
+                evaluate(kind, f32x4_load(x + i), Y_VARIES ? f32x4_load(y + i) : fixed, beta));
+}
+
+// f32x4_logistic_share, in two passes. As one chain it is so long that the CPU cannot hold enough
+// of them at once to stay busy.
+LN_INLINE void sweep_logistic(ln_stage_kind kind, const float *x, f32x4 alpha, float *out,
+                              size_t columns) {
+  enum { BLOCK = 512 };
+  float parts[2 * BLOCK];
+  for (size_t first = 0; first < columns; first += BLOCK, x += BLOCK, out += BLOCK) {
+    const size_t count = ln_min(BLOCK, columns - first);
+    for (size_t i = 0; i < count; i += 4) {
+      f32x4 scale, power = kind == LN_STAGE_SWISH ? f32x4_load(x + i) * -alpha : -f32x4_load(x + i);
+      power = f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest);
+      f32x4_store(parts + 2 * i, f32x4_exp_reduce(power, &scale));
+      f32x4_store(parts + 2 * i + 4, scale);
+    }
+    for (size_t i = 0; i < count; i += 4) {
+      f32x4 rest = f32x4_expm1_reduced(f32x4_load(parts + 2 * i)) + ln_k.one;
+      f32x4 numerator = kind == LN_STAGE_SWISH ? f32x4_load(x + i) : ln_k.one;
+      f32x4_store(out + i, numerator / (f32x4_load(parts + 2 * i + 4) * rest + ln_k.one));
+    }
+  }
+}
+
+// In two loops, for the same reason.
+LN_INLINE void sweep_gelu(const float *x, float *out, size_t columns) {
+  enum { BLOCK = 96 };
+  f32x4 log_tails[BLOCK];
+  i32x4 counts[BLOCK];
+  for (size_t left = columns / 4, vectors; left; left -= vectors) {
+    vectors = left < BLOCK ? left : BLOCK;
+    for (size_t i = 0; i < vectors; i++)
+      log_tails[i] = f32x4_gelu_log_tail(f32x4_load(x + 4 * i), counts + i);
+    for (size_t i = 0; i < vectors; i++, x += 4, out += 4)
+      f32x4_store(out, f32x4_gelu(f32x4_load(x), log_tails[i], counts[i]));
+  }
+}
+
+LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *job) {
+  const size_t VECTORS = COST <= 2 ? 4 : 1;
+  const float *x = job->x.data, *y = job->y.data;
+  const ptrdiff_t x_stride = job->x.row_stride, y_stride = job->y.row_stride;
+  const size_t rows = job->rows, columns = job->columns, out_stride = job->out_stride;
+  const bool has_operand = ln_stage_has_operand(kind), y_varies = has_operand && job->y.step;
+  const f32x4 alpha = f32x4_splat(job->alpha), beta = f32x4_splat(job->beta);
+  float *out = job->out;
+  for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++, out += out_stride) {
+    const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
+    if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH) {
+      sweep_logistic(kind, x_row, alpha, out, columns);
+    } else if (kind == LN_STAGE_GELU) {
+      sweep_gelu(x_row, out, columns);
+    } else if (y_varies) {
+      sweep_row(kind, VECTORS, x_row, y_row, alpha, beta, out, columns, true);
+    } else {
+      f32x4 fixed = has_operand ? f32x4_splat(*y_row) : alpha;
+      sweep_row(kind, VECTORS, x_row, NULL, fixed, beta, out, columns, false);
+    }
+  }
+}
+
+// Each kind, with its cost in cycles for four numbers.
+// clang-format off
+#define KINDS(X)                                                                                   \
+  X(AFFINE, 1) X(CLAMP, 1) X(LEAKY_RELU, 2) X(HARD_SIGMOID, 2) X(HARD_SWISH, 2) X(SIGMOID, 8)      \
+  X(SWISH, 8) X(TANH, 8) X(GELU, 12) X(GELU_TANH, 10) X(ERF, 12) X(EXP, 8) X(SQRT, 5) X(SQUARE, 1) \
+  X(ABS, 1) X(ADD, 2) X(SUB, 2) X(SUB_FROM, 2) X(MUL, 2) X(DIV, 4) X(DIV_INTO, 4) X(PRELU, 2)
+// clang-format on
+
+#define DEFINE_SWEEP(kind, cost)                                                                   \
+  static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, cost, job); }
+KINDS(DEFINE_SWEEP)
+
+#define DESCRIBE(kind, cost)                                                                       \
+  [LN_STAGE_##kind] = {LN_STAGE_IS_LINKED(LN_STAGE_##kind) ? sweep_##kind : NULL, cost},
+static const struct {
+  void (*sweep)(const sweep *job);
+  size_t cost;
+} kinds[LN_STAGE_KIND_COUNT] = {KINDS(DESCRIBE)};
+
+enum { SPARE_ROWS = 32 };
+
+// The last one to three columns of each row go through whole vectors on the stack.
+static void sweep_leftovers(ln_stage_kind kind, const sweep *job, size_t first, size_t width) {
+  f32x4 x[SPARE_ROWS], y[SPARE_ROWS];
+  for (size_t row = 0; row < job->rows; row += SPARE_ROWS) {
+    size_t rows = job->rows - row < SPARE_ROWS ? job->rows - row : SPARE_ROWS;
+    for (size_t i = 0; i < rows; i++) {
+      x[i] = f32x4_load_part(ln_operand_at(job->x, row + i, first).data, width);
+      if (!ln_stage_has_operand(kind)) continue;
+      y[i] = f32x4_load_part(ln_operand_at(job->y, row + i, first).data, job->y.step ? width : 1);
+    }
+    kinds[kind].sweep(&(sweep){
+        {(float *)x, 0, 1}, {(float *)y, 0, 1}, (float *)x, 0, 1, rows * 4, job->alpha, job->beta});
+    for (size_t i = 0; i < rows; i++) {
+      f32x4_store_part(job->out + (row + i) * job->out_stride + first, x[i], width);
+    }
+  }
+}
+
+static bool runs_on(ln_operand operand, size_t columns) {
+  return operand.row_stride == (ptrdiff_t)(operand.step * columns);
+}
+
+static void map_stage(const ln_stage *stage, ln_operand x, const ln_tile *tile) {
+  bool has_operand = ln_stage_has_operand(stage->kind);
+  sweep job = {x,          {0},           tile->data,   tile->row_stride,
+               tile->rows, tile->columns, stage->alpha, stage->beta};
+  if (has_operand) job.y = ln_operand_at(stage->operand, tile->row, tile->column);
+  // A single column has no use for a step, and may as well be a row.
+  if (job.columns == 1) job.y.step = job.y.row_stride == 1;
+  if (job.out_stride == job.columns && runs_on(x, job.columns) && runs_on(job.y, job.columns)) {
+    job.columns *= job.rows;
+    job.rows = 1;
+  }
+  size_t leftover = job.columns % 4;
+  job.columns -= leftover;
+  if (job.columns) kinds[stage->kind].sweep(&job);
+  if (leftover) sweep_leftovers(stage->kind, &job, job.columns, leftover);
+}
+
+static ln_operand operand_of(const ln_tile *tile) {
+  return (ln_operand){tile->data, (ptrdiff_t)tile->row_stride, 1};
+}
+
+// Stages this cheap are bound by their loads and stores, so these two share theirs. Networks with a
+// learned scale after each activation are full of them.
+static LN_NOINLINE void swish_and_scale(const ln_stage pair[2], const ln_tile *tile) {
+  const f32x4 slope = f32x4_splat(pair[0].alpha), offset = f32x4_splat(pair[0].beta);
+  const f32x4 scale = f32x4_splat(pair[1].alpha), shift = f32x4_splat(pair[1].beta);
+  const size_t rows = tile->rows, columns = tile->columns, stride = tile->row_stride;
+  float *row = tile->data;
+  for (size_t r = 0; r < rows; r++, row += stride) {
+    for (float *x = row; x < row + columns; x += 8) {
+      LN_EACH (v, 2) {
+        f32x4 y = evaluate(LN_STAGE_HARD_SWISH, f32x4_load(x + 4 * v), slope, offset);
+        f32x4_store(x + 4 * v, evaluate(LN_STAGE_AFFINE, y, scale, shift));
+      }
+    }
+  }
+}
+
+void ln_stages_apply(ln_stages stages, const ln_tile *tile) {
+  for (size_t i = 0; i < stages.count; i++) {
+    const ln_stage *stage = &stages.stages[i];
+    if (stage->kind == LN_STAGE_HARD_SWISH && i + 1 < stages.count &&
+        stage[1].kind == LN_STAGE_AFFINE && tile->columns % 8 == 0) {
+      swish_and_scale(stage, tile);
+      i++;
+    } else {
+      map_stage(stage, operand_of(tile), tile);
+    }
+  }
+}
+
+// An x that repeats along the row goes through a block on the stack, as the tile may be an operand.
+static void map_repeated(const ln_stage *stage, ln_operand x, const ln_tile *tile) {
+  enum { WIDTH = 256 };
+  float repeated[WIDTH];
+  for (size_t row = 0; row < tile->rows; row++) {
+    f32x4 value = f32x4_splat(*ln_operand_at(x, row, 0).data);
+    for (size_t i = 0; i < WIDTH && i < tile->columns; i += 4) f32x4_store(repeated + i, value);
+    for (size_t column = 0; column < tile->columns; column += WIDTH) {
+      size_t columns = tile->columns - column < WIDTH ? tile->columns - column : WIDTH;
+      map_stage(stage, (ln_operand){repeated, 0, 1},
+                &(ln_tile){tile->data + row * tile->row_stride + column, 0, 1, columns,
+                           tile->row + row, tile->column + column});
+    }
+  }
+}
+
+void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
+  if (x.step || tile->columns == 1) {
+    map_stage(stages.stages, (ln_operand){x.data, x.row_stride, 1}, tile);
+  } else {
+    map_repeated(stages.stages, x, tile);
+  }
+  ln_stages_apply((ln_stages){stages.stages + 1, stages.count - 1}, tile);
+}
+
+void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count) {
+  map_stage(stage, (ln_operand){x, 0, 1}, &(ln_tile){y, 0, 1, count});
+}
+
+ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room) {
+  for (size_t i = 0; i < stages.count; i++) {
+    room[i] = stages.stages[i];
+    if (ln_stage_has_operand(room[i].kind))
+      room[i].operand = ln_operand_at(room[i].operand, row, column);
+  }
+  return (ln_stages){room, stages.count};
+}
+
+size_t ln_stages_cost(ln_stages stages) {
+  size_t cost = 0;
+  for (size_t i = 0; i < stages.count; i++) cost += kinds[stages.stages[i].kind].cost;
+  return cost;
+}
+
+static bool starts_with(const ln_stages *stages, ln_stage_kind kind) {
+  return stages->count && stages->stages->kind == kind;
+}
+
+static const ln_stage *take_first(ln_stages *stages) {
+  stages->count--;
+  return stages->stages++;
+}
+
+ln_operand ln_stages_take_matrix(ln_stages *stages, ln_stage_kind kind) {
+  bool matches = starts_with(stages, kind) && stages->stages->operand.step;
+  return matches ? take_first(stages)->operand : (ln_operand){0};
+}
+
+const float *ln_stages_take_row(ln_stages *stages, ln_stage_kind kind) {
+  if (!stages->count || stages->stages->operand.row_stride) return NULL;
+  return ln_stages_take_matrix(stages, kind).data;
+}
+
+bool ln_stages_take_clamp(ln_stages *stages, float *low, float *high) {
+  const ln_stage *clamp = starts_with(stages, LN_STAGE_CLAMP) ? take_first(stages) : NULL;
+  *low = clamp ? clamp->alpha : -INFINITY;
+  *high = clamp ? clamp->beta : INFINITY;
+  return clamp != NULL;
+}

@@ -1,0 +1,9 @@
+#ifndef LN_CPU_ELEMENTWISE_QUANTIZED_MAPS_H
+#define LN_CPU_ELEMENTWISE_QUANTIZED_MAPS_H
+
+#include "device/jobs/bytes.h"
+
+// Works out the table of a job that has none.
+void ln_tabulate_levels(const ln_look_up_job *job, uint8_t table[LN_LEVELS]);
+
+#endif

@@ -1,0 +1,30 @@
+// The float32 product with a B that is not packed ahead. Each task brings a slice of B's columns
+// into the cache, expanded and packed, and multiplies all the rows of A by it.
+#ifndef LN_CPU_GEMM_COLUMN_SLICES_H
+#define LN_CPU_GEMM_COLUMN_SLICES_H
+
+#include "device/cpu/gemm/kernels/gemm.h"
+#include "device/jobs/products.h"
+
+// Up to this many rows, packing B costs more than it saves.
+enum { LN_FEW_ROWS = 3 };
+
+typedef struct {
+  ln_gemm whole; // the first product of the batch, without its B
+
+  // Either B is floats, in a batch of such products,
+  const ln_product *floats;
+  // or this writes `count` of its columns from `first` on, which is a whole number of panels. It
+  // writes them one after another, unless it `packs`.
+  void (*expand)(const void *context, size_t first, size_t count, float *to);
+  const void *context;
+  bool packs;
+  unsigned expansion_cost; // as much as multiplying so many more rows
+} ln_sliced_product;
+
+// Whether B is read where it lies, or is expanded to, without being packed.
+bool ln_slices_stay_unpacked(const ln_sliced_product *product);
+// Shares the work between threads. Fails only for lack of memory.
+bool ln_multiply_slices(const ln_sliced_product *product);
+
+#endif

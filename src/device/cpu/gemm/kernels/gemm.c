@@ -1,0 +1,173 @@
+#include "device/cpu/gemm/kernels/gemm.h"
+
+#include "core/threads.h"
+#include "device/cpu/gemm/kernels/blocking.h"
+#include "device/cpu/gemm/kernels/gemm_microkernels.h"
+#include "device/cpu/move/kernels/copy.h"
+#include "device/cpu/vector/simd.h"
+
+enum {
+  PANEL = LN_GEMM_PANEL,
+  PACK_DEPTH = 16,          // rows of B read side by side, which the prefetcher can still follow
+  EPILOGUE_ELEMENTS = 3072, // stay in the first-level cache between the product and its stages
+  RAGGED_ROWS = 8 * LN_GEMM_ROWS,
+};
+
+static LN_NOINLINE void pack_rows(float *packed, const float *b, size_t k, size_t rows,
+                                  size_t panels, ptrdiff_t k_stride) {
+  for (size_t panel = 0; panel < panels; panel++) {
+    float *to = packed + panel * PANEL * k;
+    for (size_t i = 0; i < rows; i++, to += PANEL) {
+      const float *from = b + (ptrdiff_t)i * k_stride + panel * PANEL;
+      f32x4_store(to, f32x4_load(from));
+      f32x4_store(to + 4, f32x4_load(from + 4));
+    }
+  }
+}
+
+void ln_gemm_pack(float *packed, const float *b, size_t k, size_t n, ptrdiff_t k_stride,
+                  ptrdiff_t n_stride) {
+  if (!k) return;
+  size_t column = 0;
+  if (n_stride == 1) {
+    for (size_t i = 0; i < k; i += PACK_DEPTH) {
+      pack_rows(packed + i * PANEL, b + (ptrdiff_t)i * k_stride, k, ln_min(PACK_DEPTH, k - i),
+                n / PANEL, k_stride);
+    }
+    column = n - n % PANEL;
+  }
+  for (; column < n; column += PANEL) {
+    size_t width = ln_min(PANEL, n - column);
+    float *to = packed + column * k;
+    const float *from = b + (ptrdiff_t)column * n_stride;
+    if (width < PANEL) memset(to, 0, k * PANEL * sizeof *to);
+    if (k_stride == 1) {
+      ln_transpose_x32(to, PANEL, from, n_stride, width, k);
+      continue;
+    }
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)k; i++) {
+      for (ptrdiff_t j = 0; j < (ptrdiff_t)width; j++)
+        to[i * PANEL + j] = from[i * k_stride + j * n_stride];
+    }
+  }
+}
+
+// The last, partial panel goes through a whole one on the stack.
+static void multiply_ragged(const ln_gemm *gemm, const float *a, size_t a_stride,
+                            const ln_tile *part) {
+  float whole[RAGGED_ROWS * PANEL], biases[PANEL] = {0};
+  ln_stages rest = gemm->epilogue;
+  ln_gemm_strip strip = {.panels = 1,
+                         .k = gemm->k,
+                         .b = gemm->b + part->column * gemm->k,
+                         .c = whole,
+                         .a_stride = a_stride,
+                         .c_stride = PANEL,
+                         .is_half = part->columns <= PANEL / 2};
+  const float *bias = ln_stages_take_row(&rest, LN_STAGE_ADD);
+  if (bias) strip.bias = memcpy(biases, bias + part->column, part->columns * sizeof *bias);
+  strip.clamps = ln_stages_take_clamp(&rest, &strip.low, &strip.high);
+  for (size_t row = 0; row < part->rows; row += RAGGED_ROWS) {
+    strip.rows = ln_min(RAGGED_ROWS, part->rows - row);
+    strip.a = a + row * a_stride;
+    ln_gemm_tiles(&strip);
+    ln_stages_apply(
+        rest, &(ln_tile){whole, PANEL, strip.rows, part->columns, part->row + row, part->column});
+    ln_copy_runs(part->data + row * part->row_stride, (ptrdiff_t)(part->row_stride * sizeof *whole),
+                 whole, PANEL * sizeof *whole, strip.rows, part->columns * sizeof *whole);
+  }
+}
+
+// `a` holds the rows of A for this block of C.
+static void multiply_block(const ln_gemm *gemm, const float *a, size_t a_stride, ln_tile block) {
+  size_t whole = block.columns - block.columns % PANEL;
+  if (whole < block.columns) {
+    multiply_ragged(gemm, a, a_stride,
+                    &(ln_tile){block.data + whole, block.row_stride, block.rows,
+                               block.columns - whole, block.row, block.column + whole});
+  }
+  if (!whole) return;
+
+  ln_stages rest = gemm->epilogue;
+  ln_gemm_strip strip = {.panels = whole / PANEL,
+                         .k = gemm->k,
+                         .b = gemm->b + block.column * gemm->k,
+                         .a_stride = a_stride,
+                         .c_stride = block.row_stride};
+  const float *bias = ln_stages_take_row(&rest, LN_STAGE_ADD);
+  if (bias) strip.bias = bias + block.column;
+  ln_operand residual = ln_stages_take_matrix(&rest, LN_STAGE_ADD);
+  strip.clamps = ln_stages_take_clamp(&rest, &strip.low, &strip.high);
+
+  size_t step =
+      rest.count ? ln_max(EPILOGUE_ELEMENTS / whole / LN_GEMM_ROWS, 1) * LN_GEMM_ROWS : block.rows;
+  for (size_t row = 0; row < block.rows; row += strip.rows) {
+    strip.rows = block.rows - row < step + 3 ? block.rows - row : step;
+    strip.a = a + row * a_stride;
+    strip.c = block.data + row * block.row_stride;
+    if (residual.data) strip.residual = ln_operand_at(residual, block.row + row, block.column);
+    ln_gemm_tiles(&strip);
+    if (rest.count)
+      ln_stages_apply(rest, &(ln_tile){strip.c, block.row_stride, strip.rows, whole,
+                                       block.row + row, block.column});
+  }
+}
+
+typedef struct {
+  const ln_gemm *gemm;
+  ln_blocking blocking;
+} gemm_job;
+
+static void multiply_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+  const gemm_job *job = context;
+  const ln_gemm *gemm = job->gemm;
+  ln_blocking blocking = job->blocking;
+  for (size_t task = begin; task < end; task++) {
+    size_t row = task / blocking.across * blocking.rows,
+           column = task % blocking.across * blocking.columns;
+    ln_tile block = {gemm->c + row * gemm->c_stride + column,
+                     gemm->c_stride,
+                     ln_min(blocking.rows, gemm->m - row),
+                     ln_min(blocking.columns, gemm->n - column),
+                     row,
+                     column};
+    if (!gemm->patches) {
+      multiply_block(gemm, gemm->a + row * gemm->a_stride, gemm->a_stride, block);
+      continue;
+    }
+    float *rows = scratch; // a block's patches
+    if (task == begin || !column) {
+      ln_patches_gather(gemm->patches, gemm->a, sizeof(float), 0, row, block.rows, rows,
+                        gemm->k * sizeof(float));
+    }
+    multiply_block(gemm, rows, gemm->k, block);
+  }
+}
+
+static ln_blocking choose_blocking(const ln_gemm *gemm, unsigned threads) {
+  size_t bytes = gemm->k * sizeof(float);
+  return ln_choose_blocking(
+      (ln_product_size){gemm->m, gemm->n, bytes, bytes, LN_GEMM_ROWS, threads});
+}
+
+void ln_gemm_serial(const ln_gemm *gemm) {
+  if (!gemm->m || !gemm->n) return;
+  gemm_job job = {gemm, choose_blocking(gemm, 1)};
+  multiply_blocks(&job, 0, job.blocking.down * job.blocking.across, NULL);
+}
+
+bool ln_gemm_run(const ln_gemm *gemm) {
+  if (!gemm->m || !gemm->n) return true;
+  // A few rows are bound by reading B, and cost as much as two.
+  uint64_t cost =
+      (uint64_t)ln_max(gemm->m, 2) * gemm->n * (gemm->k + 2 * ln_stages_cost(gemm->epilogue)) / 8;
+  unsigned threads = ln_threads_for(cost);
+  gemm_job job = {gemm, choose_blocking(gemm, threads)};
+  size_t patch_bytes = 0;
+  if (gemm->patches) {
+    job.blocking.rows = ln_min(job.blocking.rows, gemm->m);
+    patch_bytes = ln_size_mul(job.blocking.rows * sizeof(float), ln_max(gemm->k, 1));
+  }
+  size_t tasks = job.blocking.down * job.blocking.across;
+  return ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &job, patch_bytes);
+}

@@ -1,0 +1,134 @@
+#include "device/cpu/gemm/kernels/gemm_microkernels.h"
+
+#include "device/cpu/vector/simd.h"
+
+enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, LONG_TURN = 8 };
+
+typedef f32x4 tile_sums[LN_GEMM_ROWS][MOST_VECTORS];
+
+// Adds the product of ROWS rows of A with VECTORS / 2 panels of B.
+//
+// V8 spends an instruction on each address that changes, and the CPU cannot decode those as fast as
+// it multiplies, so a turn of the loop takes several steps. Testing for the end after each keeps
+// the compilers from mixing the steps, which would need more registers than there are.
+LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
+                          const float *first_row, size_t a_stride, const float *b, size_t k) {
+  const size_t STEPS = ROWS >= 4 ? LONG_TURN : 1;
+  const float *a[LN_GEMM_ROWS];
+  LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
+  for (size_t left = k;; left -= STEPS) {
+    LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
+      if (left == i) return;
+      LN_OPAQUE(b); // or the step's offset is not made part of its loads
+      f32x4 weights[MOST_VECTORS];
+      LN_EACH (v, VECTORS) weights[v] = f32x4_load(&(b + v / 2 * PANEL * k)[i * PANEL + v % 2 * 4]);
+      LN_EACH (r, ROWS) {
+        f32x4 x = f32x4_splat(a[r][i]);
+        LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
+      }
+    }
+    LN_EACH (r, ROWS) a[r] += STEPS;
+    b += STEPS * PANEL;
+    LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
+    LN_OPAQUE(left);
+  }
+}
+
+// ROWS rows from `row` on, in tiles of VECTORS vectors from `panel` on for as long as those fit.
+// A single row is bound by the latency of its additions, so the fewer rows, the more panels.
+LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_strip *strip,
+                        size_t row, size_t panel) {
+  const size_t PANELS = (VECTORS + 1) / 2, k = strip->k;
+  for (; panel + PANELS <= strip->panels; panel += PANELS) {
+    const size_t column = panel * PANEL;
+    tile_sums sums;
+    LN_EACH (v, VECTORS) {
+      LN_EACH (r, ROWS) sums[r][v] = f32x4_splat(0);
+    }
+
+    accumulate(ROWS, VECTORS, sums, strip->a + row * strip->a_stride, strip->a_stride,
+               strip->b + column * k, k);
+
+    // Last, as an Add would come: sums that started from a large bias would round at every step.
+    if (strip->bias) {
+      LN_EACH (v, VECTORS) {
+        f32x4 bias = f32x4_load(strip->bias + column + 4 * v);
+        LN_EACH (r, ROWS) sums[r][v] += bias;
+      }
+    }
+    if (strip->residual.data) {
+      const ptrdiff_t stride = strip->residual.row_stride;
+      const float *residual = strip->residual.data + (ptrdiff_t)row * stride + column;
+      LN_EACH (r, ROWS) {
+        LN_OPAQUE(residual);
+        LN_EACH (v, VECTORS) sums[r][v] += f32x4_load(residual + 4 * v);
+        residual += stride;
+      }
+    }
+    if (strip->clamps) {
+      LN_EACH (r, ROWS) {
+        LN_EACH (v, VECTORS) sums[r][v] = f32x4_max(sums[r][v], f32x4_splat(strip->low));
+      }
+      if (strip->high < INFINITY) { // as a Relu's is not
+        LN_EACH (r, ROWS) {
+          LN_EACH (v, VECTORS) sums[r][v] = f32x4_min(sums[r][v], f32x4_splat(strip->high));
+        }
+      }
+    }
+    const size_t c_stride = strip->c_stride;
+    float *c = strip->c + row * c_stride + column;
+    LN_EACH (r, ROWS) {
+      LN_OPAQUE(c);
+      LN_EACH (v, VECTORS) f32x4_store(c + 4 * v, sums[r][v]);
+      c += c_stride;
+    }
+  }
+}
+
+typedef void microkernel(const ln_gemm_strip *strip, size_t row, size_t panel);
+
+#define MICROKERNEL(rows, columns)                                                                 \
+  static void gemm_f32_##rows##x##columns(const ln_gemm_strip *strip, size_t row, size_t panel) {  \
+    multiply(rows, (columns) / 4, strip, row, panel);                                              \
+  }
+MICROKERNEL(1, 8)
+MICROKERNEL(1, 32)
+MICROKERNEL(2, 8)
+MICROKERNEL(2, 16)
+MICROKERNEL(3, 8)
+MICROKERNEL(4, 8)
+#ifdef __wasm_relaxed_simd__
+MICROKERNEL(5, 8)
+MICROKERNEL(6, 8)
+#endif
+
+static LN_NOINLINE void gemm_f32_half_panel(const ln_gemm_strip *strip, size_t row) {
+  multiply(LN_GEMM_ROWS, 1, strip, row, 0);
+}
+
+static microkernel *const one_panel[LN_GEMM_ROWS] = {
+    gemm_f32_1x8, gemm_f32_2x8, gemm_f32_3x8, gemm_f32_4x8,
+#ifdef __wasm_relaxed_simd__
+    gemm_f32_5x8, gemm_f32_6x8,
+#endif
+};
+static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
+
+void ln_gemm_tiles(const ln_gemm_strip *strip) {
+  for (size_t row = 0, rows; row < strip->rows; row += rows) {
+    size_t left = strip->rows - row, panel = 0;
+    // Two middling tiles are quicker than a full one and a sliver.
+    rows = left >= LN_GEMM_ROWS + 3 || left == LN_GEMM_ROWS ? LN_GEMM_ROWS
+           : left > LN_GEMM_ROWS                            ? (left + 1) / 2
+                                                            : left;
+    if (strip->is_half && rows == LN_GEMM_ROWS) {
+      gemm_f32_half_panel(strip, row);
+      continue;
+    }
+    if (rows <= 2) {
+      four_over_rows_panels[rows - 1](strip, row, 0);
+      panel = strip->panels - strip->panels % (4 / rows);
+    }
+    one_panel[rows - 1](strip, row, panel);
+  }
+}

@@ -1,0 +1,216 @@
+// A vector of words holds a few weights of each of four columns, so no kernel here sums across
+// lanes.
+#include "device/cpu/gemm/kernels/nbits.h"
+
+#include "core/threads.h"
+#include "device/cpu/gemm/kernels/nbits_activations.h"
+
+typedef struct {
+  const ln_nbits_product *product;
+  void *rows; // of A, as a kernel wants them
+  size_t row_bytes;
+  // V8 would rebuild literal vectors at each use.
+  uint32_t mask, exponent_bits;
+  uint32_t masks[4]; // of the first four weights in a word, each with the exponent of its bias
+  float biases[4];
+} nbits_job;
+
+// ---- A few rows of floats
+//
+// A weight becomes a float without a conversion: under the right exponent, its bits read as a power
+// of two, the bias, plus the weight. One subtraction removes both the bias and the zero point,
+// exactly. So a weight that equals its zero point adds nothing, however large its activation is.
+
+// This many neighbouring weights are masked where they lie, without a shift.
+LN_INLINE size_t span_of(size_t bits) { return bits == 8 ? 2 : 4; }
+
+// Each block is its elements and then their sum, in a vector's room.
+static LN_NOINLINE void prepare_floats(const ln_nbits_matrix *b, const float *a, float *prepared) {
+  const f32x4 zero = f32x4_splat(0);
+  for (size_t block = 0, at = 0; block < b->blocks; block++, prepared += 4) {
+    f32x4 sum = zero;
+    for (size_t end = at + b->block_size; at < end; at += 4, prepared += 4) {
+      f32x4 values = at + 4 <= b->k ? f32x4_load(a + at) : zero;
+      if (at < b->k && at + 4 > b->k) memcpy(&values, a + at, (b->k - at) * sizeof *a);
+      sum += values;
+      f32x4_store(prepared, values);
+    }
+    *prepared = f32x4_sum(sum);
+  }
+}
+
+LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, size_t panel) {
+  const ln_nbits_matrix matrix = job->product->b, *b = &matrix;
+  const size_t span = span_of(bits), per_word = 32 / bits;
+  const float *a = (const float *)((char *)job->rows + row * job->row_bytes);
+  const uint32_t *words = block_at(b, panel * b->blocks);
+  const u32x4 exponents = (u32x4)i32x4_splat((int32_t)job->exponent_bits);
+  u32x4 masks[4];
+  f32x4 centres[4][VECTORS], totals[VECTORS] = {0};
+  LN_EACH (i, span) {
+    masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
+    centres[i][0] = centres[i][1] = f32x4_splat(job->biases[i] + (float)(1 << (bits - 1)));
+  }
+  for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
+    f32x4 sums[2][VECTORS] = {0};
+    if (b->zeros || b->float_zeros) {
+      i32x4 zeros[VECTORS];
+      f32x4 fractions[VECTORS];
+      load_whole_zeros(b, index, zeros, fractions);
+      LN_EACH (v, VECTORS) {
+        if (b->float_zeros) sums[0][v] = fractions[v] * -a[b->block_size];
+        const f32x4 zero = f32x4_from_i32(zeros[v]);
+        LN_EACH (i, span) centres[i][v] = zero + job->biases[i];
+      }
+    }
+    const uint32_t *block = words;
+    words += PANEL;
+    for (const float *end = a + b->block_size; a < end; a += per_word, words += PANEL) {
+      u32x4 rest[VECTORS];
+      LN_EACH (v, VECTORS) rest[v] = load_words(words + 4 * v);
+      // Unrolled, this would run out of registers.
+      for (size_t first = 0; first < per_word; first += span) {
+        const u32x4 with_exponents[] = {rest[0] | exponents, rest[1] | exponents};
+        LN_EACH (i, span) {
+          const f32x4 factor = f32x4_splat(a[first + i]);
+          LN_EACH (v, VECTORS) {
+            f32x4 weights = (f32x4)(with_exponents[v] & masks[i]) - centres[i][v];
+            sums[i % 2][v] = f32x4_madd(weights, factor, sums[i % 2][v]);
+          }
+        }
+        LN_EACH (v, VECTORS) rest[v] >>= span * bits;
+      }
+    }
+    LN_EACH (v, VECTORS)
+      totals[v] = f32x4_madd(sums[0][v] + sums[1][v], load_scales(block, v), totals[v]);
+  }
+  store_row(job->product, row, panel, totals);
+}
+
+static LN_NOINLINE void float_row_any(const nbits_job *job, size_t row, size_t panel) {
+  switch (job->product->b.bits) {
+    case 2: float_row(2, job, row, panel); break;
+    case 4: float_row(4, job, row, panel); break;
+    default: float_row(8, job, row, panel);
+  }
+}
+
+static void float_task(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const nbits_job *job = context;
+  for (size_t panel = begin; panel < end; panel++) {
+    for (size_t row = 0; row < job->product->m; row++) float_row_any(job, row, panel);
+  }
+  finish_tile(job->product, 0, job->product->m, begin, end);
+}
+
+LN_NOINLINE void ln_nbits_add_residuals(const ln_nbits_matrix *matrix,
+                                        const ln_residuals *residuals, size_t panel,
+                                        f32x4 totals[VECTORS]) {
+  const ln_nbits_matrix b = *matrix;
+  const u32x4 mask = (u32x4)i32x4_splat((1 << b.bits) - 1);
+  const int block_log = __builtin_ctzl(b.block_size);
+  f32x4 sums[VECTORS] = {0};
+  for (const ln_residual *r = residuals->items, *end = r + residuals->count; r < end; r++) {
+    const size_t block = panel * b.blocks + (r->index >> block_log);
+    const size_t bit = (r->index & (b.block_size - 1)) * b.bits;
+    const uint32_t *items = block_at(&b, block), *words = items + (1 + bit / 32) * PANEL;
+    f32x4 offsets[VECTORS];
+    load_offsets(&b, block, offsets);
+    LN_EACH (v, VECTORS) {
+      f32x4 weights = f32x4_from_i32((i32x4)(load_words(words + 4 * v) >> bit % 32 & mask));
+      weights = (weights + offsets[v]) * load_scales(items, v);
+      sums[v] = f32x4_madd(weights, f32x4_splat(r->value), sums[v]);
+    }
+  }
+  LN_EACH (v, VECTORS) totals[v] += sums[v];
+}
+
+// ---- Many rows of floats: a few panels at a time are expanded for the float product
+
+static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *expanded) {
+  const ln_nbits_matrix *b = &job->product->b;
+  const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
+  const uint32_t *words = block_at(b, panel * b->blocks), mask = job->mask;
+  u32x4 fields[VECTORS] = {0};
+  for (size_t at = 0, block = 0; at < b->k; block++) {
+    size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
+    f32x4 offsets[VECTORS], scales[VECTORS];
+    load_offsets(b, index, offsets);
+    LN_EACH (v, VECTORS) scales[v] = load_scales(block_at(b, index), v);
+    if (!(at & (b->block_size - 1))) words += PANEL;
+    for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
+      if (!(at & (per_word - 1))) {
+        LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
+        words += PANEL;
+      }
+      LN_EACH (v, VECTORS) {
+        f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & mask));
+        f32x4_store(expanded + 4 * v, (weights + offsets[v]) * scales[v]);
+        fields[v] >>= bits;
+      }
+    }
+  }
+}
+
+static void expand_panels(const void *context, size_t first, size_t count, float *to) {
+  const nbits_job *job = context;
+  for (size_t i = 0; i < count; i += PANEL) {
+    expand_panel(job, (first + i) / PANEL, to + i * job->product->b.k);
+  }
+}
+
+LN_NOINLINE void ln_expand_levels(const ln_level_codes *weights, size_t at, size_t end, float *to) {
+  while (at < end) {
+    size_t block = at / weights->block_size, stop = ln_min(end, (block + 1) * weights->block_size);
+    float levels[16];
+    LN_EACH (v, 4) {
+      f32x4_store(levels + 4 * v, f32x4_load(weights->levels + 4 * v) * weights->scales[block]);
+    }
+    for (const uint8_t *codes = weights->codes + at / 2; at < stop; at += 2, to += 2) {
+      uint8_t both = *codes++;
+      to[0] = levels[both >> 4];
+      to[1] = levels[both & 15];
+    }
+  }
+}
+
+const char *ln_nbits_multiply(const ln_nbits_product *product) {
+  const ln_nbits_matrix *b = &product->b;
+  const bool has_chunks = b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
+  if (product->may_quantize && has_chunks)
+    return ln_nbits_multiply_integers(product) ? "nbits-int8" : NULL;
+  size_t m = product->m, panels = ln_ceil_div(b->n, PANEL);
+  const bool has_few_rows = m <= LN_FEW_ROWS && !b->block_of;
+  if (HAS_DIGITS && has_few_rows && has_chunks) {
+    if (ln_nbits_multiply_integers(product)) return "nbits-int24";
+  } else if (has_few_rows && !b->float_zeros && ln_has_fast_int16_dot()) {
+    if (ln_nbits_multiply_int16(product)) return "nbits-int16";
+  }
+  if (ln_failed()) return NULL;
+  nbits_job job = {.product = product, .mask = (1U << b->bits) - 1, .exponent_bits = 0x7f800000};
+  for (size_t i = 0; i < span_of(b->bits); i++) {
+    const size_t shift = i * b->bits;
+    job.biases[i] = (float)(1 << (23 - shift));
+    job.masks[i] = job.mask << shift | (uint32_t)(127 + 23 - shift) << 23;
+  }
+  if (!has_few_rows || !ln_may_scale_after_sum(product->a, m * b->k)) {
+    bool done =
+        ln_multiply_slices(&(ln_sliced_product){{m, b->n, b->k, product->a, b->k, .c = product->c,
+                                                 .c_stride = b->n, .epilogue = product->epilogue},
+                                                .expand = expand_panels,
+                                                .context = &job,
+                                                .packs = true,
+                                                .expansion_cost = 2});
+    return done ? "nbits-gemm" : NULL;
+  }
+  job.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
+  job.rows = ln_alloc(m, job.row_bytes);
+  if (!job.rows) return NULL;
+  for (size_t row = 0; row < m; row++) {
+    prepare_floats(b, product->a + row * b->k, (float *)((char *)job.rows + row * job.row_bytes));
+  }
+  ln_parallel(panels, 2 * (uint64_t)m * b->k, float_task, &job);
+  ln_free(job.rows);
+  return "nbits-rows";
+}

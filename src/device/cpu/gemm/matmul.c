@@ -1,0 +1,232 @@
+#include "core/threads.h"
+#include "device/cpu/gemm/column_slices.h"
+#include "device/cpu/gemm/kernels/gemm_64bit.h"
+#include "device/cpu/gemm/kernels/gemm_f16.h"
+#include "device/cpu/gemm/kernels/gemv_int8.h"
+#include "device/cpu/move/kernels/convert.h"
+
+enum { FEW_ROWS_ON_HALVES = 3, FEW_ROWS_ON_BYTES = 4, STREAMED_BYTES = 256 * 1024 };
+
+static bool stays_halves(const ln_tensor *b) {
+  enum { SHORTEST_SIDE = 128 };
+  return b->type == LN_FLOAT16 && b->layout == LN_DENSE &&
+         ln_min(b->shape.dims[0], b->shape.dims[1]) >= SHORTEST_SIDE &&
+         ln_halves_fit(b->data, b->count);
+}
+
+static bool holds_halves(const ln_tensor *packed) {
+  return packed->storage->bytes / sizeof(float) < packed->count;
+}
+
+ln_tensor *ln_cpu_pack_matrix(ln_call *call, const ln_pack_matrix_job *job) {
+  ln_tensor *b = job->weight;
+  bool transposed = job->transposed, is_narrow = stays_halves(b);
+  size_t k = b->shape.dims[transposed], n = b->shape.dims[!transposed];
+  const ln_tensor *from = is_narrow || b->type == LN_FLOAT32 ? b : ln_as_type(call, b, LN_FLOAT32);
+  if (!from) return NULL;
+  ln_tensor *packed =
+      ln_tensor_new_packed(b, ln_size_mul(ln_gemm_packed_size(k, n), ln_type_size(from->type)));
+  if (!packed) return NULL;
+  ptrdiff_t strides[2];
+  ln_tensor_strides(from, strides);
+  if (is_narrow) {
+    ln_halves_pack(packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+  } else {
+    ln_gemm_pack(packed->data, from->data, k, n, strides[transposed], strides[!transposed]);
+  }
+  return packed;
+}
+
+// ---- B of float16
+
+// Columns go to threads in groups that fill the kernel for a row.
+enum { HALVES_GROUP = 4 * LN_GEMM_PANEL };
+
+static const uint16_t *halves_from(const ln_gemm *whole, size_t column) {
+  return (const uint16_t *)whole->b + column * whole->k;
+}
+
+static void expand_halves(const void *context, size_t first, size_t count, float *to) {
+  const ln_gemm *whole = context;
+  ln_halves_widen(to, halves_from(whole, first), ln_gemm_packed_size(whole->k, count));
+}
+
+// A's rows are prepared. Several share a piece of B while it is in cache.
+static void stream_halves(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const ln_gemm *whole = context;
+  const size_t k = whole->k, n = whole->n, last = ln_min(end * HALVES_GROUP, n);
+  const size_t width = ln_round_up(ln_ceil_div(STREAMED_BYTES / sizeof(uint16_t), k), HALVES_GROUP);
+  for (size_t column = begin * HALVES_GROUP; column < last; column += width) {
+    size_t count = ln_min(width, last - column);
+    for (size_t row = 0; row < whole->m; row++) {
+      ln_halves_multiply_row(whole->c + row * n + column, whole->a + row * k,
+                             halves_from(whole, column), k, count);
+    }
+    ln_stages_apply(whole->epilogue, &(ln_tile){whole->c + column, n, whole->m, count, 0, column});
+  }
+}
+
+static bool multiply_halves(ln_call *call, ln_gemm whole) {
+  bool few = whole.m <= FEW_ROWS_ON_HALVES;
+  float *prepared = few ? ln_scratch(call, whole.m * whole.k, sizeof *prepared) : NULL;
+  if (few && !prepared) return false;
+  for (size_t row = 0; few && row < whole.m; row++) {
+    few = ln_halves_prepare_row(prepared + row * whole.k, whole.a + row * whole.a_stride, whole.k);
+  }
+  ln_name_kernel(call, few ? "gemv on halves" : "gemm, expanding B");
+  if (!few) {
+    return ln_multiply_slices(&(ln_sliced_product){
+        whole, .expand = expand_halves, .context = &whole, .packs = true, .expansion_cost = 1});
+  }
+  whole.a = prepared;
+  ln_parallel(ln_ceil_div(whole.n, HALVES_GROUP), 8 * (uint64_t)whole.m * whole.k, stream_halves,
+              &whole);
+  return true;
+}
+
+// ---- B of 8 bits
+
+// The scales or zero points of the columns from this one on, one for each row of B as it lies.
+static ln_operand by_column(const ln_tensor *tensor, size_t column) {
+  bool varies = tensor->count > 1;
+  return (ln_operand){(const float *)tensor->data + (varies ? column : 0), varies};
+}
+
+static void expand_bytes(const void *context, size_t first, size_t count, float *to) {
+  const ln_matmul_job *job = context;
+  const ln_factor *b = &job->product->b;
+  size_t k = job->product->k;
+  const ln_stage stages[] = {{LN_STAGE_SUB, .operand = by_column(job->zeros, first)},
+                             {LN_STAGE_MUL, .operand = by_column(job->scales, first)}};
+  ln_convert(to, LN_FLOAT32, b->data + first * k, b->tensor->type, count * k);
+  ln_stages_apply((ln_stages){stages, 2}, &(ln_tile){to, k, count, k});
+}
+
+typedef struct {
+  const ln_matmul_job *job;
+  const ln_gemm *whole;
+  size_t width;                        // of a task
+  ln_byte_row rows[FEW_ROWS_ON_BYTES]; // of A
+} streaming;
+
+static void stream_bytes(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const streaming *s = context;
+  const ln_gemm *whole = s->whole;
+  const ln_tensor *b = s->job->product->b.tensor;
+  for (size_t column = begin * s->width; begin < end; begin++, column += s->width) {
+    size_t count = ln_min(s->width, whole->n - column);
+    ln_operand scales = by_column(s->job->scales, column), zeros = by_column(s->job->zeros, column);
+    const ln_byte_matrix part = {.bytes = (const uint8_t *)b->data + column * whole->k,
+                                 .k = whole->k,
+                                 .n = count,
+                                 .flip = b->type == LN_INT8 ? 128 : 0,
+                                 .zeros = zeros.data,
+                                 .zero_step = (size_t)zeros.row_stride};
+    for (size_t row = 0; row < whole->m; row++) {
+      float *c = whole->c + row * whole->n + column;
+      ln_byte_dots(c, s->rows + row, &part);
+      for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) c[i] *= scales.data[i * scales.row_stride];
+    }
+    ln_stages_apply(whole->epilogue,
+                    &(ln_tile){whole->c + column, whole->n, whole->m, count, 0, column});
+  }
+}
+
+static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gemm *whole) {
+  size_t m = whole->m, k = whole->k, row_size = ln_byte_dots_row_size(k);
+  bool few = m <= FEW_ROWS_ON_BYTES;
+  for (size_t row = 0; few && row < m; row++) {
+    few = ln_may_scale_after_sum(whole->a + row * whole->a_stride, k);
+  }
+  ln_name_kernel(call, few ? "gemv on bytes" : "gemm, expanding B");
+  if (!few)
+    return ln_multiply_slices(&(ln_sliced_product){*whole, .expand = expand_bytes, .context = job});
+
+  streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
+  float *prepared = ln_scratch(call, row_size, m * sizeof(float));
+  const size_t capacity = ln_residual_capacity(k);
+  ln_residual *residuals = ln_scratch(call, m * capacity, sizeof *residuals);
+  if (!prepared || !residuals) return false;
+  for (size_t row = 0; row < m; row++) {
+    s.rows[row].prepared = prepared + row * row_size;
+    ln_byte_dots_prepare(s.rows + row, whole->a + row * whole->a_stride, k,
+                         residuals + row * capacity);
+  }
+  ln_parallel(ln_ceil_div(whole->n, s.width), (uint64_t)s.width * k * (m + 1) / 8, stream_bytes,
+              &s);
+  return true;
+}
+
+// ---- Float64 and integers
+
+// Exact for integers if both alpha and beta are 1.
+static bool scale_and_add(ln_call *call, const ln_matmul_job *job, ln_tensor *result) {
+  ln_tensor *c = job->addend;
+  if (!c && job->alpha == 1) return true;
+  ln_tensor *addend = c ? ln_temporary(call, result->type, &result->shape) : NULL;
+  if (c && !(addend && (c = ln_as_type(call, c, result->type)))) return false;
+  if (c) ln_tensor_copy(addend, c);
+  uint64_t *sums = result->data;
+  const uint64_t *terms = c ? addend->data : NULL;
+  for (size_t i = 0; i < result->count; i++) {
+    if (c && result->type == LN_INT64 && job->alpha == 1 && job->beta == 1) {
+      sums[i] += terms[i];
+      continue;
+    }
+    double sum, term = 0;
+    ln_convert(&sum, LN_FLOAT64, sums + i, result->type, 1);
+    if (c) ln_convert(&term, LN_FLOAT64, terms + i, result->type, 1);
+    sum = job->alpha * sum + (c ? job->beta * term : 0);
+    ln_convert(sums + i, result->type, &sum, LN_FLOAT64, 1);
+  }
+  return true;
+}
+
+static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_product *p) {
+  ln_tensor *result = job->result;
+  if (result->type != LN_FLOAT64 && result->type != LN_INT64) {
+    ln_tensor *a = ln_as_type(call, p->a.tensor, LN_INT64);
+    ln_tensor *b = ln_as_type(call, p->b.tensor, LN_INT64);
+    result = ln_temporary(call, LN_INT64, &result->shape);
+    if (!a || !b || !result || !ln_product_describe(p, a, b, p->b_transposed)) return false;
+  }
+  for (size_t i = 0; i < p->batch_count; i++) {
+    ln_wide_gemm_run(&(ln_wide_gemm){
+        result->type, p->m, p->n, p->k,
+        p->a.data + 8 * ln_batch_offset(&p->batch, p->a.batch_strides, i),
+        p->b.data + 8 * ln_batch_offset(&p->batch, p->b.batch_strides, i), p->a.row_stride,
+        p->b.row_stride, p->b.column_stride, (uint64_t *)result->data + i * p->m * p->n, p->n});
+  }
+  if (!scale_and_add(call, job, result)) return false;
+  if (result != job->result)
+    ln_convert(job->result->data, job->result->type, result->data, LN_INT64, result->count);
+  return true;
+}
+
+bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
+  if (!job->result->count) return true;
+  ln_product gathered = *job->product, *p = &gathered;
+  if (!ln_product_gather_rows(call, p)) return false;
+  if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job, p);
+  const ln_gemm whole = {p->m,
+                         p->n,
+                         p->k,
+                         (const float *)p->a.data,
+                         (size_t)p->a.row_stride,
+                         NULL,
+                         (const float *)p->b.data,
+                         job->result->data,
+                         p->n,
+                         {job->chain->stages, job->chain->bound}};
+  if (LN_LINKED(MatMulDequantized) && job->scales) return multiply_bytes(call, job, &whole);
+  if (p->b.tensor->layout == LN_PACKED) {
+    if (holds_halves(p->b.tensor)) return multiply_halves(call, whole);
+    ln_name_kernel(call, "gemm");
+    return ln_gemm_run(&whole);
+  }
+  const ln_sliced_product sliced = {whole, p};
+  ln_name_kernel(call, ln_slices_stay_unpacked(&sliced) ? "gemv" : "gemm, packing B");
+  return ln_multiply_slices(&sliced);
+}

@@ -1,9 +1,0 @@
-#ifndef LN_CPU_LEVELS_H
-#define LN_CPU_LEVELS_H
-
-#include "device/jobs/bytes.h"
-
-// Works out the table of a job that has none.
-void ln_tabulate_levels(const ln_look_up_job *job, uint8_t table[LN_LEVELS]);
-
-#endif

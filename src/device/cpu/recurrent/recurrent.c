@@ -1,0 +1,148 @@
+// One walk over directions, steps and rows. The states live in their results from the start.
+#include <string.h>
+
+#include "device/cpu/recurrent/gates.h"
+#include "device/cpu/recurrent/weights.h"
+
+// Weights that come at run time are packed only for more rows than this, over all steps.
+enum { FEW_ROWS = 4 };
+
+typedef struct {
+  ln_recurrent_job *job; // a copy, whose weights are replaced with packed ones
+  // The two products, and a GRU's state after its reset gate.
+  void *from_input, *from_state, *reset_state;
+  // Holds the scratch memory of quantised products.
+  ln_recurrent_product product;
+} walk;
+
+static size_t length_of(const ln_recurrent_job *job, size_t row) {
+  return job->lengths ? (size_t)((const int32_t *)job->lengths->data)[row] : job->steps;
+}
+
+static bool make_usable(ln_call *call, const ln_recurrent_job *job, ln_recurrent_weights *weights) {
+  bool needs_no_packing = weights->tensor->layout == LN_PACKED || job->x->type == LN_FLOAT64 ||
+                          (!weights->scales && job->steps * job->batch <= FEW_ROWS);
+  return (weights->tensor = needs_no_packing ? ln_as_dense(call, weights->tensor)
+                                             : ln_hold(call, ln_recurrent_pack(weights)));
+}
+
+// Where row `index` starts, in a matrix of rows as long as the hidden state. NULL stays NULL.
+static void *row_at(const ln_recurrent_job *job, const void *matrix, size_t index) {
+  return matrix ? (char *)matrix + index * job->size * ln_type_size(job->x->type) : NULL;
+}
+
+static bool make_scratch(ln_call *call, walk *net) {
+  ln_recurrent_job *job = net->job;
+  size_t gates = job->layer->cells->kind, rows = job->steps * job->batch;
+  size_t input_rows = ln_size_mul(rows, gates), state_rows = ln_size_mul(job->batch, gates + 1);
+  net->from_input = ln_scratch(call, ln_size_add(input_rows, state_rows),
+                               ln_size_mul(job->size, ln_type_size(job->x->type)));
+  if (!net->from_input) return false;
+  net->from_state = row_at(job, net->from_input, input_rows);
+  net->reset_state = row_at(job, net->from_state, job->batch * gates);
+  if (job->w.scales) {
+    net->product.quantized = ln_scratch(call, ln_max(job->x->count, job->hidden->count), 1);
+    net->product.factors = ln_scratch(call, gates * job->size, sizeof(float));
+    if (!net->product.quantized || !net->product.factors) return false;
+  }
+  return make_usable(call, job, &job->w) && make_usable(call, job, &job->r);
+}
+
+static ln_cell_row cell_row(const walk *net, size_t direction, size_t step, size_t row) {
+  ln_recurrent_job *job = net->job;
+  const ln_recurrent_layer *layer = job->layer;
+  size_t gates = layer->cells->kind;
+  size_t input = layer->is_batch_first ? row * job->steps + step : step * job->batch + row;
+  size_t state =
+      layer->is_batch_first ? row * layer->directions + direction : direction * job->batch + row;
+  return (ln_cell_row){.type = job->x->type,
+                       .size = job->size,
+                       .from_input = row_at(job, net->from_input, input * gates),
+                       .from_state = row_at(job, net->from_state, row * gates),
+                       .peepholes =
+                           job->peepholes ? row_at(job, job->peepholes->data, direction * 3) : NULL,
+                       .hidden = row_at(job, job->hidden->data, state),
+                       .cell = row_at(job, (job->cell ? job->cell : job->hidden)->data, state)};
+}
+
+static bool run_step(const walk *net, ln_recurrent_product product, size_t step) {
+  ln_recurrent_job *job = net->job;
+  const ln_recurrent_layer *layer = job->layer;
+  const ln_cell *cell = &layer->cells[product.direction];
+  size_t direction = product.direction, batch = job->batch;
+  if (!ln_recurrent_multiply(&job->r, &product)) return false;
+  if (cell->resets_state) {
+    for (size_t row = 0; row < batch; row++) {
+      ln_cell_row data = cell_row(net, direction, step, row);
+      ln_cell_reset(cell, &data, row_at(job, net->reset_state, row));
+    }
+    product.is_tail = true;
+    product.a = net->reset_state;
+    product.a_stride = job->size;
+    if (!ln_recurrent_multiply(&job->r, &product)) return false;
+  }
+  for (size_t row = 0; row < batch; row++) {
+    if (step >= length_of(job, row)) continue;
+    ln_cell_row data = cell_row(net, direction, step, row);
+    ln_cell_step(cell, &data);
+    if (!job->y) continue;
+    size_t index = layer->is_batch_first ? (row * job->steps + step) * layer->directions + direction
+                                         : (step * layer->directions + direction) * batch + row;
+    memcpy(row_at(job, job->y->data, index), data.hidden, job->size * ln_type_size(job->x->type));
+  }
+  return true;
+}
+
+static bool run_direction(const walk *net, size_t direction) {
+  ln_recurrent_job *job = net->job;
+  const ln_recurrent_layer *layer = job->layer;
+  const void *biases = job->bias ? job->bias->data : NULL;
+  size_t gates = layer->cells->kind;
+  ln_recurrent_product product = net->product;
+  product.direction = direction;
+  product.rows = job->steps * job->batch;
+  product.a = job->x->data;
+  product.a_stride = job->x->shape.dims[2];
+  product.bias = row_at(job, biases, 2 * direction * gates);
+  product.c = net->from_input;
+  if (!ln_recurrent_multiply(&job->w, &product)) return false;
+
+  product.rows = job->batch;
+  product.a = cell_row(net, direction, 0, 0).hidden;
+  product.a_stride = job->size * (layer->is_batch_first ? layer->directions : 1);
+  product.bias = row_at(job, biases, (2 * direction + 1) * gates);
+  product.c = net->from_state;
+  bool backwards = direction || layer->is_reversed;
+  for (size_t i = 0; i < job->steps; i++) {
+    if (!run_step(net, product, backwards ? job->steps - 1 - i : i)) return false;
+  }
+  // The specification is silent on a sequence of no steps; onnxruntime ends it in zeros.
+  for (size_t row = 0; row < job->batch; row++) {
+    if (length_of(job, row)) continue;
+    ln_cell_row data = cell_row(net, direction, 0, row);
+    memset(data.hidden, 0, job->size * ln_type_size(job->x->type));
+    memset(data.cell, 0, job->size * ln_type_size(job->x->type));
+  }
+  return true;
+}
+
+static void start_state(const ln_tensor *state, const ln_tensor *initial) {
+  if (initial) memcpy(state->data, initial->data, ln_tensor_bytes(state));
+  if (state && !initial) memset(state->data, 0, ln_tensor_bytes(state));
+}
+
+bool ln_cpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
+  ln_recurrent_job dense = *job;
+  walk net = {&dense};
+  if (!(dense.x = ln_as_dense(call, job->x)) || !make_scratch(call, &net)) return false;
+  start_state(job->hidden, job->initial_hidden);
+  start_state(job->cell, job->initial_cell);
+  if (job->y && job->lengths) memset(job->y->data, 0, ln_tensor_bytes(job->y));
+  if (job->x->type == LN_FLOAT32) ln_name_kernel(call, job->w.scales ? "qgemm" : "gemm");
+  return run_direction(&net, 0) && (job->layer->directions == 1 || run_direction(&net, 1));
+}
+
+ln_tensor *ln_cpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job) {
+  (void)call;
+  return ln_recurrent_pack(&job->weights);
+}

@@ -1,0 +1,162 @@
+#include "device/cpu/reduce/kernels/reduce.h"
+
+#include "core/memory.h"
+#include "core/threads.h"
+#include "device/cpu/vector/simd.h"
+
+// Long sums are sums of the sums of short runs, which keeps their rounding error small.
+enum { ROW_RUN = 2048, COLUMN_RUN = 64, STRIP = 128 };
+
+LN_INLINE float identity(ln_fold fold) {
+  return fold == LN_FOLD_MAX ? -INFINITY : fold == LN_FOLD_MIN ? INFINITY : 0;
+}
+
+LN_INLINE f32x4 absorb(ln_fold fold, f32x4 total, f32x4 x) {
+  switch (fold) {
+    case LN_FOLD_SUM: return total + x;
+    case LN_FOLD_SQUARES: return f32x4_madd(x, x, total);
+    // All bits set is a NaN, which then stays.
+    case LN_FOLD_MAX: return (f32x4)((i32x4)f32x4_max(total, x) | (x != x));
+    default: return (f32x4)((i32x4)f32x4_min(total, x) | (x != x));
+  }
+}
+
+LN_INLINE f32x4 merge(ln_fold fold, f32x4 a, f32x4 b) {
+  return absorb(fold == LN_FOLD_SQUARES ? LN_FOLD_SUM : fold, a, b);
+}
+
+// Folds `rows` rows of 16 numbers into 16 totals.
+LN_INLINE void fold_tile(ln_fold fold, float *totals, const float *x, size_t rows, size_t stride) {
+  f32x4 run[4];
+  LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
+  for (; rows--; x += stride) {
+    LN_EACH (v, 4) run[v] = absorb(fold, run[v], f32x4_load(x + 4 * v));
+  }
+  LN_EACH (v, 4) {
+    f32x4_store(totals + 4 * v, merge(fold, f32x4_load(totals + 4 * v), run[v]));
+  }
+}
+
+// Folds `rows` rows of one number.
+LN_INLINE f32x4 fold_column(ln_fold fold, f32x4 total, const float *x, size_t rows, size_t stride) {
+  for (; rows--; x += stride) total = absorb(fold, total, f32x4_splat(*x));
+  return total;
+}
+
+LN_INLINE float fold_row(ln_fold fold, const float *x, size_t length) {
+  f32x4 total = f32x4_splat(identity(fold));
+  while (length >= 16) {
+    f32x4 run[4];
+    LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
+    size_t rows = ln_min(length, ROW_RUN) / 16;
+    fold_tile(fold, (float *)run, x, rows, 16);
+    total =
+        merge(fold, total, merge(fold, merge(fold, run[0], run[1]), merge(fold, run[2], run[3])));
+    x += rows * 16;
+    length -= rows * 16;
+  }
+  for (; length >= 4; length -= 4, x += 4) total = absorb(fold, total, f32x4_load(x));
+  total = merge(fold, total, LN_SHUFFLE(total, total, 2, 3, 0, 1));
+  total = merge(fold, total, LN_SHUFFLE(total, total, 1, 0, 3, 2));
+  return fold_column(fold, total, x, length, 1)[0];
+}
+
+LN_INLINE void fold_strip(ln_fold fold, float *totals, const float *x, size_t rows, size_t columns,
+                          size_t stride) {
+  size_t column = 0;
+  for (; column + 16 <= columns; column += 16) {
+    fold_tile(fold, totals + column, x + column, rows, stride);
+  }
+  for (; column + 4 <= columns; column += 4) {
+    f32x4 run = f32x4_splat(identity(fold));
+    for (size_t row = 0; row < rows; row++) {
+      run = absorb(fold, run, f32x4_load(x + row * stride + column));
+    }
+    f32x4_store(totals + column, merge(fold, f32x4_load(totals + column), run));
+  }
+  for (; column < columns; column++) {
+    f32x4 run = fold_column(fold, f32x4_splat(identity(fold)), x + column, rows, stride);
+    totals[column] = merge(fold, f32x4_splat(totals[column]), run)[0];
+  }
+}
+
+#define FOLDS(X) X(SUM) X(SQUARES) X(MAX) X(MIN)
+#define DEFINE_FOLD(fold)                                                                          \
+  static float row_##fold(const float *x, size_t length) {                                         \
+    return fold_row(LN_FOLD_##fold, x, length);                                                    \
+  }                                                                                                \
+  static void strip_##fold(float *totals, const float *x, size_t rows, size_t columns,             \
+                           size_t stride) {                                                        \
+    fold_strip(LN_FOLD_##fold, totals, x, rows, columns, stride);                                  \
+  }
+FOLDS(DEFINE_FOLD)
+
+#define IF_LINKED(fold, kernel) (LN_FOLD_IS_LINKED(LN_FOLD_##fold) ? kernel##_##fold : NULL)
+#define DESCRIBE(fold) [LN_FOLD_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
+static const struct {
+  float (*row)(const float *x, size_t length);
+  void (*strip)(float *totals, const float *x, size_t rows, size_t columns, size_t stride);
+} folds[] = {FOLDS(DESCRIBE)};
+
+typedef struct {
+  float *values;      // one of these two
+  int64_t *positions; // is set
+  const float *x;
+  ln_lines lines;
+  ln_fold fold;
+  bool last;
+} reduction;
+
+static LN_NOINLINE size_t find(const float *x, size_t length, size_t stride, float value,
+                               bool last) {
+  size_t at = 0;
+  if (stride == 1 && !last) {
+    for (; at + 4 < length; at += 4) {
+      f32x4 next = f32x4_load(x + at);
+      if (__builtin_reduce_or((next == value) | (next != next))) break;
+    }
+  }
+  for (; at < length - 1; at++) {
+    float next = x[(last ? length - 1 - at : at) * stride];
+    if (next == value || next != next) break;
+  }
+  return last ? length - 1 - at : at;
+}
+
+static void reduce_strips(const void *context, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const reduction *job = context;
+  size_t length = job->lines.length, inner = job->lines.inner, across = ln_ceil_div(inner, STRIP);
+  for (size_t at = begin; at < end; at++) {
+    size_t outer = at / across, column = at % across * STRIP, first = outer * inner + column;
+    size_t columns = ln_min(STRIP, inner - column);
+    const float *x = job->x + outer * length * inner + column;
+    float extremes[STRIP], *totals = job->values ? job->values + first : extremes;
+    if (inner == 1) {
+      *totals = folds[job->fold].row(x, length);
+    } else {
+      for (size_t i = 0; i < columns; i++) totals[i] = identity(job->fold);
+      for (size_t row = 0; row < length; row += COLUMN_RUN) {
+        size_t rows = ln_min(COLUMN_RUN, length - row);
+        folds[job->fold].strip(totals, x + row * inner, rows, columns, inner);
+      }
+    }
+    for (size_t i = 0; job->positions && i < columns; i++) {
+      job->positions[first + i] = (int64_t)find(x + i, length, inner, totals[i], job->last);
+    }
+  }
+}
+
+static void reduce(const reduction *job) {
+  ln_lines lines = job->lines;
+  uint64_t cost = (uint64_t)lines.length * ln_min(lines.inner, STRIP) / (job->values ? 4 : 1) + 16;
+  ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP), cost, reduce_strips, job);
+}
+
+void ln_reduce_f32(float *out, const float *x, ln_lines lines, ln_fold fold) {
+  reduce(&(reduction){.values = out, .x = x, .lines = lines, .fold = fold});
+}
+
+void ln_locate_f32(int64_t *out, const float *x, ln_lines lines, ln_fold fold, bool last) {
+  reduce(&(reduction){.positions = out, .x = x, .lines = lines, .fold = fold, .last = last});
+}

@@ -1,0 +1,13 @@
+// float32 reductions over the middle axis of a dense [outer, length, inner] array.
+#ifndef LN_CPU_REDUCE_KERNELS_REDUCE_H
+#define LN_CPU_REDUCE_KERNELS_REDUCE_H
+
+#include "device/jobs/reduce.h"
+
+// Writes [outer, inner]. No size is zero, and `fold` is at most LN_FOLD_MIN. Both share the work
+// between threads.
+void ln_reduce_f32(float *out, const float *x, ln_lines lines, ln_fold fold);
+// The position of the first, or else the last, maximum or minimum.
+void ln_locate_f32(int64_t *out, const float *x, ln_lines lines, ln_fold fold, bool last);
+
+#endif
