@@ -5,8 +5,8 @@
 
 #include "ops/op.h"
 
-// An attribute that passes/defer_half_casts.c gives to a Cast or CastLike. If its result is a half,
-// that then has the second form.
+// An attribute that passes/simplify/defer_half_casts.c gives to a Cast or CastLike. If its result
+// is a half, that then has the second form.
 #define LN_DEFERS_ROUNDING "linnet.defers_rounding"
 
 // The type, to the model, of the first input that is one of LN_FLOATS, or else float32.

@@ -1,8 +1,10 @@
+// The order of the passes: first the simplifications, then the lowering for the model's device.
 #include "passes/passes.h"
 
 typedef bool pass(ln_graph *graph);
 
-static pass *const passes[] = {
+// Each list ends with NULL.
+static pass *const simplifications[] = {
     ln_remove_dead_nodes,
     ln_remove_identities,
     ln_merge_duplicates, // so that a weight that many nodes transpose or cast is folded once
@@ -21,16 +23,25 @@ static pass *const passes[] = {
     ln_convert_halves,
 
     // From the larger patterns to the smaller, which would take their nodes.
-    ln_fuse_dynamic_scales,
     ln_fuse_layer_norm,
     ln_fuse_attention,
     ln_fold_into_convolutions,
     ln_fuse_gates,
+    NULL,
+};
+
+static pass *const cpu_lowering[] = {
+    ln_widen_block_scales,
     ln_fuse_epilogues,
     ln_fuse_chains,
-    ln_join_products,
     ln_pack_weights,
     ln_fuse_conv_blocks, // whose convolutions keep the weights that they have packed
+    NULL,
+};
+
+static pass *const gpu_lowering[] = {
+    ln_fuse_dynamic_scales, // before an epilogue takes the nodes of its pattern
+    ln_fuse_epilogues,      ln_fuse_chains, ln_join_products, ln_pack_weights, NULL,
 };
 
 static bool apply(pass *rewrite, ln_graph *graph) {
@@ -43,12 +54,15 @@ static bool apply(pass *rewrite, ln_graph *graph) {
   return true;
 }
 
+static bool apply_all(pass *const *list, ln_graph *graph) {
+  while (*list && apply(*list, graph)) list++;
+  return !*list;
+}
+
 bool ln_optimize(ln_model *model) {
   enum { FOLDING_BYTES = 64 << 20, FOLDING_FACTOR = 24 };
   model->folding_budget =
       FOLDING_BYTES + (ln_memory_in_use() + model->bytes_on_gpu) * FOLDING_FACTOR;
-  for (size_t i = 0; i < LN_COUNT_OF(passes); i++) {
-    if (!apply(passes[i], model->graph)) return false;
-  }
-  return true;
+  return apply_all(simplifications, model->graph) &&
+         apply_all(model->device == LN_GPU ? gpu_lowering : cpu_lowering, model->graph);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ops/halves.h"
 #include "ops/math/operands.h"
 #include "ops/registry.h"
 
@@ -56,6 +57,21 @@ bool ln_may_copy(const ln_value *constant) {
   const ln_use *use = constant->uses;
   for (size_t i = 0; use && i < FEW_READERS; i++) use = use->next;
   return !use || ln_tensor_bytes(constant->tensor) <= SMALL_BYTES;
+}
+
+bool ln_convert_half_constant(ln_value *constant, bool (*is_wanted_by)(const ln_use *use)) {
+  ln_tensor *tensor = ln_tensor_retain(constant->tensor);
+  if (!(tensor->stands_for ? ln_narrow : ln_widen)(&tensor)) {
+    ln_tensor_release(tensor);
+    // A weight on the GPU may be too large for a buffer once it is widened.
+    return ln_error_drop(LN_LEFT_TO_CPU);
+  }
+  ln_value *converted = ln_constant_new(constant->graph, constant->name, tensor);
+  for (ln_use *use = constant->uses, *next; converted && use; use = next) {
+    next = use->next;
+    if (is_wanted_by(use)) ln_use_set(use, converted);
+  }
+  return converted;
 }
 
 bool ln_node_set_attribute(ln_node *node, const char *name, ln_tensor *ints) {

@@ -34,6 +34,10 @@ ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids);
 // Whether each reader of a constant can afford its own copy: it is small, or they are few.
 bool ln_may_copy(const ln_value *constant);
 
+// Widens a half-precision constant to float32, or rounds a widened one back, for some of its
+// readers. They share the one copy.
+bool ln_convert_half_constant(ln_value *constant, bool (*is_wanted_by)(const ln_use *use));
+
 // Gives a node an attribute of ints, from a new reference or NULL, and makes its params anew.
 bool ln_node_set_attribute(ln_node *node, const char *name, ln_tensor *ints);
 bool ln_node_set_int(ln_node *node, const char *name, int64_t value);

@@ -1,4 +1,4 @@
-// What passes/fuse_conv_blocks.c tells its operator of the convolutions that it replaced.
+// What passes/lower/fuse_conv_blocks.c tells its operator of the convolutions that it replaced.
 #ifndef LN_OPS_LINEAR_CONV_BLOCK_H
 #define LN_OPS_LINEAR_CONV_BLOCK_H
 

@@ -1,4 +1,4 @@
-// What passes/fuse_attention.c tells its operator of the nodes that it replaced.
+// What passes/simplify/fuse_attention.c tells its operator of the nodes that it replaced.
 #ifndef LN_OPS_TRANSFORMER_FUSED_ATTENTION_H
 #define LN_OPS_TRANSFORMER_FUSED_ATTENTION_H
 

@@ -1,4 +1,4 @@
-// The params of the layer normalisations, which passes/fuse_layer_norm.c fills in too.
+// The params of the layer normalisations, which passes/simplify/fuse_layer_norm.c fills in too.
 #ifndef LN_OPS_TRANSFORMER_LAYER_NORM_H
 #define LN_OPS_TRANSFORMER_LAYER_NORM_H
 

@@ -77,7 +77,6 @@ static bool fuse(ln_node *product) {
 }
 
 bool ln_fuse_dynamic_scales(ln_graph *graph) {
-  if (!LN_LINKED(gpu) || graph->model->device != LN_GPU) return true;
   // A fusion removes nodes on both sides of the product, but never what quantises its input.
   for (ln_node *node = graph->first; node; node = node->next) {
     if (!ln_node_is(node, LN_ID(DYNAMIC_QUANTIZE)) || !node->output_count) continue;

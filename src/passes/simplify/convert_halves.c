@@ -1,17 +1,16 @@
 // Gives each reader of a float16 or bfloat16 constant the form that it would ask for in every run.
 // What is only moved or looked up, such as an embedding table, stays small.
-#include "ops/halves.h"
 #include "ops/invoke.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-// A product packs its matrix of weights from halves, and a shader reads its blocks' scales so too.
+// A matmul packs its weights from half precision. The scales of MatMulNBits are left to the
+// lowering.
 static bool stays_narrow(const ln_use *use) {
   const ln_node *node = use->node;
   const ln_tensor *tensor = use->value->tensor;
   if (!tensor->count) return false;
-  if (ln_node_is(node, LN_ID(MATMUL_NBITS)))
-    return node->graph->model->device == LN_GPU && use == &node->inputs[2];
+  if (ln_node_is(node, LN_ID(MATMUL_NBITS))) return use == &node->inputs[2];
   return ln_node_is(node, LN_ID(MATMUL) | LN_ID(GEMM)) && use == &node->inputs[1] &&
          tensor->shape.rank == 2;
 }
@@ -22,27 +21,13 @@ static bool needs_other_form(const ln_use *use) {
   return form == (use->value->tensor->stands_for ? LN_NARROW : LN_WIDE);
 }
 
-static bool convert(ln_value *constant) {
-  ln_tensor *tensor = ln_tensor_retain(constant->tensor);
-  if (!(tensor->stands_for ? ln_narrow : ln_widen)(&tensor)) {
-    ln_tensor_release(tensor);
-    // A weight on the GPU may be too large for a buffer once it is widened.
-    return ln_error_drop(LN_LEFT_TO_CPU);
-  }
-  ln_value *converted = ln_constant_new(constant->graph, constant->name, tensor);
-  for (ln_use *use = constant->uses, *next; converted && use; use = next) {
-    next = use->next;
-    if (needs_other_form(use)) ln_use_set(use, converted);
-  }
-  return converted;
-}
-
 bool ln_convert_halves(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     for (size_t i = 0; i < node->input_count; i++) {
       const ln_tensor *tensor = ln_weight_of(ln_input(node, i));
       if (tensor && ln_type_in(ln_stated_type(tensor), LN_HALVES) &&
-          needs_other_form(&node->inputs[i]) && !convert(ln_input(node, i))) {
+          needs_other_form(&node->inputs[i]) &&
+          !ln_convert_half_constant(ln_input(node, i), needs_other_form)) {
         return false;
       }
     }

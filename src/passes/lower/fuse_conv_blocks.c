@@ -53,8 +53,7 @@ static bool fuse(ln_node *const layers[LN_BLOCK_LAYERS]) {
 }
 
 bool ln_fuse_conv_blocks(ln_graph *graph) {
-  for (ln_node *node = graph->last, *previous; node && graph->model->device == LN_CPU;
-       node = previous) {
+  for (ln_node *node = graph->last, *previous; node; node = previous) {
     previous = node->previous;
     if (!is_depthwise(node)) continue;
     ln_node *before = ln_input(node, X)->producer, *after = ln_sole_reader(node->outputs[0]);

@@ -105,7 +105,6 @@ static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
 }
 
 bool ln_join_products(ln_graph *graph) {
-  if (graph->model->device != LN_GPU) return true;
   const ln_op *split = ln_op_find(LN_ONNX, "Split", 1);
   // A mark says that a node is yet to come, so none is left at the end.
   LN_EACH_NODE (node, graph) node->mark = split != NULL;

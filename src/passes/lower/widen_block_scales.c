@@ -1,0 +1,21 @@
+// The CPU's MatMulNBits kernels read float32 scales, so half-precision ones are widened once, at
+// load. Shaders read them as they are.
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+enum { SCALES = 2 };
+
+static bool is_scales_input(const ln_use *use) {
+  return ln_node_is(use->node, LN_ID(MATMUL_NBITS)) && use == &use->node->inputs[SCALES];
+}
+
+bool ln_widen_block_scales(ln_graph *graph) {
+  LN_EACH_NODE (node, graph) {
+    ln_value *scales = ln_node_is(node, LN_ID(MATMUL_NBITS)) ? ln_input(node, SCALES) : NULL;
+    const ln_tensor *tensor = ln_constant_of(scales);
+    if (tensor && ln_type_in(tensor->type, LN_HALVES) &&
+        !ln_convert_half_constant(scales, is_scales_input))
+      return false;
+  }
+  return true;
+}
