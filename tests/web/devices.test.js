@@ -40,6 +40,37 @@ test('an adapter that says it is a GPU is named, and timed', { skip }, async (t)
   assert.match(verdicts[0], /× (faster|slower)/);
 });
 
+/** Runs in the page: negates the feeds of one engine on the GPU, so that its answer is wrong. */
+function spoilOnGpu(engine) {
+  const { postMessage } = Worker.prototype;
+  Worker.prototype.postMessage = function (entry, ...rest) {
+    const sent =
+      entry?.engine === engine && entry.device === 'gpu' ? structuredClone(entry) : entry;
+    for (const { data } of sent === entry ? [] : Object.values(sent.feeds))
+      data.set(data.map((value) => -value));
+    postMessage.call(this, sent, ...rest);
+  };
+}
+
+for (const engine of ['Linnet', 'onnxruntime-web']) {
+  test(`the race says so if ${engine} strays from the CPU's answer`, { skip }, async (t) => {
+    const [, , verdicts] = await raceOnAdapter(t, (blank) =>
+      blank.addInitScript(spoilOnGpu, engine),
+    );
+    assert.equal(verdicts[3], `${engine} strays from the CPU's answer`);
+  });
+}
+
+test("on Silero, Linnet's answer is that of the CPU", { skip }, async (t) => {
+  const page = await visit(t, 'index');
+  await page.selectOption('#model', 'Voice activity (Silero)');
+  await page.selectOption('#device', 'gpu');
+  await outcome(page);
+  const [, , , verdict] = await textsOf(page, '.verdict');
+  t.diagnostic(verdict);
+  assert.match(verdict, /^(The same answer|onnxruntime-web strays)/);
+});
+
 test('the playground changes device, and keeps its inputs', { skip }, async (t) => {
   const page = await visit(t, 'playground');
   await page.setInputFiles('#file', models.negation(3));

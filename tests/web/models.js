@@ -101,3 +101,22 @@ export const fullOfMarkup = model(
 );
 
 export const npy = (values, dims) => upload('values.npy', dump(values, dims));
+
+/** A .npy file of any dtype, whose header NumPy would write so. */
+export function rawNpy(dtype, shape, data, { name = 'values.npy', order = 'False' } = {}) {
+  const header = `{'descr': '${dtype}', 'fortran_order': ${order}, 'shape': (${shape},), }`;
+  const start = Buffer.from(`\x93NUMPY\x01\0\x76\0${header.padEnd(117)}\n`, 'latin1');
+  return upload(name, Buffer.concat([start, new Uint8Array(data.buffer)]));
+}
+
+export const undeclaredSequence = model({
+  inputs: { x: floats(2) },
+  nodes: [node('SplitToSequence', 'x', 'parts')],
+  outputs: 'parts',
+});
+
+export const classifier = model({
+  inputs: { x: floats(1, 2) },
+  nodes: [node('ai.onnx.ml.ZipMap', 'x', 'scores', { classlabels_int64s: [0, 1] })],
+  outputs: 'scores',
+});

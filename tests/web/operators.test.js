@@ -60,6 +60,11 @@ test('values are shown whole, on a desktop and on a phone', async (t) => {
         all.filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.outerHTML),
       );
     assert.deepEqual(cut, []);
+    const size = await page
+      .locator('#output span')
+      .first()
+      .evaluate((cell) => getComputedStyle(cell).fontSize);
+    assert.ok(Number.parseFloat(size) >= 12, size);
   }
 });
 
@@ -82,4 +87,21 @@ test('a wrong cell is named, and edits outlast a change of size', async (t) => {
   await page.selectOption('#columns', '2');
   await outcome(page);
   assert.deepEqual(await textsOf(page, '#output span'), ['1', '2', '-0.5', '5', '7', '8']);
+});
+
+test('a wrong list is named by its field, and not by a node', async (t) => {
+  const page = await visit(t, 'operators');
+  for (const [operator, text, name] of [
+    ['Pad', '-3,0,0,0', 'pads'],
+    ['Pad', '1.5', 'pads'],
+    ['SplitToSequence', '9', 'split'],
+    ['ConstantOfShape', '100000, 10000', 'shape'],
+  ]) {
+    await page.selectOption('#operator', operator);
+    await page.fill('#list', text);
+    const words = await outcome(page, 'failed');
+    assert.match(words, RegExp(`for ${name}\\b`));
+    assert.doesNotMatch(words, /node|\w:\w/);
+    assert.equal(await page.getAttribute('#list', 'aria-invalid'), 'true');
+  }
 });

@@ -246,3 +246,99 @@ test('a picture gets the layout that the dims suggest, or a question', async (t)
   await page.getByLabel('Colours').selectOption('BGR');
   await assertStart([2, 30, 30, 255, 255], [2, 20, 20, 255, 255]);
 });
+
+test('a .npy file of any kind runs, or the page says why not', async (t) => {
+  const page = await visit(t, 'playground');
+  const { rawNpy } = models;
+  const floats = Float32Array.of(1, 2, 3, 4);
+  for (const [type, file, wanted] of [
+    ['bool', rawNpy('|b1', 3, Uint8Array.of(1, 0, 1)), '1, 0, 1'],
+    ['string', rawNpy('<U2', 2, Uint32Array.of(104, 105, 233, 0)), '"hi", "é"'],
+    ['complex64', rawNpy('<c8', 2, floats), '1, 2, 3, 4'],
+    ['float32', rawNpy('<f2', 2, Uint16Array.of(0x3c00, 0xc100)), '1, -2.5'],
+    ['float32', rawNpy('<f4', [2, 2], floats, { order: 'True' }), '1, 3, 2, 4'],
+    ['float32', rawNpy('<c8', 2, floats), /holds complex64 values, and the input takes float32/],
+    ['float32', rawNpy('<f4', 5, floats), /values\.npy .* cut off/],
+    ['float32', upload('half.npy', rawNpy('<f4', 4, floats).buffer.subarray(0, 40)), /cut off/],
+  ]) {
+    await page.setInputFiles('#file', [models.identity(type), file]);
+    if (wanted instanceof RegExp) assert.match(await outcome(page, 'failed'), wanted);
+    else assert.deepEqual(await outcome(page).then(() => textsOf(page, '.numbers')), [wanted]);
+  }
+});
+
+test('free sizes follow a picture until they are typed, and it stays in colour', async (t) => {
+  const page = await visit(t, 'playground');
+  const picture = await paint(page, 6, 4, leftHalf, 'red');
+  for (const [dims, wanted, typed] of [
+    [['h', 'w', 3], '[4, 6, 3]', '[8, 6, 3]'],
+    [[3, 'h', 'w'], '[3, 4, 6]', '[3, 8, 6]'],
+    [['c', 'h', 'w'], '[3, 4, 6]', '[3, 8, 6]'],
+    [['h', 10, 3], '[4, 10, 3]', '[8, 10, 3]'],
+  ]) {
+    await page.setInputFiles('#file', [models.identity({ type: 'float32', dims }), picture]);
+    await outcome(page);
+    assert.deepEqual(await textsOf(page, '#outputs h3'), [`y float32 ${wanted}`]);
+    const corner = await page
+      .locator('canvas:visible')
+      .evaluate((canvas) => [...canvas.getContext('2d').getImageData(0, 0, 1, 1).data]);
+    assert.deepEqual(corner, [255, 0, 0, 255]);
+    await retype(page.getByLabel('h', { exact: true }), '8');
+    await run(page);
+    assert.deepEqual(await textsOf(page, '#outputs h3'), [`y float32 ${typed}`]);
+  }
+});
+
+test('dropped values find their inputs, old results go, and a slip keeps the model', async (t) => {
+  const [page] = await open(t, models.sum);
+  const array = (name, ...values) =>
+    models.rawNpy('<f4', [1, 2], Float32Array.from(values), { name });
+  await drop(page.locator('h1'), array('first.npy', 1, 2), array('a.npy', 10, 20));
+  await outcome(page);
+  assert.deepEqual(await textsOf(page, '.numbers'), ['11, 22']);
+  const chosen = await page
+    .locator('fieldset [type=file]')
+    .evaluateAll((all) => all.map(({ files }) => files[0].name));
+  assert.deepEqual(chosen, ['a.npy', 'first.npy']);
+
+  await drop(page.locator('legend').last(), array('a.npy', 5, 5));
+  assert.match(await outcome(page), /inputs have changed/);
+  assert.equal(await page.isVisible('#results'), false);
+  assert.deepEqual(await run(page), ['15, 25']);
+
+  for (const [files, message] of [
+    [[upload('both.npz', 'PK\x03\x04')], /both\.npz is an archive.*\.npy/],
+    [[upload('notes.txt', 'some words')], /^That could not be opened/],
+    [[1, 2, 3].map((n) => array(`${n}.npy`, n, n)), /3 files of values, for a model with 2 inputs/],
+  ]) {
+    await drop(page.locator('legend').first(), ...files);
+    assert.match(await outcome(page, 'failed'), message);
+    assert.deepEqual(await run(page), ['15, 25']);
+  }
+  await feed(page, 0, 'Ones');
+  assert.equal(await page.isVisible('#results'), false);
+});
+
+test('inputs that disagree are both named, and huge values have a mean', async (t) => {
+  const page = await visit(t, 'playground');
+  await page.selectOption('#samples', 'Sentence embedding (MiniLM)');
+  await outcome(page);
+  await feed(page, 0, 'Typed', '101, 7592, 102');
+  await feed(page, 1, 'Typed', '1, 1, 1, 1');
+  assert.match(
+    await run(page, 'failed'),
+    /^Inputs "input_ids" and "attention_mask" disagree: .* 3 .* 4 /,
+  );
+
+  await page.setInputFiles('#file', models.identity({ type: 'float64', dims: ['count'] }));
+  await outcome(page);
+  for (const [values, facts] of [
+    ['1e300, 3e300', 'From 1e+300 to 3e+300, mean 2e+300'],
+    ['1.7e308, 1.7e308', 'From 1.7e+308 to 1.7e+308, mean 1.7e+308'],
+    ['1e-300, 3e-300', 'From 1e-300 to 3e-300, mean 2e-300'],
+  ]) {
+    await feed(page, 0, 'Typed', values);
+    await run(page);
+    assert.deepEqual(await textsOf(page, '#outputs .note'), [facts]);
+  }
+});

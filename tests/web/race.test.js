@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { modelPath } from '../../samples/models.js';
 import { formatBytes } from '../../web/shared/format.ts';
 import * as models from './models.js';
-import { assertFitsPhone, feed, outcome, retype, textsOf, upload } from './site.js';
+import { assertFitsPhone, drop, feed, outcome, paint, retype, textsOf, upload } from './site.js';
 import { visit } from './visit.js';
 
 const amountsOf = (page, title) => textsOf(page, `.measure:has(h2:text-is("${title}")) .amount`);
@@ -88,5 +88,40 @@ test("the inputs of the visitor's model are guessed aloud, and can be set", asyn
 
   await page.setInputFiles('#file', [models.weightsFile, models.withExternalData('weights.bin')]);
   await outcome(page);
+  assert.equal((await verdictsOf(page))[3], 'The same answer');
+});
+
+test('a model that onnxruntime-web cannot give the outputs of gets a sentence', async (t) => {
+  const page = await visit(t, 'index');
+  for (const [model, message] of [
+    [models.splitting, /^"parts" is a sequence<int64>, and onnxruntime-web has only tensors/],
+    [models.undeclaredSequence, /^"parts" is a sequence, and/],
+    [models.classifier, /^"scores" is a sequence, and/],
+    [models.identity('complex64'), /^"x" is a complex64, and onnxruntime-web lacks that type/],
+  ]) {
+    await page.setInputFiles('#file', model);
+    assert.match(await outcome(page, 'failed'), message);
+  }
+});
+
+test('values can be dropped on an input or beside it, and the model stays', async (t) => {
+  const page = await visit(t, 'index');
+  const flags = models.rawNpy('|b1', 2, Uint8Array.of(1, 0));
+  await page.setInputFiles('#file', [models.identity({ type: 'bool', dims: [2] }), flags]);
+  assert.doesNotMatch(await outcome(page), /guess/);
+  await drop(page.locator('legend'), flags);
+  await outcome(page);
+  assert.deepEqual(await verdictsOf(page), ['–', '–', '–', '–']);
+
+  await page.setInputFiles('#file', models.negation(1, 3, 2, 2));
+  await outcome(page);
+  await drop(page.locator('h1'), upload('both.npz', 'PK\x03\x04'));
+  assert.match(await outcome(page, 'failed'), /archive/);
+  await drop(
+    page.locator('#inputs-card'),
+    await paint(page, 2, 2, (context) => context.fillRect(0, 0, 2, 2)),
+  );
+  assert.doesNotMatch(await outcome(page), /guess/);
+  assert.equal(await page.locator('fieldset select').first().inputValue(), 'Picture');
   assert.equal((await verdictsOf(page))[3], 'The same answer');
 });

@@ -65,3 +65,30 @@ test('speech is found as the microphone hears it', async (t) => {
   const isThatPhrase = ([from, to]) => to > 4 && Math.abs(to - from - (end - start)) < 0.5;
   assert.ok(segments.length >= 3 && segments.some(isThatPhrase), JSON.stringify(segments));
 });
+
+test('a segment plays from its first sound, and an inverted channel cancels nothing', async (t) => {
+  const page = await visit(t, 'speech');
+  await outcome(page);
+  const wav = new wavefile.WaveFile(readFileSync(await speechSamplePath()));
+  const samples = wav.getSamples();
+  for (const [index, [start]] of PHRASES.entries()) {
+    const from = await page
+      .locator('#segments button')
+      .nth(index)
+      .evaluate((button) => {
+        button.click();
+        return document.querySelector('audio').currentTime;
+      });
+    const onset =
+      samples.findIndex((value, at) => at > (start - 0.2) * 16000 && value > 2000) / 16000;
+    assert.ok(
+      from < onset - 0.1 && from > (PHRASES[index - 1]?.[1] ?? 0) - 0.05,
+      `${from}, ${onset}`,
+    );
+  }
+
+  const phrase = samples.subarray(0, 3 * 16000);
+  wav.fromScratch(2, 16000, '16', [phrase, phrase.map((value) => -value)]);
+  await page.setInputFiles('#file', upload('inverted.wav', wav.toBuffer()));
+  assertSegments(await segmentsOf(page), [PHRASES[0]], 0.15);
+});

@@ -36,6 +36,9 @@ test('text is read from the sample and from a chosen picture, with boxes', async
   assert.equal(await page.isVisible('#picture'), false);
 });
 
+/** The model is unsure of spaces at any size. */
+const squeezed = (lines) => lines.map((line) => line.replaceAll(' ', ''));
+
 /** Draws `lines` down a page that is turned by `quarters`, and gives what is read of them. */
 async function readBack(page, width, height, layout) {
   const picture = await paint(
@@ -66,8 +69,6 @@ async function readBack(page, width, height, layout) {
   );
   await page.setInputFiles('#file', picture);
   const words = await outcome(page);
-  // The model is unsure of spaces at any size.
-  const squeezed = (lines) => lines.map((line) => line.replaceAll(' ', ''));
   assert.deepEqual(squeezed(await textsOf(page, '#lines li')), squeezed(layout.lines));
   return words;
 }
@@ -112,5 +113,35 @@ test('text is read from a picture on its side or upside down', async (t) => {
       quarters,
     });
     assert.match(words, /turned upright/);
+  }
+});
+
+test('an SVG is read, column by column under its heading, and a price list by rows', async (t) => {
+  const page = await visit(t, 'text');
+  const left = ['The river rose at night', 'and covered the lane', 'behind the old mill'];
+  const right = ['By noon it had fallen', 'and the ducks walked', 'back to their pond'];
+  const column = (lines, x, top) => lines.map((line, index) => [line, x, top + 20 * index]);
+  for (const texts of [
+    [
+      ['News from the village this week', 110, 30],
+      ...column(left, 20, 70),
+      ...column(right, 240, 70),
+      ['Page 12', 180, 170],
+    ],
+    [
+      ['Bread and butter', 20, 40],
+      ['4.50', 300, 40],
+      ['Tomato soup', 20, 70],
+      ['6.25', 300, 70],
+    ],
+  ]) {
+    const elements = texts.map(([text, x, y]) => `<text x="${x}" y="${y}">${text}</text>`);
+    const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 420 200" font-size="13" font-family="sans-serif">${elements.join('')}</svg>`;
+    await page.setInputFiles('#file', upload('page.svg', svg));
+    await outcome(page);
+    assert.deepEqual(
+      squeezed(await textsOf(page, '#lines li')),
+      squeezed(texts.map(([text]) => text)),
+    );
   }
 });

@@ -23,7 +23,7 @@ async function readValue(source: string, type: string | null): Promise<Feed> {
   if (/sequence|map/.test(type ?? '')) fail('INVALID_INPUT', `use JSON for a ${type}`);
   if (extension === '.pb') return readTensorProto(await readFile(source));
   // NumPy makes float64 and int64 unless told otherwise, so an array is converted as numbers are.
-  const array = readNpy(await readFile(source));
+  const array = readNpy(await readFile(source), type);
   return !type || type === array.type ? array : { dims: array.dims, data: elementsOf(array) };
 }
 

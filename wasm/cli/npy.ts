@@ -39,25 +39,53 @@ function fromColumnMajor(bytes: Uint8Array, dims: number[], size: number): Uint8
   return result;
 }
 
-export function readNpy(file: Buffer): Tensor {
-  if (file.length < 12 || file.toString('latin1', 0, 6) !== MAGIC) refuse('not a .npy file');
-  const headerEnd = file[6] === 1 ? 10 + file.readUInt16LE(8) : 12 + file.readUInt32LE(8);
-  const header = file.toString('latin1', 0, headerEnd);
-  const dtype = /'descr': *'(.*?)'/.exec(header)?.[1];
-  const shape = /'shape': *\((.*?)\)/.exec(header)?.[1];
+/** NumPy's strings are UTF-32, padded with zeros to `size` bytes each. */
+function stringsOf(buffer: ArrayBufferLike, count: number, size: number): string[] {
+  return Array.from({ length: count }, (_, index) => {
+    const codes = new Uint32Array(buffer, index * size, size / 4);
+    return Array.from(codes, (code) => String.fromCodePoint(code))
+      .join('')
+      .replace(/\0+$/, '');
+  });
+}
+
+/** The demo's pages read with this too. `wanted` is the type of the input that the array is for. */
+export function readNpy(file: Uint8Array, wanted: string | null): Tensor {
+  const text = (end: number) => new TextDecoder('latin1').decode(file.subarray(1, end));
+  if (file.length < 12 || file[0] !== 0x93 || text(6) !== MAGIC.slice(1)) refuse('not a .npy file');
+  const view = new DataView(file.buffer, file.byteOffset);
+  const headerEnd = file[6] === 1 ? 10 + view.getUint16(8, true) : 12 + view.getUint32(8, true);
+  if (headerEnd > file.length) refuse('it is cut off in its header');
+  const header = text(headerEnd);
+  const dtype = /['"]descr['"]: *['"](.*?)['"]/.exec(header)?.[1];
+  const shape = /['"]shape['"]: *\((.*?)\)/.exec(header)?.[1];
   if (!dtype || shape === undefined) refuse('its header gives no plain dtype and shape');
 
-  const type = ELEMENT_TYPES.find(({ name }) => DTYPES[name] === dtype.replace(/^[<|]/, ''));
-  if (!type) refuse(`dtype ${dtype} is not supported: use little-endian numbers, or JSON`);
+  const isText = /^<U\d+$/.test(dtype);
+  const code = dtype.replace(/^[<|]/, '');
+  const type = ELEMENT_TYPES.find(({ name }) =>
+    isText ? name === 'string' : DTYPES[name] === code,
+  );
+  if (!type) refuse(`dtype ${dtype} is not supported: use little-endian numbers or strings`);
+  const kindOf = (name: string) => /complex|string/.exec(name)?.[0];
+  if (wanted && kindOf(wanted) !== kindOf(type.name)) {
+    refuse(`it holds ${type.name} values, and the input takes ${wanted}`);
+  }
   const dims = (shape.match(/\d+/g) ?? []).map(Number);
-  const [count, size] = [countOf(dims), Number(dtype.slice(2))];
+  const [count, size] = [countOf(dims), Number(dtype.slice(2)) * (isText ? 4 : 1)];
   const stored = file.subarray(headerEnd);
   if (stored.length !== count * size) {
-    refuse(`it has ${stored.length} bytes of data, but shape (${shape}) needs ${count * size}`);
+    const cause = stored.length < count * size ? ', so it is cut off' : '';
+    refuse(
+      `it has ${stored.length} bytes of data, but shape (${shape}) needs ${count * size}${cause}`,
+    );
   }
-  const isColumnMajor = /'fortran_order': *True/.test(header);
+  const isColumnMajor = /['"]fortran_order['"]: *True/.test(header);
   const { buffer } = isColumnMajor ? fromColumnMajor(stored, dims, size) : new Uint8Array(stored);
-  return { type: type.name, dims, data: new type.array(buffer, 0, count * type.width) as never };
+  const data = isText
+    ? stringsOf(buffer, count, size)
+    : new type.array(buffer, 0, count * type.width);
+  return { type: type.name, dims, data: data as never };
 }
 
 /** Undefined for a type that has no dtype here. */

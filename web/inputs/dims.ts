@@ -2,7 +2,7 @@
 import type { ValueInfo } from 'linnet-onnx';
 import { element, field } from '../shared/dom.ts';
 import { wholeNumbersIn } from './feeds.ts';
-import { isFixed } from './presets.ts';
+import { allows, isFixed, isSymbol } from './presets.ts';
 
 /** The fields of each symbolic dimension. They change together, in whichever inputs they are. */
 export type Symbols = Map<string, HTMLInputElement[]>;
@@ -14,11 +14,8 @@ export interface DimsEditor {
   set(dims: number[]): void;
 }
 
-export function dimsEditor(
-  { dims: declared }: ValueInfo,
-  first: number[],
-  symbols: Symbols,
-): DimsEditor {
+export function dimsEditor(input: ValueInfo, first: number[], symbols: Symbols): DimsEditor {
+  const { dims: declared } = input;
   if (!declared) {
     const control = element('input', {
       value: first.join(', '),
@@ -36,8 +33,7 @@ export function dimsEditor(
 
   const axes = declared.flatMap((dim, axis) => {
     if (isFixed(dim)) return [];
-    // Some exporters call every unknown size "?", which does not make them equal.
-    const symbol = typeof dim === 'string' && /\w/.test(dim) ? dim : undefined;
+    const symbol = isSymbol(dim) ? dim : undefined;
     const twins = (symbol && symbols.get(symbol)) || [];
     const value = twins[0]?.value ?? String(first[axis]);
     const control = element('input', { type: 'number', min: '0', required: true, value });
@@ -60,8 +56,7 @@ export function dimsEditor(
       return dims;
     },
     set(dims) {
-      const fits = declared.every((dim, axis) => !isFixed(dim) || dim === dims[axis]);
-      if (!fits || dims.length !== declared.length) return;
+      if (!allows(input, dims)) return;
       for (const { axis, control, share } of axes) {
         if (control.valueAsNumber === dims[axis]) continue; // keeps the visitor's selection
         control.value = String(dims[axis]);

@@ -1,6 +1,6 @@
 // The controls that set one input's dims and values.
 import type { ValueInfo } from 'linnet-onnx';
-import { element, field, onDrop, options, signature } from '../shared/dom.ts';
+import { element, field, options, signature } from '../shared/dom.ts';
 import { dimsEditor, type Symbols } from './dims.ts';
 import {
   countOf,
@@ -13,6 +13,7 @@ import {
   PIXEL_RANGES,
   type Settings,
 } from './feeds.ts';
+import { isNpy } from './files.ts';
 
 export interface InputEditor {
   input: ValueInfo;
@@ -24,14 +25,6 @@ export interface InputEditor {
   read(): Promise<Made>;
   take(file: File): void;
 }
-
-const isNpy = ({ name }: File) => /\.npy$/i.test(name);
-
-/** Whether the file is a value for an input, and no part of a model. */
-export const isValue = (file: File): boolean =>
-  isNpy(file) ||
-  file.type.startsWith('image/') ||
-  /\.(png|jpe?g|webp|gif|avif|bmp)$/i.test(file.name);
 
 /** A square in grey or in colour, if the elements make one. */
 function squareOf(count: number): string {
@@ -53,6 +46,7 @@ export function inputEditor(input: ValueInfo, preset: Settings, symbols: Symbols
   const layout = menu(Object.keys(LAYOUTS), preset.layout);
   const pictureDims = element('input', { value: squareOf(countOf(preset.dims)), size: 10 });
 
+  let isSized = false;
   const isPicture = () => /picture/i.test(kind.value);
   const extras: [HTMLElement, isShown: () => boolean][] = [
     [
@@ -84,6 +78,7 @@ export function inputEditor(input: ValueInfo, preset: Settings, symbols: Symbols
       ...preset,
       kind: kind.value,
       dims: dims.get(),
+      isSized,
       text: text.value,
       file: file.files?.[0],
       range: range.value,
@@ -104,12 +99,11 @@ export function inputEditor(input: ValueInfo, preset: Settings, symbols: Symbols
     file.files = transfer.files;
     kind.value = isNpy(dropped) ? '.npy file' : 'Picture';
     showExtras();
-    view.dispatchEvent(new Event('change', { bubbles: true }));
   }
 
   showExtras();
   view.onchange = () => view.querySelector(':invalid') || showExtras();
   text.onchange = () => read().catch(() => {}); // a run reports what is wrong
-  if (kind.length > 1) onDrop(view, ([dropped]) => take(dropped), isValue);
+  for (const size of dims.fields) size.oninput = () => (isSized = true);
   return { input, view, first: settings(), settings, read, take };
 }

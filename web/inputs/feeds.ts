@@ -1,13 +1,13 @@
 // From the settings of an input's controls to its value.
-import type { Feed, TensorFeed, TensorType, ValueInfo } from 'linnet-onnx';
+import type { Feed, TensorType, ValueInfo } from 'linnet-onnx';
 import { fromImage, type Rectangle } from 'linnet-onnx/image';
-import { load as loadNpy } from 'npyjs';
 import { formatDims } from '../shared/format.ts';
 import { drawNotice } from '../shared/notice.ts';
-import { arrayOf } from '../shared/numbers.ts';
+import { arrayOf, numbersOf } from '../shared/numbers.ts';
 import { decodePicture, groundFor } from '../shared/pictures.ts';
 import { decodeSound } from '../shared/sound.ts';
 import { download, once } from '../shared/status.ts';
+import { readArray } from './files.ts';
 import { isFixed } from './presets.ts';
 import { type Item, parseTyped, unnest } from './typed.ts';
 
@@ -33,6 +33,8 @@ export const LAYOUTS = { Automatic: undefined, First: 'nchw', Last: 'nhwc' } as 
 export interface Settings {
   kind: (typeof KINDS)[number];
   dims: number[];
+  /** Whether the visitor has typed any of the dims. */
+  isSized?: boolean;
   text: string;
   file?: File;
   range: keyof typeof PIXEL_RANGES;
@@ -97,14 +99,30 @@ function typed(input: ValueInfo, { text, dims }: Settings): Made {
   return tensorOf(input, own, (index) => items[index] as Item);
 }
 
+/**
+ * The dims for a picture. Where an input has no batch axis, its free sizes follow the picture until
+ * the visitor sets them: the page's guess took that input for a sequence.
+ */
+function dimsForPicture({ dims: declared }: ValueInfo, settings: Settings, image: ImageBitmap) {
+  if (settings.isSized || declared?.length !== 3) return settings.dims;
+  const [first, , last] = declared;
+  const isChannels = (dim: unknown) => [1, 3, 4].includes(dim as number);
+  const isLast = settings.layout === 'Last' || (isChannels(last) && !isFixed(first));
+  const isBatch = declared.slice(1).every(isFixed) || /batch/i.test(String(first));
+  const sizes = [image.height, image.width];
+  const own = isLast ? [...sizes, 3] : [isBatch ? 1 : 3, ...sizes];
+  return declared.map((dim, axis) => (isFixed(dim) ? dim : (own[axis] as number)));
+}
+
 async function picture(input: ValueInfo, settings: Settings, source: ImageBitmapSource) {
-  const { dims, range, order, layout, crop } = settings;
+  const { range, order, layout, crop } = settings;
+  const image = await decodePicture(source);
+  const dims = dimsForPicture(input, settings, image);
   const pictureDims = isFlat(dims) ? wholeNumbersIn(settings.pictureDims) : dims;
   if (isFlat(pictureDims) || countOf(pictureDims) !== countOf(dims)) {
     const question = `what picture does ${formatDims(dims)} hold? Give dims such as 3, 32, 32`;
     throw new Error(`${question} whose product is ${countOf(dims)}`);
   }
-  const image = await decodePicture(source);
   const options = { dims: pictureDims, order: ORDERS[order], layout: LAYOUTS[layout], crop };
   // Only a fourth channel can hold transparency.
   const ends = { First: [-3], Last: [-1], Automatic: [-3, -1] }[layout];
@@ -119,13 +137,10 @@ async function picture(input: ValueInfo, settings: Settings, source: ImageBitmap
 }
 
 async function npy(input: ValueInfo, file: File): Promise<Made> {
-  const { data, shape, fortranOrder } = await loadNpy(file).catch((error) =>
-    Promise.reject(new Error(`${file.name} cannot be read as a .npy file (${error.message})`)),
-  );
-  if (fortranOrder)
-    throw new Error('the array is in Fortran order; save numpy.ascontiguousarray(a)');
-  if (!input.type) return { feed: { dims: shape, data } as TensorFeed, dims: shape };
-  return tensorOf(input, shape, (index) => (data as Float32Array)[index] as number);
+  const array = await readArray(file, input.type);
+  if (!input.type || array.type === 'string') return { feed: array, dims: array.dims };
+  const numbers = numbersOf(array);
+  return tensorOf(input, array.dims, (index) => numbers[index] as Item);
 }
 
 function chosen({ file }: Settings): File {

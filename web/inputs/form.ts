@@ -1,11 +1,13 @@
 // The form that sets all of a model's inputs, which Race and Playground share.
 import { type Feeds, LinnetError, type ValueInfo } from 'linnet-onnx/worker';
+import { onDrop } from '../shared/dom.ts';
 import { formatDims } from '../shared/format.ts';
-import { explain, report } from '../shared/status.ts';
+import { explain, report, task } from '../shared/status.ts';
 import type { Symbols } from './dims.ts';
 import { type InputEditor, inputEditor } from './editor.ts';
-import { isFlat, makeFeed } from './feeds.ts';
-import { guess, type Sample } from './presets.ts';
+import { makeFeed } from './feeds.ts';
+import { isValue, matchValues } from './files.ts';
+import { guess, isSymbol, type Sample } from './presets.ts';
 
 const MOST_SUSPECTS = 8;
 
@@ -28,10 +30,13 @@ export class InputForm {
   #editors: InputEditor[];
   #isGuessed: boolean;
   #feeds: Feeds = {};
+  /** The dims of each input in the last `read`. Its fields may have followed another input since. */
+  #fedDims = new Map<InputEditor, number[]>();
   /** What was decided for the visitor in the last `read`, as sentences. */
   remarks: string[] = [];
 
-  constructor(place: HTMLElement, inputs: ValueInfo[], sample?: Sample) {
+  /** `clearResults` is called when the visitor changes an input, since they are then out of date. */
+  constructor(place: HTMLElement, inputs: ValueInfo[], clearResults: () => void, sample?: Sample) {
     const symbols: Symbols = new Map();
     this.#inputs = inputs;
     this.#isGuessed = !sample && inputs.length > 0;
@@ -39,6 +44,16 @@ export class InputForm {
       inputEditor(input, { ...guess(input, inputs), ...sample?.presets[input.name] }, symbols),
     );
     place.replaceChildren(...this.#editors.map(({ view }) => view));
+    const change = (apply?: () => Promise<void>) =>
+      task(async () => {
+        await apply?.();
+        clearResults();
+        return 'The inputs have changed. Run the model when they are ready.';
+      });
+    place.oninput = () => change();
+    for (const { input, view } of this.#editors) {
+      onDrop(view, (files) => change(() => this.take(files, input)), isValue);
+    }
   }
 
   /** Whether all the values are still the page's own guesses. */
@@ -46,9 +61,15 @@ export class InputForm {
     return this.#isGuessed && !this.#editors.some(isEdited);
   }
 
-  /** Gives a picture or an array to the input that looks most like one. */
-  take(file: File): void {
-    (this.#editors.find(({ first }) => !isFlat(first.dims)) ?? this.#editors[0])?.take(file);
+  /** Gives pictures and arrays to the inputs. One that is dropped alone on a `target` goes there. */
+  async take(files: File[], target?: ValueInfo): Promise<void> {
+    const tensors = this.#inputs.filter(({ type }) => !type?.includes('<'));
+    const isAimed = target && files.length === 1 && tensors.includes(target);
+    const matches = await matchValues(files, isAimed ? [target] : tensors);
+    for (const { input, take } of this.#editors) {
+      const file = matches.get(input);
+      if (file) take(file);
+    }
   }
 
   async read(): Promise<Feeds> {
@@ -57,16 +78,36 @@ export class InputForm {
     for (const { view } of this.#editors) view.classList.remove('at-fault');
     // Values with dims of their own go first, so that the others follow them.
     for (const editor of this.#editors.toSorted((a, b) => +bringsDims(b) - +bringsDims(a))) {
-      const { feed, remark } = await editor.read().catch((error) => {
+      const { feed, dims, remark } = await editor.read().catch((error) => {
         point(editor);
         throw new Error(`Input "${editor.input.name}": ${explain(error)}`);
       });
       entries.push([editor.input.name, feed]);
+      this.#fedDims.set(editor, dims ?? []);
       if (remark) remarks.add(remark);
     }
     this.remarks = [...remarks];
     this.#feeds = Object.fromEntries(entries);
     return this.#feeds;
+  }
+
+  /** Throws if two inputs were given different sizes for a dimension of the same name. */
+  #checkSymbols(): void {
+    const seen = new Map<string, [InputEditor, number]>();
+    for (const editor of this.#editors) {
+      for (const [axis, size] of this.#fedDims.get(editor)?.entries() ?? []) {
+        const symbol = editor.input.dims?.[axis];
+        if (!isSymbol(symbol)) continue;
+        const [other, itsSize] = seen.get(symbol) ?? [editor, size];
+        seen.set(symbol, [other, itsSize]);
+        if (other === editor || itsSize === size) continue;
+        [editor, other].forEach(point);
+        const names = `Inputs "${other.input.name}" and "${editor.input.name}"`;
+        throw new Error(
+          `${names} disagree: ${symbol} is ${itsSize} in one and ${size} in the other.`,
+        );
+      }
+    }
   }
 
   /**
@@ -85,13 +126,15 @@ export class InputForm {
     if (named) point(named);
     if (error.code !== 'RUN_FAILED' || !this.#editors.length) throw error;
 
+    this.#checkSymbols();
     const failure = (advice: string) => new Error(`${advice} ${explain(error)}`);
     const edited = this.#editors.filter(isEdited);
     for (const editor of edited.slice(0, MOST_SUSPECTS)) {
-      const { input, first, settings } = editor;
+      const { input, first } = editor;
+      const dims = this.#fedDims.get(editor) as number[];
       report(`The run failed. Checking input "${input.name}"…`);
       const trials = {
-        values: { ...guess(input, this.#inputs), dims: settings().dims },
+        values: { ...guess(input, this.#inputs), dims },
         dims: first,
       };
       for (const [what, trial] of Object.entries(trials)) {
@@ -104,7 +147,7 @@ export class InputForm {
         signal.throwIfAborted();
         if (!runs) continue;
         point(editor);
-        const isResized = what === 'dims' && `${first.dims}` !== `${settings().dims}`;
+        const isResized = what === 'dims' && `${first.dims}` !== `${dims}`;
         throw failure(
           `Check input "${input.name}": the model runs with other ${isResized ? 'dims' : 'values'} there.`,
         );
@@ -113,7 +156,7 @@ export class InputForm {
     const suspects = (edited.length ? edited : this.#editors).slice(0, MOST_SUSPECTS);
     suspects.toReversed().forEach(point);
     const names = suspects.map(
-      ({ input, settings }) => `"${input.name}" ${formatDims(settings().dims)}`,
+      (editor) => `"${editor.input.name}" ${formatDims(this.#fedDims.get(editor) ?? null)}`,
     );
     const guessed = this.isGuessed ? ', which this page guessed' : '';
     throw failure(`Check the dims and values of ${names.join(', ')}${guessed}.`);

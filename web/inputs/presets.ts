@@ -40,6 +40,16 @@ export const SAMPLES: Sample[] = [
 /** Exporters write -1 and 0 for sizes that they do not know. */
 export const isFixed = (dim?: Dimension): dim is number => typeof dim === 'number' && dim > 0;
 
+/** Whether an input's declaration admits these dims. */
+export const allows = ({ dims: declared }: ValueInfo, dims: number[]): boolean =>
+  !declared ||
+  (declared.length === dims.length &&
+    declared.every((dim, axis) => !isFixed(dim) || dim === dims[axis]));
+
+/** Some exporters call every unknown size "?", which does not make them equal. */
+export const isSymbol = (dim?: Dimension): dim is string =>
+  typeof dim === 'string' && /\w/.test(dim);
+
 const isRate = ({ name }: ValueInfo) => /^(sr|sampl(e|ing)_?rate)$/i.test(name);
 
 /** `all` are the model's inputs. Sound beside its rate is taken to be one frame of a stream. */

@@ -1,4 +1,4 @@
-import { load, type Tensor } from 'linnet-onnx/worker';
+import { LinnetError, load, type Tensor } from 'linnet-onnx/worker';
 import { element, find, options, region } from '../shared/dom.ts';
 import { formatDims, formatFloat32 } from '../shared/format.ts';
 import { arrayOf, parseNumber } from '../shared/numbers.ts';
@@ -6,6 +6,7 @@ import { once, task } from '../shared/status.ts';
 import { OPERATORS, type Operator } from './catalogue.ts';
 
 const MOST_CELLS = 2000;
+const NODE_NAME = /^(input|.*?\bnode\b).*?: /;
 
 const getModel = once(() => load('models/operators.onnx', { threads: 1, maxMemory: 32e6 }));
 const select = (id: string) => find(id, HTMLSelectElement);
@@ -17,6 +18,7 @@ let cells: HTMLInputElement[] = [];
 const allCells = new Map<string, HTMLInputElement>();
 
 const chosen = () => OPERATORS[choice.selectedIndex] as Operator;
+const listName = () => chosen().list[0].split(':')[0];
 
 /** Equal values get equal colours, which shows where each came from. */
 function tinted<Cell extends HTMLElement>(cell: Cell, value: number): Cell {
@@ -27,11 +29,17 @@ function tinted<Cell extends HTMLElement>(cell: Cell, value: number): Cell {
 
 function matrix(items: HTMLElement[], width: number): HTMLElement {
   const grid = element('div', { className: 'matrix' }, ...items);
-  grid.style.gridTemplateColumns = `repeat(${width}, max-content)`;
   const lengths = new Array(width).fill(4);
   items.forEach(({ textContent }, index) => {
     lengths[index % width] = Math.max(lengths[index % width], textContent.length);
   });
+  // On a narrow screen a value of more than six characters may take two lines.
+  const least = (length: number) => Math.max(Math.min(length, 6), Math.ceil(length / 2)) + 0.6;
+  const column = (length: number) => `minmax(max(var(--cell), ${least(length)}ch), max-content)`;
+  const isEditable = items[0] instanceof HTMLInputElement;
+  grid.style.gridTemplateColumns = lengths
+    .map((each) => (isEditable ? 'max-content' : column(each)))
+    .join(' ');
   grid.style.setProperty(
     '--characters',
     String(lengths.reduce((sum, each) => sum + each + 1.4, 0)),
@@ -66,8 +74,19 @@ function valueIn(cell: HTMLInputElement): number {
   }
 }
 
+/** Any tensor will do, so a failed run is the fault of the list. The node's name means nothing here. */
+function aboutList({ code, message }: LinnetError): LinnetError {
+  list.ariaInvalid = 'true';
+  const reason = message.replace(NODE_NAME, '');
+  return new LinnetError(
+    code,
+    `${chosen().name} cannot take "${list.value}" for ${listName()}: ${reason}`,
+  );
+}
+
 async function compute(signal: AbortSignal): Promise<string> {
   const { name, purpose, attribute } = chosen();
+  list.ariaInvalid = null;
   try {
     const data = cells.map(valueIn);
     const numbers = list.value
@@ -75,7 +94,8 @@ async function compute(signal: AbortSignal): Promise<string> {
       .filter(Boolean)
       .map(Number);
     if (!numbers.every(Number.isSafeInteger)) {
-      throw new Error('Type whole numbers, with commas between them.');
+      list.ariaInvalid = 'true';
+      throw new Error(`Type whole numbers for ${listName()}, with commas between them.`);
     }
     const x = { dims: [Number(rows.value), Number(columns.value)], data };
     const output = attribute ? `${name}:${variant.value}` : name;
@@ -92,8 +112,9 @@ async function compute(signal: AbortSignal): Promise<string> {
     region('output').replaceChildren(...tensors.flatMap(matricesOf));
     return `${purpose} The result is ${dims}.`;
   } catch (error) {
-    if (!signal.aborted) region('output').replaceChildren();
-    throw error;
+    signal.throwIfAborted();
+    region('output').replaceChildren();
+    throw error instanceof LinnetError && error.code !== 'FETCH_FAILED' ? aboutList(error) : error;
   }
 }
 
@@ -120,11 +141,11 @@ function showInput(): void {
 
 function showOperator(): void {
   const {
-    list: [listName, listValue],
+    list: [listLabel, listValue],
     dims,
     attribute,
   } = chosen();
-  region('list-name').textContent = listName;
+  region('list-name').textContent = listLabel;
   list.value = listValue;
   region('variant-field').hidden = !attribute;
   region('variant-name').textContent = attribute?.[0] ?? '';

@@ -1,5 +1,5 @@
 import { type AsyncModel, type Feeds, inspect, load, type Value } from 'linnet-onnx/worker';
-import { isValue } from '../inputs/editor.ts';
+import { holdsModel, isValue } from '../inputs/files.ts';
 import { InputForm } from '../inputs/form.ts';
 import { SAMPLES, type Sample } from '../inputs/presets.ts';
 import { chosenDevice, deviceChoice, onDevice } from '../shared/device.ts';
@@ -17,10 +17,16 @@ let form: InputForm;
 /** Loads the open model again, on the chosen device. */
 let reload: ((signal: AbortSignal) => Promise<AsyncModel>) | undefined;
 
+function clearResults(): void {
+  region('results').hidden = true;
+  region('outputs').replaceChildren();
+}
+
 function close(): void {
   model?.dispose();
   model = reload = undefined;
-  for (const id of ['summary', 'form', 'results']) region(id).hidden = true;
+  for (const id of ['summary', 'form']) region(id).hidden = true;
+  clearResults();
   report('Loading the model…');
 }
 
@@ -36,13 +42,13 @@ async function open(files: Files, signal: AbortSignal, sample?: Sample): Promise
     load(file, { device: chosenDevice(), externalData, signal: own, onProgress: reportProgress });
   model = await loadHere(signal);
   reload = loadHere;
-  form = new InputForm(region('inputs'), model.inputs, sample);
+  form = new InputForm(region('inputs'), model.inputs, clearResults, sample);
   region('form').hidden = false;
   return `Loaded in ${formatTime(performance.now() - began)}. Set the inputs and run it.`;
 }
 
 async function run(signal: AbortSignal): Promise<string> {
-  region('results').hidden = true;
+  clearResults();
   if (reload && model?.device !== chosenDevice()) {
     model?.dispose();
     model = undefined;
@@ -67,17 +73,19 @@ async function run(signal: AbortSignal): Promise<string> {
   return [ran, 'The charts profile a second run.', ...form.remarks].join(' ');
 }
 
-onFiles(find('file', HTMLInputElement), (files) => {
-  if (model && files.every(isValue)) {
-    form.take(files[0]);
-    return task(run);
-  }
-  task((signal) => {
-    close();
-    sampleChoice.selectedIndex = 0;
-    return open(files, signal);
-  });
-});
+onFiles(find('file', HTMLInputElement), (files) =>
+  task(async (signal) => {
+    if (await holdsModel(files, signal)) {
+      close();
+      sampleChoice.selectedIndex = 0;
+      const words = await open(files, signal);
+      if (!files.some(isValue)) return words;
+    }
+    if (!reload) throw new Error('Choose a model first, and then the values for its inputs.');
+    await form.take(files.filter(isValue));
+    return run(signal);
+  }),
+);
 
 sampleChoice.append(...options(SAMPLES.map(({ title }) => title)));
 sampleChoice.onchange = () => {

@@ -1,8 +1,9 @@
 // Showing an output as numbers or as a picture.
 import { toImage } from 'linnet-onnx/image';
-import { type Tensor, toFloat32, type Value } from 'linnet-onnx/worker';
+import type { Tensor, Value } from 'linnet-onnx/worker';
 import { element, options, signature } from '../shared/dom.ts';
 import { counted, formatFloat32 } from '../shared/format.ts';
+import { isWide, type Numbers, numbersOf } from '../shared/numbers.ts';
 
 const MOST_NUMBERS = 200;
 const MOST_ITEMS = 8;
@@ -18,7 +19,7 @@ function listing<Item>(items: ArrayLike<Item>, format: (item: Item) => string): 
 /** Three channels, first or last, are colours. Of any other tensor, the first plane is drawn. */
 function picture(
   dims: number[],
-  values: Float32Array,
+  values: Numbers,
   low: number,
   high: number,
 ): HTMLElement | undefined {
@@ -28,18 +29,18 @@ function picture(
   const [height, width] = isInterleaved ? [a, b] : [b, c];
   if (!values.length || !height || Math.max(height, width) > LONGEST_SIDE) return;
   const channels = isInterleaved || a === 3 ? 3 : 1;
-  const std = 1 / (high - low);
+  // Values that are all the same, or not finite, have no range to stretch. Halves cannot overflow.
+  const range = high / 2 - low / 2;
+  const stretch = (value: number) =>
+    range > 0 && range < Infinity ? (value / 2 - low / 2) / range : value;
+  const length = channels * height * width;
   const image = toImage(
     {
       type: 'float32',
       dims: isInterleaved ? [height, width, 3] : [channels, height, width],
-      data: values.subarray(0, channels * height * width),
+      data: new Float32Array(length).map((_, index) => stretch(Number(values[index]))),
     },
-    // Values that are all the same, or not finite, have no range to stretch.
-    {
-      layout: isInterleaved ? 'nhwc' : 'nchw',
-      ...(std > 0 && std < Infinity && { std, mean: -low * std }),
-    },
+    { layout: isInterleaved ? 'nhwc' : 'nchw' },
   );
   const canvas = element('canvas', {
     width,
@@ -55,23 +56,21 @@ function picture(
 function tensorViews(tensor: Tensor): HTMLElement[] {
   const { type, dims, data } = tensor;
   if (type === 'string') return [listing(data as string[], (text) => JSON.stringify(text))];
-  const values = toFloat32(tensor);
-  const isExact = /^(u?int(32|64)|float64)$/.test(type);
-  const numbers = isExact ? listing(data as Int32Array, String) : listing(values, formatFloat32);
+  const values = numbersOf(tensor);
+  const format = (value: number | bigint) =>
+    isWide(type) ? String(value) : formatFloat32(Number(value));
+  const numbers = listing(values, format);
   if (values.length < 2) return [numbers];
 
-  let [least, greatest, sum] = [0, 0, 0];
-  const exact = isExact ? (data as Int32Array) : values;
-  exact.forEach((value, index) => {
-    if (value < (exact[least] as number) || Number.isNaN(exact[least])) least = index;
-    if (value > (exact[greatest] as number) || Number.isNaN(exact[greatest])) greatest = index;
-    sum += Number(value);
-  });
-  const [low, high] = [values[least], values[greatest]] as [number, number];
-  const [from, to] = [least, greatest].map((at) =>
-    (isExact ? String : formatFloat32)(exact[at] as number),
-  );
-  const range = `From ${from} to ${to}, mean ${formatFloat32(sum / values.length)}`;
+  let [least, greatest, mean] = [Number.NaN as number | bigint, Number.NaN as number | bigint, 0];
+  for (let index = 0; index < values.length; index++) {
+    const value = values[index] as number | bigint;
+    if (value < least || Number.isNaN(least)) least = value;
+    if (value > greatest || Number.isNaN(greatest)) greatest = value;
+    mean += Number(value) / values.length; // Their sum could overflow.
+  }
+  const [low, high] = [Number(least), Number(greatest)];
+  const range = `From ${format(least)} to ${format(greatest)}, mean ${format(Number(mean.toPrecision(9)))}`;
   const facts = element('p', { className: 'note' }, range);
   const drawn = type.startsWith('complex') ? undefined : picture(dims, values, low, high);
   if (!drawn) return [facts, numbers];
@@ -82,7 +81,8 @@ function tensorViews(tensor: Tensor): HTMLElement[] {
     numbers.hidden = !drawn.hidden;
   };
   choice.onchange = show;
-  if (dims.length === 4) choice.value = 'Picture';
+  const isColour = dims.length === 3 && [dims[0], dims[2]].includes(3) && !dims.includes(1);
+  if (dims.length === 4 || isColour) choice.value = 'Picture';
   show();
   return [element('div', { className: 'row spread' }, facts, choice), numbers, drawn];
 }

@@ -3,7 +3,7 @@ import { barChart } from '../shared/bars.ts';
 import { element } from '../shared/dom.ts';
 import { formatBytes, formatTime } from '../shared/format.ts';
 import { ENGINES } from './protocol.ts';
-import { distance, median, type Score, type Scores } from './race.ts';
+import { distances, median, SAME_ANSWER, type Score, type Scores } from './race.ts';
 
 interface Measure {
   title: string;
@@ -34,7 +34,6 @@ const MEASURES: Measure[] = [
 ];
 
 const DISTANCE = 'Output distance';
-const SAME_ANSWER = 1e-3;
 const OUTPUTS_SHOWN = 3;
 
 const card = (title: string, verdict: string, ...rest: HTMLElement[]) =>
@@ -66,21 +65,38 @@ function comparison({ title, of, format, words: [better, worse] }: Measure, scor
   return card(title, verdict, barChart(bars));
 }
 
-function agreement([own, peer]: Scores, isQuantised: boolean): HTMLElement {
-  const distances = Object.entries(peer.outputs)
-    .map(([name, wanted]) => ({ name, apart: distance(own.outputs[name], wanted) }))
-    .sort((a, b) => b.apart - a.apart);
-  const worst = distances[0]?.apart;
+/** Which engines differ from their own answers on the CPU, as a verdict and its figures. */
+function straying(scores: Scores): [verdict: string, figures: string] | undefined {
+  const strays = scores.filter(({ fromCpu = 0 }) => fromCpu >= SAME_ANSWER);
+  if (!strays.length) return;
+  const who = strays.length > 1 ? 'Both stray' : `${strays[0]?.engine} strays`;
+  const figures = scores.map(
+    ({ engine, fromCpu }) => `${engine} ${fromCpu?.toExponential(1) ?? 'unknown'}`,
+  );
+  return [
+    `${who} from the CPU's answer`,
+    ` From its own answer on the CPU: ${figures.join(', ')}.`,
+  ];
+}
+
+function agreement(scores: Scores, isQuantised: boolean): HTMLElement {
+  const byOutput = distances(...scores);
+  const worst = byOutput[0]?.apart;
   if (worst === undefined) return card(DISTANCE, 'No tensors to compare');
-  const bars = distances.slice(0, OUTPUTS_SHOWN).map(({ name, apart }) => ({
+  const bars = byOutput.slice(0, OUTPUTS_SHOWN).map(({ name, apart }) => ({
     label: name,
     value: Math.min(apart, 1),
     text: apart.toExponential(1),
   }));
-  const difference = worst < 1 ? `${(100 * worst).toFixed(1)}% apart` : 'Different answers';
+  const apart = worst < 1 ? `${(100 * worst).toFixed(1)}% apart` : 'Different answers';
+  const [difference, figures] = straying(scores) ?? [apart, ''];
   const isExcused = isQuantised && worst >= SAME_ANSWER;
   const excuse = ' This model rounds to 8 bits as it runs, which can magnify the least difference.';
-  const note = element('p', { className: 'note' }, `Relative L2.${isExcused ? excuse : ''}`);
+  const note = element(
+    'p',
+    { className: 'note' },
+    `Relative L2.${figures}${isExcused ? excuse : ''}`,
+  );
   const verdict = worst < SAME_ANSWER ? 'The same answer' : difference;
   return card(DISTANCE, verdict, barChart(bars, 1), note);
 }

@@ -1,4 +1,5 @@
 import { type AsyncModel, type Feeds, inspect, load } from 'linnet-onnx/worker';
+import { holdsModel, isValue } from '../inputs/files.ts';
 import { InputForm } from '../inputs/form.ts';
 import { SAMPLES, type Sample } from '../inputs/presets.ts';
 import { chosenDevice, deviceChoice, isEmulated, onDevice } from '../shared/device.ts';
@@ -7,7 +8,7 @@ import { counted, formatBytes } from '../shared/format.ts';
 import { matchFiles, modelAmong } from '../shared/model-files.ts';
 import { download, report, reportProgress, task } from '../shared/status.ts';
 import { resultCards } from './cards.ts';
-import { race } from './race.ts';
+import { checkPeerTakes, race } from './race.ts';
 
 /** A URL of its own, so that reading the inputs does not warm a cache for Linnet alone. */
 const INSPECTOR = 'linnet/linnet-simd.wasm?inspect';
@@ -20,6 +21,7 @@ const inputsCard = find('inputs-card', HTMLDetailsElement);
 const entrants: Entrant[] = [...SAMPLES];
 let opened: Awaited<ReturnType<typeof open>> | undefined;
 
+const clearResults = () => region('results').replaceChildren(...resultCards());
 const bytesOf = async (file: Blob | Response) => new Uint8Array(await file.arrayBuffer());
 
 /** Reads the model, and shows the form for its inputs. */
@@ -33,19 +35,15 @@ async function open(entrant: Entrant, signal: AbortSignal) {
     inspect(source.clone(), { wasm: INSPECTOR, signal, onProgress: reportProgress }),
     bytesOf(source),
   ]);
-  const { inputs, operators } = inspection;
-  const container = inputs.find(({ type }) => type?.includes('<'));
-  if (container) {
-    throw new Error(
-      `onnxruntime-web takes only tensors, and "${container.name}" is a ${container.type}.`,
-    );
-  }
+  const { inputs, outputs, operators } = inspection;
+  for (const { name, type } of [...inputs, ...outputs]) checkPeerTakes(name, type);
   const files = Object.entries(matchFiles(inspection.externalData, isOwn ? entrant : []));
   const externalData: Record<string, Uint8Array> = Object.fromEntries(
     await Promise.all(files.map(async ([location, file]) => [location, await bytesOf(file)])),
   );
   signal.throwIfAborted();
-  const form = new InputForm(region('inputs'), inputs, isOwn ? undefined : entrant);
+  const form = new InputForm(region('inputs'), inputs, clearResults, isOwn ? undefined : entrant);
+  if (isOwn) await form.take(entrant.filter(isValue));
   Object.assign(inputsCard, { hidden: !inputs.length, open: isOwn });
   const isQuantised = operators.some(({ name }) => /^(Dynamic)?Quantize|^QLinear/.test(name));
   return { entrant, model, externalData, form, isQuantised };
@@ -55,7 +53,7 @@ async function raceChosen(signal: AbortSignal): Promise<string> {
   const entrant = entrants[modelChoice.selectedIndex] as Entrant;
   const threads = Number(threadChoice.value);
   const device = chosenDevice();
-  region('results').replaceChildren(...resultCards());
+  clearResults();
   if (opened?.entrant !== entrant) opened = await open(entrant, signal);
   const { model, externalData, form, isQuantised } = opened;
   const feeds = await form.read();
@@ -90,9 +88,16 @@ for (const id of ['settings', 'form']) {
     task(raceChosen);
   };
 }
-onFiles(find('file', HTMLInputElement), (files) => {
-  entrants.push(files);
-  modelChoice.append(element('option', { selected: true }, modelAmong(files).name));
-  task(raceChosen);
-});
+onFiles(find('file', HTMLInputElement), (files) =>
+  task(async (signal) => {
+    if (await holdsModel(files, signal)) {
+      entrants.push(files);
+      modelChoice.append(element('option', { selected: true }, modelAmong(files).name));
+    } else {
+      if (!opened) throw new Error('Choose a model first, and then the values for its inputs.');
+      await opened.form.take(files);
+    }
+    return raceChosen(signal);
+  }),
+);
 task(raceChosen);

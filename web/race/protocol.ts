@@ -1,5 +1,5 @@
 // What the race page and its runners say to each other.
-import type { Device, ErrorCode, Feeds, Tensor } from 'linnet-onnx';
+import type { Device, ErrorCode, Feeds, Value } from 'linnet-onnx';
 
 export const ENGINES = ['Linnet', 'onnxruntime-web'] as const;
 export type EngineName = (typeof ENGINES)[number];
@@ -16,7 +16,7 @@ export interface Entry {
 export interface FirstResult {
   milliseconds: number;
   downloadedBytes: number;
-  outputs: Record<string, Tensor>;
+  outputs: Record<string, Value>;
 }
 
 /** An entry is answered with a FirstResult, and a duration with the mean time of each batch. */

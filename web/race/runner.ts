@@ -51,9 +51,11 @@ async function start(entry: Entry): Promise<FirstResult> {
   run = await STARTERS[entry.engine](entry);
   const results = await run();
   const milliseconds = performance.now() - began;
-  const outputs = Object.entries(results)
-    .filter(([, value]) => value?.dims)
-    .map(([name, { type, dims, data }]) => [name, { type, dims, data }]);
+  // The peer's tensors have getters, which a message would lose.
+  const outputs = Object.entries(results).map(([name, value]) => [
+    name,
+    value?.dims ? { type: value.type, dims: value.dims, data: value.data } : value,
+  ]);
   return { milliseconds, downloadedBytes: downloadedBytes(), outputs: Object.fromEntries(outputs) };
 }
 

@@ -1,4 +1,5 @@
 // Numbers as people type them, and as a tensor can hold them.
+import { type Tensor, toFloat32 } from 'linnet-onnx/worker';
 
 const WORDS = new Map([
   ['true', 1],
@@ -33,6 +34,7 @@ const ARRAYS = {
   uint32: Uint32Array,
   uint64: BigUint64Array,
   bool: Uint8Array,
+  complex128: Float64Array,
 };
 
 /** Refuses a number that would change. Types without an array are left for Linnet to convert. */
@@ -55,3 +57,12 @@ export function arrayOf(
   }
   return data;
 }
+
+/** Whether float32 would round the elements of this type, or overflow. */
+export const isWide = (type: string): boolean => /^(u?int(32|64)|float64|complex128)$/.test(type);
+
+export type Numbers = ArrayLike<number | bigint>;
+
+/** The elements of a tensor of numbers, decoded from their bits but never rounded. */
+export const numbersOf = (tensor: Tensor): Numbers =>
+  isWide(tensor.type) ? (tensor.data as Numbers) : toFloat32(tensor);

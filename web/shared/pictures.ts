@@ -1,9 +1,27 @@
 import { fromImage } from 'linnet-onnx/image';
 
-export const decodePicture = (source: ImageBitmapSource): Promise<ImageBitmap> =>
-  createImageBitmap(source).catch(() =>
+/** `createImageBitmap` takes no SVG file, but an image element does. */
+async function drawSvg(file: Blob, leastSide: number): Promise<ImageBitmap> {
+  const image = new Image();
+  image.src = `data:image/svg+xml,${encodeURIComponent(await file.text())}`;
+  await image.decode();
+  const [width, height] = [image.naturalWidth || 300, image.naturalHeight || 150];
+  const scale = Math.max(1, leastSide / Math.max(width, height));
+  const context = newCanvas(Math.round(width * scale), Math.round(height * scale));
+  context.drawImage(image, 0, 0, context.canvas.width, context.canvas.height);
+  return context.canvas.transferToImageBitmap();
+}
+
+/** An SVG is enlarged until its longer side has `leastSide` pixels. */
+export async function decodePicture(
+  source: ImageBitmapSource,
+  leastSide = 0,
+): Promise<ImageBitmap> {
+  const isSvg = source instanceof File && /svg/i.test(source.type + source.name.slice(-4));
+  return (isSvg ? drawSvg(source, leastSide) : createImageBitmap(source)).catch(() =>
     Promise.reject(new Error('This browser cannot read that file as a picture.')),
   );
+}
 
 export const newCanvas = (width: number, height: number) =>
   new OffscreenCanvas(width, height).getContext('2d', {

@@ -6,13 +6,16 @@ import { download, loadModel, once, report, task } from '../shared/status.ts';
 import { findSegments, RATE, type Segment, speechProbabilities } from './detect.ts';
 import { drawWaveform } from './waveform.ts';
 
+/** The model is sure of speech only once it has heard some, so playing starts earlier, in seconds. */
+const LEAD_IN = 0.3;
+
 const getModel = once(() => loadModel('silero-vad.onnx'));
 const player = element('audio', { controls: true });
 let stopAt = Infinity;
 
-function segmentButton({ start, end }: Segment): HTMLButtonElement {
+function segmentButton({ start, end }: Segment, index: number, all: Segment[]): HTMLButtonElement {
   const onclick = () => {
-    player.currentTime = start;
+    player.currentTime = Math.max(start - LEAD_IN, all[index - 1]?.end ?? 0);
     stopAt = end;
     player.play();
   };

@@ -65,33 +65,3 @@ export function contains({ x, y, width, height, angle }: Box, inner: Box): boole
   const [dx, dy, cos, sin] = [inner.x - x, inner.y - y, Math.cos(angle), Math.sin(angle)];
   return Math.abs(dx * cos + dy * sin) < width / 2 && Math.abs(dy * cos - dx * sin) < height / 2;
 }
-
-/** Adds a box to a row. The words of large print come apart, and their margins share letters. */
-function extend(row: Box[], box: Box): Box[] {
-  const last = row.at(-1);
-  const isLevel = ({ angle, height }: Box) =>
-    Math.abs(angle) < 0.15 && height < 1.5 * Math.min(box.height, last?.height ?? 0);
-  if (!last || box.x - last.x > (box.width + last.width) / 2 || ![last, box].every(isLevel))
-    return [...row, box];
-  const [[x, width], [y, height]] = [
-    span([last, box], 'x', 'width'),
-    span([last, box], 'y', 'height'),
-  ];
-  return row.with(-1, { x, y, width, height, angle: 0 });
-}
-
-function span(boxes: Box[], centre: 'x' | 'y', size: 'width' | 'height'): [number, number] {
-  const ends = boxes.flatMap((box) => [box[centre] - box[size] / 2, box[centre] + box[size] / 2]);
-  const [start, end] = [Math.min(...ends), Math.max(...ends)];
-  return [(start + end) / 2, end - start];
-}
-
-export function inReadingOrder(boxes: Box[]): Box[] {
-  const rows: Box[][] = [];
-  for (const box of boxes.toSorted((a, b) => a.y - b.y)) {
-    const [first] = rows.at(-1) ?? [];
-    if (first && box.y - first.y < box.height / 3) rows.at(-1)?.push(box);
-    else rows.push([box]);
-  }
-  return rows.flatMap((row) => row.sort((a, b) => a.x - b.x).reduce(extend, []));
-}

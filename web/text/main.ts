@@ -6,6 +6,9 @@ import { download, loadModel, once, report, task } from '../shared/status.ts';
 import type { Box } from './boxes.ts';
 import { readPicture } from './read.ts';
 
+/** A drawing has no pixels of its own, so it gets enough for its small print. */
+const DRAWING_SIDE = 1200;
+
 const getDetector = once(() => loadModel('ocr-detect.onnx'));
 const getRecognizer = once(() => loadModel('ocr-recognize.onnx'));
 const getCharacters = once(async () =>
@@ -32,7 +35,7 @@ function draw(source: OffscreenCanvas): void {
 async function readSource(source: ImageBitmapSource, signal: AbortSignal): Promise<string> {
   region('result').hidden = true;
   for (const list of [boxes, region('lines')]) list.replaceChildren();
-  const image = await decodePicture(source);
+  const image = await decodePicture(source, DRAWING_SIDE);
   signal.throwIfAborted();
   const ground = groundFor(image);
   const context = newCanvas(image.width, image.height);

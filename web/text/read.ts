@@ -1,8 +1,9 @@
 // const [detector, recognizer] = [await load('ocr-detect.onnx'), await load('ocr-recognize.onnx')];
 // const { lines } = await readPicture({ detector, recognizer, characters }, canvas);
 import type { AsyncModel } from 'linnet-onnx/worker';
-import { type Box, contains, inReadingOrder } from './boxes.ts';
+import { type Box, contains } from './boxes.ts';
 import { detect } from './detect.ts';
+import { inReadingOrder } from './order.ts';
 import { type Line, recognize } from './recognize.ts';
 
 const MOST_PIXELS = 9e6;
