@@ -2,6 +2,7 @@
 // Whatever goes wrong with the store costs a download, never the load.
 import { fail, LinnetError, messageOf } from '../error.js';
 import type { Attempt, Loaded } from '../load/cache-hook.js';
+import { eitherSignal } from '../load/download.js';
 import { type Files, SourceFiles } from '../load/files.js';
 import { isFile, openSource, originOf, settle } from '../load/source.js';
 import { warnOnce } from '../options.js';
@@ -97,8 +98,7 @@ class CachedLoad<Model extends Loaded> {
   }
 
   #takeTurn() {
-    const signals = [this.#options.signal, originOf(this.#request.source).request?.signal];
-    const signal = AbortSignal.any(signals.filter((given) => !!given));
+    const signal = eitherSignal(this.#request.source as Request, this.#options.signal);
     return takeTurn(this.#store, this.#model, signal, (progress) => {
       this.#report(progress);
       this.#awaited = Math.max(this.#awaited, progress.loaded);

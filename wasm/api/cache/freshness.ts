@@ -77,7 +77,7 @@ export function mayServe(
   if (vary.some((name) => !audience?.vary.includes(name))) return false;
 
   const now = storedVersionOf(response, start);
-  if (!audience) now.target = URL.canParse(response.url) ? new URL(response.url).pathname : '';
+  if (!audience) now.target = response.url && new URL(response.url).pathname;
   const verdict = compareVersions(version, now);
   // Two users' files may share a time and a size, and another origin's Vary is hidden.
   if (standing === 'stranger') return verdict === 'same' && !!version.etag && !!now.etag;

@@ -25,7 +25,8 @@ export function checkResponse(response: Response): Response {
   return response;
 }
 
-function eitherSignal(target: URL | Request, signal?: AbortSignal): AbortSignal | undefined {
+/** Aborts with the load's signal or with the Request's own. */
+export function eitherSignal(target: URL | Request, signal?: AbortSignal): AbortSignal | undefined {
   const own = (target as Request).signal;
   return own && signal ? AbortSignal.any([own, signal]) : (own ?? signal);
 }
