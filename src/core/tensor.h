@@ -38,7 +38,8 @@ typedef struct {
 struct ln_tensor {
   uint32_t references;
   ln_type type;
-  ln_type stands_for; // the half type that this float32 is to the model, if any; see ops/halves.h
+  ln_type stands_for; // the half type that this float32 is to the model, if any; see
+                      // ops/half_precision.h
   ln_layout layout;
   size_t count;  // the product of the dims
   bool prepared; // a weight as the operator that reads it laid it out for the GPU

@@ -8,8 +8,8 @@ typedef uint32_t ln_types;
 _Static_assert(LN_TYPE_COUNT <= 8 * sizeof(ln_types), "a set has one bit for each type");
 
 #define LN_TYPE(name) ((ln_types)1 << LN_##name)
-#define LN_HALVES (LN_TYPE(FLOAT16) | LN_TYPE(BFLOAT16))
-#define LN_FLOATS (LN_HALVES | LN_TYPE(FLOAT32) | LN_TYPE(FLOAT64))
+#define LN_HALF_FLOATS (LN_TYPE(FLOAT16) | LN_TYPE(BFLOAT16))
+#define LN_FLOATS (LN_HALF_FLOATS | LN_TYPE(FLOAT32) | LN_TYPE(FLOAT64))
 #define LN_FLOAT8S                                                                                 \
   (LN_TYPE(FLOAT8E4M3FN) | LN_TYPE(FLOAT8E4M3FNUZ) | LN_TYPE(FLOAT8E5M2) | LN_TYPE(FLOAT8E5M2FNUZ))
 #define LN_FLOAT6S (LN_TYPE(FLOAT6E2M3) | LN_TYPE(FLOAT6E3M2))

@@ -25,18 +25,18 @@ PACK_JOB(pack_conv)
 // jobs/image.h
 JOB(pool)
 JOB(resample)
-JOB(sample)
+JOB(grid_sample)
 
 // jobs/attention.h
 JOB(attention)
 JOB(rotate)
-CPU_JOB(cache_codes)
+CPU_JOB(kv_quantize)
 
 // jobs/recurrence.h
 JOB(linear_attention)
 JOB(causal_conv)
 
-// jobs/products.h
+// jobs/matmul.h
 JOB(matmul)
 PACK_JOB(pack_matrix)
 JOB(nbits)
@@ -46,18 +46,18 @@ JOB(gather_blocks)
 // jobs/experts.h
 JOB(experts)
 PACK_JOB(pack_experts)
-JOB(grouped_product)
+JOB(grouped_matmul)
 
 // jobs/reduce.h
 JOB(reduce)
-JOB(running_sum)
+JOB(prefix_sum)
 JOB(softmax)
 JOB(top_k)
 
 // jobs/norm.h
 JOB(layer_norm)
 JOB(channel_norm)
-JOB(unit_norm)
+JOB(lp_norm)
 CPU_JOB(response_norm)
 JOB(embed)
 
@@ -65,12 +65,12 @@ JOB(embed)
 JOB(recurrent)
 PACK_JOB(pack_recurrent)
 
-// jobs/bytes.h
+// jobs/quantize.h
 JOB(quantize)
-JOB(quantize_to_fit)
+JOB(dynamic_quantize)
 JOB(look_up)
-JOB(combine_levels)
-JOB(integer_product)
+JOB(quantized_binary)
+JOB(integer_matmul)
 PACK_JOB(pack_integers)
 
 // jobs/token.h

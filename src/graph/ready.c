@@ -1,7 +1,7 @@
 // Brings tensors to the device and into the layout in which they will be read. A fetch makes the
 // run wait, after which the same function is called again.
 #include "graph/model.h"
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/invoke.h"
 
 // Fewer elements are put in order sooner by the CPU than by one more dispatch.

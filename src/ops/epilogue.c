@@ -3,7 +3,7 @@
 // This file also has Elementwise, the fused operator for such stages with no kernel before them.
 #include "ops/epilogue.h"
 
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/movement/views.h"
 
 // Halves and float32 are all held as float32 here, but a model may not mix them.
@@ -75,5 +75,5 @@ static bool elementwise_chain(ln_call *call) {
 }
 
 LN_FAMILY(epilogue, LN_OP(Elementwise, 1, LN_LATEST, "*", elementwise_chain,
-                          .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .domain = LN_FUSED,
+                          .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .domain = LN_FUSED,
                           .strided = LN_FIRST_INPUT, .id = LN_ID_ELEMENTWISE));

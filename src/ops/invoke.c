@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 
 static bool is_variadic(const ln_op *op) { return strchr(op->inputs, '+') != NULL; }
 
@@ -77,7 +77,7 @@ static bool check_types(const ln_op *op, const ln_call *call, ln_types *seen) {
 
 ln_half_form ln_half_form_of(const ln_op *op, size_t input) {
   if (op->as_found >> ln_min(input, 31) & 1) return LN_AS_FOUND;
-  if (op->flags & (LN_WIDEN_HALVES | LN_WIDEN_FLOATS)) return LN_WIDE;
+  if (op->flags & (LN_WIDEN_HALF_FLOATS | LN_WIDEN_FLOATS)) return LN_WIDE;
   return op->flags & LN_MOVES ? LN_AS_OTHERS : LN_NARROW;
 }
 
@@ -91,12 +91,12 @@ static ln_half_form common_form(const ln_call *call) {
     if (!input) continue;
     any_wide |= input->stands_for != LN_UNDEFINED;
     if (input->stands_for) wide += input->count;
-    if (ln_type_in(input->type, LN_HALVES)) narrow += input->count;
+    if (ln_type_in(input->type, LN_HALF_FLOATS)) narrow += input->count;
   }
   return any_wide && !(call->is_returned && narrow > wide) ? LN_WIDE : LN_NARROW;
 }
 
-static bool prepare_halves(const ln_op *op, ln_call *call) {
+static bool prepare_half_floats(const ln_op *op, ln_call *call) {
   ln_half_form common = common_form(call);
   for (size_t i = 0; i < call->input_count + call->operand_count; i++) {
     ln_tensor **input = &call->in[i];
@@ -129,10 +129,10 @@ static bool run_in_float64(const ln_op *op, ln_call *call, ln_type result) {
 
 static bool run_converted(const ln_op *op, ln_call *call) {
   ln_type result = ln_first_float_type(call);
-  if (!prepare_halves(op, call)) return false;
+  if (!prepare_half_floats(op, call)) return false;
   if (!(op->flags & LN_WIDEN_FLOATS ? run_in_float64(op, call, result) : op->run(call)))
     return false;
-  if (!(op->flags & (LN_WIDEN_HALVES | LN_WIDEN_FLOATS | LN_MOVES)) || result == LN_FLOAT64)
+  if (!(op->flags & (LN_WIDEN_HALF_FLOATS | LN_WIDEN_FLOATS | LN_MOVES)) || result == LN_FLOAT64)
     return true;
   for (size_t i = 0; i < call->output_count; i++) {
     bool kept = i < 32 && call->keep_type >> i & 1;
@@ -154,7 +154,7 @@ bool ln_invoke(const ln_op *op, ln_call *call) {
   for (size_t i = 0; i < call->operand_count; i++) {
     seen |= 1U << ln_stated_type(call->in[call->input_count + i]);
   }
-  bool converts = seen & LN_HALVES || op->flags & LN_WIDEN_FLOATS;
+  bool converts = seen & LN_HALF_FLOATS || op->flags & LN_WIDEN_FLOATS;
   return finish(call, converts ? run_converted(op, call) : op->run(call));
 }
 

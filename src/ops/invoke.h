@@ -14,7 +14,7 @@ static inline bool ln_takes_strided(const ln_op *op, size_t input) {
   return input < 32 ? op->strided >> input & 1 : op->strided == LN_ALL_INPUTS;
 }
 
-// The form in which an operator is given a half; see ops/halves.h.
+// The form in which an operator is given a half; see ops/half_precision.h.
 typedef enum { LN_NARROW, LN_WIDE, LN_AS_FOUND, LN_AS_OTHERS } ln_half_form;
 ln_half_form ln_half_form_of(const ln_op *op, size_t input);
 

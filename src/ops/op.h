@@ -121,10 +121,11 @@ typedef enum {
 
 enum {
   // The evaluator converts inputs of LN_FLOATS types up. Outputs of that wider type are then to the
-  // model what the first such input was; see ops/halves.h. Packed inputs stay as they are. With
+  // model what the first such input was; see ops/half_precision.h. Packed inputs stay as they are.
+  // With
   // neither these flags nor LN_MOVES, an operator is given halves rounded to their own type.
-  LN_WIDEN_HALVES = 1 << 0, // float16 and bfloat16 become float32
-  LN_WIDEN_FLOATS = 1 << 1, // all become float64, so that a rare operator is written once
+  LN_WIDEN_HALF_FLOATS = 1 << 0, // float16 and bfloat16 become float32
+  LN_WIDEN_FLOATS = 1 << 1,      // all become float64, so that a rare operator is written once
   // Results differ from run to run, so the node is never folded or merged.
   LN_STATEFUL = 1 << 2,
   // It applies `epilogue`, which a pass gives it only where its result is known to be float32,

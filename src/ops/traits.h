@@ -12,7 +12,7 @@ enum {
   LN_FOLDS = 1 << 0,
   LN_FOLDS_WHILE_SMALL = 1 << 1,
   // The same for a matrix product of inputs 0 and 1, whose multiplications are counted.
-  LN_FOLDS_AS_PRODUCT = 1 << 2,
+  LN_FOLDS_AS_MATMUL = 1 << 2,
   // Each element of the result is a function of that of input 0. Other inputs are single numbers.
   LN_MAPS = 1 << 3,
   // On float32 it adds input 1, if there is one, and then applies the ln_stage in its params.

@@ -24,7 +24,7 @@ bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform) {
   }
   *uniform = (ln_uniform){node, type, ln_quantization_of(type)};
   uniform->quantization.scale = scale;
-  uniform->quantization.zero = (int32_t)ln_int_at(zero, 0);
+  uniform->quantization.zero_point = (int32_t)ln_int_at(zero, 0);
   return true;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/math/operands.h"
 #include "ops/registry.h"
 

@@ -42,7 +42,7 @@ static bool is_read_on_gpu(const ln_value *value, size_t *budget) {
 static bool suits_gpu(const ln_streamed_weight *weight, size_t buffer_bytes) {
   size_t bytes = weight->public.size;
   return !weight->is_pinned && bytes >= LN_LEAST_STREAMED_BYTES && bytes <= buffer_bytes &&
-         ln_type_in(weight->tensor->type, LN_TYPE(FLOAT32) | LN_HALVES | LN_BYTES);
+         ln_type_in(weight->tensor->type, LN_TYPE(FLOAT32) | LN_HALF_FLOATS | LN_BYTES);
 }
 
 // The GPU's matmul wants B column after column. The pack pass would copy it into that order, which

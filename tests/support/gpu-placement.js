@@ -26,7 +26,7 @@ const LIMITS = {
   BatchNormalization: ({ attributes }) => attributes.training_mode,
   Cast: ({ types }) => /int[24]\b/i.test(types),
   ConvInteger: hasFusedBias, // that is too large for the sums, or not one number a channel
-  Dropout: hasSecondOutput,
+  Dropout: (facts) => hasSecondOutput(facts) || facts.inputs.length > 2, // a mask, or training
   Einsum: isOfIntegers,
   GroupQueryAttention: ({ attributes }) => attributes.kv_cache_bit_width,
   MatMul: isOfIntegers,

@@ -37,23 +37,24 @@ static void bind_stack(ln_dispatch *dispatch, const char *name, const char *head
 
 static void begin(ln_dispatch *dispatch, const char *shader, const ln_attention_sizes *sizes) {
   ln_dispatch_begin(dispatch, shader);
-  const size_t values[] = {sizes->heads, sizes->group, sizes->queries,
-                           sizes->keys,  sizes->depth, sizes->width};
-  static const char *const names[] = {"heads", "group", "queries", "keys", "depth", "width"};
+  const size_t values[] = {sizes->heads, sizes->group,     sizes->queries,
+                           sizes->keys,  sizes->head_size, sizes->value_size};
+  static const char *const names[] = {"heads", "group",     "queries",
+                                      "keys",  "head_size", "value_size"};
   for (size_t i = 0; i < LN_COUNT_OF(names); i++) ln_dispatch_int(dispatch, names[i], values[i]);
 }
 
 // What shaders/attention/attention_inputs.wgsl takes.
 static void bind_inputs(ln_dispatch *dispatch, const ln_attention_job *job) {
   size_t heads = job->sizes.heads;
-  unsigned cache = job->added[0] ? LN_WRITE | LN_VECTORS : LN_VECTORS;
+  unsigned cache = job->new_kv[0] ? LN_WRITE | LN_VECTORS : LN_VECTORS;
   bind_stack(dispatch, "q", "q_heads", job->stacks[LN_QUERIES], heads, LN_VECTORS);
   bind_stack(dispatch, "k", "k_heads", job->stacks[LN_KEYS], heads, cache);
   bind_stack(dispatch, "v", "v_heads", job->stacks[LN_VALUES], heads, cache);
-  bind_stack(dispatch, "new_k", NULL, (ln_stack){job->added[0]}, heads, LN_VECTORS);
-  bind_stack(dispatch, "new_v", NULL, (ln_stack){job->added[1]}, heads, LN_VECTORS);
+  bind_stack(dispatch, "new_k", NULL, (ln_stack){job->new_kv[0]}, heads, LN_VECTORS);
+  bind_stack(dispatch, "new_v", NULL, (ln_stack){job->new_kv[1]}, heads, LN_VECTORS);
   ln_dispatch_int(dispatch, "added",
-                  job->added[0] ? job->added[0]->shape.dims[2] : job->sizes.queries);
+                  job->new_kv[0] ? job->new_kv[0]->shape.dims[2] : job->sizes.queries);
   const ln_rotation *rotation = job->rotation;
   if (!rotation) return;
   const ln_shape *table = &rotation->cosines->shape;
@@ -66,14 +67,14 @@ static void bind_inputs(ln_dispatch *dispatch, const ln_attention_job *job) {
   ln_dispatch_int(dispatch, "interleaved", rotation->interleaved);
 }
 
-// Adds the new rows of so many tokens, and turns the queries into `turned`, if the job has those.
-static bool prepare(const ln_attention_job *job, size_t tokens, ln_tensor *turned) {
+// Adds the new rows of so many tokens, and turns the queries into `rotated`, if the job has those.
+static bool prepare(const ln_attention_job *job, size_t tokens, ln_tensor *rotated) {
   const ln_attention_sizes *sizes = &job->sizes;
   ln_dispatch dispatch;
   begin(&dispatch, "attention_prepare", sizes);
   bind_inputs(&dispatch, job);
-  bind_stack(&dispatch, "y", "y_heads", (ln_stack){turned}, sizes->heads, LN_WRITE | LN_VECTORS);
-  uint64_t quads = ln_ceil_div(ln_max(sizes->depth, sizes->width), 4);
+  bind_stack(&dispatch, "y", "y_heads", (ln_stack){rotated}, sizes->heads, LN_WRITE | LN_VECTORS);
+  uint64_t quads = ln_ceil_div(ln_max(sizes->head_size, sizes->value_size), 4);
   return ln_dispatch_run(&dispatch, (quads * sizes->heads * tokens + 63) / 64);
 }
 
@@ -85,24 +86,24 @@ bool ln_gpu_supports_rotate(const ln_rotate_job *job) {
 
 bool ln_gpu_rotate(ln_call *call, const ln_rotate_job *job) {
   const size_t *dims = job->x->shape.dims;
-  const ln_attention_job turning = {.stacks[LN_QUERIES] = {job->x},
-                                    .sizes = {.heads = dims[0] * dims[1],
-                                              .group = 1,
-                                              .queries = dims[2],
-                                              .keys = 0,
-                                              .depth = dims[3]},
-                                    .rotation = job->rotation};
+  const ln_attention_job rotating = {.stacks[LN_QUERIES] = {job->x},
+                                     .sizes = {.heads = dims[0] * dims[1],
+                                               .group = 1,
+                                               .queries = dims[2],
+                                               .keys = 0,
+                                               .head_size = dims[3]},
+                                     .rotation = job->rotation};
   ln_name_kernel(call, "rotate");
-  return prepare(&turning, dims[2], job->y);
+  return prepare(&rotating, dims[2], job->y);
 }
 
 static bool prepare_apart(ln_call *call, ln_attention_job *job) {
   ln_tensor **queries = &job->stacks[LN_QUERIES].tensor, *given = *queries;
-  ln_tensor *turned = job->rotation ? ln_temporary(call, LN_FLOAT32, &given->shape) : NULL;
-  if (!turned) *queries = NULL;
-  if (ln_failed() || !prepare(job, job->added[0]->shape.dims[2], turned)) return false;
-  *queries = turned ? turned : given;
-  job->added[0] = job->added[1] = NULL;
+  ln_tensor *rotated = job->rotation ? ln_temporary(call, LN_FLOAT32, &given->shape) : NULL;
+  if (!rotated) *queries = NULL;
+  if (ln_failed() || !prepare(job, job->new_kv[0]->shape.dims[2], rotated)) return false;
+  *queries = rotated ? rotated : given;
+  job->new_kv[0] = job->new_kv[1] = NULL;
   job->rotation = NULL;
   return true;
 }
@@ -129,7 +130,7 @@ typedef struct {
   size_t splits, split_keys;
 } attention_plan;
 
-static size_t keys_within(ln_attention_reach reach) {
+static size_t keys_within(ln_attention_window reach) {
   enum { ALL = 1 << 29 };
   return reach.limited ? ln_min(reach.keys, ALL) : ALL;
 }
@@ -184,7 +185,8 @@ static void plan_splits(attention_plan *plan, uint64_t workgroups) {
   enum { LONG_CACHE = 128 * 1024, ENOUGH_WORKGROUPS = 256, MOST_SPLITS = 64, KEY_MULTIPLE = 128 };
   const ln_attention_sizes *sizes = &plan->job->sizes;
   size_t splits = 1;
-  if (sizes->width && (uint64_t)sizes->keys * (sizes->depth + sizes->width) > LONG_CACHE &&
+  if (sizes->value_size &&
+      (uint64_t)sizes->keys * (sizes->head_size + sizes->value_size) > LONG_CACHE &&
       workgroups <= ENOUGH_WORKGROUPS / 4) {
     splits = ln_min(ENOUGH_WORKGROUPS / (size_t)workgroups, MOST_SPLITS);
   }
@@ -203,13 +205,13 @@ static bool supports_appending(const ln_attention_job *job) {
   const ln_rotation *rotation = job->rotation;
   return ln_gpu_can_bind(&(ln_bindings){
       .written = {job->stacks[LN_KEYS].tensor, job->stacks[LN_VALUES].tensor},
-      .read = {queries, job->added[0], job->added[1], rotation ? rotation->cosines : NULL,
+      .read = {queries, job->new_kv[0], job->new_kv[1], rotation ? rotation->cosines : NULL,
                rotation ? rotation->sines : NULL},
       .temporary_bytes = rotation ? (uint64_t)queries->count * sizeof(float) : 0});
 }
 
 bool ln_gpu_supports_attention(const ln_attention_job *job) {
-  if (job->code_scales[0] || job->code_scales[1] || (job->added[0] && !supports_appending(job)))
+  if (job->kv_scales[0] || job->kv_scales[1] || (job->new_kv[0] && !supports_appending(job)))
     return false;
   // The results and the scores are new tensors, so they may be listed with those that are read.
   ln_bindings bindings = {.others = (job->spans != NULL) + (job->sinks != NULL)};
@@ -233,9 +235,10 @@ bool ln_gpu_attention(ln_call *call, const ln_attention_job *given) {
   if (ln_failed()) return false;
   const ln_attention_sizes *sizes = &job->sizes;
   size_t rows = sizes->queries * sizes->group, groups = sizes->heads / sizes->group;
-  bool decodes = rows <= FEW_ROWS && ln_max(sizes->depth, sizes->width) <= DECODED_HEAD_SIZE;
-  size_t row_quads = rows > 4 && sizes->depth <= DECODED_HEAD_SIZE / 2 ? 2 : 1;
-  size_t all_panels = ln_max(ln_ceil_div(sizes->width, TILE), 1);
+  bool decodes =
+      rows <= FEW_ROWS && ln_max(sizes->head_size, sizes->value_size) <= DECODED_HEAD_SIZE;
+  size_t row_quads = rows > 4 && sizes->head_size <= DECODED_HEAD_SIZE / 2 ? 2 : 1;
+  size_t all_panels = ln_max(ln_ceil_div(sizes->value_size, TILE), 1);
   size_t slabs = decodes ? 1 : ln_ceil_div(all_panels, MOST_PANELS);
   size_t blocks = ln_ceil_div(rows, decodes ? 4 * row_quads : TILE);
   uint64_t workgroups = (uint64_t)groups * blocks * slabs;
@@ -245,9 +248,9 @@ bool ln_gpu_attention(ln_call *call, const ln_attention_job *given) {
   // One pass binds the three inputs, the results and the two added tensors, and then these.
   size_t bindings = 6 + 2 * !!job->rotation + job->settings.mask_count + !!plan.spans +
                     !!job->stacks[LN_SCORES].tensor + (job->sinks && !merges);
-  if (job->added[0] && !job->added[0]->shape.dims[2]) job->added[0] = job->added[1] = NULL;
+  if (job->new_kv[0] && !job->new_kv[0]->shape.dims[2]) job->new_kv[0] = job->new_kv[1] = NULL;
   bool appends_itself = decodes && blocks == 1 && bindings <= LN_MOST_BINDINGS;
-  if (job->added[0] && !appends_itself && !prepare_apart(call, job)) return false;
+  if (job->new_kv[0] && !appends_itself && !prepare_apart(call, job)) return false;
 
   ln_name_kernel(call, decodes  ? merges ? "decode, split" : "decode"
                        : merges ? "tiles, split"
@@ -261,8 +264,9 @@ bool ln_gpu_attention(ln_call *call, const ln_attention_job *given) {
   bind_scoring(&dispatch, job);
   if (!merges) return ln_dispatch_run(&dispatch, workgroups);
 
-  const ln_tensor *parts = ln_temporary(
-      call, LN_FLOAT32, LN_SHAPE(groups * rows, plan.splits, ln_round_up(sizes->width, 4) + 4));
+  const ln_tensor *parts =
+      ln_temporary(call, LN_FLOAT32,
+                   LN_SHAPE(groups * rows, plan.splits, ln_round_up(sizes->value_size, 4) + 4));
   if (!parts) return false;
   ln_dispatch_bind(&dispatch, "parts", parts, LN_WRITE | LN_VECTORS);
   if (!ln_dispatch_run(&dispatch, workgroups * plan.splits)) return false;

@@ -1,7 +1,7 @@
 // Chooses among the shaders in shaders/conv. All read weights as [taps, input channels, outputs].
 #include "device/jobs/conv.h"
 
-#include "device/gpu/product.h"
+#include "device/gpu/matmul.h"
 #include "device/gpu/window.h"
 
 enum { WORKGROUP_SIZE = 64, PIXELS = 4 }; // the pixels of one invocation

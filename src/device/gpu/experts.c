@@ -3,13 +3,13 @@
 // the pairs are first sorted by expert, so that tiles share weights.
 #include "device/jobs/experts.h"
 
-#include "device/gpu/product.h"
+#include "device/gpu/matmul.h"
 
 // What the memory of a workgroup holds in those shaders.
 enum { MOST_EXPERTS = 2048 };
 
 // Lists the choices by expert, in batches of `rows` that are filled up with -1.
-static ln_tensor *sort_choices(ln_call *call, const ln_grouped_product_job *job, size_t rows) {
+static ln_tensor *sort_choices(ln_call *call, const ln_grouped_matmul_job *job, size_t rows) {
   size_t count = job->choices->count, experts = job->layer.experts;
   ln_tensor *sorted = ln_temporary(call, LN_INT32, LN_SHAPE(count / rows + experts, rows));
   if (!sorted) return NULL;
@@ -61,12 +61,12 @@ static bool supports_layer(const ln_expert_layer *layer, size_t choices) {
              .temporary_bytes = ln_larger((uint64_t)choices * layer->n, sorted) * sizeof(float)});
 }
 
-bool ln_gpu_supports_grouped_product(const ln_grouped_product_job *job) {
+bool ln_gpu_supports_grouped_matmul(const ln_grouped_matmul_job *job) {
   return job->y->type == LN_FLOAT32 && supports_layer(&job->layer, job->choices->count) &&
          ln_gpu_can_bind(&(ln_bindings){.written = {job->y}, .read = {job->x, job->choices}});
 }
 
-bool ln_gpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
+bool ln_gpu_grouped_matmul(ln_call *call, const ln_grouped_matmul_job *job) {
 
   const ln_expert_layer *layer = &job->layer;
   size_t count = job->choices->count, n = layer->n, k = layer->k;
@@ -74,7 +74,7 @@ bool ln_gpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
   bool sorts = is_worth_sorting(count, layer->experts);
   const ln_tensor *sorted = sorts ? sort_choices(call, job, BATCH_ROWS) : NULL;
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "grouped_product");
+  ln_dispatch_begin(&dispatch, "grouped_matmul");
   ln_dispatch_constant(&dispatch, "BATCHES_DIFFER", sorts);
   ln_dispatch_int(&dispatch, "experts", (int64_t)layer->experts);
   ln_dispatch_int(&dispatch, "choices_per_row", (int64_t)(count / (job->x->count / k)));
@@ -92,12 +92,12 @@ bool ln_gpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
 // A row for each choice, from one for each choice or for each token.
 static ln_tensor *through(ln_call *call, const ln_expert_layer *layer, ln_tensor *x,
                           ln_tensor *choices) {
-  ln_grouped_product_job job = {
+  ln_grouped_matmul_job job = {
       .layer = *layer,
       .x = x,
       .choices = choices,
       .y = ln_temporary(call, LN_FLOAT32, LN_SHAPE(choices->count, layer->n))};
-  return !ln_failed() && ln_gpu_grouped_product(call, &job) ? job.y : NULL;
+  return !ln_failed() && ln_gpu_grouped_matmul(call, &job) ? job.y : NULL;
 }
 
 // x after the stages, times the factor if there is one.
@@ -112,12 +112,12 @@ static ln_tensor *staged(ln_call *call, ln_tensor *x, ln_stages stages, ln_tenso
 }
 
 static ln_tensor *activate(ln_call *call, const ln_experts_job *job, ln_tensor *choices) {
-  ln_tensor *inner = through(call, &job->first, job->x, choices), *factor = NULL;
-  if (job->gating == LN_GATED_APART) {
-    factor = through(call, &job->factor, job->x, choices);
+  ln_tensor *inner = through(call, &job->fc1, job->x, choices), *factor = NULL;
+  if (job->gating == LN_GATED_SEPARATE) {
+    factor = through(call, &job->fc3, job->x, choices);
   } else if (inner && job->gating != LN_UNGATED) {
-    ptrdiff_t width = (ptrdiff_t)job->last.k, step = job->gating == LN_GATED_HALVES ? 1 : 2;
-    const ln_shape *shape = LN_SHAPE(choices->count, job->last.k);
+    ptrdiff_t width = (ptrdiff_t)job->fc2.k, step = job->gating == LN_GATED_CONCATENATED ? 1 : 2;
+    const ln_shape *shape = LN_SHAPE(choices->count, job->fc2.k);
     const ptrdiff_t strides[] = {2 * width, step};
     factor = ln_hold(call, ln_tensor_view(inner, shape, strides, step == 1 ? width : 1));
     inner = ln_hold(call, ln_tensor_view(inner, shape, strides, 0));
@@ -130,15 +130,15 @@ static void begin_routing(ln_dispatch *dispatch, const char *shader, const ln_ex
   ln_dispatch_begin(dispatch, shader);
   ln_dispatch_int(dispatch, "tokens", (int64_t)job->tokens);
   ln_dispatch_int(dispatch, "experts", (int64_t)job->experts);
-  ln_dispatch_int(dispatch, "chosen", (int64_t)job->chosen);
-  ln_dispatch_int(dispatch, "size", (int64_t)job->last.n);
+  ln_dispatch_int(dispatch, "chosen", (int64_t)job->top_k);
+  ln_dispatch_int(dispatch, "size", (int64_t)job->fc2.n);
 }
 
 bool ln_gpu_supports_experts(const ln_experts_job *job) {
-  size_t choices = job->tokens * job->chosen;
-  return job->experts <= MOST_EXPERTS && supports_layer(&job->first, choices) &&
-         supports_layer(&job->last, choices) &&
-         (job->gating != LN_GATED_APART || supports_layer(&job->factor, choices)) &&
+  size_t choices = job->tokens * job->top_k;
+  return job->experts <= MOST_EXPERTS && supports_layer(&job->fc1, choices) &&
+         supports_layer(&job->fc2, choices) &&
+         (job->gating != LN_GATED_SEPARATE || supports_layer(&job->fc3, choices)) &&
          ln_gpu_can_bind(
              &(ln_bindings){.written = {job->y}, .read = {job->x, job->scores, job->weights}});
 }
@@ -146,12 +146,12 @@ bool ln_gpu_supports_experts(const ln_experts_job *job) {
 bool ln_gpu_experts(ln_call *call, const ln_experts_job *job) {
   enum { WORKGROUP_SIZE = 64 };
 
-  ln_tensor *choices = ln_temporary(call, LN_INT32, LN_SHAPE(job->tokens, job->chosen));
-  ln_tensor *shares = ln_temporary(call, LN_FLOAT32, LN_SHAPE(job->tokens, job->chosen));
+  ln_tensor *choices = ln_temporary(call, LN_INT32, LN_SHAPE(job->tokens, job->top_k));
+  ln_tensor *shares = ln_temporary(call, LN_FLOAT32, LN_SHAPE(job->tokens, job->top_k));
   if (!choices || !shares) return false;
   ln_dispatch dispatch;
   begin_routing(&dispatch, "route", job);
-  ln_dispatch_constant(&dispatch, "SPARSE_MIXER", job->weighing == LN_WEIGH_SPARSE_MIXER);
+  ln_dispatch_constant(&dispatch, "SPARSE_MIXER", job->routing == LN_ROUTE_SPARSE_MIXER);
   ln_dispatch_int(&dispatch, "normalizes", job->normalizes);
   ln_dispatch_bind(&dispatch, "scores", job->scores, LN_READ);
   if (job->weights) ln_dispatch_bind(&dispatch, "given", job->weights, LN_READ);
@@ -159,7 +159,7 @@ bool ln_gpu_experts(ln_call *call, const ln_experts_job *job) {
   ln_dispatch_bind(&dispatch, "shares", shares, LN_WRITE);
   if (!ln_dispatch_run(&dispatch, job->tokens)) return false;
 
-  const ln_tensor *results = through(call, &job->last, activate(call, job, choices), choices);
+  const ln_tensor *results = through(call, &job->fc2, activate(call, job, choices), choices);
   if (!results) return false;
   begin_routing(&dispatch, "mix_results", job);
   ln_dispatch_bind(&dispatch, "results", results, LN_READ);

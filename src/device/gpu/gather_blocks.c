@@ -1,6 +1,6 @@
 // Gathers from a block-quantised table on the GPU, dequantising only the elements that are picked.
 #include "device/gpu/dispatch.h"
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 enum { WORKGROUP_SIZE = 64 };
 

@@ -222,13 +222,13 @@ bool ln_gpu_resample(ln_call *call, const ln_resample_job *job) {
   return run_filter(call, &filter, job->x, job->result);
 }
 
-bool ln_gpu_supports_sample(const ln_sample_job *job) {
+bool ln_gpu_supports_grid_sample(const ln_grid_sample_job *job) {
   const ln_tensor *x = job->x;
   return x->type == LN_FLOAT32 && x->count && x->shape.rank <= 2 + LN_GPU_WINDOW_RANK &&
          ln_gpu_can_bind(&(ln_bindings){.written = {job->result}, .read = {x, job->grid}});
 }
 
-bool ln_gpu_sample(ln_call *call, const ln_sample_job *job) {
+bool ln_gpu_grid_sample(ln_call *call, const ln_grid_sample_job *job) {
   const ln_tensor *x = job->x;
   const ln_tensor *y = job->result;
   size_t channels = x->shape.dims[1];

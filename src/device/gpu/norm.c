@@ -9,13 +9,13 @@ enum { WORKGROUP_SIZE = 64 };
 bool ln_gpu_supports_layer_norm(const ln_layer_norm_job *job) {
   return ln_gpu_supports_lines(
       UINT32_MAX << job->first_axis,
-      &(ln_bindings){.written = {job->result, job->sum, job->mean, job->inverse_deviation},
+      &(ln_bindings){.written = {job->result, job->sum, job->mean, job->inverse_std},
                      .read = {job->x, job->skip, job->bias, job->scale, job->shift}});
 }
 
 bool ln_gpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "standardize");
+  ln_dispatch_begin(&dispatch, "layer_norm");
   ln_dispatch_constant(&dispatch, "CENTERED", job->centered);
   ln_dispatch_float(&dispatch, "epsilon", job->epsilon);
   const ln_line_tensor tensors[] = {{"x", job->x},
@@ -26,7 +26,7 @@ bool ln_gpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
                                     {"y", job->result, .is_written = true},
                                     {"sum", job->sum, .is_written = true},
                                     {"mean", job->mean, .is_written = true},
-                                    {"factor", job->inverse_deviation, .is_written = true}};
+                                    {"factor", job->inverse_std, .is_written = true}};
   return ln_dispatch_lines(call, &dispatch, UINT32_MAX << job->first_axis, LN_FOR_EACH_ELEMENT,
                            tensors, LN_COUNT_OF(tensors));
 }
@@ -94,15 +94,15 @@ bool ln_gpu_channel_norm(ln_call *call, const ln_channel_norm_job *job) {
   return !ln_failed() && ln_gpu_layer_norm(call, &norm);
 }
 
-bool ln_gpu_supports_unit_norm(const ln_unit_norm_job *job) {
+bool ln_gpu_supports_lp_norm(const ln_lp_norm_job *job) {
   return ln_gpu_supports_lines(1U << job->axis,
                                &(ln_bindings){.written = {job->result}, .read = {job->x}});
 }
 
-bool ln_gpu_unit_norm(ln_call *call, const ln_unit_norm_job *job) {
+bool ln_gpu_lp_norm(ln_call *call, const ln_lp_norm_job *job) {
 
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "unit_norm");
+  ln_dispatch_begin(&dispatch, "lp_norm");
   ln_dispatch_constant(&dispatch, "POWER", 1 + job->is_euclidean);
   const ln_line_tensor tensors[] = {{"x", job->x}, {"y", job->result, .is_written = true}};
   return ln_dispatch_lines(call, &dispatch, 1U << job->axis, LN_FOR_EACH_ELEMENT, tensors, 2);
@@ -141,7 +141,7 @@ bool ln_gpu_embed(ln_call *call, const ln_embed_job *job) {
     ln_dispatch_int(&dispatch, names[i][2],
                     (int64_t)(embedding->ids ? embedding->ids->count : dims[1]));
     ln_dispatch_int(&dispatch, names[i][3], (int64_t)entries);
-    ln_dispatch_float(&dispatch, names[i][4], embedding->zero);
+    ln_dispatch_float(&dispatch, names[i][4], embedding->zero_point);
     ln_dispatch_float(&dispatch, names[i][5], embedding->scale);
     if (i + 1 < job->count) {
       ln_gpu_add_check(embedding->fault, entries);

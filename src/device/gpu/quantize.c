@@ -42,7 +42,7 @@ bool ln_gpu_quantize(ln_call *call, const ln_quantize_job *job) {
   ln_dispatch_constant(&dispatch, "SEVERAL", job->length != 0);
   ln_dispatch_constant(&dispatch, "IN_FLOAT16", job->precision == LN_FLOAT16);
   ln_dispatch_numbers(&dispatch, "scales", job->scales, job->uniform.scale);
-  ln_dispatch_numbers(&dispatch, "zeros", job->zeros, (float)job->uniform.zero);
+  ln_dispatch_numbers(&dispatch, "zeros", job->zeros, (float)job->uniform.zero_point);
   ln_dispatch_int(&dispatch, "low", job->uniform.low);
   ln_dispatch_int(&dispatch, "high", job->uniform.high);
   ln_dispatch_int(&dispatch, "length", (int64_t)job->length);
@@ -58,11 +58,11 @@ static bool run_fitting(ln_dispatch *dispatch, const ln_tensor *seen, size_t wor
   return ln_dispatch_run(dispatch, workgroups);
 }
 
-bool ln_gpu_supports_quantize_to_fit(const ln_quantize_to_fit_job *job) {
+bool ln_gpu_supports_dynamic_quantize(const ln_dynamic_quantize_job *job) {
   return job->x->count && ln_gpu_can_bind(&(ln_bindings){.written = {job->y}, .read = {job->x}});
 }
 
-bool ln_gpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
+bool ln_gpu_dynamic_quantize(ln_call *call, const ln_dynamic_quantize_job *job) {
   // Up to FEW_ELEMENTS, every workgroup measures them all sooner than another dispatch would.
   enum { FEW_ELEMENTS = 32 * 1024, LEAST_PART = 2048, MOST_PARTS = 512 };
   const ln_tensor *seen = job->x;
@@ -71,12 +71,12 @@ bool ln_gpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
   ln_dispatch dispatch;
   if (seen->count > FEW_ELEMENTS) {
     if (!(seen = ln_temporary(call, LN_FLOAT32, LN_SHAPE(2 * parts)))) return false;
-    ln_dispatch_begin(&dispatch, "quantize_to_fit");
+    ln_dispatch_begin(&dispatch, "dynamic_quantize");
     ln_dispatch_constant(&dispatch, "MEASURES", true);
     ln_dispatch_bind(&dispatch, "y", seen, LN_WRITE);
     if (!run_fitting(&dispatch, job->x, parts)) return false;
   }
-  begin_map(&dispatch, "quantize_to_fit", job->x, job->y, 0);
+  begin_map(&dispatch, "dynamic_quantize", job->x, job->y, 0);
   ln_dispatch_bind(&dispatch, "scale", job->scale, LN_WRITE);
   ln_dispatch_bind(&dispatch, "zero", job->zero, LN_WRITE | LN_VECTORS);
   return run_fitting(&dispatch, seen, parts);
@@ -90,8 +90,8 @@ bool ln_gpu_supports_look_up(const ln_look_up_job *job) {
 bool ln_gpu_look_up(ln_call *call, const ln_look_up_job *job) {
   const ln_tensor *table = job->table;
   if (!table) {
-    if (!(table = ln_hold(call, ln_tensor_new(LN_UINT8, LN_SHAPE(LN_LEVELS))))) return false;
-    ln_tabulate_levels(job, table->data);
+    if (!(table = ln_hold(call, ln_tensor_new(LN_UINT8, LN_SHAPE(LN_BYTE_VALUES))))) return false;
+    ln_tabulate_look_up(job, table->data);
   }
   ln_name_kernel(call, "table");
   ln_dispatch dispatch;
@@ -100,24 +100,24 @@ bool ln_gpu_look_up(ln_call *call, const ln_look_up_job *job) {
   return ln_dispatch_run(&dispatch, ln_ceil_div(job->x->count, (size_t)4 * WORKGROUP_SIZE));
 }
 
-bool ln_gpu_supports_combine_levels(const ln_combine_levels_job *job) {
+bool ln_gpu_supports_quantized_binary(const ln_quantized_binary_job *job) {
   return ln_gpu_can_walk((const ln_tensor *[]){job->result, job->inputs[0], job->inputs[1]}, 3, 0);
 }
 
-bool ln_gpu_combine_levels(ln_call *call, const ln_combine_levels_job *job) {
+bool ln_gpu_quantized_binary(ln_call *call, const ln_quantized_binary_job *job) {
   (void)call;
   const ln_tensor *a = job->inputs[0], *b = job->inputs[1], *y = job->result;
   ln_walk walk;
   if (!ln_walk_plan(&walk, (const ln_tensor *[]){y, a, b}, 3)) return false;
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "combine_levels");
+  ln_dispatch_begin(&dispatch, "quantized_binary");
   ln_dispatch_walk(&dispatch, &walk);
   ln_dispatch_bind_strided(&dispatch, "y", y, ln_walk_writes(&walk), walk.strides[0]);
   ln_dispatch_bind_strided(&dispatch, "a", a, LN_VECTORS, walk.strides[1]);
   ln_dispatch_bind_strided(&dispatch, "b", b, LN_VECTORS, walk.strides[2]);
-  ln_dispatch_bits(&dispatch, "a_levels", &job->from[0], sizeof job->to);
-  ln_dispatch_bits(&dispatch, "b_levels", &job->from[1], sizeof job->to);
-  ln_dispatch_bits(&dispatch, "y_levels", &job->to, sizeof job->to);
+  ln_dispatch_bits(&dispatch, "a_quantization", &job->from[0], sizeof job->to);
+  ln_dispatch_bits(&dispatch, "b_quantization", &job->from[1], sizeof job->to);
+  ln_dispatch_bits(&dispatch, "y_quantization", &job->to, sizeof job->to);
   ln_dispatch_int(&dispatch, "adds", job->kind == LN_STAGE_ADD);
   return ln_dispatch_run(&dispatch, ln_ceil_div(walk.quads, WORKGROUP_SIZE));
 }

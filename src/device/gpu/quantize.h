@@ -2,7 +2,7 @@
 #define LN_GPU_QUANTIZE_H
 
 #include "device/gpu/dispatch.h"
-#include "device/jobs/bytes.h"
+#include "device/jobs/quantize.h"
 
 // For scales and zero points. One number of the host, or `absent` for NULL, takes no binding: it is
 // the float `u.NAME`. Others are bound, and `u.NAME` is their step: 1, or 0 for one number.

@@ -7,7 +7,7 @@
 enum { SLAB = 16, MOST_ROWS = 32 };
 
 bool ln_gpu_supports_linear_attention(const ln_linear_attention_job *job) {
-  return job->depth && job->depth <= (size_t)SLAB * MOST_ROWS &&
+  return job->head_size && job->head_size <= (size_t)SLAB * MOST_ROWS &&
          ln_gpu_can_bind(&(ln_bindings){
              .written = {job->results, job->state, job->states},
              .read = {job->q, job->k, job->v, job->log_decay, job->beta, job->past}});
@@ -15,21 +15,23 @@ bool ln_gpu_supports_linear_attention(const ln_linear_attention_job *job) {
 
 bool ln_gpu_linear_attention(ln_call *call, const ln_linear_attention_job *job) {
 
-  size_t rows = ln_ceil_div(job->depth, SLAB);
+  size_t rows = ln_ceil_div(job->head_size, SLAB);
 
   ln_name_kernel(call, "linear attention");
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "linear_attention");
   ln_dispatch_constant(&dispatch, "ROWS", rows);
-  const size_t values[] = {
-      job->batch, job->length,          job->heads,         job->group,          job->depth,
-      job->width, job->heads_per_query, job->heads_per_key, job->decay_by_depth, job->beta_by_head};
-  static const char *const names[] = {
-      "batch", "length",          "heads",         "group",          "depth",
-      "width", "heads_per_query", "heads_per_key", "decay_by_depth", "beta_by_head"};
+  const size_t values[] = {job->batch,           job->length,        job->heads,
+                           job->group,           job->head_size,     job->value_size,
+                           job->heads_per_query, job->heads_per_key, job->decay_by_channel,
+                           job->beta_by_head};
+  static const char *const names[] = {"batch",           "length",        "heads",
+                                      "group",           "head_size",     "value_size",
+                                      "heads_per_query", "heads_per_key", "decay_by_channel",
+                                      "beta_by_head"};
   for (size_t i = 0; i < LN_COUNT_OF(names); i++) ln_dispatch_int(&dispatch, names[i], values[i]);
   ln_dispatch_float(&dispatch, "scale", job->scale);
-  unsigned vectors = job->width % 4 ? 0 : LN_VECTORS;
+  unsigned vectors = job->value_size % 4 ? 0 : LN_VECTORS;
   ln_dispatch_bind(&dispatch, "q", job->q, LN_READ);
   ln_dispatch_bind(&dispatch, "k", job->k, LN_READ);
   ln_dispatch_bind(&dispatch, "v", job->v, vectors);
@@ -40,7 +42,7 @@ bool ln_gpu_linear_attention(ln_call *call, const ln_linear_attention_job *job) 
   if (job->past) ln_dispatch_bind(&dispatch, "past", job->past, vectors);
   if (job->states) ln_dispatch_bind(&dispatch, "states", job->states, LN_WRITE | vectors);
   return ln_dispatch_run(&dispatch,
-                         (uint64_t)job->batch * job->heads * ln_ceil_div(job->width, SLAB));
+                         (uint64_t)job->batch * job->heads * ln_ceil_div(job->value_size, SLAB));
 }
 
 // Its places are (time, channel, sample).

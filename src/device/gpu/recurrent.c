@@ -5,7 +5,7 @@
 
 #include "device/cpu/move/kernels/convert.h"
 #include "device/gpu/lines.h"
-#include "device/gpu/product.h"
+#include "device/gpu/matmul.h"
 
 enum {
   WORKGROUP_SIZE = 256,
@@ -66,7 +66,7 @@ static ln_tensor *view_of(ln_call *call, ln_tensor *tensor, const ln_shape *shap
 static ln_tensor *rounded_to_bytes(ln_call *call, const ln_tensor *x) {
   ln_tensor *y = ln_temporary(call, LN_FLOAT32, &x->shape);
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "round_to_bytes");
+  ln_dispatch_begin(&dispatch, "fake_quantize");
   const ln_line_tensor tensors[] = {{"x", x}, {"y", y, .is_written = true}};
   return y && ln_dispatch_lines(call, &dispatch, UINT32_MAX, LN_FOR_EACH_ELEMENT, tensors, 2)
              ? y
@@ -77,7 +77,7 @@ static ln_tensor *rounded_to_bytes(ln_call *call, const ln_tensor *x) {
 static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, size_t columns,
                                  const terms *all) {
   ln_tensor *x = job->x, *w = job->w.tensor;
-  ln_product product;
+  ln_matmul_plan product;
   ln_chain chain;
   chain.count = chain.bound = 0;
   ln_matmul_job matmul = {&product, .chain = &chain};
@@ -90,7 +90,7 @@ static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, siz
     w = ln_as_dense(call, w);
   }
   w = view_of(call, w, LN_SHAPE(columns, job->x->shape.dims[2]), 0);
-  if (ln_failed() || !ln_product_describe(&product, x, w, true)) return NULL;
+  if (ln_failed() || !ln_matmul_describe(&product, x, w, true)) return NULL;
   matmul.result = ln_temporary(call, LN_FLOAT32, &product.result);
   return matmul.result && ln_run_matmul(call, &matmul) ? matmul.result : NULL;
 }
@@ -201,6 +201,6 @@ ln_tensor *ln_gpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job
   (void)call;
   const ln_tensor *weights = job->weights.tensor;
   bool transposes = job->is_of_state != ln_type_in(weights->type, LN_BYTES);
-  if (!transposes && !ln_type_in(weights->type, LN_HALVES)) return NULL;
+  if (!transposes && !ln_type_in(weights->type, LN_HALF_FLOATS)) return NULL;
   return ln_copy_in_order(job->weights.tensor, transposes ? TRANSPOSED : NULL);
 }

@@ -4,8 +4,8 @@
 #include "device/gpu/lines.h"
 
 bool ln_gpu_supports_reduce(const ln_reduce_job *job) {
-  bool is_real =
-      job->gives == LN_ROOT || job->gives == LN_LOGARITHM || job->fold == LN_FOLD_LOG_SUM_EXP;
+  bool is_real = job->gives == LN_ROOT || job->gives == LN_LOGARITHM ||
+                 job->reduction == LN_REDUCE_LOG_SUM_EXP;
   return (!is_real || job->x->type == LN_FLOAT32) &&
          ln_gpu_can_bind(&(ln_bindings){.written = {job->result}}) &&
          ln_gpu_supports_lines(job->axes, &(ln_bindings){.read = {job->x}});
@@ -18,21 +18,21 @@ bool ln_gpu_reduce(ln_call *call, const ln_reduce_job *job) {
                                         "LOGARITHM", "FIRST_POSITION", "LAST_POSITION"};
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "reduce");
-  ln_dispatch_constant(&dispatch, folds[job->fold], true);
+  ln_dispatch_constant(&dispatch, folds[job->reduction], true);
   ln_dispatch_constant(&dispatch, results[job->gives], true);
   ln_dispatch_bind(&dispatch, "y", job->result, LN_WRITE);
   return ln_dispatch_lines(call, &dispatch, job->axes, LN_FOR_EACH_LINE,
                            &(ln_line_tensor){"x", job->x}, 1);
 }
 
-bool ln_gpu_supports_running_sum(const ln_running_sum_job *job) {
+bool ln_gpu_supports_prefix_sum(const ln_prefix_sum_job *job) {
   return ln_gpu_supports_lines(1U << job->axis,
                                &(ln_bindings){.written = {job->result}, .read = {job->x}});
 }
 
-bool ln_gpu_running_sum(ln_call *call, const ln_running_sum_job *job) {
+bool ln_gpu_prefix_sum(ln_call *call, const ln_prefix_sum_job *job) {
   ln_dispatch dispatch;
-  ln_dispatch_begin(&dispatch, "running_sum");
+  ln_dispatch_begin(&dispatch, "prefix_sum");
   ln_dispatch_constant(&dispatch, "RUNS", true);
   ln_dispatch_int(&dispatch, "is_exclusive", job->exclusive);
   ln_dispatch_int(&dispatch, "is_reversed", job->reverse);

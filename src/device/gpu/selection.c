@@ -17,10 +17,10 @@ typedef struct {
 static bool check_on_host(plan *p) {
   size_t position, row = 0, previous = 0;
   for (size_t i = 0; i < p->indices->count; i++) {
-    size_t level = i % p->depth, size = (size_t)p->sizes[level];
+    size_t component = i % p->depth, size = (size_t)p->sizes[component];
     if (!ln_resolve_at(p->indices, i, size, &position)) return false;
-    row = (level ? row * size : 0) + position;
-    if (level + 1 < p->depth) continue;
+    row = (component ? row * size : 0) + position;
+    if (component + 1 < p->depth) continue;
     p->is_unique &= row >= previous;
     previous = row + 1;
   }

@@ -23,12 +23,12 @@ static bool write_last_rows(ln_call *call, ln_tensor *cache, ln_tensor *added) {
 }
 
 bool ln_attention_append(ln_call *call, ln_attention_job *job) {
-  ln_tensor **q = &job->stacks[LN_QUERIES].tensor, *k = job->added[0], *v = job->added[1];
+  ln_tensor **q = &job->stacks[LN_QUERIES].tensor, *k = job->new_kv[0], *v = job->new_kv[1];
   if (job->rotation) {
     *q = ln_rotated(call, *q, job->rotation, false);
     k = ln_rotated(call, k, job->rotation, false);
   }
-  job->added[0] = job->added[1] = NULL;
+  job->new_kv[0] = job->new_kv[1] = NULL;
   job->rotation = NULL;
   return *q && k && write_last_rows(call, job->stacks[LN_KEYS].tensor, k) &&
          write_last_rows(call, job->stacks[LN_VALUES].tensor, v);
@@ -38,23 +38,23 @@ size_t ln_attention_row_size(const ln_attention_job *job, size_t matrix) {
   ln_stack stack = job->stacks[matrix];
   const ln_shape *shape = ln_stack_shape(stack);
   bool in_pairs =
-      matrix != LN_QUERIES && job->code_scales[matrix - LN_KEYS] && stack.tensor->type == LN_UINT8;
+      matrix != LN_QUERIES && job->kv_scales[matrix - LN_KEYS] && stack.tensor->type == LN_UINT8;
   return shape->dims[shape->rank - 1] << in_pairs;
 }
 
-bool ln_attention_decode(ln_call *call, ln_attention_job *job) {
+bool ln_attention_dequantize(ln_call *call, ln_attention_job *job) {
   for (size_t i = 0; i < 2; i++) {
-    if (!job->code_scales[i]) continue;
+    if (!job->kv_scales[i]) continue;
     ln_tensor **codes = &job->stacks[LN_KEYS + i].tensor;
     ln_shape shape = (*codes)->shape;
     shape.dims[3] = ln_attention_row_size(job, LN_KEYS + i);
-    ln_cache_codes_job decoding = {.numbers = ln_temporary(call, LN_FLOAT32, &shape),
-                                   .codes = ln_as_dense(call, *codes),
-                                   .scales = job->code_scales[i]};
-    if (ln_failed() || (decoding.codes->count && !ln_run_cache_codes(call, &decoding)))
+    ln_kv_quantize_job decoding = {.numbers = ln_temporary(call, LN_FLOAT32, &shape),
+                                   .quantized = ln_as_dense(call, *codes),
+                                   .scales = job->kv_scales[i]};
+    if (ln_failed() || (decoding.quantized->count && !ln_run_kv_quantize(call, &decoding)))
       return false;
     *codes = decoding.numbers;
-    job->code_scales[i] = NULL;
+    job->kv_scales[i] = NULL;
   }
   return true;
 }

@@ -78,7 +78,7 @@ typedef enum {
 typedef struct {
   bool limited;
   size_t keys;
-} ln_attention_reach;
+} ln_attention_window;
 
 // Which rows of the softmax are 0 in place of NaN.
 typedef enum { LN_ZERO_NO_ROWS, LN_ZERO_MASKED_ROWS, LN_ZERO_NAN_ROWS } ln_zero_rows;
@@ -88,7 +88,7 @@ typedef struct {
   float softcap; // if above 0, a score becomes softcap * tanh(score / softcap)
   ln_mask masks[LN_MAX_MASKS];
   size_t mask_count;
-  ln_attention_reach before, after;
+  ln_attention_window before, after;
   ln_scores_stage scores_stage;
   ln_zero_rows zero_rows;
 } ln_attention_settings;
@@ -96,7 +96,7 @@ typedef struct {
 typedef struct {
   size_t heads; // of the whole batch
   size_t group; // this many heads in a row have the same keys, values and span
-  size_t queries, keys, depth, width;
+  size_t queries, keys, head_size, value_size;
 } ln_attention_sizes;
 
 // The results and the scores are float32 or float64, and not both empty. The other numbers may have
@@ -115,12 +115,12 @@ struct ln_attention_job {
 
   // So that a decoder's step can be one pass, the job may first write the last rows of the keys and
   // the values, which then have two batch axes. These are those rows, or both NULL.
-  ln_tensor *added[2];
+  ln_tensor *new_kv[2];
   // With them, it may turn the queries and the added keys, which are as many. This has no `rows`.
   const ln_rotation *rotation;
 
-  // If set, the keys or the values are codes with these scales, as in ln_cache_codes_job.
-  const ln_tensor *code_scales[2];
+  // If set, the keys or the values are codes with these scales, as in ln_kv_quantize_job.
+  const ln_tensor *kv_scales[2];
 };
 
 // These two change a device's own copy of the job.
@@ -128,20 +128,20 @@ struct ln_attention_job {
 // Writes and turns on their own, and clears those steps from the job.
 bool ln_attention_append(ln_call *call, ln_attention_job *job);
 // Replaces codes with the numbers that they stand for.
-bool ln_attention_decode(ln_call *call, ln_attention_job *job);
+bool ln_attention_dequantize(ln_call *call, ln_attention_job *job);
 // How many numbers a row of the queries, the keys or the values stands for.
 size_t ln_attention_row_size(const ln_attention_job *job, size_t matrix);
 
 // ---- Keys or values of 8 or 4 bits
 
 // Encoding rounds ties to even, saturates, and spoils the numbers.
-struct ln_cache_codes_job {
+struct ln_kv_quantize_job {
   ln_tensor *numbers; // dense float32 [batch, heads, length, size], not empty
   // Dense int8 or 8-bit floats. A uint8 holds two codes, the first in its low bits, each raised
   // by 8.
-  ln_tensor *codes;
+  ln_tensor *quantized;
   const ln_tensor *scales; // float32: one, or [heads, size]
-  bool encodes;
+  bool quantizes;
 };
 
 #endif

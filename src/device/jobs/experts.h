@@ -6,10 +6,10 @@
 #include "device/jobs/stages.h"
 
 typedef enum {
-  LN_WEIGH_SOFTMAX, // of all the scores
-  LN_WEIGH_GIVEN,
-  LN_WEIGH_SPARSE_MIXER, // a softmax of the scores left that lie within 2% of the chosen one
-} ln_expert_weighing;
+  LN_ROUTE_SOFTMAX, // of all the scores
+  LN_ROUTE_GIVEN,
+  LN_ROUTE_SPARSE_MIXER, // a softmax of the scores left that lie within 2% of the chosen one
+} ln_expert_routing;
 
 // One layer of all the experts: [experts, n, k] weights, of floats or of a stream of fields for
 // each column. The tensors are dense, or as pack_experts left them.
@@ -17,26 +17,26 @@ typedef struct {
   size_t experts, k, n;
   size_t bits;               // 0 for floats
   size_t blocks, block_size; // a column has a scale for each block; one block needs no size
-  bool misshapen;            // the float weights' shape has k and n the wrong way round
+  bool dims_swapped;         // the float weights' shape has k and n the wrong way round
   ln_tensor *weights, *scales, *zeros, *bias; // any but the first may be NULL
 } ln_expert_layer;
 
 // Where the factor lies that multiplies the activation.
 typedef enum {
   LN_UNGATED,
-  LN_GATED_INTERLEAVED, // in the odd columns of the first layer
-  LN_GATED_HALVES,      // in its second half
-  LN_GATED_APART,       // in a layer of its own
+  LN_GATED_INTERLEAVED,  // in the odd columns of the first layer
+  LN_GATED_CONCATENATED, // in its second half
+  LN_GATED_SEPARATE,     // in a layer of its own
 } ln_expert_gating;
 
 // No size is 0, and all but the layers are float32.
 struct ln_experts_job {
-  size_t tokens, experts, chosen;
+  size_t tokens, experts, top_k;
   ln_tensor *scores;  // [tokens, experts]; the highest are chosen, and of equal ones the last
   ln_tensor *weights; // the same shape, if they are given
-  ln_expert_weighing weighing;
+  ln_expert_routing routing;
   bool normalizes; // a token's weights, to a sum of 1
-  ln_expert_layer first, last, factor;
+  ln_expert_layer fc1, fc2, fc3;
   ln_expert_gating gating;
   ln_stages activation, factor_stages; // two of each at most
   bool may_quantize;
@@ -51,8 +51,8 @@ struct ln_pack_experts_job {
 };
 
 // Multiplies each row of `x` by the experts that it chose. Only the GPU takes a quantised or
-// misshapen layer, as part of the first job.
-struct ln_grouped_product_job {
+// dims_swapped layer, as part of the first job.
+struct ln_grouped_matmul_job {
   ln_expert_layer layer;
   bool is_by_rows;    // the weights are [experts, k, n]
   ln_tensor *x;       // [rows, k], float32 or float64

@@ -69,7 +69,7 @@ typedef struct {
 } ln_sampling;
 
 // `grid` is dense [N, points..., axes], with the last axis first and -1 to 1 over the image.
-struct ln_sample_job {
+struct ln_grid_sample_job {
   ln_sampling how;
   ln_tensor *x, *grid;
   ln_tensor *result; // [N, C, points...], channels-last and not empty

@@ -31,14 +31,14 @@
   X(SHRINK)          /* x < -p ? x + q : x > p ? x - q : 0 */
 
 // Of one input that is not float32.
-#define LN_MAP_RARITIES(X)                                                                         \
+#define LN_MAP_NON_FLOAT32(X)                                                                         \
   X(NEGATE) X(ABS) X(INVERT) /* of integers */                                                     \
   X(CLIP)                    /* to `bounds` */                                                     \
   X(STAGES)                  /* in float64; a second input is the operand of an ADD or a MUL */
 // clang-format on
 
 #define LN_MAP_KINDS(X)                                                                            \
-  LN_MAP_ARITHMETIC(X) LN_MAP_CHOICES(X) LN_MAP_FUNCTIONS(X) LN_MAP_RARITIES(X)
+  LN_MAP_ARITHMETIC(X) LN_MAP_CHOICES(X) LN_MAP_FUNCTIONS(X) LN_MAP_NON_FLOAT32(X)
 #define LN_MAP_ENUMERATOR(kind) LN_MAP_##kind,
 typedef enum { LN_MAP_KINDS(LN_MAP_ENUMERATOR) } ln_map_kind;
 

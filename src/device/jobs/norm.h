@@ -15,7 +15,7 @@ struct ln_layer_norm_job {
   float epsilon;
   bool centered; // if not, the mean is taken as 0
   // Dense and of x's type, or NULL. The statistics have x's rank, and `sum` needs a skip.
-  ln_tensor *sum, *mean, *inverse_deviation;
+  ln_tensor *sum, *mean, *inverse_std;
   ln_tensor *result; // dense
 };
 
@@ -34,7 +34,7 @@ struct ln_channel_norm_job {
 };
 
 // Divides each line along an axis by its 1-norm or 2-norm. Zeros stay zeros. `x` is not empty.
-struct ln_unit_norm_job {
+struct ln_lp_norm_job {
   ln_tensor *x;
   size_t axis;
   bool is_euclidean;
@@ -54,7 +54,7 @@ struct ln_response_norm_job {
 typedef struct {
   const ln_tensor *table;
   const ln_tensor *ids; // [batch or 1, length], or NULL for the tokens' positions
-  float zero, scale;
+  float zero_point, scale;
   const char *fault; // for an id outside the table; takes it as %lld, and the entries as %zu
 } ln_embedding;
 

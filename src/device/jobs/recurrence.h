@@ -8,7 +8,7 @@
 // without `beta` decay * S + k * v^T, and the result is scale * q^T * S. The tensors are dense, and
 // the results are not empty.
 struct ln_linear_attention_job {
-  size_t batch, length, heads, group, depth, width;
+  size_t batch, length, heads, group, head_size, value_size;
   size_t heads_per_query, heads_per_key;
   const ln_tensor *q;         // [batch, length, heads / heads_per_query, group, depth]
   const ln_tensor *k;         // [batch, length, heads / heads_per_key, depth]
@@ -16,7 +16,7 @@ struct ln_linear_attention_job {
   const ln_tensor *log_decay; // [batch, length, heads, depth or 1], or NULL for no decay
   const ln_tensor *beta;      // [batch, length, heads or 1], or NULL
   const ln_tensor *past;      // the state before the first token, or NULL for zeros
-  bool decay_by_depth, beta_by_head;
+  bool decay_by_channel, beta_by_head;
   float scale;
   ln_tensor *state;   // [batch, heads, depth, width]
   ln_tensor *states;  // [batch, length, heads, depth, width]: the state after each token, or NULL

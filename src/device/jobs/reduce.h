@@ -37,24 +37,24 @@ double ln_log_sum_exp(const double *x, size_t length, size_t stride);
 
 // A NaN is both the maximum and the minimum. Integers wrap.
 typedef enum {
-  LN_FOLD_SUM,
-  LN_FOLD_SQUARES,
-  LN_FOLD_MAX,
-  LN_FOLD_MIN,
-  LN_FOLD_MAGNITUDES,
-  LN_FOLD_PRODUCT,
-  LN_FOLD_LOG_SUM_EXP,
-  LN_FOLD_ONES, // how many integers are 1
-} ln_fold;
+  LN_REDUCE_SUM,
+  LN_REDUCE_SQUARES,
+  LN_REDUCE_MAX,
+  LN_REDUCE_MIN,
+  LN_REDUCE_MAGNITUDES,
+  LN_REDUCE_PRODUCT,
+  LN_REDUCE_LOG_SUM_EXP,
+  LN_REDUCE_ONES, // how many integers are 1
+} ln_reduction;
 
 // Whether the build has an operator that asks for this fold.
-#define LN_FOLD_IS_LINKED(fold)                                                                    \
-  (((fold) != LN_FOLD_SQUARES || LN_LINKED(ReduceSumSquare) || LN_LINKED(ReduceL2)) &&             \
-   ((fold) != LN_FOLD_MAX || LN_LINKED(ReduceMax) || LN_LINKED(ArgMax) || LN_LINKED(Hardmax) ||    \
+#define LN_REDUCE_IS_LINKED(fold)                                                                  \
+  (((fold) != LN_REDUCE_SQUARES || LN_LINKED(ReduceSumSquare) || LN_LINKED(ReduceL2)) &&           \
+   ((fold) != LN_REDUCE_MAX || LN_LINKED(ReduceMax) || LN_LINKED(ArgMax) || LN_LINKED(Hardmax) ||  \
     LN_LINKED(tokens)) &&                                                                          \
-   ((fold) != LN_FOLD_MIN || LN_LINKED(ReduceMin) || LN_LINKED(ArgMin)) &&                         \
-   ((fold) != LN_FOLD_MAGNITUDES || LN_LINKED(ReduceL1)) &&                                        \
-   ((fold) != LN_FOLD_PRODUCT || LN_LINKED(ReduceProd)))
+   ((fold) != LN_REDUCE_MIN || LN_LINKED(ReduceMin) || LN_LINKED(ArgMin)) &&                       \
+   ((fold) != LN_REDUCE_MAGNITUDES || LN_LINKED(ReduceL1)) &&                                      \
+   ((fold) != LN_REDUCE_PRODUCT || LN_LINKED(ReduceProd)))
 
 // What is written for each total.
 typedef enum {
@@ -65,19 +65,19 @@ typedef enum {
   // Of an extreme along one axis that is not empty, as an int64.
   LN_FIRST_POSITION,
   LN_LAST_POSITION,
-} ln_fold_result;
+} ln_reduction_result;
 
 struct ln_reduce_job {
   ln_tensor *x;
   uint32_t axes; // a bit for each one to reduce
-  ln_fold fold;
-  ln_fold_result gives;
+  ln_reduction reduction;
+  ln_reduction_result gives;
   // Not empty. The remaining axes lie without gaps, in the order that ln_tensor_order gives for x.
   ln_tensor *result;
 };
 
 // `result` is dense, like `x` in type and shape, and not empty.
-struct ln_running_sum_job {
+struct ln_prefix_sum_job {
   ln_tensor *x;
   size_t axis;
   bool exclusive, reverse;

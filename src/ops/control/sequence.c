@@ -1,6 +1,6 @@
 // Sequences and optionals. A sequence holds references, so no operator here copies a tensor's data
 // but ConcatFromSequence.
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/movement/parts.h"
 
 static bool sequence_construct(ln_call *call) {

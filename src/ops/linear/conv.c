@@ -71,12 +71,12 @@ static bool conv(ln_call *call) {
 }
 
 #define CONVOLUTION                                                                                \
-  .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,                                 \
+  .flags = LN_WIDEN_HALF_FLOATS | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,                            \
   .strided = LN_INPUT(X) | LN_INPUT(WEIGHTS) | LN_INPUT(RESIDUAL), .pack = pack,                   \
   LN_PARAMS(fused_conv_params, configure)
 
 LN_FAMILY(conv,
           LN_OP(Conv, 1, LN_LATEST, "TT|T", conv, .types = LN_FLOATS, CONVOLUTION,
                 .id = LN_ID_CONV),
-          LN_OP(FusedConv, 1, LN_LATEST, "TT|TT", conv, .types = LN_HALVES | LN_TYPE(FLOAT32),
+          LN_OP(FusedConv, 1, LN_LATEST, "TT|TT", conv, .types = LN_HALF_FLOATS | LN_TYPE(FLOAT32),
                 .variant = 1, .domain = LN_MICROSOFT, CONVOLUTION, .id = LN_ID_FUSED_CONV));

@@ -52,6 +52,7 @@ static bool conv_block(ln_call *call) {
   return ln_output_share(call, 0, job.result) && ln_run_conv_block(call, &job);
 }
 
-LN_FAMILY(conv_block, LN_OP(ConvBlock, 1, LN_LATEST, "*+", conv_block, .flags = LN_WIDEN_HALVES,
-                            .domain = LN_FUSED, .strided = LN_ALL_INPUTS,
-                            .params_size = LN_BLOCK_LAYERS * sizeof(ln_block_layer)));
+LN_FAMILY(conv_block,
+          LN_OP(ConvBlock, 1, LN_LATEST, "*+", conv_block, .flags = LN_WIDEN_HALF_FLOATS,
+                .domain = LN_FUSED, .strided = LN_ALL_INPUTS,
+                .params_size = LN_BLOCK_LAYERS * sizeof(ln_block_layer)));

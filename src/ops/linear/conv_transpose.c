@@ -114,8 +114,8 @@ static bool conv_transpose(ln_call *call) {
 
 LN_FAMILY(conv_transpose,
           LN_OP(ConvTranspose, 1, LN_LATEST, "TT|T", conv_transpose, TRANSPOSED,
-                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
+                .flags = LN_WIDEN_HALF_FLOATS | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
                 .id = LN_ID_CONV_TRANSPOSE),
           LN_OP(ConvTransposeWithDynamicPads, 1, LN_LATEST, "TT|lT", conv_transpose, TRANSPOSED,
                 .domain = LN_MICROSOFT, .variant = DYNAMIC_PADS,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(2)));
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(2)));

@@ -1,16 +1,16 @@
 // A [..., k] times the transpose of DequantizeLinear(B [n, k]), with B never expanded as a whole.
 // The pass that makes this operator has checked all but A; it gives each column a scale and a zero
 // point in float32.
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 
 enum { A, B, SCALES, ZEROS };
 
 static bool matmul_dequantized(ln_call *call) {
-  ln_product product;
-  if (!ln_product_describe(&product, call->in[A], call->in[B], true)) return false;
+  ln_matmul_plan product;
+  if (!ln_matmul_describe(&product, call->in[A], call->in[B], true)) return false;
   ln_chain chain;
   chain.count = chain.bound = 0;
-  ln_matmul_job job = {.product = &product,
+  ln_matmul_job job = {.plan = &product,
                        .result = ln_temporary(call, LN_FLOAT32, &product.result),
                        .chain = &chain,
                        .scales = call->in[SCALES],

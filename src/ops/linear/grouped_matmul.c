@@ -28,14 +28,14 @@ static bool grouped_matmul(ln_call *call) {
     return false;
   }
   ln_type type = ln_working_type(in[TOKENS]);
-  ln_grouped_product_job job = {
+  ln_grouped_matmul_job job = {
       .layer = {.experts = groups, .k = k, .n = n, .weights = in[WEIGHTS], .bias = in[BIAS]},
       .is_by_rows = !transposed,
       .x = ln_as_type(call, in[TOKENS], type),
       .choices = in[GROUPS],
       .y = ln_output(call, 0, type, LN_SHAPE(chosen[0], chosen[1], n)),
   };
-  return job.x && job.y && (!job.y->count || ln_run_grouped_product(call, &job)) &&
+  return job.x && job.y && (!job.y->count || ln_run_grouped_matmul(call, &job)) &&
          ln_convert_output(call, 0, ln_stated_type(in[TOKENS]));
 }
 

@@ -2,7 +2,7 @@
 // QLinear operators share. Each is one job that sums exactly in int32, and then scales the sums.
 #include "ops/linear/integer.h"
 
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 
 static bool pack(ln_call *call, size_t input, size_t groups, bool transposed) {
   ln_pack_integers_job job = {
@@ -20,8 +20,8 @@ bool ln_integer_pack_filters(ln_call *call, size_t input, size_t groups) {
 }
 
 // `order` is NULL for a product of matrices.
-static bool make_output(ln_call *call, ln_integer_product *p, ln_type type, const ln_shape *shape,
-                        const size_t *order, size_t columns) {
+static bool make_output(ln_call *call, ln_integer_matmul_job *p, ln_type type,
+                        const ln_shape *shape, const size_t *order, size_t columns) {
   if (!ln_expect_type(p->a_zero, "the input's zero point", 1U << p->a->type) ||
       !ln_expect_type(p->b_zero, "the weights' zero point", 1U << p->b->type) ||
       !ln_expect_count(p->bias, "the bias", columns)) {
@@ -42,9 +42,9 @@ static bool make_output(ln_call *call, ln_integer_product *p, ln_type type, cons
   }
   p->result = result;
   // Stages that are left over can only follow floats.
-  while (type == LN_FLOAT32 && p->chain.bound && !ln_supports_integer_product(call, p))
+  while (type == LN_FLOAT32 && p->chain.bound && !ln_supports_integer_matmul(call, p))
     p->chain.bound--;
-  return (!result->count || ln_run_integer_product(call, p)) &&
+  return (!result->count || ln_run_integer_matmul(call, p)) &&
          ln_epilogue_complete(call, &p->chain, result);
 }
 
@@ -62,7 +62,8 @@ static bool spread_zeros(ln_call *call, ln_tensor **zeros, const ln_shape *shape
   return *zeros && ln_tensor_copy(*zeros, &source);
 }
 
-static bool spread_matmul_zeros(ln_call *call, ln_integer_product *p, const ln_product *plan) {
+static bool spread_matmul_zeros(ln_call *call, ln_integer_matmul_job *p,
+                                const ln_matmul_plan *plan) {
   ln_shape rows = plan->batch, columns = plan->batch;
   size_t rank = rows.rank;
   rows.rank = columns.rank = rank + 2;
@@ -74,17 +75,17 @@ static bool spread_matmul_zeros(ln_call *call, ln_integer_product *p, const ln_p
          spread_zeros(call, &p->b_zero, &columns, false);
 }
 
-bool ln_integer_matmul(ln_call *call, ln_integer_product *p, ln_type type, bool b_transposed) {
-  ln_product plan;
+bool ln_integer_matmul(ln_call *call, ln_integer_matmul_job *p, ln_type type, bool b_transposed) {
+  ln_matmul_plan plan;
   p->matrices = &plan;
-  bool done = ln_product_plan(call, &plan, p->a, p->b, b_transposed) &&
+  bool done = ln_matmul_prepare(call, &plan, p->a, p->b, b_transposed) &&
               spread_matmul_zeros(call, p, &plan) &&
               make_output(call, p, type, &plan.result, NULL, plan.n);
   p->matrices = NULL;
   return done;
 }
 
-bool ln_integer_conv(ln_call *call, ln_integer_product *p, ln_type type) {
+bool ln_integer_conv(ln_call *call, ln_integer_matmul_job *p, ln_type type) {
   ln_convolution plan;
   p->convolution = &plan;
   bool done = ln_convolution_plan(&plan, call->params, &p->a->shape, &p->b->shape) &&
@@ -100,7 +101,7 @@ bool ln_integer_conv(ln_call *call, ln_integer_product *p, ln_type type) {
 // ---- MatMulInteger and ConvInteger. An epilogue starts with the Cast to float32, or an Add before
 // it.
 
-typedef bool multiplier(ln_call *call, ln_integer_product *product, ln_type type);
+typedef bool multiplier(ln_call *call, ln_integer_matmul_job *product, ln_type type);
 
 // Whether `addend` has one number for each of the `columns` along the result's axis `from_end`,
 // where the last is 1, and none that could overflow. Only the CPU, which may add it as floats,
@@ -119,7 +120,7 @@ static bool is_bias(const ln_call *call, const ln_tensor *addend, size_t columns
 }
 
 // Each step over the whole result in turn.
-static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_product *product,
+static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_matmul_job *product,
                               const ln_tensor *addend) {
   if (!ln_require_cpu(call)) return false;
   const ln_epilogue *epilogue = call->epilogue;
@@ -142,7 +143,7 @@ static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_pr
 
 static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, size_t from_end) {
   ln_tensor **in = call->in;
-  ln_integer_product product = {.a = in[0], .b = in[1], .a_zero = in[2], .b_zero = in[3]};
+  ln_integer_matmul_job product = {.a = in[0], .b = in[1], .a_zero = in[2], .b_zero = in[3]};
   if (!call->epilogue) return multiply(call, &product, LN_INT32);
   if (!call->epilogue->adds_integers) return multiply(call, &product, LN_FLOAT32);
   ln_tensor *addend = in[call->input_count];
@@ -156,7 +157,7 @@ static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, si
   return multiply(call, &product, LN_FLOAT32);
 }
 
-static bool multiply_matrices(ln_call *call, ln_integer_product *product, ln_type type) {
+static bool multiply_matrices(ln_call *call, ln_integer_matmul_job *product, ln_type type) {
   return ln_integer_matmul(call, product, type, false);
 }
 
@@ -175,15 +176,15 @@ static bool conv_integer(ln_call *call) {
 // bias.
 static bool conv_to_float(ln_call *call) {
   ln_tensor **in = call->in;
-  ln_integer_product product = {.a = in[0],
-                                .b = in[1],
-                                .a_zero = in[4],
-                                .b_zero = in[5],
-                                .bias = in[6],
-                                .a_scale = in[2],
-                                .b_scale = in[3],
-                                .factor = 1,
-                                .divisor = 1};
+  ln_integer_matmul_job product = {.a = in[0],
+                                   .b = in[1],
+                                   .a_zero = in[4],
+                                   .b_zero = in[5],
+                                   .bias = in[6],
+                                   .a_scale = in[2],
+                                   .b_scale = in[3],
+                                   .factor = 1,
+                                   .divisor = 1};
   return ln_integer_conv(call, &product, LN_FLOAT32);
 }
 
@@ -196,7 +197,7 @@ static bool pack_conv_integer(ln_call *call) {
 LN_FAMILY(integer,
           LN_OP(MatMulInteger, 10, LN_LATEST, "TU|TU", matmul_integer, .types = LN_BYTES,
                 .second_types = LN_BYTES, .strided = LN_INPUT(0) | LN_INPUT(1),
-                .pack = pack_matmul_integer, .traits = LN_SUMS_INTEGERS | LN_FOLDS_AS_PRODUCT,
+                .pack = pack_matmul_integer, .traits = LN_SUMS_INTEGERS | LN_FOLDS_AS_MATMUL,
                 .flags = LN_ON_ANY_DEVICE),
           LN_OP(ConvIntegerToFloat, 1, LN_LATEST, "TUff|TUf", conv_to_float, .types = LN_BYTES,
                 .second_types = LN_BYTES, .strided = LN_INPUT(0) | LN_INPUT(1),

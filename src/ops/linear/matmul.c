@@ -4,7 +4,7 @@
 
 #include "ops/axes.h"
 #include "ops/borrow.h"
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 
 enum { MATMUL, GEMM };
 
@@ -62,8 +62,8 @@ static bool matmul(ln_call *call) {
   if (call->epilogue && !ln_expect_type(a, "A", LN_TYPE(FLOAT32))) return false;
   if (params->transpose_a && !(a = ln_swap_last_axes(call, a))) return false;
 
-  ln_product product;
-  if (!ln_product_describe(&product, a, b, params->transpose_b)) return false;
+  ln_matmul_plan product;
+  if (!ln_matmul_describe(&product, a, b, params->transpose_b)) return false;
   if (c && !ln_shape_broadcasts_to(&c->shape, &product.result)) {
     return ln_reject("C has shape %s, which does not broadcast to %s", LN_SHOW(&c->shape),
                      LN_SHOW(&product.result));
@@ -72,7 +72,7 @@ static bool matmul(ln_call *call) {
   chain.count = chain.bound = 0;
   ln_tensor *result = ln_temporary(call, a->type, &product.result);
   if (!result || (a->type == LN_FLOAT32 && !scale_and_add(call, &chain, c))) return false;
-  ln_matmul_job job = {.product = &product,
+  ln_matmul_job job = {.plan = &product,
                        .result = result,
                        .chain = &chain,
                        .alpha = params->alpha,
@@ -111,19 +111,21 @@ static bool fused_gemm(ln_call *call) {
   return ln_borrowed_run(&((const matmul_params *)call->params)->activation, call, &product, 1);
 }
 
-#define PRODUCT                                                                                    \
-  .types = LN_NUMBERS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE | LN_TAKES_EPILOGUE,            \
-  .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack, .traits = LN_FOLDS_AS_PRODUCT,               \
+#define MATMUL_ROW                                                                                 \
+  .types = LN_NUMBERS, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE | LN_TAKES_EPILOGUE,       \
+  .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack, .traits = LN_FOLDS_AS_MATMUL,                \
   LN_PARAMS(matmul_params, configure)
 
 LN_FAMILY(matmul,
-          LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, PRODUCT, .id = LN_ID_MATMUL),
-          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, PRODUCT, .id = LN_ID_GEMM),
+          LN_OP(MatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, MATMUL_ROW,
+                .id = LN_ID_MATMUL),
+          LN_OP(Gemm, 1, LN_LATEST, "TT|T", matmul, .variant = GEMM, MATMUL_ROW, .id = LN_ID_GEMM),
           LN_OP(FusedMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL, .domain = LN_MICROSOFT,
-                PRODUCT),
+                MATMUL_ROW),
           LN_OP(TransposeMatMul, 1, LN_LATEST, "TT", matmul, .variant = MATMUL,
-                .domain = LN_MICROSOFT, PRODUCT),
+                .domain = LN_MICROSOFT, MATMUL_ROW),
           LN_OP(FusedGemm, 1, LN_LATEST, "TT|T", fused_gemm, .variant = GEMM,
                 .domain = LN_MICROSOFT, .types = LN_FLOATS,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_INPUT(0) | LN_INPUT(1),
-                .pack = pack, LN_PARAMS(matmul_params, configure_fused_gemm)));
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,
+                .strided = LN_INPUT(0) | LN_INPUT(1), .pack = pack,
+                LN_PARAMS(matmul_params, configure_fused_gemm)));

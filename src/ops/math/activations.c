@@ -119,13 +119,13 @@ static bool clip(ln_call *call) {
 
 #define ANY_STAGE(kind, allowed)                                                                   \
   .variant = LN_STAGE_##kind, .types = (allowed), .strided = LN_ALL_INPUTS,                        \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_stage)
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_stage)
 #define STAGE_OF(kind, allowed) ANY_STAGE(kind, allowed), .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 #define STAGE(kind) STAGE_OF(kind, LN_FLOATS)
 #define BIASED(kind) ANY_STAGE(kind, LN_FLOATS), .traits = LN_FOLDS | LN_IS_STAGE
 #define AFFINE(only_scales)                                                                        \
   .variant = (only_scales), .types = LN_FLOATS, .strided = LN_ALL_INPUTS,                          \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_affine),              \
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, LN_PARAMS(ln_stage, configure_affine),         \
   .traits = LN_FOLDS | LN_IS_STAGE | LN_MAPS
 
 // clang-format off
@@ -148,7 +148,7 @@ LN_FAMILY(activations,
   LN_OP(Affine, 1, LN_LATEST, "T", activate, AFFINE(false)),
   LN_OP(Scale, 1, LN_LATEST, "T", activate, AFFINE(true)),
   LN_OP(Clip, 1, LN_LATEST, "T|nn", clip, .types = LN_NUMBERS, .strided = LN_FIRST_INPUT,
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = ~LN_FIRST_INPUT,
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .on_host = ~LN_FIRST_INPUT,
         .promoted = "min max", .id = LN_ID_CLIP, .traits = LN_FOLDS | LN_MAPS),
   LN_OP(Gelu, 1, LN_LATEST, "T", activate, STAGE(GELU), .domain = LN_MICROSOFT),
   LN_OP(QuickGelu, 1, LN_LATEST, "T", activate, STAGE(SWISH), .domain = LN_MICROSOFT),

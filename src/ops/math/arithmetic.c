@@ -95,7 +95,7 @@ static bool mean(ln_call *call) {
 }
 
 #define ON_NUMBERS                                                                                 \
-  .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE
+  .types = LN_NUMBERS, .strided = LN_ALL_INPUTS, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE
 #define PAIR ON_NUMBERS, .traits = LN_FOLDS
 #define ALIGNED(kind) .variant = LN_MAP_##kind, LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define ON_BITS .types = LN_INTEGERS, .strided = LN_ALL_INPUTS, .flags = LN_ON_ANY_DEVICE
@@ -118,7 +118,7 @@ LN_FAMILY(arithmetic,
   LN_OP(Sum, 1, LN_LATEST, "T+", variadic, ON_NUMBERS, .variant = LN_MAP_ADD,
         .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(Mean, 1, LN_LATEST, "T+", mean, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .variant = LN_MAP_ADD,
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .variant = LN_MAP_ADD,
         .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(BitwiseAnd, 18, LN_LATEST, "TT", binary, ON_BITS, ALIGNED(AND)),
   LN_OP(BitwiseOr, 18, LN_LATEST, "TT", binary, ON_BITS, ALIGNED(OR)),

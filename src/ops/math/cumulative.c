@@ -31,13 +31,13 @@ static bool read_axis(const ln_call *call, size_t *axis) {
          ln_resolve_axis(given, call->in[0]->shape.rank, axis);
 }
 
-static bool running_sum(ln_call *call) {
+static bool prefix_sum(ln_call *call) {
   const cumulative_params *params = call->params;
-  ln_running_sum_job job = {
+  ln_prefix_sum_job job = {
       .x = call->in[0], .axis = 0, .exclusive = params->exclusive, .reverse = params->reverse};
   return read_axis(call, &job.axis) &&
          (job.result = ln_output(call, 0, job.x->type, &job.x->shape)) &&
-         (!job.x->count || ln_run_running_sum(call, &job));
+         (!job.x->count || ln_run_prefix_sum(call, &job));
 }
 
 static bool accumulate(ln_call *call) {
@@ -71,13 +71,13 @@ static bool accumulate(ln_call *call) {
 }
 
 #define RUNNING(kind, allowed)                                                                     \
-  .types = (allowed), .variant = (kind), .flags = LN_WIDEN_HALVES, .traits = LN_FOLDS,             \
+  .types = (allowed), .variant = (kind), .flags = LN_WIDEN_HALF_FLOATS, .traits = LN_FOLDS,        \
   LN_PARAMS(cumulative_params, configure)
 
 // clang-format off
 LN_FAMILY(cumulative,
-  LN_OP(CumSum, 11, LN_LATEST, "Ti", running_sum, .types = LN_NUMBERS, .traits = LN_FOLDS,
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
+  LN_OP(CumSum, 11, LN_LATEST, "Ti", prefix_sum, .types = LN_NUMBERS, .traits = LN_FOLDS,
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
         .on_host = LN_INPUT(1), LN_PARAMS(cumulative_params, configure)),
   LN_OP(CumProd, 26, LN_LATEST, "Ti", accumulate, RUNNING(PRODUCT, LN_NUMBERS)),
   LN_OP(LogCumSumExp, 29, LN_LATEST, "T", accumulate, RUNNING(LOG_SUM_EXP, LN_FLOATS)));

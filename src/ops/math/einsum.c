@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/movement/views.h"
 
 // A label is a letter, or the number of one of the axes that an ellipsis stands for.
@@ -133,7 +133,7 @@ static ln_tensor *as_matrices(const contraction *job, const operand *x, const la
 // Where nothing is summed, the product is an elementwise one, broadcast.
 static ln_tensor *multiply(ln_call *call, ln_tensor *left, ln_tensor *right) {
   if (left->type != LN_FLOAT32 || left->shape.dims[2] > 1)
-    return ln_multiply(call, left, right, false, NULL);
+    return ln_matmul(call, left, right, false, NULL);
   return ln_apply_stages(call, (ln_tensor *[]){left, right}, LN_STAGES({.kind = LN_STAGE_MUL}));
 }
 
@@ -292,4 +292,4 @@ static bool einsum(ln_call *call) {
 
 LN_FAMILY(einsum,
           LN_OP(Einsum, 12, LN_LATEST, "T+", einsum, .types = LN_NUMBERS, .strided = LN_ALL_INPUTS,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(char *, configure)));
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, LN_PARAMS(char *, configure)));

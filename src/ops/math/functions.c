@@ -40,7 +40,7 @@ static bool configure_shrink(ln_config *config, void *params) {
 
 #define ON(allowed, kind)                                                                          \
   .types = (allowed), .variant = LN_MAP_##kind, .strided = LN_FIRST_INPUT,                         \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .traits = LN_FOLDS | LN_MAPS
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .traits = LN_FOLDS | LN_MAPS
 #define WITH(attributes) LN_PARAMS(float[2], configure_##attributes)
 
 // clang-format off

@@ -41,7 +41,8 @@ static bool classify(ln_call *call) {
 
 #define BINARY(code)                                                                               \
   .variant = (code), .traits = LN_FOLDS | LN_COMPARES, .strided = LN_ALL_INPUTS,                   \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(ln_alignment, ln_configure_alignment)
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,                                                \
+  LN_PARAMS(ln_alignment, ln_configure_alignment)
 #define ORDERED(outcomes) .types = LN_NUMBERS, BINARY(outcomes)
 #define CLASSES(classes)                                                                           \
   .types = LN_FLOATS | LN_FLOAT8S, .variant = (classes), .traits = LN_FOLDS,                       \

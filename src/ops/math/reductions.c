@@ -51,7 +51,7 @@ static bool reduce(ln_call *call) {
   if (!ln_read_axes(call->in[1], call->in[0]->shape.rank, listed, &count)) return false;
   ln_reduce_job job = {.x = call->in[0],
                        .axes = count || params->none_means_none ? 0 : UINT32_MAX,
-                       .fold = call->variant & FOLD_BITS,
+                       .reduction = call->variant & FOLD_BITS,
                        .gives = call->variant >> GIVES_SHIFT};
   while (count--) job.axes |= 1U << listed[count];
   return reduce_to_output(call, &job, params->keep_dims);
@@ -63,7 +63,7 @@ static bool arg_extreme(ln_call *call) {
   if (!ln_resolve_axis(params->axis, call->in[0]->shape.rank, &axis)) return false;
   ln_reduce_job job = {.x = call->in[0],
                        .axes = 1U << axis,
-                       .fold = call->variant,
+                       .reduction = call->variant,
                        .gives = params->last ? LN_LAST_POSITION : LN_FIRST_POSITION};
   return reduce_to_output(call, &job, params->keep_dims);
 }
@@ -83,7 +83,8 @@ static bool hardmax(ln_call *call) {
   ln_lines lines = ln_lines_of(shape, axis, call->opset < 13 ? shape->rank : axis + 1);
   ln_tensor *view = ln_hold(
       call, ln_tensor_view(input, LN_SHAPE(lines.outer, lines.length, lines.inner), NULL, 0));
-  ln_reduce_job job = {.x = view, .axes = 1U << 1, .fold = LN_FOLD_MAX, .gives = LN_FIRST_POSITION};
+  ln_reduce_job job = {
+      .x = view, .axes = 1U << 1, .reduction = LN_REDUCE_MAX, .gives = LN_FIRST_POSITION};
   if (!view || !reduce_to_output(call, &job, false)) return false;
   const ln_tensor *found = ln_hold(call, ln_tensor_retain(call->out[0]));
   ln_tensor *marks = found ? ln_temporary(call, LN_BOOL, shape) : NULL;
@@ -96,9 +97,9 @@ static bool hardmax(ln_call *call) {
 }
 
 #define OVER(allowed, fold, gives)                                                                 \
-  .types = (allowed), .variant = LN_FOLD_##fold | LN_##gives << GIVES_SHIFT, .traits = LN_FOLDS,   \
-  .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(1),  \
-  LN_PARAMS(reduce_params, configure)
+  .types = (allowed), .variant = LN_REDUCE_##fold | LN_##gives << GIVES_SHIFT, .traits = LN_FOLDS, \
+  .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,                     \
+  .on_host = LN_INPUT(1), LN_PARAMS(reduce_params, configure)
 #define REDUCE(fold, gives) OVER(LN_NUMBERS, fold, gives), .promoted = "axes"
 #define EXTREME(fold) OVER(LN_NUMBERS | LN_TYPE(BOOL), fold, TOTAL), .promoted = "axes"
 
@@ -116,5 +117,5 @@ LN_FAMILY(reductions,
   LN_OP(ReduceMin, 1, LN_LATEST, "T|l", reduce, EXTREME(MIN)),
   LN_OP(ArgMax, 1, LN_LATEST, "T", arg_extreme, OVER(LN_NUMBERS, MAX, TOTAL)),
   LN_OP(ArgMin, 1, LN_LATEST, "T", arg_extreme, OVER(LN_NUMBERS, MIN, TOTAL)),
-  LN_OP(Hardmax, 1, LN_LATEST, "T", hardmax, .types = LN_FLOATS, .flags = LN_WIDEN_HALVES,
+  LN_OP(Hardmax, 1, LN_LATEST, "T", hardmax, .types = LN_FLOATS, .flags = LN_WIDEN_HALF_FLOATS,
         LN_PARAMS(int64_t, configure_hardmax)));

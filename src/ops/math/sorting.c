@@ -156,7 +156,7 @@ static bool unique_in_order(ln_call *call) {
 
 // clang-format off
 LN_FAMILY(sorting,
-  LN_OP(TopK, 1, LN_LATEST, "Tl", top_k, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+  LN_OP(TopK, 1, LN_LATEST, "Tl", top_k, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,
         .on_host = LN_INPUT(1), .outputs = 2, .types = LN_NUMBERS, .promoted = "k",
         LN_PARAMS(top_params, configure_top), .traits = LN_FOLDS_WHILE_SMALL),
   LN_OP(Unique, 1, LN_LATEST, "T", unique_in_order, .outputs = 3, .types = LN_NUMBERS,

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/movement/parts.h"
 
 #define CASTABLE (LN_CONVERTIBLE | LN_TYPE(STRING))
@@ -48,8 +48,8 @@ static bool cast(ln_call *call) {
   // A wider float keeps what a half has not lost. Integers, bools and text come from the half.
   if (!ln_type_in(type, LN_FLOATS) && !ln_narrow(&call->in[0])) return false;
   // A half holds nearly all the values of a one-byte type exactly, and takes half the memory.
-  bool stays_wide =
-      params->is_deferred && ln_type_in(type, LN_HALVES) && ln_type_size(call->in[0]->type) > 1;
+  bool stays_wide = params->is_deferred && ln_type_in(type, LN_HALF_FLOATS) &&
+                    ln_type_size(call->in[0]->type) > 1;
   ln_type held = stays_wide ? LN_FLOAT32 : type;
   return ln_output_share(call, 0, ln_cast(call, call->in[0], held, params->options)) &&
          ln_restate(&call->out[0], type);

@@ -1,6 +1,6 @@
 // The Scatter operators, TensorScatter and Trilu. Each gives its first input with some elements
 // changed: in place if nothing else refers to it, and otherwise in a copy.
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/parts.h"
 

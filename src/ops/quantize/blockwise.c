@@ -3,7 +3,7 @@
 // the weights are never expanded as a whole.
 #include "ops/quantize/blockwise.h"
 
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 #include "ops/epilogue.h"
 
 static size_t read_bits(const ln_config *config) {
@@ -141,9 +141,9 @@ static bool read_table(const ln_call *call, ln_gather_blocks_job *job, ln_shape 
                                 .scales = call->in[2],
                                 .zeros = call->in[3],
                                 .block_size = params->block_size};
-  bool has_fields = job->table->type == LN_UINT8;
-  job->bits = has_fields ? params->bits : 8;
-  job->default_zero = has_fields ? 1U << (job->bits - 1) : 0;
+  bool is_packed = job->table->type == LN_UINT8;
+  job->bits = is_packed ? params->bits : 8;
+  job->default_zero = is_packed ? 1U << (job->bits - 1) : 0;
   *shape = job->table->shape;
   size_t axis, per_byte = 8 / job->bits;
   if (!ln_resolve_axis(params->quantize_axis, shape->rank, &axis)) return false;
@@ -186,11 +186,11 @@ static bool gather_blocks(ln_call *call) {
 
 LN_FAMILY(blockwise,
           LN_OP(MatMulNBits, 1, LN_LATEST, "TUT|niT", matmul_nbits, .domain = LN_MICROSOFT,
-                .types = LN_HALVES | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
-                .flags = LN_WIDEN_HALVES | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
+                .types = LN_HALF_FLOATS | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
+                .flags = LN_WIDEN_HALF_FLOATS | LN_TAKES_EPILOGUE | LN_ON_ANY_DEVICE,
                 .on_host = LN_INPUT(BLOCK_OF), .pack = pack_matmul,
                 LN_PARAMS(ln_nbits_params, configure_matmul), .id = LN_ID_MATMUL_NBITS,
-                .traits = LN_FOLDS_AS_PRODUCT),
+                .traits = LN_FOLDS_AS_MATMUL),
           LN_OP(GatherBlockQuantized, 1, LN_LATEST, "Tix|T", gather_blocks, .domain = LN_MICROSOFT,
                 .types = LN_TYPE(UINT8) | LN_SUBBYTE_INTEGERS, .flags = LN_ON_ANY_DEVICE,
                 LN_PARAMS(gather_params, configure_gather)));

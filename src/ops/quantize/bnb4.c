@@ -2,14 +2,14 @@
 // with a codebook of the 16 values.
 #include <string.h>
 
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 #include "ops/op.h"
 
 enum { A, CODES, SCALES };
 enum { SMALLEST_BLOCK = 16 };
 
 // By quant_type: FP4 and NF4.
-static const float all_levels[][16] = {
+static const float codebooks[][16] = {
     {0, 1 / 192.0F, 2 / 3.0F, 1, 1 / 3.0F, 0.5F, 1 / 6.0F, 0.25F, -0.0F, -1 / 192.0F, -2 / 3.0F, -1,
      -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F},
     {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
@@ -17,7 +17,7 @@ static const float all_levels[][16] = {
 
 typedef struct {
   size_t k, n, block_size;
-  const float *levels;
+  const float *codebook;
 } bnb4_params;
 
 static bool configure(ln_config *config, void *into) {
@@ -26,7 +26,7 @@ static bool configure(ln_config *config, void *into) {
       .k = ln_attr_size(config, "K", 1, 1, LN_MAX_ELEMENTS),
       .n = ln_attr_size(config, "N", 1, 1, LN_MAX_ELEMENTS),
       .block_size = ln_attr_size(config, "block_size", 0, SMALLEST_BLOCK, LN_MAX_ELEMENTS),
-      .levels = all_levels[ln_attr_size(config, "quant_type", 0, 0, 1)]};
+      .codebook = codebooks[ln_attr_size(config, "quant_type", 0, 0, 1)]};
   if (params->block_size & (params->block_size - 1))
     return ln_invalid("attribute 'block_size' is not a power of 2");
   if (ln_size_mul(params->k, params->n) > LN_MAX_ELEMENTS)
@@ -51,9 +51,9 @@ static bool matmul_bnb4(ln_call *call) {
   }
   shape.dims[shape.rank - 1] = n;
   ln_tensor *y = ln_output(call, 0, LN_FLOAT32, &shape);
-  ln_tensor *levels = ln_hold(call, ln_tensor_new(LN_FLOAT32, LN_SHAPE(LN_COUNT_OF(*all_levels))));
-  if (!y || !levels) return false;
-  memcpy(levels->data, params->levels, sizeof *all_levels);
+  ln_tensor *codebook = ln_hold(call, ln_tensor_new(LN_FLOAT32, LN_SHAPE(LN_COUNT_OF(*codebooks))));
+  if (!y || !codebook) return false;
+  memcpy(codebook->data, params->codebook, sizeof *codebooks);
   ln_chain chain;
   chain.count = chain.bound = 0;
   return ln_run_nbits(call, &(ln_nbits_job){.k = k,
@@ -63,12 +63,12 @@ static bool matmul_bnb4(ln_call *call) {
                                             .a = in[A],
                                             .weights = in[CODES],
                                             .scales = in[SCALES],
-                                            .levels = levels,
+                                            .codebook = codebook,
                                             .result = y,
                                             .chain = &chain});
 }
 
-LN_FAMILY(bnb4,
-          LN_OP(MatMulBnb4, 1, LN_LATEST, "TUT", matmul_bnb4, .domain = LN_MICROSOFT,
-                .types = LN_HALVES | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(bnb4_params, configure)));
+LN_FAMILY(bnb4, LN_OP(MatMulBnb4, 1, LN_LATEST, "TUT", matmul_bnb4, .domain = LN_MICROSOFT,
+                      .types = LN_HALF_FLOATS | LN_TYPE(FLOAT32), .second_types = LN_TYPE(UINT8),
+                      .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,
+                      LN_PARAMS(bnb4_params, configure)));

@@ -107,7 +107,7 @@ static float nvfp4_scale(int code) {
 }
 
 // The elements from `i` on, in a block whose scale is `d` and whose minimum, if any, is `m`.
-static octet read_levels(format kind, const uint8_t *b, float d, float m, size_t i) {
+static octet read_weight_quantization(format kind, const uint8_t *b, float d, float m, size_t i) {
   size_t group = i / 32, pair = i / 16;
   switch (kind) {
     case GGUF_q4_0: return (octet){planes(b + 2, 4, 16, i), d, 8};
@@ -221,7 +221,7 @@ static void decode_blocks(const void *context, size_t begin, size_t end, void *s
     ln_convert(scales, LN_FLOAT32, &halves, LN_FLOAT16, 4);
     for (size_t i = 0; i < elements; i += 8) {
       octet o = job->grid ? read_rows(job->kind, b, scales[0], job->grid, i / 8)
-                          : read_levels(job->kind, b, scales[0], scales[1], i);
+                          : read_weight_quantization(job->kind, b, scales[0], scales[1], i);
       if (job->levels) job->y[at / job->span] = o.scale;
       for (size_t j = 0; j < 8; j++, at++, o.codes >>= 8) {
         float level = (float)(o.levels ? o.levels[o.codes & 15] : (int8_t)o.codes) - o.zero;

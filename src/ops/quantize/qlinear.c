@@ -20,7 +20,7 @@ static bool look_up(ln_call *call) {
   const ln_look_up_params *params = call->params;
   const ln_tensor *table = call->in[1];
   if (!ln_expect_type(call->in[0], "x", (ln_types)1 << params->type) ||
-      !ln_expect_count(table, "the table", LN_LEVELS))
+      !ln_expect_count(table, "the table", LN_BYTE_VALUES))
     return false;
   return ln_output_share(
              call, 0,
@@ -29,11 +29,12 @@ static bool look_up(ln_call *call) {
 }
 
 // A temporary: inputs[0], whose scale and zero point follow it, through the stages and into `to`.
-static ln_tensor *map_levels(ln_call *call, ln_tensor *const *inputs, ln_stages stages,
-                             const ln_quantization *to) {
+static ln_tensor *requantized(ln_call *call, ln_tensor *const *inputs, ln_stages stages,
+                              const ln_quantization *to) {
   ln_quantization from;
   if (!ln_read_quantization(inputs + 1, inputs[0]->type, &from)) return NULL;
-  if (!stages.count && from.scale == to->scale && from.zero == to->zero) return inputs[0];
+  if (!stages.count && from.scale == to->scale && from.zero_point == to->zero_point)
+    return inputs[0];
   ln_look_up_job job = {.from = &from, .to = to, .stages = stages};
   return looked_up(call, inputs[0], &job, inputs[0]->type);
 }
@@ -47,7 +48,7 @@ static bool configure_stage(ln_config *config, void *stage) {
 static bool activate(ln_call *call) {
   ln_quantization to;
   return ln_read_quantization(call->in + 3, call->in[0]->type, &to) &&
-         ln_output_share(call, 0, map_levels(call, call->in, (ln_stages){call->params, 1}, &to));
+         ln_output_share(call, 0, requantized(call, call->in, (ln_stages){call->params, 1}, &to));
 }
 
 // ---- Two inputs
@@ -60,13 +61,13 @@ LN_SIGNATURE(binary_inputs, [A] = 'T', [A_SCALE] = 'f', [A_ZERO] = LN_OPTIONAL('
 static bool binary(ln_call *call) {
   if (!call->in[B]) return ln_reject("B is missing");
   ln_type type = call->in[0]->type;
-  ln_combine_levels_job job = {.inputs = {call->in[A], call->in[B]}, .kind = call->variant};
+  ln_quantized_binary_job job = {.inputs = {call->in[A], call->in[B]}, .kind = call->variant};
   return ln_read_quantization(call->in + A_SCALE, type, &job.from[0]) &&
          ln_read_quantization(call->in + B_SCALE, type, &job.from[1]) &&
          ln_read_quantization(call->in + C_SCALE, type, &job.to) &&
          (job.result =
               ln_output_share(call, 0, ln_broadcast_result(call, job.inputs, 2, type, 0))) &&
-         (!job.result->count || ln_run_combine_levels(call, &job));
+         (!job.result->count || ln_run_quantized_binary(call, &job));
 }
 
 // ---- Borrowed operators
@@ -101,7 +102,7 @@ static bool requantize_all(ln_call *call, ln_tensor *const *given, size_t count,
   if (!ln_read_quantization(quantization, type, &to)) return false;
   for (size_t i = 0; i < count; i++, given += 3) {
     if (!ln_expect_type(*given, "an input", (ln_types)1 << type)) return false;
-    if (!(results[i] = map_levels(call, given, (ln_stages){0}, &to))) return false;
+    if (!(results[i] = requantized(call, given, (ln_stages){0}, &to))) return false;
   }
   return true;
 }

@@ -2,7 +2,7 @@
 // the tensor, an axis or a block, and runs one job.
 #include "ops/quantize/quantize.h"
 
-#define QUANTIZED (LN_LEVEL_TYPES | LN_FLOAT8S | LN_FLOAT6S | LN_TYPE(FLOAT4E2M1))
+#define QUANTIZED (LN_QUANTIZED_INTEGERS | LN_FLOAT8S | LN_FLOAT6S | LN_TYPE(FLOAT4E2M1))
 
 bool ln_read_quantization(ln_tensor *const *scale_and_zero, ln_type type, ln_quantization *result) {
   const ln_tensor *scale = scale_and_zero[0], *zero = scale_and_zero[1];
@@ -15,7 +15,7 @@ bool ln_read_quantization(ln_tensor *const *scale_and_zero, ln_type type, ln_qua
     return false;
   *result = ln_quantization_of(type);
   result->scale = (float)ln_float_at(scale, 0);
-  if (zero) result->zero = type == LN_INT8 ? *(int8_t *)zero->data : *(uint8_t *)zero->data;
+  if (zero) result->zero_point = type == LN_INT8 ? *(int8_t *)zero->data : *(uint8_t *)zero->data;
   return true;
 }
 
@@ -75,7 +75,7 @@ static bool map_elements(ln_call *call, ln_quantize_job *job, ln_type output_typ
     return false;
   }
   ln_type quantized = job->dequantizes ? job->x->type : output_type;
-  if (ln_type_in(quantized, LN_LEVEL_TYPES)) job->uniform = ln_quantization_of(quantized);
+  if (ln_type_in(quantized, LN_QUANTIZED_INTEGERS)) job->uniform = ln_quantization_of(quantized);
   job->y = ln_output_share(call, 0, ln_temporary_of_type(call, job->x, output_type));
   return job->y && (!job->y->count || ln_run_quantize(call, job));
 }
@@ -85,7 +85,7 @@ static bool quantize(ln_call *call) {
   const ln_tensor *scale = call->in[1], *zero = call->in[2];
   ln_type type = params->output_type ? params->output_type : zero ? zero->type : LN_UINT8;
   // Only from opset 23 does the scale's type set the precision of the division.
-  bool is_half = call->opset >= 23 && ln_type_in(scale->type, LN_HALVES);
+  bool is_half = call->opset >= 23 && ln_type_in(scale->type, LN_HALF_FLOATS);
   ln_quantize_job job = {.precision = params->precision ? params->precision
                                       : is_half         ? scale->type
                                                         : LN_FLOAT32,
@@ -107,8 +107,8 @@ bool ln_dynamic_quantize(ln_call *call, ln_tensor *input, ln_tensor *results[3])
   ln_tensor *scale = results[1] = ln_temporary(call, LN_FLOAT32, &ln_scalar_shape);
   ln_tensor *zero = results[2] = ln_temporary(call, LN_UINT8, &ln_scalar_shape);
   return y && scale && zero &&
-         ln_run_quantize_to_fit(
-             call, &(ln_quantize_to_fit_job){.x = x, .y = y, .scale = scale, .zero = zero});
+         ln_run_dynamic_quantize(
+             call, &(ln_dynamic_quantize_job){.x = x, .y = y, .scale = scale, .zero = zero});
 }
 
 static bool dynamic_quantize(ln_call *call) {

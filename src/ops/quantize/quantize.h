@@ -2,7 +2,7 @@
 #ifndef LN_OPS_QUANTIZE_QUANTIZE_H
 #define LN_OPS_QUANTIZE_QUANTIZE_H
 
-#include "device/jobs/bytes.h"
+#include "device/jobs/quantize.h"
 #include "ops/op.h"
 
 // The attributes of QuantizeLinear and DequantizeLinear. Types are LN_UNDEFINED if absent.

@@ -136,7 +136,7 @@ LN_SIGNATURE(
 #define FACTORS (LN_INPUT(X) | LN_INPUT(W) | LN_INPUT(R))
 #define CELL(kind)                                                                                 \
   recurrent, .variant = (kind), .outputs = (kind) == LN_LSTM ? 3 : 2, .pack = pack,                \
-      .types = LN_FLOATS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = FACTORS,         \
+      .types = LN_FLOATS, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = FACTORS,    \
       .on_host = ~(FACTORS | LN_INPUT(INITIAL_H) | LN_INPUT(INITIAL_C)),                           \
       LN_PARAMS(recurrent_params, configure)
 

@@ -11,7 +11,7 @@ bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tenso
   if (!q || !k || !v) return false;
   const size_t *dims = q->shape.dims;
   size_t heads = k->shape.dims[1], keys = k->shape.dims[2];
-  bool in_pairs = job->code_scales[0] && k->type == LN_UINT8; // two numbers to a code
+  bool in_pairs = job->kv_scales[0] && k->type == LN_UINT8; // two numbers to a code
   if (in_pairs && dims[3] % 2) return ln_reject("a quantised cache needs an even head size");
   if (!ln_expect_shape(k, "the key", LN_SHAPE(dims[0], heads, keys, dims[3] >> in_pairs)) ||
       !ln_expect_shape(v, "the value", LN_SHAPE(dims[0], heads, keys, v->shape.dims[3]))) {
@@ -34,8 +34,8 @@ bool ln_attend_with_past(ln_call *call, ln_attention_job *job, ln_tensor *q, ln_
                          ln_tensor *v, ln_tensor *const past[2], float scale) {
   if (!past[0] != !past[1]) return ln_reject("past_key and past_value must come together");
   if (past[0]) {
-    k = ln_lengthen_past(call, past[0], job->added[0] = k, 2);
-    v = ln_lengthen_past(call, past[1], job->added[1] = v, 2);
+    k = ln_lengthen_past(call, past[0], job->new_kv[0] = k, 2);
+    v = ln_lengthen_past(call, past[1], job->new_kv[1] = v, 2);
   }
   k = ln_output_share(call, 1, k);
   v = ln_output_share(call, 2, v);
@@ -146,14 +146,14 @@ bool ln_attend(ln_call *call, ln_attention_job *job, bool wants_scores) {
   stacks[LN_SCORES].tensor = scores;
   if (ln_failed()) return false;
   if (!results->count && !(scores && scores->count))
-    return !job->added[0] || ln_attention_append(call, job);
+    return !job->new_kv[0] || ln_attention_append(call, job);
   job->sizes = (ln_attention_sizes){
       .heads = heads,
       .group = heads / ln_matrix_count(ln_stack_shape(stacks[LN_KEYS])),
       .queries = shape->dims[shape->rank - 2],
       .keys = shape->dims[shape->rank - 1],
-      .depth = ln_attention_row_size(job, LN_QUERIES),
-      .width = width,
+      .head_size = ln_attention_row_size(job, LN_QUERIES),
+      .value_size = width,
   };
   return ln_run_attention(call, job);
 }

@@ -28,8 +28,8 @@ bool ln_attend(ln_call *call, ln_attention_job *job, bool wants_scores);
 bool ln_attend_to_outputs(ln_call *call, ln_attention_job *job, bool merged, size_t scores_output);
 
 // A negative number of keys means no limit.
-static inline ln_attention_reach ln_reach_of(int64_t keys) {
-  return (ln_attention_reach){.limited = keys >= 0 && keys <= INT32_MAX, .keys = (size_t)keys};
+static inline ln_attention_window ln_attention_window_of(int64_t keys) {
+  return (ln_attention_window){.limited = keys >= 0 && keys <= INT32_MAX, .keys = (size_t)keys};
 }
 
 #endif

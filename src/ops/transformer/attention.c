@@ -22,8 +22,8 @@ static bool configure_attention(ln_config *config, void *data) {
   int64_t before = ln_attr_int(config, "left_window_size", -1);
   int64_t after = ln_attr_int(config, "right_window_size", -1);
   if (ln_attr_int(config, "is_causal", 0)) after = 0;
-  settings->before = ln_reach_of(before);
-  settings->after = ln_reach_of(after);
+  settings->before = ln_attention_window_of(before);
+  settings->after = ln_attention_window_of(after);
   return true;
 }
 
@@ -68,7 +68,7 @@ static bool attention(ln_call *call) {
 
 LN_FAMILY(attention,
           LN_OP(Attention, 23, LN_LATEST, attention_inputs, attention,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(KEY_COUNTS),
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(KEY_COUNTS),
                 .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE), .outputs = 4,
                 .types = LN_FLOATS, .second_types = LN_FLOATS, .strided = ~LN_INPUT(KEY_COUNTS),
                 LN_PARAMS(attention_params, configure_attention)));

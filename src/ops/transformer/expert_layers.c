@@ -59,11 +59,11 @@ bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs) {
 }
 
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
-                          bool misshapen, ln_expert_layer *layer) {
+                          bool dims_swapped, ln_expert_layer *layer) {
   if (!call->in[inputs->weights]) return ln_reject("the weights are missing");
   if (!read_shape(call, inputs, layer)) return false;
-  if (misshapen) {
-    layer->misshapen = true;
+  if (dims_swapped) {
+    layer->dims_swapped = true;
     layer->k = layer->weights->shape.dims[1];
     layer->n = layer->weights->shape.dims[2];
   }

@@ -15,8 +15,8 @@ typedef struct {
 // At load: packs what is constant.
 bool ln_pack_expert_layer(ln_call *call, const ln_expert_inputs *inputs);
 // In a run: checks the inputs against each other. Float
-// weights that are `misshapen` state their last two dims the wrong way round.
+// weights that are `dims_swapped` state their last two dims the wrong way round.
 bool ln_read_expert_layer(ln_call *call, const ln_expert_inputs *inputs, size_t experts,
-                          bool misshapen, ln_expert_layer *layer);
+                          bool dims_swapped, ln_expert_layer *layer);
 
 #endif

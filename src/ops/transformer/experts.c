@@ -44,9 +44,9 @@ static bool configure_activation(const ln_config *config, experts_params *params
   settings->activation.count = kind == SWIGLU || kind == RELU2 ? 2 : kind != IDENTITY;
   if (kind == SWIGLU || kind == GEGLU) {
     size_t fusion = ln_attr_size(config, "swiglu_fusion", 0, 0, 2);
-    settings->gating = !fusion       ? LN_GATED_APART
+    settings->gating = !fusion       ? LN_GATED_SEPARATE
                        : fusion == 1 ? LN_GATED_INTERLEAVED
-                                     : LN_GATED_HALVES;
+                                     : LN_GATED_CONCATENATED;
   }
   return true;
 }
@@ -80,9 +80,9 @@ static bool configure_quantization(const ln_config *config, experts_params *para
 static bool configure_experts(ln_config *config, void *data) {
   experts_params *params = data;
   ln_experts_job *settings = &params->settings;
-  settings->chosen = ln_attr_size(config, "k", 1, 1, INT32_MAX);
+  settings->top_k = ln_attr_size(config, "k", 1, 1, INT32_MAX);
   settings->normalizes = ln_attr_int(config, "normalize_routing_weights", 0) == 1;
-  if (ln_attr_int(config, "use_sparse_mixer", 0) == 1) settings->weighing = LN_WEIGH_SPARSE_MIXER;
+  if (ln_attr_int(config, "use_sparse_mixer", 0) == 1) settings->routing = LN_ROUTE_SPARSE_MIXER;
   for (size_t i = 0; i < LAYER_COUNT; i++) {
     params->layers[i] =
         (ln_expert_inputs){.weights = FIRST_LAYER + 2 * i, .bias = FIRST_LAYER + 2 * i + 1};
@@ -100,7 +100,7 @@ static bool pack_experts(ln_call *call) {
 }
 
 // Older models state [experts, inputs, outputs] for weights that lie as [experts, outputs, inputs].
-static bool are_misshapen(const ln_tensor *first, const ln_tensor *last, size_t size) {
+static bool have_swapped_dims(const ln_tensor *first, const ln_tensor *last, size_t size) {
   if (!last || first->shape.rank != 3 || last->shape.rank != 3) return false;
   const size_t *in = first->shape.dims, *out = last->shape.dims;
   return in[1] == size && out[2] == size && (in[2] != size || out[1] != size);
@@ -108,20 +108,21 @@ static bool are_misshapen(const ln_tensor *first, const ln_tensor *last, size_t 
 
 static bool read_layers(ln_call *call, ln_experts_job *job, size_t size) {
   const ln_expert_inputs *inputs = ((const experts_params *)call->params)->layers;
-  bool is_fused = job->gating == LN_GATED_INTERLEAVED || job->gating == LN_GATED_HALVES;
+  bool is_fused = job->gating == LN_GATED_INTERLEAVED || job->gating == LN_GATED_CONCATENATED;
   if (call->in[inputs[FC3].weights] || call->in[inputs[FC3].bias]) {
     if (is_fused) return ln_reject("swiglu_fusion takes no fc3");
-    job->gating = LN_GATED_APART;
+    job->gating = LN_GATED_SEPARATE;
   }
-  bool misshapen = call->variant == FLOATS && are_misshapen(call->in[inputs[FC1].weights],
-                                                            call->in[inputs[FC2].weights], size);
+  bool dims_swapped =
+      call->variant == FLOATS &&
+      have_swapped_dims(call->in[inputs[FC1].weights], call->in[inputs[FC2].weights], size);
   // fc2 comes first, as it settles the inner size.
   const size_t order[] = {FC2, FC1, FC3};
-  ln_expert_layer *layers[] = {&job->last, &job->first, &job->factor};
-  for (size_t i = 0; i < (job->gating == LN_GATED_APART ? 3 : 2); i++) {
-    if (ln_read_expert_layer(call, inputs + order[i], job->experts, misshapen, layers[i])) {
+  ln_expert_layer *layers[] = {&job->fc2, &job->fc1, &job->fc3};
+  for (size_t i = 0; i < (job->gating == LN_GATED_SEPARATE ? 3 : 2); i++) {
+    if (ln_read_expert_layer(call, inputs + order[i], job->experts, dims_swapped, layers[i])) {
       const ln_expert_layer *layer = layers[i];
-      size_t inner = job->last.k;
+      size_t inner = job->fc2.k;
       size_t k = i ? size : inner, n = i ? inner << is_fused : size;
       if (layer->k == k && layer->n == n) continue;
       ln_error_set(LN_RUN_FAILED, "it maps %zu numbers to %zu, expected %zu to %zu", layer->k,
@@ -138,18 +139,18 @@ static bool read_routing(ln_call *call, ln_experts_job *job) {
   if (!ln_expect_rank(scores, "router_probs", 2, 2)) return false;
   job->experts = scores->shape.dims[1];
   if (!ln_expect_shape(scores, "router_probs", LN_SHAPE(job->tokens, job->experts))) return false;
-  if (job->chosen > job->experts) {
-    return ln_reject("k is %zu, but there are %zu experts", job->chosen, job->experts);
+  if (job->top_k > job->experts) {
+    return ln_reject("k is %zu, but there are %zu experts", job->top_k, job->experts);
   }
   job->scores = scores;
   if (call->variant == FLOATS) return true;
   ln_tensor *weights = call->in[ROUTER_WEIGHTS];
   if (weights) {
-    job->weighing = LN_WEIGH_GIVEN;
+    job->routing = LN_ROUTE_GIVEN;
     job->weights = weights;
   }
   // onnxruntime's QMoE on a CPU takes the softmax of the chosen scores alone.
-  job->normalizes |= job->weighing == LN_WEIGH_SOFTMAX;
+  job->normalizes |= job->routing == LN_ROUTE_SOFTMAX;
   return ln_expect_shape(weights, "router_weights", &scores->shape);
 }
 
@@ -184,7 +185,7 @@ LN_SIGNATURE(
 #define EXPERTS(name, signature, kind)                                                             \
   LN_OP(name, 1, LN_LATEST, signature, mix_experts, .domain = LN_MICROSOFT, .variant = (kind),     \
         .types = LN_NARROW_FLOATS, .second_types = LN_TYPE(UINT8), .pack = pack_experts,           \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,                                               \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,                                          \
         .as_found = ~(LN_INPUT(INPUT) | LN_INPUT(SCORES) | LN_INPUT(ROUTER_WEIGHTS)),              \
         LN_PARAMS(experts_params, configure_experts))
 

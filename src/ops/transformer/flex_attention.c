@@ -5,7 +5,7 @@
 
 #include "device/jobs/reduce.h"
 #include "ops/control/body.h"
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
 
@@ -49,7 +49,7 @@ static bool mix_values(ln_call *call, ln_tensor *weights) {
   size_t rows = dims[1] / ln_max(value_dims[1], 1) * dims[2];
   weights = ln_hold(
       call, ln_tensor_view(weights, LN_SHAPE(dims[0], value_dims[1], rows, dims[3]), NULL, 0));
-  ln_tensor *y = weights ? ln_multiply(call, weights, v, false, NULL) : NULL;
+  ln_tensor *y = weights ? ln_matmul(call, weights, v, false, NULL) : NULL;
   return y && ln_output_take(
                   call, 0,
                   ln_tensor_view(y, LN_SHAPE(dims[0], dims[1], dims[2], value_dims[3]), NULL, 0));
@@ -88,6 +88,7 @@ static bool flex_attention(ln_call *call) {
   return scores && mix_values(call, scores);
 }
 
-LN_FAMILY(flex_attention, LN_OP(FlexAttention, 1, LN_LATEST, "TTT", flex_attention,
-                                .flags = LN_WIDEN_HALVES, .domain = LN_PREVIEW, .types = LN_FLOATS,
-                                .strided = LN_ALL_INPUTS, LN_PARAMS(flex_params, configure_flex)));
+LN_FAMILY(flex_attention,
+          LN_OP(FlexAttention, 1, LN_LATEST, "TTT", flex_attention, .flags = LN_WIDEN_HALF_FLOATS,
+                .domain = LN_PREVIEW, .types = LN_FLOATS, .strided = LN_ALL_INPUTS,
+                LN_PARAMS(flex_params, configure_flex)));

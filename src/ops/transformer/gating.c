@@ -2,7 +2,7 @@
 // is a few elementwise jobs, with a normalisation or a matmul where its formula has one.
 #include "device/jobs/norm.h"
 #include "ops/axes.h"
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/math/operands.h"
 #include "ops/movement/views.h"
 #include "ops/transformer/precision.h"
@@ -83,7 +83,7 @@ static bool gated_add(ln_call *call) {
     return false;
   }
   if (weight) {
-    gate = ln_multiply(call, gate, weight, false, NULL);
+    gate = ln_matmul(call, gate, weight, false, NULL);
     if (!gate || !(gate = ln_apply_stages(call, &gate, LN_STAGES(SIGMOID)))) return false;
   }
   return ln_elementwise_stages(call, (ln_tensor *[]){y, gate, x}, LN_STAGES(MUL, ADD));
@@ -119,7 +119,7 @@ static bool bias_split_gelu(ln_call *call) {
 
 #define GATE                                                                                       \
   .domain = LN_MICROSOFT, .types = LN_NARROW_FLOATS, .strided = LN_ALL_INPUTS,                     \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE
 
 LN_FAMILY(gating,
           LN_OP(LinearAttentionGate, 1, LN_LATEST, "Tff|T", linear_attention_gate, GATE,

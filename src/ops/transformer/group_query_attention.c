@@ -1,7 +1,7 @@
 // com.microsoft's GroupQueryAttention: a decoder's attention, with its cache and rotary embedding.
 #include "device/jobs/norm.h"
 #include "ops/transformer/attend.h"
-#include "ops/transformer/cache.h"
+#include "ops/transformer/kv_cache.h"
 #include "ops/transformer/precision.h"
 #include "ops/transformer/rotary.h"
 
@@ -54,7 +54,7 @@ static bool configure_group_query(ln_config *config, void *data) {
   settings->scores_stage = normalized ? LN_SCORES_NORMALIZED : LN_SCORES_MASKED;
   // The window counts the query's own position.
   int64_t window = ln_attr_int(config, "local_window_size", -1);
-  settings->before = ln_reach_of(window > 0 ? window - 1 : -1);
+  settings->before = ln_attention_window_of(window > 0 ? window - 1 : -1);
   settings->after.limited = ln_attr_int(config, "causal", 1) != 0;
   float epsilon = ln_attr_float(config, "qk_norm_epsilon", 1e-6F);
   params->epsilons[Q] = ln_attr_float(config, "q_norm_epsilon", epsilon);
@@ -176,7 +176,7 @@ static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], l
            (!slides || ln_evict_from_presents(call, params->cache.window));
   }
   for (size_t i = 0; i < 2; i++)
-    job->code_scales[i] = params->cache.scalings[i] ? cache->scales[i] : NULL;
+    job->kv_scales[i] = params->cache.scalings[i] ? cache->scales[i] : NULL;
   return ln_advance_cache(call, cache, qkv + K, bias) &&
          ln_attend_heads(job, qkv[Q], qkv[K], qkv[V], params->scale);
 }
@@ -210,13 +210,13 @@ static bool group_query_attention(ln_call *call) {
 
 LN_FAMILY(group_query_attention,
           LN_OP(GroupQueryAttention, 1, LN_LATEST, group_query_inputs, group_query_attention,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,
                 .on_host = LN_INPUT(LAST_KEYS) | LN_INPUT(TOTAL) | LN_INPUT(POSITIONS) |
                            LN_INPUT(QUERY_LENGTHS),
                 .as_found = LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE) | LN_INPUT(COSINES) |
                             LN_INPUT(SINES),
                 .domain = LN_MICROSOFT, .outputs = 4, .types = LN_NARROW_FLOATS,
-                .second_types = LN_NARROW_FLOATS | LN_CACHE_CODES,
+                .second_types = LN_NARROW_FLOATS | LN_QUANTIZED_KV_TYPES,
                 .strided = LN_INPUT(Q) | LN_INPUT(K) | LN_INPUT(V) | LN_INPUT(BIAS) |
                            LN_INPUT(PAST_KEY) | LN_INPUT(PAST_VALUE),
                 LN_PARAMS(group_query_params, configure_group_query)));

@@ -53,16 +53,15 @@ static bool normalize(ln_call *call, const norm_roles *roles, int64_t first_axis
   if (!ln_resolve_axis(first_axis, x->shape.rank, &job.first_axis)) return false;
   ln_shape statistics = x->shape;
   for (size_t i = job.first_axis; i < statistics.rank; i++) statistics.dims[i] = 1;
-  bool allocated = fit_operand(call, &job.skip, "skip", &job) &&
-                   fit_operand(call, &job.bias, "bias", &job) &&
-                   fit_operand(call, &job.scale, "scale", &job) &&
-                   fit_operand(call, &job.shift, "shift", &job) &&
-                   optional_output(call, roles->mean_output, x->type, &statistics, &job.mean) &&
-                   optional_output(call, roles->deviation_output, x->type, &statistics,
-                                   &job.inverse_deviation) &&
-                   optional_output(call, roles->sum_output, x->type, &x->shape, &job.sum) &&
-                   (job.result = ln_output_share(call, 0, ln_dense_result_like(call, job.x)));
-  bool has_work = x->count || job.mean || job.inverse_deviation;
+  bool allocated =
+      fit_operand(call, &job.skip, "skip", &job) && fit_operand(call, &job.bias, "bias", &job) &&
+      fit_operand(call, &job.scale, "scale", &job) &&
+      fit_operand(call, &job.shift, "shift", &job) &&
+      optional_output(call, roles->mean_output, x->type, &statistics, &job.mean) &&
+      optional_output(call, roles->deviation_output, x->type, &statistics, &job.inverse_std) &&
+      optional_output(call, roles->sum_output, x->type, &x->shape, &job.sum) &&
+      (job.result = ln_output_share(call, 0, ln_dense_result_like(call, job.x)));
+  bool has_work = x->count || job.mean || job.inverse_std;
   if (!allocated || (has_work && !ln_run_layer_norm(call, &job))) return false;
   for (size_t i = 0; i < call->output_count; i++) {
     bool statistic = i && (i == roles->mean_output || i == roles->deviation_output);
@@ -154,17 +153,19 @@ enum {
 
 static bool is_quantized(const ln_tensor *weight) { return ln_type_in(weight->type, LN_BYTES); }
 
-static bool read_levels(ln_tensor *const *weight, ln_quantization *levels) {
-  *levels = (ln_quantization){.scale = 1};
+static bool read_weight_quantization(ln_tensor *const *weight, ln_quantization *quantization) {
+  *quantization = (ln_quantization){.scale = 1};
   return !is_quantized(*weight) ||
          ln_read_quantization((ln_tensor *[]){weight[TO_SCALE], weight[TO_ZERO]}, (*weight)->type,
-                              levels);
+                              quantization);
 }
 
 static ln_tensor *as_real(ln_call *call, ln_tensor *const *weight) {
-  ln_quantization levels;
+  ln_quantization quantization;
   if (!*weight || !is_quantized(*weight)) return *weight;
-  return read_levels(weight, &levels) ? ln_as_mapped(call, *weight, LN_FLOAT32, &levels) : NULL;
+  return read_weight_quantization(weight, &quantization)
+             ? ln_as_mapped(call, *weight, LN_FLOAT32, &quantization)
+             : NULL;
 }
 
 #define OUTSIDE(name) name, name " holds %lld, outside an embedding of %zu rows"
@@ -173,16 +174,17 @@ static bool add_embedding(ln_call *call, ln_embed_job *job, size_t input, const 
                           const char *name, const char *fault) {
   const ln_tensor *table = call->in[input];
   const size_t *dims = job->sum->shape.dims;
-  ln_quantization levels;
+  ln_quantization quantization;
   if (!table) return true;
-  if (!ln_expect_rank(table, "an embedding", 2, 2) || !read_levels(call->in + input, &levels) ||
+  if (!ln_expect_rank(table, "an embedding", 2, 2) ||
+      !read_weight_quantization(call->in + input, &quantization) ||
       !ln_expect_shape(table, "an embedding", LN_SHAPE(table->shape.dims[0], dims[2]))) {
     return false;
   }
   job->embeddings[job->count++] = (ln_embedding){.table = table,
                                                  .ids = ids,
-                                                 .zero = (float)levels.zero,
-                                                 .scale = levels.scale,
+                                                 .zero_point = (float)quantization.zero_point,
+                                                 .scale = quantization.scale,
                                                  .fault = fault};
   return !ids || ln_shape_equal(&ids->shape, LN_SHAPE(1, dims[1])) ||
          ln_expect_shape(ids, name, LN_SHAPE(dims[0], dims[1]));
@@ -199,7 +201,7 @@ static bool count_unmasked(ln_call *call, ln_tensor *mask, size_t batch, size_t 
   call->workspace.device = ln_device_of(mask);
   ln_reduce_job job = {.x = mask,
                        .axes = 1U << 1,
-                       .fold = LN_FOLD_ONES,
+                       .reduction = LN_REDUCE_ONES,
                        .gives = LN_TOTAL,
                        .result = ln_output(call, 1, LN_INT32, LN_SHAPE(batch))};
   bool counted = job.result && (!batch || ln_run_reduce(call, &job));
@@ -247,16 +249,17 @@ LN_SIGNATURE(quantized_embed_inputs, [IDS] = 'i', [SEGMENT_IDS] = LN_OPTIONAL('i
 #define TABLES (LN_INPUT(WORDS) | LN_INPUT(POSITIONS) | LN_INPUT(SEGMENTS))
 #define NORM(name, first, signature, kind, output_count)                                           \
   LN_OP(name, first, LN_LATEST, signature, layer_norm,                                             \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT, .variant = (kind), \
-        .traits = LN_FOLDS, .outputs = (output_count), LN_PARAMS(ln_norm_params, configure_norm))
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,               \
+        .variant = (kind), .traits = LN_FOLDS, .outputs = (output_count),                          \
+        LN_PARAMS(ln_norm_params, configure_norm))
 #define SUM_NORM(name, signature, function, kind, output_count, ...)                               \
-  LN_OP(name, 1, LN_LATEST, signature, function, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,      \
+  LN_OP(name, 1, LN_LATEST, signature, function, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, \
         __VA_ARGS__, .domain = LN_MICROSOFT, .variant = (kind), .outputs = (output_count),         \
         .types = LN_NARROW_FLOATS, LN_PARAMS(ln_norm_params, configure_last_axis))
 #define FUSED_NORM(name, kind)                                                                     \
-  LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, \
-        .domain = LN_FUSED, .variant = (kind), .strided = LN_FIRST_INPUT,                          \
-        .params_size = sizeof(ln_norm_params))
+  LN_OP(name, 1, LN_LATEST, "*|**", fused_layer_norm,                                              \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .domain = LN_FUSED, .variant = (kind),   \
+        .strided = LN_FIRST_INPUT, .params_size = sizeof(ln_norm_params))
 
 // onnxruntime's optimiser writes LayerNormalization into models older than its opset 17.
 LN_FAMILY(layer_norm, NORM(LayerNormalization, 1, "xx|x", CENTERED, 3),

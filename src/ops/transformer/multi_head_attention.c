@@ -2,7 +2,7 @@
 // QAttention, which also project the input to Q, K and V. Each unpacks its inputs into views by
 // head, and runs one attention job.
 #include "ops/linear/integer.h"
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/movement/views.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/precision.h"
@@ -262,7 +262,7 @@ static bool attend_projection(ln_call *call, ln_tensor *projected, const ln_tens
 static bool projected_attention(ln_call *call) {
   ln_tensor **in = call->in;
   return check_projection(in) &&
-         attend_projection(call, ln_multiply(call, in[INPUT], in[WEIGHTS], false, in[BIAS]),
+         attend_projection(call, ln_matmul(call, in[INPUT], in[WEIGHTS], false, in[BIAS]),
                            in[PADDING], in[PAST], in[ATTENTION_BIAS]);
 }
 
@@ -282,7 +282,7 @@ static bool quantized_attention(ln_call *call) {
       !ln_expect_rank(in[WEIGHT_SCALE], "weight_scale", 0, 1)) {
     return false;
   }
-  ln_integer_product product = {
+  ln_integer_matmul_job product = {
       .a = in[INPUT], .b = in[WEIGHTS], .a_zero = in[INPUT_ZERO], .b_zero = in[WEIGHT_ZERO]};
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
   ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
@@ -294,7 +294,7 @@ static bool quantized_attention(ln_call *call) {
 
 #define MULTI_HEAD(name, signature, function, configure, ...)                                      \
   LN_OP(name, 1, LN_LATEST, signature, function, .domain = LN_MICROSOFT,                           \
-        .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,                    \
+        .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,               \
         LN_PARAMS(multi_head_params, configure), __VA_ARGS__)
 
 LN_FAMILY(multi_head_attention,

@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-#define LN_NARROW_FLOATS (LN_HALVES | LN_TYPE(FLOAT32))
+#define LN_NARROW_FLOATS (LN_HALF_FLOATS | LN_TYPE(FLOAT32))
 
 // The type that arithmetic on `tensor` is done in.
 static inline ln_type ln_working_type(const ln_tensor *tensor) {

@@ -61,8 +61,8 @@ static bool linear_attention(ln_call *call) {
                                  .length = dims[1],
                                  .heads = heads,
                                  .group = ln_ceil_div(query_heads, heads),
-                                 .depth = depth,
-                                 .width = width,
+                                 .head_size = depth,
+                                 .value_size = width,
                                  .heads_per_query = ln_ceil_div(heads, query_heads),
                                  .heads_per_key = heads / key_heads};
   const ln_shape *state_shape = LN_SHAPE(dims[0], heads, depth, width);
@@ -71,7 +71,7 @@ static bool linear_attention(ln_call *call) {
       !ln_expect_shape(in[V], "value", LN_SHAPE(dims[0], dims[1], heads * width)) ||
       !ln_expect_shape(in[PAST], "past_state", state_shape) ||
       !expect_gate(in[DECAY], "decay", params->gated, dims, heads, heads * depth,
-                   &job.decay_by_depth) ||
+                   &job.decay_by_channel) ||
       !expect_gate(in[BETA], "beta", params->delta, dims, 1, heads, &job.beta_by_head)) {
     return false;
   }
@@ -183,11 +183,12 @@ static bool causal_conv(ln_call *call) {
 
 #define RECURRENCES(in_domain, first)                                                              \
   LN_OP(LinearAttention, first, LN_LATEST, "TTT|UTT", linear_attention,                            \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .domain = (in_domain),                        \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .domain = (in_domain),                   \
         .outputs = (in_domain) == LN_ONNX ? 3 : 2, .types = LN_NARROW_FLOATS,                      \
         .second_types = LN_NARROW_FLOATS, LN_PARAMS(linear_params, configure_linear)),             \
       LN_OP(CausalConvWithState, first, LN_LATEST, "TT|TT", causal_conv, .domain = (in_domain),    \
-            .outputs = 2, .types = LN_NARROW_FLOATS, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,  \
+            .outputs = 2, .types = LN_NARROW_FLOATS,                                               \
+            .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,                                      \
             .strided = LN_INPUT(CONV_X) | LN_INPUT(CONV_PAST),                                     \
             LN_PARAMS(conv_params, configure_conv))
 

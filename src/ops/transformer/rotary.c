@@ -63,14 +63,14 @@ bool ln_locate_tokens(ln_call *call, ln_rotation *rotation, const ln_tensor *x,
 }
 
 typedef struct {
-  size_t heads, turned;
+  size_t heads, rotary_dim;
   bool interleaved;
 } rotary_params;
 
 static bool configure_rotary(ln_config *config, void *params) {
   *(rotary_params *)params =
       (rotary_params){.heads = ln_attr_size(config, "num_heads", 0, 0, INT32_MAX),
-                      .turned = ln_attr_size(config, "rotary_embedding_dim", 0, 0, INT32_MAX),
+                      .rotary_dim = ln_attr_size(config, "rotary_embedding_dim", 0, 0, INT32_MAX),
                       .interleaved = ln_attr_int(config, "interleaved", 0) != 0};
   return true;
 }
@@ -86,10 +86,11 @@ static ln_tensor *describe_rotation(ln_call *call, ln_rotation *rotation, ln_ten
     heads = x->shape.dims[2] / ln_max(2 * row_size(caches[0]), 1);
   ln_tensor *split = ln_split_heads(call, x, "the input", heads);
   if (!split) return NULL;
-  *rotation = (ln_rotation){.cosines = caches[0],
-                            .sines = caches[1],
-                            .pairs = (params->turned ? params->turned : split->shape.dims[3]) / 2,
-                            .interleaved = params->interleaved};
+  *rotation =
+      (ln_rotation){.cosines = caches[0],
+                    .sines = caches[1],
+                    .pairs = (params->rotary_dim ? params->rotary_dim : split->shape.dims[3]) / 2,
+                    .interleaved = params->interleaved};
   return split;
 }
 
@@ -200,7 +201,7 @@ static bool multimodal_rotary_embedding(ln_call *call) {
 }
 
 #define ROTARY(in_domain, positions)                                                               \
-  .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(positions),                     \
+  .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .on_host = LN_INPUT(positions),                \
   .as_found = ~LN_FIRST_INPUT, .domain = (in_domain), .variant = (in_domain),                      \
   .types = LN_NARROW_FLOATS, .strided = LN_FIRST_INPUT
 

@@ -21,7 +21,7 @@ static bool softmax(ln_call *call) {
 
 #define SOFTMAX(name, logarithm, ...)                                                              \
   LN_OP(name, 1, LN_LATEST, "x", softmax, .variant = (logarithm), .strided = LN_FIRST_INPUT,       \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, LN_PARAMS(int64_t, configure_softmax),        \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, LN_PARAMS(int64_t, configure_softmax),   \
         .traits = LN_FOLDS, __VA_ARGS__)
 
 LN_FAMILY(softmax, SOFTMAX(Softmax, false, .id = LN_ID_SOFTMAX), SOFTMAX(LogSoftmax, true));

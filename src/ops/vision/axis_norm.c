@@ -51,10 +51,10 @@ static bool configure_lp(ln_config *config, void *params) {
 
 static bool lp_normalization(ln_call *call) {
   const lp_params *params = call->params;
-  ln_unit_norm_job job = {.x = call->in[0], .is_euclidean = params->p == 2};
+  ln_lp_norm_job job = {.x = call->in[0], .is_euclidean = params->p == 2};
   if (!ln_resolve_axis(params->axis, job.x->shape.rank, &job.axis)) return false;
   if (!job.x->count) return ln_output_share(call, 0, job.x);
-  return (job.result = ln_output_in_place(call, 0, job.x)) && ln_run_unit_norm(call, &job);
+  return (job.result = ln_output_in_place(call, 0, job.x)) && ln_run_lp_norm(call, &job);
 }
 
 typedef struct {
@@ -111,7 +111,8 @@ static bool mean_variance(ln_call *call) {
   return true;
 }
 
-#define ANY_LAYOUT(more_flags) .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALVES | (more_flags)
+#define ANY_LAYOUT(more_flags)                                                                     \
+  .strided = LN_FIRST_INPUT, .flags = LN_WIDEN_HALF_FLOATS | (more_flags)
 
 LN_FAMILY(axis_norm,
           LN_OP(LRN, 1, LN_LATEST, "x", local_response, ANY_LAYOUT(0),

@@ -191,16 +191,16 @@ static bool fused_group_norm(ln_call *call) {
 #define FUSED_GROUP_NORM(name, signature, output_count)                                            \
   LN_OP(name, 1, LN_LATEST, signature, fused_group_norm, .domain = LN_MICROSOFT,                   \
         .outputs = (output_count), .types = LN_NARROW_FLOATS, .second_types = LN_NARROW_FLOATS,    \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT | LN_INPUT(3),      \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT | LN_INPUT(3), \
         LN_PARAMS(fused_group_norm_params, configure_fused_group_norm))
 #define GROUP_NORM(name, first, kind)                                                              \
   LN_OP(name, first, LN_LATEST, "xxx", group_norm, .variant = (kind),                              \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,                    \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,               \
         LN_PARAMS(group_norm_params, configure_group_norm))
 
 LN_FAMILY(channel_norm,
           LN_OP(BatchNormalization, 1, LN_LATEST, "xxxxx", batch_norm,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .outputs = 5,
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .outputs = 5,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(ln_batch_norm_params, configure_batch_norm),
                 .id = LN_ID_BATCH_NORM, .traits = LN_FOLDS),
           GROUP_NORM(InstanceNormalization, 1, INSTANCES),

@@ -98,6 +98,6 @@ static bool col2im(ln_call *call) {
   return y->type == type || ln_output_take(call, 0, ln_tensor_converted(y, type));
 }
 
-LN_FAMILY(col2im, LN_OP(Col2Im, 18, LN_LATEST, "Tll", col2im, .flags = LN_WIDEN_HALVES,
+LN_FAMILY(col2im, LN_OP(Col2Im, 18, LN_LATEST, "Tll", col2im, .flags = LN_WIDEN_HALF_FLOATS,
                         .types = LN_NUMBERS | LN_COMPLEX | LN_TYPE(BOOL),
                         LN_PARAMS(ln_window_attributes, configure_col2im)));

@@ -73,5 +73,5 @@ static bool crop_and_resize(ln_call *call) {
 }
 
 LN_FAMILY(crop_and_resize, LN_OP(CropAndResize, 1, LN_LATEST, "TTii", crop_and_resize,
-                                 .domain = LN_MICROSOFT, .types = LN_HALVES | LN_TYPE(FLOAT32),
-                                 .flags = LN_WIDEN_HALVES, LN_PARAMS(crop_params, configure)));
+                                 .domain = LN_MICROSOFT, .types = LN_HALF_FLOATS | LN_TYPE(FLOAT32),
+                                 .flags = LN_WIDEN_HALF_FLOATS, LN_PARAMS(crop_params, configure)));

@@ -148,5 +148,5 @@ static bool deform_conv(ln_call *call) {
 }
 
 LN_FAMILY(deform_conv, LN_OP(DeformConv, 19, LN_LATEST, "TTT|TT", deform_conv, .types = LN_FLOATS,
-                             .flags = LN_WIDEN_HALVES, .strided = LN_FIRST_INPUT,
+                             .flags = LN_WIDEN_HALF_FLOATS, .strided = LN_FIRST_INPUT,
                              LN_PARAMS(deform_params, configure_deform)));

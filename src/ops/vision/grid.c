@@ -31,11 +31,12 @@ static bool grid_sample(ln_call *call) {
   }
   size_t order[LN_MAX_RANK];
   ln_channels_last_order(rank, order);
-  const ln_sample_job job = {.how = *params,
-                             .x = x,
-                             .grid = grid,
-                             .result = ln_temporary_ordered(call, x->type, &shape, order)};
-  return ln_output_share(call, 0, job.result) && (!job.result->count || ln_run_sample(call, &job));
+  const ln_grid_sample_job job = {.how = *params,
+                                  .x = x,
+                                  .grid = grid,
+                                  .result = ln_temporary_ordered(call, x->type, &shape, order)};
+  return ln_output_share(call, 0, job.result) &&
+         (!job.result->count || ln_run_grid_sample(call, &job));
 }
 
 // In [-1, 1].
@@ -81,10 +82,10 @@ static bool affine_grid(ln_call *call) {
 
 LN_FAMILY(grid,
           LN_OP(GridSample, 16, LN_LATEST, "ax", grid_sample,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(ln_sampling, configure_grid)),
           LN_OP(GridSample, 1, LN_LATEST, "ax", grid_sample,
-                .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .domain = LN_MICROSOFT,
+                .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .domain = LN_MICROSOFT,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(ln_sampling, configure_grid)),
-          LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_HALVES,
+          LN_OP(AffineGrid, 20, LN_LATEST, "xl", affine_grid, .flags = LN_WIDEN_HALF_FLOATS,
                 LN_PARAMS(ln_sampling, configure_grid)));

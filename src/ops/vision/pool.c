@@ -141,7 +141,7 @@ static bool max_unpool(ln_call *call) {
 
 #define POOL(name, function, kind, configure, ...)                                                 \
   LN_OP(name, 1, LN_LATEST, "T", function, .variant = (kind),                                      \
-        .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,                    \
+        .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE, .strided = LN_FIRST_INPUT,               \
         LN_PARAMS(pool_params, configure), __VA_ARGS__)
 
 LN_FAMILY(pool,

@@ -65,8 +65,8 @@ static bool crop(ln_call *call) {
 }
 
 LN_FAMILY(preprocess,
-          LN_OP(ImageScaler, 1, LN_LATEST, "T", image_scaler, .types = LN_HALVES | LN_TYPE(FLOAT32),
-                .flags = LN_WIDEN_HALVES, .strided = LN_FIRST_INPUT,
-                LN_PARAMS(scaler_params, configure_scaler)),
+          LN_OP(ImageScaler, 1, LN_LATEST, "T", image_scaler,
+                .types = LN_HALF_FLOATS | LN_TYPE(FLOAT32), .flags = LN_WIDEN_HALF_FLOATS,
+                .strided = LN_FIRST_INPUT, LN_PARAMS(scaler_params, configure_scaler)),
           LN_OP(Crop, 1, LN_LATEST, "a", crop, .flags = LN_MOVES, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(crop_params, configure_crop)));

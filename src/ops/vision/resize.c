@@ -32,7 +32,7 @@ typedef struct {
 
 // Positions are worked out in whole numbers and divided once, so a tie is exactly a tie.
 typedef struct {
-  double above, below;
+  double numerator, denominator;
 } fraction;
 
 typedef struct {
@@ -41,21 +41,21 @@ typedef struct {
   fraction start, end; // of the crop, as shares of the input
 } resized_axis;
 
-static double value_of(fraction x) { return x.above / x.below; }
+static double value_of(fraction x) { return x.numerator / x.denominator; }
 
 // What a float32 was meant to be, such as 1/3 or 3/5: the first convergent that rounds to it.
 static fraction meant_fraction(double value) {
-  fraction before = {.above = 0, .below = 1}, last = {.above = 1, .below = 0};
-  for (double rest = value; isfinite(rest) && last.below <= INT32_MAX;) {
+  fraction before = {.numerator = 0, .denominator = 1}, last = {.numerator = 1, .denominator = 0};
+  for (double rest = value; isfinite(rest) && last.denominator <= INT32_MAX;) {
     double whole = floor(rest);
-    fraction next = {.above = whole * last.above + before.above,
-                     .below = whole * last.below + before.below};
+    fraction next = {.numerator = whole * last.numerator + before.numerator,
+                     .denominator = whole * last.denominator + before.denominator};
     if ((float)value_of(next) == value) return next;
     before = last;
     last = next;
     rest = 1 / (rest - whole);
   }
-  return (fraction){.above = value, .below = 1};
+  return (fraction){.numerator = value, .denominator = 1};
 }
 
 static bool is_cropped(const resized_axis *axis) {
@@ -107,7 +107,7 @@ static bool apply_scale(resized_axis *axis, double scale) {
   if (!(scale > 0)) return ln_reject("scales must be positive");
   // In float32, as ONNX's shape inference has it: 0.7F of 10 is 7.
   double length = floorf((float)scale * (float)axis->input);
-  fraction of_lengths = {.above = length, .below = (double)axis->input};
+  fraction of_lengths = {.numerator = length, .denominator = (double)axis->input};
   return scale == 1 ||
          set_output(axis, (float)value_of(of_lengths) == scale ? of_lengths : meant_fraction(scale),
                     length);
@@ -115,17 +115,17 @@ static bool apply_scale(resized_axis *axis, double scale) {
 
 static bool apply_sizes(const ln_tensor *sizes, aspect_policy aspect, const size_t *listed,
                         resized_axis *axes) {
-  fraction common = {.above = NAN, .below = 1};
+  fraction common = {.numerator = NAN, .denominator = 1};
   for (size_t i = 0; i < sizes->count; i++) {
     resized_axis *axis = &axes[listed[i]];
-    fraction scale = {.above = (double)ln_int_at(sizes, i), .below = (double)axis->input};
-    if (aspect == STRETCH && !set_output(axis, scale, scale.above)) return false;
+    fraction scale = {.numerator = (double)ln_int_at(sizes, i), .denominator = (double)axis->input};
+    if (aspect == STRETCH && !set_output(axis, scale, scale.numerator)) return false;
     double excess = value_of(scale) - value_of(common);
     if (isnan(value_of(common)) || (aspect == NOT_LARGER ? excess < 0 : excess > 0)) common = scale;
   }
   for (size_t i = 0; aspect != STRETCH && i < sizes->count; i++) {
     resized_axis *axis = &axes[listed[i]];
-    double length = axis->input ? common.above * (double)axis->input / common.below : 0;
+    double length = axis->input ? common.numerator * (double)axis->input / common.denominator : 0;
     if (!set_output(axis, common, floor(length + 0.5))) return false;
   }
   return true;
@@ -144,9 +144,9 @@ static bool read_axes(ln_call *call, resized_axis *axes) {
     size_t dim = shape->dims[listed[i] = i];
     axes[i] = (resized_axis){.input = dim,
                              .output = dim,
-                             .scale = {.above = 1, .below = 1},
-                             .start = {.above = 0, .below = 1},
-                             .end = {.above = 1, .below = 1}};
+                             .scale = {.numerator = 1, .denominator = 1},
+                             .start = {.numerator = 0, .denominator = 1},
+                             .end = {.numerator = 1, .denominator = 1}};
   }
   if (!ln_read_axes(params->axes, shape->rank, listed, &count)) return false;
   if (!count) count = shape->rank;
@@ -180,18 +180,18 @@ static double source_position(const resize_params *params, const resized_axis *a
     return 0;
   if (params->transform >= ALIGN_CORNERS) {
     fraction start = axis->start, end = axis->end,
-             along = {.above = steps ? x : 1, .below = steps ? steps : 2};
+             along = {.numerator = steps ? x : 1, .denominator = steps ? steps : 2};
     return last *
-           (start.above * end.below * (along.below - along.above) +
-            end.above * start.below * along.above) /
-           (start.below * end.below * along.below);
+           (start.numerator * end.denominator * (along.denominator - along.numerator) +
+            end.numerator * start.denominator * along.numerator) /
+           (start.denominator * end.denominator * along.denominator);
   }
   fraction scale = axis->scale;
-  double halves = (2 * x + (params->transform != ASYMMETRIC)) * scale.below;
-  if (params->transform <= PYTORCH_HALF_PIXEL) halves -= scale.above;
+  double halves = (2 * x + (params->transform != ASYMMETRIC)) * scale.denominator;
+  if (params->transform <= PYTORCH_HALF_PIXEL) halves -= scale.numerator;
   if (params->transform == HALF_PIXEL_SYMMETRIC)
-    halves += (double)axis->input * scale.above - (double)axis->output * scale.below;
-  return halves / (2 * scale.above);
+    halves += (double)axis->input * scale.numerator - (double)axis->output * scale.denominator;
+  return halves / (2 * scale.numerator);
 }
 
 static uint32_t clamp_index(double position, size_t length) {
@@ -294,7 +294,7 @@ static bool resize(ln_call *call) {
 }
 
 #define RESIZE(name, first, last, signature, ...)                                                  \
-  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALVES | LN_ON_ANY_DEVICE,         \
+  LN_OP(name, first, last, signature, resize, .flags = LN_WIDEN_HALF_FLOATS | LN_ON_ANY_DEVICE,    \
         .on_host = ~LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,                                     \
         LN_PARAMS(resize_params, configure_resize), __VA_ARGS__)
 

@@ -202,7 +202,7 @@ static bool max_roi_pool(ln_call *call) {
 }
 
 LN_FAMILY(roi,
-          LN_OP(RoiAlign, 10, LN_LATEST, "xxi", roi_align, .flags = LN_WIDEN_HALVES,
+          LN_OP(RoiAlign, 10, LN_LATEST, "xxi", roi_align, .flags = LN_WIDEN_HALF_FLOATS,
                 .strided = LN_FIRST_INPUT, LN_PARAMS(roi_params, configure_align)),
           LN_OP(MaxRoiPool, 1, LN_LATEST, "xx", max_roi_pool, .flags = LN_WIDEN_FLOATS,
                 LN_PARAMS(roi_params, configure_max_pool)));

@@ -50,7 +50,7 @@ static bool follow_conversion(found_chain *found, ln_value *sums) {
 static bool has_float32_constant(const ln_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_tensor *constant = ln_weight_of(ln_input(node, i));
-    if (constant && ln_type_in(constant->type, LN_HALVES | LN_TYPE(FLOAT32))) return true;
+    if (constant && ln_type_in(constant->type, LN_HALF_FLOATS | LN_TYPE(FLOAT32))) return true;
   }
   return false;
 }

@@ -13,7 +13,7 @@ bool ln_widen_block_scales(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     ln_value *scales = ln_node_is(node, LN_ID(MATMUL_NBITS)) ? ln_input(node, SCALES) : NULL;
     const ln_tensor *tensor = ln_constant_of(scales);
-    if (tensor && ln_type_in(tensor->type, LN_HALVES) &&
+    if (tensor && ln_type_in(tensor->type, LN_HALF_FLOATS) &&
         !ln_convert_half_constant(scales, is_scales_input))
       return false;
   }

@@ -25,7 +25,7 @@ bool ln_convert_halves(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     for (size_t i = 0; i < node->input_count; i++) {
       const ln_tensor *tensor = ln_weight_of(ln_input(node, i));
-      if (tensor && ln_type_in(ln_stated_type(tensor), LN_HALVES) &&
+      if (tensor && ln_type_in(ln_stated_type(tensor), LN_HALF_FLOATS) &&
           needs_other_form(&node->inputs[i]) &&
           !ln_convert_half_constant(ln_input(node, i), needs_other_form)) {
         return false;

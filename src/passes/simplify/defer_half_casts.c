@@ -1,11 +1,12 @@
 // Marks each Cast to float16 or bfloat16 whose result feeds arithmetic, so that the result stays in
-// float32 like that of the arithmetic itself (see ops/halves.h). Mixed-precision models cast
-// numbers beyond 65,504 to float16 and then scale them down; onnxruntime drops such a Cast too.
+// float32 like that of the arithmetic itself (see ops/half_precision.h). Mixed-precision models
+// cast numbers beyond 65,504 to float16 and then scale them down; onnxruntime drops such a Cast
+// too.
 //
 // A Cast that is undone by another to a wider float is a deliberate rounding, and is not marked.
 // Nor is one that only feeds comparisons. One walk backwards through the graph finds what each
 // value reaches, through the nodes that only move it.
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 #include "ops/invoke.h"
 #include "ops/movement/cast.h"
 #include "passes/passes.h"
@@ -27,13 +28,14 @@ static size_t reach_of_use(const ln_use *use, size_t as_output) {
   if (!node) return as_output;
   const size_t input = (size_t)(use - node->inputs);
   const ln_types targets = cast_targets(node);
-  if (targets & LN_FLOATS & ~LN_HALVES) return input ? 0 : WIDENING_CAST;
-  if (targets) return targets & LN_HALVES ? node->mark : 0;
+  if (targets & LN_FLOATS & ~LN_HALF_FLOATS) return input ? 0 : WIDENING_CAST;
+  if (targets) return targets & LN_HALF_FLOATS ? node->mark : 0;
   if (node->op->flags & LN_READS_SHAPE_ONLY || node->op->traits & LN_COMPARES) return 0;
   const ln_op *op = node->op;
   // An operator that reads a sequence passes on the halves in it, whatever its row says of tensors.
   if (ln_half_form_of(op, input) == LN_NARROW) return op->inputs[0] == 's' ? node->mark : 0;
-  const bool computes = op->flags & (LN_WIDEN_HALVES | LN_WIDEN_FLOATS) || op->types == LN_FLOATS;
+  const bool computes =
+      op->flags & (LN_WIDEN_HALF_FLOATS | LN_WIDEN_FLOATS) || op->types == LN_FLOATS;
   return computes ? ARITHMETIC : node->mark;
 }
 
@@ -73,7 +75,7 @@ static bool visit(ln_graph *graph, size_t as_output) {
       for (size_t i = 0; i < body->body.input_count; i++)
         node->mark |= reach_of_value(body->inputs[i], from_body);
     }
-    if (!feeds_only_arithmetic || !(cast_targets(node) & LN_HALVES)) continue;
+    if (!feeds_only_arithmetic || !(cast_targets(node) & LN_HALF_FLOATS)) continue;
     if (node->mark & WIDENING_CAST && !split_off_round_trips(node, as_output)) return false;
     if (!ln_node_set_int(node, LN_DEFERS_ROUNDING, 1)) return false;
   }

@@ -35,7 +35,7 @@ static size_t least_depth(const ln_shape *shape) {
 // What a node's time takes from the budget, beyond its bytes: SIZE_MAX if that is not known.
 static size_t work_of(const ln_node *node, size_t bytes) {
   if (ln_node_has(node, LN_FOLDS | (bytes <= SMALL_BYTES ? LN_FOLDS_WHILE_SMALL : 0))) return 0;
-  if (!ln_node_has(node, LN_FOLDS_AS_PRODUCT)) return SIZE_MAX;
+  if (!ln_node_has(node, LN_FOLDS_AS_MATMUL)) return SIZE_MAX;
   const ln_tensor *a = ln_input(node, 0)->tensor, *b = ln_input(node, 1)->tensor;
   size_t depth = ln_max(ln_max(least_depth(&a->shape), least_depth(&b->shape)), 1);
   size_t rate = ln_type_in(a->type, LN_NARROW_FLOATS | LN_BYTES) ? MULTIPLICATIONS_A_BYTE : 1;

@@ -227,8 +227,8 @@ static bool is_implied_clamp(const ln_node *node, const ln_quantization *to) {
   for (size_t i = 0; i < 2; i++) {
     if (ln_input(node, 1 + i) && !ln_scalar_of(ln_input(node, 1 + i), &bounds[i])) return false;
   }
-  return rintf(bounds[0] / to->scale) <= (float)(to->low - to->zero) &&
-         rintf(bounds[1] / to->scale) >= (float)(to->high - to->zero);
+  return rintf(bounds[0] / to->scale) <= (float)(to->low - to->zero_point) &&
+         rintf(bounds[1] / to->scale) >= (float)(to->high - to->zero_point);
 }
 
 static bool fuse_group(const ln_uniform *y) {
@@ -241,7 +241,7 @@ static bool fuse_group(const ln_uniform *y) {
   ln_uniform x;
   if (ln_is_dequantized(real, &x) && x.type == y->type &&
       x.quantization.scale == y->quantization.scale &&
-      x.quantization.zero == y->quantization.zero) {
+      x.quantization.zero_point == y->quantization.zero_point) {
     ln_value_replace_uses(quantize->outputs[0], ln_input(x.node, 0));
     ln_node_prune(quantize);
     return true;

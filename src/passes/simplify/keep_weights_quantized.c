@@ -1,6 +1,6 @@
 // MatMul by a large dequantised constant, as in a language model whose output layer shares the
 // table of its embeddings. Folded, it would take four times the memory, and the time to read it.
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/quantize/quantize.h"
 #include "ops/registry.h"
 #include "passes/passes.h"

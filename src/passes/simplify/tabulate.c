@@ -77,9 +77,9 @@ bool ln_tabulate(ln_node *quantize) {
   region found = {0};
   if (!op || !is_function_of_source(&found, ln_input(quantize, 0)) || !found.source) return false;
   ln_value *levels = ln_constant_new(quantize->graph, found.source->name,
-                                     ln_tensor_new(found.params.type, LN_SHAPE(LN_LEVELS)));
+                                     ln_tensor_new(found.params.type, LN_SHAPE(LN_BYTE_VALUES)));
   if (!levels) return false;
-  for (size_t i = 0; i < LN_LEVELS; i++) ((uint8_t *)levels->tensor->data)[i] = (uint8_t)i;
+  for (size_t i = 0; i < LN_BYTE_VALUES; i++) ((uint8_t *)levels->tensor->data)[i] = (uint8_t)i;
   ln_value *table = on_levels(&found, quantize->outputs[0], levels, quantize);
   ln_node *look_up =
       table ? ln_node_insert(quantize, op, (ln_value *[]){found.source, table}, 2, 1) : NULL;

@@ -57,7 +57,7 @@ static void locate(ln_attention *work, ln_attention_head *heads, size_t matrix, 
 
 bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
   ln_attention_job own = *given, *job = &own;
-  if (job->added[0] && !ln_attention_append(call, job)) return false;
+  if (job->new_kv[0] && !ln_attention_append(call, job)) return false;
   ln_attention_head *heads = ln_scratch(call, job->sizes.heads, sizeof *heads);
   const ln_tensor *sinks = job->sinks ? ln_as_type(call, job->sinks, LN_FLOAT32) : NULL;
   if (ln_failed()) return false;
@@ -70,7 +70,7 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
   ln_type type = job->stacks[LN_RESULTS].tensor->type;
   for (size_t i = 0; i < 2; i++) {
     ln_stack stack = job->stacks[LN_KEYS + i];
-    const ln_tensor *scales = job->code_scales[i];
+    const ln_tensor *scales = job->kv_scales[i];
     work.caches[i].type = stack.tensor->type;
     if (scales) {
       work.caches[i] = (ln_cache_form){stack.tensor->type, scales->data,
@@ -81,7 +81,7 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
   // A step widens a cache piece by piece. A prompt's many queries pay for a whole copy.
   bool as_found = type == LN_FLOAT32 && ln_attention_is_step(&work);
   if (!as_found) {
-    if (!ln_attention_decode(call, job)) return false;
+    if (!ln_attention_dequantize(call, job)) return false;
     work.caches[0] = work.caches[1] = (ln_cache_form){type};
   }
   for (size_t matrix = 0; matrix < LN_MATRIX_COUNT; matrix++) {
@@ -98,18 +98,18 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
   return (is_step ? ln_attention_step : ln_attention_packed)(&work);
 }
 
-bool ln_cpu_cache_codes(ln_call *call, const ln_cache_codes_job *job) {
+bool ln_cpu_kv_quantize(ln_call *call, const ln_kv_quantize_job *job) {
   (void)call;
   const size_t *dims = job->numbers->shape.dims;
-  const ln_cache_codes codes = {.batch = dims[0],
+  const ln_kv_quantize codes = {.batch = dims[0],
                                 .heads = dims[1],
                                 .length = dims[2],
                                 .size = dims[3],
-                                .type = job->codes->type,
+                                .type = job->quantized->type,
                                 .scales = job->scales->data,
                                 .by_channel = job->scales->count > 1,
                                 .numbers = job->numbers->data,
-                                .codes = job->codes->data};
-  (job->encodes ? ln_cache_encode : ln_cache_decode)(&codes);
+                                .codes = job->quantized->data};
+  (job->quantizes ? ln_kv_quantize_rows : ln_kv_dequantize_rows)(&codes);
   return true;
 }

@@ -29,7 +29,7 @@ static double report(head_view view, ln_scores_stage stage, size_t query, size_t
 static double score_of(head_view view, size_t query, size_t key, bool seen) {
   const ln_attention *job = view.job;
   double score = 0;
-  for (size_t i = 0; i < job->sizes.depth; i++) {
+  for (size_t i = 0; i < job->sizes.head_size; i++) {
     score += *at(view, LN_QUERIES, query, i) * *at(view, LN_KEYS, key, i);
   }
   score = report(view, LN_SCORES_SCALED, query, key, score * job->settings.scale);
@@ -59,11 +59,11 @@ static void attend_query(head_view view, size_t query, double *weights) {
   for (size_t key = 0; key < job->sizes.keys; key++)
     sum += weights[key] = exp(weights[key] - largest);
   if (sum == 0 && job->settings.zero_rows != LN_ZERO_NO_ROWS) sum = 1;
-  memset(result, 0, job->sizes.width * sizeof *result);
+  memset(result, 0, job->sizes.value_size * sizeof *result);
   for (size_t key = 0; key < job->sizes.keys; key++) {
     double weight = report(view, LN_SCORES_NORMALIZED, query, key, weights[key] / sum);
     if (key < seen.begin || key >= seen.end) continue;
-    for (size_t i = 0; i < job->sizes.width; i++)
+    for (size_t i = 0; i < job->sizes.value_size; i++)
       result[i] += weight * *at(view, LN_VALUES, key, i);
   }
 }

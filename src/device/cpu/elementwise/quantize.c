@@ -71,7 +71,7 @@ static void quantize_any(const mapping *job, const stretch *part) {
   double values[BLOCK];
   size_t count = part->count;
   divide(job, part, values);
-  if (ln_type_in(job->y->type, LN_LEVEL_TYPES)) {
+  if (ln_type_in(job->y->type, LN_QUANTIZED_INTEGERS)) {
     store_integers(job, part, values);
     return;
   }
@@ -126,7 +126,7 @@ static void map_groups(const void *context, size_t begin, size_t end, void *scra
     part.count = ln_min(part.count, last - at);
     if (job->is_plain && !part.step) {
       quantization.scale = *part.scales;
-      if (part.zeros) quantization.zero = (int32_t)*part.zeros;
+      if (part.zeros) quantization.zero_point = (int32_t)*part.zeros;
       if (job->dequantizes) ln_dequantize(&quantization, part.x, part.y, part.count);
       if (!job->dequantizes) ln_quantize(&quantization, part.x, part.y, part.count);
     } else {
@@ -155,7 +155,7 @@ bool ln_cpu_quantize(ln_call *call, const ln_quantize_job *job) {
       .overflows = job->overflows,
       .dequantizes = job->dequantizes,
       .is_plain = real->type == LN_FLOAT32 && job->precision == LN_FLOAT32 &&
-                  ln_type_in(quantized->type, LN_LEVEL_TYPES),
+                  ln_type_in(quantized->type, LN_QUANTIZED_INTEGERS),
       .range = job->uniform,
   };
   if (map.is_plain && scales) ln_name_kernel(call, "simd");
@@ -164,10 +164,10 @@ bool ln_cpu_quantize(ln_call *call, const ln_quantize_job *job) {
   return true;
 }
 
-bool ln_cpu_quantize_to_fit(ln_call *call, const ln_quantize_to_fit_job *job) {
+bool ln_cpu_dynamic_quantize(ln_call *call, const ln_dynamic_quantize_job *job) {
   ln_name_kernel(call, "simd");
   ln_quantization chosen = ln_quantize_dynamic(job->x->data, job->y->data, job->x->count);
   *(float *)job->scale->data = chosen.scale;
-  *(uint8_t *)job->zero->data = (uint8_t)chosen.zero;
+  *(uint8_t *)job->zero->data = (uint8_t)chosen.zero_point;
   return true;
 }

@@ -20,17 +20,17 @@ static void look_up_part(const void *context, size_t begin, size_t end, void *sc
   ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
 }
 
-void ln_tabulate_levels(const ln_look_up_job *job, uint8_t table[LN_LEVELS]) {
-  float values[LN_LEVELS];
-  for (size_t i = 0; i < LN_LEVELS; i++) table[i] = (uint8_t)i;
-  ln_dequantize(job->from, table, values, LN_LEVELS);
-  ln_stages_apply(job->stages, &(ln_tile){values, 0, 1, LN_LEVELS});
-  ln_quantize(job->to, values, table, LN_LEVELS);
+void ln_tabulate_look_up(const ln_look_up_job *job, uint8_t table[LN_BYTE_VALUES]) {
+  float values[LN_BYTE_VALUES];
+  for (size_t i = 0; i < LN_BYTE_VALUES; i++) table[i] = (uint8_t)i;
+  ln_dequantize(job->from, table, values, LN_BYTE_VALUES);
+  ln_stages_apply(job->stages, &(ln_tile){values, 0, 1, LN_BYTE_VALUES});
+  ln_quantize(job->to, values, table, LN_BYTE_VALUES);
 }
 
 bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
-  uint8_t table[LN_LEVELS];
-  if (!job->table) ln_tabulate_levels(job, table);
+  uint8_t table[LN_BYTE_VALUES];
+  if (!job->table) ln_tabulate_look_up(job, table);
   ln_name_kernel(call, "table");
   ln_parallel(job->x->count, 1, look_up_part,
               &(table_job){job->x->data, job->y->data, job->table ? job->table->data : table});
@@ -42,7 +42,7 @@ bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
 enum { TILE_ELEMENTS = 2048 };
 
 // An input's part of a tile, as floats in `room`.
-static ln_operand dequantize_part(const ln_combine_levels_job *job, const ln_block *block,
+static ln_operand dequantize_part(const ln_quantized_binary_job *job, const ln_block *block,
                                   size_t input, const ln_tile *tile, float *room) {
   ptrdiff_t stride = block->in[input].row_stride;
   size_t step = block->in[input].step, width = step ? tile->columns : 1;
@@ -57,7 +57,7 @@ static ln_operand dequantize_part(const ln_combine_levels_job *job, const ln_blo
 }
 
 static void combine(const void *context, const ln_block *block) {
-  const ln_combine_levels_job *job = context;
+  const ln_quantized_binary_job *job = context;
   float values[3][TILE_ELEMENTS];
   size_t rows = ln_max(TILE_ELEMENTS / block->columns, 1);
   for (size_t row = 0; row < block->rows; row += rows) {
@@ -73,7 +73,7 @@ static void combine(const void *context, const ln_block *block) {
   }
 }
 
-bool ln_cpu_combine_levels(ln_call *call, const ln_combine_levels_job *job) {
+bool ln_cpu_quantized_binary(ln_call *call, const ln_quantized_binary_job *job) {
   ln_name_kernel(call, "simd");
   const ln_elementwise map = {.inputs = job->inputs,
                               .input_count = 2,

@@ -3,7 +3,7 @@
 #include "core/threads.h"
 
 typedef struct {
-  const ln_sliced_product *product;
+  const ln_sliced_matmul *product;
   size_t width, across; // a task's columns, and the tasks for one matrix
   size_t packed_size;   // the scratch is a packed slice, and then an expanded one
 } slicing;
@@ -27,8 +27,8 @@ static void multiply_unpacked(const ln_gemm *slice, ptrdiff_t k_stride, ptrdiff_
 
 static void multiply_slices(const void *context, size_t begin, size_t end, void *scratch) {
   const slicing *job = context;
-  const ln_sliced_product *product = job->product;
-  const ln_product *floats = product->floats;
+  const ln_sliced_matmul *product = job->product;
+  const ln_matmul_plan *floats = product->floats;
   const ln_gemm *whole = &product->whole;
   ptrdiff_t k_stride = floats ? floats->b.row_stride : 1;
   ptrdiff_t n_stride = floats ? floats->b.column_stride : (ptrdiff_t)whole->k;
@@ -57,14 +57,14 @@ static void multiply_slices(const void *context, size_t begin, size_t end, void 
   }
 }
 
-bool ln_slices_stay_unpacked(const ln_sliced_product *product) {
+bool ln_slices_stay_unpacked(const ln_sliced_matmul *product) {
   if (!product->floats) return product->whole.m <= LN_FEW_ROWS && !product->packs;
   const ln_factor *b = &product->floats->b;
   return product->whole.m <= LN_FEW_ROWS && b->row_stride >= 0 && b->column_stride >= 0 &&
          (b->column_stride == 1 || b->row_stride == 1);
 }
 
-bool ln_multiply_slices(const ln_sliced_product *product) {
+bool ln_multiply_slices(const ln_sliced_matmul *product) {
   enum { COPIED = 48 * 1024, EXPANDED = 16 * 1024, COLUMN_STEP = 32, TASKS_PER_THREAD = 2 };
   size_t n = product->whole.n, k = product->whole.k;
   size_t batches = product->floats ? product->floats->batch_count : 1;

@@ -4,7 +4,7 @@
 #define LN_CPU_GEMM_COLUMN_SLICES_H
 
 #include "device/cpu/gemm/kernels/gemm.h"
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 // Up to this many rows, packing B costs more than it saves.
 enum { LN_FEW_ROWS = 3 };
@@ -13,18 +13,18 @@ typedef struct {
   ln_gemm whole; // the first product of the batch, without its B
 
   // Either B is floats, in a batch of such products,
-  const ln_product *floats;
+  const ln_matmul_plan *floats;
   // or this writes `count` of its columns from `first` on, which is a whole number of panels. It
   // writes them one after another, unless it `packs`.
   void (*expand)(const void *context, size_t first, size_t count, float *to);
   const void *context;
   bool packs;
   unsigned expansion_cost; // as much as multiplying so many more rows
-} ln_sliced_product;
+} ln_sliced_matmul;
 
 // Whether B is read where it lies, or is expanded to, without being packed.
-bool ln_slices_stay_unpacked(const ln_sliced_product *product);
+bool ln_slices_stay_unpacked(const ln_sliced_matmul *product);
 // Shares the work between threads. Fails only for lack of memory.
-bool ln_multiply_slices(const ln_sliced_product *product);
+bool ln_multiply_slices(const ln_sliced_matmul *product);
 
 #endif

@@ -103,7 +103,7 @@ ln_tensor *ln_cpu_pack_experts(ln_call *call, const ln_pack_experts_job *job) {
   return packed ? ln_tensor_retain(packed) : NULL;
 }
 
-// Only a run can tell that float weights are misshapen, when they may be packed by their stated
+// Only a run can tell that float weights are dims_swapped, when they may be packed by their stated
 // shape.
 static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
   if (weights->layout != LN_PACKED) return weights;
@@ -118,7 +118,7 @@ static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
 }
 
 static bool make_ready(ln_call *call, ln_expert_layer *layer) {
-  if (layer->misshapen) layer->weights = unpacked(call, layer->weights);
+  if (layer->dims_swapped) layer->weights = unpacked(call, layer->weights);
   if (layer->bias) layer->bias = ln_as_type(call, layer->bias, LN_FLOAT32);
   if (ln_failed()) return false;
   layer->weights = in_panels(call, layer, layer->weights, false);
@@ -128,7 +128,7 @@ static bool make_ready(ln_call *call, ln_expert_layer *layer) {
 
 bool ln_cpu_experts(ln_call *call, const ln_experts_job *job) {
   ln_experts_job packed = *job;
-  return make_ready(call, &packed.first) && make_ready(call, &packed.last) &&
-         (job->gating != LN_GATED_APART || make_ready(call, &packed.factor)) &&
+  return make_ready(call, &packed.fc1) && make_ready(call, &packed.fc2) &&
+         (job->gating != LN_GATED_SEPARATE || make_ready(call, &packed.fc3)) &&
          ln_experts_run(&packed);
 }

@@ -2,14 +2,14 @@
 #include <string.h>
 
 #include "device/jobs/experts.h"
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 // The choices of each expert, as a linked list of their positions plus one.
 typedef struct {
   size_t *first, *next;
 } choice_lists;
 
-static bool list_choices(ln_call *call, const ln_grouped_product_job *job, choice_lists *lists) {
+static bool list_choices(ln_call *call, const ln_grouped_matmul_job *job, choice_lists *lists) {
   const ln_tensor *choices = ln_as_type(call, job->choices, LN_INT64);
   size_t experts = job->layer.experts;
   lists->first = ln_scratch(call, experts, sizeof(size_t));
@@ -41,7 +41,7 @@ static char *row_of(const ln_tensor *tensor, size_t row, size_t bytes) {
   return (char *)tensor->data + row * bytes;
 }
 
-static bool multiply_rows(ln_call *call, const ln_grouped_product_job *job,
+static bool multiply_rows(ln_call *call, const ln_grouped_matmul_job *job,
                           const choice_lists *lists, size_t expert) {
   enum { A, B, BIAS, RESULT, TENSOR_COUNT };
   const ln_expert_layer *layer = &job->layer;
@@ -53,8 +53,8 @@ static bool multiply_rows(ln_call *call, const ln_grouped_product_job *job,
                                   part_of(call, layer->weights, expert, type),
                                   layer->bias ? part_of(call, layer->bias, expert, type) : NULL,
                                   ln_tensor_new(type, LN_SHAPE(count, n))};
-  ln_product product;
-  bool done = !ln_failed() && ln_product_describe(&product, own[A], own[B], !job->is_by_rows);
+  ln_matmul_plan product;
+  bool done = !ln_failed() && ln_matmul_describe(&product, own[A], own[B], !job->is_by_rows);
   for (size_t at = lists->first[expert], row = 0; done && at; at = lists->next[at - 1], row++) {
     memcpy(row_of(own[A], row, k * size), row_of(job->x, (at - 1) / choices_per_row, k * size),
            k * size);
@@ -71,7 +71,7 @@ static bool multiply_rows(ln_call *call, const ln_grouped_product_job *job,
   return done;
 }
 
-bool ln_cpu_grouped_product(ln_call *call, const ln_grouped_product_job *job) {
+bool ln_cpu_grouped_matmul(ln_call *call, const ln_grouped_matmul_job *job) {
   choice_lists lists;
   if (!list_choices(call, job, &lists)) return false;
   for (size_t expert = 0; expert < job->layer.experts; expert++) {

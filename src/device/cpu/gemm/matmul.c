@@ -76,8 +76,8 @@ static bool multiply_halves(ln_call *call, ln_gemm whole) {
   }
   ln_name_kernel(call, few ? "gemv on halves" : "gemm, expanding B");
   if (!few) {
-    return ln_multiply_slices(&(ln_sliced_product){
-        whole, .expand = expand_halves, .context = &whole, .packs = true, .expansion_cost = 1});
+    return ln_multiply_slices(&(ln_sliced_matmul){whole, .expand = expand_halves, .context = &whole,
+                                                  .packs = true, .expansion_cost = 1});
   }
   whole.a = prepared;
   ln_parallel(ln_ceil_div(whole.n, HALVES_GROUP), 8 * (uint64_t)whole.m * whole.k, stream_halves,
@@ -95,8 +95,8 @@ static ln_operand by_column(const ln_tensor *tensor, size_t column) {
 
 static void expand_bytes(const void *context, size_t first, size_t count, float *to) {
   const ln_matmul_job *job = context;
-  const ln_factor *b = &job->product->b;
-  size_t k = job->product->k;
+  const ln_factor *b = &job->plan->b;
+  size_t k = job->plan->k;
   const ln_stage stages[] = {{LN_STAGE_SUB, .operand = by_column(job->zeros, first)},
                              {LN_STAGE_MUL, .operand = by_column(job->scales, first)}};
   ln_convert(to, LN_FLOAT32, b->data + first * k, b->tensor->type, count * k);
@@ -114,7 +114,7 @@ static void stream_bytes(const void *context, size_t begin, size_t end, void *sc
   (void)scratch;
   const streaming *s = context;
   const ln_gemm *whole = s->whole;
-  const ln_tensor *b = s->job->product->b.tensor;
+  const ln_tensor *b = s->job->plan->b.tensor;
   for (size_t column = begin * s->width; begin < end; begin++, column += s->width) {
     size_t count = ln_min(s->width, whole->n - column);
     ln_operand scales = by_column(s->job->scales, column), zeros = by_column(s->job->zeros, column);
@@ -142,7 +142,7 @@ static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gem
   }
   ln_name_kernel(call, few ? "gemv on bytes" : "gemm, expanding B");
   if (!few)
-    return ln_multiply_slices(&(ln_sliced_product){*whole, .expand = expand_bytes, .context = job});
+    return ln_multiply_slices(&(ln_sliced_matmul){*whole, .expand = expand_bytes, .context = job});
 
   streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
   float *prepared = ln_scratch(call, row_size, m * sizeof(float));
@@ -184,13 +184,13 @@ static bool scale_and_add(ln_call *call, const ln_matmul_job *job, ln_tensor *re
   return true;
 }
 
-static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_product *p) {
+static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_matmul_plan *p) {
   ln_tensor *result = job->result;
   if (result->type != LN_FLOAT64 && result->type != LN_INT64) {
     ln_tensor *a = ln_as_type(call, p->a.tensor, LN_INT64);
     ln_tensor *b = ln_as_type(call, p->b.tensor, LN_INT64);
     result = ln_temporary(call, LN_INT64, &result->shape);
-    if (!a || !b || !result || !ln_product_describe(p, a, b, p->b_transposed)) return false;
+    if (!a || !b || !result || !ln_matmul_describe(p, a, b, p->b_transposed)) return false;
   }
   for (size_t i = 0; i < p->batch_count; i++) {
     ln_wide_gemm_run(&(ln_wide_gemm){
@@ -207,8 +207,8 @@ static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_product
 
 bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
   if (!job->result->count) return true;
-  ln_product gathered = *job->product, *p = &gathered;
-  if (!ln_product_gather_rows(call, p)) return false;
+  ln_matmul_plan gathered = *job->plan, *p = &gathered;
+  if (!ln_matmul_gather_rows(call, p)) return false;
   if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job, p);
   const ln_gemm whole = {p->m,
                          p->n,
@@ -226,7 +226,7 @@ bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
     ln_name_kernel(call, "gemm");
     return ln_gemm_run(&whole);
   }
-  const ln_sliced_product sliced = {whole, p};
+  const ln_sliced_matmul sliced = {whole, p};
   ln_name_kernel(call, ln_slices_stay_unpacked(&sliced) ? "gemv" : "gemm, packing B");
   return ln_multiply_slices(&sliced);
 }

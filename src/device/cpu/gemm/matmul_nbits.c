@@ -74,9 +74,9 @@ static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *
 
 static void expand_levels(const void *context, size_t first, size_t count, float *to) {
   const ln_nbits_job *job = context;
-  ln_expand_levels(
-      &(ln_level_codes){job->weights->data, job->levels->data, job->scales->data, job->block_size},
-      first * job->k, (first + count) * job->k, to);
+  ln_expand_levels(&(ln_level_codes){job->weights->data, job->codebook->data, job->scales->data,
+                                     job->block_size},
+                   first * job->k, (first + count) * job->k, to);
 }
 
 bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
@@ -89,22 +89,22 @@ bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
     ln_stages_apply(epilogue, &(ln_tile){y->data, n, m, n});
     return true;
   }
-  if (LN_LINKED(MatMulBnb4) && job->levels) {
+  if (LN_LINKED(MatMulBnb4) && job->codebook) {
     ln_name_kernel(call, "gemm, expanding B");
-    return ln_multiply_slices(&(ln_sliced_product){
+    return ln_multiply_slices(&(ln_sliced_matmul){
         {m, n, k, job->a->data, k, .c = y->data, .c_stride = n, .epilogue = epilogue},
         .expand = expand_levels,
         .context = job,
         .expansion_cost = 10});
   }
-  ln_nbits_product product = {{k, n, job->bits, job->block_size, ln_ceil_div(k, job->block_size),
-                               panels_of(call, job, job->weights, true),
-                               .block_of = job->block_of ? job->block_of->data : NULL},
-                              m,
-                              job->a->data,
-                              y->data,
-                              job->may_quantize,
-                              epilogue};
+  ln_nbits_matmul product = {{k, n, job->bits, job->block_size, ln_ceil_div(k, job->block_size),
+                              panels_of(call, job, job->weights, true),
+                              .block_of = job->block_of ? job->block_of->data : NULL},
+                             m,
+                             job->a->data,
+                             y->data,
+                             job->may_quantize,
+                             epilogue};
   if (job->zeros && job->zeros->type == LN_UINT8) {
     product.b.zeros = panels_of(call, job, job->zeros, false);
   } else if (job->zeros) {

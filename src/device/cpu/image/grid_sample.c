@@ -65,7 +65,7 @@ static void sample_points(const void *context, size_t begin, size_t end, void *s
 }
 
 // Of any type and rank.
-static bool sample_plainly(ln_call *call, const ln_sample_job *job, ln_tensor *x,
+static bool sample_plainly(ln_call *call, const ln_grid_sample_job *job, ln_tensor *x,
                            const ln_tensor *y) {
   if (!(x = ln_as_channels_last(call, x))) return false;
   memset(y->data, 0, ln_tensor_bytes(y));
@@ -77,7 +77,7 @@ static bool sample_plainly(ln_call *call, const ln_sample_job *job, ln_tensor *x
   return true;
 }
 
-static bool sample_bilinearly(ln_call *call, const ln_sample_job *job, ln_tensor *x,
+static bool sample_bilinearly(ln_call *call, const ln_grid_sample_job *job, ln_tensor *x,
                               const ln_tensor *y) {
   enum { MANY_CHANNELS = 8 };
   ln_bilinear bilinear = {.grid = job->grid->data,
@@ -99,7 +99,7 @@ static bool sample_bilinearly(ln_call *call, const ln_sample_job *job, ln_tensor
   return true;
 }
 
-bool ln_cpu_sample(ln_call *call, const ln_sample_job *job) {
+bool ln_cpu_grid_sample(ln_call *call, const ln_grid_sample_job *job) {
   ln_tensor *x = job->x;
   if (job->how.mode != LN_NEAREST && !ln_type_in(x->type, LN_COMPLEX | LN_TYPE(FLOAT32)) &&
       !(x = ln_as_type(call, x, LN_FLOAT64))) {

@@ -6,7 +6,7 @@
 #include "device/cpu/image/separable.h"
 
 typedef struct {
-  ln_quantization levels;
+  ln_quantization quantization;
   const ln_tensor *from, *to;
 } byte_conversion;
 
@@ -17,11 +17,11 @@ static void convert_pieces(const void *context, size_t begin, size_t end, void *
   const byte_conversion *job = context;
   size_t first = begin * PIECE, count = ln_min(end * PIECE, job->from->count) - first;
   if (job->to->type == LN_FLOAT32) {
-    ln_dequantize(&job->levels, (const char *)job->from->data + first,
+    ln_dequantize(&job->quantization, (const char *)job->from->data + first,
                   (float *)job->to->data + first, count);
   } else {
-    ln_quantize(&job->levels, (const float *)job->from->data + first, (char *)job->to->data + first,
-                count);
+    ln_quantize(&job->quantization, (const float *)job->from->data + first,
+                (char *)job->to->data + first, count);
   }
 }
 

@@ -73,8 +73,8 @@ static bool multiply_part(ln_qgemm q, const ln_tensor *result, size_t row, size_
   return ln_qgemm_run(&q);
 }
 
-static bool multiply(ln_call *call, const ln_integer_product_job *job, ln_qgemm *q) {
-  const ln_product *plan = job->matrices;
+static bool multiply(ln_call *call, const ln_integer_matmul_job *job, ln_qgemm *q) {
+  const ln_matmul_plan *plan = job->matrices;
   bool is_packed = job->b->layout == LN_PACKED;
   void *packed =
       is_packed ? job->b->data : ln_scratch(call, ln_qgemm_packed_size(plan->k, plan->n), 1);
@@ -117,7 +117,7 @@ static size_t split_bias(const int32_t *bias, size_t count, float *parts) {
   return needed;
 }
 
-static bool convolve_depthwise(ln_call *call, const ln_integer_product_job *job, const ln_qgemm *q,
+static bool convolve_depthwise(ln_call *call, const ln_integer_matmul_job *job, const ln_qgemm *q,
                                const ln_tensor *weights) {
   const ln_convolution *plan = job->convolution;
   size_t channels = plan->groups;
@@ -125,8 +125,8 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product_job *job,
   const ln_tensor *zeros = job->b_zero ? ln_as_type(call, job->b_zero, LN_FLOAT32) : NULL;
   float *bias = q->bias ? ln_scratch(call, 2 * channels, sizeof *bias) : NULL;
   if (ln_failed()) return false;
-  ln_quantization levels = ln_quantization_of(weights->type);
-  ln_dequantize(&levels, weights->data, taps, weights->count);
+  ln_quantization quantization = ln_quantization_of(weights->type);
+  ln_dequantize(&quantization, weights->data, taps, weights->count);
   if (zeros) {
     ln_stage shift = {LN_STAGE_SUB, .operand = {zeros->data, 0, zeros->count > 1}};
     ln_stages_apply((ln_stages){&shift, 1}, &(ln_tile){taps, channels, plan->k, channels});
@@ -142,13 +142,13 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_product_job *job,
       .output = job->result->data,
       .type = job->result->type,
   };
-  depthwise.from.zero = q->a_zero;
-  depthwise.to.zero = q->c_zero;
+  depthwise.from.zero_point = q->a_zero;
+  depthwise.to.zero_point = q->c_zero;
   ln_name_kernel(call, "depthwise");
   return ln_quantized_depthwise_run(&depthwise);
 }
 
-static bool convolve(ln_call *call, const ln_integer_product_job *job, ln_qgemm *q) {
+static bool convolve(ln_call *call, const ln_integer_matmul_job *job, ln_qgemm *q) {
   const ln_convolution *plan = job->convolution;
   ln_tensor *weights = job->b;
   if (weights->layout != LN_PACKED &&
@@ -174,7 +174,7 @@ static bool convolve(ln_call *call, const ln_integer_product_job *job, ln_qgemm 
 }
 
 // Puts the scale ahead of the epilogue, and brings a bias of floats to its units.
-static bool apply_scale(ln_call *call, const ln_integer_product_job *job, ln_qgemm *q,
+static bool apply_scale(ln_call *call, const ln_integer_matmul_job *job, ln_qgemm *q,
                         ln_stage stages[LN_MAX_STAGES]) {
   size_t count = job->b_scale->count, step = count > 1, columns = q->c_stride;
   float *scales = ln_scratch(call, count, sizeof *scales);
@@ -199,7 +199,7 @@ static bool apply_scale(ln_call *call, const ln_integer_product_job *job, ln_qge
   return true;
 }
 
-bool ln_cpu_integer_product(ln_call *call, const ln_integer_product_job *job) {
+bool ln_cpu_integer_matmul(ln_call *call, const ln_integer_matmul_job *job) {
   ln_type type = job->result->type;
   ln_qgemm q = {
       .a_signed = job->a->type == LN_INT8,

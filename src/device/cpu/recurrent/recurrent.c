@@ -12,7 +12,7 @@ typedef struct {
   // The two products, and a GRU's state after its reset gate.
   void *from_input, *from_state, *reset_state;
   // Holds the scratch memory of quantised products.
-  ln_recurrent_product product;
+  ln_recurrent_matmul product;
 } walk;
 
 static size_t length_of(const ln_recurrent_job *job, size_t row) {
@@ -65,7 +65,7 @@ static ln_cell_row cell_row(const walk *net, size_t direction, size_t step, size
                        .cell = row_at(job, (job->cell ? job->cell : job->hidden)->data, state)};
 }
 
-static bool run_step(const walk *net, ln_recurrent_product product, size_t step) {
+static bool run_step(const walk *net, ln_recurrent_matmul product, size_t step) {
   ln_recurrent_job *job = net->job;
   const ln_recurrent_layer *layer = job->layer;
   const ln_cell *cell = &layer->cells[product.direction];
@@ -98,7 +98,7 @@ static bool run_direction(const walk *net, size_t direction) {
   const ln_recurrent_layer *layer = job->layer;
   const void *biases = job->bias ? job->bias->data : NULL;
   size_t gates = layer->cells->kind;
-  ln_recurrent_product product = net->product;
+  ln_recurrent_matmul product = net->product;
   product.direction = direction;
   product.rows = job->steps * job->batch;
   product.a = job->x->data;

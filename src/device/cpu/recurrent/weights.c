@@ -42,7 +42,7 @@ ln_tensor *ln_recurrent_pack(const ln_recurrent_weights *weights) {
 }
 
 static bool multiply_bytes(const ln_recurrent_weights *weights,
-                           const ln_recurrent_product *product) {
+                           const ln_recurrent_matmul *product) {
   const ln_tensor *tensor = weights->tensor;
   size_t k = tensor->shape.dims[1], n = tensor->shape.dims[2], direction = product->direction;
   size_t scale_count = weights->scales->count / tensor->shape.dims[0];
@@ -60,7 +60,7 @@ static bool multiply_bytes(const ln_recurrent_weights *weights,
                                   .k = k,
                                   .a = product->quantized,
                                   .a_stride = k,
-                                  .a_zero = a.zero,
+                                  .a_zero = a.zero_point,
                                   .b = (char *)tensor->data + direction * packed_bytes(weights),
                                   .b_signed = tensor->type == LN_INT8,
                                   .b_zeros = (char *)weights->zeros->data + direction * zero_count,
@@ -71,7 +71,7 @@ static bool multiply_bytes(const ln_recurrent_weights *weights,
                                   .epilogue = {stages, product->bias ? 2 : 1}});
 }
 
-static void multiply_doubles(const ln_tensor *tensor, const ln_recurrent_product *product,
+static void multiply_doubles(const ln_tensor *tensor, const ln_recurrent_matmul *product,
                              size_t first, size_t end) {
   size_t n = tensor->shape.dims[1], k = tensor->shape.dims[2];
   for (size_t row = 0; row < product->rows; row++) {
@@ -86,7 +86,7 @@ static void multiply_doubles(const ln_tensor *tensor, const ln_recurrent_product
 }
 
 bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
-                           const ln_recurrent_product *product) {
+                           const ln_recurrent_matmul *product) {
   if (is_quantized(weights)) return multiply_bytes(weights, product);
   const ln_tensor *tensor = weights->tensor;
   size_t n = tensor->shape.dims[1], k = tensor->shape.dims[2], head = n - weights->tail;

@@ -19,10 +19,9 @@ typedef struct {
   // for a float for each column.
   uint8_t *quantized;
   float *factors;
-} ln_recurrent_product;
+} ln_recurrent_matmul;
 
 // Weights of bytes must be packed, and others packed or dense.
-bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
-                           const ln_recurrent_product *product);
+bool ln_recurrent_multiply(const ln_recurrent_weights *weights, const ln_recurrent_matmul *product);
 
 #endif

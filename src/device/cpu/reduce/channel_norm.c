@@ -130,13 +130,13 @@ bool ln_cpu_channel_norm(ln_call *call, const ln_channel_norm_job *job) {
          normalize(call, x, images, &with_statistics);
 }
 
-bool ln_cpu_unit_norm(ln_call *call, const ln_unit_norm_job *job) {
+bool ln_cpu_lp_norm(ln_call *call, const ln_lp_norm_job *job) {
   const ln_tensor *result = job->result, *input = ln_as_laid_out_for(call, job->x, job->result);
   if (!input) return false;
   ln_lines lines = ln_lines_in_memory(result, job->axis, job->axis + 1);
   if (input->type == LN_FLOAT32) {
     double *norms = ln_scratch(call, lines.inner, sizeof *norms);
-    if (norms) ln_unit_norm_f32(result->data, input->data, lines, job->is_euclidean, norms);
+    if (norms) ln_lp_norm_f32(result->data, input->data, lines, job->is_euclidean, norms);
     return norms;
   }
   size_t step = lines.inner, end = lines.length * step;

@@ -60,7 +60,7 @@ bool ln_cpu_layer_norm(ln_call *call, const ln_layer_norm_job *job) {
                         .epsilon = job->epsilon,
                         .centered = job->centered,
                         .mean = data_of(job->mean),
-                        .inverse_deviation = data_of(job->inverse_deviation)};
+                        .inverse_deviation = data_of(job->inverse_std)};
   if (!read_operand(call, job->skip, x, axis, &norm.skip) ||
       !read_operand(call, job->bias, x, axis, &norm.bias) ||
       !read_operand(call, job->scale, x, axis, &norm.scale) ||
@@ -89,7 +89,8 @@ static bool add_embedding(const ln_embedding *embedding, const ln_tensor *sum, f
       return ln_fail(LN_RUN_FAILED, embedding->fault, (long long)id, entries);
     const char *from = (const char *)table->data + (size_t)id * hidden * ln_type_size(table->type);
     ln_convert(row, LN_FLOAT32, from, table->type, hidden);
-    for (size_t i = 0; i < hidden; i++) *to++ += (row[i] - embedding->zero) * embedding->scale;
+    for (size_t i = 0; i < hidden; i++)
+      *to++ += (row[i] - embedding->zero_point) * embedding->scale;
   }
   return true;
 }

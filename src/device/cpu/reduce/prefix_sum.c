@@ -7,9 +7,9 @@
 // Neighbouring lines advance together, so that memory is read in its order.
 enum { STRIP = 1024 };
 
-typedef struct running_sums running_sums;
-struct running_sums {
-  void (*strip)(const running_sums *sums, size_t first, size_t columns);
+typedef struct prefix_sums prefix_sums;
+struct prefix_sums {
+  void (*strip)(const prefix_sums *sums, size_t first, size_t columns);
   const void *x;
   void *y;
   ln_lines lines;
@@ -19,7 +19,7 @@ struct running_sums {
 #define ADD_ROW(y, totals, x, count)                                                               \
   for (size_t i = 0; i < (count); i++) (y)[i] = (totals)[i] += (x)[i]
 #define DEFINE_STRIP(name, type, total_type, add_row)                                              \
-  static void name(const running_sums *sums, size_t first, size_t columns) {                       \
+  static void name(const prefix_sums *sums, size_t first, size_t columns) {                        \
     const type *x = sums->x;                                                                       \
     __typeof__(type) *y = sums->y;                                                                 \
     size_t length = sums->lines.length, inner = sums->lines.inner;                                 \
@@ -48,7 +48,7 @@ DEFINE_STRIP(sum_longs, uint64_t, uint64_t, ADD_ROW)
 
 static void sum_strips(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const running_sums *sums = context;
+  const prefix_sums *sums = context;
   size_t inner = sums->lines.inner, across = ln_ceil_div(inner, STRIP);
   for (size_t at = begin; at < end; at++) {
     size_t column = at % across * STRIP;
@@ -57,22 +57,22 @@ static void sum_strips(const void *context, size_t begin, size_t end, void *scra
   }
 }
 
-bool ln_cpu_running_sum(ln_call *call, const ln_running_sum_job *job) {
+bool ln_cpu_prefix_sum(ln_call *call, const ln_prefix_sum_job *job) {
   ln_tensor *result = job->result;
   ln_type type = ln_type_size(result->type) < sizeof(int32_t) ? LN_INT32 : result->type;
   const ln_tensor *x = ln_as_type(call, job->x, type);
   const ln_tensor *y = type == result->type ? result : ln_temporary(call, type, &result->shape);
   if (!x || !y) return false;
   ln_lines lines = ln_lines_of(&x->shape, job->axis, job->axis + 1);
-  const running_sums sums = {type == LN_FLOAT32                       ? sum_floats
-                             : type == LN_FLOAT64                     ? sum_doubles
-                             : ln_type_size(type) == sizeof(uint32_t) ? sum_words
-                                                                      : sum_longs,
-                             x->data,
-                             y->data,
-                             lines,
-                             job->exclusive,
-                             job->reverse};
+  const prefix_sums sums = {type == LN_FLOAT32                       ? sum_floats
+                            : type == LN_FLOAT64                     ? sum_doubles
+                            : ln_type_size(type) == sizeof(uint32_t) ? sum_words
+                                                                     : sum_longs,
+                            x->data,
+                            y->data,
+                            lines,
+                            job->exclusive,
+                            job->reverse};
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP),
               (uint64_t)lines.length * ln_min(lines.inner, STRIP) + 16, sum_strips, &sums);
   if (y != result) ln_convert(result->data, result->type, y->data, type, y->count);

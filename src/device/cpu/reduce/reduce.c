@@ -39,19 +39,19 @@ static void plan_passes(plan *p, const size_t *order) {
 }
 
 // How the results of a first pass are folded further.
-static ln_fold later_fold(ln_fold fold) {
-  if (fold == LN_FOLD_SQUARES || fold == LN_FOLD_MAGNITUDES) return LN_FOLD_SUM;
+static ln_reduction later_fold(ln_reduction fold) {
+  if (fold == LN_REDUCE_SQUARES || fold == LN_REDUCE_MAGNITUDES) return LN_REDUCE_SUM;
   return fold;
 }
 
 static double finish(const plan *p, double total) {
-  ln_fold_result gives = p->job->gives;
+  ln_reduction_result gives = p->job->gives;
   if (gives == LN_AVERAGE) return total / (double)p->length;
   if (gives == LN_ROOT) return sqrt(total);
   return LN_LINKED(ReduceLogSum) && gives == LN_LOGARITHM ? log(total) : total;
 }
 
-static bool reduce_floats(ln_call *call, const plan *p, ln_fold fold) {
+static bool reduce_floats(ln_call *call, const plan *p, ln_reduction fold) {
   const float *from = p->x->data;
   float *totals = p->job->result->data;
   ln_name_kernel(call, "simd");
@@ -59,12 +59,12 @@ static bool reduce_floats(ln_call *call, const plan *p, ln_fold fold) {
     ln_locate_f32(p->positions, from, p->passes[0], fold, p->job->gives == LN_LAST_POSITION);
     return true;
   }
-  if (LN_LINKED(ReduceL1) && fold == LN_FOLD_MAGNITUDES) {
+  if (LN_LINKED(ReduceL1) && fold == LN_REDUCE_MAGNITUDES) {
     float *magnitudes = ln_scratch(call, p->x->count, sizeof *magnitudes);
     if (!magnitudes) return false;
     ln_stage_map_row(&(ln_stage){LN_STAGE_ABS}, from, magnitudes, p->x->count);
     from = magnitudes;
-    fold = LN_FOLD_SUM;
+    fold = LN_REDUCE_SUM;
   }
   for (size_t i = 0; i < p->pass_count; i++, fold = later_fold(fold)) {
     ln_lines lines = p->passes[i];
@@ -88,19 +88,19 @@ static void *converted(ln_call *call, const ln_tensor *x, ln_type type) {
 
 // ---- float64, and whatever needs its range
 
-static double fold_doubles(const plan *p, ln_fold fold, const double *x, ln_lines lines,
+static double fold_doubles(const plan *p, ln_reduction fold, const double *x, ln_lines lines,
                            size_t line) {
-  if (LN_LINKED(ReduceLogSumExp) && fold == LN_FOLD_LOG_SUM_EXP)
+  if (LN_LINKED(ReduceLogSumExp) && fold == LN_REDUCE_LOG_SUM_EXP)
     return ln_log_sum_exp(x, lines.length, lines.inner);
-  bool is_max = fold == LN_FOLD_MAX, is_extreme = is_max || fold == LN_FOLD_MIN;
-  double total = is_max ? -INFINITY : is_extreme ? INFINITY : fold == LN_FOLD_PRODUCT;
+  bool is_max = fold == LN_REDUCE_MAX, is_extreme = is_max || fold == LN_REDUCE_MIN;
+  double total = is_max ? -INFINITY : is_extreme ? INFINITY : fold == LN_REDUCE_PRODUCT;
   for (size_t seen = 0; seen < lines.length; seen++) {
     size_t i = p->job->gives == LN_LAST_POSITION ? lines.length - 1 - seen : seen;
     double next = x[i * lines.inner];
-    if (fold == LN_FOLD_PRODUCT) {
+    if (fold == LN_REDUCE_PRODUCT) {
       total *= next;
     } else if (!is_extreme) {
-      total += fold == LN_FOLD_SUM ? next : fold == LN_FOLD_SQUARES ? next * next : fabs(next);
+      total += fold == LN_REDUCE_SUM ? next : fold == LN_REDUCE_SQUARES ? next * next : fabs(next);
     } else if (!seen || !(isnan(total) || (is_max ? next <= total : next >= total))) {
       total = next;
       if (p->positions) p->positions[line] = (int64_t)i;
@@ -111,21 +111,21 @@ static double fold_doubles(const plan *p, ln_fold fold, const double *x, ln_line
 
 // The numbers in float64, or the totals of a first pass where a kernel reads float32 as it lies.
 // Sets how many passes that has done.
-static double *first_doubles(ln_call *call, const plan *p, ln_fold fold, size_t *passes_done) {
+static double *first_doubles(ln_call *call, const plan *p, ln_reduction fold, size_t *passes_done) {
   const ln_tensor *x = p->x;
   *passes_done = x->type == LN_FLOAT32 && p->length &&
-                 (fold == LN_FOLD_PRODUCT || fold == LN_FOLD_LOG_SUM_EXP);
+                 (fold == LN_REDUCE_PRODUCT || fold == LN_REDUCE_LOG_SUM_EXP);
   if (!*passes_done) return x->type == LN_FLOAT64 ? x->data : converted(call, x, LN_FLOAT64);
   ln_lines lines = p->passes[0];
   double *totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
   if (!totals) return NULL;
-  if (LN_LINKED(ReduceProd) && fold == LN_FOLD_PRODUCT) ln_multiply_lines(totals, x->data, lines);
-  if (LN_LINKED(ReduceLogSumExp) && fold == LN_FOLD_LOG_SUM_EXP)
+  if (LN_LINKED(ReduceProd) && fold == LN_REDUCE_PRODUCT) ln_multiply_lines(totals, x->data, lines);
+  if (LN_LINKED(ReduceLogSumExp) && fold == LN_REDUCE_LOG_SUM_EXP)
     ln_log_sum_exp_lines(totals, x->data, lines);
   return totals;
 }
 
-static bool reduce_doubles(ln_call *call, const plan *p, ln_fold fold) {
+static bool reduce_doubles(ln_call *call, const plan *p, ln_reduction fold) {
   const ln_tensor *result = p->job->result;
   size_t pass;
   double *totals = first_doubles(call, p, fold, &pass);
@@ -148,23 +148,23 @@ static bool reduce_doubles(ln_call *call, const plan *p, ln_fold fold) {
 // With this bit flipped, uint64 are in the order of int64.
 static const uint64_t SIGN = UINT64_C(1) << 63;
 
-static bool reduce_no_integers(const ln_tensor *result, ln_fold fold) {
+static bool reduce_no_integers(const ln_tensor *result, ln_reduction fold) {
   bool is_signed = ln_type_in(result->type, LN_SIGNED);
   size_t size = ln_type_size(result->type);
   uint64_t highest = UINT64_MAX >> (64 - 8 * size + is_signed);
-  uint64_t identity = fold == LN_FOLD_MIN ? highest : fold == LN_FOLD_PRODUCT;
-  if (fold == LN_FOLD_MAX && is_signed) identity = ~highest;
+  uint64_t identity = fold == LN_REDUCE_MIN ? highest : fold == LN_REDUCE_PRODUCT;
+  if (fold == LN_REDUCE_MAX && is_signed) identity = ~highest;
   for (size_t i = 0; i < result->count; i++) {
     ln_convert((char *)result->data + i * size, result->type, &identity, LN_INT64, 1);
   }
   return true;
 }
 
-static bool reduce_integers(ln_call *call, const plan *p, ln_fold fold) {
+static bool reduce_integers(ln_call *call, const plan *p, ln_reduction fold) {
   const ln_tensor *x = p->x, *result = p->job->result;
-  bool averages = p->job->gives == LN_AVERAGE, counts = fold == LN_FOLD_ONES;
+  bool averages = p->job->gives == LN_AVERAGE, counts = fold == LN_REDUCE_ONES;
   bool is_unsigned = x->type == LN_UINT64;
-  bool flips = is_unsigned && (fold == LN_FOLD_MAX || fold == LN_FOLD_MIN);
+  bool flips = is_unsigned && (fold == LN_REDUCE_MAX || fold == LN_REDUCE_MIN);
   bool is_wide = averages || counts || x->type == LN_UINT32 || ln_type_size(x->type) > 4;
   ln_type type = is_wide ? LN_INT64 : LN_INT32;
   void *totals = x->type == type && !counts ? x->data : converted(call, x, type);
@@ -172,7 +172,7 @@ static bool reduce_integers(ln_call *call, const plan *p, ln_fold fold) {
   for (size_t i = 0; wide && (flips || counts) && i < x->count; i++) {
     wide[i] = counts ? wide[i] == 1 : wide[i] ^ SIGN;
   }
-  if (counts || (is_unsigned && fold == LN_FOLD_MAGNITUDES)) fold = LN_FOLD_SUM;
+  if (counts || (is_unsigned && fold == LN_REDUCE_MAGNITUDES)) fold = LN_REDUCE_SUM;
 
   for (size_t pass = 0; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
     ln_lines lines = p->passes[pass];
@@ -202,11 +202,11 @@ bool ln_cpu_reduce(ln_call *call, const ln_reduce_job *job) {
   p.positions = job->gives >= LN_FIRST_POSITION ? job->result->data : NULL;
   plan_passes(&p, order);
 
-  ln_fold fold = job->fold;
-  if (p.x->type == LN_FLOAT32 && p.length && fold <= LN_FOLD_MAGNITUDES)
+  ln_reduction fold = job->reduction;
+  if (p.x->type == LN_FLOAT32 && p.length && fold <= LN_REDUCE_MAGNITUDES)
     return reduce_floats(call, &p, fold);
   if (ln_type_in(p.x->type, LN_FLOATS) || job->gives == LN_ROOT || job->gives == LN_LOGARITHM ||
-      fold == LN_FOLD_LOG_SUM_EXP) {
+      fold == LN_REDUCE_LOG_SUM_EXP) {
     return reduce_doubles(call, &p, fold);
   }
   return p.length ? reduce_integers(call, &p, fold) : reduce_no_integers(job->result, fold);

@@ -2,7 +2,7 @@
 // updates `u.turns` times `u.width` units of one sample in one direction. If that is not all of
 // them, a dispatch is one step.
 #include stages
-#include byte_levels
+#include dynamic_range
 
 const WORKGROUP_SIZE = 256;
 const GATE_SLOTS = select(4, 1, GATES == 1);
@@ -158,10 +158,10 @@ fn quantize_recalled(invocation: i32, sample: i32) {
   atomicMax(&extent[0], bitcast<u32>(own.x) & 0x7fffffffu);
   atomicMax(&extent[1], bitcast<u32>(own.y) & 0x7fffffffu);
   workgroupBarrier();
-  let levels = levels_for(-from_bits(atomicLoad(&extent[1])), from_bits(atomicLoad(&extent[0])));
-  state_scale = levels.scale;
+  let quantization = quantization_for(-from_bits(atomicLoad(&extent[1])), from_bits(atomicLoad(&extent[0])));
+  state_scale = quantization.scale;
   for (var unit = invocation; unit < u.size; unit += WORKGROUP_SIZE) {
-    recalled[unit] = steps_from_zero(vec4f(recalled[unit]), levels).x;
+    recalled[unit] = steps_from_zero(vec4f(recalled[unit]), quantization).x;
   }
   workgroupBarrier();
   if (invocation < 2) { atomicStore(&extent[invocation], 0u); }

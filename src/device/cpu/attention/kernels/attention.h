@@ -10,7 +10,7 @@ typedef struct {
   float sink; // or minus infinity
 } ln_attention_head;
 
-// How the keys or the values are held. With scales, they are the codes of cache_codes.h.
+// How the keys or the values are held. With scales, they are the codes of kv_quantize.h.
 typedef struct {
   ln_type type;
   const float *scales;

@@ -37,8 +37,8 @@ static bool is_readable(const ln_attention *job, size_t matrix, size_t size) {
 
 bool ln_attention_is_step(const ln_attention *job) {
   return job->sizes.queries * job->sizes.group <= MOST_ROWS &&
-         is_readable(job, LN_KEYS, job->sizes.depth) &&
-         is_readable(job, LN_VALUES, job->sizes.width);
+         is_readable(job, LN_KEYS, job->sizes.head_size) &&
+         is_readable(job, LN_VALUES, job->sizes.value_size);
 }
 
 static const ln_attention_head *group_at(const step_plan *plan, size_t group) {
@@ -59,7 +59,7 @@ static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, siz
   ln_key_range keys = scores ? scored_keys(plan, group) : ln_keys_used(job, group, 0, plan->rows);
   size_t first = ln_min(keys.begin + item % plan->pieces * plan->piece_keys, keys.end);
   size_t count = ln_min(plan->piece_keys, keys.end - first);
-  size_t size = scores ? job->sizes.depth : job->sizes.width;
+  size_t size = scores ? job->sizes.head_size : job->sizes.value_size;
   float *weights = plan->weights + item / plan->pieces * plan->rows * job->sizes.keys + first;
 
   ptrdiff_t row = job->strides[matrix].row, column = job->strides[matrix].column;
@@ -68,8 +68,8 @@ static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, siz
   if (count) data += first * (size_t)row * ln_type_size(form.type);
   const float *b = (const float *)data;
   if (form.type != LN_FLOAT32 && count && size) {
-    ln_cache_decode_head(
-        &(ln_cache_codes){1, form.heads, count, size, form.type, form.scales, form.by_channel},
+    ln_kv_dequantize_head(
+        &(ln_kv_quantize){1, form.heads, count, size, form.type, form.scales, form.by_channel},
         (size_t)(group - job->heads) / job->sizes.group, data, scratch);
     b = scratch;
     row = (ptrdiff_t)size;
@@ -124,7 +124,7 @@ static void add_shares(const void *context, size_t begin, size_t end, void *scra
   (void)scratch;
   const step_plan *plan = context;
   const ln_attention *job = plan->job;
-  const size_t width = job->sizes.width, apart = plan->rows * width;
+  const size_t width = job->sizes.value_size, apart = plan->rows * width;
   for (size_t item = begin; item < end; item++) {
     size_t group = item / plan->rows, row = item % plan->rows;
     float *sums = plan->shares + group * plan->pieces * apart + row * width;
@@ -152,7 +152,7 @@ bool ln_attention_step(const ln_attention *job) {
   step_plan plan = {job, .rows = sizes->queries * sizes->group,
                     .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};
   plan.pieces = ln_max(ln_ceil_div(sizes->keys, plan.piece_keys), 1);
-  size_t row_shares = ln_size_mul(plan.pieces, sizes->width);
+  size_t row_shares = ln_size_mul(plan.pieces, sizes->value_size);
   size_t row_floats = ln_size_add(ln_size_add(sizes->keys, row_shares), 1);
   size_t groups = sizes->heads / sizes->group;
   size_t batch = ln_min(groups, BATCH_FLOATS / plan.rows / row_floats + 1);
@@ -160,7 +160,7 @@ bool ln_attention_step(const ln_attention *job) {
   plan.shares = plan.weights + batch * plan.rows * sizes->keys;
   plan.factors = plan.shares + batch * plan.rows * row_shares;
 
-  size_t size = ln_max(sizes->depth, sizes->width);
+  size_t size = ln_max(sizes->head_size, sizes->value_size);
   size_t scratch = ln_size_mul(size, (plan.rows + (widens ? plan.piece_keys : 0)) * sizeof(float));
   uint64_t cost = (uint64_t)(plan.rows + 3) * (sizes->keys / plan.pieces + 1) * (size / 8 + 1);
   bool done = true;

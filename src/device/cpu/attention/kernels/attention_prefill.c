@@ -22,20 +22,20 @@ static size_t scored_keys(const ln_attention *job, const ln_attention_head *grou
 }
 
 static void pack_group(const ln_attention *job, const ln_attention_head *group, float **parts) {
-  ln_gemm_pack(parts[PACKED_KEYS], group->data[LN_KEYS], job->sizes.depth, scored_keys(job, group),
-               job->strides[LN_KEYS].column, job->strides[LN_KEYS].row);
-  ln_gemm_pack(parts[PACKED_VALUES], group->data[LN_VALUES], group->span.keys, job->sizes.width,
-               job->strides[LN_VALUES].row, job->strides[LN_VALUES].column);
+  ln_gemm_pack(parts[PACKED_KEYS], group->data[LN_KEYS], job->sizes.head_size,
+               scored_keys(job, group), job->strides[LN_KEYS].column, job->strides[LN_KEYS].row);
+  ln_gemm_pack(parts[PACKED_VALUES], group->data[LN_VALUES], group->span.keys,
+               job->sizes.value_size, job->strides[LN_VALUES].row, job->strides[LN_VALUES].column);
 }
 
 static void score_block(const attention_plan *plan, size_t rows, ln_key_range keys, float **parts) {
   const ln_attention *job = plan->job;
   ln_gemm product = {.m = rows,
                      .n = ln_round_up(keys.end - keys.begin, LN_GEMM_PANEL),
-                     .k = job->sizes.depth,
+                     .k = job->sizes.head_size,
                      .a = parts[BLOCK_QUERIES],
-                     .a_stride = job->sizes.depth,
-                     .b = parts[PACKED_KEYS] + keys.begin * job->sizes.depth,
+                     .a_stride = job->sizes.head_size,
+                     .b = parts[PACKED_KEYS] + keys.begin * job->sizes.head_size,
                      .c = parts[BLOCK_WEIGHTS] + keys.begin,
                      .c_stride = plan->weights_stride};
   if (product.n) ln_gemm_serial(&product);
@@ -45,7 +45,7 @@ static void mix_block(const attention_plan *plan, const ln_attention_head *group
                       ln_key_range keys, float **parts) {
   const ln_attention *job = plan->job;
   ln_gemm product = {.m = rows,
-                     .n = job->sizes.width,
+                     .n = job->sizes.value_size,
                      .k = keys.end - keys.begin,
                      .a = parts[BLOCK_WEIGHTS] + keys.begin,
                      .a_stride = plan->weights_stride,
@@ -56,7 +56,7 @@ static void mix_block(const attention_plan *plan, const ln_attention_head *group
   } else {
     // Panel by panel, if the block uses only part of each.
     product.n = product.k == group->span.keys ? plan->results_stride : LN_GEMM_PANEL;
-    for (size_t column = 0; column < job->sizes.width; column += product.n) {
+    for (size_t column = 0; column < job->sizes.value_size; column += product.n) {
       product.b = parts[PACKED_VALUES] + column * group->span.keys + keys.begin * LN_GEMM_PANEL;
       product.c = parts[BLOCK_RESULTS] + column;
       ln_gemm_serial(&product);
@@ -89,7 +89,7 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
   mix_block(plan, group, rows, used, parts);
   for (size_t i = 0; i < rows; i++) {
     ln_row_scale(parts[BLOCK_RESULTS] + i * plan->results_stride,
-                 float_at(job, block[i].head, LN_RESULTS, block[i].query, 0), job->sizes.width,
+                 float_at(job, block[i].head, LN_RESULTS, block[i].query, 0), job->sizes.value_size,
                  block[i].factor);
   }
 }
@@ -115,21 +115,21 @@ bool ln_attention_packed(const ln_attention *job) {
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
   attention_plan plan = {job, .rows = job->sizes.queries * job->sizes.group,
                          .weights_stride = ln_round_up(job->sizes.keys, 16) | 16,
-                         .results_stride = ln_round_up(job->sizes.width, LN_GEMM_PANEL)};
+                         .results_stride = ln_round_up(job->sizes.value_size, LN_GEMM_PANEL)};
   plan.blocks = ln_ceil_div(plan.rows, BLOCK_ROWS);
   size_t rows = ln_min(plan.rows, BLOCK_ROWS);
   size_t sizes[PART_COUNT] = {
-      [PACKED_KEYS] = ln_gemm_packed_size(job->sizes.depth, job->sizes.keys),
-      [PACKED_VALUES] = ln_gemm_packed_size(job->sizes.keys, job->sizes.width),
-      [BLOCK_QUERIES] = rows * job->sizes.depth,
+      [PACKED_KEYS] = ln_gemm_packed_size(job->sizes.head_size, job->sizes.keys),
+      [PACKED_VALUES] = ln_gemm_packed_size(job->sizes.keys, job->sizes.value_size),
+      [BLOCK_QUERIES] = rows * job->sizes.head_size,
       [BLOCK_WEIGHTS] = ln_size_mul(rows, plan.weights_stride),
       [BLOCK_RESULTS] = ln_size_mul(rows, plan.results_stride)};
   for (size_t i = 0; i < PART_COUNT; i++) {
     plan.offsets[i + 1] = ln_size_add(plan.offsets[i], ln_size_add(sizes[i], -sizes[i] % 16));
   }
   size_t items = job->sizes.heads / job->sizes.group * plan.blocks;
-  uint64_t cost =
-      (uint64_t)(rows + 3) * job->sizes.keys * ((job->sizes.depth + job->sizes.width) / 8 + 2);
+  uint64_t cost = (uint64_t)(rows + 3) * job->sizes.keys *
+                  ((job->sizes.head_size + job->sizes.value_size) / 8 + 2);
   return ln_parallel_with_scratch(items, cost, attend_blocks, &plan,
                                   ln_size_mul(plan.offsets[PART_COUNT], sizeof(float)));
 }

@@ -23,7 +23,7 @@ ln_key_range ln_keys_used(const ln_attention *job, const ln_attention_head *grou
 
 void ln_scale_queries(const ln_attention *job, const ln_attention_head *group, size_t first,
                       size_t count, float *to) {
-  const size_t depth = job->sizes.depth, heads = job->sizes.group;
+  const size_t depth = job->sizes.head_size, heads = job->sizes.group;
   const ptrdiff_t step = job->strides[LN_QUERIES].column;
   const float scale = (float)job->settings.scale;
   for (size_t row = first; row < first + count; row++, to += depth) {

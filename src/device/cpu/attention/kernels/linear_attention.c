@@ -23,7 +23,7 @@ static float *floats_of(const ln_tensor *tensor) { return tensor->data; }
 // `at` counts heads through the batch and the tokens.
 static LN_NOINLINE void advance(const linear_work *work, float *state, size_t at) {
   const ln_linear_attention_job *job = work->job;
-  size_t depth = job->depth, width = job->width, step = job->decay_by_depth;
+  size_t depth = job->head_size, width = job->value_size, step = job->decay_by_channel;
   const float *k = floats_of(job->k) + at / job->heads_per_key * depth;
   const float *decay = work->decay ? work->decay + at * (step ? depth : 1) : NULL;
   float *results = floats_of(job->results) + at * job->group * width;
@@ -52,7 +52,7 @@ static void advance_heads(const void *context, size_t begin, size_t end, void *s
   const ln_linear_attention_job *job = work->job;
   for (size_t item = begin; item < end; item++) {
     size_t first = item / job->heads * job->length * job->heads + item % job->heads;
-    size_t size = job->depth * job->width;
+    size_t size = job->head_size * job->value_size;
     float *state = floats_of(job->state) + item * size;
     for (size_t token = 0, at = first; token < job->length; token++, at += job->heads) {
       advance(work, state, at);
@@ -62,7 +62,7 @@ static void advance_heads(const void *context, size_t begin, size_t end, void *s
 }
 
 void ln_linear_attention_run(const ln_linear_attention_job *job, const float *decay) {
-  ln_parallel(job->batch * job->heads, (uint64_t)job->length * job->depth * job->width,
+  ln_parallel(job->batch * job->heads, (uint64_t)job->length * job->head_size * job->value_size,
               advance_heads, &(linear_work){job, decay});
 }
 

@@ -11,13 +11,13 @@ enum { NIBBLE_ZERO = 8, NIBBLE_MASK = 15 };
 static const ln_quantization whole_bytes = {1, 0, INT8_MIN, INT8_MAX};
 
 // `head` counts through the batch.
-static void scale_head(const ln_cache_codes *job, ln_stage_kind kind, size_t head, float *numbers) {
+static void scale_head(const ln_kv_quantize *job, ln_stage_kind kind, size_t head, float *numbers) {
   const float *scales = job->scales + (job->by_channel ? head % job->heads * job->size : 0);
   ln_stages_apply((ln_stages){&(ln_stage){kind, .operand = {scales, 0, job->by_channel}}, 1},
                   &(ln_tile){numbers, job->size, job->length, job->size});
 }
 
-void ln_cache_encode(const ln_cache_codes *job) {
+void ln_kv_quantize_rows(const ln_kv_quantize *job) {
   size_t heads = job->batch * job->heads, count = heads * job->length * job->size;
   for (size_t head = 0; head < heads; head++) {
     scale_head(job, LN_STAGE_DIV, head, job->numbers + head * job->length * job->size);
@@ -35,8 +35,8 @@ void ln_cache_encode(const ln_cache_codes *job) {
   }
 }
 
-LN_NOINLINE void ln_cache_decode_head(const ln_cache_codes *job, size_t head, const uint8_t *codes,
-                                      float *numbers) {
+LN_NOINLINE void ln_kv_dequantize_head(const ln_kv_quantize *job, size_t head, const uint8_t *codes,
+                                       float *numbers) {
   size_t count = job->length * job->size;
   if (job->type == LN_INT8) {
     ln_dequantize(&whole_bytes, codes, numbers, count);
@@ -53,13 +53,13 @@ LN_NOINLINE void ln_cache_decode_head(const ln_cache_codes *job, size_t head, co
 
 static void decode_heads(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_cache_codes *job = context;
+  const ln_kv_quantize *job = context;
   size_t count = job->length * job->size, bytes = count >> (job->type == LN_UINT8);
   for (size_t head = begin; head < end; head++) {
-    ln_cache_decode_head(job, head, job->codes + head * bytes, job->numbers + head * count);
+    ln_kv_dequantize_head(job, head, job->codes + head * bytes, job->numbers + head * count);
   }
 }
 
-void ln_cache_decode(const ln_cache_codes *job) {
+void ln_kv_dequantize_rows(const ln_kv_quantize *job) {
   ln_parallel(job->batch * job->heads, (uint64_t)job->length * job->size, decode_heads, job);
 }

@@ -12,15 +12,15 @@ typedef struct {
   bool by_channel;
   float *numbers; // [batch, heads, length, size]
   uint8_t *codes;
-} ln_cache_codes;
+} ln_kv_quantize;
 
 // Rounds ties to even, and saturates. Spoils the numbers.
-void ln_cache_encode(const ln_cache_codes *job);
+void ln_kv_quantize_rows(const ln_kv_quantize *job);
 // Decodes one head, which counts through the batch, from and to the given places. Without scales,
 // it only widens numbers of any type.
-void ln_cache_decode_head(const ln_cache_codes *job, size_t head, const uint8_t *codes,
-                          float *numbers);
+void ln_kv_dequantize_head(const ln_kv_quantize *job, size_t head, const uint8_t *codes,
+                           float *numbers);
 // Shares the work between threads.
-void ln_cache_decode(const ln_cache_codes *job);
+void ln_kv_dequantize_rows(const ln_kv_quantize *job);
 
 #endif

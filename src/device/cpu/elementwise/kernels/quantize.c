@@ -20,9 +20,9 @@ static bool is_wide(const ln_quantization *levels) {
 static LN_NOINLINE void quantize_wide_groups(const ln_quantization *to, const float *x, uint8_t *q,
                                              size_t count, float rounder) {
   const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
-  const f32x4 low = f32x4_splat((float)(to->low - to->zero));
-  const f32x4 high = f32x4_splat((float)(to->high - to->zero));
-  const i16x8 zero = i16x8_splat((int16_t)to->zero);
+  const f32x4 low = f32x4_splat((float)(to->low - to->zero_point));
+  const f32x4 high = f32x4_splat((float)(to->high - to->zero_point));
+  const i16x8 zero = i16x8_splat((int16_t)to->zero_point);
   for (const float *end = x + count; x < end; x += 8, q += 16) {
     u16x8 steps[2];
     LN_EACH (i, 2) {
@@ -36,10 +36,10 @@ static LN_NOINLINE void quantize_wide_groups(const ln_quantization *to, const fl
 static LN_NOINLINE void quantize_groups(const ln_quantization *to, const float *x, uint8_t *q,
                                         size_t count, float rounder) {
   const f32x4 scale = f32x4_splat(to->scale), round = f32x4_splat(rounder);
-  const f32x4 low = f32x4_splat((float)(to->low - to->zero));
-  const f32x4 high = f32x4_splat((float)(to->high - to->zero));
+  const f32x4 low = f32x4_splat((float)(to->low - to->zero_point));
+  const f32x4 high = f32x4_splat((float)(to->high - to->zero_point));
   // Counting from `low` lets signed and unsigned results narrow alike.
-  const i32x4 origin = i32x4_splat(ROUNDER_BITS + to->low - to->zero);
+  const i32x4 origin = i32x4_splat(ROUNDER_BITS + to->low - to->zero_point);
   const u8x16 base = (u8x16){0} + (uint8_t)to->low;
   const bool divides = to->scale != 1;
   for (const float *end = x + count; x < end; x += GROUP, q += GROUP) {
@@ -78,7 +78,7 @@ void ln_quantize(const ln_quantization *quantization, const float *x, void *q, s
 
 static LN_NOINLINE void dequantize_wide_piece(const ln_quantization *from, const uint16_t *q,
                                               float *x, size_t count) {
-  const int32_t flip = -from->low, zero = from->zero + flip;
+  const int32_t flip = -from->low, zero = from->zero_point + flip;
   const float scale = from->scale;
   const u16x8 flips = (u16x8){0} + (uint16_t)flip;
   size_t i = 0;
@@ -96,7 +96,7 @@ static LN_NOINLINE void dequantize_wide_piece(const ln_quantization *from, const
 static LN_NOINLINE void dequantize_piece(const ln_quantization *from, const uint8_t *q, float *x,
                                          size_t count) {
   // Flipping the top bit makes a signed byte an unsigned one that is 128 higher.
-  const int32_t flip = from->low < 0 ? 128 : 0, zero = from->zero + flip;
+  const int32_t flip = from->low < 0 ? 128 : 0, zero = from->zero_point + flip;
   const float scale = from->scale;
   const i16x8 flips = i16x8_splat((int16_t)flip), zeros = i16x8_splat((int16_t)zero);
   size_t i = 0;
@@ -194,7 +194,7 @@ ln_quantization ln_quantize_dynamic(const float *x, uint8_t *q, size_t count) {
   float scale = all.high == all.low ? 1 : (all.high - all.low) / UINT8_MAX;
   float zero = 0 - all.low / scale;
   job.quantization.scale = scale;
-  job.quantization.zero = zero > UINT8_MAX ? UINT8_MAX : zero > 0 ? (int32_t)rintf(zero) : 0;
+  job.quantization.zero_point = zero > UINT8_MAX ? UINT8_MAX : zero > 0 ? (int32_t)rintf(zero) : 0;
   ln_parallel(groups, LN_QUANTIZE_COST, quantize_task, &job);
   return job.quantization;
 }

@@ -3,7 +3,7 @@
 #ifndef LN_CPU_ELEMENTWISE_KERNELS_QUANTIZE_H
 #define LN_CPU_ELEMENTWISE_KERNELS_QUANTIZE_H
 
-#include "device/jobs/bytes.h"
+#include "device/jobs/quantize.h"
 
 // About how many cycles 16 elements take.
 enum { LN_QUANTIZE_COST = 12, LN_DEQUANTIZE_COST = 6 };

@@ -25,18 +25,18 @@ static void route(const ln_experts_job *job, size_t token, bool *taken, float *w
   size_t experts = job->experts;
   const float *scores = (float *)job->scores->data + token * experts;
   float total = 1, chosen_total = 0;
-  if (job->weighing == LN_WEIGH_GIVEN) {
+  if (job->routing == LN_ROUTE_GIVEN) {
     memcpy(weights, (float *)job->weights->data + token * experts, experts * sizeof *weights);
-  } else if (job->weighing == LN_WEIGH_SOFTMAX) {
+  } else if (job->routing == LN_ROUTE_SOFTMAX) {
     total = ln_row_exp(scores, weights, experts, ln_row_largest(scores, experts));
   }
-  for (size_t i = 0; i < job->chosen; i++) {
+  for (size_t i = 0; i < job->top_k; i++) {
     size_t best = experts;
     for (size_t expert = 0; expert < experts; expert++) {
       if (taken[expert]) continue;
       if (best == experts || scores[expert] >= scores[best] || isnan(scores[expert])) best = expert;
     }
-    if (job->weighing == LN_WEIGH_SPARSE_MIXER) {
+    if (job->routing == LN_ROUTE_SPARSE_MIXER) {
       weights[best] = sparse_mixer_weight(job, scores, taken, scores[best]);
     }
     taken[best] = true;
@@ -62,13 +62,13 @@ static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, si
                                   .c_stride = b.n, .epilogue = bias});
   }
   if (layer->zeros) b.zeros = (uint8_t *)layer->zeros->data + columns * b.blocks;
-  return ln_nbits_multiply(&(ln_nbits_product){b, rows, a, c, job->may_quantize, bias});
+  return ln_nbits_multiply(&(ln_nbits_matmul){b, rows, a, c, job->may_quantize, bias});
 }
 
 // Leaves the first of each two numbers at the front, and moves the second to `factors`.
 static void split_gates(const ln_experts_job *job, size_t rows, float *inner, float *factors) {
-  size_t width = job->last.k;
-  size_t step = job->gating == LN_GATED_HALVES ? 1 : 2, apart = step == 1 ? width : 1;
+  size_t width = job->fc2.k;
+  size_t step = job->gating == LN_GATED_CONCATENATED ? 1 : 2, apart = step == 1 ? width : 1;
   for (size_t row = 0; row < rows; row++) {
     const float *both = inner + 2 * row * width;
     for (size_t i = 0; i < width; i++) {
@@ -81,11 +81,11 @@ static void split_gates(const ln_experts_job *job, size_t rows, float *inner, fl
 // Replaces rows of tokens with the expert's results. `inner` has room for three inner rows each.
 static bool run_expert(const ln_experts_job *job, size_t expert, size_t rows, float *x,
                        float *inner) {
-  size_t width = job->last.k;
+  size_t width = job->fc2.k;
   float *factors = inner + 2 * rows * width;
-  if (!multiply(job, &job->first, expert, rows, x, inner)) return false;
-  if (job->gating == LN_GATED_APART) {
-    if (!multiply(job, &job->factor, expert, rows, x, factors)) return false;
+  if (!multiply(job, &job->fc1, expert, rows, x, inner)) return false;
+  if (job->gating == LN_GATED_SEPARATE) {
+    if (!multiply(job, &job->fc3, expert, rows, x, factors)) return false;
   } else if (job->gating != LN_UNGATED) {
     split_gates(job, rows, inner, factors);
   }
@@ -96,13 +96,13 @@ static bool run_expert(const ln_experts_job *job, size_t expert, size_t rows, fl
     ln_stages_apply(job->factor_stages, &(ln_tile){factors, width, rows, width});
     ln_stages_apply((ln_stages){&gate, 1}, &tile);
   }
-  return multiply(job, &job->last, expert, rows, inner, x);
+  return multiply(job, &job->fc2, expert, rows, inner, x);
 }
 
 // Adds an expert's share to the result of each token that took it.
 static bool serve_tokens(const ln_experts_job *job, size_t expert, const bool *taken,
                          const float *weights, float *x, float *inner) {
-  size_t size = job->first.k, tokens[BATCH_ROWS];
+  size_t size = job->fc1.k, tokens[BATCH_ROWS];
   for (size_t token = 0; token < job->tokens;) {
     size_t rows = 0;
     for (; token < job->tokens && rows < BATCH_ROWS; token++) {
@@ -121,12 +121,12 @@ static bool serve_tokens(const ln_experts_job *job, size_t expert, const bool *t
 }
 
 bool ln_experts_run(const ln_experts_job *job) {
-  size_t size = job->first.k, pairs = job->tokens * job->experts;
+  size_t size = job->fc1.k, pairs = job->tokens * job->experts;
   size_t rows = ln_min(job->tokens, BATCH_ROWS);
   bool *taken = ln_alloc_zeroed(pairs, sizeof *taken);
   float *weights = ln_alloc_zeroed(pairs, sizeof *weights);
   float *x = ln_alloc(size, rows * sizeof *x);
-  float *inner = ln_alloc(job->last.k, 3 * rows * sizeof *inner);
+  float *inner = ln_alloc(job->fc2.k, 3 * rows * sizeof *inner);
   bool fine = taken && weights && x && inner;
   memset(job->y->data, 0, ln_tensor_bytes(job->y));
   for (size_t token = 0; fine && token < job->tokens; token++) {

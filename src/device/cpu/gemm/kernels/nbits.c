@@ -6,7 +6,7 @@
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
 typedef struct {
-  const ln_nbits_product *product;
+  const ln_nbits_matmul *product;
   void *rows; // of A, as a kernel wants them
   size_t row_bytes;
   // V8 would rebuild literal vectors at each use.
@@ -175,7 +175,7 @@ LN_NOINLINE void ln_expand_levels(const ln_level_codes *weights, size_t at, size
   }
 }
 
-const char *ln_nbits_multiply(const ln_nbits_product *product) {
+const char *ln_nbits_multiply(const ln_nbits_matmul *product) {
   const ln_nbits_matrix *b = &product->b;
   const bool has_chunks = b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   if (product->may_quantize && has_chunks)
@@ -196,12 +196,12 @@ const char *ln_nbits_multiply(const ln_nbits_product *product) {
   }
   if (!has_few_rows || !ln_may_scale_after_sum(product->a, m * b->k)) {
     bool done =
-        ln_multiply_slices(&(ln_sliced_product){{m, b->n, b->k, product->a, b->k, .c = product->c,
-                                                 .c_stride = b->n, .epilogue = product->epilogue},
-                                                .expand = expand_panels,
-                                                .context = &job,
-                                                .packs = true,
-                                                .expansion_cost = 2});
+        ln_multiply_slices(&(ln_sliced_matmul){{m, b->n, b->k, product->a, b->k, .c = product->c,
+                                                .c_stride = b->n, .epilogue = product->epilogue},
+                                               .expand = expand_panels,
+                                               .context = &job,
+                                               .packs = true,
+                                               .expansion_cost = 2});
     return done ? "nbits-gemm" : NULL;
   }
   job.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));

@@ -31,10 +31,10 @@ typedef struct {
   float *c;          // [m, n]
   bool may_quantize; // whether A may be rounded to 8 bits, in blocks of 32
   ln_stages epilogue;
-} ln_nbits_product;
+} ln_nbits_matmul;
 
 // Shares the work between threads. Returns the name of the kernel, or NULL for lack of memory.
-const char *ln_nbits_multiply(const ln_nbits_product *product);
+const char *ln_nbits_multiply(const ln_nbits_matmul *product);
 
 // Weights that are each a 4-bit code for a level, the first in the high half of its byte.
 typedef struct {

@@ -73,7 +73,7 @@ typedef struct {
 } chunk;
 
 typedef struct {
-  const ln_nbits_product *product;
+  const ln_nbits_matmul *product;
   chunk *rows;         // [tile, chunk, row of the tile]
   size_t chunks;       // in a row
   unsigned chunks_log; // in a block
@@ -94,7 +94,7 @@ static inline chunk *first_chunk(const bytes_job *job, size_t row) {
 // The product with A rounded to 8 bits if it may be, and otherwise in digits, which take at most
 // LN_FEW_ROWS rows. The weights have 4 bits, in blocks of a chunk or more that lie in order.
 // Returns false for lack of memory, or with no error set if a row has too many residuals.
-bool ln_nbits_multiply_integers(const ln_nbits_product *product);
+bool ln_nbits_multiply_integers(const ln_nbits_matmul *product);
 // Fills the job's rows. Shares the work between threads.
 void ln_nbits_round_rows(const bytes_job *job);
 

@@ -17,7 +17,7 @@ typedef struct {
 } group;
 
 typedef struct {
-  const ln_nbits_product *product;
+  const ln_nbits_matmul *product;
   size_t group_size, row_groups;
   group *groups;
   ln_residuals residuals[LN_FEW_ROWS];
@@ -111,7 +111,7 @@ static void multiply_panels(const void *context, size_t begin, size_t end, void 
   finish_tile(job->product, 0, job->product->m, begin, end);
 }
 
-bool ln_nbits_multiply_int16(const ln_nbits_product *product) {
+bool ln_nbits_multiply_int16(const ln_nbits_matmul *product) {
   const ln_nbits_matrix *b = &product->b;
   const size_t m = product->m, capacity = ln_residual_capacity(b->k);
   int16_job job = {.product = product,

@@ -110,7 +110,7 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
 LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const bytes_job *shared,
                             size_t row, size_t first, size_t second) {
   // Copies, which the stores of the totals cannot change.
-  const ln_nbits_product product = *shared->product;
+  const ln_nbits_matmul product = *shared->product;
   bytes_job job = *shared;
   job.product = &product;
   const size_t blocks = product.b.blocks,
@@ -226,7 +226,7 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
                            void *scratch) {
   enum { CACHED_ROWS = 48 * TILE_ROWS };
   const bytes_job *job = context;
-  const ln_nbits_product *product = job->product;
+  const ln_nbits_matmul *product = job->product;
   const bool in_halves = WORD_STEPS == 2 && job->in_halves;
   const size_t begin = 2 * first_pair,
                end = ln_min(2 * last_pair, ln_ceil_div(product->b.n, PANEL));
@@ -255,7 +255,7 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   finish_tile(product, job->tiled_rows, product->m, begin, end);
 }
 
-bool ln_nbits_multiply_integers(const ln_nbits_product *product) {
+bool ln_nbits_multiply_integers(const ln_nbits_matmul *product) {
   const ln_nbits_matrix *b = &product->b;
   const size_t m = product->m;
   const bool in_digits = HAS_DIGITS && !product->may_quantize;

@@ -58,7 +58,7 @@ LN_INLINE void load_whole_zeros(const ln_nbits_matrix *b, size_t index, i32x4 ze
   }
 }
 
-static inline void store_row(const ln_nbits_product *product, size_t row, size_t panel,
+static inline void store_row(const ln_nbits_matmul *product, size_t row, size_t panel,
                              const f32x4 sums[VECTORS]) {
   size_t n = product->b.n, column = panel * PANEL;
   for (size_t v = 0; v < VECTORS && column < n; v++, column += 4) {
@@ -67,7 +67,7 @@ static inline void store_row(const ln_nbits_product *product, size_t row, size_t
 }
 
 // Applies the epilogue to rows [first, last) of panels [begin, end).
-static inline void finish_tile(const ln_nbits_product *product, size_t first, size_t last,
+static inline void finish_tile(const ln_nbits_matmul *product, size_t first, size_t last,
                                size_t begin, size_t end) {
   size_t n = product->b.n, column = begin * PANEL;
   ln_stages_apply(product->epilogue, &(ln_tile){product->c + first * n + column, n, last - first,
@@ -80,6 +80,6 @@ void ln_nbits_add_residuals(const ln_nbits_matrix *matrix, const ln_residuals *r
 
 // For at most LN_FEW_ROWS rows, and blocks that lie in order and have no float zero points. Returns
 // false for lack of memory, or with no error set if a row has too many residuals.
-bool ln_nbits_multiply_int16(const ln_nbits_product *product);
+bool ln_nbits_multiply_int16(const ln_nbits_matmul *product);
 
 #endif

@@ -143,7 +143,7 @@ COLD static void words_to_reals(double *reals, const int64_t *words, ln_type typ
   if (type == LN_FLOAT8E8M0) {
     EACH(reals[i] = words[i] == 0xff ? NAN : power_of_two((int)words[i] - 127));
   }
-  if (ln_type_in(type, LN_HALVES | LN_MINIFLOATS)) {
+  if (ln_type_in(type, LN_HALF_FLOATS | LN_MINIFLOATS)) {
     const small_float *format = small_float_of(type);
     EACH(reals[i] = decode_small(format, (unsigned)words[i]));
   }
@@ -171,9 +171,9 @@ COLD static void reals_to_words(int64_t *words, ln_type type, const double *real
   if (type == LN_FLOAT8E8M0) {
     EACH(words[i] = encode_e8m0(reals[i], options));
   }
-  if (ln_type_in(type, LN_HALVES | LN_MINIFLOATS)) {
+  if (ln_type_in(type, LN_HALF_FLOATS | LN_MINIFLOATS)) {
     const small_float *format = small_float_of(type);
-    bool saturate = !options.overflow && !ln_type_in(type, LN_HALVES);
+    bool saturate = !options.overflow && !ln_type_in(type, LN_HALF_FLOATS);
     EACH(words[i] = encode_small(format, reals[i], saturate));
   }
   if (type == LN_UINT64) {

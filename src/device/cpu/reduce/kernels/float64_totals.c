@@ -95,7 +95,7 @@ static LN_NOINLINE void normalize_columns(float *y, const float *x, ln_lines lin
   }
 }
 
-void ln_unit_norm_f32(float *y, const float *x, ln_lines lines, bool is_euclidean, double *norms) {
+void ln_lp_norm_f32(float *y, const float *x, ln_lines lines, bool is_euclidean, double *norms) {
   const size_t size = lines.length * lines.inner;
   for (size_t at = 0; at < lines.outer * size; at += size) {
     if (lines.inner == 1) {

@@ -13,7 +13,7 @@ void ln_log_sum_exp_lines(double *totals, const float *x, ln_lines lines);
 
 // Divides each line by the sum of its magnitudes, or by the root of the sum of its squares; one of
 // zeros stays so. `y` may be `x`. `norms` is room for `lines.inner`.
-void ln_unit_norm_f32(float *y, const float *x, ln_lines lines, bool is_euclidean, double *norms);
+void ln_lp_norm_f32(float *y, const float *x, ln_lines lines, bool is_euclidean, double *norms);
 
 // Does the job to one pixel's channels, in place. `squares` is room for as many.
 void ln_normalize_response(const ln_response_norm_job *job, double *x, double *squares,

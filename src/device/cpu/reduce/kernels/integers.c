@@ -11,18 +11,18 @@ enum { STRIP = 512 };
 
 // A strip is `count` neighbouring lines.
 #define DEFINE_FOLDS(bits)                                                                         \
-  LN_INLINE int##bits##_t absorb##bits(ln_fold fold, int##bits##_t total, int##bits##_t x) {       \
+  LN_INLINE int##bits##_t absorb##bits(ln_reduction fold, int##bits##_t total, int##bits##_t x) {  \
     uint##bits##_t wraps = (uint##bits##_t)x;                                                      \
-    if (fold == LN_FOLD_MAX) return x > total ? x : total;                                         \
-    if (fold == LN_FOLD_MIN) return x < total ? x : total;                                         \
-    if (fold == LN_FOLD_PRODUCT) return (int##bits##_t)(wraps * (uint##bits##_t)total);            \
-    if (fold == LN_FOLD_SQUARES) wraps *= wraps;                                                   \
-    if (fold == LN_FOLD_MAGNITUDES && x < 0) wraps = -wraps;                                       \
+    if (fold == LN_REDUCE_MAX) return x > total ? x : total;                                       \
+    if (fold == LN_REDUCE_MIN) return x < total ? x : total;                                       \
+    if (fold == LN_REDUCE_PRODUCT) return (int##bits##_t)(wraps * (uint##bits##_t)total);          \
+    if (fold == LN_REDUCE_SQUARES) wraps *= wraps;                                                 \
+    if (fold == LN_REDUCE_MAGNITUDES && x < 0) wraps = -wraps;                                     \
     return (int##bits##_t)(wraps + (uint##bits##_t)total);                                         \
   }                                                                                                \
-  LN_INLINE void strip##bits(ln_fold fold, int##bits##_t *restrict totals,                         \
+  LN_INLINE void strip##bits(ln_reduction fold, int##bits##_t *restrict totals,                    \
                              const int##bits##_t *restrict x, ln_lines lines, size_t count) {      \
-    if (!LN_FOLD_IS_LINKED(fold)) __builtin_trap();                                                \
+    if (!LN_REDUCE_IS_LINKED(fold)) __builtin_trap();                                              \
     if (lines.inner == 1) {                                                                        \
       PLAIN_LOOP for (size_t row = 0; row < count; row++, x += lines.length) {                     \
         int##bits##_t total = totals[row];                                                         \
@@ -45,17 +45,17 @@ enum { STRIP = 512 };
     int##bits##_t *totals = (int##bits##_t *)job->totals + to;                                     \
     ln_lines lines = job->lines;                                                                   \
     size_t apart = lines.inner == 1 ? lines.length : 1;                                            \
-    bool is_extreme = job->fold == LN_FOLD_MAX || job->fold == LN_FOLD_MIN;                        \
+    bool is_extreme = job->fold == LN_REDUCE_MAX || job->fold == LN_REDUCE_MIN;                    \
     SCALAR_LOOP for (size_t i = 0; i < count; i++) {                                               \
-      totals[i] = is_extreme ? x[i * apart] : job->fold == LN_FOLD_PRODUCT;                        \
+      totals[i] = is_extreme ? x[i * apart] : job->fold == LN_REDUCE_PRODUCT;                      \
     }                                                                                              \
     switch (job->fold) {                                                                           \
-      case LN_FOLD_SUM: strip##bits(LN_FOLD_SUM, totals, x, lines, count); break;                  \
-      case LN_FOLD_SQUARES: strip##bits(LN_FOLD_SQUARES, totals, x, lines, count); break;          \
-      case LN_FOLD_MAX: strip##bits(LN_FOLD_MAX, totals, x, lines, count); break;                  \
-      case LN_FOLD_MIN: strip##bits(LN_FOLD_MIN, totals, x, lines, count); break;                  \
-      case LN_FOLD_PRODUCT: strip##bits(LN_FOLD_PRODUCT, totals, x, lines, count); break;          \
-      default: strip##bits(LN_FOLD_MAGNITUDES, totals, x, lines, count);                           \
+      case LN_REDUCE_SUM: strip##bits(LN_REDUCE_SUM, totals, x, lines, count); break;              \
+      case LN_REDUCE_SQUARES: strip##bits(LN_REDUCE_SQUARES, totals, x, lines, count); break;      \
+      case LN_REDUCE_MAX: strip##bits(LN_REDUCE_MAX, totals, x, lines, count); break;              \
+      case LN_REDUCE_MIN: strip##bits(LN_REDUCE_MIN, totals, x, lines, count); break;              \
+      case LN_REDUCE_PRODUCT: strip##bits(LN_REDUCE_PRODUCT, totals, x, lines, count); break;      \
+      default: strip##bits(LN_REDUCE_MAGNITUDES, totals, x, lines, count);                         \
     }                                                                                              \
     for (size_t i = 0; job->positions && i < count; i++) {                                         \
       size_t at = job->last ? lines.length - 1 : 0;                                                \

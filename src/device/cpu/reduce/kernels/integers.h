@@ -9,7 +9,7 @@ typedef struct {
   const void *x;
   size_t size;
   ln_lines lines;
-  ln_fold fold;       // up to LN_FOLD_PRODUCT
+  ln_reduction fold;  // up to LN_REDUCE_PRODUCT
   void *totals;       // [outer, inner]
   int64_t *positions; // of the extremes, or NULL
   bool last;

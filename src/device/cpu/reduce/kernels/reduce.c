@@ -7,26 +7,27 @@
 // Long sums are sums of the sums of short runs, which keeps their rounding error small.
 enum { ROW_RUN = 2048, COLUMN_RUN = 64, STRIP = 128 };
 
-LN_INLINE float identity(ln_fold fold) {
-  return fold == LN_FOLD_MAX ? -INFINITY : fold == LN_FOLD_MIN ? INFINITY : 0;
+LN_INLINE float identity(ln_reduction fold) {
+  return fold == LN_REDUCE_MAX ? -INFINITY : fold == LN_REDUCE_MIN ? INFINITY : 0;
 }
 
-LN_INLINE f32x4 absorb(ln_fold fold, f32x4 total, f32x4 x) {
+LN_INLINE f32x4 absorb(ln_reduction fold, f32x4 total, f32x4 x) {
   switch (fold) {
-    case LN_FOLD_SUM: return total + x;
-    case LN_FOLD_SQUARES: return f32x4_madd(x, x, total);
+    case LN_REDUCE_SUM: return total + x;
+    case LN_REDUCE_SQUARES: return f32x4_madd(x, x, total);
     // All bits set is a NaN, which then stays.
-    case LN_FOLD_MAX: return (f32x4)((i32x4)f32x4_max(total, x) | (x != x));
+    case LN_REDUCE_MAX: return (f32x4)((i32x4)f32x4_max(total, x) | (x != x));
     default: return (f32x4)((i32x4)f32x4_min(total, x) | (x != x));
   }
 }
 
-LN_INLINE f32x4 merge(ln_fold fold, f32x4 a, f32x4 b) {
-  return absorb(fold == LN_FOLD_SQUARES ? LN_FOLD_SUM : fold, a, b);
+LN_INLINE f32x4 merge(ln_reduction fold, f32x4 a, f32x4 b) {
+  return absorb(fold == LN_REDUCE_SQUARES ? LN_REDUCE_SUM : fold, a, b);
 }
 
 // Folds `rows` rows of 16 numbers into 16 totals.
-LN_INLINE void fold_tile(ln_fold fold, float *totals, const float *x, size_t rows, size_t stride) {
+LN_INLINE void fold_tile(ln_reduction fold, float *totals, const float *x, size_t rows,
+                         size_t stride) {
   f32x4 run[4];
   LN_EACH (v, 4) run[v] = f32x4_splat(identity(fold));
   for (; rows--; x += stride) {
@@ -38,12 +39,13 @@ LN_INLINE void fold_tile(ln_fold fold, float *totals, const float *x, size_t row
 }
 
 // Folds `rows` rows of one number.
-LN_INLINE f32x4 fold_column(ln_fold fold, f32x4 total, const float *x, size_t rows, size_t stride) {
+LN_INLINE f32x4 fold_column(ln_reduction fold, f32x4 total, const float *x, size_t rows,
+                            size_t stride) {
   for (; rows--; x += stride) total = absorb(fold, total, f32x4_splat(*x));
   return total;
 }
 
-LN_INLINE float fold_row(ln_fold fold, const float *x, size_t length) {
+LN_INLINE float fold_row(ln_reduction fold, const float *x, size_t length) {
   f32x4 total = f32x4_splat(identity(fold));
   while (length >= 16) {
     f32x4 run[4];
@@ -61,8 +63,8 @@ LN_INLINE float fold_row(ln_fold fold, const float *x, size_t length) {
   return fold_column(fold, total, x, length, 1)[0];
 }
 
-LN_INLINE void fold_strip(ln_fold fold, float *totals, const float *x, size_t rows, size_t columns,
-                          size_t stride) {
+LN_INLINE void fold_strip(ln_reduction fold, float *totals, const float *x, size_t rows,
+                          size_t columns, size_t stride) {
   size_t column = 0;
   for (; column + 16 <= columns; column += 16) {
     fold_tile(fold, totals + column, x + column, rows, stride);
@@ -83,16 +85,16 @@ LN_INLINE void fold_strip(ln_fold fold, float *totals, const float *x, size_t ro
 #define FOLDS(X) X(SUM) X(SQUARES) X(MAX) X(MIN)
 #define DEFINE_FOLD(fold)                                                                          \
   static float row_##fold(const float *x, size_t length) {                                         \
-    return fold_row(LN_FOLD_##fold, x, length);                                                    \
+    return fold_row(LN_REDUCE_##fold, x, length);                                                  \
   }                                                                                                \
   static void strip_##fold(float *totals, const float *x, size_t rows, size_t columns,             \
                            size_t stride) {                                                        \
-    fold_strip(LN_FOLD_##fold, totals, x, rows, columns, stride);                                  \
+    fold_strip(LN_REDUCE_##fold, totals, x, rows, columns, stride);                                \
   }
 FOLDS(DEFINE_FOLD)
 
-#define IF_LINKED(fold, kernel) (LN_FOLD_IS_LINKED(LN_FOLD_##fold) ? kernel##_##fold : NULL)
-#define DESCRIBE(fold) [LN_FOLD_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
+#define IF_LINKED(fold, kernel) (LN_REDUCE_IS_LINKED(LN_REDUCE_##fold) ? kernel##_##fold : NULL)
+#define DESCRIBE(fold) [LN_REDUCE_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
 static const struct {
   float (*row)(const float *x, size_t length);
   void (*strip)(float *totals, const float *x, size_t rows, size_t columns, size_t stride);
@@ -103,7 +105,7 @@ typedef struct {
   int64_t *positions; // is set
   const float *x;
   ln_lines lines;
-  ln_fold fold;
+  ln_reduction fold;
   bool last;
 } reduction;
 
@@ -153,10 +155,10 @@ static void reduce(const reduction *job) {
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP), cost, reduce_strips, job);
 }
 
-void ln_reduce_f32(float *out, const float *x, ln_lines lines, ln_fold fold) {
+void ln_reduce_f32(float *out, const float *x, ln_lines lines, ln_reduction fold) {
   reduce(&(reduction){.values = out, .x = x, .lines = lines, .fold = fold});
 }
 
-void ln_locate_f32(int64_t *out, const float *x, ln_lines lines, ln_fold fold, bool last) {
+void ln_locate_f32(int64_t *out, const float *x, ln_lines lines, ln_reduction fold, bool last) {
   reduce(&(reduction){.positions = out, .x = x, .lines = lines, .fold = fold, .last = last});
 }

@@ -16,8 +16,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let share = share_of(group_number(group), 4 * ROW_QUADS, 1, u.splits);
   if (share.first_head >= u.heads) { return; }
   let lane = i32(index);
-  let key_quads = quads_in(u.depth);
-  let value_quads = max(quads_in(u.width), 1);
+  let key_quads = quads_in(u.head_size);
+  let value_quads = max(quads_in(u.value_size), 1);
 #if new_k
   let quads = max(key_quads, value_quads);
   for (var item = lane; item < u.added * quads; item += 256) {

@@ -4,9 +4,9 @@
 
 #if cosines
 // Four numbers of a head become own * cosine + partner * sine.
-struct Turn { turns: vec4<bool>, partners: vec4i, cosine: vec4f, sine: vec4f }
+struct Rotation { rotates: vec4<bool>, partners: vec4i, cosine: vec4f, sine: vec4f }
 
-fn turn_at(head: i32, token: i32, column: i32) -> Turn {
+fn rotation_at(head: i32, token: i32, column: i32) -> Rotation {
 #if table_rows
   let row = load_table_rows(head / u.q_heads.near.w * u.queries + token);
 #else
@@ -21,11 +21,11 @@ fn turn_at(head: i32, token: i32, column: i32) -> Turn {
   let at = row * u.table_stride + (min(own, partners) >> vec4u(u32(interleaved)));
   let cosine = vec4f(load_cosines(at.x), load_cosines(at.y), load_cosines(at.z), load_cosines(at.w));
   let sine = vec4f(load_sines(at.x), load_sines(at.y), load_sines(at.z), load_sines(at.w));
-  return Turn(columns == own, partners, cosine, select(-sine, sine, is_second));
+  return Rotation(columns == own, partners, cosine, select(-sine, sine, is_second));
 }
 
-fn turned(turn: Turn, own: vec4f, partners: vec4f) -> vec4f {
-  return select(own, own * turn.cosine + partners * turn.sine, turn.turns);
+fn rotated(rotation: Rotation, own: vec4f, partners: vec4f) -> vec4f {
+  return select(own, own * rotation.cosine + partners * rotation.sine, rotation.rotates);
 }
 #endif
 
@@ -40,11 +40,11 @@ fn query4(start: i32, head: i32, token: i32, column: i32) -> vec4f {
   var x = gather4_q(start + column * step, step);
 #endif
 #if cosines
-  let turn = turn_at(head, token, column);
-  let at = start + turn.partners * step;
-  x = turned(turn, x, vec4f(load_q(at.x), load_q(at.y), load_q(at.z), load_q(at.w)));
+  let rotation = rotation_at(head, token, column);
+  let at = start + rotation.partners * step;
+  x = rotated(rotation, x, vec4f(load_q(at.x), load_q(at.y), load_q(at.z), load_q(at.w)));
 #endif
-  return within(x, column, u.depth);
+  return within(x, column, u.head_size);
 }
 #endif
 
@@ -56,7 +56,7 @@ fn key4(start: i32, key: i32, column: i32) -> vec4f {
 #else
   let x = gather4_k(start + key * strides.y + column * strides.x, strides.x);
 #endif
-  return within(x, column, u.depth);
+  return within(x, column, u.head_size);
 }
 
 // Columns past the width are anything.
@@ -78,15 +78,15 @@ fn append(head: i32, token: i32, column: i32) {
   source.near.y = token;
   var destination = source;
   destination.near.y += u.keys - u.added;
-  if (column < u.depth) {
+  if (column < u.head_size) {
     var x = read4_new_k(source);
 #if cosines
-    let turn = turn_at(head, token, column);
-    let at = index_new_k(source) + (turn.partners - column) * u.new_k_strides.near.x;
-    x = turned(turn, x, vec4f(load_new_k(at.x), load_new_k(at.y), load_new_k(at.z), load_new_k(at.w)));
+    let rotation = rotation_at(head, token, column);
+    let at = index_new_k(source) + (rotation.partners - column) * u.new_k_strides.near.x;
+    x = rotated(rotation, x, vec4f(load_new_k(at.x), load_new_k(at.y), load_new_k(at.z), load_new_k(at.w)));
 #endif
-    write4_k(destination, x, u.depth - column);
+    write4_k(destination, x, u.head_size - column);
   }
-  if (column < u.width) { write4_v(destination, read4_new_v(source), u.width - column); }
+  if (column < u.value_size) { write4_v(destination, read4_new_v(source), u.value_size - column); }
 }
 #endif

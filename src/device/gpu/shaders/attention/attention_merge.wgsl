@@ -21,7 +21,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
     totals = Totals(largest, totals.sum * weight_of(totals.largest - largest) + part.sum * weight_of(part.largest - largest));
   }
   let i = i32(lane >> 4u);
-  for (var column = i32(lane & 15u) * 4; column < u.width; column += 64) {
+  for (var column = i32(lane & 15u) * 4; column < u.value_size; column += 64) {
     var sums = vec4f();
     for (var split = 0; split < u.splits; split++) {
       let start = part_start(numbers[i], split);

@@ -151,7 +151,7 @@ fn score(share: Share, rows: Rows, key: i32, products: vec4f) -> vec4f {
 
 // A split leaves its largest score and sum of weights in `parts`, and then its sums of values.
 fn part_start(row: i32, split: i32) -> i32 {
-  return (row * u.splits + split) * (quads_in(u.width) + 1) * 4;
+  return (row * u.splits + split) * (quads_in(u.value_size) + 1) * 4;
 }
 
 struct Totals { largest: vec4f, sum: vec4f }
@@ -179,11 +179,11 @@ fn scaling_of(rows: Rows, totals: Totals) -> Scaling {
 
 // Takes the sums of values for four columns of row i.
 fn store_sums(share: Share, rows: Rows, totals: Totals, i: i32, column: i32, sums: vec4f) {
-  if (!rows.exist[i] || column >= u.width) { return; }
+  if (!rows.exist[i] || column >= u.value_size) { return; }
 #if y
   let scaling = scaling_of(rows, totals);
   store4_y(row_start(rows.heads[i], rows.queries[i], u.y_heads, u.y_strides) + column,
-           select(sums * scaling.factor[i], vec4f(), scaling.is_zero[i]), u.width - column);
+           select(sums * scaling.factor[i], vec4f(), scaling.is_zero[i]), u.value_size - column);
 #else
   let start = part_start(row_numbers(rows)[i], share.split);
   if (column == 0) { store4_parts(start, vec4f(totals.largest[i], totals.sum[i], 0.0, 0.0), 4); }

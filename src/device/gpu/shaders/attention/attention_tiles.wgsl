@@ -27,7 +27,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   for (var first_key = share.begin; first_key < share.end; first_key += 32) {
     // Column j is for key x + 8j.
     var products = mat4x4f();
-    for (var done = 0; done < u.depth; done += 32) {
+    for (var done = 0; done < u.head_size; done += 32) {
       for (var i = 0; i < 4; i++) {
         let row = 4 * y + i;
         left[row * PITCH + x] = query4(query_starts[i], 0, 0, done + 4 * x) * u.scale;

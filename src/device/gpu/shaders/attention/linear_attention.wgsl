@@ -16,19 +16,19 @@ fn pool(lane: u32, part: vec4f) -> vec4f {
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let slabs = (u.width + 15) / 16;
+  let slabs = (u.value_size + 15) / 16;
   let head = group_number(group) / slabs;
   if (head >= u.batch * u.heads) { return; }
   let column = group_number(group) % slabs * 16 + i32(lane & 3u) * 4;
-  let count = u.width - column;
+  let count = u.value_size - column;
   let first_row = i32(lane >> 2u);
-  let row_count = (u.depth - first_row + 15) / 16;
-  let size = u.depth * u.width;
-  let corner = first_row * u.width + column;
+  let row_count = (u.head_size - first_row + 15) / 16;
+  let size = u.head_size * u.value_size;
+  let corner = first_row * u.value_size + column;
   var held = array<vec4f, ROWS>();
 #if past
   for (var i = 0; i < ROWS; i++) {
-    if (i < row_count) { held[i] = load4_past(head * size + corner + 16 * i * u.width); }
+    if (i < row_count) { held[i] = load4_past(head * size + corner + 16 * i * u.value_size); }
   }
 #endif
 
@@ -39,13 +39,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
     for (var i = 0; i < ROWS; i++) {
       if (i >= row_count) { continue; }
       let row = first_row + 16 * i;
-      key[i] = load_k(at / u.heads_per_key * u.depth + row);
+      key[i] = load_k(at / u.heads_per_key * u.head_size + row);
 #if log_decay
-      held[i] *= exp(load_log_decay(select(at, at * u.depth + row, u.decay_by_depth != 0)));
+      held[i] *= exp(load_log_decay(select(at, at * u.head_size + row, u.decay_by_channel != 0)));
 #endif
       recalled += key[i] * held[i];
     }
-    var value = load4_v(at * u.width + column);
+    var value = load4_v(at * u.value_size + column);
 #if beta
     value = (value - pool(lane, recalled)) * load_beta(select(at / u.heads, at, u.beta_by_head != 0));
 #endif
@@ -53,21 +53,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
       if (i >= row_count) { continue; }
       held[i] += key[i] * value;
 #if states
-      if (count > 0) { store4_states(at * size + corner + 16 * i * u.width, held[i], count); }
+      if (count > 0) { store4_states(at * size + corner + 16 * i * u.value_size, held[i], count); }
 #endif
     }
     for (var member = 0; member < u.group; member++) {
-      let query = (at / u.heads_per_query * u.group + member) * u.depth + first_row;
+      let query = (at / u.heads_per_query * u.group + member) * u.head_size + first_row;
       var sum = vec4f();
       for (var i = 0; i < ROWS; i++) {
         if (i < row_count) { sum += load_q(query + 16 * i) * u.scale * held[i]; }
       }
       sum = pool(lane, sum);
-      if (first_row == 0 && count > 0) { store4_y((at * u.group + member) * u.width + column, sum, count); }
+      if (first_row == 0 && count > 0) { store4_y((at * u.group + member) * u.value_size + column, sum, count); }
     }
   }
 
   for (var i = 0; i < ROWS; i++) {
-    if (i < row_count && count > 0) { store4_state(head * size + corner + 16 * i * u.width, held[i], count); }
+    if (i < row_count && count > 0) { store4_state(head * size + corner + 16 * i * u.value_size, held[i], count); }
   }
 }

@@ -1,7 +1,7 @@
 // A convolution as a product for each phase and group. A's rows are the patches, which never exist
 // in memory: k counts over the taps, and then the group's inputs.
 #include phase
-#include product_tiles
+#include matmul_tiles
 
 alias RowOfA = vec4i; // a corner
 

@@ -4,17 +4,17 @@
 fn locate(place: Place) -> i32 {
   var at = offset_of(place, u.strides);
   let first = index_indices(place);
-  for (var level = 0; level < DEPTH; level++) {
-    let index = wide_indices(load_indices(first + level));
-    let size = u32(on_axis(u.sizes, level));
+  for (var component = 0; component < DEPTH; component++) {
+    let index = wide_indices(load_indices(first + component));
+    let size = u32(on_axis(u.sizes, component));
     var position = sum64(index, vec2u(select(0u, size, is_negative(index)), 0u));
 #if CHECKS
     if (!is_below64(position, vec2u(size, 0u))) {
-      report_check(u.check - (DEPTH - 1 - level), index);
+      report_check(u.check - (DEPTH - 1 - component), index);
       position.x = 0u;
     }
 #endif
-    at += i32(position.x) * on_axis(u.steps, level);
+    at += i32(position.x) * on_axis(u.steps, component);
   }
   return at;
 }

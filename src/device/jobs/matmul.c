@@ -1,6 +1,6 @@
 // Works out a matmul's sizes and strides by NumPy's broadcasting rules. Where all the batch shares
 // one B, it folds the batch into the rows of A, so that kernels see a single large matmul.
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 static void describe_factor(ln_factor *factor, ln_tensor *tensor, size_t batch_rank, bool is_left) {
   ptrdiff_t strides[LN_MAX_RANK + 2];
@@ -15,7 +15,7 @@ static void describe_factor(ln_factor *factor, ln_tensor *tensor, size_t batch_r
 }
 
 // Whether all the rows of all the matrices of A are evenly spaced; `*stride` says how.
-static bool rows_are_even(const ln_product *p, ptrdiff_t *stride) {
+static bool rows_are_even(const ln_matmul_plan *p, ptrdiff_t *stride) {
   int64_t rows = (int64_t)p->m;
   *stride = p->a.row_stride;
   for (size_t i = p->batch.rank; i--; rows *= (int64_t)p->batch.dims[i]) {
@@ -25,7 +25,8 @@ static bool rows_are_even(const ln_product *p, ptrdiff_t *stride) {
   return *stride >= 0;
 }
 
-static bool plan_shapes(ln_product *p, const ln_shape *a, const ln_shape *b, bool b_transposed) {
+static bool plan_shapes(ln_matmul_plan *p, const ln_shape *a, const ln_shape *b,
+                        bool b_transposed) {
   if (!a->rank || !b->rank)
     return ln_fail(LN_RUN_FAILED, "cannot multiply %s by %s: a factor is a scalar", LN_SHOW(a),
                    LN_SHOW(b));
@@ -48,12 +49,12 @@ static bool plan_shapes(ln_product *p, const ln_shape *a, const ln_shape *b, boo
   return true;
 }
 
-static bool has_one_b(const ln_product *p) {
+static bool has_one_b(const ln_matmul_plan *p) {
   const ln_shape *b = &p->b.tensor->shape;
   return b->rank <= 2 || ln_shape_product(b, 0, b->rank - 2) == 1;
 }
 
-bool ln_product_describe(ln_product *p, ln_tensor *a, ln_tensor *b, bool b_transposed) {
+bool ln_matmul_describe(ln_matmul_plan *p, ln_tensor *a, ln_tensor *b, bool b_transposed) {
   if (!plan_shapes(p, &a->shape, &b->shape, b_transposed)) return false;
   p->b_transposed = b_transposed;
   describe_factor(&p->a, a, p->batch.rank, true);
@@ -72,17 +73,18 @@ bool ln_product_describe(ln_product *p, ln_tensor *a, ln_tensor *b, bool b_trans
   return true;
 }
 
-bool ln_product_gather_rows(ln_call *call, ln_product *p) {
+bool ln_matmul_gather_rows(ln_call *call, ln_matmul_plan *p) {
   if ((p->k <= 1 || p->a.column_stride == 1) && p->a.row_stride >= 0 &&
       (p->batch_count == 1 || !has_one_b(p))) {
     return true;
   }
   ln_tensor *a = ln_as_dense(call, p->a.tensor);
-  return a && ln_product_describe(p, a, p->b.tensor, p->b_transposed);
+  return a && ln_matmul_describe(p, a, p->b.tensor, p->b_transposed);
 }
 
-bool ln_product_plan(ln_call *call, ln_product *p, ln_tensor *a, ln_tensor *b, bool b_transposed) {
-  return ln_product_describe(p, a, b, b_transposed) && ln_product_gather_rows(call, p);
+bool ln_matmul_prepare(ln_call *call, ln_matmul_plan *p, ln_tensor *a, ln_tensor *b,
+                       bool b_transposed) {
+  return ln_matmul_describe(p, a, b, b_transposed) && ln_matmul_gather_rows(call, p);
 }
 
 ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index) {

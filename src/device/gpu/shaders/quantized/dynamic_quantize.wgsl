@@ -1,6 +1,6 @@
-// ln_quantize_to_fit_job. Every workgroup finds the range of `seen`, and quantises its part of x.
+// ln_dynamic_quantize_job. Every workgroup finds the range of `seen`, and quantises its part of x.
 // For a large x, a dispatch that MEASURES comes first, and leaves the ends of each part to be seen.
-#include levels
+#include exact_rounding
 
 const INVOCATIONS = 256;
 // The sizes of the lowest and the highest number, as bits, which are in the same order.

@@ -1,7 +1,7 @@
 // Between nodes, a float16 or bfloat16 value has one of two forms: its own type, or float32 with
 // `stands_for` set. Arithmetic gives the second, which neither rounds nor overflows.
-#ifndef LN_OPS_HALVES_H
-#define LN_OPS_HALVES_H
+#ifndef LN_OPS_HALF_PRECISION_H
+#define LN_OPS_HALF_PRECISION_H
 
 #include "ops/op.h"
 

@@ -46,6 +46,6 @@ fn settled(product: vec4f) -> vec4f {
 
 // Ties go to even, and NaN gives `low`.
 fn levels_of(steps: vec4f, zero: vec4i, low: i32, high: i32) -> vec4i {
-  let levels = vec4i(round(clamp(steps, vec4f(low - zero), vec4f(high - zero)))) + zero;
-  return select(levels, vec4i(low), are_nan(steps));
+  let quantized = vec4i(round(clamp(steps, vec4f(low - zero), vec4f(high - zero)))) + zero;
+  return select(quantized, vec4i(low), are_nan(steps));
 }

@@ -1,6 +1,6 @@
 // Moves a half-precision value (float16 or bfloat16) between its two forms: its own type, and
 // float32 that is marked with that type.
-#include "ops/halves.h"
+#include "ops/half_precision.h"
 
 bool ln_restate(ln_tensor **slot, ln_type type) {
   ln_tensor *tensor = *slot;
@@ -16,7 +16,7 @@ bool ln_restate(ln_tensor **slot, ln_type type) {
 
 bool ln_widen(ln_tensor **slot) {
   ln_type type = (*slot)->type;
-  if (!ln_type_in(type, LN_HALVES) || (*slot)->layout == LN_PACKED) return true;
+  if (!ln_type_in(type, LN_HALF_FLOATS) || (*slot)->layout == LN_PACKED) return true;
   return ln_tensor_replace(slot, ln_tensor_converted(*slot, LN_FLOAT32)) && ln_restate(slot, type);
 }
 
@@ -25,7 +25,7 @@ bool ln_narrow(ln_tensor **slot) {
   if (tensor->stands_for)
     return ln_tensor_replace(slot, ln_tensor_converted(tensor, tensor->stands_for));
   if (tensor->type != LN_SEQUENCE || !tensor->count ||
-      !ln_type_in(ln_stated_type(ln_tensor_items(tensor)[0]), LN_HALVES)) {
+      !ln_type_in(ln_stated_type(ln_tensor_items(tensor)[0]), LN_HALF_FLOATS)) {
     return true;
   }
   // Others may hold the sequence, and are to go on seeing what was not rounded.

@@ -1,4 +1,4 @@
-#include "device/gpu/product.h"
+#include "device/gpu/matmul.h"
 
 static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
                       size_t rows, size_t columns) {
@@ -40,31 +40,31 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
 // ---- The jobs
 
 typedef struct {
-  const ln_product *product;
+  const ln_matmul_plan *product;
   const ln_tensor *result;
   const ln_chain *chain;
   const ln_tensor *scales, *zeros;
-  const ln_nbits_job *fields; // or NULL
-  ln_type b_type;             // as it is bound
-  size_t pair_bytes;          // of two of B's columns, if B is one column after another
-} multiplication;
+  const ln_nbits_job *nbits; // or NULL
+  ln_type b_type;            // as it is bound
+  size_t pair_bytes;         // of two of B's columns, if B is one column after another
+} matmul_operands;
 
-static void describe_fields(ln_dispatch *dispatch, const ln_nbits_job *job) {
+static void describe_nbits(ln_dispatch *dispatch, const ln_nbits_job *job) {
   ln_dispatch_constant(dispatch, "BITS", job->bits);
   ln_dispatch_constant(dispatch, "WIDE_FIELDS", job->bits == 8);
-  ln_dispatch_constant(dispatch, "LEVELS", job->levels != NULL);
-  ln_dispatch_constant(dispatch, "WHOLE_WORDS", !job->levels && !job->block_of);
+  ln_dispatch_constant(dispatch, "CODEBOOK", job->codebook != NULL);
+  ln_dispatch_constant(dispatch, "WHOLE_WORDS", !job->codebook && !job->block_of);
   ln_dispatch_int(dispatch, "blocks", (int64_t)ln_ceil_div(job->k, job->block_size));
   ln_dispatch_int(dispatch, "block_log", __builtin_ctzl(job->block_size));
-  if (job->levels) ln_dispatch_bind(dispatch, "levels", job->levels, LN_READ);
+  if (job->codebook) ln_dispatch_bind(dispatch, "codebook", job->codebook, LN_READ);
   if (job->block_of) ln_dispatch_bind(dispatch, "block_of", job->block_of, LN_READ);
 }
 
 // `b` starts at the first of these columns.
-static bool multiply_columns(ln_call *call, const multiplication *job, const ln_tensor *b,
+static bool multiply_columns(ln_call *call, const matmul_operands *job, const ln_tensor *b,
                              size_t first, size_t count) {
   enum { FEW_ROWS = 8 };
-  const ln_product *p = job->product;
+  const ln_matmul_plan *p = job->product;
   bool along_k = p->b.column_stride != 1 || p->b.row_stride == 1 || job->scales;
   ln_walk walk = {
       2,
@@ -88,9 +88,9 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
   ln_dispatch_bind_strided(&dispatch, "a", p->a.tensor, LN_VECTORS, walk.strides[0]);
   if (job->scales) ln_dispatch_bind(&dispatch, "scales", job->scales, LN_READ);
   if (job->zeros) ln_dispatch_bind(&dispatch, "zeros", job->zeros, LN_READ);
-  if (job->fields) {
-    ln_dispatch_bind(&dispatch, "b", b, job->fields->bits == 8 ? LN_VECTORS : LN_READ);
-    describe_fields(&dispatch, job->fields);
+  if (job->nbits) {
+    ln_dispatch_bind(&dispatch, "b", b, job->nbits->bits == 8 ? LN_VECTORS : LN_READ);
+    describe_nbits(&dispatch, job->nbits);
   } else {
     ln_dispatch_bind_strided(&dispatch, "b", b, LN_VECTORS, walk.strides[1]);
     ln_dispatch_int(&dispatch, "scale_step", job->scales && job->scales->count > 1);
@@ -100,7 +100,7 @@ static bool multiply_columns(ln_call *call, const multiplication *job, const ln_
   ln_name_kernel(call, p->m > FEW_ROWS ? "tiles" : "rows");
   return p->m > FEW_ROWS ? ln_dispatch_tiles(&dispatch, p->batch_count, p->m, count, p->k)
                          : ln_dispatch_rows(&dispatch, p->batch_count, p->m, count, p->k,
-                                            job->fields ? 16 : 4, along_k);
+                                            job->nbits ? 16 : 4, along_k);
 }
 
 // The most bytes of B that a dispatch binds, wherever they start.
@@ -113,9 +113,9 @@ static bool can_bind_columns(const ln_tensor *b, ln_type type, size_t pair_bytes
 }
 
 // One dispatch, or one for each range of columns if B is more than can be bound at once.
-static bool multiply(ln_call *call, const multiplication *job) {
+static bool multiply(ln_call *call, const matmul_operands *job) {
 
-  const ln_product *p = job->product;
+  const ln_matmul_plan *p = job->product;
   const ln_tensor *b = p->b.tensor;
   if (!job->result->count) return true;
 
@@ -135,7 +135,7 @@ static bool multiply(ln_call *call, const multiplication *job) {
   return true;
 }
 
-static size_t pair_bytes_of(const ln_product *p) {
+static size_t pair_bytes_of(const ln_matmul_plan *p) {
   bool by_column =
       p->k && p->batch_count == 1 && p->b.row_stride == 1 && p->b.column_stride >= (ptrdiff_t)p->k;
   return by_column ? ln_size_mul((size_t)p->b.column_stride, 2 * ln_type_size(p->b.tensor->type))
@@ -143,7 +143,7 @@ static size_t pair_bytes_of(const ln_product *p) {
 }
 
 bool ln_gpu_supports_matmul(const ln_matmul_job *job) {
-  const ln_product *p = job->product;
+  const ln_matmul_plan *p = job->plan;
   const ln_tensor *b = p->b.tensor;
   if (!job->result->count) return true;
   size_t pair_bytes = pair_bytes_of(p);
@@ -157,24 +157,24 @@ bool ln_gpu_supports_matmul(const ln_matmul_job *job) {
 }
 
 bool ln_gpu_matmul(ln_call *call, const ln_matmul_job *job) {
-  const ln_product *p = job->product;
+  const ln_matmul_plan *p = job->plan;
 
-  return multiply(call, &(multiplication){.product = p,
-                                          .result = job->result,
-                                          .chain = job->chain,
-                                          .scales = job->scales,
-                                          .zeros = job->zeros,
-                                          .b_type = p->b.tensor->type,
-                                          .pair_bytes = pair_bytes_of(p)});
+  return multiply(call, &(matmul_operands){.product = p,
+                                           .result = job->result,
+                                           .chain = job->chain,
+                                           .scales = job->scales,
+                                           .zeros = job->zeros,
+                                           .b_type = p->b.tensor->type,
+                                           .pair_bytes = pair_bytes_of(p)});
 }
 
 // The type that the weights are bound as, so that sixteen are one load.
 static ln_type word_type(const ln_nbits_job *job) {
-  return job->levels ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
+  return job->codebook ? LN_UINT8 : job->bits == 4 ? LN_UINT64 : LN_UINT32;
 }
 
 static size_t packed_pair_bytes(const ln_nbits_job *job) {
-  return job->levels ? job->k : job->weights->count / job->n * 2;
+  return job->codebook ? job->k : job->weights->count / job->n * 2;
 }
 
 bool ln_gpu_supports_nbits(const ln_nbits_job *job) {
@@ -182,7 +182,7 @@ bool ln_gpu_supports_nbits(const ln_nbits_job *job) {
   return job->k && can_bind_columns(job->weights, word_type(job), packed_pair_bytes(job)) &&
          ln_gpu_can_bind(
              &(ln_bindings){.written = {job->result},
-                            .read = {job->a, job->scales, job->zeros, job->levels, job->block_of},
+                            .read = {job->a, job->scales, job->zeros, job->codebook, job->block_of},
                             .chain = job->chain,
                             .others = 1,
                             .temporary_bytes = job->zeros && job->zeros->type != LN_UINT8
@@ -196,20 +196,20 @@ bool ln_gpu_nbits(ln_call *call, const ln_nbits_job *job) {
   if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) &&
       !(zeros = ln_as_type(call, zeros, LN_FLOAT32)))
     return false;
-  ln_product product = {job->result->count / job->n,
-                        job->n,
-                        job->k,
-                        1,
-                        .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
-                        .b = {job->weights}};
-  return multiply(call, &(multiplication){.product = &product,
-                                          .result = job->result,
-                                          .chain = job->chain,
-                                          .scales = job->scales,
-                                          .zeros = zeros,
-                                          .fields = job,
-                                          .b_type = word_type(job),
-                                          .pair_bytes = packed_pair_bytes(job)});
+  ln_matmul_plan product = {job->result->count / job->n,
+                            job->n,
+                            job->k,
+                            1,
+                            .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
+                            .b = {job->weights}};
+  return multiply(call, &(matmul_operands){.product = &product,
+                                           .result = job->result,
+                                           .chain = job->chain,
+                                           .scales = job->scales,
+                                           .zeros = zeros,
+                                           .nbits = job,
+                                           .b_type = word_type(job),
+                                           .pair_bytes = packed_pair_bytes(job)});
 }
 
 // Column after column: a row kernel then has many workgroups, and a range of columns is a binding.
@@ -220,5 +220,5 @@ ln_tensor *ln_gpu_pack_matrix(ln_call *call, const ln_pack_matrix_job *job) {
 
 ln_tensor *ln_gpu_pack_nbits(ln_call *call, const ln_pack_nbits_job *job) {
   (void)call;
-  return ln_type_in(job->tensor->type, LN_HALVES) ? ln_copy_in_order(job->tensor, NULL) : NULL;
+  return ln_type_in(job->tensor->type, LN_HALF_FLOATS) ? ln_copy_in_order(job->tensor, NULL) : NULL;
 }

@@ -1,23 +1,23 @@
 // Quantised tensors: the ways to and from them, maps between them, and their exact products.
-#ifndef LN_JOBS_BYTES_H
-#define LN_JOBS_BYTES_H
+#ifndef LN_JOBS_QUANTIZE_H
+#define LN_JOBS_QUANTIZE_H
 
 #include "device/jobs/conv.h"
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 // The integer types whose elements take a byte in memory, and those that take at most two.
 #define LN_SMALL_INTEGERS (LN_BYTES | LN_SUBBYTE_INTEGERS)
-#define LN_LEVEL_TYPES (LN_SMALL_INTEGERS | LN_TYPE(INT16) | LN_TYPE(UINT16))
+#define LN_QUANTIZED_INTEGERS (LN_SMALL_INTEGERS | LN_TYPE(INT16) | LN_TYPE(UINT16))
 
-enum { LN_LEVELS = 256 };
+enum { LN_BYTE_VALUES = 256 };
 
 // The integer q, from `low` to `high`, stands for (q - zero) * scale. It is signed if `low` is.
 typedef struct {
   float scale;
-  int32_t zero, low, high;
+  int32_t zero_point, low, high;
 } ln_quantization;
 
-// The range of one of LN_LEVEL_TYPES, with a scale of 1 and a zero point of 0.
+// The range of one of LN_QUANTIZED_INTEGERS, with a scale of 1 and a zero point of 0.
 ln_quantization ln_quantization_of(ln_type type);
 
 // ---- Element by element. `x` has no gaps, and `y` is a new tensor that lies in the same order.
@@ -38,7 +38,7 @@ struct ln_quantize_job {
 };
 
 // Quantises float32 to the uint8 range that just covers zero and all of x but its NaNs.
-struct ln_quantize_to_fit_job {
+struct ln_dynamic_quantize_job {
   const ln_tensor *x, *y, *scale, *zero;
 };
 
@@ -51,7 +51,7 @@ struct ln_look_up_job {
 };
 
 // The sum or the product of what two 8-bit tensors stand for. They broadcast, and may be strided.
-struct ln_combine_levels_job {
+struct ln_quantized_binary_job {
   ln_tensor *inputs[2];
   ln_stage_kind kind;
   ln_quantization from[2], to;
@@ -63,7 +63,7 @@ struct ln_combine_levels_job {
 // The sums of (a - a_zero) * (b - b_zero), plus the bias, in 32 bits that wrap. An int32 result is
 // those. For a float32 one they are scaled and passed through the chain, and for an 8-bit one then
 // rounded, raised by `result_zero` and saturated.
-struct ln_integer_product_job {
+struct ln_integer_matmul_job {
   ln_tensor *a, *b; // may be strided; `b` may be as pack_integers gave it
   // Dense, or NULL. One number, or one for each row (column) of each matrix of the result.
   ln_tensor *a_zero, *b_zero;
@@ -78,7 +78,7 @@ struct ln_integer_product_job {
 
   // One of these is set. The rows of a planned product are contiguous, and the input and the result
   // of a convolution are channels-last.
-  const ln_product *matrices;
+  const ln_matmul_plan *matrices;
   const ln_convolution *convolution;
   const ln_tensor *result; // not empty
 };

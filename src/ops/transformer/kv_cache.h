@@ -1,12 +1,12 @@
 // GroupQueryAttention's cache, which may be quantised, and may hold only a sliding window.
-#ifndef LN_OPS_TRANSFORMER_CACHE_H
-#define LN_OPS_TRANSFORMER_CACHE_H
+#ifndef LN_OPS_TRANSFORMER_KV_CACHE_H
+#define LN_OPS_TRANSFORMER_KV_CACHE_H
 
 #include "device/jobs/attention.h"
 #include "ops/transformer/heads.h"
 
 // The types of a quantised cache.
-#define LN_CACHE_CODES (LN_BYTES | LN_TYPE(FLOAT8E4M3FN))
+#define LN_QUANTIZED_KV_TYPES (LN_BYTES | LN_TYPE(FLOAT8E4M3FN))
 
 typedef enum { LN_UNSCALED, LN_SCALED_BY_TENSOR, LN_SCALED_BY_CHANNEL } ln_cache_scaling;
 

@@ -5,7 +5,7 @@
 #include "ops/axes.h"
 #include "ops/borrow.h"
 #include "ops/linear/integer.h"
-#include "ops/linear/product.h"
+#include "ops/linear/plain_matmul.h"
 #include "ops/quantize/quantize.h"
 
 // The inputs that QLinearMatMul, QLinearConv and QGemm start with.
@@ -24,7 +24,7 @@ static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *sh
   return y;
 }
 
-static bool add_stage(ln_integer_product *product, ln_stage_kind kind, ln_tensor *operand) {
+static bool add_stage(ln_integer_matmul_job *product, ln_stage_kind kind, ln_tensor *operand) {
   ln_chain_add(&product->chain, (ln_stage){kind}, operand);
   return operand != NULL;
 }
@@ -40,7 +40,7 @@ typedef struct {
   ln_type type;     // set by `prepare`
 } target;
 
-static bool prepare(ln_call *call, ln_integer_product *product, target *to) {
+static bool prepare(ln_call *call, ln_integer_matmul_job *product, target *to) {
   ln_tensor *const *in = call->in;
   ln_quantization a, y = {.scale = 1};
   to->type = !to->scale ? LN_FLOAT32 : to->zero ? to->zero->type : in[A]->type;
@@ -51,14 +51,14 @@ static bool prepare(ln_call *call, ln_integer_product *product, target *to) {
       !ln_expect_count(in[B_SCALE], "the weights' scale", in[B_SCALE]->count == 1 ? 1 : columns)) {
     return false;
   }
-  *product = (ln_integer_product){.a = in[A],
-                                  .b = in[B],
-                                  .a_zero = in[A_ZERO],
-                                  .b_zero = in[B_ZERO],
-                                  .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
-                                  .factor = to->alpha * a.scale,
-                                  .divisor = y.scale,
-                                  .result_zero = y.zero};
+  *product = (ln_integer_matmul_job){.a = in[A],
+                                     .b = in[B],
+                                     .a_zero = in[A_ZERO],
+                                     .b_zero = in[B_ZERO],
+                                     .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
+                                     .factor = to->alpha * a.scale,
+                                     .divisor = y.scale,
+                                     .result_zero = y.zero_point};
   if (!product->b_scale) return false;
   if (!to->bias || to->bias->type == LN_INT32) {
     product->bias = to->bias;
@@ -77,7 +77,7 @@ static bool conv(ln_call *call) {
                .alpha = 1,
                .columns = {weights->rank - 1}};
   for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
-  ln_integer_product product;
+  ln_integer_matmul_job product;
   return prepare(call, &product, &to) && ln_integer_conv(call, &product, to.type);
 }
 
@@ -123,7 +123,7 @@ static bool gemm(ln_call *call) {
                .bias = is_row ? c : NULL,
                .alpha = params->alpha,
                .columns = {1, {n}}};
-  ln_integer_product product;
+  ln_integer_matmul_job product;
   if (!prepare(call, &product, &to)) return false;
   if (c && !is_row) {
     if (!ln_expect_type(c, "C", LN_TYPE(INT32))) return false;
@@ -203,7 +203,7 @@ static bool matmul_in_integers(ln_call *call) {
                .bias = NULL,
                .alpha = 1,
                .columns = {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
-  ln_integer_product product;
+  ln_integer_matmul_job product;
   return prepare(call, &product, &to) && ln_integer_matmul(call, &product, to.type, false);
 }
 
@@ -233,7 +233,7 @@ static ln_tensor *as_factor(ln_call *call, ln_tensor *scale) {
 }
 
 // The product times both scales, plus the bias.
-static bool scaled_matmul(ln_call *call, ln_integer_product *product, ln_tensor *a_scale,
+static bool scaled_matmul(ln_call *call, ln_integer_matmul_job *product, ln_tensor *a_scale,
                           ln_tensor *b_scale, ln_tensor *bias) {
   const ln_shape *b = &product->b->shape, *scales = &b_scale->shape;
   bool is_row = b->rank > 1 && scales->rank == 1 && scales->dims[0] == b->dims[b->rank - 1];
@@ -255,8 +255,8 @@ static bool matmul_to_float(ln_call *call) {
       !ln_expect_type(in[6], "bias", LN_TYPE(FLOAT32)))
     return false;
   return scaled_matmul(
-      call, &(ln_integer_product){.a = in[0], .b = in[1], .a_zero = in[4], .b_zero = in[5]}, in[2],
-      in[3], in[6]);
+      call, &(ln_integer_matmul_job){.a = in[0], .b = in[1], .a_zero = in[4], .b_zero = in[5]},
+      in[2], in[3], in[6]);
 }
 
 static bool dynamic_matmul(ln_call *call) {
@@ -264,7 +264,7 @@ static bool dynamic_matmul(ln_call *call) {
   ln_tensor *a[3];
   return ln_dynamic_quantize(call, in[0], a) &&
          scaled_matmul(
-             call, &(ln_integer_product){.a = a[0], .b = in[1], .a_zero = a[2], .b_zero = in[3]},
+             call, &(ln_integer_matmul_job){.a = a[0], .b = in[1], .a_zero = a[2], .b_zero = in[3]},
              a[1], in[2], in[4]);
 }
 
@@ -292,7 +292,7 @@ LN_SIGNATURE(scaled_matmul_inputs,
 #define TO_BYTES .flags = LN_ON_ANY_DEVICE
 #define TO_FLOAT .flags = LN_ON_ANY_DEVICE | LN_TAKES_EPILOGUE
 
-LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV, TO_BYTES),
+LN_FAMILY(qlinear_matmul, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV, TO_BYTES),
           LN_OP(QLinearConv, 1, LN_LATEST, conv_inputs, CONV, TO_BYTES, .domain = LN_MICROSOFT),
           LN_OP(QLinearMatMul, 10, LN_LATEST, matmul_inputs, matmul, .types = LN_BYTES | LN_FLOAT8S,
                 .second_types = LN_BYTES | LN_FLOAT8S, STATIC, TO_BYTES, .pack = pack_matmul,
@@ -305,5 +305,5 @@ LN_FAMILY(products, LN_OP(QLinearConv, 10, LN_LATEST, conv_inputs, CONV, TO_BYTE
           LN_OP(ScaledMatMul, 1, LN_LATEST, scaled_matmul_inputs, matmul_in_integers, BYTES, STATIC,
                 .pack = pack_matrix, TO_FLOAT, .domain = LN_FUSED),
           LN_OP(MatMulIntegerToFloat, 1, LN_LATEST, "TUxx|TUx", matmul_to_float, DYNAMIC,
-                TO_FLOAT | LN_WIDEN_HALVES),
+                TO_FLOAT | LN_WIDEN_HALF_FLOATS),
           LN_OP(DynamicQuantizeMatMul, 1, LN_LATEST, "fUf|Uf", dynamic_matmul, DYNAMIC, TO_FLOAT));

@@ -173,7 +173,7 @@ static bool one_hot(ln_call *call) {
   return job.output && (!job.output->count || ln_run_one_hot(call, &job));
 }
 
-LN_FAMILY(generate,
+LN_FAMILY(shapes,
           LN_OP(Shape, 1, LN_LATEST, "a", shape_of, .flags = LN_READS_SHAPE_ONLY,
                 .as_found = LN_FIRST_INPUT, .strided = LN_FIRST_INPUT,
                 LN_PARAMS(axis_range, configure_shape), .id = LN_ID_SHAPE, .traits = LN_FOLDS),
@@ -187,10 +187,10 @@ LN_FAMILY(generate,
                 .on_host = LN_FIRST_INPUT, LN_PARAMS(ln_tensor *, configure_constant_of_shape),
                 .traits = LN_FOLDS),
           LN_OP(Range, 11, LN_LATEST, "TTT", range,
-                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
+                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALF_FLOATS,
                 .traits = LN_FOLDS),
           LN_OP(Range, 1, LN_LATEST, "TT|T", range, .domain = LN_MICROSOFT,
-                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALVES,
+                .types = LN_FLOATS | LN_INDICES | LN_TYPE(INT16), .flags = LN_WIDEN_HALF_FLOATS,
                 .traits = LN_FOLDS),
           LN_OP(OneHot, 9, LN_LATEST, "nna", one_hot, .flags = LN_ON_ANY_DEVICE,
                 .on_host = LN_INPUT(1), LN_PARAMS(int64_t, configure_one_hot), .traits = LN_FOLDS),

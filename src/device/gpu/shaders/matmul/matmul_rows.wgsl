@@ -1,10 +1,10 @@
 // The `main` of products with few rows, which take as long as reading B does. Its factors come as
-// for product_tiles.wgsl. u.lanes invocations share k for ROWS rows of four columns, and neighbours
+// for matmul_tiles.wgsl. u.lanes invocations share k for ROWS rows of four columns, and neighbours
 // read neighbouring parts of B.
 #if SUBGROUPS
 enable subgroups;
 #endif
-#include product_blocks
+#include matmul_blocks
 
 const INVOCATIONS = 128;
 alias Rows = array<RowOfA, ROWS>;

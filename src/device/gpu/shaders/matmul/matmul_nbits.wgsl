@@ -3,11 +3,11 @@
 
 fn matrix_of_b(batch: i32) -> i32 { return 0; }
 
-#if LEVELS
+#if CODEBOOK
 fn weight_at(k: i32, column: i32) -> f32 {
   let at = column * u.k + k;
   let code = (load_b(at / 2) >> u32(4 - (at & 1) * 4)) & 15u;
-  return load_levels(i32(code)) * load_scales((u.first_column * u.k + at) >> u32(u.block_log));
+  return load_codebook(i32(code)) * load_scales((u.first_column * u.k + at) >> u32(u.block_log));
 }
 #else
 const FIELD = (1u << BITS) - 1u;

@@ -1,4 +1,4 @@
-#include "device/gpu/product.h"
+#include "device/gpu/matmul.h"
 #include "device/gpu/quantize.h"
 #include "device/gpu/window.h"
 
@@ -30,7 +30,7 @@ typedef struct {
   ln_walk walk;
 } factors;
 
-static void describe_matrices(factors *f, const ln_product *p) {
+static void describe_matrices(factors *f, const ln_matmul_plan *p) {
   *f = (factors){
       p->batch_count, p->m,
       p->n,           1,
@@ -46,7 +46,7 @@ static void describe_matrices(factors *f, const ln_product *p) {
   }
 }
 
-static bool describe_groups(ln_call *call, factors *f, const ln_integer_product_job *job) {
+static bool describe_groups(ln_call *call, factors *f, const ln_integer_matmul_job *job) {
   const ln_convolution *conv = job->convolution;
   const ln_shape *weights = &job->b->shape;
   size_t order[LN_MAX_RANK], depth = weights->dims[1];
@@ -81,7 +81,7 @@ static void bind_factor(ln_dispatch *dispatch, const char *name, const ln_tensor
   ln_dispatch_bind_strided(dispatch, name, tensor, how, strides);
 }
 
-static void describe_job(ln_dispatch *dispatch, const ln_integer_product_job *job,
+static void describe_job(ln_dispatch *dispatch, const ln_integer_matmul_job *job,
                          const factors *f) {
   size_t groups = job->convolution ? f->batches : 1;
   const struct {
@@ -136,9 +136,9 @@ static uint64_t plan_tiles(ln_dispatch *dispatch, const factors *f) {
   return (uint64_t)f->batches * ln_ceil_div(f->m, tile) * ln_ceil_div(f->n, tile);
 }
 
-bool ln_gpu_supports_integer_product(const ln_integer_product_job *job) {
+bool ln_gpu_supports_integer_matmul(const ln_integer_matmul_job *job) {
   const ln_convolution *conv = job->convolution;
-  const ln_product *p = job->matrices;
+  const ln_matmul_plan *p = job->matrices;
   return job->a->count && job->b->count &&
          (conv ? conv->window.rank <= LN_GPU_WINDOW_RANK : ln_gpu_can_batch(p)) &&
          ln_gpu_can_bind(
@@ -150,7 +150,7 @@ bool ln_gpu_supports_integer_product(const ln_integer_product_job *job) {
                             .temporary_bytes = conv ? job->b->count : 0});
 }
 
-bool ln_gpu_integer_product(ln_call *call, const ln_integer_product_job *job) {
+bool ln_gpu_integer_matmul(ln_call *call, const ln_integer_matmul_job *job) {
   enum { FEW_ROWS = 8, DEPTHWISE_INVOCATIONS = 64 };
   const ln_convolution *conv = job->convolution;
 

@@ -1,9 +1,9 @@
-// For any shader that includes product_tiles.wgsl or product_rows.wgsl, of shaders/products.
-#ifndef LN_GPU_PRODUCT_H
-#define LN_GPU_PRODUCT_H
+// For any shader that includes matmul_tiles.wgsl or matmul_rows.wgsl, of shaders/matmul.
+#ifndef LN_GPU_MATMUL_H
+#define LN_GPU_MATMUL_H
 
 #include "device/gpu/dispatch.h"
-#include "device/jobs/products.h"
+#include "device/jobs/matmul.h"
 
 // Chooses the tiles for a batch of products [m, k] by [k, n], declares `u.batches`, `u.m`, `u.n`
 // and `u.k`, and runs the dispatch. The caller sets B_ALONG_K if that is how B lies.
@@ -13,7 +13,7 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
                       size_t unit, bool along_k);
 
 // Whether the batch axes of a matmul fit in a walk, beside the two of its matrices.
-static inline bool ln_gpu_can_batch(const ln_product *product) {
+static inline bool ln_gpu_can_batch(const ln_matmul_plan *product) {
   return product->batch_count == 1 || ln_long_axis_count(&product->batch) <= LN_WALK_RANK - 2;
 }
 

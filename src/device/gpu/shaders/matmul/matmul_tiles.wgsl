@@ -10,7 +10,7 @@
 //   fn begin_batch(batch: i32) -> i32    if BATCHES_DIFFER; comes first, and gives the k from which
 //                                        on the batch's factors are zeros
 // A quad starts at a multiple of 4, within the matrix. What it has past the edge may be anything.
-#include product_blocks
+#include matmul_blocks
 
 // An invocation sums ROW_BLOCKS blocks of 4 by 4, over one of SLICES parts of each step along k.
 const ACROSS = TILE_COLUMNS / 4;

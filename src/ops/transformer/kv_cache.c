@@ -1,4 +1,4 @@
-#include "ops/transformer/cache.h"
+#include "ops/transformer/kv_cache.h"
 
 bool ln_configure_cache(const ln_config *config, ln_cache_format *format) {
   static const char scalings[] = "NONE PER_TENSOR PER_CHANNEL";
@@ -33,7 +33,7 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
   }
   ln_type type = past ? past->type : per_byte == 2 ? LN_UINT8 : LN_INT8;
   if (!ln_expect_type(past, "the past",
-                      per_byte == 2 ? LN_TYPE(UINT8) : LN_CACHE_CODES & ~LN_TYPE(UINT8)) ||
+                      per_byte == 2 ? LN_TYPE(UINT8) : LN_QUANTIZED_KV_TYPES & ~LN_TYPE(UINT8)) ||
       !ln_expect_count(scale, name,
                        scaling == LN_SCALED_BY_CHANNEL ? shape.dims[1] * shape.dims[3] : 1)) {
     return NULL;
@@ -42,8 +42,9 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
   shape.dims[3] /= per_byte;
   ln_tensor *codes = ln_temporary(call, type, &shape);
   if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !codes) return NULL;
-  ln_cache_codes_job job = {.numbers = numbers, .codes = codes, .scales = scale, .encodes = true};
-  return !codes->count || (ln_tensor_copy(numbers, added) && ln_run_cache_codes(call, &job)) ? codes
+  ln_kv_quantize_job job = {
+      .numbers = numbers, .quantized = codes, .scales = scale, .quantizes = true};
+  return !codes->count || (ln_tensor_copy(numbers, added) && ln_run_kv_quantize(call, &job)) ? codes
                                                                                              : NULL;
 }
 

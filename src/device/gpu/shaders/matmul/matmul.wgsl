@@ -1,9 +1,9 @@
 // y = stages(a * b), for u.n of y's u.width columns from u.first_column on. `b` starts at that one.
 // The axes of a's and b's strides are that of their quads, the matrix's other, and the batch's.
 #if ROWS
-#include product_rows
+#include matmul_rows
 #else
-#include product_tiles
+#include matmul_tiles
 #endif
 
 alias RowOfA = i32;
@@ -21,7 +21,7 @@ fn quad_of_a(row: RowOfA, k: i32) -> vec4f {
 }
 
 #if BITS
-#include product_fields
+#include matmul_nbits
 #else
 fn matrix_of_b(batch: i32) -> i32 { return index_b(place_of(batch)); }
 

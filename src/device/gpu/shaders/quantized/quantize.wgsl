@@ -1,5 +1,5 @@
 // Linear quantisation and dequantisation (ln_quantize_job), four elements at a time.
-#include levels
+#include exact_rounding
 
 // Which scale each of four elements takes.
 fn scale_indices(first: i32) -> vec4i {

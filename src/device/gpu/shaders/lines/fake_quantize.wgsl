@@ -1,6 +1,6 @@
 // y = what x stands for after dynamic quantisation.
 #include lines
-#include byte_levels
+#include dynamic_range
 
 // The greatest of x and 0, and of -x and 0.
 alias Summary = vec4f;
@@ -15,9 +15,9 @@ fn summarize(place: Place, quad: i32) -> Summary {
 }
 
 fn finish(share: Share, summary: Summary) {
-  let levels = levels_for(-summary.y, summary.x);
+  let quantization = quantization_for(-summary.y, summary.x);
   for (var quad = share.first + share.lane; quad < share.end; quad += u.lanes) {
     let place = place_in(share, quad);
-    write4_y(place, steps_from_zero(read4_x(place), levels) * levels.scale, count_at(place));
+    write4_y(place, steps_from_zero(read4_x(place), quantization) * quantization.scale, count_at(place));
   }
 }

@@ -1,7 +1,7 @@
-// Matrix products whose left factor is floats. For a plain one, see ln_multiply in
-// ops/linear/product.h.
-#ifndef LN_JOBS_PRODUCTS_H
-#define LN_JOBS_PRODUCTS_H
+// Matrix products whose left factor is floats. For a plain one, see ln_matmul in
+// ops/linear/plain_matmul.h.
+#ifndef LN_JOBS_MATMUL_H
+#define LN_JOBS_MATMUL_H
 
 #include "device/jobs/stages.h"
 
@@ -17,22 +17,22 @@ typedef struct {
   ln_shape batch, result;
   ln_factor a, b;
   bool b_transposed;
-} ln_product;
+} ln_matmul_plan;
 
 // Works out A [..., m, k] times B [..., k, n] by NumPy's rules, where B's last two axes may be
 // given swapped. If B is one matrix and the rows of all of A's are evenly spaced, they become one.
-bool ln_product_describe(ln_product *product, ln_tensor *a, ln_tensor *b, bool b_transposed);
+bool ln_matmul_describe(ln_matmul_plan *product, ln_tensor *a, ln_tensor *b, bool b_transposed);
 // Copies A unless its rows are contiguous, and are one matrix wherever B is.
-bool ln_product_gather_rows(ln_call *call, ln_product *product);
+bool ln_matmul_gather_rows(ln_call *call, ln_matmul_plan *product);
 // Both of those.
-bool ln_product_plan(ln_call *call, ln_product *product, ln_tensor *a, ln_tensor *b,
-                     bool b_transposed);
+bool ln_matmul_prepare(ln_call *call, ln_matmul_plan *product, ln_tensor *a, ln_tensor *b,
+                       bool b_transposed);
 // How many elements from the start of a factor its matrix for this part of the result lies.
 ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index);
 
 // The factors may be strided. With a float32 A, B is float32, what pack_matrix gave, or 8-bit.
 struct ln_matmul_job {
-  const ln_product *product;
+  const ln_matmul_plan *plan;
   ln_tensor *result;     // dense, of A's type
   const ln_chain *chain; // for float32; it may be empty
   // An 8-bit B is a dense, transposed matrix that stands for (B - zeros) * scales. Those are
@@ -62,7 +62,7 @@ struct ln_nbits_job {
   ln_tensor *block_of; // if set, int32: the block whose scale and zero each of k rows takes
   // If set, a weight is levels[field] * scale instead. Fields are then of 4 bits, the first in the
   // high half of its byte, and they and their blocks run on from column to column.
-  ln_tensor *levels;
+  ln_tensor *codebook;
   bool may_quantize; // whether A may be rounded to 8 bits
   ln_tensor *result;
   const ln_chain *chain;

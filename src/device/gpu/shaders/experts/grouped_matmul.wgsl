@@ -1,12 +1,12 @@
-// y[choice] = a[choice / u.choices_per_row] * b[expert] + bias[expert]; see ln_grouped_product_job.
+// y[choice] = a[choice / u.choices_per_row] * b[expert] + bias[expert]; see ln_grouped_matmul_job.
 // A batch is one choice, or u.m sorted ones that share their expert.
 #include choices
 #if ROWS
-#include product_rows
+#include matmul_rows
 
 fn choice_at(batch: i32, row: i32) -> i32 { return batch; }
 #else
-#include product_tiles
+#include matmul_tiles
 
 fn choice_at(batch: i32, row: i32) -> i32 { return load_sorted(batch * u.m + row); }
 fn begin_batch(batch: i32) -> i32 { return select(u.k, 0, choice_at(batch, 0) < 0); }
