@@ -1,7 +1,7 @@
 // Writes the whole text of a shader from the fields of its dispatch; see src/device/gpu/dispatch.h.
 import { BindingFlag, FieldKind } from '../abi.js';
 import { type ElementType, elementType } from '../elements.js';
-import { preprocess } from './preprocess.js';
+import { Definitions, preprocess } from './preprocess.js';
 
 export interface Field {
   kind: FieldKind;
@@ -33,7 +33,8 @@ function describeTensor(value: number): { bits: number; flags: string[] } {
 }
 
 export function composeShader(shader: string, fields: Field[]): Shader {
-  const flags = new Set<string>();
+  const definitions = new Definitions();
+  const { flags, constants } = definitions;
   const files = ['place', shader];
   const members: string[] = [];
   const writes: boolean[] = [];
@@ -46,6 +47,7 @@ export function composeShader(shader: string, fields: Field[]): Shader {
     const name = field.name || `operand${index}`;
     if (kind === FieldKind.Constant) {
       declarations += `const ${name} = ${value};\n`;
+      constants.set(name, value);
       if (value) flags.add(name);
     } else if (kind === FieldKind.Include) {
       files.push(name);
@@ -57,7 +59,7 @@ export function composeShader(shader: string, fields: Field[]): Shader {
       if (own.includes('STRIDED')) members.push(`${name}_strides: Place`);
       writes.push(own.includes('WRITTEN'));
       declarations += `const ${name}_BINDING = ${writes.length};\nconst ${name}_BITS = ${bits}u;\n`;
-      declarations += preprocess('tensor', new Set(own)).replaceAll('$', name);
+      declarations += preprocess('tensor', new Definitions(new Set(own))).replaceAll('$', name);
     } else if (kind === FieldKind.Stage) {
       const apply = (rest: string) => `x = stage_${name.toLowerCase()}(x, ${rest});\n`;
       const numbers = `u.alpha${index}, u.beta${index}`;
@@ -71,8 +73,7 @@ export function composeShader(shader: string, fields: Field[]): Shader {
     }
   }
 
-  const included = new Set<string>();
-  const body = files.map((file) => preprocess(file, flags, included)).join('');
+  const body = files.map((file) => preprocess(file, definitions)).join('');
   const DIRECTIVE = /^(enable|requires|diagnostic)\b.*\n/gm;
   const code = `${body.match(DIRECTIVE)?.join('') ?? ''}${body.replace(DIRECTIVE, '')}${declarations}
 struct Uniforms { ${members.join(', ')} }
