@@ -1,4 +1,6 @@
-// With jobs.c, the only way into the GPU's code, so that a build can leave all of that out.
+// Allocates, copies and converts tensors on either device, and passes the evaluator's requests on
+// to the GPU's tape. With jobs.c it is the only way into the GPU's code, so that a build can leave
+// that out.
 #include "device/device.h"
 
 #include <string.h>

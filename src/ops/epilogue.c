@@ -6,7 +6,7 @@
 #include "ops/half_precision.h"
 #include "ops/movement/views.h"
 
-// Halves and float32 are all held as float32 here, but a model may not mix them.
+// Half floats and float32 are all held as float32 here, but a model may not mix them.
 static ln_types other_float_types(const ln_call *call) {
   ln_types types = call->epilogue ? call->epilogue->types : 0;
   for (size_t i = 0; i < call->operand_count; i++) {

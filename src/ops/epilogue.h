@@ -1,4 +1,4 @@
-// Elementwise operators that a pass has fused onto a product or a convolution.
+// Elementwise operators that a pass has fused onto a matmul or a convolution.
 #ifndef LN_OPS_EPILOGUE_H
 #define LN_OPS_EPILOGUE_H
 

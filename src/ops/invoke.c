@@ -81,8 +81,8 @@ ln_half_form ln_half_form_of(const ln_op *op, size_t input) {
   return op->flags & LN_MOVES ? LN_AS_OTHERS : LN_NARROW;
 }
 
-// Halves that move together are widened if one of them is wide. But what joins a larger cache on
-// its way out of the model is rounded, as it soon would be, and the cache is left alone.
+// Half floats that move together are widened if one of them is wide. But what joins a larger cache
+// on its way out of the model is rounded, as it soon would be, and the cache is left alone.
 static ln_half_form common_form(const ln_call *call) {
   uint64_t narrow = 0, wide = 0;
   bool any_wide = false;
@@ -100,7 +100,7 @@ static bool prepare_half_floats(const ln_op *op, ln_call *call) {
   ln_half_form common = common_form(call);
   for (size_t i = 0; i < call->input_count + call->operand_count; i++) {
     ln_tensor **input = &call->in[i];
-    // Shaders read a weight of halves as it is.
+    // Shaders read a weight of half floats as it is.
     if (!*input || ((*input)->prepared && call->workspace.device == LN_GPU)) continue;
     ln_half_form form = ln_half_form_of(op, i);
     if (form == LN_AS_OTHERS) form = common;

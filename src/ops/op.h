@@ -103,7 +103,7 @@ bool ln_expect_shape(const ln_tensor *tensor, const char *name, const ln_shape *
 bool ln_expect_count(const ln_tensor *tensor, const char *name, size_t count);
 bool ln_expect_type(const ln_tensor *tensor, const char *name, ln_types types);
 
-// Whether two tensors have the same type to the model, in whichever form they hold halves.
+// Whether two tensors have the same type to the model, in whichever form they hold half floats.
 bool ln_expect_same_type(const ln_tensor *tensor, const char *name, const ln_tensor *other);
 
 // ---- The table
@@ -123,7 +123,7 @@ enum {
   // The evaluator converts inputs of LN_FLOATS types up. Outputs of that wider type are then to the
   // model what the first such input was; see ops/half_precision.h. Packed inputs stay as they are.
   // With
-  // neither these flags nor LN_MOVES, an operator is given halves rounded to their own type.
+  // neither these flags nor LN_MOVES, an operator is given half floats rounded to their own type.
   LN_WIDEN_HALF_FLOATS = 1 << 0, // float16 and bfloat16 become float32
   LN_WIDEN_FLOATS = 1 << 1,      // all become float64, so that a rare operator is written once
   // Results differ from run to run, so the node is never folded or merged.
@@ -131,7 +131,7 @@ enum {
   // It applies `epilogue`, which a pass gives it only where its result is known to be float32,
   // which may stand for a half.
   LN_TAKES_EPILOGUE = 1 << 3,
-  // It only selects and copies elements, so halves come in either form, all in the same one.
+  // It only selects and copies elements, so half floats come in either form, all in the same one.
   LN_MOVES = 1 << 4,
   // It reaches the elements of inputs and outputs only through jobs and ln_tensor_copy, but for
   // those `on_host`, and changes nothing before its last job. So it can run on the GPU, and start
@@ -169,7 +169,8 @@ typedef struct {
   ln_types types, second_types;
   // The inputs that may be strided. LN_ALL_INPUTS covers any number of them.
   uint32_t strided;
-  // The same for those whose halves come in the form that they have: tables, caches, arguments.
+  // The same for those whose half floats come in the form that they have: tables, caches,
+  // arguments.
   uint32_t as_found;
   // Of an LN_ON_ANY_DEVICE operator: the inputs whose elements it reads itself, such as axes.
   uint32_t on_host;

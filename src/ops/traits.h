@@ -11,7 +11,7 @@ enum {
   // bytes of attributes can give a convolution or a regular expression hours of work.
   LN_FOLDS = 1 << 0,
   LN_FOLDS_WHILE_SMALL = 1 << 1,
-  // The same for a matrix product of inputs 0 and 1, whose multiplications are counted.
+  // The same for a matmul of inputs 0 and 1, whose multiplications are counted.
   LN_FOLDS_AS_MATMUL = 1 << 2,
   // Each element of the result is a function of that of input 0. Other inputs are single numbers.
   LN_MAPS = 1 << 3,

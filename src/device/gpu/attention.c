@@ -67,7 +67,8 @@ static void bind_inputs(ln_dispatch *dispatch, const ln_attention_job *job) {
   ln_dispatch_int(dispatch, "interleaved", rotation->interleaved);
 }
 
-// Adds the new rows of so many tokens, and turns the queries into `rotated`, if the job has those.
+// Adds the new rows of so many tokens, and rotates the queries into `rotated`, if the job has
+// those.
 static bool prepare(const ln_attention_job *job, size_t tokens, ln_tensor *rotated) {
   const ln_attention_sizes *sizes = &job->sizes;
   ln_dispatch dispatch;

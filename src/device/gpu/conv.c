@@ -1,4 +1,6 @@
-// Chooses among the shaders in shaders/conv. All read weights as [taps, input channels, outputs].
+// Convolutions on the GPU. It chooses among the shaders in shaders/conv: depthwise, direct for few
+// channels, and otherwise an implicit GEMM in tiles. All read weights as [taps, input channels,
+// outputs].
 #include "device/jobs/conv.h"
 
 #include "device/gpu/matmul.h"
@@ -149,8 +151,12 @@ bool ln_gpu_supports_conv(const ln_conv_job *job) {
 }
 
 bool ln_gpu_conv(ln_call *call, const ln_conv_job *job) {
-  ln_conv_transpose_job same = {&job->sizes->window, job->sizes->groups, job->input,
-                                job->weights,        job->result,        job->chain};
+  ln_conv_transpose_job same = {.window = &job->sizes->window,
+                                .groups = job->sizes->groups,
+                                .input = job->input,
+                                .weights = job->weights,
+                                .result = job->result,
+                                .chain = job->chain};
   return convolve(call, &same, false);
 }
 

@@ -1,3 +1,6 @@
+// 8-bit matmuls and convolutions on the GPU, with exact int32 sums. It chooses a depthwise shader,
+// one for few rows or a tiled one, and binds each factor in the widest words that its alignment
+// allows.
 #include "device/gpu/matmul.h"
 #include "device/gpu/quantize.h"
 #include "device/gpu/window.h"
@@ -22,7 +25,7 @@ ln_tensor *ln_gpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) 
   return ln_copy_in_order(job->weights, order);
 }
 
-// Products of `batches` pairs of matrices. For each factor, the walk has the strides along k, from
+// Matmuls of `batches` pairs of matrices. For each factor, the walk has the strides along k, from
 // one row or column to the next, and then through the batch.
 typedef struct {
   size_t batches, m, n, taps, depth;
@@ -31,11 +34,15 @@ typedef struct {
 } factors;
 
 static void describe_matrices(factors *f, const ln_matmul_plan *p) {
-  *f = (factors){
-      p->batch_count, p->m,
-      p->n,           1,
-      p->k,           p->a.tensor,
-      p->b.tensor,    {2, {1, 1}, {{1, p->a.row_stride}, {p->b.row_stride, p->b.column_stride}}}};
+  *f =
+      (factors){.batches = p->batch_count,
+                .m = p->m,
+                .n = p->n,
+                .taps = 1,
+                .depth = p->k,
+                .x = p->a.tensor,
+                .w = p->b.tensor,
+                .walk = {2, {1, 1}, {{1, p->a.row_stride}, {p->b.row_stride, p->b.column_stride}}}};
   ln_walk *walk = &f->walk;
   for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
     if (p->batch.dims[i] == 1) continue;
@@ -51,17 +58,17 @@ static bool describe_groups(ln_call *call, factors *f, const ln_integer_matmul_j
   const ln_shape *weights = &job->b->shape;
   size_t order[LN_MAX_RANK], depth = weights->dims[1];
   order_filters(weights, conv->groups, order);
-  *f = (factors){conv->groups,
-                 conv->pixels,
-                 conv->n,
-                 ln_shape_product(weights, 2, weights->rank),
-                 depth,
-                 job->a,
-                 ln_as_ordered(call, job->b, order),
-                 {3,
-                  {1, 1, conv->groups},
-                  {{1, (ptrdiff_t)conv->in_channels, (ptrdiff_t)depth},
-                   {1, (ptrdiff_t)conv->k, (ptrdiff_t)(conv->n * conv->k)}}}};
+  *f = (factors){.batches = conv->groups,
+                 .m = conv->pixels,
+                 .n = conv->n,
+                 .taps = ln_shape_product(weights, 2, weights->rank),
+                 .depth = depth,
+                 .x = job->a,
+                 .w = ln_as_ordered(call, job->b, order),
+                 .walk = {3,
+                          {1, 1, conv->groups},
+                          {{1, (ptrdiff_t)conv->in_channels, (ptrdiff_t)depth},
+                           {1, (ptrdiff_t)conv->k, (ptrdiff_t)(conv->n * conv->k)}}}};
   if (is_depthwise(weights, conv->groups)) {
     f->batches = 1;
     f->n = f->depth = conv->groups;

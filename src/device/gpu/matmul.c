@@ -1,3 +1,6 @@
+// Matmuls on the GPU, with float, 8-bit or block-quantised weights. Up to eight rows take a GEMV
+// shader, and more take tiles in workgroup memory. Weights too large for one binding go by ranges
+// of columns.
 #include "device/gpu/matmul.h"
 
 static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k,
@@ -40,7 +43,7 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
 // ---- The jobs
 
 typedef struct {
-  const ln_matmul_plan *product;
+  const ln_matmul_plan *plan;
   const ln_tensor *result;
   const ln_chain *chain;
   const ln_tensor *scales, *zeros;
@@ -64,7 +67,7 @@ static void describe_nbits(ln_dispatch *dispatch, const ln_nbits_job *job) {
 static bool multiply_columns(ln_call *call, const matmul_operands *job, const ln_tensor *b,
                              size_t first, size_t count) {
   enum { FEW_ROWS = 8 };
-  const ln_matmul_plan *p = job->product;
+  const ln_matmul_plan *p = job->plan;
   bool along_k = p->b.column_stride != 1 || p->b.row_stride == 1 || job->scales;
   ln_walk walk = {
       2,
@@ -115,7 +118,7 @@ static bool can_bind_columns(const ln_tensor *b, ln_type type, size_t pair_bytes
 // One dispatch, or one for each range of columns if B is more than can be bound at once.
 static bool multiply(ln_call *call, const matmul_operands *job) {
 
-  const ln_matmul_plan *p = job->product;
+  const ln_matmul_plan *p = job->plan;
   const ln_tensor *b = p->b.tensor;
   if (!job->result->count) return true;
 
@@ -159,7 +162,7 @@ bool ln_gpu_supports_matmul(const ln_matmul_job *job) {
 bool ln_gpu_matmul(ln_call *call, const ln_matmul_job *job) {
   const ln_matmul_plan *p = job->plan;
 
-  return multiply(call, &(matmul_operands){.product = p,
+  return multiply(call, &(matmul_operands){.plan = p,
                                            .result = job->result,
                                            .chain = job->chain,
                                            .scales = job->scales,
@@ -196,13 +199,13 @@ bool ln_gpu_nbits(ln_call *call, const ln_nbits_job *job) {
   if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) &&
       !(zeros = ln_as_type(call, zeros, LN_FLOAT32)))
     return false;
-  ln_matmul_plan product = {job->result->count / job->n,
-                            job->n,
-                            job->k,
-                            1,
-                            .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
-                            .b = {job->weights}};
-  return multiply(call, &(matmul_operands){.product = &product,
+  ln_matmul_plan plan = {.m = job->result->count / job->n,
+                         .n = job->n,
+                         .k = job->k,
+                         .batch_count = 1,
+                         .a = {job->a, .row_stride = (ptrdiff_t)job->k, .column_stride = 1},
+                         .b = {job->weights}};
+  return multiply(call, &(matmul_operands){.plan = &plan,
                                            .result = job->result,
                                            .chain = job->chain,
                                            .scales = job->scales,

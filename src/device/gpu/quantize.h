@@ -1,3 +1,5 @@
+// How the shaders of quantised jobs are given scales and zero points: as a uniform, or as a
+// binding.
 #ifndef LN_GPU_QUANTIZE_H
 #define LN_GPU_QUANTIZE_H
 

@@ -1,4 +1,6 @@
-// One product of the whole input, and then the steps; see shaders/recurrent.wgsl.
+// RNN, GRU and LSTM layers on the GPU. One matmul projects the inputs of all the time steps. The
+// steps then loop inside one dispatch if a workgroup can hold the state, and otherwise take one
+// each.
 #include "device/jobs/recurrent.h"
 
 #include <string.h>
@@ -77,10 +79,10 @@ static ln_tensor *rounded_to_bytes(ln_call *call, const ln_tensor *x) {
 static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, size_t columns,
                                  const terms *all) {
   ln_tensor *x = job->x, *w = job->w.tensor;
-  ln_matmul_plan product;
+  ln_matmul_plan plan;
   ln_chain chain;
   chain.count = chain.bound = 0;
-  ln_matmul_job matmul = {&product, .chain = &chain};
+  ln_matmul_job matmul = {.plan = &plan, .chain = &chain};
   if (LN_LINKED(DynamicQuantizeLSTM) && job->w.scales) {
     x = rounded_to_bytes(call, x);
     w = ln_as_ordered(call, w, TRANSPOSED);
@@ -90,8 +92,8 @@ static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, siz
     w = ln_as_dense(call, w);
   }
   w = view_of(call, w, LN_SHAPE(columns, job->x->shape.dims[2]), 0);
-  if (ln_failed() || !ln_matmul_describe(&product, x, w, true)) return NULL;
-  matmul.result = ln_temporary(call, LN_FLOAT32, &product.result);
+  if (ln_failed() || !ln_matmul_describe(&plan, x, w, true)) return NULL;
+  matmul.result = ln_temporary(call, LN_FLOAT32, &plan.result);
   return matmul.result && ln_run_matmul(call, &matmul) ? matmul.result : NULL;
 }
 
@@ -195,7 +197,7 @@ bool ln_gpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
   return true;
 }
 
-// A product reads W column after column, and neighbouring invocations read neighbouring columns of
+// A matmul reads W column after column, and neighbouring invocations read neighbouring columns of
 // R.
 ln_tensor *ln_gpu_pack_recurrent(ln_call *call, const ln_pack_recurrent_job *job) {
   (void)call;

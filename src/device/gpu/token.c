@@ -1,3 +1,5 @@
+// Samples a language model's next token on the GPU, in one workgroup, so that only the token is
+// read back.
 #include "device/jobs/token.h"
 
 #include "device/gpu/dispatch.h"

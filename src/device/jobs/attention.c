@@ -45,15 +45,15 @@ size_t ln_attention_row_size(const ln_attention_job *job, size_t matrix) {
 bool ln_attention_dequantize(ln_call *call, ln_attention_job *job) {
   for (size_t i = 0; i < 2; i++) {
     if (!job->kv_scales[i]) continue;
-    ln_tensor **codes = &job->stacks[LN_KEYS + i].tensor;
-    ln_shape shape = (*codes)->shape;
+    ln_tensor **quantized = &job->stacks[LN_KEYS + i].tensor;
+    ln_shape shape = (*quantized)->shape;
     shape.dims[3] = ln_attention_row_size(job, LN_KEYS + i);
-    ln_kv_quantize_job decoding = {.numbers = ln_temporary(call, LN_FLOAT32, &shape),
-                                   .quantized = ln_as_dense(call, *codes),
-                                   .scales = job->kv_scales[i]};
-    if (ln_failed() || (decoding.quantized->count && !ln_run_kv_quantize(call, &decoding)))
+    ln_kv_quantize_job dequantizing = {.numbers = ln_temporary(call, LN_FLOAT32, &shape),
+                                       .quantized = ln_as_dense(call, *quantized),
+                                       .scales = job->kv_scales[i]};
+    if (ln_failed() || (dequantizing.quantized->count && !ln_run_kv_quantize(call, &dequantizing)))
       return false;
-    *codes = decoding.numbers;
+    *quantized = dequantizing.numbers;
     job->kv_scales[i] = NULL;
   }
   return true;

@@ -1,11 +1,12 @@
-// Convolutions. They take any order in memory and give channels-last.
+// The convolution jobs: plain, transposed, and a fused block of a mobile network. They take any
+// order in memory and give channels-last.
 #ifndef LN_JOBS_CONV_H
 #define LN_JOBS_CONV_H
 
 #include "device/jobs/stages.h"
 #include "device/jobs/window.h"
 
-// The sizes of a convolution of any type: for each group, a product of [pixels, k] patches with
+// The sizes of a convolution of any type: for each group, a matmul of [pixels, k] im2col patches by
 // [k, n] weights. A patch counts over the taps, and then the group's channels.
 typedef struct {
   ln_window window;

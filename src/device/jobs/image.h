@@ -1,5 +1,5 @@
-// Filters over images: pools, resampling along axes, and sampling at the points of a grid. Inputs
-// may be strided. A `result` has the type of `x`, and no gaps.
+// The jobs that filter images: pools, resampling along axes, and sampling at the points of a grid.
+// Inputs may be strided. A `result` has the type of `x`, and no gaps.
 #ifndef LN_JOBS_IMAGE_H
 #define LN_JOBS_IMAGE_H
 

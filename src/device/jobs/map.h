@@ -1,4 +1,5 @@
-// Elementwise work that is not a stage: other functions, and other types than float32.
+// The map job: one elementwise function of up to three broadcast inputs. It covers what the stages
+// job does not: the rarer functions, comparisons, and types other than float32.
 #ifndef LN_JOBS_MAP_H
 #define LN_JOBS_MAP_H
 

@@ -1,17 +1,19 @@
-// Matrix products whose left factor is floats. For a plain one, see ln_matmul in
-// ops/linear/plain_matmul.h.
+// The matmul jobs whose A is not quantised: by a plain or an 8-bit B, and by block-quantised
+// weights of a few bits (nbits). Gathering from such weights is here too. For a plain matmul, see
+// ln_matmul in ops/linear/plain_matmul.h.
 #ifndef LN_JOBS_MATMUL_H
 #define LN_JOBS_MATMUL_H
 
 #include "device/jobs/stages.h"
 
-// One side of a product, as a batch of matrices. Strides count elements.
+// One operand of a matmul, as a batch of matrices. Strides count elements.
 typedef struct {
   ln_tensor *tensor;
   const char *data; // NULL on the GPU
   ptrdiff_t batch_strides[LN_MAX_RANK], row_stride, column_stride;
 } ln_factor;
 
+// The sizes and strides of `batch_count` matmuls of [m, k] by [k, n].
 typedef struct {
   size_t m, n, k, batch_count;
   ln_shape batch, result;
@@ -21,16 +23,17 @@ typedef struct {
 
 // Works out A [..., m, k] times B [..., k, n] by NumPy's rules, where B's last two axes may be
 // given swapped. If B is one matrix and the rows of all of A's are evenly spaced, they become one.
-bool ln_matmul_describe(ln_matmul_plan *product, ln_tensor *a, ln_tensor *b, bool b_transposed);
+bool ln_matmul_describe(ln_matmul_plan *plan, ln_tensor *a, ln_tensor *b, bool b_transposed);
 // Copies A unless its rows are contiguous, and are one matrix wherever B is.
-bool ln_matmul_gather_rows(ln_call *call, ln_matmul_plan *product);
+bool ln_matmul_gather_rows(ln_call *call, ln_matmul_plan *plan);
 // Both of those.
-bool ln_matmul_prepare(ln_call *call, ln_matmul_plan *product, ln_tensor *a, ln_tensor *b,
+bool ln_matmul_prepare(ln_call *call, ln_matmul_plan *plan, ln_tensor *a, ln_tensor *b,
                        bool b_transposed);
 // How many elements from the start of a factor its matrix for this part of the result lies.
 ptrdiff_t ln_batch_offset(const ln_shape *batch, const ptrdiff_t *strides, size_t index);
 
-// The factors may be strided. With a float32 A, B is float32, what pack_matrix gave, or 8-bit.
+// result = A * B, passed through the chain. A and B may be strided. With a float32 A, B is float32,
+// what pack_matrix gave, or 8-bit.
 struct ln_matmul_job {
   const ln_matmul_plan *plan;
   ln_tensor *result;     // dense, of A's type
@@ -43,24 +46,27 @@ struct ln_matmul_job {
   ln_tensor *addend;
 };
 
-// Lays out a matrix of float32 or halves, which is not empty, to be the B of many products.
+// Lays out a matrix of float32 or half-precision floats, which is not empty, to be the B of many
+// matmuls.
 struct ln_pack_matrix_job {
   ln_tensor *weight;
   bool transposed;
 };
 
 // A [m, k] times n columns of k weights of 2, 4 or 8 bits. All the tensors are dense, and the next
-// three may be as pack_nbits gave them. A weight is (field - zero) * scale, by those of its block.
+// three may be as pack_nbits gave them. A quantised value q stands for (q - zero point) * scale,
+// with the scale and the zero point of its block.
 struct ln_nbits_job {
   size_t k, n, bits;
   size_t block_size; // a power of two from 16 up
   ln_tensor *a;
-  ln_tensor *weights; // bytes, the first field in the lowest bits; a column is whole blocks
+  ln_tensor *weights; // packed in bytes from the lowest bits up; a column is whole blocks
   ln_tensor *scales;  // [n, blocks]
-  // Floats like the scales, or fields of which each column's start a byte, or NULL for the middle.
+  // The zero points: floats like the scales, or packed like the weights with each column's starting
+  // a byte, or NULL for the middle of the range.
   ln_tensor *zeros;
   ln_tensor *block_of; // if set, int32: the block whose scale and zero each of k rows takes
-  // If set, a weight is levels[field] * scale instead. Fields are then of 4 bits, the first in the
+  // If set, q stands for codebook[q] * scale instead. The values then have 4 bits, the first in the
   // high half of its byte, and they and their blocks run on from column to column.
   ln_tensor *codebook;
   bool may_quantize; // whether A may be rounded to 8 bits
@@ -68,7 +74,7 @@ struct ln_nbits_job {
   const ln_chain *chain;
 };
 
-// Lays out the weights, scales or zeros of an nbits job without levels. They are not empty. The
+// Lays out the weights, scales or zeros of an nbits job without a codebook. They are not empty. The
 // weights may take the scales in, so neither is packed without the other.
 struct ln_pack_nbits_job {
   enum { LN_NBITS_WEIGHTS, LN_NBITS_SCALES, LN_NBITS_ZEROS } part;

@@ -1,4 +1,5 @@
-// Jobs that move elements, and compute little or nothing.
+// The jobs that move elements and compute little or nothing: conversion, gather and scatter,
+// one-hot encoding, padding and triangular masks.
 #ifndef LN_JOBS_MOVEMENT_H
 #define LN_JOBS_MOVEMENT_H
 
@@ -72,8 +73,8 @@ typedef enum {
   LN_SCATTER_MEAN,
 } ln_scatter_kind;
 
-// Changes the selected elements or slices of `data`. Both tensors are dense, and hold no halves
-// unless they are only replaced.
+// Changes the selected elements or slices of `data`. Both tensors are dense, and hold no
+// half-precision floats unless they are only replaced.
 struct ln_scatter_job {
   ln_selection selection;
   ln_scatter_kind kind;

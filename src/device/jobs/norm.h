@@ -1,11 +1,12 @@
-// Normalisations. Each `x` is float32 or float64 and may be strided, and each `result` has its
-// type and shape, no gaps, and may be `x` itself.
+// The normalisation jobs: layer and RMS norm, batch and group norm, Lp norm and local response
+// norm, and the sum of embeddings that comes before a layer norm. Each `x` is float32 or float64
+// and may be strided, and each `result` has its type and shape, no gaps, and may be `x` itself.
 #ifndef LN_JOBS_NORM_H
 #define LN_JOBS_NORM_H
 
 #include "device/jobs/reduce.h"
 
-// sum = x + skip + bias, and result = (sum - mean) * inverse_deviation * scale + shift, with
+// sum = x + skip + bias, and result = (sum - mean) * inverse_std * scale + shift, with
 // statistics over `first_axis` and all later ones.
 struct ln_layer_norm_job {
   ln_tensor *x;
@@ -50,7 +51,7 @@ struct ln_response_norm_job {
   ln_tensor *result; // channels-last
 };
 
-// A row of `table` [entries, hidden] for each token, as (row - zero) * scale. All are dense.
+// A row of `table` [entries, hidden] for each token, as (row - zero_point) * scale. All are dense.
 typedef struct {
   const ln_tensor *table;
   const ln_tensor *ids; // [batch or 1, length], or NULL for the tokens' positions

@@ -1,4 +1,5 @@
-// How work is written once for every type: its numbers are widened to 64 bits.
+// Lets a rare job be written once for every element type: it widens its numbers to float64, int64
+// or uint64, computes on those, and narrows the results.
 #ifndef LN_JOBS_NUMBERS_H
 #define LN_JOBS_NUMBERS_H
 

@@ -1,4 +1,5 @@
-// Quantised tensors: the ways to and from them, maps between them, and their exact products.
+// The jobs on linearly quantised tensors: quantising and dequantising, elementwise functions from
+// one such tensor to another, and matmuls and convolutions with exact integer sums.
 #ifndef LN_JOBS_QUANTIZE_H
 #define LN_JOBS_QUANTIZE_H
 
@@ -11,7 +12,8 @@
 
 enum { LN_BYTE_VALUES = 256 };
 
-// The integer q, from `low` to `high`, stands for (q - zero) * scale. It is signed if `low` is.
+// The integer q, from `low` to `high`, stands for (q - zero_point) * scale. It is signed if `low`
+// is.
 typedef struct {
   float scale;
   int32_t zero_point, low, high;
@@ -37,7 +39,8 @@ struct ln_quantize_job {
   bool overflows;    // small floats do, in place of saturating
 };
 
-// Quantises float32 to the uint8 range that just covers zero and all of x but its NaNs.
+// Dynamic quantisation: takes float32 to uint8, with the range that just covers zero and all of x
+// but its NaNs.
 struct ln_dynamic_quantize_job {
   const ln_tensor *x, *y, *scale, *zero;
 };
@@ -58,7 +61,7 @@ struct ln_quantized_binary_job {
   ln_tensor *result; // from ln_broadcast_result, and not empty
 };
 
-// ---- Products
+// ---- Matmuls and convolutions
 
 // The sums of (a - a_zero) * (b - b_zero), plus the bias, in 32 bits that wrap. An int32 result is
 // those. For a float32 one they are scaled and passed through the chain, and for an 8-bit one then
@@ -76,14 +79,14 @@ struct ln_integer_matmul_job {
   int32_t result_zero;
   ln_chain chain;
 
-  // One of these is set. The rows of a planned product are contiguous, and the input and the result
+  // One of these is set. The rows of a planned matmul are contiguous, and the input and the result
   // of a convolution are channels-last.
   const ln_matmul_plan *matrices;
   const ln_convolution *convolution;
   const ln_tensor *result; // not empty
 };
 
-// Lays out constant weights, which are not empty, to be the `b` of many products.
+// Lays out constant weights, which are not empty, to be the `b` of many matmuls.
 struct ln_pack_integers_job {
   ln_tensor *weights;
   size_t groups;   // of a convolution, or 0 for a matrix

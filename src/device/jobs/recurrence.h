@@ -1,4 +1,5 @@
-// The recurrences that carry a language model's state from token to token. All is float32.
+// The jobs that carry a language model's state from token to token: linear attention with the gated
+// delta rule, and a causal convolution. All is float32.
 #ifndef LN_JOBS_RECURRENCE_H
 #define LN_JOBS_RECURRENCE_H
 
@@ -10,17 +11,18 @@
 struct ln_linear_attention_job {
   size_t batch, length, heads, group, head_size, value_size;
   size_t heads_per_query, heads_per_key;
-  const ln_tensor *q;         // [batch, length, heads / heads_per_query, group, depth]
-  const ln_tensor *k;         // [batch, length, heads / heads_per_key, depth]
-  const ln_tensor *v;         // [batch, length, heads, width]
-  const ln_tensor *log_decay; // [batch, length, heads, depth or 1], or NULL for no decay
+  const ln_tensor *q;         // [batch, length, heads / heads_per_query, group, head_size]
+  const ln_tensor *k;         // [batch, length, heads / heads_per_key, head_size]
+  const ln_tensor *v;         // [batch, length, heads, value_size]
+  const ln_tensor *log_decay; // [batch, length, heads, head_size or 1], or NULL for no decay
   const ln_tensor *beta;      // [batch, length, heads or 1], or NULL
   const ln_tensor *past;      // the state before the first token, or NULL for zeros
   bool decay_by_channel, beta_by_head;
   float scale;
-  ln_tensor *state;   // [batch, heads, depth, width]
-  ln_tensor *states;  // [batch, length, heads, depth, width]: the state after each token, or NULL
-  ln_tensor *results; // [batch, length, heads, group, width]
+  ln_tensor *state; // [batch, heads, head_size, value_size]
+  ln_tensor
+      *states; // [batch, length, heads, head_size, value_size]: the state after each token, or NULL
+  ln_tensor *results; // [batch, length, heads, group, value_size]
 };
 
 // A depthwise convolution, without padding, of `past` followed by `x`.

@@ -1,5 +1,5 @@
-// Work along some of a tensor's axes: reductions, running sums and softmax. Each `x` may be
-// strided.
+// The jobs that work along some of a tensor's axes: reductions, prefix sums, softmax and top-k. A
+// line is a set of elements that differ only in those axes. Each `x` may be strided.
 #ifndef LN_JOBS_REDUCE_H
 #define LN_JOBS_REDUCE_H
 
@@ -32,7 +32,7 @@ static inline size_t ln_line_start(ln_lines lines, size_t index) {
   return index / lines.inner * lines.length * lines.inner + index % lines.inner;
 }
 
-// Without overflow on the way.
+// log(sum(exp(x))), without overflow on the way.
 double ln_log_sum_exp(const double *x, size_t length, size_t stride);
 
 // A NaN is both the maximum and the minimum. Integers wrap.

@@ -1,6 +1,7 @@
 // Elementwise float32 arithmetic, as a list of stages that each number passes through. One stage is
-// an operator such as Add or Sigmoid. Several are a fused chain of them, or the epilogue of a
-// product or a convolution.
+// an addition, say, or a sigmoid. Several are a fused chain of them, or the epilogue of a matmul or
+// a convolution, which its kernel applies to each tile of the result while that is in cache or in
+// registers.
 #ifndef LN_JOBS_STAGES_H
 #define LN_JOBS_STAGES_H
 
@@ -95,9 +96,10 @@ ln_tensor *ln_apply_stages(ln_call *call, ln_tensor *const *inputs, ln_stages st
 ln_tensor *ln_broadcast_result(ln_call *call, ln_tensor *const *inputs, size_t count, ln_type type,
                                size_t reusable);
 
-// All that happens to a job's float32 result. The job applies the first `bound` stages, whose
-// operands are matrices with a column for each place along the result's innermost axis. The
-// operator has the rest applied, and lowers `bound` if the device supports no more.
+// An epilogue: all the stages that a job's float32 result goes through. The job applies the first
+// `bound` stages, whose operands are matrices with a column for each place along the result's
+// innermost axis. The operator has the rest applied, and lowers `bound` if the device supports no
+// more.
 typedef struct {
   size_t count, bound;
   ln_stage stages[LN_MAX_STAGES];

@@ -45,7 +45,7 @@ ln_tensor *ln_stack_new(ln_device device, const ln_tensor *pattern, size_t axis,
   ln_shape shape = pattern->shape;
   if (!ln_expect_type(pattern, "a scan output", LN_TENSORS)) return NULL;
   if (!ln_shape_insert(&shape, axis, (int64_t)count)) return NULL;
-  // Halves are stacked wide, as later items may be even if the first is not.
+  // Half floats are stacked wide, as later items may be even if the first is not.
   ln_type type = ln_stated_type(pattern);
   bool is_half = ln_type_in(type, LN_HALF_FLOATS);
   ln_tensor *stack = ln_tensor_new_on(device, is_half ? LN_FLOAT32 : type, &shape, NULL);

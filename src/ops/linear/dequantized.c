@@ -6,12 +6,12 @@
 enum { A, B, SCALES, ZEROS };
 
 static bool matmul_dequantized(ln_call *call) {
-  ln_matmul_plan product;
-  if (!ln_matmul_describe(&product, call->in[A], call->in[B], true)) return false;
+  ln_matmul_plan plan;
+  if (!ln_matmul_describe(&plan, call->in[A], call->in[B], true)) return false;
   ln_chain chain;
   chain.count = chain.bound = 0;
-  ln_matmul_job job = {.plan = &product,
-                       .result = ln_temporary(call, LN_FLOAT32, &product.result),
+  ln_matmul_job job = {.plan = &plan,
+                       .result = ln_temporary(call, LN_FLOAT32, &plan.result),
                        .chain = &chain,
                        .scales = call->in[SCALES],
                        .zeros = call->in[ZEROS]};

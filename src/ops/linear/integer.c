@@ -19,7 +19,7 @@ bool ln_integer_pack_filters(ln_call *call, size_t input, size_t groups) {
   return !ln_conv_weights_fit(call->in[input], groups) || pack(call, input, groups, false);
 }
 
-// `order` is NULL for a product of matrices.
+// `order` is NULL for a matmul.
 static bool make_output(ln_call *call, ln_integer_matmul_job *p, ln_type type,
                         const ln_shape *shape, const size_t *order, size_t columns) {
   if (!ln_expect_type(p->a_zero, "the input's zero point", 1U << p->a->type) ||
@@ -101,7 +101,7 @@ bool ln_integer_conv(ln_call *call, ln_integer_matmul_job *p, ln_type type) {
 // ---- MatMulInteger and ConvInteger. An epilogue starts with the Cast to float32, or an Add before
 // it.
 
-typedef bool multiplier(ln_call *call, ln_integer_matmul_job *product, ln_type type);
+typedef bool multiplier(ln_call *call, ln_integer_matmul_job *job, ln_type type);
 
 // Whether `addend` has one number for each of the `columns` along the result's axis `from_end`,
 // where the last is 1, and none that could overflow. Only the CPU, which may add it as floats,
@@ -120,12 +120,12 @@ static bool is_bias(const ln_call *call, const ln_tensor *addend, size_t columns
 }
 
 // Each step over the whole result in turn.
-static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_matmul_job *product,
+static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_matmul_job *job,
                               const ln_tensor *addend) {
   if (!ln_require_cpu(call)) return false;
   const ln_epilogue *epilogue = call->epilogue;
   call->epilogue = NULL;
-  bool multiplied = multiply(call, product, LN_INT32);
+  bool multiplied = multiply(call, job, LN_INT32);
   call->epilogue = epilogue;
   ln_shape shape = addend->shape;
   if (!multiplied || !ln_shape_broadcast(&shape, &call->out[0]->shape)) return false;
@@ -137,28 +137,28 @@ static bool multiply_then_add(ln_call *call, multiplier *multiply, ln_integer_ma
   for (size_t i = 0; i < sums->count; i++)
     ((uint32_t *)sums->data)[i] += ((uint32_t *)added->data)[i];
   ln_tensor *floats = ln_as_type(call, sums, LN_FLOAT32);
-  return floats && ln_epilogue_bind(call, &product->chain, NULL, NULL) &&
-         ln_epilogue_complete(call, &product->chain, floats);
+  return floats && ln_epilogue_bind(call, &job->chain, NULL, NULL) &&
+         ln_epilogue_complete(call, &job->chain, floats);
 }
 
 static bool sum_integers(ln_call *call, multiplier *multiply, size_t columns, size_t from_end) {
   ln_tensor **in = call->in;
-  ln_integer_matmul_job product = {.a = in[0], .b = in[1], .a_zero = in[2], .b_zero = in[3]};
-  if (!call->epilogue) return multiply(call, &product, LN_INT32);
-  if (!call->epilogue->adds_integers) return multiply(call, &product, LN_FLOAT32);
+  ln_integer_matmul_job job = {.a = in[0], .b = in[1], .a_zero = in[2], .b_zero = in[3]};
+  if (!call->epilogue) return multiply(call, &job, LN_INT32);
+  if (!call->epilogue->adds_integers) return multiply(call, &job, LN_FLOAT32);
   ln_tensor *addend = in[call->input_count];
   if (!ln_expect_type(addend, "an operand fused into it", LN_TYPE(INT32)) ||
       !(addend = ln_as_dense(call, addend))) {
     return false;
   }
   if (!is_bias(call, addend, columns, from_end))
-    return multiply_then_add(call, multiply, &product, addend);
-  product.bias = addend;
-  return multiply(call, &product, LN_FLOAT32);
+    return multiply_then_add(call, multiply, &job, addend);
+  job.bias = addend;
+  return multiply(call, &job, LN_FLOAT32);
 }
 
-static bool multiply_matrices(ln_call *call, ln_integer_matmul_job *product, ln_type type) {
-  return ln_integer_matmul(call, product, type, false);
+static bool multiply_matrices(ln_call *call, ln_integer_matmul_job *job, ln_type type) {
+  return ln_integer_matmul(call, job, type, false);
 }
 
 static bool matmul_integer(ln_call *call) {
@@ -176,16 +176,16 @@ static bool conv_integer(ln_call *call) {
 // bias.
 static bool conv_to_float(ln_call *call) {
   ln_tensor **in = call->in;
-  ln_integer_matmul_job product = {.a = in[0],
-                                   .b = in[1],
-                                   .a_zero = in[4],
-                                   .b_zero = in[5],
-                                   .bias = in[6],
-                                   .a_scale = in[2],
-                                   .b_scale = in[3],
-                                   .factor = 1,
-                                   .divisor = 1};
-  return ln_integer_conv(call, &product, LN_FLOAT32);
+  ln_integer_matmul_job job = {.a = in[0],
+                               .b = in[1],
+                               .a_zero = in[4],
+                               .b_zero = in[5],
+                               .bias = in[6],
+                               .a_scale = in[2],
+                               .b_scale = in[3],
+                               .factor = 1,
+                               .divisor = 1};
+  return ln_integer_conv(call, &job, LN_FLOAT32);
 }
 
 static bool pack_matmul_integer(ln_call *call) { return ln_integer_pack_matrix(call, 1, false); }

@@ -62,17 +62,17 @@ static bool matmul(ln_call *call) {
   if (call->epilogue && !ln_expect_type(a, "A", LN_TYPE(FLOAT32))) return false;
   if (params->transpose_a && !(a = ln_swap_last_axes(call, a))) return false;
 
-  ln_matmul_plan product;
-  if (!ln_matmul_describe(&product, a, b, params->transpose_b)) return false;
-  if (c && !ln_shape_broadcasts_to(&c->shape, &product.result)) {
+  ln_matmul_plan plan;
+  if (!ln_matmul_describe(&plan, a, b, params->transpose_b)) return false;
+  if (c && !ln_shape_broadcasts_to(&c->shape, &plan.result)) {
     return ln_reject("C has shape %s, which does not broadcast to %s", LN_SHOW(&c->shape),
-                     LN_SHOW(&product.result));
+                     LN_SHOW(&plan.result));
   }
   ln_chain chain;
   chain.count = chain.bound = 0;
-  ln_tensor *result = ln_temporary(call, a->type, &product.result);
+  ln_tensor *result = ln_temporary(call, a->type, &plan.result);
   if (!result || (a->type == LN_FLOAT32 && !scale_and_add(call, &chain, c))) return false;
-  ln_matmul_job job = {.plan = &product,
+  ln_matmul_job job = {.plan = &plan,
                        .result = result,
                        .chain = &chain,
                        .alpha = params->alpha,
@@ -107,8 +107,8 @@ static bool configure_fused_gemm(ln_config *config, void *params) {
 
 static bool fused_gemm(ln_call *call) {
   if (!matmul(call)) return false;
-  ln_tensor *product = ln_hold(call, ln_tensor_retain(call->out[0]));
-  return ln_borrowed_run(&((const matmul_params *)call->params)->activation, call, &product, 1);
+  ln_tensor *y = ln_hold(call, ln_tensor_retain(call->out[0]));
+  return ln_borrowed_run(&((const matmul_params *)call->params)->activation, call, &y, 1);
 }
 
 #define MATMUL_ROW                                                                                 \

@@ -4,13 +4,13 @@
 
 ln_tensor *ln_matmul(ln_call *call, ln_tensor *a, ln_tensor *b, bool b_transposed,
                      ln_tensor *bias) {
-  ln_matmul_plan product;
-  if (!ln_matmul_describe(&product, a, b, b_transposed)) return NULL;
+  ln_matmul_plan plan;
+  if (!ln_matmul_describe(&plan, a, b, b_transposed)) return NULL;
   ln_chain chain;
   chain.count = chain.bound = 0;
   if (bias) ln_chain_add_bias(&chain, bias);
-  ln_matmul_job job = {.plan = &product,
-                       .result = ln_temporary(call, a->type, &product.result),
+  ln_matmul_job job = {.plan = &plan,
+                       .result = ln_temporary(call, a->type, &plan.result),
                        .chain = &chain,
                        .alpha = 1,
                        .beta = 1,

@@ -1,4 +1,4 @@
-// Einsum, as a chain of batched matrix products. Diagonals and transposes are views.
+// Einsum, as a chain of batched matmuls. Diagonals and transposes are views.
 #include <math.h>
 #include <string.h>
 
@@ -137,7 +137,7 @@ static ln_tensor *multiply(ln_call *call, ln_tensor *left, ln_tensor *right) {
   return ln_apply_stages(call, (ln_tensor *[]){left, right}, LN_STAGES({.kind = LN_STAGE_MUL}));
 }
 
-// What a label is to a product. The bits say which of A, B and the result have it.
+// What a label is to a matmul. The bits say which of A, B and the result have it.
 enum { IN_A = 1, IN_B = 2, IN_RESULT = 4 };
 enum { BATCH = 7, ROW = IN_A | IN_RESULT, SUMMED = IN_A | IN_B, COLUMN = IN_B | IN_RESULT };
 
@@ -195,7 +195,7 @@ static bool sum_private_labels(contraction *job, operand *x) {
   return one && contract(job, x, &(operand){one});
 }
 
-// The multiplications of a product, and the elements of its result.
+// The multiplications of a matmul, and the elements of its result.
 static double cost_of(const contraction *job, const operand *a, const operand *b) {
   bool seen[LABEL_COUNT] = {0};
   double elements = 1, depth = 1;

@@ -5,7 +5,10 @@
 static bool binary(ln_call *call, ln_map_kind kind) {
   ln_tensor *operands[2];
   return ln_read_operands(call, call->params, operands) &&
-         ln_output_map(call, &(ln_map_job){kind, operands, 2, .cases = (unsigned)call->variant});
+         ln_output_map(call, &(ln_map_job){.kind = kind,
+                                           .inputs = operands,
+                                           .input_count = 2,
+                                           .cases = (unsigned)call->variant});
 }
 
 static bool compare(ln_call *call) { return binary(call, LN_MAP_COMPARE); }
@@ -16,13 +19,15 @@ enum { IF_NEITHER = 1, IF_ONE = 2, IF_BOTH = 4 };
 
 static bool with_itself(ln_call *call, ln_map_kind kind, unsigned cases) {
   ln_tensor *twice[] = {call->in[0], call->in[0]};
-  return ln_output_map(call, &(ln_map_job){kind, twice, 2, .cases = cases});
+  return ln_output_map(
+      call, &(ln_map_job){.kind = kind, .inputs = twice, .input_count = 2, .cases = cases});
 }
 
 static bool negation(ln_call *call) { return with_itself(call, LN_MAP_LOGIC, IF_NEITHER); }
 
 static bool where(ln_call *call) {
-  return ln_output_map(call, &(ln_map_job){LN_MAP_SELECT, call->in, 3});
+  return ln_output_map(call,
+                       &(ln_map_job){.kind = LN_MAP_SELECT, .inputs = call->in, .input_count = 3});
 }
 
 static bool configure_classes(ln_config *config, void *classes) {
@@ -36,7 +41,9 @@ static bool classify(ln_call *call) {
   unsigned classes = (unsigned)*(int *)call->params;
   if (call->in[0]->type == LN_FLOAT32 && classes == LN_NOT_A_NUMBER)
     return with_itself(call, LN_MAP_COMPARE, LN_UNORDERED);
-  return ln_output_map(call, &(ln_map_job){LN_MAP_CLASSIFY, call->in, 1, .cases = classes});
+  return ln_output_map(
+      call, &(ln_map_job){
+                .kind = LN_MAP_CLASSIFY, .inputs = call->in, .input_count = 1, .cases = classes});
 }
 
 #define BINARY(code)                                                                               \

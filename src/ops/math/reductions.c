@@ -20,7 +20,7 @@ static bool configure(ln_config *config, void *params) {
   return true;
 }
 
-// A row's variant is its fold, and what it gives.
+// A row's variant is its kind of reduction, and what it gives.
 enum { GIVES_SHIFT = 3, FOLD_BITS = (1 << GIVES_SHIFT) - 1 };
 
 static bool reduce_to_output(ln_call *call, ln_reduce_job *job, bool keep_dims) {

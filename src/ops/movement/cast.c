@@ -1,4 +1,4 @@
-// Changes of element type.
+// Cast and CastLike, as one convert job that keeps the input's order in memory, and BitCast.
 #include "ops/movement/cast.h"
 
 #include <string.h>

@@ -17,7 +17,7 @@ static ln_tensor *output_copy(ln_call *call) {
 
 static bool scatter(ln_call *call, ln_selection selection, const ln_shape *selected) {
   ln_scatter_kind how = ((const scatter_params *)call->params)->how;
-  // A reduction is arithmetic, which halves get in float32.
+  // A reduction is arithmetic, which half floats get in float32.
   if (how != LN_SCATTER_REPLACE && !(ln_widen(&call->in[0]) && ln_widen(&call->in[2])))
     return false;
   const ln_tensor *updates = call->in[2];

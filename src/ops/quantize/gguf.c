@@ -1,5 +1,5 @@
 // DequantizePacked: the block formats of GGUF files. Each is decoded eight elements at a time,
-// since those always share a scale, with their codes side by side in one 64-bit word.
+// since those always share a scale, with their quantised values side by side in one 64-bit word.
 #include "ops/quantize/gguf.h"
 
 #include <gguf_codebooks.h>
@@ -34,8 +34,8 @@ static const struct {
 // See wasm/build/codebooks.py.
 typedef struct {
   uint16_t rows;
-  uint8_t width, level_count;
-  int8_t levels[8];
+  uint8_t width, value_count;
+  int8_t values[8];
   const char *steps;
 } codebook;
 
@@ -43,17 +43,17 @@ typedef struct {
 static const codebook codebooks[] = {IQ2XXS_GRID, IQ2XS_GRID, IQ2S_GRID,
                                      IQ3XXS_GRID, IQ3S_GRID,  IQ1S_GRID};
 
-static const int8_t nonlinear_levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                          1,    13,   25,  38,  53,  69,  89,  113};
+static const int8_t iq4_nl_values[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                       1,    13,   25,  38,  53,  69,  89,  113};
 // Twice the values of float4e2m1.
-static const int8_t float4_levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+static const int8_t float4_values[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 // Element j is scale * (code j - zero) - minimum, negated if bit j of `signs` is set.
 typedef struct {
-  uint64_t codes; // signed bytes, or else positions in `levels`
+  uint64_t quants; // signed bytes, or else positions in `table`
   float scale, zero, minimum;
   unsigned signs;
-  const int8_t *levels;
+  const int8_t *table;
 } octet;
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
@@ -65,16 +65,16 @@ static uint64_t load(const void *bytes, size_t size) {
   return word;
 }
 
-// Field `index` of those that follow each other, lowest first. It lies within one byte.
+// Bit field `index` of those that follow each other, lowest first. It lies within one byte.
 static unsigned field(const uint8_t *bytes, size_t bits, size_t index) {
   return bytes[index * bits / 8] >> (index * bits % 8) & ((1U << bits) - 1);
 }
 
 // Eight such fields from `first` on.
 static uint64_t fields(const uint8_t *bytes, size_t bits, size_t first) {
-  uint64_t codes = 0;
-  for (size_t j = 8; j--;) codes = codes << 8 | field(bytes, bits, first + j);
-  return codes;
+  uint64_t quants = 0;
+  for (size_t j = 8; j--;) quants = quants << 8 | field(bytes, bits, first + j);
+  return quants;
 }
 
 // Eight fields from `first` on, where `span` bytes give all their lowest fields, then their next.
@@ -84,16 +84,16 @@ static uint64_t planes(const uint8_t *bytes, size_t bits, size_t span, size_t fi
 }
 
 // Base-3 digits, of a byte read as a fraction: five in each of 32 and 16 bytes, then four in 4.
-static uint64_t ternary_codes(const uint8_t *block, size_t first) {
+static uint64_t ternary_quants(const uint8_t *block, size_t first) {
   static const uint8_t powers[] = {1, 3, 9, 27, 81};
   size_t part = (first >= 160) + (first >= 240), start = part ? 16 + 16 * part : 0;
   size_t span = part == 2 ? 4 : 32 >> part;
-  uint64_t codes = 0;
+  uint64_t quants = 0;
   for (size_t j = 8; j--;) {
     size_t at = first + j - 5 * start;
-    codes = codes << 8 | (uint8_t)(block[start + at % span] * powers[at / span]) * 3U >> 8;
+    quants = quants << 8 | (uint8_t)(block[start + at % span] * powers[at / span]) * 3U >> 8;
   }
-  return codes;
+  return quants;
 }
 
 // One of the eight 6-bit numbers whose low bits start at `low`, in Q4_K and Q5_K.
@@ -110,43 +110,63 @@ static float nvfp4_scale(int code) {
 static octet read_weight_quantization(format kind, const uint8_t *b, float d, float m, size_t i) {
   size_t group = i / 32, pair = i / 16;
   switch (kind) {
-    case GGUF_q4_0: return (octet){planes(b + 2, 4, 16, i), d, 8};
-    case GGUF_q4_1: return (octet){planes(b + 4, 4, 16, i), d, 0, -m};
-    case GGUF_q5_0: return (octet){planes(b + 6, 4, 16, i) | fields(b + 2, 1, i) << 4, d, 16};
-    case GGUF_q5_1: return (octet){planes(b + 8, 4, 16, i) | fields(b + 4, 1, i) << 4, d, 0, -m};
-    case GGUF_q8_0: return (octet){load(b + 2 + i, 8), d};
-    case GGUF_q8_1: return (octet){load(b + 4 + i, 8), d};
-    case GGUF_q8_k: return (octet){load(b + 4 + i, 8), *(float *)memcpy(&d, b, sizeof d)};
+    case GGUF_q4_0: return (octet){.quants = planes(b + 2, 4, 16, i), .scale = d, .zero = 8};
+    case GGUF_q4_1:
+      return (octet){.quants = planes(b + 4, 4, 16, i), .scale = d, .zero = 0, .minimum = -m};
+    case GGUF_q5_0:
+      return (octet){
+          .quants = planes(b + 6, 4, 16, i) | fields(b + 2, 1, i) << 4, .scale = d, .zero = 16};
+    case GGUF_q5_1:
+      return (octet){.quants = planes(b + 8, 4, 16, i) | fields(b + 4, 1, i) << 4,
+                     .scale = d,
+                     .zero = 0,
+                     .minimum = -m};
+    case GGUF_q8_0: return (octet){.quants = load(b + 2 + i, 8), .scale = d};
+    case GGUF_q8_1: return (octet){.quants = load(b + 4 + i, 8), .scale = d};
+    case GGUF_q8_k:
+      return (octet){.quants = load(b + 4 + i, 8), .scale = *(float *)memcpy(&d, b, sizeof d)};
     case GGUF_q2_k:
-      return (octet){planes(b + 16, 2, 32, i), d * (float)(b[pair] & 15), 0,
-                     m * (float)(b[pair] >> 4)};
+      return (octet){.quants = planes(b + 16, 2, 32, i),
+                     .scale = d * (float)(b[pair] & 15),
+                     .zero = 0,
+                     .minimum = m * (float)(b[pair] >> 4)};
     case GGUF_q3_k: {
       unsigned scale =
           field(b + 96 + pair % 8, 4, pair / 8) | field(b + 104 + pair % 4, 2, pair / 4) << 4;
-      return (octet){planes(b + 32, 2, 32, i) | planes(b, 1, 32, i) << 2, d * ((float)scale - 32),
-                     4};
+      return (octet){.quants = planes(b + 32, 2, 32, i) | planes(b, 1, 32, i) << 2,
+                     .scale = d * ((float)scale - 32),
+                     .zero = 4};
     }
     case GGUF_q4_k:
     case GGUF_q5_k:
-      return (octet){kind == GGUF_q4_k ? planes(b + 16, 4, 32, i)
-                                       : planes(b + 48, 4, 32, i) | planes(b + 16, 1, 32, i) << 4,
-                     d * six_bits(b + 4, b[8 + group] & 15, group), 0,
-                     m * six_bits(b + 8, b[8 + group] >> 4, group)};
+      return (octet){.quants = kind == GGUF_q4_k
+                                   ? planes(b + 16, 4, 32, i)
+                                   : planes(b + 48, 4, 32, i) | planes(b + 16, 1, 32, i) << 4,
+                     .scale = d * six_bits(b + 4, b[8 + group] & 15, group),
+                     .zero = 0,
+                     .minimum = m * six_bits(b + 8, b[8 + group] >> 4, group)};
     case GGUF_q6_k:
-      return (octet){planes(b, 4, 64, i) | planes(b + 128, 2, 32, i) << 4,
-                     d * (float)(int8_t)b[192 + pair], 32};
-    case GGUF_q1_0: return (octet){EACH_BYTE, d, .signs = ~(unsigned)b[2 + i / 8]};
-    case GGUF_q2_0: return (octet){fields(b + 2, 2, i), d, 1};
-    case GGUF_tq1_0: return (octet){ternary_codes(b, i), d, 1};
-    case GGUF_tq2_0: return (octet){planes(b, 2, 32, i), d, 1};
+      return (octet){.quants = planes(b, 4, 64, i) | planes(b + 128, 2, 32, i) << 4,
+                     .scale = d * (float)(int8_t)b[192 + pair],
+                     .zero = 32};
+    case GGUF_q1_0:
+      return (octet){.quants = EACH_BYTE, .scale = d, .signs = ~(unsigned)b[2 + i / 8]};
+    case GGUF_q2_0: return (octet){.quants = fields(b + 2, 2, i), .scale = d, .zero = 1};
+    case GGUF_tq1_0: return (octet){.quants = ternary_quants(b, i), .scale = d, .zero = 1};
+    case GGUF_tq2_0: return (octet){.quants = planes(b, 2, 32, i), .scale = d, .zero = 1};
     case GGUF_mxfp4:
-      return (octet){planes(b + 1, 4, 16, i), ldexpf(1, *b - 128), .levels = float4_levels};
+      return (octet){
+          .quants = planes(b + 1, 4, 16, i), .scale = ldexpf(1, *b - 128), .table = float4_values};
     case GGUF_nvfp4:
-      return (octet){planes(b + 4, 4, 8, i), nvfp4_scale(b[pair]), .levels = float4_levels};
-    case GGUF_iq4_nl: return (octet){planes(b + 2, 4, 16, i), d, .levels = nonlinear_levels};
+      return (octet){
+          .quants = planes(b + 4, 4, 8, i), .scale = nvfp4_scale(b[pair]), .table = float4_values};
+    case GGUF_iq4_nl:
+      return (octet){.quants = planes(b + 2, 4, 16, i), .scale = d, .table = iq4_nl_values};
     default: { // IQ4_XS
       unsigned scale = field(b + 4, 4, group) | field(b + 2, 2, group) << 4;
-      return (octet){planes(b + 8, 4, 16, i), d * ((float)scale - 32), .levels = nonlinear_levels};
+      return (octet){.quants = planes(b + 8, 4, 16, i),
+                     .scale = d * ((float)scale - 32),
+                     .table = iq4_nl_values};
     }
   }
 }
@@ -158,7 +178,7 @@ static unsigned even_signs(uint64_t bits) {
 
 static float odd(uint64_t number) { return (float)(2 * (unsigned)number + 1); }
 
-// The same for octet `i` of the formats whose codes are a row of `grid`, or two rows of four.
+// The same for octet `i` of the formats whose values are a row of `grid`, or two rows of four.
 static octet read_rows(format kind, const uint8_t *b, float d, const int8_t *grid, size_t i) {
   size_t group = i / 4, lane = i % 4, row, second = 0;
   octet result = {0};
@@ -192,9 +212,9 @@ static octet read_rows(format kind, const uint8_t *b, float d, const int8_t *gri
     result.scale = d * odd(load(b + 48 + i / 8 * 2, 2) >> i / 2 % 4 * 3 & 7);
     result.zero = high >> 3 ? 0.125F : -0.125F;
   }
-  result.codes = kind == GGUF_iq3_xxs || kind == GGUF_iq3_s
-                     ? load(grid + 4 * row, 4) | load(grid + 4 * second, 4) << 32
-                     : load(grid + 8 * row, 8);
+  result.quants = kind == GGUF_iq3_xxs || kind == GGUF_iq3_s
+                      ? load(grid + 4 * row, 4) | load(grid + 4 * second, 4) << 32
+                      : load(grid + 8 * row, 8);
   return result;
 }
 
@@ -203,7 +223,7 @@ typedef struct {
   const uint8_t *blocks;
   const int8_t *grid;
   float *y;
-  int8_t *levels; // if set, it takes the integers, and `y` one scale for each `span` of them
+  int8_t *integers; // if set, it takes the integers, and `y` one scale for each `span` of them
   size_t span;
 } decoding;
 
@@ -222,14 +242,14 @@ static void decode_blocks(const void *context, size_t begin, size_t end, void *s
     for (size_t i = 0; i < elements; i += 8) {
       octet o = job->grid ? read_rows(job->kind, b, scales[0], job->grid, i / 8)
                           : read_weight_quantization(job->kind, b, scales[0], scales[1], i);
-      if (job->levels) job->y[at / job->span] = o.scale;
-      for (size_t j = 0; j < 8; j++, at++, o.codes >>= 8) {
-        float level = (float)(o.levels ? o.levels[o.codes & 15] : (int8_t)o.codes) - o.zero;
+      if (job->integers) job->y[at / job->span] = o.scale;
+      for (size_t j = 0; j < 8; j++, at++, o.quants >>= 8) {
+        float value = (float)(o.table ? o.table[o.quants & 15] : (int8_t)o.quants) - o.zero;
         float sign = (float)(1 - 2 * (int)(o.signs >> j & 1));
-        if (job->levels) {
-          job->levels[at] = (int8_t)(level * sign);
+        if (job->integers) {
+          job->integers[at] = (int8_t)(value * sign);
         } else {
-          job->y[at] = (o.scale * level - o.minimum) * sign;
+          job->y[at] = (o.scale * value - o.minimum) * sign;
         }
       }
     }
@@ -242,8 +262,8 @@ static int8_t *expand(const codebook *book) {
   for (size_t row = 0, number = 0; grid && row < book->rows; row++) {
     do number += *step;
     while (*step++ == UINT8_MAX);
-    for (size_t i = 0, rest = number; i < book->width; i++, rest /= book->level_count) {
-      *next++ = book->levels[rest % book->level_count];
+    for (size_t i = 0, rest = number; i < book->width; i++, rest /= book->value_count) {
+      *next++ = book->values[rest % book->value_count];
     }
   }
   return grid;
@@ -327,16 +347,20 @@ size_t ln_gguf_split(const void *node_params, const ln_tensor *payload, ln_tenso
   }
   size_t span = fine >> params->kind & 1 ? 16 : 32;
   shape = params->shape;
-  ln_tensor *levels = ln_tensor_new(narrow >> params->kind & 1 ? LN_INT4 : LN_INT8, &shape);
+  ln_tensor *integers = ln_tensor_new(narrow >> params->kind & 1 ? LN_INT4 : LN_INT8, &shape);
   shape.dims[shape.rank - 1] /= span;
   ln_tensor *scales = ln_tensor_new(LN_FLOAT32, &shape);
-  bool decoded = levels && scales &&
-                 decode(params, (decoding){params->kind, payload->data, NULL, scales->data,
-                                           levels->data, span});
-  parts[0] = levels;
+  bool decoded = integers && scales &&
+                 decode(params, (decoding){.kind = params->kind,
+                                           .blocks = payload->data,
+                                           .grid = NULL,
+                                           .y = scales->data,
+                                           .integers = integers->data,
+                                           .span = span});
+  parts[0] = integers;
   parts[1] = decoded ? exactly_as(scales, params->type) : NULL;
   ln_tensor_release(scales);
-  if (!parts[1]) ln_tensor_release(levels);
+  if (!parts[1]) ln_tensor_release(integers);
   return parts[1] ? span : 0;
 }
 

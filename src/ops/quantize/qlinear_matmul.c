@@ -24,14 +24,14 @@ static ln_tensor *rescaled(ln_call *call, ln_tensor *numbers, const ln_shape *sh
   return y;
 }
 
-static bool add_stage(ln_integer_matmul_job *product, ln_stage_kind kind, ln_tensor *operand) {
-  ln_chain_add(&product->chain, (ln_stage){kind}, operand);
+static bool add_stage(ln_integer_matmul_job *job, ln_stage_kind kind, ln_tensor *operand) {
+  ln_chain_add(&job->chain, (ln_stage){kind}, operand);
   return operand != NULL;
 }
 
 // ---- With a quantised input and output
 
-// What the product's result is to be. Passes leave the scale out for float32, as QGemm may, and
+// What the matmul's result is to be. Passes leave the scale out for float32, as QGemm may, and
 // give a bias of floats.
 typedef struct {
   ln_tensor *scale, *zero, *bias;
@@ -40,7 +40,7 @@ typedef struct {
   ln_type type;     // set by `prepare`
 } target;
 
-static bool prepare(ln_call *call, ln_integer_matmul_job *product, target *to) {
+static bool prepare(ln_call *call, ln_integer_matmul_job *job, target *to) {
   ln_tensor *const *in = call->in;
   ln_quantization a, y = {.scale = 1};
   to->type = !to->scale ? LN_FLOAT32 : to->zero ? to->zero->type : in[A]->type;
@@ -51,21 +51,21 @@ static bool prepare(ln_call *call, ln_integer_matmul_job *product, target *to) {
       !ln_expect_count(in[B_SCALE], "the weights' scale", in[B_SCALE]->count == 1 ? 1 : columns)) {
     return false;
   }
-  *product = (ln_integer_matmul_job){.a = in[A],
-                                     .b = in[B],
-                                     .a_zero = in[A_ZERO],
-                                     .b_zero = in[B_ZERO],
-                                     .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
-                                     .factor = to->alpha * a.scale,
-                                     .divisor = y.scale,
-                                     .result_zero = y.zero_point};
-  if (!product->b_scale) return false;
+  *job = (ln_integer_matmul_job){.a = in[A],
+                                 .b = in[B],
+                                 .a_zero = in[A_ZERO],
+                                 .b_zero = in[B_ZERO],
+                                 .b_scale = ln_as_type(call, in[B_SCALE], LN_FLOAT32),
+                                 .factor = to->alpha * a.scale,
+                                 .divisor = y.scale,
+                                 .result_zero = y.zero_point};
+  if (!job->b_scale) return false;
   if (!to->bias || to->bias->type == LN_INT32) {
-    product->bias = to->bias;
+    job->bias = to->bias;
     return true;
   }
   return ln_expect_count(to->bias, "the bias", columns) &&
-         add_stage(product, LN_STAGE_ADD, rescaled(call, to->bias, &to->columns, 1, y.scale));
+         add_stage(job, LN_STAGE_ADD, rescaled(call, to->bias, &to->columns, 1, y.scale));
 }
 
 static bool conv(ln_call *call) {
@@ -77,8 +77,8 @@ static bool conv(ln_call *call) {
                .alpha = 1,
                .columns = {weights->rank - 1}};
   for (size_t i = 0; i < to.columns.rank; i++) to.columns.dims[i] = i ? 1 : weights->dims[0];
-  ln_integer_matmul_job product;
-  return prepare(call, &product, &to) && ln_integer_conv(call, &product, to.type);
+  ln_integer_matmul_job job;
+  return prepare(call, &job, &to) && ln_integer_conv(call, &job, to.type);
 }
 
 static bool configure_conv(ln_config *config, void *params) {
@@ -123,22 +123,21 @@ static bool gemm(ln_call *call) {
                .bias = is_row ? c : NULL,
                .alpha = params->alpha,
                .columns = {1, {n}}};
-  ln_integer_matmul_job product;
-  if (!prepare(call, &product, &to)) return false;
+  ln_integer_matmul_job job;
+  if (!prepare(call, &job, &to)) return false;
   if (c && !is_row) {
     if (!ln_expect_type(c, "C", LN_TYPE(INT32))) return false;
     // It is counted in the units of the sums, so it comes before their scale.
-    ln_tensor *scale = product.b_scale;
-    product.b_scale = NULL;
-    if (!add_stage(&product, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32)) ||
-        !add_stage(
-            &product, LN_STAGE_MUL,
-            rescaled(call, scale, LN_SHAPE(scale->count), product.factor, product.divisor))) {
+    ln_tensor *scale = job.b_scale;
+    job.b_scale = NULL;
+    if (!add_stage(&job, LN_STAGE_ADD, ln_as_type(call, c, LN_FLOAT32)) ||
+        !add_stage(&job, LN_STAGE_MUL,
+                   rescaled(call, scale, LN_SHAPE(scale->count), job.factor, job.divisor))) {
       return false;
     }
   }
-  if (params->a_transposed && !(product.a = ln_swap_last_axes(call, product.a))) return false;
-  return ln_integer_matmul(call, &product, to.type, params->b_transposed);
+  if (params->a_transposed && !(job.a = ln_swap_last_axes(call, job.a))) return false;
+  return ln_integer_matmul(call, &job, to.type, params->b_transposed);
 }
 
 static bool pack_gemm(ln_call *call) {
@@ -203,8 +202,8 @@ static bool matmul_in_integers(ln_call *call) {
                .bias = NULL,
                .alpha = 1,
                .columns = {1, {b->rank ? b->dims[b->rank - 1] : 1}}};
-  ln_integer_matmul_job product;
-  return prepare(call, &product, &to) && ln_integer_matmul(call, &product, to.type, false);
+  ln_integer_matmul_job job;
+  return prepare(call, &job, &to) && ln_integer_matmul(call, &job, to.type, false);
 }
 
 static bool matmul(ln_call *call) {
@@ -232,21 +231,21 @@ static ln_tensor *as_factor(ln_call *call, ln_tensor *scale) {
                            : scale;
 }
 
-// The product times both scales, plus the bias.
-static bool scaled_matmul(ln_call *call, ln_integer_matmul_job *product, ln_tensor *a_scale,
+// The matmul times both scales, plus the bias.
+static bool scaled_matmul(ln_call *call, ln_integer_matmul_job *job, ln_tensor *a_scale,
                           ln_tensor *b_scale, ln_tensor *bias) {
-  const ln_shape *b = &product->b->shape, *scales = &b_scale->shape;
+  const ln_shape *b = &job->b->shape, *scales = &b_scale->shape;
   bool is_row = b->rank > 1 && scales->rank == 1 && scales->dims[0] == b->dims[b->rank - 1];
   if (a_scale->count == 1 && (b_scale->count == 1 || is_row)) {
-    product->a_scale = a_scale;
-    product->b_scale = b_scale;
-    product->factor = product->divisor = 1;
-  } else if (!add_stage(product, LN_STAGE_MUL, as_factor(call, b_scale)) ||
-             !add_stage(product, LN_STAGE_MUL, as_factor(call, a_scale))) {
+    job->a_scale = a_scale;
+    job->b_scale = b_scale;
+    job->factor = job->divisor = 1;
+  } else if (!add_stage(job, LN_STAGE_MUL, as_factor(call, b_scale)) ||
+             !add_stage(job, LN_STAGE_MUL, as_factor(call, a_scale))) {
     return false;
   }
-  if (bias) add_stage(product, LN_STAGE_ADD, bias);
-  return ln_integer_matmul(call, product, LN_FLOAT32, false);
+  if (bias) add_stage(job, LN_STAGE_ADD, bias);
+  return ln_integer_matmul(call, job, LN_FLOAT32, false);
 }
 
 static bool matmul_to_float(ln_call *call) {

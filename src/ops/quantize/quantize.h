@@ -13,7 +13,8 @@ typedef struct {
   bool saturate;
 } ln_quantize_params;
 
-// Of the fused operator LookUp, whose inputs are an 8-bit tensor and a result for each level.
+// Of the fused operator LookUp, whose inputs are an 8-bit tensor and a result for each of its 256
+// values.
 typedef struct {
   ln_type type;      // of the first input
   size_t least_rank; // of the output, which constants such as [[0.5]] have raised

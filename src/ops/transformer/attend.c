@@ -11,7 +11,7 @@ bool ln_attend_heads(ln_attention_job *job, ln_tensor *q, ln_tensor *k, ln_tenso
   if (!q || !k || !v) return false;
   const size_t *dims = q->shape.dims;
   size_t heads = k->shape.dims[1], keys = k->shape.dims[2];
-  bool in_pairs = job->kv_scales[0] && k->type == LN_UINT8; // two numbers to a code
+  bool in_pairs = job->kv_scales[0] && k->type == LN_UINT8; // two 4-bit values in a byte
   if (in_pairs && dims[3] % 2) return ln_reject("a quantised cache needs an even head size");
   if (!ln_expect_shape(k, "the key", LN_SHAPE(dims[0], heads, keys, dims[3] >> in_pairs)) ||
       !ln_expect_shape(v, "the value", LN_SHAPE(dims[0], heads, keys, v->shape.dims[3]))) {

@@ -6,7 +6,7 @@
 
 enum { LN_MAX_SCORE_STEPS = 14 };
 
-// What happens to the scores between the two products. The operator's inputs are Q, the transpose
+// What happens to the scores between the two matmuls. The operator's inputs are Q, the transpose
 // of K, V, and then each step's operands in turn.
 typedef enum {
   LN_SCORE_MUL,        // by a scalar; before any mask

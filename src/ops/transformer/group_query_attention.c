@@ -1,4 +1,6 @@
-// com.microsoft's GroupQueryAttention: a decoder's attention, with its cache and rotary embedding.
+// com.microsoft's GroupQueryAttention: a decoder's attention, with its KV cache and rotary
+// embedding. It reads the lengths on the host. In the usual case one attention job then rotates,
+// appends to the cache and attends.
 #include "device/jobs/norm.h"
 #include "ops/transformer/attend.h"
 #include "ops/transformer/kv_cache.h"
@@ -152,7 +154,7 @@ static bool plan_rotation(ln_call *call, ln_rotation *rotation, const ln_tensor 
   return ln_locate_tokens(call, rotation, x, positions, cache->spans);
 }
 
-// Turns the queries and the keys, and adds to the cache; the job does what it can of that. It may
+// Rotates the queries and the keys, and adds to the cache; the job does what it can of that. It may
 // keep `rotation`.
 static bool take_step(ln_call *call, ln_attention_job *job, ln_tensor *qkv[3], ln_cache *cache,
                       ln_rotation *rotation, ln_tensor **bias) {

@@ -1,3 +1,5 @@
+// Updates GroupQueryAttention's KV cache where plain appending will not do: it quantises new keys
+// and values, and drops the positions that have left a sliding window.
 #include "ops/transformer/kv_cache.h"
 
 bool ln_configure_cache(const ln_config *config, ln_cache_format *format) {
@@ -40,12 +42,13 @@ static ln_tensor *encode(ln_call *call, const ln_cache *cache, size_t which, ln_
   }
   ln_tensor *numbers = ln_temporary(call, LN_FLOAT32, &shape);
   shape.dims[3] /= per_byte;
-  ln_tensor *codes = ln_temporary(call, type, &shape);
-  if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !codes) return NULL;
+  ln_tensor *quantized = ln_temporary(call, type, &shape);
+  if (!(added = ln_as_type(call, added, LN_FLOAT32)) || !numbers || !quantized) return NULL;
   ln_kv_quantize_job job = {
-      .numbers = numbers, .quantized = codes, .scales = scale, .quantizes = true};
-  return !codes->count || (ln_tensor_copy(numbers, added) && ln_run_kv_quantize(call, &job)) ? codes
-                                                                                             : NULL;
+      .numbers = numbers, .quantized = quantized, .scales = scale, .quantizes = true};
+  return !quantized->count || (ln_tensor_copy(numbers, added) && ln_run_kv_quantize(call, &job))
+             ? quantized
+             : NULL;
 }
 
 // ---- The sliding window
@@ -167,11 +170,11 @@ bool ln_advance_cache(ln_call *call, ln_cache *cache, ln_tensor *added[2], ln_te
   size_t room = ln_max(held, cache->total);
   for (size_t i = 0; i < cache->batch; i++) room = ln_max(room, cache->steps[i].kept + length);
   for (size_t which = 0; which < 2; which++) {
-    ln_tensor *codes = encode(call, cache, which, added[which]);
-    ln_tensor *joined = ln_update_cache(call, past[which], codes, cache->steps, room, false);
+    ln_tensor *quantized = encode(call, cache, which, added[which]);
+    ln_tensor *joined = ln_update_cache(call, past[which], quantized, cache->steps, room, false);
     ln_tensor *present = joined;
     if (joined && evictions) {
-      ln_tensor *nothing = ln_slice_axis(call, codes, 2, 0, 0);
+      ln_tensor *nothing = ln_slice_axis(call, quantized, 2, 0, 0);
       present = ln_update_cache(call, joined, nothing, evictions, held, false);
     }
     if (!ln_output_share(call, 1 + which, present)) return false;

@@ -282,12 +282,12 @@ static bool quantized_attention(ln_call *call) {
       !ln_expect_rank(in[WEIGHT_SCALE], "weight_scale", 0, 1)) {
     return false;
   }
-  ln_integer_matmul_job product = {
+  ln_integer_matmul_job projection = {
       .a = in[INPUT], .b = in[WEIGHTS], .a_zero = in[INPUT_ZERO], .b_zero = in[WEIGHT_ZERO]};
-  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
-  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
-  ln_chain_add(&product.chain, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
-  return ln_integer_matmul(call, &product, LN_FLOAT32, false) &&
+  ln_chain_add(&projection.chain, (ln_stage){LN_STAGE_MUL}, in[INPUT_SCALE]);
+  ln_chain_add(&projection.chain, (ln_stage){LN_STAGE_MUL}, in[WEIGHT_SCALE]);
+  ln_chain_add(&projection.chain, (ln_stage){LN_STAGE_ADD}, in[BIAS]);
+  return ln_integer_matmul(call, &projection, LN_FLOAT32, false) &&
          attend_projection(call, ln_hold(call, ln_tensor_dense(call->out[0])), in[MASK], in[CACHE],
                            NULL);
 }

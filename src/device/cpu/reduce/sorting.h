@@ -1,4 +1,5 @@
-// What TopK and Unique sort with. NaN sorts above every number, and equal items keep their order.
+// Sorting, for top-k and for finding distinct items. NaN sorts above every number, and equal items
+// keep their order.
 #ifndef LN_CPU_REDUCE_SORTING_H
 #define LN_CPU_REDUCE_SORTING_H
 

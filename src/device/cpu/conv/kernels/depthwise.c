@@ -67,7 +67,7 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
       }
     }
 
-    if (job->bias) { // last, as an Add would come
+    if (job->bias) { // last, as a separate addition would come
       const f32x4 bias = f32x4_load(job->bias + channel);
       LN_EACH (p, WIDTH) sums[p] += bias;
     }

@@ -7,7 +7,7 @@
 LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
   const f32x4 zero = f32x4_splat(0);
   switch (kind) {
-    case LN_STAGE_AFFINE: return x * y + beta; // rounds twice, as Mul and Add do
+    case LN_STAGE_AFFINE: return x * y + beta; // rounds twice, as separate nodes would
     case LN_STAGE_CLAMP: return f32x4_clamp(x, y, beta);
     case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);

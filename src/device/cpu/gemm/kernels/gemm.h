@@ -26,7 +26,7 @@ typedef struct {
   const float *b;
   float *c;
   size_t c_stride;
-  // A leading Add of a row (a bias), an Add of a matrix (a residual) and a clamp, in that order,
+  // A leading addition of a row (a bias), one of a matrix (a residual) and a clamp, in that order,
   // cost next to nothing. The residual may be C itself, which accumulates into it.
   ln_stages epilogue;
 } ln_gemm;

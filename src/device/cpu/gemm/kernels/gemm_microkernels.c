@@ -49,7 +49,8 @@ LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_s
     accumulate(ROWS, VECTORS, sums, strip->a + row * strip->a_stride, strip->a_stride,
                strip->b + column * k, k);
 
-    // Last, as an Add would come: sums that started from a large bias would round at every step.
+    // Last, as a separate addition would come: sums that started from a large bias would round at
+    // every step.
     if (strip->bias) {
       LN_EACH (v, VECTORS) {
         f32x4 bias = f32x4_load(strip->bias + column + 4 * v);
@@ -69,7 +70,7 @@ LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_s
       LN_EACH (r, ROWS) {
         LN_EACH (v, VECTORS) sums[r][v] = f32x4_max(sums[r][v], f32x4_splat(strip->low));
       }
-      if (strip->high < INFINITY) { // as a Relu's is not
+      if (strip->high < INFINITY) { // as a rectifier's is not
         LN_EACH (r, ROWS) {
           LN_EACH (v, VECTORS) sums[r][v] = f32x4_min(sums[r][v], f32x4_splat(strip->high));
         }

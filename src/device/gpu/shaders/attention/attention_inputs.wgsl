@@ -1,5 +1,5 @@
 // Reads queries, keys and values, and adds a step's new rows to the cache. With `cosines`, queries
-// and new keys are turned as they are read.
+// and new keys are rotated as they are read.
 #include attention_heads
 
 #if cosines

@@ -1,4 +1,5 @@
-// Turns the queries into y, adds new rows to the cache, or both. An invocation takes four columns.
+// Rotates the queries into y, adds new rows to the cache, or both. An invocation takes four
+// columns.
 #include attention_inputs
 
 @compute @workgroup_size(64)

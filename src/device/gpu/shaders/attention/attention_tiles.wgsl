@@ -1,6 +1,7 @@
-// Attention for many queries, with a running softmax. A workgroup takes 32 rows through the keys, 32
-// at a time. Both products go 32 columns at a time through workgroup memory, so heads may have any
-// size, and an invocation holds 4 x 4 of each. A slab is PANELS times 32 columns of the results.
+// Attention for many queries, with a running softmax. A workgroup takes 32 rows through the keys,
+// 32 at a time. Both matmuls go 32 columns at a time through workgroup memory, so heads may have
+// any size, and an invocation holds 4 x 4 of each. A slab is PANELS times 32 columns of the
+// results.
 #include attention_inputs
 #include attention_rows
 

@@ -1,4 +1,4 @@
-// A convolution as a product for each phase and group. A's rows are the patches, which never exist
+// A convolution as a matmul for each phase and group. A's rows are the patches, which never exist
 // in memory: k counts over the taps, and then the group's inputs.
 #include phase
 #include matmul_tiles

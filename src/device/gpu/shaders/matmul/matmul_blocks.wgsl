@@ -1,4 +1,4 @@
-// Products are made of blocks of 4 by 4. Each of a block's four vectors is one of its rows.
+// Matmuls are made of blocks of 4 by 4. Each of a block's four vectors is one of its rows.
 
 // Zeros past the end of k, where what lies in memory may be infinite.
 fn within_k(quad: vec4f, k: i32) -> vec4f {

@@ -1,5 +1,5 @@
-// The B of matmul.wgsl as fields of BITS bits, column after column, with a scale for each block of
-// 2^u.block_log. They are unpacked in registers; see ln_nbits_job.
+// The B of matmul.wgsl as quantised values of BITS bits, column after column, with a scale for each
+// block of 2^u.block_log. They are unpacked in registers; see ln_nbits_job.
 
 fn matrix_of_b(batch: i32) -> i32 { return 0; }
 

@@ -1,4 +1,4 @@
-// The `main` of products with few rows, which take as long as reading B does. Its factors come as
+// The `main` of matmuls with few rows, which take as long as reading B does. Its factors come as
 // for matmul_tiles.wgsl. u.lanes invocations share k for ROWS rows of four columns, and neighbours
 // read neighbouring parts of B.
 #if SUBGROUPS

@@ -1,4 +1,4 @@
-// The `main` of a batch of products [u.m, u.k] by [u.k, u.n], for ln_dispatch_tiles. A workgroup
+// The `main` of a batch of matmuls [u.m, u.k] by [u.k, u.n], for ln_dispatch_tiles. A workgroup
 // holds a tile of the result in its registers, and passes the factors through its memory.
 //
 // The shader that includes this says where the factors come from, and where the result goes:

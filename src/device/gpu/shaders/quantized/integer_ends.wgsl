@@ -1,6 +1,6 @@
 // The two ends of ln_integer_matmul_job: words of its factors, x and w, and what becomes of sums.
 // Bytes are made signed, by flipping the top bit of unsigned ones, and zero points shift to match.
-// A batch is a matrix of a product, or a group of a convolution.
+// A batch is a matrix of a matmul, or a group of a convolution.
 #include exact_rounding
 #if WINDOW
 #include window

@@ -1,4 +1,4 @@
-// Products with few rows, which take as long as reading w does. u.lanes neighbours share k for four
+// Matmuls with few rows, which take as long as reading w does. u.lanes neighbours share k for four
 // columns of one row. The workgroups for the other rows come next, and find w in the cache.
 #include integer_units
 

@@ -1,4 +1,4 @@
-// The factors of a product in units of 16 bytes along k. That counts over u.taps, and then u.depth
+// The factors of a matmul in units of 16 bytes along k. That counts over u.taps, and then u.depth
 // bytes, which zeros fill up to whole words.
 #if BYTE_DOTS
 requires packed_4x8_integer_dot_product;
@@ -85,7 +85,7 @@ fn dots(a: vec4u, b: Units) -> vec4i {
   return vec4i(dot_units(a, b[0]), dot_units(a, b[1]), dot_units(a, b[2]), dot_units(a, b[3]));
 }
 
-// The sums of products less the zero points, from those of the bytes themselves.
+// The sums of matmuls less the zero points, from those of the bytes themselves.
 fn corrected(products: vec4i, row_sum: i32, column_sums: vec4i, zero: i32, columns: Columns) -> vec4i {
   return products - zero * column_sums - columns.zeros * (row_sum - zero * u.depth * u.taps);
 }
