@@ -177,7 +177,7 @@ typedef struct {
 const ln_external *ln_model_external(const ln_model *model, size_t index);
 
 typedef struct {
-  bool has_float16, has_subgroups, has_byte_dots;
+  bool has_float16, has_subgroups, has_byte_dots, clears_workgroups_serially;
   size_t workgroup_bytes, binding_bytes, buffer_bytes;
   double memory_bytes; // that the model may hold there
 } ln_gpu_limits;

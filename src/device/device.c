@@ -97,6 +97,7 @@ ln_tensor *ln_tensor_upload(ln_tensor *tensor) {
 bool ln_device_open_gpu(const ln_gpu_limits *limits) {
   if (!LN_LINKED(gpu)) return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
   ln_gpu = *limits;
+  ln_tuning = ln_tuning_for(limits);
   ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
   ln_gpu_tape.is_loading = true;
   return true;

@@ -1,5 +1,6 @@
 // Gives Node a `navigator.gpu`, from Dawn. Run under `with_gpu` of tests/setup.sh, which installs a
-// software adapter. With DEVICE=bare-gpu, it has no optional feature and only the default limits.
+// software adapter. With DEVICE=bare-gpu, it has no optional feature and only the default limits,
+// and passes for Safari, so that the engine makes the other choices of src/device/gpu/tuning.c.
 // DAWN holds flags for Dawn, such as backend=null, which counts work and does none.
 import { create, globals } from 'webgpu';
 
@@ -14,7 +15,10 @@ async function requestBareAdapter() {
 
 const bare = { wgslLanguageFeatures: new Set(), requestAdapter: requestBareAdapter };
 globalThis.navigator ??= {};
-navigator.gpu = process.env.DEVICE === 'bare-gpu' ? bare : dawn;
+const isBare = process.env.DEVICE === 'bare-gpu';
+navigator.gpu = isBare ? bare : dawn;
+if (isBare)
+  Object.defineProperty(navigator, 'userAgent', { value: 'AppleWebKit', configurable: true });
 
 const { info } = await dawn.requestAdapter({ powerPreference: 'high-performance' });
 export const adapter = {

@@ -116,11 +116,16 @@ EXPORT(bool, parse, void) { return ln_model_parse(model); }
 EXPORT(const char *, describe, void) { return ln_model_describe(model); }
 EXPORT(const ln_external *, external, size_t index) { return ln_model_external(model, index); }
 
-EXPORT(bool, useGpu, bool has_float16, bool has_subgroups, bool has_byte_dots,
+EXPORT(bool, useGpu, bool has_float16, bool has_subgroups, bool has_byte_dots, bool clears_serially,
        size_t workgroup_bytes, size_t binding_bytes, size_t buffer_bytes, double memory_bytes) {
-  return ln_model_use_gpu(model, &(ln_gpu_limits){has_float16, has_subgroups, has_byte_dots,
-                                                  workgroup_bytes, binding_bytes, buffer_bytes,
-                                                  memory_bytes});
+  return ln_model_use_gpu(model, &(ln_gpu_limits){.has_float16 = has_float16,
+                                                  .has_subgroups = has_subgroups,
+                                                  .has_byte_dots = has_byte_dots,
+                                                  .clears_workgroups_serially = clears_serially,
+                                                  .workgroup_bytes = workgroup_bytes,
+                                                  .binding_bytes = binding_bytes,
+                                                  .buffer_bytes = buffer_bytes,
+                                                  .memory_bytes = memory_bytes});
 }
 
 EXPORT(void, pinWeight, size_t index) { ln_model_pin_weight(model, index); }

@@ -3,6 +3,7 @@
 #define LN_GPU_GPU_H
 
 #include "device/device.h"
+#include "device/gpu/tuning.h"
 
 extern ln_gpu_limits ln_gpu;
 

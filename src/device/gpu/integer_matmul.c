@@ -109,7 +109,7 @@ static void describe_job(ln_dispatch *dispatch, const ln_integer_matmul_job *job
   ln_dispatch_int(dispatch, "y_zero", job->result_zero);
   ln_dispatch_float(dispatch, "factor", job->b_scale ? job->factor : 1);
   ln_dispatch_float(dispatch, "divisor", job->b_scale ? job->divisor : 1);
-  ln_dispatch_constant(dispatch, "BYTE_DOTS", ln_gpu.has_byte_dots);
+  ln_dispatch_constant(dispatch, "BYTE_DOTS", ln_tuning.uses_packed_dots);
   ln_dispatch_constant(dispatch, "ODD_GROUPS", groups > 1 && f->n % 4);
   ln_dispatch_walk(dispatch, &f->walk);
   ln_dispatch_bind(dispatch, "y", job->result, f->n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);

@@ -96,7 +96,7 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
     parts = ln_min(loop / 8, (size_t)4 * ENOUGH_WORKGROUPS / groups);
   ln_name_kernel(call, parts > 1 ? "split lines" : l.are_rows ? "rows" : "columns");
 
-  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_gpu.has_subgroups);
+  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_tuning.uses_subgroups);
   ln_dispatch_walk(dispatch, &l.walk);
   ln_dispatch_int(dispatch, "lines", (int64_t)l.lines);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);

@@ -35,7 +35,7 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
   while (lanes < most && lanes * unit < k && batches * n / 4 < ENOUGH_INVOCATIONS / lanes)
     lanes *= 2;
   ln_dispatch_constant(dispatch, "ROWS", rows);
-  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_gpu.has_subgroups);
+  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_tuning.uses_subgroups);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
   return run_sized(dispatch, batches, m, n, k, rows, INVOCATIONS / lanes * 4);
 }

@@ -1,6 +1,7 @@
 // Gets a device from the host, and tells the engine what it can do.
 import type { Engine } from '../engine.js';
 import { Player } from './player.js';
+import { traitsOf } from './traits.js';
 
 const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups', 'timestamp-query'];
 const LIMITS = [
@@ -56,16 +57,15 @@ export function shortcomingOf({ limits }: GPUDevice): string | undefined {
 /** Gives the engine the device's limits, and a player. */
 export function useDevice(engine: Engine, device: GPUDevice, maxMemory = Infinity): void {
   const { features, limits } = device;
-  const hasDots = globalThis.navigator?.gpu?.wgslLanguageFeatures.has(
-    'packed_4x8_integer_dot_product',
-  );
+  const traits = traitsOf(device);
   // The engine's sizes have 32 bits, and a shader's indices 31.
   const bounded = (bytes: number) => Math.min(bytes - (bytes % 256), 2 ** 31 - 256);
   engine.check(
     engine.exports.useGpu(
       features.has('shader-f16'),
       features.has('subgroups'),
-      Boolean(hasDots),
+      traits.hasFastPackedDots,
+      traits.clearsWorkgroupsSerially,
       limits.maxComputeWorkgroupStorageSize,
       bounded(Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)),
       bounded(limits.maxBufferSize),
