@@ -39,7 +39,7 @@ export interface Exports {
   parse(): number;
   describe(): Pointer;
   external(index: number): Pointer;
-  useGpu(hasFloat16: boolean, hasSubgroups: boolean, hasByteDots: boolean, workgroupBytes: number, bindingBytes: number, bufferBytes: number, memoryBytes: number): number;
+  useGpu(hasFloat16: boolean, hasSubgroups: boolean, hasByteDots: boolean, clearsSerially: boolean, workgroupBytes: number, bindingBytes: number, bufferBytes: number, memoryBytes: number): number;
   pinWeight(index: number): void;
   placeWeights(): number;
   streamableBytes(bufferBytes: number): number;
