@@ -1,8 +1,11 @@
+// Drives the passes that fuse a pattern of many nodes. It tries a matcher on every node, and
+// replaces each match with one fused node.
 #include "passes/match.h"
 
 #include <string.h>
 
-static bool holds(const ln_match *match, const ln_node *node) {
+// Whether the node is one of the match's.
+static bool contains(const ln_match *match, const ln_node *node) {
   for (size_t i = 0; node && i < match->node_count; i++) {
     if (match->nodes[i] == node) return true;
   }
@@ -11,7 +14,7 @@ static bool holds(const ln_match *match, const ln_node *node) {
 
 bool ln_match_is_closed(const ln_match *match) {
   for (size_t i = 0; i < match->input_count; i++) {
-    if (match->inputs[i] && holds(match, match->inputs[i]->producer)) return false;
+    if (match->inputs[i] && contains(match, match->inputs[i]->producer)) return false;
   }
   const ln_node *last = match->nodes[match->node_count - 1];
   for (size_t i = 0; i + 1 < match->node_count; i++) {
@@ -19,7 +22,7 @@ bool ln_match_is_closed(const ln_match *match) {
     if (!node) continue;
     if (node->graph != last->graph) return false;
     for (const ln_use *use = node->outputs[0]->uses; use; use = use->next) {
-      if (use != match->kept && !holds(match, use->node)) return false;
+      if (use != match->extra_output && !contains(match, use->node)) return false;
     }
   }
   return true;
@@ -30,13 +33,13 @@ bool ln_fuse_matches(ln_graph *graph, ln_matcher *matcher, void *params) {
     next = node->next;
     ln_match match = {0};
     if (node->opset < 7 || !matcher(node, &match, params)) continue;
-    while (holds(&match, next)) next = next->next;
+    while (contains(&match, next)) next = next->next;
     size_t count = 0;
     for (size_t i = 0; i < match.node_count; i++) {
       if (match.nodes[i]) match.nodes[count++] = match.nodes[i];
     }
-    ln_node *fused = ln_fuse_keeping(match.nodes, count, match.name, match.inputs,
-                                     match.input_count, match.kept);
+    ln_node *fused = ln_fuse_with_extra_output(match.nodes, count, match.name, match.inputs,
+                                               match.input_count, match.extra_output);
     if (ln_failed()) return false;
     if (fused) memcpy(fused->params, params, fused->op->params_size);
   }

@@ -1,10 +1,13 @@
+// Translates elementwise nodes into stages, one node at a time. Arithmetic with a constant scalar
+// becomes an affine stage, alpha * x + beta. Arithmetic with a tensor becomes a stage that reads
+// the tensor as its operand. A node is translated only if the stage gives exactly the node's bits.
 #include "passes/node_stages.h"
 
 #include <math.h>
 
-// A scale and then a shift are one stage with the same bits. No other pair is: two shifts may be
-// there to round, and two scales to overflow.
-static bool join_shift(ln_stage *scale, ln_stage shift) {
+// Merges a multiplication and the addition after it into one affine stage, which rounds the same.
+// No other pair may merge: a model may add twice in order to round, and multiply twice to overflow.
+static bool merge_shift(ln_stage *scale, ln_stage shift) {
   if (scale->kind != LN_STAGE_AFFINE || scale->beta != 0 || !signbit(scale->beta) ||
       shift.kind != LN_STAGE_AFFINE || fabsf(shift.alpha) != 1) {
     return false;
@@ -16,7 +19,7 @@ static bool join_shift(ln_stage *scale, ln_stage shift) {
 
 static bool push(ln_node_chain *chain, ln_stage stage, ln_value *operand) {
   ln_epilogue *epilogue = &chain->epilogue;
-  if (epilogue->count && join_shift(&epilogue->stages[epilogue->count - 1], stage)) return true;
+  if (epilogue->count && merge_shift(&epilogue->stages[epilogue->count - 1], stage)) return true;
   if (epilogue->count == LN_COUNT_OF(epilogue->stages) ||
       (operand && chain->operand_count == LN_MAX_CHAIN_OPERANDS)) {
     return false;
@@ -35,7 +38,9 @@ static ln_stage_kind binary_kind(ln_op_id operation, bool x_second) {
   }
 }
 
-// Each form rounds as the operator does. A division stays one, as a reciprocal would not.
+// Each form rounds as the operator does. So a division by a scalar stays a division, since
+// multiplying by the reciprocal would round differently. A multiplication adds -0, the one number
+// whose addition changes nothing, not even the sign of a zero.
 static bool push_binary(ln_node_chain *chain, const ln_node *node, const ln_value *x) {
   ln_op_id operation = node->op->id;
   bool x_second = ln_input(node, 0) != x;
@@ -45,8 +50,9 @@ static bool push_binary(ln_node_chain *chain, const ln_node *node, const ln_valu
     return push(chain, (ln_stage){binary_kind(operation, x_second)}, other);
   }
   chain->epilogue.least_rank = ln_max(chain->epilogue.least_rank, other->tensor->shape.rank);
-  ln_stage stage = {LN_STAGE_AFFINE, 1, y};
-  if (operation == LN_ID_MUL) stage = (ln_stage){LN_STAGE_AFFINE, y, -0.0F};
+  ln_stage stage = {.kind = LN_STAGE_AFFINE, .alpha = 1, .beta = y};
+  if (operation == LN_ID_MUL)
+    stage = (ln_stage){.kind = LN_STAGE_AFFINE, .alpha = y, .beta = -0.0F};
   if (operation == LN_ID_SUB) *(x_second ? &stage.alpha : &stage.beta) *= -1;
   return push(chain, stage, NULL);
 }
@@ -65,7 +71,7 @@ static bool push_node(ln_node_chain *chain, const ln_node *node, const ln_value 
     }
     return true;
   }
-  ln_stage stage = {LN_STAGE_CLAMP, -INFINITY, INFINITY};
+  ln_stage stage = {.kind = LN_STAGE_CLAMP, .alpha = -INFINITY, .beta = INFINITY};
   if (ln_node_is(node, LN_ID(CLIP))) {
     return (!ln_input(node, 1) || ln_scalar_of(ln_input(node, 1), &stage.alpha)) &&
            (!ln_input(node, 2) || ln_scalar_of(ln_input(node, 2), &stage.beta)) &&

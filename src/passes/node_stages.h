@@ -1,4 +1,6 @@
-// Elementwise nodes, seen as the stages of device/jobs/stages.h.
+// Builds a chain of stages (see device/jobs/stages.h) from consecutive elementwise nodes. The
+// passes that fuse such nodes use it to make the epilogue of a matmul or the body of an Elementwise
+// node.
 #ifndef LN_PASSES_NODE_STAGES_H
 #define LN_PASSES_NODE_STAGES_H
 
@@ -7,16 +9,17 @@
 
 enum { LN_MAX_CHAIN_OPERANDS = LN_MAX_OPERANDS - 1 };
 
-// All zeros is the empty chain.
+// The stages so far, and the values that they read as operands. A zeroed struct is an empty chain.
 typedef struct {
   ln_epilogue epilogue;
   ln_value *operands[LN_MAX_CHAIN_OPERANDS];
   size_t operand_count;
 } ln_node_chain;
 
-// Appends what `node` does to its input x, if that is a run of stages and they fit.
+// Appends the stages that compute `node` from its input `x`. Returns false, with the chain
+// unchanged, if the node cannot be written as stages or the chain has no room for them.
 bool ln_chain_extend(ln_node_chain *chain, const ln_node *node, const ln_value *x);
-// Makes the chain the epilogue of a node, whose inputs then end with the chain's operands.
+// Makes the chain the epilogue of a node. The node's last inputs must be the chain's operands.
 bool ln_chain_attach(const ln_node_chain *chain, ln_node *node);
 
 #endif

@@ -1,4 +1,5 @@
-// The order of the passes: first the simplifications, then the lowering for the model's device.
+// Runs the passes in a fixed order: first the simplifications, which suit any device, and then the
+// lowering for the model's device. Each pass visits the main graph and then all its subgraphs.
 #include "passes/passes.h"
 
 typedef bool pass(ln_graph *graph);
@@ -10,23 +11,23 @@ static pass *const simplifications[] = {
     ln_merge_duplicates, // so that a weight that many nodes transpose or cast is folded once
     ln_split_packed_weights,
     ln_fold_constants,
-    ln_remove_dead_nodes, // those that only the branch of an If not taken read
+    ln_remove_dead_nodes, // those that only an untaken branch of an If read
     ln_merge_duplicates,
     ln_sink_into_branches,
-    ln_convert_halves,
+    ln_convert_half_constants,
 
-    // These read DequantizeLinear of constants, which is folded after them.
+    // The next three match DequantizeLinear of constants, so that is folded only after them.
     ln_fuse_qdq,
     ln_keep_blocks_quantized,
     ln_keep_weights_quantized,
     ln_fold_dequantized_constants,
-    ln_convert_halves,
+    ln_convert_half_constants,
 
-    // From the larger patterns to the smaller, which would take their nodes.
+    // Larger patterns go first, because a smaller one would take some of their nodes.
     ln_fuse_layer_norm,
     ln_fuse_attention,
     ln_fold_into_convolutions,
-    ln_fuse_gates,
+    ln_fuse_activations,
     NULL,
 };
 
@@ -35,13 +36,13 @@ static pass *const cpu_lowering[] = {
     ln_fuse_epilogues,
     ln_fuse_chains,
     ln_pack_weights,
-    ln_fuse_conv_blocks, // whose convolutions keep the weights that they have packed
+    ln_fuse_conv_blocks, // after packing, since the fused node uses its layers' packed weights
     NULL,
 };
 
 static pass *const gpu_lowering[] = {
     ln_fuse_dynamic_scales, // before an epilogue takes the nodes of its pattern
-    ln_fuse_epilogues,      ln_fuse_chains, ln_join_products, ln_pack_weights, NULL,
+    ln_fuse_epilogues,      ln_fuse_chains, ln_join_matmuls, ln_pack_weights, NULL,
 };
 
 static bool apply(pass *rewrite, ln_graph *graph) {

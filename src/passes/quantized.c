@@ -1,3 +1,5 @@
+// Recognises QuantizeLinear and DequantizeLinear nodes, and checks that their scales and zero
+// points fit their tensors. It also has the helpers that copy and replace a node.
 #include "passes/quantized.h"
 
 #include <string.h>
@@ -6,7 +8,7 @@ static bool is_conversion(const ln_node *node, ln_op_ids id) {
   return ln_node_is(node, id) && node->output_count == 1;
 }
 
-bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform) {
+bool ln_read_per_tensor(ln_node *node, ln_op_ids id, ln_per_tensor *found) {
   float scale;
   // Within these bounds, scales multiply and divide without overflow.
   if (!is_conversion(node, id) || !ln_scalar_of(ln_input(node, 1), &scale) ||
@@ -14,22 +16,22 @@ bool ln_read_uniform(ln_node *node, ln_op_ids id, ln_uniform *uniform) {
     return false;
   }
   const ln_quantize_params *params = node->params;
-  const ln_tensor *zero = ln_constant_of(ln_input(node, 2));
-  if (!zero || zero->count != 1) return false;
-  ln_type type = zero->type;
+  const ln_tensor *zero_point = ln_constant_of(ln_input(node, 2));
+  if (!zero_point || zero_point->count != 1) return false;
+  ln_type type = zero_point->type;
   ln_type result = ln_node_is(node, LN_ID(QUANTIZE)) ? type : LN_FLOAT32;
   if (!ln_type_in(type, LN_BYTES) || (params->output_type && params->output_type != result) ||
       (params->precision && params->precision != LN_FLOAT32)) {
     return false;
   }
-  *uniform = (ln_uniform){node, type, ln_quantization_of(type)};
-  uniform->quantization.scale = scale;
-  uniform->quantization.zero_point = (int32_t)ln_int_at(zero, 0);
+  *found = (ln_per_tensor){.node = node, .type = type, .quantization = ln_quantization_of(type)};
+  found->quantization.scale = scale;
+  found->quantization.zero_point = (int32_t)ln_int_at(zero_point, 0);
   return true;
 }
 
-bool ln_is_dequantized(const ln_value *value, ln_uniform *uniform) {
-  return value && ln_read_uniform(value->producer, LN_ID(DEQUANTIZE), uniform);
+bool ln_is_dequantized(const ln_value *value, ln_per_tensor *found) {
+  return value && ln_read_per_tensor(value->producer, LN_ID(DEQUANTIZE), found);
 }
 
 bool ln_swaps_two_axes(const ln_node *node) {
@@ -39,9 +41,10 @@ bool ln_swaps_two_axes(const ln_node *node) {
   return !order || (order->count == 2 && ln_int_at(order, 0) == 1 && ln_int_at(order, 1) == 0);
 }
 
+// Finds whether the scales are per tensor, per axis or per block, and checks their shape.
 static bool read_granularity(ln_quantized_constant *c) {
   const ln_quantize_params *params = c->node->params;
-  ln_shape shape = c->levels->shape;
+  ln_shape shape = c->values->shape;
   int64_t rank = (int64_t)shape.rank, axis = rank == 1 ? 0 : params->axis;
   if (c->scales->count == 1) return true;
   if (axis < -rank || axis >= rank) return false;
@@ -53,26 +56,27 @@ static bool read_granularity(ln_quantized_constant *c) {
 }
 
 bool ln_is_quantized_constant(const ln_value *value, ln_quantized_constant *c) {
-  *c = (ln_quantized_constant){value ? value->producer : NULL};
+  *c = (ln_quantized_constant){.node = value ? value->producer : NULL};
   if (ln_swaps_two_axes(c->node)) {
     c->transpose = c->node;
     c->node = ln_input(c->transpose, 0)->producer;
   }
   if (!is_conversion(c->node, LN_ID(DEQUANTIZE))) return false;
-  c->levels = ln_weight_of(ln_input(c->node, 0));
+  c->values = ln_weight_of(ln_input(c->node, 0));
   c->scales = ln_weight_of(ln_input(c->node, 1));
-  c->zeros = ln_weight_of(ln_input(c->node, 2));
-  if (!c->levels || !c->levels->count || !c->scales) return false;
+  c->zero_points = ln_weight_of(ln_input(c->node, 2));
+  if (!c->values || !c->values->count || !c->scales) return false;
   ln_type stated = ((const ln_quantize_params *)c->node->params)->output_type;
-  bool zeros_fit = c->zeros
-                       ? c->zeros->type == c->levels->type && c->zeros->count == c->scales->count
-                       : !ln_input(c->node, 2);
-  return zeros_fit && (!stated || stated == c->scales->type) &&
-         (!c->transpose || c->levels->shape.rank == 2) && read_granularity(c);
+  bool zero_points_fit = c->zero_points ? c->zero_points->type == c->values->type &&
+                                              c->zero_points->count == c->scales->count
+                                        : !ln_input(c->node, 2);
+  return zero_points_fit && (!stated || stated == c->scales->type) &&
+         (!c->transpose || c->values->shape.rank == 2) && read_granularity(c);
 }
 
-bool ln_is_on_host(const ln_quantized_constant *c, bool with_levels) {
-  return c->scales->data && (!c->zeros || c->zeros->data) && (!with_levels || c->levels->data);
+bool ln_is_on_host(const ln_quantized_constant *c, bool with_values) {
+  return c->scales->data && (!c->zero_points || c->zero_points->data) &&
+         (!with_values || c->values->data);
 }
 
 ln_node *ln_node_copy(const ln_node *original, ln_node *position, ln_value *first) {

@@ -1,3 +1,5 @@
+// The graph queries and edits that the passes are written with. They work on the use list that each
+// value keeps of its readers, so replacing a value takes time only in proportion to its uses.
 #include "passes/rewrite.h"
 
 #include <string.h>
@@ -53,7 +55,7 @@ ln_node *ln_sole_producer(const ln_value *value, ln_op_ids ids) {
 }
 
 bool ln_may_copy(const ln_value *constant) {
-  enum { SMALL_BYTES = 4096, FEW_READERS = 5 }; // the levels of a feature pyramid share weights
+  enum { SMALL_BYTES = 4096, FEW_READERS = 5 }; // a feature pyramid's five levels share weights
   const ln_use *use = constant->uses;
   for (size_t i = 0; use && i < FEW_READERS; i++) use = use->next;
   return !use || ln_tensor_bytes(constant->tensor) <= SMALL_BYTES;
@@ -77,10 +79,11 @@ bool ln_convert_half_constant(ln_value *constant, bool (*is_wanted_by)(const ln_
 bool ln_node_set_attribute(ln_node *node, const char *name, ln_tensor *ints) {
   ln_model *model = node->graph->model;
   if (!ln_model_keep(model, ints)) return false;
-  // Copies of the node may share the old list.
+  // The list is built anew, because copies of the node may share the old one.
   ln_attribute *list = ln_arena_alloc(&model->arena, node->attribute_count + 1, sizeof *list);
   if (!list) return false;
-  list[0] = (ln_attribute){name, ints->shape.rank ? LN_ATTRIBUTE_INTS : LN_ATTRIBUTE_INT, ints};
+  list[0] = (ln_attribute){
+      .name = name, .kind = ints->shape.rank ? LN_ATTRIBUTE_INTS : LN_ATTRIBUTE_INT, .value = ints};
   size_t count = 1;
   for (size_t i = 0; i < node->attribute_count; i++) {
     if (strcmp(node->attributes[i].name, name) != 0) list[count++] = node->attributes[i];
@@ -124,7 +127,7 @@ static bool is_unread(const ln_node *node) {
 
 void ln_node_prune(ln_node *node) {
   if (!is_unread(node)) return;
-  // A removed node's `next` is free to link those that are still to be looked at.
+  // Removed nodes are linked through `next` into a worklist, so a long chain needs no recursion.
   const ln_graph *graph = node->graph;
   ln_node_unlink(node);
   node->next = NULL;
@@ -145,13 +148,14 @@ void ln_node_prune(ln_node *node) {
 
 ln_node *ln_fuse(ln_node *const *nodes, size_t count, const char *name, ln_value *const *inputs,
                  size_t input_count) {
-  return ln_fuse_keeping(nodes, count, name, inputs, input_count, NULL);
+  return ln_fuse_with_extra_output(nodes, count, name, inputs, input_count, NULL);
 }
 
-ln_node *ln_fuse_keeping(ln_node *const *nodes, size_t count, const char *name,
-                         ln_value *const *inputs, size_t input_count, ln_use *kept) {
+ln_node *ln_fuse_with_extra_output(ln_node *const *nodes, size_t count, const char *name,
+                                   ln_value *const *inputs, size_t input_count,
+                                   ln_use *extra_output) {
   ln_node *last = nodes[count - 1];
-  size_t output_count = last->output_count + (kept != NULL);
+  size_t output_count = last->output_count + (extra_output != NULL);
   ln_node *fused =
       ln_node_insert(last, ln_op_find(LN_FUSED, name, 1), inputs, input_count, output_count);
   ln_graph *replaced =
@@ -166,10 +170,10 @@ ln_node *ln_fuse_keeping(ln_node *const *nodes, size_t count, const char *name,
     ln_value_replace_uses(last->outputs[i], fused->outputs[i]);
     ln_use_set(&replaced->outputs[i], last->outputs[i]);
   }
-  if (kept) {
-    fused->outputs[output_count - 1]->name = kept->value->name;
-    ln_use_set(&replaced->outputs[output_count - 1], kept->value);
-    ln_use_set(kept, fused->outputs[output_count - 1]);
+  if (extra_output) {
+    fused->outputs[output_count - 1]->name = extra_output->value->name;
+    ln_use_set(&replaced->outputs[output_count - 1], extra_output->value);
+    ln_use_set(extra_output, fused->outputs[output_count - 1]);
   }
   for (ln_node *const *node = nodes; node < nodes + count; node++) {
     ln_node_move(*node, replaced, NULL);

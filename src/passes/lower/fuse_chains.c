@@ -1,5 +1,14 @@
-// Runs a chain of elementwise nodes while each tile is in cache: as the epilogue of the product or
-// convolution before it, or else as one node.
+// Fuses a chain of elementwise nodes, so that each tile goes through all of them while it is in
+// cache. There are two passes. The first makes a chain the epilogue of the node before it:
+//
+//   Relu(Add(MatMul(a, b), bias))        ->  MatMul(a, b, bias) with the stages [add, clamp]
+//   Mul(Cast(MatMulInteger(a, b)), s)    ->  MatMulInteger(a, b, s) with the stages [mul]
+//
+// The second makes one node of any chain that is left:
+//
+//   Sigmoid(Mul(Add(x, y), 2))           ->  Elementwise(x, y) with [add, affine, sigmoid]
+//
+// A chain is followed greedily, for as long as each result has exactly one reader.
 #include "ops/invoke.h"
 #include "passes/node_stages.h"
 #include "passes/passes.h"
@@ -32,11 +41,14 @@ static bool casts_to_float32(const ln_node *node) {
   return ln_attr_int(&config, "to", 0) == LN_FLOAT32;
 }
 
-// An integer product takes an epilogue that starts with its conversion, perhaps after a bias.
+// An integer matmul or convolution takes an epilogue only if that starts with a Cast of its int32
+// sums to float32, or with the addition of an integer bias and then such a Cast.
 static bool follow_conversion(found_chain *found, ln_value *sums) {
   ln_node *node = ln_sole_reader(sums);
   if (ln_node_is_binary(node, LN_ID(ADD))) {
-    found->chain = (ln_node_chain){{.adds_integers = true}, {ln_other_input(node, sums)}, 1};
+    found->chain = (ln_node_chain){.epilogue = {.adds_integers = true},
+                                   .operands = {ln_other_input(node, sums)},
+                                   .operand_count = 1};
     found->nodes[found->count++] = node;
     node = ln_sole_reader(node->outputs[0]);
   }
@@ -46,7 +58,8 @@ static bool follow_conversion(found_chain *found, ln_value *sums) {
   return true;
 }
 
-// Halves are widened, so the result is then float32 too.
+// Stages compute in float32, and a constant input shows that the node does too. A half-precision
+// one counts, since such arithmetic is done in float32.
 static bool has_float32_constant(const ln_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_tensor *constant = ln_weight_of(ln_input(node, i));
@@ -62,7 +75,7 @@ static bool find_epilogue(found_chain *found, const ln_node *node) {
   return found->count && (found->chain.epilogue.types || has_float32_constant(node));
 }
 
-// The node moves to the end of the chain, by which all the operands are ready.
+// Removes the chain's nodes, and moves `node` to where the last was: all operands are ready there.
 static bool attach_epilogue(ln_node *node, found_chain *found) {
   const ln_node_chain *chain = &found->chain;
   size_t first = ln_max(node->input_count, ln_signature_length(node->op));
@@ -80,7 +93,8 @@ static bool attach_epilogue(ln_node *node, found_chain *found) {
   return true;
 }
 
-// Backwards, so that a residual is added by the later of its two products and none moves far.
+// The graph is walked backwards. So in a residual Add of two matmuls, the later matmul takes the
+// Add, and no node moves far.
 bool ln_fuse_epilogues(ln_graph *graph) {
   for (ln_node *node = graph->last, *previous; node; node = previous) {
     previous = node->previous;
@@ -91,9 +105,9 @@ bool ln_fuse_epilogues(ln_graph *graph) {
   return true;
 }
 
-// ---- Chains alone
+// ---- Chains that follow no matmul or convolution
 
-// Arithmetic on shapes is all of integers. It would only be declined in every run.
+// Arithmetic on shapes is in integers, so a fused node would decline it in every run.
 static bool reads_a_shape(const ln_node *node) {
   return ln_node_is(ln_input(node, 0)->producer, LN_ID(SHAPE) | LN_ID(SIZE) | LN_ID(GATHER));
 }

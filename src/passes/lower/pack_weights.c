@@ -1,12 +1,17 @@
-// Gives each operator its constant inputs in the form that its kernels read. A weight is freed with
-// its last use, so the next one is packed into its space.
+// Prepacks weights: calls each operator's `pack` function, and replaces the node's constant inputs
+// with the layout that its kernels read.
+//
+//   MatMul(x, W)  ->  MatMul(x, pack(W))
+//
+// The original is freed as soon as its last reader is packed, so the next weight can reuse its
+// memory, and the peak stays near the size of the model.
 #include <string.h>
 
 #include "ops/invoke.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-// Of two forms of one weight. On the GPU those differ only in their strides.
+// Compares two packed forms of one weight. On the GPU such forms can differ only in their strides.
 static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
   size_t bytes = a->storage->bytes;
   return a->layout == b->layout && bytes == b->storage->bytes &&
@@ -15,7 +20,8 @@ static bool same_bytes(const ln_tensor *a, const ln_tensor *b) {
           !memcmp(a->strides, b->strides, a->shape.rank * sizeof *a->strides));
 }
 
-// Readers that pack a weight alike share one copy, if it is among the latest forms.
+// Points a use at the packed weight. Readers that pack a weight alike share one copy, which is
+// looked for among the forms made most recently.
 static bool use_packed(ln_use *use, ln_tensor *packed) {
   enum { FORMS_COMPARED = 16 };
   ln_value *weight = use->value, *form = weight->packed;
@@ -50,7 +56,7 @@ static bool pack_node(ln_node *node) {
       if (call.out[i]) use_packed(&node->inputs[i], call.out[i]);
     }
   } else {
-    ln_error_forgive(); // a run reports it, if it reaches this node
+    ln_error_forgive(); // a run that reaches this node will report the error
   }
   ln_call_end(&call);
   ln_free(slots);

@@ -1,5 +1,7 @@
-// The CPU's MatMulNBits kernels read float32 scales, so half-precision ones are widened once, at
-// load. Shaders read them as they are.
+// Converts the half-precision scales of MatMulNBits to float32 once, at load, because the CPU's
+// kernels read only float32 scales. Shaders read either, so the GPU does without this pass.
+//
+//   MatMulNBits(x, w, float16 scales)  ->  MatMulNBits(x, w, float32 scales)
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -12,7 +12,7 @@
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
-// What a value reaches. A node's `mark` holds this for whatever the node passes on.
+// What a value reaches, as bit flags. A node's `mark` holds the flags of its results.
 enum { ARITHMETIC = 1, WIDENING_CAST = 2 };
 
 // The types that a Cast or CastLike may have as its result, or none for any other node.
@@ -32,7 +32,8 @@ static size_t reach_of_use(const ln_use *use, size_t as_output) {
   if (targets) return targets & LN_HALF_FLOATS ? node->mark : 0;
   if (node->op->flags & LN_READS_SHAPE_ONLY || node->op->traits & LN_COMPARES) return 0;
   const ln_op *op = node->op;
-  // An operator that reads a sequence passes on the halves in it, whatever its row says of tensors.
+  // An operator on sequences passes on the half-precision tensors in them unchanged, even though it
+  // would round a plain tensor.
   if (ln_half_form_of(op, input) == LN_NARROW) return op->inputs[0] == 's' ? node->mark : 0;
   const bool computes =
       op->flags & (LN_WIDEN_HALF_FLOATS | LN_WIDEN_FLOATS) || op->types == LN_FLOATS;
@@ -45,7 +46,7 @@ static size_t reach_of_value(const ln_value *value, size_t as_output) {
   return reach;
 }
 
-// Gives the readers that widen the result again a Cast of their own, which rounds.
+// Gives the readers that cast the result back to a wider float their own Cast, which does round.
 static bool split_off_round_trips(ln_node *cast, size_t as_output) {
   const ln_node *rounding = ln_node_copy(cast, cast, ln_input(cast, 0));
   for (ln_use *use = cast->outputs[0]->uses, *next; rounding && use; use = next) {
@@ -82,7 +83,7 @@ static bool visit(ln_graph *graph, size_t as_output) {
   return true;
 }
 
-// A profile expects them to be 0.
+// The profiler uses the marks too, and expects them to start at 0.
 static void clear_marks(const ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     node->mark = 0;

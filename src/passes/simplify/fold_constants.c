@@ -1,6 +1,12 @@
-// Runs at load the nodes whose inputs are all constant. A node that fails, or that would take time
-// or memory out of proportion to the model, is left for the runs that reach it.
-// A node that reads a weight on the GPU is run there, and so gives another.
+// Constant folding: runs at load each node whose inputs are all constant, with the operator's own
+// code, and inlines the branch that an If with a constant condition takes.
+//
+//   Transpose(constant)    ->  constant
+//   If(true, then, else)   ->  the nodes of `then`
+//
+// All folding draws on one budget, in proportion to the model's size, so that a small file cannot
+// make a load slow or huge. A node that fails or would exceed the budget is left for the runs that
+// reach it. A node that reads a weight on the GPU is run there, and its result stays there.
 #include "ops/invoke.h"
 #include "ops/transformer/precision.h"
 #include "passes/passes.h"
@@ -8,13 +14,14 @@
 
 enum {
   SMALL_BYTES = 16 * 1024,
-  // What one node may allocate: enough to turn 8-bit weights into float32.
+  // A node may allocate GROWTH times its inputs' bytes, which is enough to dequantise 8-bit weights
+  // to float32, and FREE_GROWTH_BYTES more.
   GROWTH = 5,
   FREE_GROWTH_BYTES = 1 << 20,
-  MULTIPLICATIONS_A_BYTE = 16, // of the budget, on a vector kernel
+  MULTIPLICATIONS_PER_BYTE = 16, // that cost one byte of the budget, on a vector kernel
 };
 
-// The bytes of a node's inputs, or SIZE_MAX unless all are constant numbers.
+// The total bytes of a node's inputs, or SIZE_MAX unless all are dense numeric constants.
 static size_t constant_bytes(const ln_node *node) {
   size_t bytes = 0;
   for (size_t i = 0; i < node->input_count; i++) {
@@ -26,20 +33,21 @@ static size_t constant_bytes(const ln_node *node) {
   return bytes;
 }
 
-// A product's factors meet along one of their last two axes.
-static size_t least_depth(const ln_shape *shape) {
+// A lower bound for a matmul's K, which is one of the last two dims of either input.
+static size_t least_k(const ln_shape *shape) {
   size_t rank = shape->rank;
   return rank ? ln_min(shape->dims[rank - 1], shape->dims[rank - 1 - (rank > 1)]) : 1;
 }
 
-// What a node's time takes from the budget, beyond its bytes: SIZE_MAX if that is not known.
+// What a node's running time costs the budget, on top of its bytes. It is SIZE_MAX for an operator
+// whose time has no known bound.
 static size_t work_of(const ln_node *node, size_t bytes) {
   if (ln_node_has(node, LN_FOLDS | (bytes <= SMALL_BYTES ? LN_FOLDS_WHILE_SMALL : 0))) return 0;
   if (!ln_node_has(node, LN_FOLDS_AS_MATMUL)) return SIZE_MAX;
   const ln_tensor *a = ln_input(node, 0)->tensor, *b = ln_input(node, 1)->tensor;
-  size_t depth = ln_max(ln_max(least_depth(&a->shape), least_depth(&b->shape)), 1);
-  size_t rate = ln_type_in(a->type, LN_NARROW_FLOATS | LN_BYTES) ? MULTIPLICATIONS_A_BYTE : 1;
-  return ln_size_mul(ln_ceil_div(a->count, rate), b->count / depth);
+  size_t k = ln_max(ln_max(least_k(&a->shape), least_k(&b->shape)), 1);
+  size_t rate = ln_type_in(a->type, LN_NARROW_FLOATS | LN_BYTES) ? MULTIPLICATIONS_PER_BYTE : 1;
+  return ln_size_mul(ln_ceil_div(a->count, rate), b->count / k);
 }
 
 // Puts the call on the GPU if it reads a weight there. Returns whether it can then run.
@@ -62,7 +70,8 @@ static bool may_stay_strided(const ln_value *result, const ln_tensor *tensor) {
          ln_tensor_has_order(tensor, (size_t[]){1, 0});
 }
 
-// Leaves tensors in the wanted outputs, or returns false.
+// Runs the node with at most `allowance` bytes of new memory. Returns whether it made every output
+// that is read. An error is dropped, since a run that reaches the node will report it.
 static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
   call->strings = &node->graph->model->arena;
   for (size_t i = 0; i < node->input_count; i++) {
@@ -86,11 +95,12 @@ static bool evaluate(ln_node *node, ln_call *call, size_t allowance) {
   return done;
 }
 
-// A weight that many nodes read outlives what is folded from it. All those results together may be
-// about its size: its parts, or one copy. Returns whether that is used up, after `count` more.
-// A node that brings a weight of its own, at least a quarter as large, pays for its result with
-// that.
-static bool spend_shared(const ln_node *node, size_t count) {
+// A weight with many readers is not freed when one of them is folded, so folding all could multiply
+// its memory. Together, the results folded from it may be about its own size, which allows for
+// splitting it or copying it once. This charges `count` elements to each such input, and returns
+// whether one's allowance is used up. A node is exempt if it also reads a weight of its own that is
+// at least a quarter as large, since that one will be freed.
+static bool charge_shared_inputs(const ln_node *node, size_t count) {
   size_t own = 0;
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_value *input = ln_input(node, i);
@@ -123,12 +133,12 @@ static bool fold(ln_node *node) {
   if (!slots) return false;
   ln_call call;
   ln_call_begin(&call, node, slots);
-  bool spent = spend_shared(node, 0);
+  bool spent = charge_shared_inputs(node, 0);
   size_t allowance =
       spent ? SMALL_BYTES : ln_size_add(ln_size_mul(bytes, GROWTH), FREE_GROWTH_BYTES);
-  // A view takes no memory now, but is copied when it is packed.
+  // The result's size is checked too: a view takes no memory now, but is copied when it is packed.
   if (evaluate(node, &call, allowance) && (!spent || result_count(node, &call) <= SMALL_BYTES)) {
-    spend_shared(node, result_count(node, &call));
+    charge_shared_inputs(node, result_count(node, &call));
     for (size_t i = 0; i < node->output_count; i++) {
       if (!node->wanted[i]) continue;
       bytes = ln_size_add(bytes, ln_tensor_bytes(call.out[i]));
@@ -153,7 +163,7 @@ static ln_graph *certain_branch(const ln_node *node) {
   return (ln_graph *)ln_attr_body(&config, ln_int_at(condition, 0) ? "then_branch" : "else_branch");
 }
 
-// The branch's nodes come to follow the If, so that they are folded next.
+// Moves the branch's nodes to just after the If, so that they are the next to be folded.
 static void inline_branch(ln_node *node, ln_graph *branch) {
   while (branch->last) ln_node_move(branch->last, node->graph, node->next);
   for (size_t i = 0; i < node->output_count; i++) {
@@ -161,8 +171,8 @@ static void inline_branch(ln_node *node, ln_graph *branch) {
   }
 }
 
-// Whether a pass for quantised models may want to see the node. Folding the transpose of a table
-// that something else reads would double it.
+// Whether to leave the node for the passes that keep weights quantised. That includes the Transpose
+// of a quantised table with other readers, such as tied embeddings, which folding would duplicate.
 static bool may_stay_quantized(const ln_node *node) {
   return ln_node_is(node, LN_ID(DEQUANTIZE)) ||
          (ln_node_is(node, LN_ID(TRANSPOSE)) && ln_input(node, 0)->uses->next &&

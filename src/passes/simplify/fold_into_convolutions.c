@@ -1,5 +1,12 @@
-// Moves into a convolution's attributes, weights and bias the zero padding before it, and the batch
-// normalisation, scaling and shifting of channels after it.
+// Folds the nodes around a convolution into its attributes, weights and bias:
+//
+//   Conv(Pad(x, zeros), W)             ->  Conv(x, W) with larger `pads`
+//   BatchNormalization(Conv(x, W, b))  ->  Conv(x, W * scale, b * scale + shift)
+//   Conv(x, W, b) * scale + shift      ->  the same, for constants that are per channel
+//
+// The nodes that follow are composed into one affine map for each output channel, which is then
+// applied to the weights once. Composing stops at a node whose constants are so large or small that
+// folding them would change more than the last digits of the result.
 #include <math.h>
 #include <string.h>
 
@@ -47,28 +54,28 @@ static bool fold_pad(ln_node *conv, size_t rank) {
 
 // ---- Scales and shifts
 
-// What a node does to one channel: (x - mean) * scale + shift. Its results spread about `spread`
-// around the shift, if it knows.
+// What one node does to one channel: (x - mean) * scale + shift. `spread` is the standard deviation
+// that a batch normalisation gives its results, and 0 for a Mul or an Add.
 typedef struct {
   float mean, scale, shift, spread;
 } channel_step;
 
-// What has happened to each channel so far: scale * x + shift.
+// The composition of the nodes folded so far: scale * x + shift, for each output channel.
 typedef struct {
   ln_value *weights; // [M, C / groups, ...], or transposed [C, M / groups, ...]
   size_t channels, rank;
-  size_t blocks, rows, columns; // the weights as matrices, with a row for each channel of a group
+  size_t blocks, rows, columns; // the weights as `blocks` matrices, whose rows are channels
   float *scales, *shifts;
-  float *largest, largest_of_all; // of each channel's weights, once `measured`
+  float *largest, largest_of_all; // magnitudes of the weights, once `measured`
   bool measured;
-  channel_step *steps; // of the next node
+  channel_step *steps; // for each channel, what the next node does
 } channel_map;
 
 static size_t first_channel(const channel_map *map, size_t block) {
   return block / (map->blocks / (map->channels / map->rows)) * map->rows;
 }
 
-// A finite float32 constant that has `count` elements.
+// The elements of a float32 constant, if there are `count` and all are finite, or else NULL.
 static const float *finite_floats(const ln_value *value, size_t count) {
   const ln_tensor *tensor = ln_constant_of(value);
   if (!tensor || tensor->type != LN_FLOAT32 || tensor->count != count) return NULL;
@@ -88,7 +95,8 @@ static bool read_batch_norm(const channel_map *map, const ln_node *node) {
   }
   for (size_t i = 0; i < map->channels; i++) {
     float scale = (float)(in[SCALE][i] / sqrt((double)in[VARIANCE][i] + params->epsilon));
-    map->steps[i] = (channel_step){in[MEAN][i], scale, in[SHIFT][i], fabsf(in[SCALE][i])};
+    map->steps[i] = (channel_step){
+        .mean = in[MEAN][i], .scale = scale, .shift = in[SHIFT][i], .spread = fabsf(in[SCALE][i])};
   }
   return true;
 }
@@ -109,7 +117,7 @@ static bool read_arithmetic(const channel_map *map, const ln_node *node, const l
   return numbers;
 }
 
-// Infinite or NaN if any of the numbers is.
+// Takes the maximum of the bit patterns as integers, so the result is not finite if any input is.
 static float largest_magnitude(const float *numbers, size_t count) {
   u32x4 peak = {0};
   size_t i = 0;
@@ -137,9 +145,10 @@ static float shift_after(float shift, channel_step step) {
   return (shift - step.mean) * step.scale + step.shift;
 }
 
-// A large shift rounds the sums, perhaps on purpose. It may neither swallow another shift, nor be
-// cancelled by one, which would bring back the digits that it lost.
-static bool shifts_merge(float before, channel_step step) {
+// Whether two shifts may be added at load. Adding a large shift rounds away the low digits of the
+// convolution's sums, and a model may rely on that. So a large shift is not merged, and neither are
+// two that nearly cancel, which would bring those digits back.
+static bool may_merge_shifts(float before, channel_step step) {
   static const float LARGEST = 0x1p7F, MOST_CANCELLED = 0x1p10F;
   float after = shift_after(before, step);
   return isfinite(after) && fabsf(step.shift) <= LARGEST * (1 + step.spread) &&
@@ -149,16 +158,17 @@ static bool shifts_merge(float before, channel_step step) {
 
 // Weights on the GPU cannot be checked for their range, so they stay as they are. The scales and
 // shifts then follow the convolution as a Mul and an Add, which become its epilogue.
-static bool scales_results(const channel_map *map) {
+static bool scales_in_epilogue(const channel_map *map) {
   return ln_device_of(map->weights->tensor) == LN_GPU;
 }
 
-// Scaled weights must stay far from both ends of float32's range. But training leaves dead channels
-// in ordinary layers, with weights or a normalisation's scale that have all but vanished.
-static bool scales_merge(channel_map *map, size_t channel, channel_step step) {
+// Whether a scale may be multiplied into a channel's weights. They must then stay far from overflow
+// and underflow. Dead channels are an exception: training often leaves some in an ordinary layer,
+// with weights or a normalisation's scale that are nearly zero, and those may underflow.
+static bool may_merge_scales(channel_map *map, size_t channel, channel_step step) {
   static const float MOST_GAIN = 0x1p24F, ORDINARY = 0x1p-24F, LEAST = 0x1p-100F;
   if (step.scale == 1) return true;
-  if (scales_results(map)) {
+  if (scales_in_epilogue(map)) {
     float scale = fabsf(map->scales[channel] * step.scale);
     return scale <= MOST_GAIN && (scale >= LEAST || step.spread > 0 || step.scale == 0);
   }
@@ -172,7 +182,7 @@ static bool scales_merge(channel_map *map, size_t channel, channel_step step) {
          ((scale >= LEAST && weight * scale >= LEAST) || is_dead);
 }
 
-// Takes the node that reads x into the map, if it is such a map itself.
+// Composes the map with `node`, which reads `x`. Returns false if the node cannot be folded.
 static bool compose(channel_map *map, const ln_node *node, const ln_value *x) {
   if (ln_node_is(node, LN_ID(BATCH_NORM))
           ? !read_batch_norm(map, node)
@@ -180,7 +190,8 @@ static bool compose(channel_map *map, const ln_node *node, const ln_value *x) {
     return false;
   }
   for (size_t i = 0; i < map->channels; i++) {
-    if (!shifts_merge(map->shifts[i], map->steps[i]) || !scales_merge(map, i, map->steps[i]))
+    if (!may_merge_shifts(map->shifts[i], map->steps[i]) ||
+        !may_merge_scales(map, i, map->steps[i]))
       return false;
   }
   for (size_t i = 0; i < map->channels; i++) {
@@ -190,7 +201,7 @@ static bool compose(channel_map *map, const ln_node *node, const ln_value *x) {
   return true;
 }
 
-// Makes an input of the node a constant, from a new reference or NULL.
+// Makes an input of the node a constant. Takes over the reference, which is NULL after a failure.
 static bool set_input(ln_node *node, size_t index, ln_tensor *tensor) {
   ln_value *constant = ln_constant_new(node->graph, node->name, tensor);
   if (constant) ln_use_set(&node->inputs[index], constant);
@@ -205,16 +216,22 @@ static bool scale_weights(ln_node *conv, const channel_map *map) {
   scaled->stands_for = old->stands_for;
   for (size_t block = 0; block < map->blocks; block++) {
     size_t at = block * map->rows * map->columns;
-    ln_stage stage = {LN_STAGE_MUL, .operand = {map->scales + first_channel(map, block), 1, 0}};
-    ln_stages_map((ln_stages){&stage, 1},
-                  (ln_operand){(float *)old->data + at, (ptrdiff_t)map->columns, 1},
-                  &(ln_tile){(float *)scaled->data + at, map->columns, map->rows, map->columns});
+    ln_stage stage = {
+        .kind = LN_STAGE_MUL,
+        .operand = {.data = map->scales + first_channel(map, block), .row_stride = 1, .step = 0}};
+    ln_operand from = {
+        .data = (float *)old->data + at, .row_stride = (ptrdiff_t)map->columns, .step = 1};
+    ln_tile to = {.data = (float *)scaled->data + at,
+                  .row_stride = map->columns,
+                  .rows = map->rows,
+                  .columns = map->columns};
+    ln_stages_map((ln_stages){&stage, 1}, from, &to);
   }
   return set_input(conv, 1, scaled);
 }
 
-// Puts a node after the producer of `x` that combines it with one number for each channel. Returns
-// the result, which takes over the uses of `x`.
+// Inserts a Mul or an Add of `x` and one number for each channel, after the producer of `x`.
+// Returns its result, which takes over the uses of `x`.
 static ln_value *append_by_channel(ln_value *x, const char *name, const channel_map *map,
                                    const float *numbers) {
   ln_shape shape = {map->rank - 1, {map->channels}};
@@ -242,7 +259,7 @@ static void fold_following(ln_node *conv, channel_map *map, ln_tensor *shifts) {
     ln_value_replace_uses(result, x);
   }
   for (size_t i = 0; i < map->channels; i++) scaled |= map->scales[i] != 1;
-  if (scaled && scales_results(map)) {
+  if (scaled && scales_in_epilogue(map)) {
     if (ln_input(conv, 2)) ln_use_set(&conv->inputs[2], NULL);
     x = append_by_channel(x, "Mul", map, map->scales);
     if (x) append_by_channel(x, "Add", map, map->shifts);
@@ -255,12 +272,12 @@ static bool fold_channel_maps(ln_node *conv, const ln_tensor *weights) {
   bool transposed = ln_node_is(conv, LN_ID(CONV_TRANSPOSE));
   size_t groups = ((const ln_conv_params *)conv->params)->groups;
   size_t rows = weights->shape.dims[transposed], blocks = transposed ? weights->shape.dims[0] : 1;
-  channel_map map = {ln_input(conv, 1),
-                     transposed ? rows * groups : rows,
-                     weights->shape.rank,
-                     blocks,
-                     rows,
-                     weights->count / blocks / rows};
+  channel_map map = {.weights = ln_input(conv, 1),
+                     .channels = transposed ? rows * groups : rows,
+                     .rank = weights->shape.rank,
+                     .blocks = blocks,
+                     .rows = rows,
+                     .columns = weights->count / blocks / rows};
   const float *bias = finite_floats(ln_input(conv, 2), map.channels);
   if (ln_input(conv, 2) && !bias) return true;
   ln_tensor *shifts = ln_tensor_new(LN_FLOAT32, LN_SHAPE(map.channels));

@@ -1,5 +1,11 @@
-// Finds MatMul(Softmax(MatMul(Q, K)), V), with the scales, masks, reshapes and casts that exporters
-// put between them. Ranks and shapes are for the fused operator to check.
+// Fuses scaled dot-product attention where an exporter has spelled it out:
+//
+//   MatMul(Softmax(MatMul(Q, K) * scale + mask), V)  ->  Attention(Q, K, V, scale, mask)
+//
+// Exporters put many orders of scales, masks (Add or Where), reshapes and casts between the two
+// matmuls. So the pass has no fixed pattern. It walks from the first matmul to the second, and
+// records each node on the way as a step (see ops/transformer/fused_attention.h). Shapes are not
+// known yet, so the fused operator checks them in each run, and declines if they do not fit.
 #include <string.h>
 
 #include "device/jobs/attention.h"
@@ -10,15 +16,15 @@
 #include "passes/passes.h"
 
 enum { QUERIES, KEYS, VALUES, FIRST_OPERAND };
-// The first of a match's nodes, which it may lack.
+// The first places in a match's nodes. They are NULL unless the KV heads are repeated.
 enum { KEYS_RESHAPE, KEYS_TRANSPOSE, VALUES_RESHAPE, FIRST_NODE };
 enum { MOST_NODES_OF_A_STEP = 4, MOST_OPERANDS_OF_A_STEP = 2 };
 
-// A walk from the first product to the second.
+// The state of the walk from the first matmul to the second.
 typedef struct {
   ln_match *match;
   ln_score_steps *steps;
-  ln_value *scores; // so far
+  ln_value *scores; // the result of the last node taken
   size_t masks;
   bool normalized;
 } walk;
@@ -43,13 +49,15 @@ static ln_type cast_type(const ln_node *node) {
   return ln_node_is(node, LN_ID(CAST)) ? (ln_type)ln_node_int(node, "to", 0) : LN_UNDEFINED;
 }
 
-// A constant with one element, or the root that PyTorch's scaled_dot_product_attention computes.
+// Whether the value is a constant with one element, or the square root of the scale, by which
+// PyTorch's scaled_dot_product_attention multiplies both Q and K.
 static bool looks_like_scale(const ln_value *value) {
   const ln_tensor *constant = ln_constant_of(value);
   return constant ? constant->count == 1 : ln_node_is(value->producer, LN_ID(SQRT));
 }
 
-// Returns the queries or keys before they were scaled, which spares a pass over them.
+// If the queries or keys are scaled before the matmul, records that as a step on the scores and
+// returns them unscaled. That saves a pass over them.
 static ln_value *unscaled(walk *w, ln_value *value) {
   ln_node *node = ln_sole_producer(value, LN_ID(MUL) | LN_ID(DIV));
   if (!node) return value;
@@ -60,6 +68,7 @@ static ln_value *unscaled(walk *w, ln_value *value) {
   return ln_input(node, !side);
 }
 
+// Takes in a Where that masks the scores, as PyTorch's masked_fill does.
 static bool take_fill(walk *w, ln_node *where, ln_value *condition) {
   bool fills_true = ln_input(where, 2) == w->scores;
   if (w->normalized || (!fills_true && ln_input(where, 1) != w->scores)) return false;
@@ -69,16 +78,17 @@ static bool take_fill(walk *w, ln_node *where, ln_value *condition) {
                   ln_input(where, fills_true ? 1 : 2));
 }
 
-// A Where whose condition comes from the scores themselves, through `side`.
+// Takes in a Where whose condition is computed from the scores, starting with the node `side`. One
+// form is Where(IsNaN(scores), 0, scores), which clears the rows that were fully masked.
 static bool take_dependent_where(walk *w, ln_node *where, ln_node *side) {
   ln_node *condition = ln_input(where, 0)->producer;
   if (ln_node_is(side, LN_ID(IS_NAN))) {
     add_node(w, side);
-    return w->normalized && !w->match->kept && condition == side &&
+    return w->normalized && !w->match->extra_output && condition == side &&
            ln_input(where, 2) == w->scores &&
            add_step(w, where, LN_SCORE_ZERO_NAN, 0, ln_input(where, 1));
   }
-  // mask.expand_as(scores), which broadcasting does anyway.
+  // The other is mask.expand_as(scores). The Expand can go, since broadcasting does the same.
   bool casts = cast_type(condition) == LN_BOOL;
   ln_node *expand = casts ? ln_input(condition, 0)->producer : condition;
   if (!ln_node_is(side, LN_ID(SHAPE)) || side->attribute_count ||
@@ -126,9 +136,9 @@ static bool has_room(const walk *w) {
          w->match->input_count + MOST_OPERANDS_OF_A_STEP <= LN_MAX_MATCHED;
 }
 
-// ---- Heads that several queries share, which exporters repeat by Expand and Reshape
+// ---- Grouped-query attention, whose KV heads exporters repeat with an Expand and a Reshape
 
-static bool joins_repeats(const ln_node *node) {
+static bool is_repeat_kv(const ln_node *node) {
   return ln_node_is(node, LN_ID(RESHAPE)) && node->output_count &&
          ln_node_is(ln_input(node, 0)->producer, LN_ID(EXPAND));
 }
@@ -140,12 +150,12 @@ static bool swaps_last_of_four(const ln_node *transpose) {
          !memcmp(order->data, (int64_t[]){0, 1, 3, 2}, ln_tensor_bytes(order));
 }
 
-static void take_repeats(walk *w) {
+static void take_repeat_kv(walk *w) {
   ln_match *match = w->match;
   ln_node *transpose = ln_sole_producer(match->inputs[KEYS], LN_ID(TRANSPOSE));
   ln_node *keys = ln_sole_producer(ln_input(transpose, 0), LN_ID(RESHAPE));
   ln_node *values = ln_sole_producer(match->inputs[VALUES], LN_ID(RESHAPE));
-  if (!joins_repeats(keys) || !joins_repeats(values) || !swaps_last_of_four(transpose)) return;
+  if (!is_repeat_kv(keys) || !is_repeat_kv(values) || !swaps_last_of_four(transpose)) return;
   w->steps->allow_zero = ln_node_int(keys, "allowzero", 0);
   if (w->steps->allow_zero != (ln_node_int(values, "allowzero", 0) != 0)) return;
   w->steps->reshapes_heads = true;
@@ -158,8 +168,10 @@ static void take_repeats(walk *w) {
   add_operand(w, ln_input(values, 1));
 }
 
-// A mask is often cut to the length of the repeated keys. It gets that from an outline of them.
-static bool outline_repeats(ln_node *reshape) {
+// A mask is often cut to the length of the repeated keys, which it takes from a Shape node. That
+// second reader would prevent the fusion. So the Shape is made to read an Outline node instead,
+// whose result has the Reshape's shape but copies no data.
+static bool redirect_shape_readers(ln_node *reshape) {
   ln_node *outline = NULL;
   for (ln_use *use = reshape->outputs[0]->uses, *next; use; use = next) {
     next = use->next;
@@ -174,33 +186,33 @@ static bool outline_repeats(ln_node *reshape) {
   return true;
 }
 
-// ---- The whole
+// ---- The whole pattern
 
-static bool match_attention(ln_node *product, ln_match *match, void *params) {
-  // A constant is better off packed once, by MatMul.
-  if (!ln_node_is(product, LN_ID(MATMUL)) || ln_input(product, 1)->is_constant) return false;
-  walk w = {match, params};
+static bool match_attention(ln_node *matmul, ln_match *match, void *params) {
+  // With a constant K this is an ordinary layer, and faster as a MatMul with packed weights.
+  if (!ln_node_is(matmul, LN_ID(MATMUL)) || ln_input(matmul, 1)->is_constant) return false;
+  walk w = {.match = match, .steps = params};
   *w.steps = (ln_score_steps){0};
   match->name = "Attention";
   match->input_count = FIRST_OPERAND;
   match->node_count = FIRST_NODE;
-  match->inputs[QUERIES] = unscaled(&w, ln_input(product, 0));
-  match->inputs[KEYS] = unscaled(&w, ln_input(product, 1));
-  add_node(&w, product);
-  w.scores = product->outputs[0];
+  match->inputs[QUERIES] = unscaled(&w, ln_input(matmul, 0));
+  match->inputs[KEYS] = unscaled(&w, ln_input(matmul, 1));
+  add_node(&w, matmul);
+  w.scores = matmul->outputs[0];
 
   while (has_room(&w) && w.scores->uses) {
     ln_use *first = w.scores->uses, *second = first->next;
-    // Models exported with their attention maps give the weights as an output too.
-    if (second && !(first->node && second->node) && w.normalized && !match->kept) {
-      match->kept = first->node ? second : first;
-      if (!is_output_of(product->graph, match->kept)) return false;
+    // A model exported with its attention maps also has the softmax's result as a graph output.
+    if (second && !(first->node && second->node) && w.normalized && !match->extra_output) {
+      match->extra_output = first->node ? second : first;
+      if (!is_output_of(matmul->graph, match->extra_output)) return false;
       w.steps->kept_after = w.steps->count;
       first = first->node ? first : second;
       second = NULL;
     }
     ln_node *node = first->node;
-    if (!node || node->graph != product->graph) return false;
+    if (!node || node->graph != matmul->graph) return false;
     if (second) {
       bool leads = ln_node_is(node, LN_ID(WHERE));
       ln_node *where = leads ? node : second->node, *side = leads ? second->node : node;
@@ -208,7 +220,7 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
     } else if (ln_node_is(node, LN_ID(MATMUL))) {
       add_node(&w, node);
       match->inputs[VALUES] = ln_input(node, 1);
-      take_repeats(&w);
+      take_repeat_kv(&w);
       return w.normalized && !match->inputs[VALUES]->is_constant && ln_match_is_closed(match);
     } else if (!take_step(&w, node)) {
       return false;
@@ -219,7 +231,7 @@ static bool match_attention(ln_node *product, ln_match *match, void *params) {
 
 bool ln_fuse_attention(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
-    if (joins_repeats(node) && !outline_repeats(node)) return false;
+    if (is_repeat_kv(node) && !redirect_shape_readers(node)) return false;
   }
   return ln_fuse_matches(graph, match_attention, &(ln_score_steps){0});
 }

@@ -1,14 +1,18 @@
-// Finds layer and root-mean-square normalisation where an exporter has spelled them out:
+// Fuses layer normalisation and RMS normalisation where an exporter has spelled them out:
 //
-//   centered = x - mean(x), or x itself
-//   y = centered / sqrt(mean(centered^2) + epsilon) * scale + shift
+//   centered = x - ReduceMean(x)
+//   centered / Sqrt(ReduceMean(centered^2) + epsilon) * scale + shift  ->  LayerNormalization
+//   x / Sqrt(ReduceMean(x^2) + epsilon) * scale + shift                ->  RMSNormalization
+//
+// The match starts at the Sqrt, and goes back to x and then forward to the result. The scale and
+// the shift are optional, and the division may be a multiplication by the reciprocal.
 #include "ops/transformer/layer_norm.h"
 #include "ops/transformer/precision.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// The places of a match's nodes, by what they compute, and of its inputs.
-enum { MEAN, CENTERED, SQUARES, VARIANCE, PADDED, ROOT, INVERSE, TAIL };
+// The places in a match's nodes, named by what each computes, and then those in its inputs.
+enum { MEAN, CENTERED, SQUARES, VARIANCE, PLUS_EPSILON, ROOT, INVERSE, TAIL };
 enum { X, SCALE, SHIFT };
 
 static ln_node *producer(const ln_value *value, ln_op_ids ids) {
@@ -20,7 +24,8 @@ static ln_node *reader(const ln_node *node, ln_op_ids ids) {
   return ln_node_is(next, ids) ? next : NULL;
 }
 
-// A constant float that broadcasting cannot raise a rank by, or NULL.
+// The tensor of a numeric constant with one element and a rank of at most 1, or else NULL. Such a
+// constant cannot raise the rank of a result by broadcasting.
 static const ln_tensor *number_of(const ln_value *value) {
   const ln_tensor *tensor = ln_constant_of(value);
   bool is_number = tensor && tensor->count == 1 && tensor->shape.rank <= 1;
@@ -32,7 +37,7 @@ static bool equals(const ln_value *value, double number) {
   return tensor && ln_float_at(tensor, 0) == number;
 }
 
-// Whether the node is a mean that keeps its dims, over a run of axes.
+// Whether the node is a ReduceMean over consecutive axes that keeps its dims. Notes the axes.
 static bool read_axes(const ln_node *mean, ln_norm_params *params) {
   const ln_tensor *list = ln_constant_of(ln_input(mean, 1));
   if (!list || list->type != LN_INT64 || list->shape.rank != 1 || !list->count) return false;
@@ -46,12 +51,12 @@ static bool read_axes(const ln_node *mean, ln_norm_params *params) {
   return ln_node_int(mean, "keepdims", 1);
 }
 
-// From the root back to what is squared, which it returns.
+// Matches Sqrt(ReduceMean(v^2) + epsilon) backwards from the Sqrt. Returns v, or NULL.
 static ln_value *match_deviation(ln_node **nodes, ln_norm_params *params) {
-  ln_node *padded = nodes[PADDED] = producer(ln_input(nodes[ROOT], 0), LN_ID(ADD));
-  size_t side = number_of(ln_input(padded, 0)) != NULL;
-  const ln_tensor *epsilon = number_of(ln_input(padded, !side));
-  nodes[VARIANCE] = producer(ln_input(padded, side), LN_ID(REDUCE_MEAN));
+  ln_node *plus_epsilon = nodes[PLUS_EPSILON] = producer(ln_input(nodes[ROOT], 0), LN_ID(ADD));
+  size_t side = number_of(ln_input(plus_epsilon, 0)) != NULL;
+  const ln_tensor *epsilon = number_of(ln_input(plus_epsilon, !side));
+  nodes[VARIANCE] = producer(ln_input(plus_epsilon, side), LN_ID(REDUCE_MEAN));
   if (!epsilon || !ln_type_in(epsilon->type, LN_NARROW_FLOATS)) return NULL;
   if (!read_axes(nodes[VARIANCE], params)) return NULL;
   params->epsilon = (float)ln_float_at(epsilon, 0);
@@ -80,7 +85,7 @@ static ln_value *match_centering(ln_node **nodes, const ln_value *centered,
 
 static void append(ln_match *match, ln_node *node) { match->nodes[match->node_count++] = node; }
 
-// Takes in a Mul or Add by a weight, if that is what reads the match's result.
+// Adds to the match a Mul or an Add by a weight, if that is the only reader of its result so far.
 static void append_affine(ln_match *match, ln_op_ids ids, size_t input) {
   ln_node *last = match->nodes[match->node_count - 1], *next = reader(last, ids);
   ln_value *weight = ln_other_input(next, last->outputs[0]);
@@ -89,9 +94,9 @@ static void append_affine(ln_match *match, ln_op_ids ids, size_t input) {
   match->inputs[input] = weight;
 }
 
-// TensorFlow's order: x * factor + (shift - mean * factor), with factor = scale / root.
-static bool match_distributed(ln_match *match, ln_node *product) {
-  ln_value *factor = product->outputs[0], *mean = match->nodes[MEAN]->outputs[0];
+// Matches TensorFlow's form, x * factor + (shift - mean * factor), with factor = scale / root.
+static bool match_distributed(ln_match *match, ln_node *factor_node) {
+  ln_value *factor = factor_node->outputs[0], *mean = match->nodes[MEAN]->outputs[0];
   ln_node *scaled = NULL, *offset = NULL;
   for (const ln_use *use = factor->uses; use; use = use->next) {
     const ln_value *other =
@@ -102,9 +107,9 @@ static bool match_distributed(ln_match *match, ln_node *product) {
   ln_node *rest = reader(offset, LN_ID(SUB)), *sum = reader(rest, LN_ID(ADD));
   if (!sum || sum != reader(scaled, LN_ID(ADD)) || ln_input(rest, 1) != offset->outputs[0])
     return false;
-  match->inputs[SCALE] = ln_other_input(product, match->nodes[INVERSE]->outputs[0]);
+  match->inputs[SCALE] = ln_other_input(factor_node, match->nodes[INVERSE]->outputs[0]);
   match->inputs[SHIFT] = ln_input(rest, 0);
-  ln_node *const tail[] = {product, scaled, offset, rest, sum};
+  ln_node *const tail[] = {factor_node, scaled, offset, rest, sum};
   for (size_t i = 0; i < LN_COUNT_OF(tail); i++) append(match, tail[i]);
   return ln_match_is_closed(match);
 }
@@ -135,7 +140,7 @@ static bool match_norm(ln_node *root, ln_match *match, void *params) {
   append_affine(match, LN_ID(ADD), SHIFT);
   if (x && ln_match_is_closed(match)) return true;
 
-  // Whatever `centered` is, the rest divides it by its root mean square.
+  // There is no centring, or other nodes read it. What follows it is still an RMS normalisation.
   nodes[MEAN] = nodes[CENTERED] = NULL;
   match->name = "RMSNormalization";
   match->inputs[X] = centered;

@@ -1,5 +1,13 @@
-// A statically quantised model in the QDQ form wraps each float operator in DequantizeLinear and
-// QuantizeLinear. This runs those groups on the 8-bit tensors themselves.
+// Fuses the QDQ form of static quantisation, which wraps each float operator in DequantizeLinear
+// (DQ) and QuantizeLinear (Q), into operators that work on the 8-bit tensors themselves:
+//
+//   Q(Conv(DQ(x), DQ(w), DQ(b)))  ->  QLinearConv; likewise QGemm and QLinearMatMul
+//   Conv(DQ(x), DQ(w), DQ(b))     ->  ScaledConv, with a float32 result; likewise Gemm, MatMul
+//   Q(Add(DQ(a), DQ(b)))          ->  QLinearAdd; likewise Mul and Concat
+//   Q(f(DQ(x)))                   ->  LookUp(x, table), for an elementwise f
+//   Q(DQ(x))                      ->  x, if both have the same scale and zero point
+//   Q(Relu(x))                    ->  Q(x), if saturation already clamps as much
+//   MaxPool(DQ(x))                ->  DQ(MaxPool(x)); likewise others that only select elements
 #include <math.h>
 #include <string.h>
 
@@ -11,8 +19,8 @@
 
 // The type that a QuantizeLinear makes or a DequantizeLinear takes, if that is known at load.
 static ln_type quantized_type(const ln_node *node) {
-  const ln_value *x = ln_input(node, 0), *zero = ln_input(node, 2);
-  if (zero) return zero->is_constant ? zero->tensor->type : LN_UNDEFINED;
+  const ln_value *x = ln_input(node, 0), *zero_point = ln_input(node, 2);
+  if (zero_point) return zero_point->is_constant ? zero_point->tensor->type : LN_UNDEFINED;
   if (ln_node_is(node, LN_ID(QUANTIZE))) {
     ln_type stated = ((const ln_quantize_params *)node->params)->output_type;
     return stated ? stated : LN_UINT8;
@@ -21,25 +29,27 @@ static ln_type quantized_type(const ln_node *node) {
   return ln_node_is(x->producer, LN_ID(QUANTIZE)) ? quantized_type(x->producer) : LN_UNDEFINED;
 }
 
-static ln_value *zero_of(const ln_node *node, ln_type type) {
-  ln_value *zero = ln_constant_new(node->graph, node->name, ln_tensor_new(type, &ln_scalar_shape));
-  if (zero) *(uint8_t *)zero->tensor->data = 0;
-  return zero;
+static ln_value *new_zero_point(const ln_node *node, ln_type type) {
+  ln_value *zero_point =
+      ln_constant_new(node->graph, node->name, ln_tensor_new(type, &ln_scalar_shape));
+  if (zero_point) *(uint8_t *)zero_point->tensor->data = 0;
+  return zero_point;
 }
 
-// The fused operators need zero points. These also keep a type known once its maker is replaced.
-static bool state_zero_point(ln_node *node) {
+// Gives a Q or DQ an explicit zero point if it has none. The fused operators need one, and it keeps
+// the quantised type known after the node that produced the tensor has been replaced.
+static bool add_missing_zero_point(ln_node *node) {
   float scale;
   if (!ln_node_is(node, LN_ID(QUANTIZE) | LN_ID(DEQUANTIZE)) || ln_input(node, 2) ||
       !ln_scalar_of(ln_input(node, 1), &scale))
     return true;
   ln_type type = quantized_type(node);
   if (!ln_type_in(type, LN_BYTES)) return true;
-  if (ln_node_extend_inputs(node, 3)) ln_use_set(&node->inputs[2], zero_of(node, type));
+  if (ln_node_extend_inputs(node, 3)) ln_use_set(&node->inputs[2], new_zero_point(node, type));
   return !ln_failed();
 }
 
-// A conversion's scale and zero point.
+// Writes the scale and the zero point of a Q or DQ to the next two of a fused node's inputs.
 static void put_quantization(ln_value **inputs, const ln_node *conversion) {
   for (size_t i = 0; i < 2; i++) inputs[i] = ln_input(conversion, 1 + i);
 }
@@ -63,54 +73,58 @@ static bool replace(const ln_node *node, ln_node *last, const ln_op *op, ln_valu
 // ---- Conv, Gemm and MatMul
 
 typedef struct {
-  ln_uniform x;
+  ln_per_tensor x;
   ln_quantized_constant w;
   size_t columns;
   ln_value *bias;
-} product;
+} quantized_matmul;
 
-// The largest that a sum of products can be.
-static int64_t largest_sum(const product *p) {
-  return (int64_t)(p->w.levels->count / p->columns) * UINT8_MAX * UINT8_MAX;
+// A bound on the magnitude of the int32 sum for one element of the result.
+static int64_t largest_sum(const quantized_matmul *matmul) {
+  return (int64_t)(matmul->w.values->count / matmul->columns) * UINT8_MAX * UINT8_MAX;
 }
 
-// Whether the bias counts in the units of the sums, and can join them without overflow.
-static bool joins_sums(const product *p, const ln_quantized_constant *bias) {
-  if (bias->levels->type != LN_INT32 || bias->levels->shape.rank != 1 || bias->block_size ||
-      bias->levels->count != p->columns || bias->scales->type != LN_FLOAT32 ||
+// Whether the int32 bias can be added straight to the sums: its scale is x_scale * w_scale, its
+// zero point is 0, and the addition cannot overflow.
+static bool may_add_to_sums(const quantized_matmul *matmul, const ln_quantized_constant *bias) {
+  if (bias->values->type != LN_INT32 || bias->values->shape.rank != 1 || bias->block_size ||
+      bias->values->count != matmul->columns || bias->scales->type != LN_FLOAT32 ||
       !ln_is_on_host(bias, true)) {
     return false;
   }
-  for (size_t i = 0; i < p->columns; i++) {
+  for (size_t i = 0; i < matmul->columns; i++) {
     size_t at = i % bias->scales->count;
-    double unit = p->x.quantization.scale * ln_float_at(p->w.scales, i % p->w.scales->count);
+    double unit =
+        matmul->x.quantization.scale * ln_float_at(matmul->w.scales, i % matmul->w.scales->count);
     if (!(fabs(ln_float_at(bias->scales, at) / unit - 1) < 1e-6) ||
-        (bias->zeros && ln_int_at(bias->zeros, at)) ||
-        fabs(ln_float_at(bias->levels, i)) > (double)(INT32_MAX - largest_sum(p))) {
+        (bias->zero_points && ln_int_at(bias->zero_points, at)) ||
+        fabs(ln_float_at(bias->values, i)) > (double)(INT32_MAX - largest_sum(matmul))) {
       return false;
     }
   }
   return true;
 }
 
-static bool read_bias(const ln_node *node, product *p) {
+static bool read_bias(const ln_node *node, quantized_matmul *matmul) {
   ln_config config = ln_node_config(node);
   ln_quantized_constant quantized;
-  if (!(p->bias = ln_input(node, 2))) return true;
-  bool is_quantized = ln_is_quantized_constant(p->bias, &quantized) && !quantized.transpose;
-  const ln_tensor *bias = is_quantized ? quantized.levels : ln_weight_of(p->bias);
-  if (!bias || !bias->shape.rank || bias->shape.rank > 2 || bias->count != p->columns ||
-      bias->shape.dims[bias->shape.rank - 1] != p->columns ||
+  if (!(matmul->bias = ln_input(node, 2))) return true;
+  bool is_quantized = ln_is_quantized_constant(matmul->bias, &quantized) && !quantized.transpose;
+  const ln_tensor *bias = is_quantized ? quantized.values : ln_weight_of(matmul->bias);
+  if (!bias || !bias->shape.rank || bias->shape.rank > 2 || bias->count != matmul->columns ||
+      bias->shape.dims[bias->shape.rank - 1] != matmul->columns ||
       ln_attr_float(&config, "beta", 1) != 1) {
     return false;
   }
-  if (is_quantized && ln_attr_float(&config, "alpha", 1) == 1 && joins_sums(p, &quantized)) {
-    p->bias = ln_input(quantized.node, 0);
+  if (is_quantized && ln_attr_float(&config, "alpha", 1) == 1 &&
+      may_add_to_sums(matmul, &quantized)) {
+    matmul->bias = ln_input(quantized.node, 0);
   }
   return true;
 }
 
-// With those of ln_read_uniform, these bounds let the scales be multiplied together first.
+// With the bounds in ln_read_per_tensor, these let the scales be multiplied together first without
+// overflow or underflow.
 static bool has_moderate_scales(const ln_tensor *scales, float alpha) {
   for (size_t i = 0; i < scales->count; i++) {
     double scale = fabs(ln_float_at(scales, i));
@@ -119,49 +133,52 @@ static bool has_moderate_scales(const ln_tensor *scales, float alpha) {
   return fabsf(alpha) > 1e-12F && fabsf(alpha) < 1e12F;
 }
 
-static bool read_product(const ln_node *node, product *p) {
-  ln_quantized_constant *w = &p->w;
+static bool read_matmul(const ln_node *node, quantized_matmul *matmul) {
+  ln_quantized_constant *w = &matmul->w;
   if (!ln_node_is(node, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)) || node->output_count != 1 ||
-      !ln_is_dequantized(ln_input(node, 0), &p->x) ||
-      !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->levels->type, LN_BYTES) ||
+      !ln_is_dequantized(ln_input(node, 0), &matmul->x) ||
+      !ln_is_quantized_constant(ln_input(node, 1), w) || !ln_type_in(w->values->type, LN_BYTES) ||
       w->scales->type != LN_FLOAT32 || w->block_size || !ln_is_on_host(w, false)) {
     return false;
   }
   ln_config config = ln_node_config(node);
   bool is_conv = ln_node_is(node, LN_ID(CONV));
-  if (is_conv ? w->levels->shape.rank < 3 : w->levels->shape.rank != 2) return false;
+  if (is_conv ? w->values->shape.rank < 3 : w->values->shape.rank != 2) return false;
   size_t column_axis = !is_conv && !ln_attr_int(&config, "transB", 0) == !w->transpose;
-  p->columns = w->levels->shape.dims[column_axis];
-  return (w->scales->count == 1 || w->axis == column_axis) && largest_sum(p) <= INT32_MAX &&
-         has_moderate_scales(w->scales, ln_attr_float(&config, "alpha", 1)) && read_bias(node, p);
+  matmul->columns = w->values->shape.dims[column_axis];
+  return (w->scales->count == 1 || w->axis == column_axis) && largest_sum(matmul) <= INT32_MAX &&
+         has_moderate_scales(w->scales, ln_attr_float(&config, "alpha", 1)) &&
+         read_bias(node, matmul);
 }
 
-// Products that share weights share their transpose, which constant folding then makes once.
-static ln_value *transposed_levels(const ln_quantized_constant *w, ln_graph *graph) {
-  ln_value *levels = ln_input(w->node, 0);
+// Matmuls that share a weight share one Transpose of it, which constant folding then runs once.
+static ln_value *transposed_values(const ln_quantized_constant *w, ln_graph *graph) {
+  ln_value *values = ln_input(w->node, 0);
   ln_node *transpose = NULL;
-  for (const ln_use *use = levels->uses; use && !transpose; use = use->next) {
+  for (const ln_use *use = values->uses; use && !transpose; use = use->next) {
     if (ln_swaps_two_axes(use->node) && use->node->graph == graph) transpose = use->node;
   }
-  if (!transpose) transpose = ln_node_copy(w->transpose, graph->first, levels);
+  if (!transpose) transpose = ln_node_copy(w->transpose, graph->first, values);
   if (transpose && transpose != graph->first) ln_node_move(transpose, graph, graph->first);
   return transpose ? transpose->outputs[0] : NULL;
 }
 
-// `y` quantises the product's result, or is NULL to leave that float32.
-static bool fuse_product(ln_node *node, const ln_uniform *y) {
+// `y` is the Q that follows the node, or NULL to leave the result in float32.
+static bool fuse_matmul(ln_node *node, const ln_per_tensor *y) {
   enum { X, WEIGHTS = 3, REST = 6, MOST_INPUTS = 9 };
-  product p;
-  if (!read_product(node, &p)) return true;
+  quantized_matmul matmul;
+  if (!read_matmul(node, &matmul)) return true;
   bool is_conv = ln_node_is(node, LN_ID(CONV)), is_gemm = ln_node_is(node, LN_ID(GEMM));
   ln_node *last = y ? y->node : node;
   ln_value *in[MOST_INPUTS] = {0};
-  in[is_gemm ? REST : REST + 2] = p.bias;
-  put_operand(in + X, p.x.node);
-  put_operand(in + WEIGHTS, p.w.node);
-  if (!p.w.zeros && !(in[WEIGHTS + 2] = zero_of(node, p.w.levels->type))) return false;
+  in[is_gemm ? REST : REST + 2] = matmul.bias;
+  put_operand(in + X, matmul.x.node);
+  put_operand(in + WEIGHTS, matmul.w.node);
+  if (!matmul.w.zero_points && !(in[WEIGHTS + 2] = new_zero_point(node, matmul.w.values->type)))
+    return false;
   if (y) put_quantization(in + REST + is_gemm, y->node);
-  if (p.w.transpose && !(in[WEIGHTS] = transposed_levels(&p.w, node->graph))) return false;
+  if (matmul.w.transpose && !(in[WEIGHTS] = transposed_values(&matmul.w, node->graph)))
+    return false;
   const ln_op *op = !y        ? ln_op_find(LN_FUSED,
                                     is_conv   ? "ScaledConv"
                                            : is_gemm ? "ScaledGemm"
@@ -174,8 +191,8 @@ static bool fuse_product(ln_node *node, const ln_uniform *y) {
 
 // ---- Add, Mul and Concat
 
-static bool fuse_combination(const ln_node *node, const ln_uniform *y) {
-  ln_uniform x;
+static bool fuse_add_mul_or_concat(const ln_node *node, const ln_per_tensor *y) {
+  ln_per_tensor x;
   for (size_t i = 0; i < node->input_count; i++) {
     if (!ln_is_dequantized(ln_input(node, i), &x) || x.type != y->type) return true;
   }
@@ -195,9 +212,9 @@ static bool fuse_combination(const ln_node *node, const ln_uniform *y) {
   return done;
 }
 
-// ---- Operators that only choose elements
+// ---- Operators that only select elements, such as MaxPool, Reshape and nearest Resize
 
-static bool chooses_elements(const ln_node *node) {
+static bool selects_elements(const ln_node *node) {
   if (!ln_node_is(node, LN_ID(RESIZE))) return ln_node_has(node, LN_CHOOSES);
   ln_config config = ln_node_config(node);
   return !strcmp(ln_attr_string(&config, "mode", "nearest"), "nearest") &&
@@ -205,17 +222,17 @@ static bool chooses_elements(const ln_node *node) {
                 "tf_crop_and_resize") != 0;
 }
 
-// Moves DequantizeLinear after the node, where it may meet a QuantizeLinear.
-static bool choose_before_dequantizing(ln_node *node) {
-  ln_uniform x;
-  if (node->output_count != 1 || !chooses_elements(node) ||
+// Moves a DQ from before the node to after it, where it may cancel against a Q.
+static bool select_before_dequantizing(ln_node *node) {
+  ln_per_tensor x;
+  if (node->output_count != 1 || !selects_elements(node) ||
       !ln_is_dequantized(ln_input(node, 0), &x) || ln_input(x.node, 0)->is_constant ||
       !(ln_sole_reader(ln_input(node, 0)) ||
         ln_node_is(ln_sole_reader(node->outputs[0]), LN_ID(QUANTIZE)))) {
     return true;
   }
-  const ln_node *chosen = ln_node_copy(node, node, ln_input(x.node, 0));
-  return chosen && ln_node_supersede(node, ln_node_copy(x.node, node, chosen->outputs[0]));
+  const ln_node *selected = ln_node_copy(node, node, ln_input(x.node, 0));
+  return selected && ln_node_supersede(node, ln_node_copy(x.node, node, selected->outputs[0]));
 }
 
 // ---- Groups, found from the QuantizeLinear that ends them
@@ -231,14 +248,14 @@ static bool is_implied_clamp(const ln_node *node, const ln_quantization *to) {
          rintf(bounds[1] / to->scale) >= (float)(to->high - to->zero_point);
 }
 
-static bool fuse_group(const ln_uniform *y) {
+static bool fuse_group(const ln_per_tensor *y) {
   ln_node *quantize = y->node, *node = ln_input(quantize, 0)->producer;
   if (is_implied_clamp(node, &y->quantization)) {
     ln_use_set(&quantize->inputs[0], ln_input(node, 0));
     ln_node_prune(node);
   }
   ln_value *real = ln_input(quantize, 0);
-  ln_uniform x;
+  ln_per_tensor x;
   if (ln_is_dequantized(real, &x) && x.type == y->type &&
       x.quantization.scale == y->quantization.scale &&
       x.quantization.zero_point == y->quantization.zero_point) {
@@ -246,25 +263,25 @@ static bool fuse_group(const ln_uniform *y) {
     ln_node_prune(quantize);
     return true;
   }
-  if (ln_tabulate(quantize) || ln_failed()) return !ln_failed();
+  if (ln_fuse_lookup_table(quantize) || ln_failed()) return !ln_failed();
   if ((node = ln_sole_producer(real, LN_ID(ADD) | LN_ID(MUL) | LN_ID(CONCAT))))
-    return fuse_combination(node, y);
-  return fuse_product(ln_sole_producer(real, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)), y);
+    return fuse_add_mul_or_concat(node, y);
+  return fuse_matmul(ln_sole_producer(real, LN_ID(CONV) | LN_ID(GEMM) | LN_ID(MATMUL)), y);
 }
 
 bool ln_fuse_qdq(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
-    if (!state_zero_point(node)) return false;
+    if (!add_missing_zero_point(node)) return false;
   }
   LN_EACH_NODE (node, graph) {
-    ln_uniform y;
-    if (!(ln_read_uniform(node, LN_ID(QUANTIZE), &y) ? fuse_group(&y)
-                                                     : choose_before_dequantizing(node))) {
+    ln_per_tensor y;
+    if (!(ln_read_per_tensor(node, LN_ID(QUANTIZE), &y) ? fuse_group(&y)
+                                                        : select_before_dequantizing(node))) {
       return false;
     }
   }
   LN_EACH_NODE (node, graph) {
-    if (!fuse_product(node, NULL)) return false;
+    if (!fuse_matmul(node, NULL)) return false;
   }
   return true;
 }

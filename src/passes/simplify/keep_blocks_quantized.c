@@ -1,5 +1,10 @@
-// Spares the expansion of quantised weights: MatMulNBits multiplies by those in blocks, and a
-// Gather dequantises only what it picks.
+// Keeps quantised weights from being expanded to floats by constant folding:
+//
+//   MatMul(x, DequantizeLinear(W, block_size))  ->  MatMulNBits(x, W repacked); likewise Gemm
+//   Gather(DequantizeLinear(table), indices)    ->  DequantizeLinear(Gather(table, indices))
+//
+// For the first, the values, scales and zero points are repacked at load into the layout of
+// MatMulNBits. In the second, a run dequantises only the rows that it looks up.
 #include <string.h>
 
 #include "ops/quantize/blockwise.h"
@@ -9,17 +14,18 @@
 
 // ---- MatMul
 
-// A constant [N, bytes] of unsigned fields: each column of a matrix, filled out to `length`.
-static ln_value *column_fields(ln_node *node, const ln_tensor *matrix, const ln_shape *shape,
-                               size_t k_axis, size_t length) {
+// Packs a matrix of quantised values as MatMulNBits stores them: a uint8 constant [N, bytes], with
+// one row for each column, padded to `length` values. Signed values are offset to be unsigned.
+static ln_value *pack_columns(ln_node *node, const ln_tensor *matrix, const ln_shape *shape,
+                              size_t k_axis, size_t length) {
   size_t bits = ln_type_bits(matrix->type), per_byte = 8 / bits,
          bytes = ln_ceil_div(length, per_byte);
   size_t k = shape->dims[k_axis], n = shape->dims[!k_axis];
   size_t k_stride = k_axis ? 1 : n, n_stride = k_axis ? k : 1;
-  ln_value *fields =
+  ln_value *packed =
       ln_constant_new(node->graph, node->name, ln_tensor_new(LN_UINT8, LN_SHAPE(n, bytes)));
-  if (!fields) return NULL;
-  uint8_t *to = memset(fields->tensor->data, 0, n * bytes),
+  if (!packed) return NULL;
+  uint8_t *to = memset(packed->tensor->data, 0, n * bytes),
           low = (uint8_t)ln_quantization_of(matrix->type).low;
   for (size_t column = 0; column < n; column++, to += bytes) {
     const uint8_t *from = (const uint8_t *)matrix->data + column * n_stride;
@@ -27,7 +33,7 @@ static ln_value *column_fields(ln_node *node, const ln_tensor *matrix, const ln_
       to[bit / 8] |= (uint8_t)((uint8_t)(from[i * k_stride] - low) << bit % 8);
     }
   }
-  return fields;
+  return packed;
 }
 
 static ln_value *column_scales(ln_node *node, const ln_quantized_constant *w) {
@@ -40,20 +46,22 @@ static ln_value *column_scales(ln_node *node, const ln_quantized_constant *w) {
   return scales;
 }
 
-// MatMulNBits assumes the middle of the range, which is DequantizeLinear's 0 for a signed type.
-static ln_value *column_zeros(ln_node *node, const ln_quantized_constant *w) {
+// Returns NULL where the default will do. MatMulNBits' default zero point is the middle of the
+// range, which is where a signed type's 0 lies after the offset.
+static ln_value *column_zero_points(ln_node *node, const ln_quantized_constant *w) {
   const ln_shape *shape = &w->scales->shape;
-  if (!w->zeros && ln_quantization_of(w->levels->type).low) return NULL;
-  ln_tensor *zeros = w->zeros ? ln_tensor_retain(w->zeros) : ln_tensor_new(w->levels->type, shape);
-  if (!zeros) return NULL;
-  if (!w->zeros) memset(zeros->data, 0, zeros->count);
-  ln_value *fields = column_fields(node, zeros, shape, w->axis, shape->dims[w->axis]);
-  ln_tensor_release(zeros);
-  return fields;
+  if (!w->zero_points && ln_quantization_of(w->values->type).low) return NULL;
+  ln_tensor *zero_points =
+      w->zero_points ? ln_tensor_retain(w->zero_points) : ln_tensor_new(w->values->type, shape);
+  if (!zero_points) return NULL;
+  if (!w->zero_points) memset(zero_points->data, 0, zero_points->count);
+  ln_value *packed = pack_columns(node, zero_points, shape, w->axis, shape->dims[w->axis]);
+  ln_tensor_release(zero_points);
+  return packed;
 }
 
-// Whether a Gemm does no more than MatMulNBits can: add one number to each column.
-static bool is_plain_product(const ln_node *node, size_t n) {
+// Whether the node does no more than MatMulNBits can, which is to multiply and add a bias vector.
+static bool is_plain_matmul(const ln_node *node, size_t n) {
   ln_config config = ln_node_config(node);
   const ln_tensor *bias = ln_weight_of(ln_input(node, 2));
   return !ln_attr_int(&config, "transA", 0) && ln_attr_float(&config, "alpha", 1) == 1 &&
@@ -61,42 +69,42 @@ static bool is_plain_product(const ln_node *node, size_t n) {
                                  ln_attr_float(&config, "beta", 1) == 1));
 }
 
-static bool multiply_in_blocks(ln_node *node) {
+static bool convert_to_nbits(ln_node *node) {
   const ln_op *op = ln_op_find(LN_MICROSOFT, "MatMulNBits", 1);
   ln_config config = ln_node_config(node);
   ln_quantized_constant w;
-  // Another reader would have the weights expanded after all.
+  // Folding would expand the weights for any other reader, so nothing would be saved.
   if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) || !ln_is_on_host(&w, true) ||
       !ln_sole_reader(ln_input(node, 1)) || !ln_sole_reader(w.node->outputs[0])) {
     return true;
   }
   size_t block = w.block_size, k_axis = !ln_attr_int(&config, "transB", 0) != !w.transpose;
-  if (w.levels->shape.rank != 2 || !ln_type_in(w.levels->type, LN_SMALL_INTEGERS) ||
+  if (w.values->shape.rank != 2 || !ln_type_in(w.values->type, LN_SMALL_INTEGERS) ||
       !ln_type_in(w.scales->type, op->types) || w.axis != k_axis || block & (block - 1) ||
       block < LN_NBITS_SMALLEST_BLOCK) {
     return true;
   }
-  size_t k = w.levels->shape.dims[k_axis], n = w.levels->shape.dims[!k_axis];
-  if (block > ln_min(k, LN_NBITS_LARGEST_BLOCK) || !is_plain_product(node, n) ||
+  size_t k = w.values->shape.dims[k_axis], n = w.values->shape.dims[!k_axis];
+  if (block > ln_min(k, LN_NBITS_LARGEST_BLOCK) || !is_plain_matmul(node, n) ||
       !ln_may_copy(ln_input(w.node, 0)))
     return true;
   ln_value *inputs[] = {
       ln_input(node, 0),
-      column_fields(node, w.levels, &w.levels->shape, k_axis, ln_round_up(k, block)),
+      pack_columns(node, w.values, &w.values->shape, k_axis, ln_round_up(k, block)),
       column_scales(node, &w),
-      column_zeros(node, &w),
+      column_zero_points(node, &w),
       NULL,
       ln_input(node, 2)};
-  ln_node *product = ln_failed() ? NULL : ln_node_insert(node, op, inputs, LN_COUNT_OF(inputs), 1);
-  if (product)
-    *(ln_nbits_params *)product->params =
-        (ln_nbits_params){k, n, ln_type_bits(w.levels->type), block};
-  return ln_node_supersede(node, product);
+  ln_node *matmul = ln_failed() ? NULL : ln_node_insert(node, op, inputs, LN_COUNT_OF(inputs), 1);
+  if (matmul)
+    *(ln_nbits_params *)matmul->params = (ln_nbits_params){
+        .k = k, .n = n, .bits = ln_type_bits(w.values->type), .block_size = block};
+  return ln_node_supersede(node, matmul);
 }
 
 // ---- Gather
 
-// A Gather from an input of the DequantizeLinear, which is seen in the given shape.
+// Copies the Gather to read one input of the DequantizeLinear, viewed in the given shape.
 static ln_value *gathered(ln_node *gather, const ln_node *dequantize, size_t input,
                           const ln_shape *shape) {
   ln_value *source = ln_input(dequantize, input);
@@ -111,7 +119,7 @@ static ln_value *gathered(ln_node *gather, const ln_node *dequantize, size_t inp
 static bool gather_before_dequantizing(ln_node *node) {
   ln_quantized_constant table;
   if (!ln_is_quantized_constant(ln_input(node, 0), &table) || table.transpose) return true;
-  const ln_shape *shape = &table.levels->shape;
+  const ln_shape *shape = &table.values->shape;
   ln_config config = ln_node_config(node);
   int64_t rank = (int64_t)shape->rank, axis = ln_attr_int(&config, "axis", 0),
           scale_axis = (int64_t)table.axis;
@@ -127,7 +135,7 @@ static bool gather_before_dequantizing(ln_node *node) {
     scales.dims[scale_axis] = 1;
   }
   ln_value *inputs[3] = {0};
-  for (size_t i = 0; i < (block ? table.zeros ? 3 : 2 : 1); i++) {
+  for (size_t i = 0; i < (block ? table.zero_points ? 3 : 2 : 1); i++) {
     if (!(inputs[i] = gathered(node, table.node, i, i ? &scales : shape))) return false;
   }
   ln_node *dequantize = ln_node_copy(table.node, node, inputs[0]);
@@ -139,7 +147,8 @@ static bool gather_before_dequantizing(ln_node *node) {
          ln_node_supersede(node, dequantize);
 }
 
-// Gathers go first: a table that is also a model's last matrix then has one reader.
+// Gathers go first, so that an embedding table tied to the output layer has only the MatMul left to
+// read it.
 bool ln_keep_blocks_quantized(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     if (ln_node_is(node, LN_ID(GATHER)) && node->output_count && !gather_before_dequantizing(node))
@@ -147,7 +156,7 @@ bool ln_keep_blocks_quantized(ln_graph *graph) {
   }
   LN_EACH_NODE (node, graph) {
     if (ln_node_is(node, LN_ID(MATMUL) | LN_ID(GEMM)) && node->output_count &&
-        !multiply_in_blocks(node))
+        !convert_to_nbits(node))
       return false;
   }
   return true;

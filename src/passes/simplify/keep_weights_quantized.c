@@ -1,5 +1,10 @@
-// MatMul by a large dequantised constant, as in a language model whose output layer shares the
-// table of its embeddings. Folded, it would take four times the memory, and the time to read it.
+// Keeps a large 8-bit weight with per-tensor or per-column scales from being expanded to float32:
+//
+//   MatMul(x, DequantizeLinear(W))  ->  MatMulDequantized(x, W, scales, zero points)
+//
+// A Transpose may come before or after the DequantizeLinear. The usual case is a language model
+// whose output layer shares its embedding table. Constant folding would make that four times as
+// large, and four times as slow to read for each token.
 #include "ops/linear/plain_matmul.h"
 #include "ops/quantize/quantize.h"
 #include "ops/registry.h"
@@ -8,7 +13,7 @@
 
 enum { FEWEST_ELEMENTS = 1 << 18 };
 
-// What lies before any transpose of a matrix, which flips `*transposed`.
+// Skips a Transpose of a matrix, if one produces the value, and then flips `*transposed`.
 static ln_value *before_transpose(ln_value *value, bool *transposed) {
   const ln_node *node = ln_sole_producer(value, LN_ID(TRANSPOSE));
   if (!ln_swaps_two_axes(node)) return value;
@@ -20,11 +25,11 @@ static bool has_column_scales(const ln_node *dequantize, const ln_tensor *table,
                               bool columns_first) {
   const ln_quantize_params *params = dequantize->params;
   const ln_tensor *scale = ln_weight_of(ln_input(dequantize, 1)),
-                  *zero = ln_weight_of(ln_input(dequantize, 2));
+                  *zero_point = ln_weight_of(ln_input(dequantize, 2));
   if (!scale || scale->type != LN_FLOAT32 || scale->shape.rank > 1 || params->block_size ||
       (params->output_type && params->output_type != LN_FLOAT32) ||
       (ln_input(dequantize, 2) &&
-       !(zero && zero->type == table->type && zero->count == scale->count))) {
+       !(zero_point && zero_point->type == table->type && zero_point->count == scale->count))) {
     return false;
   }
   int64_t axis = !columns_first;
@@ -43,17 +48,17 @@ static ln_value *table_by_columns(ln_value *table, bool transposed) {
   return copy;
 }
 
-static ln_tensor *zeros_as_floats(ln_tensor *zeros) {
-  if (zeros) return ln_tensor_converted(zeros, LN_FLOAT32);
-  zeros = ln_tensor_new(LN_FLOAT32, &ln_scalar_shape);
-  if (zeros) *(float *)zeros->data = 0;
-  return zeros;
+static ln_tensor *zero_points_as_floats(ln_tensor *zero_points) {
+  if (zero_points) return ln_tensor_converted(zero_points, LN_FLOAT32);
+  zero_points = ln_tensor_new(LN_FLOAT32, &ln_scalar_shape);
+  if (zero_points) *(float *)zero_points->data = 0;
+  return zero_points;
 }
 
-static bool rewrite(ln_node *product, const ln_op *op) {
+static bool rewrite(ln_node *matmul, const ln_op *op) {
   bool transposed = false;
   const ln_node *dequantize =
-      ln_sole_producer(before_transpose(ln_input(product, 1), &transposed), LN_ID(DEQUANTIZE));
+      ln_sole_producer(before_transpose(ln_input(matmul, 1), &transposed), LN_ID(DEQUANTIZE));
   bool columns_first = transposed;
   ln_value *value = before_transpose(ln_input(dequantize, 0), &transposed);
   const ln_tensor *table = ln_weight_of(value);
@@ -63,13 +68,14 @@ static bool rewrite(ln_node *product, const ln_op *op) {
     return true;
   }
   ln_value *inputs[] = {
-      ln_input(product, 0), table_by_columns(value, transposed), ln_input(dequantize, 1),
-      ln_constant_new(product->graph, "", zeros_as_floats(ln_weight_of(ln_input(dequantize, 2))))};
+      ln_input(matmul, 0), table_by_columns(value, transposed), ln_input(dequantize, 1),
+      ln_constant_new(matmul->graph, "",
+                      zero_points_as_floats(ln_weight_of(ln_input(dequantize, 2))))};
   const ln_node *node =
-      ln_failed() ? NULL : ln_node_insert(product, op, inputs, LN_COUNT_OF(inputs), 1);
+      ln_failed() ? NULL : ln_node_insert(matmul, op, inputs, LN_COUNT_OF(inputs), 1);
   if (!node) return false;
-  ln_value_replace_uses(product->outputs[0], node->outputs[0]);
-  ln_node_prune(product);
+  ln_value_replace_uses(matmul->outputs[0], node->outputs[0]);
+  ln_node_prune(matmul);
   return true;
 }
 

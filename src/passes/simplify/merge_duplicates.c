@@ -1,5 +1,9 @@
-// Keeps one of the nodes that apply the same operator, with the same attributes, to the same
-// inputs. Exporters repeat the arithmetic on shapes for every use of it.
+// Common subexpression elimination. Exporters repeat the arithmetic on shapes for every use of it.
+//
+//   a = Shape(x), b = Shape(x)  ->  a = Shape(x), and the readers of b read a
+//
+// Each node's operator, inputs and attributes are serialised into a key for a hash table. Small
+// constants are compared by value, and all other inputs by identity.
 #include <string.h>
 
 #include "core/table.h"
@@ -8,7 +12,7 @@
 
 enum { LONGEST_KEY = 512, SMALL_CONSTANT = 64 };
 
-// Bytes that are equal only for equal nodes. One that is too long to describe is not merged.
+// Two nodes have the same key only if they compute the same. A node whose key overflows is kept.
 typedef struct {
   size_t size;
   char bytes[LONGEST_KEY];
@@ -34,7 +38,7 @@ static void append_tensor(node_key *key, const ln_tensor *tensor) {
   }
 }
 
-static bool describe(const ln_node *node, node_key *key) {
+static bool make_key(const ln_node *node, node_key *key) {
   key->size = 0;
   const uintptr_t head[] = {(uintptr_t)node->op, (uintptr_t)node->opset, node->input_count,
                             node->output_count};
@@ -42,7 +46,7 @@ static bool describe(const ln_node *node, node_key *key) {
   for (size_t i = 0; i < node->input_count; i++) {
     const ln_tensor *constant = ln_constant_of(ln_input(node, i));
     if (constant && ln_tensor_bytes(constant) <= SMALL_CONSTANT) {
-      append_tensor(key, constant); // its type, which comes first, is no address
+      append_tensor(key, constant); // starts with its type, which cannot pass for an address
     } else {
       append_number(key, (uintptr_t)ln_input(node, i));
     }
@@ -58,7 +62,7 @@ static bool describe(const ln_node *node, node_key *key) {
 
 static bool merge(ln_node *node, ln_table *seen, ln_arena *keys) {
   node_key key;
-  if (!describe(node, &key)) return true;
+  if (!make_key(node, &key)) return true;
   const ln_node *first = ln_table_get(seen, key.bytes, key.size);
   if (first) {
     for (size_t i = 0; i < node->output_count; i++)
@@ -66,8 +70,9 @@ static bool merge(ln_node *node, ln_table *seen, ln_arena *keys) {
     ln_node_remove(node);
     return true;
   }
-  void *kept = ln_arena_alloc(keys, key.size, 1);
-  void **slot = kept ? ln_table_slot(seen, memcpy(kept, key.bytes, key.size), key.size) : NULL;
+  void *stored_key = ln_arena_alloc(keys, key.size, 1);
+  void **slot =
+      stored_key ? ln_table_slot(seen, memcpy(stored_key, key.bytes, key.size), key.size) : NULL;
   if (slot) *slot = node;
   return slot;
 }

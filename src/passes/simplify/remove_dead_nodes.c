@@ -1,4 +1,6 @@
-// The evaluator would skip these, but they keep weights alive and stand in the way of fusions.
+// Dead code elimination: removes each node whose outputs nothing reads, and then those that only it
+// read. The evaluator would skip such nodes anyway, but they keep weights in memory, and as extra
+// readers they prevent fusions.
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,4 +1,7 @@
-// Nodes that hand their input on unchanged.
+// Removes the nodes that pass their input on unchanged:
+//
+//   Identity(x)  ->  x
+//   Dropout(x)   ->  x, if it has no training_mode input and nothing reads its mask
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,8 +1,13 @@
-// Moves a node into the one branch of an If that reads it, so that the other branch does without.
+// Moves a node into a branch of an If when only that branch reads it, so that a run which takes the
+// other branch does not compute it:
+//
+//   y = f(x); If(c, then: g(y), else: h(x))  ->  If(c, then: g(f(x)), else: h(x))
+//
+// The graph is walked backwards, so a whole chain of such nodes moves in one pass.
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-// The subgraph of one of `graph`'s nodes that holds the reader, or NULL.
+// The subgraph, directly under `graph`, that contains the reader at any depth, or NULL.
 static ln_graph *holder_of(const ln_node *reader, const ln_graph *graph) {
   ln_graph *holder = reader ? reader->graph : NULL;
   while (holder && holder->owner && holder->owner->graph != graph) holder = holder->owner->graph;

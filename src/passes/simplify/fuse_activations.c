@@ -1,7 +1,16 @@
-// Activations that exporters spell out as x times a gate: GELU in both forms, SiLU and HardSwish.
-// Each is p(x) * (a * f(q(x)) + b) for polynomials p and q, so the pass works those out and need
-// not know the many orders in which the constants can be applied. Only moderate constants that do
-// not cancel may be rearranged so; others stay a chain, which keeps its order.
+// Fuses the activation functions that exporters spell out as x times a gate:
+//
+//   x * Sigmoid(alpha * x)                                   ->  SiLU (Swish)
+//   x * HardSigmoid(x), or x * Clip(x + 3, 0, 6) / 6         ->  HardSwish
+//   0.5 * x * (1 + Erf(x / sqrt(2)))                         ->  GELU
+//   0.5 * x * (1 + Tanh(sqrt(2/pi) * (x + 0.044715 * x^3)))  ->  GELU, tanh approximation
+//
+// Each becomes an Elementwise node. Exporters apply the constants in many orders, so the pass does
+// not match nodes one by one. Every form is p(x) * (a * f(q(x)) + b) for polynomials p and q. The
+// pass evaluates the arithmetic symbolically to find those, and compares their coefficients.
+//
+// Rearranging is safe only for constants of moderate size that do not cancel. Other patterns are
+// left to lower/fuse_chains.c, which keeps the order of their operations.
 #include <math.h>
 
 #include "passes/node_stages.h"
@@ -13,11 +22,11 @@ typedef struct {
   float of[TERMS]; // the coefficients of 1, x, x^2 and x^3
 } polynomial;
 
-// The nodes read so far, each after those that it reads.
+// The nodes matched so far, in topological order.
 typedef struct {
   ln_node *nodes[MOST_NODES];
   size_t count, visits, least_rank;
-} reading;
+} matched_nodes;
 
 static bool is_moderate(float number) {
   return fabsf(number) >= 0x1p-6F && fabsf(number) <= 0x1p6F;
@@ -59,12 +68,12 @@ static bool combine(const ln_node *node, polynomial *p, polynomial q) {
   return true;
 }
 
-// Reads a value as a polynomial in `*x`. If that is NULL, the first value that is not arithmetic,
-// or that has other readers, becomes it.
-static bool read_polynomial(reading *read, ln_value *value, ln_value **x, polynomial *p) {
+// Evaluates a value as a polynomial in `*x`. If `*x` is NULL, it is set to the first value met that
+// is not the result of arithmetic, or that has other readers.
+static bool read_polynomial(matched_nodes *matched, ln_value *value, ln_value **x, polynomial *p) {
   *p = (polynomial){0};
   if (ln_scalar_of(value, &p->of[0])) {
-    read->least_rank = ln_max(read->least_rank, value->tensor->shape.rank);
+    matched->least_rank = ln_max(matched->least_rank, value->tensor->shape.rank);
     return is_moderate(p->of[0]);
   }
   ln_node *node = value->producer;
@@ -75,35 +84,38 @@ static bool read_polynomial(reading *read, ln_value *value, ln_value **x, polyno
     return value == *x;
   }
   polynomial q;
-  if (++read->visits > MOST_NODES - 2 || !read_polynomial(read, ln_input(node, 0), x, p) ||
-      !read_polynomial(read, ln_input(node, 1), x, &q)) {
+  if (++matched->visits > MOST_NODES - 2 || !read_polynomial(matched, ln_input(node, 0), x, p) ||
+      !read_polynomial(matched, ln_input(node, 1), x, &q)) {
     return false;
   }
-  read->nodes[read->count++] = node;
+  matched->nodes[matched->count++] = node;
   return combine(node, p, q);
 }
 
 // Exporters round the constants, some to six digits.
 static bool is_near(float value, float wanted) { return fabsf(value - wanted) <= 2e-6F * wanted; }
 
-// Whether a HardSwish is exactly zero at the x where its gate closes.
+// Whether a HardSwish with these rounded constants is still exactly zero where its gate reaches 0.
 static bool closes_exactly(ln_stage stage, float x) {
   return (double)stage.alpha * x + stage.beta <= 0;
 }
 
-// The stage that is x * (a * f(q) + b), but for a factor.
+// Finds the stage and the factor for which x * (a * f(q(x)) + b) is factor * stage(x).
 static bool recognise(ln_stage f, polynomial q, float a, float b, ln_stage *stage, float *factor) {
   bool is_odd = q.of[0] == 0 && q.of[2] == 0;
   *factor = a;
   switch (f.kind) {
     case LN_STAGE_SIGMOID:
-      *stage = (ln_stage){LN_STAGE_SWISH, q.of[1]};
+      *stage = (ln_stage){.kind = LN_STAGE_SWISH, .alpha = q.of[1]};
       return is_odd && is_affine(q) && b == 0;
     case LN_STAGE_HARD_SIGMOID:
-      *stage = (ln_stage){LN_STAGE_HARD_SWISH, f.alpha * q.of[1], f.alpha * q.of[0] + f.beta};
+      *stage = (ln_stage){.kind = LN_STAGE_HARD_SWISH,
+                          .alpha = f.alpha * q.of[1],
+                          .beta = f.alpha * q.of[0] + f.beta};
       return is_affine(q) && b == 0 && is_moderate(f.alpha) && is_zero_or_moderate(f.beta);
     case LN_STAGE_CLAMP:
-      *stage = (ln_stage){LN_STAGE_HARD_SWISH, q.of[1] / f.beta, q.of[0] / f.beta};
+      *stage = (ln_stage){
+          .kind = LN_STAGE_HARD_SWISH, .alpha = q.of[1] / f.beta, .beta = q.of[0] / f.beta};
       *factor = a * f.beta;
       return is_affine(q) && b == 0 && f.alpha == 0 && f.beta > 0 && is_moderate(f.beta) &&
              closes_exactly(*stage, -q.of[0] / q.of[1]);
@@ -120,58 +132,65 @@ static bool recognise(ln_stage f, polynomial q, float a, float b, ln_stage *stag
 }
 
 // Takes in a following multiplication or division by a constant, which usually cancels the factor.
-static void read_scaling(reading *read, float *factor) {
-  const ln_value *product = read->nodes[read->count - 1]->outputs[0];
+static void read_scaling(matched_nodes *matched, float *factor) {
+  const ln_value *product = matched->nodes[matched->count - 1]->outputs[0];
   ln_node *node = ln_sole_reader(product);
   float y;
   bool divides = ln_node_is_binary(node, LN_ID(DIV)) && ln_input(node, 0) == product;
   if (!(divides || ln_node_is_binary(node, LN_ID(MUL))) ||
       !ln_scalar_of(ln_other_input(node, product), &y) || !is_moderate(y))
     return;
-  read->least_rank = ln_max(read->least_rank, ln_other_input(node, product)->tensor->shape.rank);
+  matched->least_rank =
+      ln_max(matched->least_rank, ln_other_input(node, product)->tensor->shape.rank);
   *factor = divides ? *factor / y : *factor * y;
-  read->nodes[read->count++] = node;
-  // The fused node takes this one's place, and the walk backwards goes on from there.
+  matched->nodes[matched->count++] = node;
+  // The fused node will take this node's place, and the backward walk goes on from there. So the
+  // node moves up to follow the Mul, or the walk would visit those between them again.
   if (product->producer->next != node) ln_node_move(node, node->graph, product->producer->next);
 }
 
-// Returns the fused node, if the Mul's input `side` is a gate for its other input.
-static ln_node *fuse_gate(ln_node *product, size_t side) {
-  reading outer = {0}, read = {0};
+// Returns the fused node, if input `side` of the Mul is the gate a * f(q(x)) + b and the other is
+// p(x). Otherwise returns NULL.
+static ln_node *fuse_gate(ln_node *mul, size_t side) {
+  matched_nodes outer = {0}, matched = {0};
   ln_value *gate = NULL, *x = NULL;
-  polynomial around, p, q;
-  if (!read_polynomial(&outer, ln_input(product, side), &gate, &around) || !is_affine(around))
+  polynomial gate_affine, p, q;
+  if (!read_polynomial(&outer, ln_input(mul, side), &gate, &gate_affine) || !is_affine(gate_affine))
     return NULL;
   ln_node *function = ln_sole_reader(gate) ? gate->producer : NULL;
   if (!ln_node_has(function, LN_MAPS)) return NULL;
   ln_node_chain inner = {0};
-  read.visits = outer.visits + 1;
+  matched.visits = outer.visits + 1;
   if (!ln_chain_extend(&inner, function, ln_input(function, 0)) ||
-      !read_polynomial(&read, ln_input(product, !side), &x, &p) || p.of[0] != 0 || !is_affine(p) ||
-      !read_polynomial(&read, ln_input(function, 0), &x, &q) || !x) {
+      !read_polynomial(&matched, ln_input(mul, !side), &x, &p) || p.of[0] != 0 || !is_affine(p) ||
+      !read_polynomial(&matched, ln_input(function, 0), &x, &q) || !x) {
     return NULL;
   }
-  ln_node_chain chain = {{.count = 1}};
+  ln_node_chain chain = {.epilogue = {.count = 1}};
   ln_stage *stages = chain.epilogue.stages;
   float factor;
-  if (!recognise(inner.epilogue.stages[0], q, around.of[1], around.of[0], stages, &factor) ||
-      read.count + outer.count + 3 > MOST_NODES) {
+  if (!recognise(inner.epilogue.stages[0], q, gate_affine.of[1], gate_affine.of[0], stages,
+                 &factor) ||
+      matched.count + outer.count + 3 > MOST_NODES) {
     return NULL;
   }
-  read.nodes[read.count++] = function;
-  for (size_t i = 0; i < outer.count; i++) read.nodes[read.count++] = outer.nodes[i];
-  read.nodes[read.count++] = product;
+  matched.nodes[matched.count++] = function;
+  for (size_t i = 0; i < outer.count; i++) matched.nodes[matched.count++] = outer.nodes[i];
+  matched.nodes[matched.count++] = mul;
   factor *= p.of[1];
-  if (factor != 1) read_scaling(&read, &factor);
+  if (factor != 1) read_scaling(&matched, &factor);
   if (factor == 0) return NULL;
-  if (factor != 1) stages[chain.epilogue.count++] = (ln_stage){LN_STAGE_AFFINE, factor, -0.0F};
-  chain.epilogue.least_rank = ln_max(read.least_rank, outer.least_rank);
-  ln_node *fused = ln_fuse(read.nodes, read.count, "Elementwise", &x, 1);
+  if (factor != 1)
+    stages[chain.epilogue.count++] =
+        (ln_stage){.kind = LN_STAGE_AFFINE, .alpha = factor, .beta = -0.0F};
+  chain.epilogue.least_rank = ln_max(matched.least_rank, outer.least_rank);
+  ln_node *fused = ln_fuse(matched.nodes, matched.count, "Elementwise", &x, 1);
   return fused && ln_chain_attach(&chain, fused) ? fused : NULL;
 }
 
-// Backwards, as fusing removes nodes on both sides of the Mul but moves no others.
-bool ln_fuse_gates(ln_graph *graph) {
+// The walk goes backwards from each fused node, since fusing removes nodes on both sides of the
+// Mul.
+bool ln_fuse_activations(ln_graph *graph) {
   for (ln_node *node = graph->last; node && !ln_failed(); node = node->previous) {
     for (size_t side = 0; side < 2 && ln_node_is_binary(node, LN_ID(MUL)) && !ln_failed(); side++) {
       ln_node *fused = fuse_gate(node, side);

@@ -1,5 +1,10 @@
-// Gives each reader of a float16 or bfloat16 constant the form that it would ask for in every run.
-// What is only moved or looked up, such as an embedding table, stays small.
+// Converts float16 and bfloat16 constants once, at load, to the form in which each reader wants
+// them. Otherwise every run would convert them again.
+//
+//   Add(x, float16 constant)  ->  Add(x, float32 constant that stands for float16)
+//
+// The reverse is done where folding has left a widened constant to an operator that needs real half
+// precision. A constant that is only moved or looked up, such as an embedding table, stays small.
 #include "ops/invoke.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -21,7 +26,7 @@ static bool needs_other_form(const ln_use *use) {
   return form == (use->value->tensor->stands_for ? LN_NARROW : LN_WIDE);
 }
 
-bool ln_convert_halves(ln_graph *graph) {
+bool ln_convert_half_constants(ln_graph *graph) {
   LN_EACH_NODE (node, graph) {
     for (size_t i = 0; i < node->input_count; i++) {
       const ln_tensor *tensor = ln_weight_of(ln_input(node, i));

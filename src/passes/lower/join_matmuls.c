@@ -1,5 +1,11 @@
-// On the GPU, products of one input with several weights, such as attention's Q, K and V, become
-// one dispatch: a product with the weights side by side, and views of its result.
+// Joins matmuls that multiply one input by different weights, such as attention's Q, K and V
+// projections, so that the GPU runs them as one dispatch:
+//
+//   q = MatMul(x, Wq), k = MatMul(x, Wk), v = MatMul(x, Wv)
+//     ->  q, k, v = Split(MatMul(x, Concat(Wq, Wk, Wv)))
+//
+// The weights and biases are concatenated once, at load. The Split gives strided views and copies
+// nothing. MatMulNBits is joined in the same way.
 #include "ops/epilogue.h"
 #include "ops/invoke.h"
 #include "ops/movement/parts.h"
@@ -8,7 +14,8 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { MOST_JOINED = 4, USES_SEARCHED = 16, BLOCK_OF = 4 };
+// G_IDX is the input of MatMulNBits that assigns rows to blocks out of order.
+enum { MOST_JOINED = 4, USES_SEARCHED = 16, G_IDX = 4 };
 // A larger weight fills the GPU alone, and joining it would for a moment take twice its memory.
 enum { LARGEST_JOINED_BYTES = 32 << 20 };
 
@@ -22,7 +29,7 @@ static bool adds_only_a_bias(const ln_node *node, size_t columns) {
          bias && ln_shape_equal(&bias->shape, LN_SHAPE(columns));
 }
 
-// The columns of a product that may be joined, or else 0.
+// The number of result columns of a matmul that may be joined, or else 0.
 static size_t columns_of(const ln_node *node) {
   const ln_tensor *b = ln_weight_of(ln_input(node, 1));
   if (!b || node->output_count != 1 || !ln_sole_reader(ln_input(node, 1)) ||
@@ -31,14 +38,14 @@ static size_t columns_of(const ln_node *node) {
   size_t columns = 0;
   if (is_matmul(node) && b->shape.rank == 2 && !node->attribute_count) {
     columns = b->shape.dims[1];
-  } else if (node->op->id == LN_ID_MATMUL_NBITS && !ln_input(node, BLOCK_OF)) {
+  } else if (node->op->id == LN_ID_MATMUL_NBITS && !ln_input(node, G_IDX)) {
     columns = ((const ln_nbits_params *)node->params)->n;
   }
-  // A reader that needs its input dense would spend the dispatch on a copy.
+  // A reader that needs a dense input would copy the view, which costs the dispatch that was saved.
   for (const ln_use *use = node->outputs[0]->uses; use; use = use->next) {
     if (!use->node || !ln_takes_strided(use->node->op, (size_t)(use - use->node->inputs))) return 0;
   }
-  // The views stay aligned for vectors.
+  // With a multiple of four columns, the views stay aligned for vector loads.
   return columns % 4 == 0 && adds_only_a_bias(node, columns) ? columns : 0;
 }
 
@@ -59,7 +66,8 @@ static bool are_alike(const ln_node *a, const ln_node *b) {
          (is_matmul(a) || (p->k == q->k && p->bits == q->bits && p->block_size == q->block_size));
 }
 
-// But for MatMul's B, an input holds one column's numbers after another's.
+// Concatenates one constant input of all the nodes. MatMul's B is joined along its columns. Any
+// other input stores all of one column's data before the next one's, so it is joined end to end.
 static bool join_input(ln_node *const *nodes, size_t count, size_t input) {
   ln_tensor *parts[MOST_JOINED];
   ln_device device = LN_CPU;
@@ -78,7 +86,7 @@ static bool join_input(ln_node *const *nodes, size_t count, size_t input) {
   return value;
 }
 
-// The first of the nodes, which is the earliest, does the work of all.
+// The first node, which is the earliest in the graph, becomes the joined matmul.
 static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
   ln_node *first = nodes[0];
   ln_value *inputs[] = {
@@ -104,9 +112,10 @@ static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
   return true;
 }
 
-bool ln_join_products(ln_graph *graph) {
+bool ln_join_matmuls(ln_graph *graph) {
   const ln_op *split = ln_op_find(LN_ONNX, "Split", 1);
-  // A mark says that a node is yet to come, so none is left at the end.
+  // A node is marked until the loop has passed it, so only later nodes are joined to one. That also
+  // leaves every mark cleared at the end.
   LN_EACH_NODE (node, graph) node->mark = split != NULL;
   for (ln_node *node = graph->first; split && node; node = node->next) {
     node->mark = false;

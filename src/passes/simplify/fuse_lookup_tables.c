@@ -1,6 +1,10 @@
-// An 8-bit tensor has only 256 different elements. So elementwise nodes between its
-// DequantizeLinear and a QuantizeLinear are copied to work on those, and constant folding then
-// makes them a table with exactly their results.
+// Replaces an elementwise function of one 8-bit tensor with a lookup table. fuse_qdq.c calls it.
+//
+//   QuantizeLinear(f(DequantizeLinear(x)))  ->  LookUp(x, table)
+//
+// f may be any small graph of elementwise nodes and constant scalars. Its nodes are copied to work
+// on a constant that lists all 256 values of x. Constant folding then turns the copies into the
+// table, which so holds exactly the results that the nodes would give.
 #include "ops/registry.h"
 #include "passes/quantized.h"
 
@@ -32,7 +36,7 @@ static bool reads_only_source(region *found, const ln_node *node) {
 
 static bool is_function_of_source(region *found, ln_value *value) {
   ln_node *node = value->producer;
-  ln_uniform x;
+  ln_per_tensor x;
   if (++found->visits > MOST_VISITS) return false;
   if (value->is_constant) {
     found->params.least_rank = ln_max(found->params.least_rank, value->tensor->shape.rank);
@@ -44,7 +48,7 @@ static bool is_function_of_source(region *found, ln_value *value) {
   }
   ln_value *source = ln_input(node, 0);
   if (source->is_constant) return is_function_of_source(found, source);
-  ln_look_up_params through = {x.type};
+  ln_look_up_params through = {.type = x.type};
   if (ln_node_is(source->producer, LN_ID(LOOK_UP))) {
     through = *(const ln_look_up_params *)source->producer->params;
     source = ln_input(source->producer, 0);
@@ -52,35 +56,35 @@ static bool is_function_of_source(region *found, ln_value *value) {
   if (found->source && (found->source != source || found->params.type != through.type))
     return false;
   found->source = source;
-  found->params =
-      (ln_look_up_params){through.type, ln_max(found->params.least_rank, through.least_rank)};
+  found->params = (ln_look_up_params){
+      .type = through.type, .least_rank = ln_max(found->params.least_rank, through.least_rank)};
   return true;
 }
 
-// What the value would be, if the source were `levels`.
-static ln_value *on_levels(const region *found, ln_value *value, ln_value *levels,
-                           ln_node *position) {
-  if (value == found->source) return levels;
+// Copies the nodes that compute `value`, with `all_bytes` in place of the source tensor.
+static ln_value *copy_for_table(const region *found, ln_value *value, ln_value *all_bytes,
+                                ln_node *position) {
+  if (value == found->source) return all_bytes;
   if (value->is_constant) return value;
   const ln_node *node = value->producer;
   ln_value *operands[2] = {0};
   for (size_t i = 0; i < operand_count(node); i++) {
-    if (!(operands[i] = on_levels(found, ln_input(node, i), levels, position))) return NULL;
+    if (!(operands[i] = copy_for_table(found, ln_input(node, i), all_bytes, position))) return NULL;
   }
   ln_node *copy = ln_node_copy(node, position, operands[0]);
   if (copy && operands[1]) ln_use_set(&copy->inputs[1], operands[1]);
   return copy ? copy->outputs[0] : NULL;
 }
 
-bool ln_tabulate(ln_node *quantize) {
+bool ln_fuse_lookup_table(ln_node *quantize) {
   const ln_op *op = ln_op_find(LN_FUSED, "LookUp", 1);
   region found = {0};
   if (!op || !is_function_of_source(&found, ln_input(quantize, 0)) || !found.source) return false;
-  ln_value *levels = ln_constant_new(quantize->graph, found.source->name,
-                                     ln_tensor_new(found.params.type, LN_SHAPE(LN_BYTE_VALUES)));
-  if (!levels) return false;
-  for (size_t i = 0; i < LN_BYTE_VALUES; i++) ((uint8_t *)levels->tensor->data)[i] = (uint8_t)i;
-  ln_value *table = on_levels(&found, quantize->outputs[0], levels, quantize);
+  ln_value *all_bytes = ln_constant_new(quantize->graph, found.source->name,
+                                        ln_tensor_new(found.params.type, LN_SHAPE(LN_BYTE_VALUES)));
+  if (!all_bytes) return false;
+  for (size_t i = 0; i < LN_BYTE_VALUES; i++) ((uint8_t *)all_bytes->tensor->data)[i] = (uint8_t)i;
+  ln_value *table = copy_for_table(&found, quantize->outputs[0], all_bytes, quantize);
   ln_node *look_up =
       table ? ln_node_insert(quantize, op, (ln_value *[]){found.source, table}, 2, 1) : NULL;
   if (!look_up) return false;
