@@ -79,7 +79,7 @@ bool ln_model_prepare(ln_model *model, bool optimize) {
   if (!configure_graph(model->graph) || !ln_expose_length_switches(model)) return false;
   if (!ln_defer_half_casts(model->graph) || (optimize && !ln_optimize(model))) return false;
   release_unused_constants(model);
-  return !LN_LINKED(gpu) || model->device == LN_CPU || ln_plan_placement(model);
+  return model->device == LN_CPU || ln_plan_placement(model);
 }
 
 bool ln_model_settle(ln_model *model) {

@@ -1,6 +1,5 @@
 // Allocates, copies and converts tensors on either device, and passes the evaluator's requests on
-// to the GPU's tape. With jobs.c it is the only way into the GPU's code, so that a build can leave
-// that out.
+// to the GPU's tape.
 #include "device/device.h"
 
 #include <string.h>
@@ -16,8 +15,8 @@ bool ln_require_support(bool is_supported) {
 
 ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shape,
                             const size_t *order) {
-  size_t count = LN_LINKED(gpu) && device == LN_GPU ? ln_shape_product(shape, 0, shape->rank) : 0;
-  if (LN_LINKED(gpu) && count) {
+  size_t count = device == LN_GPU ? ln_shape_product(shape, 0, shape->rank) : 0;
+  if (count) {
     bool fits = ln_gpu_can_hold(type, (uint64_t)count * ln_type_size(type));
     return ln_require_support(fits) ? ln_gpu_tensor_new(type, shape, order) : NULL;
   }
@@ -25,7 +24,7 @@ ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shap
 }
 
 bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
-  if (LN_LINKED(gpu) && (ln_device_of(target) == LN_GPU || ln_device_of(source) == LN_GPU)) {
+  if ((ln_device_of(target) == LN_GPU || ln_device_of(source) == LN_GPU)) {
     return !ln_shape_product(&target->shape, 0, target->shape.rank) ||
            (ln_require_support(ln_gpu_supports_copy(target, source)) &&
             ln_gpu_copy(target, source));
@@ -38,7 +37,7 @@ bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
 }
 
 bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis) {
-  if (LN_LINKED(gpu) && ln_device_of(target) == LN_GPU)
+  if (ln_device_of(target) == LN_GPU)
     return ln_require_support(ln_gpu_supports_join(target, parts, count)) &&
            ln_gpu_join(target, parts, count, axis);
   bool end_to_end = ln_shape_product(&target->shape, 0, axis) == 1;
@@ -85,57 +84,43 @@ ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type) {
   return converted;
 }
 
-ln_tensor *ln_tensor_fetch(ln_tensor *tensor) {
-  return LN_LINKED(gpu) ? ln_gpu_fetch(tensor) : NULL;
-}
+ln_tensor *ln_tensor_fetch(ln_tensor *tensor) { return ln_gpu_fetch(tensor); }
 
 ln_tensor *ln_tensor_upload(ln_tensor *tensor) {
-  return LN_LINKED(gpu) && ln_require_support(ln_gpu_can_upload(tensor)) ? ln_gpu_upload(tensor)
-                                                                         : NULL;
+  return ln_require_support(ln_gpu_can_upload(tensor)) ? ln_gpu_upload(tensor) : NULL;
 }
 
 bool ln_device_open_gpu(const ln_gpu_limits *limits) {
-  if (!LN_LINKED(gpu)) return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
+  if (!ln_gpu_open()) return false;
   ln_gpu = *limits;
   ln_tuning = ln_tuning_for(limits);
   ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
-  ln_gpu_tape.is_loading = true;
   return true;
 }
 
-size_t ln_device_buffer_bytes(void) { return LN_LINKED(gpu) ? ln_gpu.buffer_bytes : 0; }
+size_t ln_device_buffer_bytes(void) { return ln_gpu.buffer_bytes; }
 
-void ln_device_end_load(void) {
-  if (LN_LINKED(gpu)) ln_gpu_end_load();
-}
+void ln_device_end_load(void) { ln_gpu_end_load(); }
 
-double ln_device_allow(size_t bytes) { return LN_LINKED(gpu) ? ln_gpu_allow(bytes) : 0; }
+double ln_device_allow(size_t bytes) { return ln_gpu_allow(bytes); }
 
-void ln_device_restore_limit(double limit) {
-  if (LN_LINKED(gpu)) ln_gpu.memory_bytes = limit;
-}
+void ln_device_restore_limit(double limit) { ln_gpu.memory_bytes = limit; }
 
 bool ln_tensor_allocate_on_gpu(ln_tensor *tensor, const size_t *order) {
-  return LN_LINKED(gpu) && ln_gpu_allocate(ln_tensor_lay_out(tensor, order));
+  return ln_gpu_allocate(ln_tensor_lay_out(tensor, order));
 }
 
 void ln_tensor_write(const ln_tensor *target, size_t offset, const ln_tensor *source) {
-  if (LN_LINKED(gpu)) ln_gpu_write(target, offset, source);
+  ln_gpu_write(target, offset, source);
 }
 
-void ln_device_close_gpu(void) {
-  if (LN_LINKED(gpu)) ln_gpu_close();
-}
+void ln_device_close_gpu(void) { ln_gpu_close(); }
 
-void ln_tape_label(const void *label) {
-  if (LN_LINKED(gpu)) ln_gpu_tape.label = label;
-}
+void ln_tape_label(const void *label) { ln_gpu_tape.label = label; }
 
-bool ln_tape_has_work(void) { return LN_LINKED(gpu) && ln_gpu_has_work(); }
-bool ln_tape_is_full(void) { return LN_LINKED(gpu) && ln_gpu_is_full(); }
-bool ln_tape_settle(const void **label) { return !LN_LINKED(gpu) || ln_gpu_settle(label); }
-const ln_tape *ln_run_tape(void) { return LN_LINKED(gpu) ? ln_gpu_show_tape() : NULL; }
+bool ln_tape_has_work(void) { return ln_gpu_has_work(); }
+bool ln_tape_is_full(void) { return ln_gpu_is_full(); }
+bool ln_tape_settle(const void **label) { return ln_gpu_settle(label); }
+const ln_tape *ln_run_tape(void) { return ln_gpu_show_tape(); }
 
-void ln_tape_end_run(void) {
-  if (LN_LINKED(gpu)) ln_gpu_end_run();
-}
+void ln_tape_end_run(void) { ln_gpu_end_run(); }

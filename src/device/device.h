@@ -6,13 +6,6 @@
 #include "core/error.h"
 #include "core/tensor.h"
 
-// A build for certain models has its own form of this; see wasm/tailor/rows.h.
-#ifndef LN_LINKED
-// Whether the build has an operator, or a feature that wasm/tailor/probe.c names. Large code that
-// only they need stands behind this.
-#define LN_LINKED(name) true
-#endif
-
 typedef enum { LN_CPU, LN_GPU } ln_device;
 
 // The GPU reads tensors of the host too, by uploading them. The CPU reads only those.

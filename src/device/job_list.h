@@ -7,6 +7,7 @@ JOB(stages)
 
 // jobs/map.h
 JOB(map)
+JOB(unary)
 
 // jobs/movement.h
 JOB(convert)

@@ -2,7 +2,7 @@
 // linker drops the jobs that no operator describes.
 #include "device/jobs.h"
 
-#define IS_ON_GPU(call) (LN_LINKED(gpu) && ln_call_device(call) == LN_GPU)
+#define IS_ON_GPU(call) (ln_call_device(call) == LN_GPU)
 
 #define CPU_JOB(name)                                                                              \
   bool ln_run_##name(ln_call *call, const ln_##name##_job *job) {                                  \

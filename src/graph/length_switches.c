@@ -191,7 +191,7 @@ static bool collect(ln_graph *graph, ln_vector *switches) {
 bool ln_expose_length_switches(ln_model *model) {
   ln_graph *graph = model->graph;
   bool has_cache = false;
-  for (size_t i = 0; LN_LINKED(LengthSwitches) && i < graph->body.input_count; i++) {
+  for (size_t i = 0; i < graph->body.input_count; i++) {
     const char *name = graph->inputs[i]->name;
     has_cache |= strstr(name, "past") != NULL;
     bool is_positional = strstr(name, "mask") || strstr(name, "position");

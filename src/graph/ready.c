@@ -63,7 +63,7 @@ static void share(ln_value *value, ln_tensor *tensor) {
 
 bool ln_ready_inputs(const ln_node *node, ln_call *call) {
   const ln_model *model = node->graph->model;
-  if (LN_LINKED(gpu) && model->device == LN_GPU && !fetch_inputs(node, call)) return false;
+  if (model->device == LN_GPU && !fetch_inputs(node, call)) return false;
   if (model->run.waiting) return true;
   for (size_t i = 0; call->results && i < call->results->count; i++) {
     ln_tensor **result = result_to_read(call, i);

@@ -78,8 +78,7 @@ static bool begin_node(ln_graph *graph) {
   for (size_t i = 0; i < node->input_count; i++) {
     if (node->inputs[i].value && !take(&node->inputs[i], &call->in[i])) return false;
   }
-  if (LN_LINKED(gpu) && graph->model->device == LN_GPU)
-    call->workspace.device = ln_place(node, call);
+  if (graph->model->device == LN_GPU) call->workspace.device = ln_place(node, call);
   return true;
 }
 

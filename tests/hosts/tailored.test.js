@@ -7,7 +7,7 @@ import { gzipSync } from 'node:zlib';
 import { constant, modelOf, oneNode } from '../support/differential.js';
 import { feedsOf } from '../support/feeds.js';
 import { modelNamed, modelPath } from '../support/models.js';
-import { createRandom, scalar, tensor, typeCode, vector } from '../support/onnx.js';
+import { createRandom, scalar, typeCode, vector } from '../support/onnx.js';
 import { root } from '../support/toolchain.js';
 import { createEmptyApp, importFrom, install, pack, run } from './apps.js';
 
@@ -49,29 +49,13 @@ async function assertSameAsWhole(source, feeds) {
 const toText = oneNode('Cast', [scalar('float32', 1.5)], { to: typeCode('string') });
 const power = oneNode('Pow', [vector('float32', [3]), constant(scalar('float32', 1.5))]);
 
-/** Each needs a kernel that is linked only for it. */
-const floats = (...dims) => createRandom(2).tensor('float32', dims);
-const parts = [
-  ...['Erf', 'ReduceL2', 'ReduceLogSumExp', 'ArgMin', 'Hardmax'].map((name) =>
-    oneNode(name, [floats(3, 5)]),
-  ),
-  ...['ReduceProd', 'ReduceL1'].map((name) => oneNode(name, [vector('int32', [2, -3])])),
-  oneNode('GatherElements', [floats(2, 3), tensor('int64', [2, 1], [2, 0])], { axis: 1 }),
-  oneNode('PRelu', [floats(5), floats(5)]),
-  oneNode('Mod', [floats(5), floats(5)], { fmod: 1 }),
-  oneNode('RNN', [floats(2, 1, 3), floats(1, 4, 3), floats(1, 4, 4)], {
-    hidden_size: 4,
-    activations: ['Softplus'],
-  }),
-];
-
-test("Silero's binaries are at most 80 KB gzipped, and give the same bits", async (t) => {
+test("Silero's binaries are at most 120 KB gzipped, and give the same bits", async (t) => {
   const path = await modelPath('silero-vad-v5');
   assert.equal(JSON.parse(await tailor(path)).length, VARIANTS.length);
   for (const variant of VARIANTS) {
     const { length } = gzipSync(tailored(variant), { level: 9 });
     t.diagnostic(`${variant}: ${length} bytes`);
-    assert.ok(length <= 80e3, `${variant} has ${length} bytes`);
+    assert.ok(length <= 120e3, `${variant} has ${length} bytes`);
   }
   await assertSameAsWhole(path, feedsOf(modelNamed('silero-vad-v5')));
   // A kernel that only larger inputs reach is there too.
@@ -83,25 +67,26 @@ test("Silero's binaries are at most 80 KB gzipped, and give the same bits", asyn
   const wasm = tailored('simd');
   const other = modelOf(oneNode('Softmax', [vector('float32', [1])]));
   await assert.rejects(load(other, { wasm }), { code: 'UNSUPPORTED', message: /Softmax/ });
-  await assert.rejects(outcome(modelOf(toText), toText.feeds, { wasm }), /without strings/);
-  await assert.rejects(outcome(modelOf(power), power.feeds, { wasm }), /only square/);
+  // An operator that is linked is there whole, even for uses that the models do not make of it.
+  for (const unused of [toText, power]) await assertSameAsWhole(modelOf(unused), unused.feeds);
   assert.ok(wasm.includes('built for the CPU alone') && !whole('simd').includes('the CPU alone'));
-  // Such a binary cannot print a float.
-  assert.doesNotMatch(wasm.toString('latin1'), /[ -~]{8}%\.[\d*]+[efg]/);
 });
 
 test('one build serves several models, with their fusions and kernels', async () => {
   const names = ['ppocr-cls', 'ppocr-det'];
   const paths = await Promise.all(names.map(modelPath));
-  writeFileSync(join(app, 'to text.onnx'), modelOf(toText));
-  writeFileSync(join(app, 'power.onnx'), modelOf(power));
-  for (const [at, part] of parts.entries()) writeFileSync(join(app, `${at}.onnx`), modelOf(part));
-  await buildFor(...paths, 'to text.onnx', 'power.onnx', ...parts.map((_, at) => `${at}.onnx`));
+  const quantize = oneNode(
+    'DynamicQuantizeLinear',
+    [vector('float32', [1, -2])],
+    {},
+    { outputs: 3 },
+  );
+  writeFileSync(join(app, 'one node.onnx'), modelOf(quantize));
+  await buildFor(...paths, 'one node.onnx');
   built = join(root, 'build/for');
   for (const [at, name] of names.entries())
     await assertSameAsWhole(paths[at], feedsOf(modelNamed(name)));
-  for (const small of [toText, power, ...parts])
-    await assertSameAsWhole(modelOf(small), small.feeds);
+  await assertSameAsWhole(modelOf(quantize), quantize.feeds);
 });
 
 test('a model that does not load stops the build', async () => {

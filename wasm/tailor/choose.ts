@@ -4,7 +4,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { messageOf } from '../api/error.js';
 import { OPERATORS } from '../api/generate/nodes.js';
-import { typeName } from '../api/load/description.js';
 import { SourceFiles } from '../api/load/files.js';
 import { open } from '../api/load/load.js';
 
@@ -20,14 +19,12 @@ async function usesOf(model: string): Promise<string[]> {
       false,
     );
     const notes = (engine.exports as unknown as { uses(): number }).uses();
-    const takesText = inputs.some(({ type }) => /string|unknown/.test(typeName(type) ?? 'unknown'));
     // A decoder, or the embedding model of one that comes in parts.
     const generates =
       inputs.some(({ name }) => /input_ids|inputs_embeds/.test(name)) &&
       outputs.some(({ name }) => /logits|embeds/.test(name));
     return [
       ...(notes ? engine.text(notes).split('\n') : []),
-      takesText ? 'feature text' : '',
       ...(generates ? OPERATORS.map((name) => `operator ${name}`) : []),
     ];
   } catch (error) {
@@ -51,24 +48,15 @@ const idle = passes.filter((pass) => !uses.has(`pass ${pass}`));
 
 update(
   'chosen.h',
-  [...operators, ...named('feature')].map((name) => `#define LN_CHOSEN_${name} ,`),
+  operators.map((name) => `#define LN_CHOSEN_${name} ,`),
 );
-// Only casts to strings print floats.
-const printsFloats = uses.has('feature text');
-const INTEGER_PRINTF = [
-  '#include <stdio.h>',
-  '__typeof__(vfprintf) vfiprintf;',
-  'int __wrap_vfprintf(FILE *f, const char *s, __builtin_va_list v) { return vfiprintf(f, s, v); }',
-];
-
 update('idle.c', [
-  ...(printsFloats ? [] : INTEGER_PRINTF),
   '#include "passes/passes.h"',
   ...idle.map((pass) => `bool __wrap_${pass}(ln_graph *graph) { return true; }`),
 ]);
 update(
   'idle.flags',
-  [...idle, ...(printsFloats ? [] : ['vfprintf'])].map((name) => `-Wl,--wrap=${name}`),
+  idle.map((name) => `-Wl,--wrap=${name}`),
 );
 console.log(`operators: ${operators.join(' ')}`);
 console.log(`passes: ${passes.length - idle.length} of ${passes.length}`);

@@ -1,5 +1,5 @@
 // Linked into the full engine with --wrap, this notes what loading a model takes: each operator
-// that is looked up, each feature that a node may need, and each pass that changes a graph.
+// that is looked up, and each pass that changes a graph.
 #include "core/table.h"
 #include "core/text.h"
 #include "ops/registry.h"
@@ -20,54 +20,6 @@ const ln_op *__wrap_ln_op_find(ln_domain domain, const char *name, int64_t opset
   const ln_op *op = __real_ln_op_find(domain, name, opset);
   if (op) ln_text_append(&uses, "operator %s\n", op->name);
   return op;
-}
-
-// ---- Features, as LN_LINKED names them
-
-// Strings can also come from the model's inputs, which choose.ts looks at.
-static bool may_make_strings(const ln_node *node, const ln_config *config) {
-  for (size_t i = 0; i < node->input_count; i++) {
-    const ln_value *value = node->inputs[i].value;
-    const ln_tensor *tensor = !value                  ? NULL
-                              : value->default_tensor ? value->default_tensor
-                                                      : value->tensor;
-    if (tensor && tensor->type == LN_STRING) return true;
-  }
-  return node->op->domain == LN_ML ||
-         (ln_node_is(node, LN_ID(CAST)) &&
-          (node->opset < 6 || ln_attr_int(config, "to", 0) == LN_STRING));
-}
-
-static bool is_constant_two(const ln_value *value) {
-  const ln_tensor *tensor = ln_constant_of(value);
-  return tensor && !tensor->shape.rank && ln_type_in(tensor->type, LN_NUMBERS) &&
-         ln_float_at(tensor, 0) == 2;
-}
-
-static void note_features(const ln_graph *graph) {
-  LN_EACH_NODE (node, graph) {
-    const ln_config config = {node->attributes, node->attribute_count};
-    if (may_make_strings(node, &config)) ln_text_append(&uses, "feature text\n");
-    if (ln_node_is(node, LN_ID(POW)) && !is_constant_two(ln_input(node, 1)))
-      ln_text_append(&uses, "feature powers\n");
-    if (ln_node_is(node, LN_ID(CONV) | LN_ID(FUSED_CONV))) {
-      const ln_tensor *weights = ln_constant_of(ln_input(node, 1));
-      const ln_tensor *kernel = ln_attr_ints(&config, "kernel_shape");
-      size_t axes = weights ? weights->shape.rank - 2 : kernel ? kernel->count : 2;
-      if (axes <= 2) ln_text_append(&uses, "feature planes\n");
-      if (axes == 2) ln_text_append(&uses, "feature squares\n");
-      if (ln_attr_int(&config, "group", 1) > 1) ln_text_append(&uses, "feature groups\n");
-    }
-    if (ln_attr_has(&config, "activations")) ln_text_append(&uses, "feature activations\n");
-    LN_EACH_BODY (body, node) note_features(body);
-  }
-}
-
-__typeof__(ln_optimize) __real_ln_optimize, __wrap_ln_optimize;
-
-bool __wrap_ln_optimize(ln_model *model) {
-  note_features(model->graph);
-  return __real_ln_optimize(model);
 }
 
 // ---- Passes

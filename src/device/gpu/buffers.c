@@ -200,7 +200,7 @@ ln_tensor *ln_tensor_create_on_gpu(ln_type type, size_t rank, const size_t *dims
     if (!ln_shape_push(&shape, (int64_t)dims[i])) return NULL;
   }
   uint64_t bytes = (uint64_t)ln_shape_product(&shape, 0, rank) * ln_type_size(type);
-  if (LN_LINKED(gpu) && ln_gpu_can_hold(type, bytes)) return new_tensor(type, &shape, NULL, true);
+  if (ln_gpu_can_hold(type, bytes)) return new_tensor(type, &shape, NULL, true);
   ln_error_set(LN_LIMIT, "the tensor is larger than a buffer of this GPU");
   return NULL;
 }

@@ -62,3 +62,6 @@ bool ln_gpu_map(ln_call *call, const ln_map_job *job) {
   add_settings(&dispatch, job);
   return ln_dispatch_run(&dispatch, ln_ceil_div(walk.quads, WORKGROUP_SIZE));
 }
+
+bool ln_gpu_supports_unary(const ln_unary_job *job) { return ln_gpu_supports_map(&job->map); }
+bool ln_gpu_unary(ln_call *call, const ln_unary_job *job) { return ln_gpu_map(call, &job->map); }

@@ -83,7 +83,7 @@ static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, siz
   ln_chain chain;
   chain.count = chain.bound = 0;
   ln_matmul_job matmul = {.plan = &plan, .chain = &chain};
-  if (LN_LINKED(DynamicQuantizeLSTM) && job->w.scales) {
+  if (job->w.scales) {
     x = rounded_to_bytes(call, x);
     w = ln_as_ordered(call, w, TRANSPOSED);
     matmul.scales = view_of(call, all->tensor, LN_SHAPE(columns), all->starts[W_SCALES]);

@@ -128,6 +128,11 @@ void ln_gpu_end_run(void) {
   ln_gpu_trim(IDLE_RUNS);
 }
 
+bool ln_gpu_open(void) {
+  ln_gpu_tape.is_loading = true;
+  return true;
+}
+
 void ln_gpu_close(void) {
   ln_gpu_tape_state *tape = &ln_gpu_tape;
   rewind_tape();

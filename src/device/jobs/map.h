@@ -64,8 +64,15 @@ static inline ln_type ln_map_result_type(const ln_map_job *job) {
   return job->inputs[job->kind == LN_MAP_SELECT]->type;
 }
 
-// Allocates the job's result, runs it, and returns that temporary. NULL after a failure.
+// A map whose kind is one of LN_MAP_FUNCTIONS, which the map job does not take. These need most of
+// the C maths library, which a job of their own keeps out of reach of the other maps.
+struct ln_unary_job {
+  ln_map_job map;
+};
+
+// Each allocates the job's result, runs it, and returns that temporary. NULL after a failure.
 ln_tensor *ln_apply_map(ln_call *call, ln_map_job *job);
+ln_tensor *ln_apply_unary(ln_call *call, ln_map_job *job);
 
 #define LN_ZERO_DIVISOR "integer division by zero"
 

@@ -47,15 +47,6 @@ typedef enum {
   LN_REDUCE_ONES, // how many integers are 1
 } ln_reduction;
 
-// Whether the build has an operator that asks for this fold.
-#define LN_REDUCE_IS_LINKED(fold)                                                                  \
-  (((fold) != LN_REDUCE_SQUARES || LN_LINKED(ReduceSumSquare) || LN_LINKED(ReduceL2)) &&           \
-   ((fold) != LN_REDUCE_MAX || LN_LINKED(ReduceMax) || LN_LINKED(ArgMax) || LN_LINKED(Hardmax) ||  \
-    LN_LINKED(tokens)) &&                                                                          \
-   ((fold) != LN_REDUCE_MIN || LN_LINKED(ReduceMin) || LN_LINKED(ArgMin)) &&                       \
-   ((fold) != LN_REDUCE_MAGNITUDES || LN_LINKED(ReduceL1)) &&                                      \
-   ((fold) != LN_REDUCE_PRODUCT || LN_LINKED(ReduceProd)))
-
 // What is written for each total.
 typedef enum {
   LN_TOTAL,

@@ -35,15 +35,6 @@
 #define LN_STAGE_ENUMERATOR(kind) LN_STAGE_##kind,
 typedef enum { LN_STAGE_KINDS(LN_STAGE_ENUMERATOR) LN_STAGE_KIND_COUNT } ln_stage_kind;
 
-// Whether the build has an operator that is this stage, or that a rewrite makes into it.
-#define LN_STAGE_IS_LINKED(kind)                                                                   \
-  (((kind) != LN_STAGE_ERF || LN_LINKED(Erf)) && ((kind) != LN_STAGE_PRELU || LN_LINKED(PRelu)) && \
-   ((kind) != LN_STAGE_GELU || LN_GELU_IS_LINKED || LN_LINKED(Erf)) &&                             \
-   ((kind) != LN_STAGE_GELU_TANH || LN_GELU_IS_LINKED || LN_LINKED(FastGelu) || LN_LINKED(Tanh) || \
-    LN_LINKED(MoE) || LN_LINKED(QMoE)))
-#define LN_GELU_IS_LINKED                                                                          \
-  (LN_LINKED(Gelu) || LN_LINKED(GeGLU) || LN_LINKED(BiasGelu) || LN_LINKED(BiasSplitGelu))
-
 static inline bool ln_stage_has_operand(ln_stage_kind kind) { return kind >= LN_STAGE_ADD; }
 
 // A matrix whose element (r, c) is data[r * row_stride + c * step]. The step is 0 or 1. The

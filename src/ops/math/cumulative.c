@@ -57,7 +57,7 @@ static bool accumulate(ln_call *call) {
     for (size_t i = 0; i < lines.length; i++) {
       size_t at = start + (params->reverse ? lines.length - 1 - i : i) * lines.inner;
       ln_number before = total, x = numbers[at];
-      if (LN_LINKED(LogCumSumExp) && call->variant == LOG_SUM_EXP) {
+      if (call->variant == LOG_SUM_EXP) {
         total.f = i ? log_add_exp(total.f, x.f) : x.f;
       } else if (wide == LN_FLOAT64) {
         total.f *= x.f;

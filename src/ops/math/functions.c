@@ -4,10 +4,9 @@
 
 static bool apply(ln_call *call) {
   const float *parameters = call->variant >= LN_MAP_SELU ? call->params : NULL;
-  return ln_output_map(call, &(ln_map_job){.kind = call->variant,
-                                           .inputs = call->in,
-                                           .input_count = 1,
-                                           .parameters = parameters});
+  ln_map_job job = {
+      .kind = call->variant, .inputs = call->in, .input_count = 1, .parameters = parameters};
+  return ln_output_share(call, 0, ln_apply_unary(call, &job));
 }
 
 static bool bitwise_not(ln_call *call) {

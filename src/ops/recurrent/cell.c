@@ -32,8 +32,6 @@ bool ln_cell_configure(const ln_config *config, ln_cell_kind kind, ln_cell *cell
   const ln_tensor *betas = ln_attr_floats(config, "activation_beta");
   size_t each = kind == LN_RNN ? 1 : kind - 1, named = 0, alphas_used = 0, betas_used = 0;
   if (names && !names->count) names = NULL;
-  if (names && !LN_LINKED(activations))
-    return ln_fail(LN_UNSUPPORTED, "this binary was built for models without 'activations'");
   if (names && names->count < each * count) {
     return ln_invalid("attribute 'activations' has %zu names, expected %zu", names->count,
                       each * count);

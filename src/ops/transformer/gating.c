@@ -27,7 +27,7 @@ static bool linear_attention_gate(ln_call *call) {
   }
   ln_tensor *sum = ln_apply_stages(call, (ln_tensor *[]){a, bias}, LN_STAGES(ADD));
   ln_map_job softplus = {.kind = LN_MAP_SOFTPLUS, .inputs = &sum, .input_count = 1};
-  return sum && ln_apply_map(call, &softplus) &&
+  return sum && ln_apply_unary(call, &softplus) &&
          ln_elementwise_stages(call, (ln_tensor *[]){softplus.result, scale}, LN_STAGES(MUL));
 }
 

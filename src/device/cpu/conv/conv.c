@@ -39,8 +39,8 @@ static float *pack_as(packing form, const ln_tensor *weights, size_t floats, ln_
 // The depthwise kernel skips the padding, which times an infinite weight is NaN.
 static bool suits_depthwise(const ln_tensor *weights, size_t groups) {
   size_t filters = weights->shape.dims[0];
-  bool suits = LN_LINKED(groups) && groups > 1 && weights->count && weights->shape.rank <= 4 &&
-               filters >= 4 && filters / groups <= LN_MOST_NARROW_FILTERS;
+  bool suits = groups > 1 && weights->count && weights->shape.rank <= 4 && filters >= 4 &&
+               filters / groups <= LN_MOST_NARROW_FILTERS;
   for (size_t i = 0; suits && i < weights->count; i++)
     suits = isfinite(((const float *)weights->data)[i]);
   return suits;
@@ -63,7 +63,7 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups,
   if (!(matrix = ln_as_channels_last(call, matrix))) return NULL;
   size_t n = shape->dims[0] / groups, k = ln_shape_product(shape, 1, shape->rank);
   size_t channels = shape->dims[1], size = ln_gemm_packed_size(k, n);
-  bool winograd = LN_LINKED(planes) && prepared && groups == 1 && k && shape->rank <= 4 &&
+  bool winograd = prepared && groups == 1 && k && shape->rank <= 4 &&
                   ln_winograd_suits(matrix->data, n, k / channels, channels);
   float *to = pack_as(winograd ? FOR_PATCHES_OR_WINOGRAD : FOR_PATCHES, weights,
                       ln_size_mul(size, groups), &packed);
@@ -125,8 +125,7 @@ static void multiply_bands(const void *context, size_t begin, size_t end, void *
 static bool multiply_groups(const grouped_job *job) {
   const ln_convolution *conv = job->conv;
   uint64_t weights = (uint64_t)conv->k * conv->out_channels;
-  if (LN_LINKED(groups) && conv->groups > 2 && !conv->is_pointwise && weights &&
-      weights <= MOST_BAND_WEIGHTS) {
+  if (conv->groups > 2 && !conv->is_pointwise && weights && weights <= MOST_BAND_WEIGHTS) {
     return ln_parallel_with_scratch(ln_ceil_div(conv->pixels, BAND_PIXELS),
                                     BAND_PIXELS * weights / 4, multiply_bands, job,
                                     BAND_PIXELS * conv->k * sizeof(float));
@@ -149,14 +148,14 @@ static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tens
     return false;
   ln_conv_2d plane = ln_conv_plane(&conv->window, input, weights, job->result, job->chain);
   packing form = *packing_of(weights);
-  if (LN_LINKED(groups) && form == FOR_DEPTHWISE) {
+  if (form == FOR_DEPTHWISE) {
     ln_name_kernel(call, "depthwise");
     if (conv->n > 1 || conv->in_channels > conv->groups)
       return ln_narrow_groups_run(&plane, conv->groups);
     ln_depthwise_run(&plane);
     return true;
   }
-  if (LN_LINKED(planes) && form == FOR_PATCHES_OR_WINOGRAD && ln_winograd_pays(&plane)) {
+  if (form == FOR_PATCHES_OR_WINOGRAD && ln_winograd_pays(&plane)) {
     ln_name_kernel(call, "winograd");
     return ln_winograd_run(&plane);
   }

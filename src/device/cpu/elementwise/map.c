@@ -95,6 +95,5 @@ bool ln_map_wide(ln_call *call, ln_wide_map *map) {
 
 bool ln_cpu_map(ln_call *call, const ln_map_job *job) {
   if (job->kind < LN_MAP_COMPARE) return ln_map_arithmetic(call, job);
-  if (job->kind < LN_MAP_FLOOR) return ln_map_choice(call, job);
-  return job->kind < LN_MAP_NEGATE ? ln_map_function(call, job) : ln_map_rarity(call, job);
+  return job->kind < LN_MAP_FLOOR ? ln_map_choice(call, job) : ln_map_rarity(call, job);
 }

@@ -28,7 +28,6 @@ bool ln_map_wide(ln_call *call, ln_wide_map *map);
 // One for each list of kinds.
 bool ln_map_arithmetic(ln_call *call, const ln_map_job *job);
 bool ln_map_choice(ln_call *call, const ln_map_job *job);
-bool ln_map_function(ln_call *call, const ln_map_job *job);
 bool ln_map_rarity(ln_call *call, const ln_map_job *job);
 
 #endif

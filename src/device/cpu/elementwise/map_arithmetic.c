@@ -2,7 +2,6 @@
 
 #include "device/cpu/elementwise/kernels/power.h"
 #include "device/cpu/elementwise/map.h"
-#include "device/cpu/move/kernels/convert.h"
 
 typedef struct {
   ln_map_kind kind;
@@ -35,9 +34,9 @@ static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number 
     case LN_MAP_MUL: EACH(f, a->f * b->f);
     case LN_MAP_DIV: EACH(f, a->f / b->f);
     case LN_MAP_PRELU: EACH(f, a->f < 0 ? a->f * b->f : a->f);
-    case LN_MAP_POW: EACH(f, LN_LINKED(powers) && b->f != 2 ? pow(a->f, b->f) : a->f * a->f);
-    case LN_MAP_MOD: EACH(f, LN_LINKED(Mod) ? floored_remainder(a->f, b->f) : NAN);
-    default: EACH(f, LN_LINKED(Mod) ? fmod(a->f, b->f) : NAN);
+    case LN_MAP_POW: EACH(f, b->f != 2 ? pow(a->f, b->f) : a->f * a->f);
+    case LN_MAP_MOD: EACH(f, floored_remainder(a->f, b->f));
+    default: EACH(f, fmod(a->f, b->f));
   }
 }
 
@@ -102,13 +101,6 @@ static void power_row(const void *context, void *out, const ln_row *in, size_t c
   ln_power_f32(out, in[0], in[1], count);
 }
 
-// All that a binary without `powers` can raise floats to.
-static bool is_two(const ln_tensor *exponents) {
-  double exponent = 0;
-  if (exponents->count == 1) ln_convert(&exponent, LN_FLOAT64, exponents->data, exponents->type, 1);
-  return exponent == 2;
-}
-
 #define EACH_PAIR(value)                                                                           \
   for (; to < end; a += a_step, b += b_step) *to++ = (value);                                      \
   break
@@ -133,14 +125,12 @@ bool ln_map_arithmetic(ln_call *call, const ln_map_job *job) {
   ln_map_kind kind = job->kind;
   ln_type type = job->inputs[0]->type, second = job->inputs[1]->type, wide = ln_wide_type(type);
   bool is_extreme = kind == LN_MAP_MIN || kind == LN_MAP_MAX;
-  if ((LN_LINKED(Min) || LN_LINKED(Max)) && is_extreme && type == LN_FLOAT32) {
+  if (is_extreme && type == LN_FLOAT32) {
     ln_name_kernel(call, "simd");
     return ln_map_rows(call, job, extreme_row, &kind);
   }
-  if (LN_LINKED(powers) && kind == LN_MAP_POW && type == LN_FLOAT32 && second == LN_FLOAT32)
+  if (kind == LN_MAP_POW && type == LN_FLOAT32 && second == LN_FLOAT32)
     return ln_map_rows(call, job, power_row, NULL);
-  if (!LN_LINKED(powers) && kind == LN_MAP_POW && !is_two(job->inputs[1]))
-    return ln_fail(LN_UNSUPPORTED, "this binary was built for models that only square");
   // Only an exponent can be of another type.
   if (wide == LN_INT64) wide = ln_wide_type(second);
   _Atomic bool divided_by_zero = false;

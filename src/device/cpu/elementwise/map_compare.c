@@ -74,14 +74,7 @@ static bool classify(ln_call *call, const ln_map_job *job) {
 }
 
 bool ln_map_choice(ln_call *call, const ln_map_job *job) {
-  if (LN_LINKED(Where) && job->kind == LN_MAP_SELECT)
-    return ln_map_rows(call, job, select_row, job);
-  if ((LN_LINKED(And) || LN_LINKED(Or) || LN_LINKED(Xor) || LN_LINKED(Not)) &&
-      job->kind == LN_MAP_LOGIC)
-    return ln_map_rows(call, job, logic_row, job);
-  if ((LN_LINKED(IsNaN) || LN_LINKED(IsInf)) && job->kind == LN_MAP_CLASSIFY)
-    return classify(call, job);
-  return (LN_LINKED(Equal) || LN_LINKED(Less) || LN_LINKED(Greater) || LN_LINKED(LessOrEqual) ||
-          LN_LINKED(GreaterOrEqual) || LN_LINKED(IsNaN)) &&
-         compare(call, job);
+  if (job->kind == LN_MAP_SELECT) return ln_map_rows(call, job, select_row, job);
+  if (job->kind == LN_MAP_LOGIC) return ln_map_rows(call, job, logic_row, job);
+  return job->kind == LN_MAP_CLASSIFY ? classify(call, job) : compare(call, job);
 }

@@ -7,7 +7,6 @@ static double clamp(double x, double low, double high) {
   return raised > high ? high : raised;
 }
 
-static double linked_erf(double x) { return LN_STAGE_IS_LINKED(LN_STAGE_GELU) ? erf(x) : NAN; }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 static double evaluate(const ln_stage *stage, double x, double operand) {
@@ -21,9 +20,9 @@ static double evaluate(const ln_stage *stage, double x, double operand) {
     case LN_STAGE_SIGMOID: return sigmoid(x);
     case LN_STAGE_SWISH: return x * sigmoid(alpha * x);
     case LN_STAGE_TANH: return tanh(x);
-    case LN_STAGE_GELU: return x / 2 * (1 + linked_erf(x * sqrt(0.5)));
+    case LN_STAGE_GELU: return x / 2 * (1 + erf(x * sqrt(0.5)));
     case LN_STAGE_GELU_TANH: return x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x));
-    case LN_STAGE_ERF: return linked_erf(x);
+    case LN_STAGE_ERF: return erf(x);
     case LN_STAGE_EXP: return exp(x);
     case LN_STAGE_SQRT: return sqrt(x);
     case LN_STAGE_ADD: return x + operand;

@@ -47,43 +47,37 @@ static double shrink(double x, const float *p) {
   return x < -p[0] ? x + p[1] : x > p[0] ? x - p[1] : 0;
 }
 
-// A binary for certain models links only the functions of their operators.
-#define IF(linked, pointer) ((linked) ? (pointer) : NULL)
-#define PLAIN(linked, name, vectors) {.plain = IF(linked, name), .kernel = IF(linked, vectors)}
-#define CONFIGURED(linked, name, vectors)                                                          \
-  {.configured = IF(linked, name), .kernel = IF(linked, vectors)}
 #define AT(kind) [LN_MAP_##kind - LN_MAP_FLOOR]
 
 static const function functions[] = {
-    AT(FLOOR) = PLAIN(LN_LINKED(Floor), floor, ln_floor_f32),
-    AT(CEIL) = PLAIN(LN_LINKED(Ceil), ceil, ln_ceil_f32),
-    AT(ROUND) = PLAIN(LN_LINKED(Round), rint, ln_round_f32),
-    AT(LOG) = PLAIN(LN_LINKED(Log), log, ln_log_f32),
-    AT(LOG1P) = PLAIN(LN_LINKED(Log1p), log1p, ln_log1p_f32),
-    AT(EXPM1) = PLAIN(LN_LINKED(Expm1), expm1, ln_expm1_f32),
-    AT(SIN) = PLAIN(LN_LINKED(Sin), sin, ln_sin_f32),
-    AT(COS) = PLAIN(LN_LINKED(Cos), cos, ln_cos_f32),
-    AT(TAN) = PLAIN(LN_LINKED(Tan), tan, NULL),
-    AT(ASIN) = PLAIN(LN_LINKED(Asin), asin, NULL),
-    AT(ACOS) = PLAIN(LN_LINKED(Acos), acos, NULL),
-    AT(ATAN) = PLAIN(LN_LINKED(Atan), atan, ln_atan_f32),
-    AT(SINH) = PLAIN(LN_LINKED(Sinh), sinh, NULL),
-    AT(COSH) = PLAIN(LN_LINKED(Cosh), cosh, NULL),
-    AT(ASINH) = PLAIN(LN_LINKED(Asinh), asinh, NULL),
-    AT(ACOSH) = PLAIN(LN_LINKED(Acosh), area_cosine, NULL),
-    AT(ATANH) = PLAIN(LN_LINKED(Atanh), atanh, NULL),
-    AT(SIGN) = PLAIN(LN_LINKED(Sign), sign, ln_sign_f32),
-    AT(RECIPROCAL) = PLAIN(LN_LINKED(Reciprocal), reciprocal, ln_reciprocal_f32),
-    AT(SOFTSIGN) = PLAIN(LN_LINKED(Softsign), softsign, ln_softsign_f32),
-    AT(SOFTPLUS) =
-        PLAIN(LN_LINKED(Softplus) || LN_LINKED(LinearAttentionGate), softplus, ln_softplus_f32),
-    AT(MISH) = PLAIN(LN_LINKED(Mish), mish, ln_mish_f32),
-    AT(SELU) = CONFIGURED(LN_LINKED(Selu) || LN_LINKED(Elu), selu, ln_selu_f32),
-    AT(CELU) = CONFIGURED(LN_LINKED(Celu), celu, ln_celu_f32),
-    AT(THRESHOLDED) = CONFIGURED(LN_LINKED(ThresholdedRelu), thresholded, ln_thresholded_f32),
-    AT(SCALED_TANH) = CONFIGURED(LN_LINKED(ScaledTanh), scaled_tanh, NULL),
-    AT(SCALED_SOFTPLUS) = CONFIGURED(LN_LINKED(ParametricSoftplus), scaled_softplus, NULL),
-    AT(SHRINK) = CONFIGURED(LN_LINKED(Shrink), shrink, NULL),
+    AT(FLOOR) = {.plain = floor, .kernel = ln_floor_f32},
+    AT(CEIL) = {.plain = ceil, .kernel = ln_ceil_f32},
+    AT(ROUND) = {.plain = rint, .kernel = ln_round_f32},
+    AT(LOG) = {.plain = log, .kernel = ln_log_f32},
+    AT(LOG1P) = {.plain = log1p, .kernel = ln_log1p_f32},
+    AT(EXPM1) = {.plain = expm1, .kernel = ln_expm1_f32},
+    AT(SIN) = {.plain = sin, .kernel = ln_sin_f32},
+    AT(COS) = {.plain = cos, .kernel = ln_cos_f32},
+    AT(TAN) = {.plain = tan},
+    AT(ASIN) = {.plain = asin},
+    AT(ACOS) = {.plain = acos},
+    AT(ATAN) = {.plain = atan, .kernel = ln_atan_f32},
+    AT(SINH) = {.plain = sinh},
+    AT(COSH) = {.plain = cosh},
+    AT(ASINH) = {.plain = asinh},
+    AT(ACOSH) = {.plain = area_cosine},
+    AT(ATANH) = {.plain = atanh},
+    AT(SIGN) = {.plain = sign, .kernel = ln_sign_f32},
+    AT(RECIPROCAL) = {.plain = reciprocal, .kernel = ln_reciprocal_f32},
+    AT(SOFTSIGN) = {.plain = softsign, .kernel = ln_softsign_f32},
+    AT(SOFTPLUS) = {.plain = softplus, .kernel = ln_softplus_f32},
+    AT(MISH) = {.plain = mish, .kernel = ln_mish_f32},
+    AT(SELU) = {.configured = selu, .kernel = ln_selu_f32},
+    AT(CELU) = {.configured = celu, .kernel = ln_celu_f32},
+    AT(THRESHOLDED) = {.configured = thresholded, .kernel = ln_thresholded_f32},
+    AT(SCALED_TANH) = {.configured = scaled_tanh},
+    AT(SCALED_SOFTPLUS) = {.configured = scaled_softplus},
+    AT(SHRINK) = {.configured = shrink},
 };
 
 // Integers keep all their bits where the bias is whole; otherwise the result is truncated.
@@ -98,9 +92,10 @@ static void shrink_integers(const ln_wide_map *map, ln_number *a, const ln_numbe
   }
 }
 
-bool ln_map_function(ln_call *call, const ln_map_job *job) {
+bool ln_cpu_unary(ln_call *call, const ln_unary_job *unary) {
+  const ln_map_job *job = &unary->map;
   ln_type type = job->inputs[0]->type;
-  if (LN_LINKED(Shrink) && job->kind == LN_MAP_SHRINK && !ln_type_in(type, LN_FLOATS)) {
+  if (job->kind == LN_MAP_SHRINK && !ln_type_in(type, LN_FLOATS)) {
     float bias = job->parameters[1];
     if (bias == rintf(bias) && fabsf(bias) < 0x1p63F)
       return ln_map_wide(call, &(ln_wide_map){job, shrink_integers});

@@ -220,7 +220,7 @@ bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
                          job->result->data,
                          p->n,
                          {job->chain->stages, job->chain->bound}};
-  if (LN_LINKED(MatMulDequantized) && job->scales) return multiply_bytes(call, job, &whole);
+  if (job->scales) return multiply_bytes(call, job, &whole);
   if (p->b.tensor->layout == LN_PACKED) {
     if (holds_halves(p->b.tensor)) return multiply_halves(call, whole);
     ln_name_kernel(call, "gemm");

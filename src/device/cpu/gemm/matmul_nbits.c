@@ -89,7 +89,7 @@ bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
     ln_stages_apply(epilogue, &(ln_tile){y->data, n, m, n});
     return true;
   }
-  if (LN_LINKED(MatMulBnb4) && job->codebook) {
+  if (job->codebook) {
     ln_name_kernel(call, "gemm, expanding B");
     return ln_multiply_slices(&(ln_sliced_matmul){
         {m, n, k, job->a->data, k, .c = y->data, .c_stride = n, .epilogue = epilogue},

@@ -73,8 +73,6 @@ bool ln_cpu_convert(ln_call *call, const ln_convert_job *job) {
     ln_parallel(input->count, 1, convert_part, &work);
     return true;
   }
-  if (!LN_LINKED(text))
-    return ln_fail(LN_UNSUPPORTED, "this binary was built for models without strings");
   for (size_t i = 0; i < input->count && !ln_failed(); i++) {
     if (job->result->type == LN_STRING) {
       *(ln_string **)ln_element(job->result, i) = format_number(job->strings, input, i);

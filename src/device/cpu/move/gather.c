@@ -38,9 +38,7 @@ bool ln_list_rows(ln_call *call, const ln_shape *data, const ln_selection *selec
                   ln_row_list *list) {
   const ln_tensor *indices = selection->indices;
   size_t depth = ln_selection_depth(selection), count = indices->count;
-  bool by_element = (LN_LINKED(GatherElements) || LN_LINKED(ScatterElements) ||
-                     LN_LINKED(Scatter) || LN_LINKED(MRotaryEmbedding)) &&
-                    selection->kind == LN_SELECT_ELEMENTS;
+  bool by_element = selection->kind == LN_SELECT_ELEMENTS;
   bool by_slice = selection->kind == LN_SELECT_SLICES;
   list->row_length = by_element ? 1 : ln_shape_product(data, selection->axis + depth, data->rank);
   if (by_slice && (depth || list->row_length))

@@ -11,7 +11,7 @@ static double clamp(double x, double low, double high) {
 
 static double evaluate(const ln_gate_function *f, double x) {
   if (f->function == LN_GATE_SIGMOID) return 1 / (1 + exp(-x));
-  if (f->function == LN_GATE_TANH || !LN_LINKED(activations)) return tanh(x);
+  if (f->function == LN_GATE_TANH) return tanh(x);
   switch (f->function) {
     case LN_GATE_RELU: return x < 0 ? 0 : x;
     case LN_GATE_SOFTSIGN: return x / (1 + fabs(x));
@@ -106,7 +106,7 @@ void ln_cell_step(const ln_cell *cell, const ln_cell_row *row) {
   } else if (cell->kind == LN_LSTM) {
     ln_lstm_cell(row->from_input, row->from_state, row->peepholes, row->hidden, row->cell,
                  row->size);
-  } else if (LN_LINKED(GRU) && cell->kind == LN_GRU) {
+  } else if (cell->kind == LN_GRU) {
     ln_gru_cell(row->from_input, row->from_state, row->hidden, row->size, !cell->resets_state);
   } else {
     map_gate(row, 0, LN_STAGE_TANH, NULL, row->hidden);

@@ -5,7 +5,7 @@
 #include "device/cpu/qgemm/kernels/qgemm.h"
 
 static bool is_quantized(const ln_recurrent_weights *weights) {
-  return LN_LINKED(DynamicQuantizeLSTM) && ln_type_in(weights->tensor->type, LN_BYTES);
+  return ln_type_in(weights->tensor->type, LN_BYTES);
 }
 
 // Of one direction.

@@ -48,7 +48,7 @@ static double finish(const plan *p, double total) {
   ln_reduction_result gives = p->job->gives;
   if (gives == LN_AVERAGE) return total / (double)p->length;
   if (gives == LN_ROOT) return sqrt(total);
-  return LN_LINKED(ReduceLogSum) && gives == LN_LOGARITHM ? log(total) : total;
+  return gives == LN_LOGARITHM ? log(total) : total;
 }
 
 static bool reduce_floats(ln_call *call, const plan *p, ln_reduction fold) {
@@ -59,7 +59,7 @@ static bool reduce_floats(ln_call *call, const plan *p, ln_reduction fold) {
     ln_locate_f32(p->positions, from, p->passes[0], fold, p->job->gives == LN_LAST_POSITION);
     return true;
   }
-  if (LN_LINKED(ReduceL1) && fold == LN_REDUCE_MAGNITUDES) {
+  if (fold == LN_REDUCE_MAGNITUDES) {
     float *magnitudes = ln_scratch(call, p->x->count, sizeof *magnitudes);
     if (!magnitudes) return false;
     ln_stage_map_row(&(ln_stage){LN_STAGE_ABS}, from, magnitudes, p->x->count);
@@ -90,8 +90,7 @@ static void *converted(ln_call *call, const ln_tensor *x, ln_type type) {
 
 static double fold_doubles(const plan *p, ln_reduction fold, const double *x, ln_lines lines,
                            size_t line) {
-  if (LN_LINKED(ReduceLogSumExp) && fold == LN_REDUCE_LOG_SUM_EXP)
-    return ln_log_sum_exp(x, lines.length, lines.inner);
+  if (fold == LN_REDUCE_LOG_SUM_EXP) return ln_log_sum_exp(x, lines.length, lines.inner);
   bool is_max = fold == LN_REDUCE_MAX, is_extreme = is_max || fold == LN_REDUCE_MIN;
   double total = is_max ? -INFINITY : is_extreme ? INFINITY : fold == LN_REDUCE_PRODUCT;
   for (size_t seen = 0; seen < lines.length; seen++) {
@@ -119,9 +118,8 @@ static double *first_doubles(ln_call *call, const plan *p, ln_reduction fold, si
   ln_lines lines = p->passes[0];
   double *totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
   if (!totals) return NULL;
-  if (LN_LINKED(ReduceProd) && fold == LN_REDUCE_PRODUCT) ln_multiply_lines(totals, x->data, lines);
-  if (LN_LINKED(ReduceLogSumExp) && fold == LN_REDUCE_LOG_SUM_EXP)
-    ln_log_sum_exp_lines(totals, x->data, lines);
+  if (fold == LN_REDUCE_PRODUCT) ln_multiply_lines(totals, x->data, lines);
+  if (fold == LN_REDUCE_LOG_SUM_EXP) ln_log_sum_exp_lines(totals, x->data, lines);
   return totals;
 }
 

@@ -118,8 +118,7 @@ static bool choose_form(const ln_conv_2d *conv, ln_winograd_form *chosen) {
   uint64_t least = limit;
   for (size_t axes = 1; axes <= 2; axes++) {
     ln_winograd_form form;
-    if (!(axes == 1 ? ln_winograd_rows(conv, &form)
-                    : LN_LINKED(squares) && ln_winograd_planes(conv, &form)) ||
+    if (!(axes == 1 ? ln_winograd_rows(conv, &form) : ln_winograd_planes(conv, &form)) ||
         form.depth > MOST_DEPTH || estimate_cost(conv, &form) >= least)
       continue;
     least = estimate_cost(conv, &form);

@@ -123,8 +123,7 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *jo
   static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, cost, job); }
 KINDS(DEFINE_SWEEP)
 
-#define DESCRIBE(kind, cost)                                                                       \
-  [LN_STAGE_##kind] = {LN_STAGE_IS_LINKED(LN_STAGE_##kind) ? sweep_##kind : NULL, cost},
+#define DESCRIBE(kind, cost) [LN_STAGE_##kind] = {sweep_##kind, cost},
 static const struct {
   void (*sweep)(const sweep *job);
   size_t cost;

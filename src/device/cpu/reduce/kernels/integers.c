@@ -22,7 +22,6 @@ enum { STRIP = 512 };
   }                                                                                                \
   LN_INLINE void strip##bits(ln_reduction fold, int##bits##_t *restrict totals,                    \
                              const int##bits##_t *restrict x, ln_lines lines, size_t count) {      \
-    if (!LN_REDUCE_IS_LINKED(fold)) __builtin_trap();                                              \
     if (lines.inner == 1) {                                                                        \
       PLAIN_LOOP for (size_t row = 0; row < count; row++, x += lines.length) {                     \
         int##bits##_t total = totals[row];                                                         \

@@ -93,8 +93,7 @@ LN_INLINE void fold_strip(ln_reduction fold, float *totals, const float *x, size
   }
 FOLDS(DEFINE_FOLD)
 
-#define IF_LINKED(fold, kernel) (LN_REDUCE_IS_LINKED(LN_REDUCE_##fold) ? kernel##_##fold : NULL)
-#define DESCRIBE(fold) [LN_REDUCE_##fold] = {IF_LINKED(fold, row), IF_LINKED(fold, strip)},
+#define DESCRIBE(fold) [LN_REDUCE_##fold] = {row_##fold, strip_##fold},
 static const struct {
   float (*row)(const float *x, size_t length);
   void (*strip)(float *totals, const float *x, size_t rows, size_t columns, size_t stride);
