@@ -32,12 +32,12 @@ bool ln_model_read(ln_model *model, const void *bytes, size_t size) {
 bool ln_model_parse(ln_model *model) {
   ln_reader reader = {.model = model, .proto = ln_wire_finish(model->wire)};
   bool parsed =
-      reader.proto && ln_survey(&reader) &&
-      (ln_is_inspecting(&reader) ? ln_rehearse(&reader)
-                                 : ln_survey_check_support(&reader) && ln_build(&reader)) &&
+      reader.proto && ln_validate(&reader) &&
+      (ln_is_inspecting(&reader) ? ln_inspect(&reader)
+                                 : ln_check_operators_supported(&reader) && ln_build(&reader)) &&
       ln_describe(&reader, &model->description);
   ln_table_clear(&reader.functions);
-  ln_table_clear(&reader.tally_names);
+  ln_table_clear(&reader.usages_by_key);
   ln_table_clear(&reader.references);
   ln_vector_clear(&reader.locations);
   ln_arena_clear(&reader.arena);

@@ -1,5 +1,6 @@
-// Temporaries. Each is one reference in the call's list, which is released when the operator
-// returns.
+// Allocates an operator's temporary tensors, and copies its inputs into the layout or type that a
+// job needs. Each temporary is a reference in the call's list, which is released when the operator
+// returns. So no error path has anything to free.
 #include "device/call.h"
 
 ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor) {

@@ -1,4 +1,6 @@
-// The part of an operator's call that devices see: where it runs, and its temporary tensors.
+// A call is one execution of one operator. This is the part of it that jobs and devices see: which
+// device it runs on, and the temporary tensors that last until it ends. ops/op.h adds the inputs,
+// the outputs and the attributes.
 #ifndef LN_DEVICE_CALL_H
 #define LN_DEVICE_CALL_H
 
@@ -6,7 +8,7 @@
 
 typedef struct {
   ln_device device;       // where outputs and temporaries lie, and jobs run
-  const char *kernel;     // the path taken, for profiles
+  const char *kernel;     // the name of the kernel that ran, for profiles
   ln_vector *temporaries; // of ln_tensor *
 } ln_workspace;
 
@@ -30,7 +32,7 @@ bool ln_may_overwrite(const ln_call *call, const ln_tensor *tensor);
 // Each of these returns NULL once an error is set. What they return lasts until the operator
 // returns, so one that fails has nothing to free.
 
-// Holds a new reference, or NULL from a failed call.
+// Takes over a reference, and releases it when the operator returns. NULL gives NULL.
 ln_tensor *ln_hold(ln_call *call, ln_tensor *tensor);
 // A tensor on the call's device: dense, or with its axes in the given order in memory.
 ln_tensor *ln_temporary(ln_call *call, ln_type type, const ln_shape *shape);
@@ -43,10 +45,10 @@ ln_tensor *ln_temporary_like(ln_call *call, const ln_tensor *pattern, ln_type ty
 // that may be overwritten, so write each element only after reading it.
 ln_tensor *ln_result_like(ln_call *call, ln_tensor *x);
 ln_tensor *ln_dense_result_like(ln_call *call, ln_tensor *x);
-// Unset memory of the host.
+// Uninitialised memory on the host, for `count` items of `size` bytes.
 void *ln_scratch(ln_call *call, size_t count, size_t size);
 
-// `tensor` itself if it is as asked, or else a temporary copy that is.
+// Each returns `tensor` itself if it already has the form asked for, or else a temporary copy.
 ln_tensor *ln_as_dense(ln_call *call, ln_tensor *tensor);
 ln_tensor *ln_as_ordered(ln_call *call, ln_tensor *tensor, const size_t *order);
 ln_tensor *ln_as_gapless(ln_call *call, ln_tensor *tensor);            // in any order
@@ -55,8 +57,8 @@ ln_tensor *ln_as_type(ln_call *call, ln_tensor *tensor, ln_type type); // dense 
 // that takes a copy, it may be made in `result`.
 ln_tensor *ln_as_laid_out_for(ln_call *call, ln_tensor *x, ln_tensor *result);
 
-// Converts and copies `values` into a job's result, unless they were computed there. Passes on NULL
-// from a failed call.
+// Converts and copies `values` into a job's result, unless they were computed there. Returns false
+// if `values` is NULL, from a failed call.
 bool ln_store(ln_call *call, ln_tensor *result, ln_tensor *values);
 
 #endif

@@ -1,10 +1,14 @@
-// Builds the graph: resolves names to values, expands functions and turns Constant into constants.
+// Builds the engine's graph from the parsed protobuf messages. Each graph and each function call
+// has a scope, a hash table from names to values; a name that a subgraph lacks is looked up in the
+// scopes around it. Calls of the model's own functions are inlined, and Constant nodes become
+// constants, like initializers. Nodes may come in any order, so each graph is sorted topologically
+// at the end.
 #include <string.h>
 
 #include "onnx/reader.h"
 #include "ops/registry.h"
 
-// One expansion of a function.
+// One inlined call of a function.
 typedef struct {
   const Onnx__FunctionProto *function;
   const Onnx__NodeProto *caller;
@@ -19,7 +23,7 @@ typedef struct scope {
   ln_table names;
 } scope;
 
-// What a function's formal input names when the call leaves it out.
+// A sentinel, to which a function's formal input is bound when the call omits that argument.
 static ln_value omitted;
 
 static ln_value *own_value(const scope *s, const char *name) {
@@ -40,7 +44,7 @@ static ln_value *define(scope *s, const char *name) {
   return value && (!*name || bind(s, name, value)) ? value : NULL;
 }
 
-// Sets `*value` to NULL for an omitted one.
+// Looks a name up, from the innermost scope outwards. An omitted input gives NULL.
 static bool resolve(const scope *s, const char *name, ln_value **value) {
   for (*value = NULL; *name && !*value; s = s->outer) {
     if (!s) return ln_invalid("value '%s' is never defined", name);
@@ -58,8 +62,9 @@ static const Onnx__AttributeProto *find_attribute(Onnx__AttributeProto *const *l
   return NULL;
 }
 
-// Follows references to the attributes of enclosing calls, and moves `*s` to the scope in which
-// the result was written. NULL if the attribute is absent.
+// Inside a function, an attribute may refer to one of the calling node's (`ref_attr_name`). This
+// follows such references, and moves `*s` to the scope in which the result was written. It returns
+// NULL if the attribute is absent and the function has no default for it.
 static const Onnx__AttributeProto *dereference(const Onnx__AttributeProto *attribute,
                                                const scope **s) {
   const char *name = ln_or_empty(attribute->ref_attr_name);
@@ -79,8 +84,9 @@ static const Onnx__AttributeProto *dereference(const Onnx__AttributeProto *attri
 static ln_graph *build_graph(ln_reader *reader, const Onnx__GraphProto *proto, const scope *outer,
                              ln_node *owner);
 
-// Until opset 10 or so, many of today's inputs were attributes.
-static bool promote(ln_node *node, size_t input, const ln_attribute *attribute) {
+// Many of today's inputs were attributes until about opset 10. Turning those into constant inputs
+// lets an operator handle only its modern form.
+static bool attribute_to_input(ln_node *node, size_t input, const ln_attribute *attribute) {
   ln_value *constant = ln_constant_new(node->graph, attribute->name, attribute->value);
   if (!constant || !ln_node_extend_inputs(node, input + 1)) return false;
   if (node->inputs[input].value)
@@ -94,8 +100,9 @@ static bool add_attribute(const scope *s, ln_node *node, const Onnx__AttributePr
   const Onnx__AttributeProto *proto = dereference(written, &s);
   if (!proto) return true;
   size_t repeated = proto == written ? 0 : protobuf_c_message_get_packed_size(&proto->base);
-  if (!ln_extent_add(&reader->built, (ln_extent){.bytes = repeated})) return false;
-  ln_attribute attribute = {ln_arena_copy_text(&reader->model->arena, ln_or_empty(written->name))};
+  if (!ln_inlined_size_add(&reader->built, (ln_inlined_size){.bytes = repeated})) return false;
+  ln_attribute attribute = {
+      .name = ln_arena_copy_text(&reader->model->arena, ln_or_empty(written->name))};
   if (!attribute.name) return false;
   if (proto->g) {
     ln_graph *body = build_graph(reader, proto->g, s, node);
@@ -111,14 +118,15 @@ static bool add_attribute(const scope *s, ln_node *node, const Onnx__AttributePr
       return false;
     }
     int promoted = ln_word_index(ln_or_empty(node->op->promoted), attribute.name);
-    if (attribute.value && promoted >= 0) return promote(node, (size_t)promoted + 1, &attribute);
+    if (attribute.value && promoted >= 0)
+      return attribute_to_input(node, (size_t)promoted + 1, &attribute);
     if (attribute.value && !ln_model_keep(reader->model, attribute.value)) return false;
   }
   node->attributes[node->attribute_count++] = attribute;
   return true;
 }
 
-// Outputs were defined beforehand, so that nodes may come in any order.
+// build_nodes has already defined every named output, so that nodes may come in any order.
 static ln_value *output_of(scope *s, const Onnx__NodeProto *proto, size_t index) {
   return *proto->output[index] ? own_value(s, proto->output[index]) : define(s, "");
 }
@@ -159,20 +167,22 @@ static bool build_operator(scope *s, const Onnx__NodeProto *proto) {
     ln_use_set(&node->inputs[i], input);
   }
   while (node->input_count && !node->inputs[node->input_count - 1].value) node->input_count--;
-  bool has_stand_in = false;
+  bool has_placeholder = false;
   for (size_t i = 0; i < proto->n_attribute; i++) {
-    size_t stand_ins = s->reader->stand_ins;
+    size_t placeholders = s->reader->placeholders;
     if (!add_attribute(s, node, proto->attribute[i]))
       return proto->attribute[i]->g ? false : ln_node_blame(node);
-    has_stand_in |= s->reader->stand_ins > stand_ins && !node->bodies;
+    has_placeholder |= s->reader->placeholders > placeholders && !node->bodies;
   }
-  // A load configures its nodes later, once their external data has come.
-  if (!ln_is_inspecting(s->reader) || has_stand_in || ln_node_configure(node)) return true;
-  return ln_note_refusal(s->reader, ln_tally_of(s->reader, proto, opset));
+  // Inspection configures a node now, to learn whether its attributes are accepted. A real load
+  // does so later, once external data has arrived.
+  if (!ln_is_inspecting(s->reader) || has_placeholder || ln_node_configure(node)) return true;
+  return ln_note_refusal(s->reader, ln_op_usage_of(s->reader, proto, opset));
 }
 
-// Takes over a reference, or NULL from a failed call. A scope's constants are defined before its
-// other values. Merged graphs may list one twice, and as in onnxruntime the last one counts.
+// Takes over the reference to `tensor`, which may be NULL from a failed call. A scope's constants
+// are defined before its other values. A merged graph may list a constant twice, and then the last
+// one counts, as in onnxruntime.
 static bool define_constant(scope *s, const char *name, ln_tensor *tensor) {
   if (!tensor) return false;
   ln_value *value = own_value(s, ln_or_empty(name));
@@ -205,6 +215,7 @@ static bool build_constants(scope *s, Onnx__NodeProto *const *nodes, size_t coun
 
 static bool build_nodes(scope *s, Onnx__NodeProto *const *nodes, size_t count);
 
+// Links a function's result to the call's output with an Identity, which a pass later removes.
 static bool connect_result(scope *inner, const char *formal, ln_value *actual) {
   ln_value *result;
   if (!actual || !resolve(inner, formal, &result)) return false;
@@ -238,11 +249,15 @@ static bool expand_in(scope *inner, scope *s) {
 }
 
 static bool build_node(scope *s, const Onnx__NodeProto *proto) {
-  // The survey cannot count subgraphs that are handed to functions as attributes.
-  if (!ln_extent_add(&s->reader->built, (ln_extent){1})) return false;
+  // Nodes are counted again, because validate.c cannot count the subgraphs that are passed to
+  // functions as attributes.
+  if (!ln_inlined_size_add(&s->reader->built, (ln_inlined_size){.nodes = 1})) return false;
   const ln_function *called = ln_called_function(s->reader, proto);
   if (!called) return ln_is_constant_node(s->reader, proto) || build_operator(s, proto);
-  scope inner = {s->reader, s->graph, NULL, &(expansion){called->proto, proto, s}};
+  scope inner = {.reader = s->reader,
+                 .graph = s->graph,
+                 .within =
+                     &(expansion){.function = called->proto, .caller = proto, .caller_scope = s}};
   bool expanded = expand_in(&inner, s);
   ln_table_clear(&inner.names);
   return expanded;
@@ -333,8 +348,10 @@ static bool fill_graph(scope *s, const Onnx__GraphProto *proto) {
 
 static ln_graph *build_graph(ln_reader *reader, const Onnx__GraphProto *proto, const scope *outer,
                              ln_node *owner) {
-  scope s = {reader, ln_graph_new(reader->model, owner, proto->n_input, proto->n_output), outer,
-             outer ? outer->within : NULL};
+  scope s = {.reader = reader,
+             .graph = ln_graph_new(reader->model, owner, proto->n_input, proto->n_output),
+             .outer = outer,
+             .within = outer ? outer->within : NULL};
   bool built = s.graph && fill_graph(&s, proto);
   ln_table_clear(&s.names);
   return built ? s.graph : NULL;

@@ -1,4 +1,7 @@
-// The JSON that linnet.h specifies for ln_model_describe.
+// Writes a model's description as JSON: its inputs and outputs with their declared types, its
+// metadata, and the operators that it uses. The text is made from the protobuf messages and not
+// from the graph, so a model that cannot be loaded can still be described. linnet.h specifies the
+// format, at ln_model_describe.
 #include <string.h>
 
 #include "core/text.h"
@@ -134,13 +137,13 @@ bool ln_describe(const ln_reader *reader, ln_vector *json) {
   for (size_t i = 0; i < reader->locations.count; i++)
     ln_text_append_quoted(json, comma(i), LN_ITEMS(&reader->locations, const char *)[i]);
   ln_text_append(json, "],\"operators\":[");
-  for (const ln_tally *tally = reader->tallies; tally; tally = tally->next) {
-    ln_text_append_quoted(json, "{\"name\":", tally->name);
-    ln_text_append_quoted(json, ",\"domain\":", tally->domain);
-    if (tally->reason) ln_text_append_quoted(json, ",\"reason\":", tally->reason);
+  for (const ln_op_usage *usage = reader->usages; usage; usage = usage->next) {
+    ln_text_append_quoted(json, "{\"name\":", usage->name);
+    ln_text_append_quoted(json, ",\"domain\":", usage->domain);
+    if (usage->reason) ln_text_append_quoted(json, ",\"reason\":", usage->reason);
     ln_text_append(json, ",\"opset\":%lld,\"count\":%zu,\"supported\":%s}%s",
-                   (long long)tally->opset, tally->count, tally->supported ? "true" : "false",
-                   tally->next ? "," : "");
+                   (long long)usage->opset, usage->count, usage->supported ? "true" : "false",
+                   usage->next ? "," : "");
   }
   ln_text_append(json, "]}");
   return !ln_failed();

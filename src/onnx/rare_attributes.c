@@ -1,4 +1,5 @@
-// Kinds of attribute that only the embedder's operators read.
+// Reads the kinds of attribute that no built-in operator uses, but an operator written in
+// JavaScript may. A list of tensors becomes a sequence, and each type becomes a string of JSON.
 #include "onnx/reader.h"
 
 static ln_tensor *read_tensors(ln_reader *reader, const Onnx__AttributeProto *proto) {

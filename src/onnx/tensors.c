@@ -1,4 +1,11 @@
-// Tensors and attributes, in each of the forms that ONNX stores them in.
+// Turns TensorProto, SparseTensorProto and AttributeProto messages into tensors. ONNX can store a
+// tensor's elements in four ways:
+//
+// - As raw bytes, which wire.c has already set aside. They become the tensor without a copy, unless
+//   the type has fewer than 8 bits and must be unpacked.
+// - In a repeated field such as int32_data, from which they are copied.
+// - In an external file. The tensor then only refers to its bytes until they are streamed.
+// - As sparse indices and values, which are scattered into a dense tensor.
 #include <string.h>
 
 #include "onnx/reader.h"
@@ -27,7 +34,7 @@ static bool fill_strings(ln_reader *reader, ln_tensor *tensor, const ProtobufCBi
   return true;
 }
 
-// Passes a new reference on if `keep`, and else releases it.
+// Returns the tensor if `keep`. Otherwise releases it and returns NULL.
 static ln_tensor *unless_failed(ln_tensor *tensor, bool keep) {
   if (keep) return tensor;
   ln_tensor_release(tensor);
@@ -46,9 +53,9 @@ static uint64_t raw_size(ln_type type, const ln_shape *shape) {
   return (count * ln_type_bits(type) + 7) / 8;
 }
 
-// Takes the place of a weight in a model that is only inspected.
-static ln_tensor *stand_in(ln_reader *reader) {
-  reader->stand_ins++;
+// An empty tensor that takes the place of a weight when the model is only inspected.
+static ln_tensor *placeholder(ln_reader *reader) {
+  reader->placeholders++;
   return ln_tensor_new(LN_UINT8, LN_SHAPE(0));
 }
 
@@ -90,8 +97,8 @@ static ln_tensor *read_raw(ln_reader *reader, ln_weight *weight, ln_type type,
   if (!check_size(type, shape, weight->size, raw_size(type, shape), "bytes")) return NULL;
   if (weight->deferred_at) return refer_to(reader, "", weight->deferred_at, type, shape);
   ln_tensor *bytes = weight->tensor;
-  if (!bytes) return stand_in(reader);
-  // A function's tensors are read once for each call of it.
+  if (!bytes) return placeholder(reader);
+  // A function's tensors are read once for each call, so the bytes may have their type already.
   if (bytes->type == type && ln_shape_equal(&bytes->shape, shape)) return ln_tensor_retain(bytes);
   if (ln_type_bits(type) < 8) {
     ln_tensor *wider = ln_tensor_new(type, shape);
@@ -116,7 +123,7 @@ static ln_tensor *read_typed(ln_reader *reader, const Onnx__TensorProto *proto, 
   if (type == LN_STRING) {
     count = proto->n_string_data;
   } else if (field_holds(LN_FLOAT_DATA, type) || field_holds(LN_DOUBLE_DATA, type)) {
-    count = 0; // any that it had would be a weight
+    count = 0; // wire.c diverts these fields, so they are empty here
   } else if (type == LN_INT64) {
     entries = proto->int64_data, count = proto->n_int64_data, entry_size = 8;
   } else if (type == LN_UINT32 || type == LN_UINT64) {
@@ -164,7 +171,7 @@ static ln_tensor *read_external(ln_reader *reader, const Onnx__TensorProto *prot
   if (!length) length = needed; // as some tools write it for a file that holds one tensor
   if (!*location) ln_error_set(LN_INVALID_MODEL, "its external data has no location");
   if (!*location || !check_size(type, shape, length, needed, "external bytes")) return NULL;
-  return ln_is_inspecting(reader) ? stand_in(reader)
+  return ln_is_inspecting(reader) ? placeholder(reader)
                                   : refer_to(reader, location, offset, type, shape);
 }
 
@@ -184,7 +191,7 @@ static ln_tensor *read_tensor(ln_reader *reader, const Onnx__TensorProto *proto)
                                                     : read_typed(reader, proto, type, &shape);
 }
 
-static ln_tensor *blamed(ln_tensor *tensor, const Onnx__TensorProto *proto) {
+static ln_tensor *name_in_error(ln_tensor *tensor, const Onnx__TensorProto *proto) {
   if (tensor) return tensor;
   ln_error_recast(LN_RUN_FAILED, LN_INVALID_MODEL);
   ln_error_prefix("tensor '%.150s'", ln_or_empty(proto ? proto->name : NULL));
@@ -192,7 +199,7 @@ static ln_tensor *blamed(ln_tensor *tensor, const Onnx__TensorProto *proto) {
 }
 
 ln_tensor *ln_read_tensor(ln_reader *reader, const Onnx__TensorProto *proto) {
-  return blamed(read_tensor(reader, proto), proto);
+  return name_in_error(read_tensor(reader, proto), proto);
 }
 
 // Indices are flat positions, [count], or coordinates, [count, rank].
@@ -226,7 +233,7 @@ static ln_tensor *read_sparse(ln_reader *reader, const Onnx__SparseTensorProto *
     ln_error_set(LN_UNSUPPORTED, "a sparse tensor cannot have external data");
     return NULL;
   }
-  if (ln_is_inspecting(reader)) return stand_in(reader);
+  if (ln_is_inspecting(reader)) return placeholder(reader);
   ln_tensor *values = read_tensor(reader, proto->values);
   ln_tensor *indices =
       proto->indices ? read_tensor(reader, proto->indices) : ln_tensor_new(LN_INT64, LN_SHAPE(0));
@@ -241,7 +248,7 @@ static ln_tensor *read_sparse(ln_reader *reader, const Onnx__SparseTensorProto *
 }
 
 ln_tensor *ln_read_sparse_tensor(ln_reader *reader, const Onnx__SparseTensorProto *proto) {
-  return blamed(read_sparse(reader, proto), proto->values);
+  return name_in_error(read_sparse(reader, proto), proto->values);
 }
 
 // The oldest models leave the kind out.

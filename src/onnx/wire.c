@@ -1,3 +1,10 @@
+// The protobuf wire scan that wire.h describes. It is a state machine, since the file arrives in
+// pieces that may end anywhere. Tags, varints and lengths are read byte by byte, and payloads are
+// copied in bulk. A stack holds the messages that are open, and protobuf-c's descriptors say what
+// each field is.
+//
+// Each field goes one of three ways: a tensor's bytes go to an allocation of their own, fields that
+// the engine never reads are dropped, and the rest is copied to the skeleton.
 #include "onnx/wire.h"
 
 #include <string.h>
@@ -18,7 +25,7 @@ typedef struct {
   const ProtobufCMessageDescriptor *descriptor;
   uint64_t end;      // in the file
   size_t start;      // in the skeleton
-  uint32_t seen;     // bits of the fields that hold one message, and have come
+  uint32_t seen;     // a bit for each non-repeated message field that has occurred
   size_t op_type;    // of a node: where that text lies in the skeleton, if it may be "Constant"
   ln_weight *weight; // of a tensor; no other weight is added while it is open
 } message;
@@ -54,14 +61,14 @@ static void deallocate(void *context, void *block) {
   ln_free(block);
 }
 
-static ProtobufCAllocator allocator = {allocate, deallocate, NULL};
+static ProtobufCAllocator allocator = {.alloc = allocate, .free = deallocate};
 
 ln_wire *ln_wire_new(bool keep_weights) {
   ln_wire *wire = ln_alloc_zeroed(1, sizeof *wire);
   if (!wire) return NULL;
   wire->keep_weights = keep_weights;
   wire->least_deferred = SIZE_MAX;
-  wire->open[0] = (message){&onnx__model_proto__descriptor, UINT64_MAX};
+  wire->open[0] = (message){.descriptor = &onnx__model_proto__descriptor, .end = UINT64_MAX};
   return wire;
 }
 
@@ -119,11 +126,13 @@ static bool open_message(ln_wire *wire, const ProtobufCMessageDescriptor *descri
     return ln_fail(LN_LIMIT, "the model has more nodes than the limit of %d", LN_MAX_NODES);
   }
   if (!emit_varint(wire, wire->tag) || !reserve(wire, LENGTH_SIZE)) return false;
-  wire->open[++wire->depth] = (message){descriptor, wire->position + size, wire->skeleton.count};
+  wire->open[++wire->depth] = (message){
+      .descriptor = descriptor, .end = wire->position + size, .start = wire->skeleton.count};
   return true;
 }
 
-// Protobuf merges a message that comes again into the earlier one, and protobuf-c copies to do so.
+// Protobuf merges a repeat of a non-repeated message field into the earlier one. protobuf-c copies
+// both to do so, which takes quadratic time for many repeats, so that work is bounded here.
 static bool count_merge(ln_wire *wire, message *holder, unsigned id) {
   if (holder->seen >> id & 1) wire->merged += wire->skeleton.count - holder->start;
   holder->seen |= 1U << id;
@@ -177,13 +186,15 @@ static ln_weight *add_weight(ln_wire *wire, ln_data_field source) {
   return weight;
 }
 
-// The parts of a sparse tensor are needed at once, to build it.
+// Whether to skip a weight now and stream it later. The parts of a sparse tensor are not skipped,
+// as they are needed at once to build it.
 static bool may_defer(const ln_wire *wire, ln_data_field source) {
   return source == LN_RAW_DATA && wire->remaining >= wire->least_deferred && is_in_constant(wire) &&
          wire->open[wire->depth - 1].descriptor != &onnx__sparse_tensor_proto__descriptor;
 }
 
-// Floats and doubles are the same bytes as raw_data, but may come in any number of pieces. The
+// Sends the payload of a tensor's data field to that weight's own allocation. float_data and
+// double_data have the same bytes as raw_data, but may occur many times, and are then appended. The
 // last raw_data overrides all else.
 static bool divert_weight(ln_wire *wire, message *holder, ln_data_field source) {
   if (!wire->remaining) return true;

@@ -21,8 +21,9 @@ static bool may_fold(const ln_node *reader, const ln_value *weight) {
   return !(reader->op->flags & LN_READS_SHAPE_ONLY);
 }
 
-// `budget` bounds the readers that are followed through folding. The rest are taken on trust, which
-// at worst costs each run a download.
+// Whether every reader takes the value on the GPU, and so do the readers of whatever is folded from
+// it. `budget` bounds how many of those are followed. The rest are assumed to, and a wrong guess
+// costs only a readback in each run.
 static bool is_read_on_gpu(const ln_value *value, size_t *budget) {
   for (const ln_use *use = value->uses; use; use = use->next) {
     const ln_node *reader = use->node;
@@ -58,34 +59,35 @@ static bool arrives_transposed(const ln_value *value) {
 typedef struct {
   uint32_t gpu_readers; // the constants that share the weight's tensor and are read on the GPU
   bool is_transposed;
-} vote;
+} weight_readers;
 
-// Anything else that holds the tensor, such as an attribute or the default of an input, is read by
-// the host. The list of streamed weights holds one reference too.
-static bool goes_to_gpu(const ln_streamed_weight *weight, vote votes) {
-  return votes.gpu_readers && votes.gpu_readers + 1 == weight->tensor->references;
+// Whether all that hold the weight's tensor read it on the GPU. The list of streamed weights holds
+// one reference. Any other holder, such as an attribute or an input's default, reads it on the
+// host.
+static bool goes_to_gpu(const ln_streamed_weight *weight, weight_readers found) {
+  return found.gpu_readers && found.gpu_readers + 1 == weight->tensor->references;
 }
 
-// One vote for each streamed weight, in a new allocation.
-static vote *count_votes(const ln_model *model, size_t buffer_bytes) {
+// Finds how each streamed weight is read. Returns a new array, with one item for each.
+static weight_readers *find_readers(const ln_model *model, size_t buffer_bytes) {
   enum { FOLLOWED_READERS = 16 };
-  vote *votes = ln_alloc_zeroed(model->externals.count, sizeof *votes);
+  weight_readers *readers = ln_alloc_zeroed(model->externals.count, sizeof *readers);
   ln_table by_tensor = {0};
   for (size_t i = 0; !ln_failed() && i < model->externals.count; i++) {
     ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
     if (!suits_gpu(weight, buffer_bytes)) continue;
     void **slot = ln_table_slot(&by_tensor, &weight->tensor, sizeof(ln_tensor *));
-    if (slot) *slot = &votes[i];
+    if (slot) *slot = &readers[i];
   }
   for (ln_value *value = model->values; value; value = value->next_in_model) {
-    vote *found = ln_table_get(&by_tensor, &value->tensor, sizeof(ln_tensor *));
+    weight_readers *found = ln_table_get(&by_tensor, &value->tensor, sizeof(ln_tensor *));
     size_t budget = FOLLOWED_READERS;
     if (!found || !value->is_constant || !is_read_on_gpu(value, &budget)) continue;
     found->is_transposed = !found->gpu_readers++ && arrives_transposed(value);
   }
   ln_table_clear(&by_tensor);
-  if (!ln_failed()) return votes;
-  ln_free(votes);
+  if (!ln_failed()) return readers;
+  ln_free(readers);
   return NULL;
 }
 
@@ -94,27 +96,28 @@ void ln_model_pin_weight(ln_model *model, size_t index) {
 }
 
 bool ln_model_place_weights(ln_model *model) {
-  vote *votes = count_votes(model, model->device == LN_GPU ? ln_device_buffer_bytes() : 0);
+  weight_readers *readers =
+      find_readers(model, model->device == LN_GPU ? ln_device_buffer_bytes() : 0);
   for (size_t i = 0; !ln_failed() && i < model->externals.count; i++) {
     const ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
-    if (goes_to_gpu(weight, votes[i])) {
-      ln_tensor_allocate_on_gpu(weight->tensor, votes[i].is_transposed ? (size_t[]){1, 0} : NULL);
+    if (goes_to_gpu(weight, readers[i])) {
+      ln_tensor_allocate_on_gpu(weight->tensor, readers[i].is_transposed ? (size_t[]){1, 0} : NULL);
       model->bytes_on_gpu += weight->public.size;
     } else {
       ln_tensor_allocate(weight->tensor);
     }
   }
-  ln_free(votes);
+  ln_free(readers);
   return !ln_failed();
 }
 
 double ln_model_streamable_bytes(const ln_model *model, size_t buffer_bytes) {
-  vote *votes = count_votes(model, buffer_bytes);
+  weight_readers *readers = find_readers(model, buffer_bytes);
   double bytes = 0;
-  for (size_t i = 0; votes && i < model->externals.count; i++) {
+  for (size_t i = 0; readers && i < model->externals.count; i++) {
     const ln_streamed_weight *weight = ln_streamed_weight_at(model, i);
-    if (goes_to_gpu(weight, votes[i])) bytes += (double)weight->public.size;
+    if (goes_to_gpu(weight, readers[i])) bytes += (double)weight->public.size;
   }
-  ln_free(votes);
+  ln_free(readers);
   return bytes;
 }

@@ -1,5 +1,10 @@
-// A walk over the messages that needs no weights and builds nothing, so that a model can be
-// inspected, and refused with all its reasons at once.
+// Validates a model before its graph is built, by one recursive walk over the protobuf messages.
+// The walk counts the uses of each operator, adds up the bytes of the weights, and checks the
+// limits on nesting and size. It needs no weights, so an error can name all the unsupported
+// operators at once.
+//
+// Each function is visited once and its size remembered. A small file whose nested calls would
+// inline to billions of nodes is therefore refused without being expanded.
 #include <string.h>
 
 #include "core/text.h"
@@ -65,7 +70,8 @@ static bool index_function(ln_reader *reader, const Onnx__FunctionProto *proto) 
     return false;
   ln_function *function = ln_arena_alloc(&reader->arena, 1, sizeof *function);
   if (!function) return false;
-  *function = (ln_function){proto, key_of(proto->domain, proto->name, hash_text(proto->overload))};
+  *function = (ln_function){.proto = proto,
+                            .key = key_of(proto->domain, proto->name, hash_text(proto->overload))};
   void **slot = ln_table_slot(&reader->functions, &function->key, sizeof(ln_key));
   if (!slot) return false;
   function->same_key = *slot;
@@ -106,7 +112,7 @@ bool ln_reader_descend(ln_reader *reader) {
                  LN_MAX_NESTING);
 }
 
-bool ln_extent_add(ln_extent *total, ln_extent more) {
+bool ln_inlined_size_add(ln_inlined_size *total, ln_inlined_size more) {
   total->nodes += more.nodes;
   total->bytes += more.bytes;
   if (total->nodes > LN_MAX_NODES) {
@@ -119,38 +125,42 @@ bool ln_extent_add(ln_extent *total, ln_extent more) {
                  LN_MAX_EXPANSION >> 20);
 }
 
-static ln_key tally_key(const Onnx__NodeProto *node, int64_t opset) {
+static ln_key usage_key(const Onnx__NodeProto *node, int64_t opset) {
   return key_of(node->domain, node->op_type, ln_hash(&opset, sizeof opset));
 }
 
-ln_tally *ln_tally_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
-  ln_key key = tally_key(node, opset);
-  ln_tally *found = ln_table_get(&reader->tally_names, &key, sizeof key);
+ln_op_usage *ln_op_usage_of(const ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
+  ln_key key = usage_key(node, opset);
+  ln_op_usage *found = ln_table_get(&reader->usages_by_key, &key, sizeof key);
   while (found && !(found->opset == opset && same_text(found->name, node->op_type) &&
                     same_domain(found->domain, node->domain)))
     found = found->same_key;
   return found;
 }
 
-static bool tally(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
+static bool count_operator(ln_reader *reader, const Onnx__NodeProto *node, int64_t opset) {
   const char *name = ln_or_empty(node->op_type), *domain = domain_text(node->domain);
-  ln_tally *found = ln_tally_of(reader, node, opset);
+  ln_op_usage *found = ln_op_usage_of(reader, node, opset);
   if (!found) {
     found = ln_arena_alloc(&reader->arena, 1, sizeof *found);
     if (!found) return false;
     bool supported = ln_is_constant_node(reader, node) || ln_operator_of(reader, node, opset);
-    *found = (ln_tally){name, domain, opset, 0, supported, .key = tally_key(node, opset)};
-    void **slot = ln_table_slot(&reader->tally_names, &found->key, sizeof(ln_key));
+    *found = (ln_op_usage){.name = name,
+                           .domain = domain,
+                           .opset = opset,
+                           .supported = supported,
+                           .key = usage_key(node, opset)};
+    void **slot = ln_table_slot(&reader->usages_by_key, &found->key, sizeof(ln_key));
     if (!slot) return false;
     found->same_key = *slot;
-    *slot = *reader->tallies_end = found;
-    reader->tallies_end = &found->next;
+    *slot = *reader->usages_end = found;
+    reader->usages_end = &found->next;
   }
   found->count++;
   return true;
 }
 
-// A failure stays pending.
+// Records the file that an external tensor names. A failure is left pending for a later check.
 static void note_location(ln_reader *reader, const Onnx__TensorProto *tensor) {
   for (size_t i = 0; i < tensor->n_external_data; i++) {
     if (!same_text(tensor->external_data[i]->key, "location")) continue;
@@ -159,7 +169,7 @@ static void note_location(ln_reader *reader, const Onnx__TensorProto *tensor) {
   }
 }
 
-static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
+static void count_weight_bytes(ln_reader *reader, const Onnx__TensorProto *tensor) {
   if (!tensor || tensor->data_type <= LN_UNDEFINED || tensor->data_type >= LN_SEQUENCE) return;
   uint64_t bits = tensor->data_type == LN_STRING ? 0 : ln_type_bits((ln_type)tensor->data_type);
   for (size_t i = 0; i < tensor->n_dims; i++) bits *= (uint64_t)tensor->dims[i];
@@ -170,64 +180,68 @@ static void weigh(ln_reader *reader, const Onnx__TensorProto *tensor) {
     note_location(reader, tensor);
 }
 
-static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
-                         Onnx__NodeProto *const *nodes, size_t count, ln_extent *total);
+static bool visit_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
+                        Onnx__NodeProto *const *nodes, size_t count, ln_inlined_size *total);
 
-static bool survey_graph(ln_reader *reader, const Onnx__FunctionProto *function,
-                         const Onnx__GraphProto *graph, ln_extent *total) {
-  for (size_t i = 0; i < graph->n_initializer; i++) weigh(reader, graph->initializer[i]);
+static bool visit_graph(ln_reader *reader, const Onnx__FunctionProto *function,
+                        const Onnx__GraphProto *graph, ln_inlined_size *total) {
+  for (size_t i = 0; i < graph->n_initializer; i++)
+    count_weight_bytes(reader, graph->initializer[i]);
   for (size_t i = 0; i < graph->n_sparse_initializer; i++)
-    weigh(reader, graph->sparse_initializer[i]->values);
-  return survey_nodes(reader, function, graph->node, graph->n_node, total);
+    count_weight_bytes(reader, graph->sparse_initializer[i]->values);
+  return visit_nodes(reader, function, graph->node, graph->n_node, total);
 }
 
-static bool survey_function(ln_reader *reader, ln_function *function) {
+static bool visit_function(ln_reader *reader, ln_function *function) {
   const Onnx__FunctionProto *proto = function->proto;
   if (function->is_open) return ln_invalid("function '%s' is recursive", ln_or_empty(proto->name));
-  if (function->extent.nodes) return true;
+  if (function->inlined_size.nodes) return true;
   function->is_open = true;
-  function->extent = (ln_extent){1, protobuf_c_message_get_packed_size(&proto->base)};
-  bool surveyed = survey_nodes(reader, proto, proto->node, proto->n_node, &function->extent);
+  function->inlined_size =
+      (ln_inlined_size){.nodes = 1, .bytes = protobuf_c_message_get_packed_size(&proto->base)};
+  bool is_valid = visit_nodes(reader, proto, proto->node, proto->n_node, &function->inlined_size);
   function->is_open = false;
-  return surveyed;
+  return is_valid;
 }
 
-static bool survey_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
-                         Onnx__NodeProto *const *nodes, size_t count, ln_extent *total) {
+static bool visit_nodes(ln_reader *reader, const Onnx__FunctionProto *function,
+                        Onnx__NodeProto *const *nodes, size_t count, ln_inlined_size *total) {
   if (!ln_reader_descend(reader)) return false;
   for (size_t i = 0; i < count; i++) {
     const Onnx__NodeProto *node = nodes[i];
     ln_function *called = ln_called_function(reader, node);
     int64_t opset;
-    if (called ? !survey_function(reader, called)
-               : !ln_node_opset(reader, function, node, &opset) || !tally(reader, node, opset)) {
+    if (called ? !visit_function(reader, called)
+               : !ln_node_opset(reader, function, node, &opset) ||
+                     !count_operator(reader, node, opset)) {
       return false;
     }
-    if (!ln_extent_add(total, called ? called->extent : (ln_extent){1}) ||
+    if (!ln_inlined_size_add(total,
+                             called ? called->inlined_size : (ln_inlined_size){.nodes = 1}) ||
         !check_list(node->n_attribute, "attributes"))
       return false;
     for (size_t a = 0; a < node->n_attribute; a++) {
       const Onnx__AttributeProto *attribute = node->attribute[a];
-      weigh(reader, attribute->t);
-      if (attribute->g && !survey_graph(reader, function, attribute->g, total)) return false;
+      count_weight_bytes(reader, attribute->t);
+      if (attribute->g && !visit_graph(reader, function, attribute->g, total)) return false;
     }
   }
   reader->depth--;
   return true;
 }
 
-bool ln_survey(ln_reader *reader) {
-  reader->tallies_end = &reader->tallies;
+bool ln_validate(ln_reader *reader) {
+  reader->usages_end = &reader->usages;
   if (!check_list(reader->proto->n_opset_import, "imports")) return false;
   for (size_t i = 0; i < reader->proto->n_functions; i++) {
     if (!index_function(reader, reader->proto->functions[i])) return false;
   }
-  return survey_graph(reader, NULL, reader->proto->graph, &(ln_extent){0});
+  return visit_graph(reader, NULL, reader->proto->graph, &(ln_inlined_size){0});
 }
 
-bool ln_survey_check_support(const ln_reader *reader) {
+bool ln_check_operators_supported(const ln_reader *reader) {
   ln_vector list = {0};
-  for (const ln_tally *found = reader->tallies; found; found = found->next) {
+  for (const ln_op_usage *found = reader->usages; found; found = found->next) {
     if (found->supported) continue;
     ln_domain domain = ln_domain_named(found->domain);
     if (domain != LN_DOMAIN_COUNT && found->opset > ln_domain_newest(domain)) {
