@@ -48,7 +48,7 @@ void *ln_alloc(size_t count, size_t size) {
   }
   in_use += total;
   char *block = start + ALIGNMENT - (uintptr_t)start % ALIGNMENT;
-  ((header *)block)[-1] = (header){start, total};
+  ((header *)block)[-1] = (header){.start = start, .size = total};
   return block;
 }
 

@@ -41,7 +41,7 @@ static ln_tensor *describe(ln_tensor *tensor, ln_type type, const ln_shape *shap
 static ln_tensor *allocate(ln_type type, const ln_shape *shape, size_t count, size_t bytes) {
   block *whole = ln_alloc(ln_size_add(sizeof *whole, bytes), 1);
   if (!whole) return NULL;
-  whole->storage = (ln_storage){1, bytes, (char *)(whole + 1)};
+  whole->storage = (ln_storage){.views = 1, .bytes = bytes, .memory = (char *)(whole + 1)};
   whole->first.storage = &whole->storage;
   whole->first.data = whole + 1;
   return describe(&whole->first, type, shape, count);
@@ -134,10 +134,12 @@ ln_tensor *ln_tensor_claim(ln_tensor *source, const ln_shape *shape, const ptrdi
   storage->memory = from->memory;
   // The GPU's copy of the host's memory would lack the new rows.
   if (!from->memory) storage->buffer = from->buffer;
-  storage->claim = (ln_claim){source, axis, shape->dims[axis]};
+  storage->claim = (ln_claim){.room = source, .axis = axis, .rows = shape->dims[axis]};
   if (from->claim.room) {
-    storage->claim =
-        (ln_claim){from->claim.room, from->claim.axis, shape->dims[axis], &from->claim};
+    storage->claim = (ln_claim){.room = from->claim.room,
+                                .axis = from->claim.axis,
+                                .rows = shape->dims[axis],
+                                .shorter = &from->claim};
     from->claim.longer = &storage->claim;
   }
   ln_tensor_retain(storage->claim.room);

@@ -175,7 +175,12 @@ bool ln_parallel_with_scratch(size_t count, uint64_t cost_per_item, ln_task *tas
     for (unsigned i = 0; i < threads; i++) *ln_scratch_note(scratch + i * stride) = 0;
   }
   if (threads > 1) {
-    share(&(shared_job){task, context, count, scratch, stride}, cost);
+    share(&(shared_job){.task = task,
+                        .context = context,
+                        .count = count,
+                        .scratch = scratch,
+                        .scratch_stride = stride},
+          cost);
   } else {
     task(context, 0, count, scratch);
   }

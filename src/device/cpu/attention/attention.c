@@ -66,15 +66,17 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
         .span = job->spans ? job->spans[i / job->scores_shape.dims[1]] : job->span,
         .sink = sinks ? ((const float *)sinks->data)[i % sinks->count] : -INFINITY};
   }
-  ln_attention work = {heads, job->sizes, job->settings};
+  ln_attention work = {.heads = heads, .sizes = job->sizes, .settings = job->settings};
   ln_type type = job->stacks[LN_RESULTS].tensor->type;
   for (size_t i = 0; i < 2; i++) {
     ln_stack stack = job->stacks[LN_KEYS + i];
     const ln_tensor *scales = job->kv_scales[i];
     work.caches[i].type = stack.tensor->type;
     if (scales) {
-      work.caches[i] = (ln_cache_form){stack.tensor->type, scales->data,
-                                       stack.tensor->shape.dims[1], scales->count > 1};
+      work.caches[i] = (ln_cache_form){.type = stack.tensor->type,
+                                       .scales = scales->data,
+                                       .heads = stack.tensor->shape.dims[1],
+                                       .by_channel = scales->count > 1};
     }
     locate(&work, heads, LN_KEYS + i, stack);
   }

@@ -73,7 +73,7 @@ bool ln_attention_f64(const ln_attention *job) {
   if (!weights) return false;
   for (size_t head = 0; head < job->sizes.heads; head++) {
     for (size_t query = 0; query < job->sizes.queries; query++) {
-      attend_query((head_view){job, job->heads + head}, query, weights);
+      attend_query((head_view){.job = job, .head = job->heads + head}, query, weights);
     }
   }
   ln_free(weights);

@@ -49,11 +49,17 @@ bool ln_cpu_causal_conv(ln_call *call, const ln_causal_conv_job *job) {
   ln_tensor_copy(back, job->x);
   ln_tensor_copy(job->state, state);
   if (!y->count) return true;
-  ln_causal_conv_run(&(ln_causal_conv){dims[0] * dims[1], dims[1], length, job->taps, job->dilation,
-                                       padded->data, job->weights->data,
-                                       job->bias ? job->bias->data : NULL, y->data});
+  ln_causal_conv_run(&(ln_causal_conv){.rows = dims[0] * dims[1],
+                                       .channels = dims[1],
+                                       .length = length,
+                                       .taps = job->taps,
+                                       .dilation = job->dilation,
+                                       .x = padded->data,
+                                       .weights = job->weights->data,
+                                       .bias = job->bias ? job->bias->data : NULL,
+                                       .y = y->data});
   if (job->activated) {
-    ln_stage_map_row(&(ln_stage){LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
+    ln_stage_map_row(&(ln_stage){.kind = LN_STAGE_SWISH, .alpha = 1}, y->data, y->data, y->count);
   }
   return ln_store(call, job->y, y);
 }

@@ -160,8 +160,11 @@ static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tens
     return ln_winograd_run(&plane);
   }
   ln_name_kernel(call, conv->is_pointwise ? "gemm" : "gemm on patches");
-  return multiply_groups(
-      &(grouped_job){conv, input->data, weights->data, job->chain, job->result->data});
+  return multiply_groups(&(grouped_job){.conv = conv,
+                                        .input = input->data,
+                                        .weights = weights->data,
+                                        .chain = job->chain,
+                                        .result = job->result->data});
 }
 
 static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_tensor *input) {
@@ -175,9 +178,17 @@ static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_ten
     for (size_t group = 0; group < conv->groups; group++) {
       ln_patches_gather(&patches, (const double *)input->data + group * patches.channels,
                         sizeof *patch, 0, pixel, 1, patch, 0);
-      ln_wide_gemm_run(&(ln_wide_gemm){LN_FLOAT64, 1, conv->n, conv->k, patch,
-                                       (const double *)weights->data + group * conv->n * conv->k, 0,
-                                       1, (ptrdiff_t)conv->k, result + group * conv->n});
+      ln_wide_gemm_run(
+          &(ln_wide_gemm){.type = LN_FLOAT64,
+                          .m = 1,
+                          .n = conv->n,
+                          .k = conv->k,
+                          .a = patch,
+                          .b = (const double *)weights->data + group * conv->n * conv->k,
+                          .a_stride = 0,
+                          .b_row_stride = 1,
+                          .b_column_stride = (ptrdiff_t)conv->k,
+                          .c = result + group * conv->n});
     }
     for (size_t i = 0; bias && i < conv->out_channels; i++) result[i] += bias[i];
   }
@@ -209,11 +220,15 @@ static ln_banded_block banded_block_of(const ln_conv_block_job *job) {
   const ln_convolution *middle = &job->layers[LN_DEPTHWISE].sizes;
   const ln_tensor *filters = job->layers[LN_DEPTHWISE].weights;
   return (ln_banded_block){
-      pointwise_product(job, LN_EXPAND),
-      {middle->result.dims[0], middle->groups, middle->groups, middle->window.axes[0],
-       middle->window.axes[1], .weights = filters->data,
-       .epilogue = ln_chain_stages(&job->layers[LN_DEPTHWISE].chain, 0, 0, NULL)},
-      pointwise_product(job, LN_PROJECT),
+      .expand = pointwise_product(job, LN_EXPAND),
+      .depthwise = {.images = middle->result.dims[0],
+                    .in_channels = middle->groups,
+                    .out_channels = middle->groups,
+                    .y = middle->window.axes[0],
+                    .x = middle->window.axes[1],
+                    .weights = filters->data,
+                    .epilogue = ln_chain_stages(&job->layers[LN_DEPTHWISE].chain, 0, 0, NULL)},
+      .project = pointwise_product(job, LN_PROJECT),
   };
 }
 

@@ -47,14 +47,26 @@ static bool multiply(ln_call *call, const scatter_job *job, const ln_tensor *inp
   }
   for (size_t group = 0; weights && group < job->groups; group++) {
     if (input->type == LN_FLOAT64) {
-      ln_wide_gemm_run(&(ln_wide_gemm){
-          LN_FLOAT64, pixels, n, k, (const double *)input->data + group * k,
-          (const double *)weights->data + group * k * n, (ptrdiff_t)channels, (ptrdiff_t)n, 1,
-          (double *)job->contributions->data + group * n, job->groups * n});
+      ln_wide_gemm_run(&(ln_wide_gemm){.type = LN_FLOAT64,
+                                       .m = pixels,
+                                       .n = n,
+                                       .k = k,
+                                       .a = (const double *)input->data + group * k,
+                                       .b = (const double *)weights->data + group * k * n,
+                                       .a_stride = (ptrdiff_t)channels,
+                                       .b_row_stride = (ptrdiff_t)n,
+                                       .b_column_stride = 1,
+                                       .c = (double *)job->contributions->data + group * n,
+                                       .c_stride = job->groups * n});
     } else if (!ln_gemm_run(
-                   &(ln_gemm){pixels, n, k, (const float *)input->data + group * k, channels, NULL,
-                              (const float *)weights->data + group * ln_gemm_packed_size(k, n),
-                              (float *)job->contributions->data + group * n, job->groups * n})) {
+                   &(ln_gemm){.m = pixels,
+                              .n = n,
+                              .k = k,
+                              .a = (const float *)input->data + group * k,
+                              .a_stride = channels,
+                              .b = (const float *)weights->data + group * ln_gemm_packed_size(k, n),
+                              .c = (float *)job->contributions->data + group * n,
+                              .c_stride = job->groups * n})) {
       return false;
     }
   }
@@ -82,10 +94,14 @@ static void add_runs(const scatter_job *job, size_t to, size_t to_stride, size_t
                      size_t columns) {
   size_t from_stride = job->contributions->shape.dims[1];
   if (job->result->type == LN_FLOAT32) {
-    ln_stage add = {LN_STAGE_ADD, .operand = {(const float *)job->contributions->data + from,
-                                              (ptrdiff_t)from_stride, 1}};
-    ln_stages_apply((ln_stages){&add, 1},
-                    &(ln_tile){(float *)job->result->data + to, to_stride, rows, columns});
+    ln_stage add = {.kind = LN_STAGE_ADD,
+                    .operand = {.data = (const float *)job->contributions->data + from,
+                                .row_stride = (ptrdiff_t)from_stride,
+                                .step = 1}};
+    ln_stages_apply((ln_stages){&add, 1}, &(ln_tile){.data = (float *)job->result->data + to,
+                                                     .row_stride = to_stride,
+                                                     .rows = rows,
+                                                     .columns = columns});
     return;
   }
   for (size_t i = 0; i < rows * columns; i++) {
@@ -130,7 +146,11 @@ static void gather_segments(const void *context, size_t begin, size_t end, void 
       if (line >= 0) add_line(job, (size_t)line, tap, output_line, first, first + pixels);
     }
     if (job->result->type == LN_FLOAT32) {
-      ln_stages_apply(job->stages, &(ln_tile){data, channels, pixels, channels, pixel});
+      ln_stages_apply(job->stages, &(ln_tile){.data = data,
+                                              .row_stride = channels,
+                                              .rows = pixels,
+                                              .columns = channels,
+                                              .row = pixel});
     } else {
       for (size_t i = 0; job->bias && i < pixels * channels; i++)
         ((double *)data)[i] += ((const double *)job->bias->data)[i % channels];

@@ -99,7 +99,9 @@ bool ln_elementwise_run(ln_call *call, const ln_elementwise *job) {
 }
 
 static ln_operand operand_of(const ln_block *block, size_t input) {
-  return (ln_operand){block->in[input].data, block->in[input].row_stride, block->in[input].step};
+  return (ln_operand){.data = block->in[input].data,
+                      .row_stride = block->in[input].row_stride,
+                      .step = block->in[input].step};
 }
 
 static void map_block(const void *context, const ln_block *block) {
@@ -110,7 +112,10 @@ static void map_block(const void *context, const ln_block *block) {
     if (ln_stage_has_operand(bound[i].kind)) bound[i].operand = operand_of(block, input++);
   }
   ln_stages_map((ln_stages){bound, stages->count}, operand_of(block, 0),
-                &(ln_tile){block->out, block->columns, block->rows, block->columns});
+                &(ln_tile){.data = block->out,
+                           .row_stride = block->columns,
+                           .rows = block->rows,
+                           .columns = block->columns});
 }
 
 bool ln_cpu_stages(ln_call *call, const ln_stages_job *job) {

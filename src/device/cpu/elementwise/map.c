@@ -33,7 +33,7 @@ static bool as_one_row(const ln_map_job *job, ln_row *in) {
   for (size_t i = 0; i < job->input_count; i++) {
     const ln_tensor *input = job->inputs[i];
     if (input->layout != LN_DENSE) return false;
-    in[i] = (ln_row){input->data, input->count > 1};
+    in[i] = (ln_row){.data = input->data, .step = input->count > 1};
   }
   return true;
 }

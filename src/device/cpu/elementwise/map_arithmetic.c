@@ -134,8 +134,10 @@ bool ln_map_arithmetic(ln_call *call, const ln_map_job *job) {
   // Only an exponent can be of another type.
   if (wide == LN_INT64) wide = ln_wide_type(second);
   _Atomic bool divided_by_zero = false;
-  ln_wide_map map = {job, wide == LN_FLOAT64 ? combine_reals : combine_integers,
-                     &(arithmetic){kind, &divided_by_zero}, wide};
+  ln_wide_map map = {.job = job,
+                     .function = wide == LN_FLOAT64 ? combine_reals : combine_integers,
+                     .context = &(arithmetic){.kind = kind, .divided_by_zero = &divided_by_zero},
+                     .wide = wide};
   if (is_extreme) map.function = keep_extremes;
   bool is_plain = type == LN_INT64 && (kind <= LN_MAP_DIV || kind == LN_MAP_MOD);
   return (is_plain ? ln_map_rows(call, job, int64_row, map.context) : ln_map_wide(call, &map)) &&

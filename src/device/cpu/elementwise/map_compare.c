@@ -36,7 +36,7 @@ static bool compare(ln_call *call, const ln_map_job *job) {
   if (ln_type_in(type, LN_INDICES)) return ln_map_rows(call, job, compare_integers, job);
   if (type == LN_FLOAT32) return ln_map_rows(call, job, compare_floats, job);
   if (type == LN_STRING) return ln_map_rows(call, job, compare_strings, job);
-  return ln_map_wide(call, &(ln_wide_map){job, compare_numbers});
+  return ln_map_wide(call, &(ln_wide_map){.job = job, .function = compare_numbers});
 }
 
 static void logic_row(const void *context, void *out, const ln_row *in, size_t count) {
@@ -70,7 +70,7 @@ static void find_infinities(const void *context, void *out, const ln_row *in, si
 static bool classify(ln_call *call, const ln_map_job *job) {
   if (job->inputs[0]->type == LN_FLOAT32 && job->cases && !(job->cases & LN_NOT_A_NUMBER))
     return ln_map_rows(call, job, find_infinities, job);
-  return ln_map_wide(call, &(ln_wide_map){job, classify_numbers});
+  return ln_map_wide(call, &(ln_wide_map){.job = job, .function = classify_numbers});
 }
 
 bool ln_map_choice(ln_call *call, const ln_map_job *job) {

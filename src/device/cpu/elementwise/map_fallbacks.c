@@ -60,6 +60,8 @@ static void clip(const ln_wide_map *map, ln_number *a, const ln_number *b, size_
 
 bool ln_map_rarity(ln_call *call, const ln_map_job *job) {
   if (job->kind == LN_MAP_STAGES)
-    return ln_map_wide(call, &(ln_wide_map){job, pass_stages, .wide = LN_FLOAT64});
-  return ln_map_wide(call, &(ln_wide_map){job, job->kind == LN_MAP_CLIP ? clip : change_sign});
+    return ln_map_wide(call,
+                       &(ln_wide_map){.job = job, .function = pass_stages, .wide = LN_FLOAT64});
+  return ln_map_wide(
+      call, &(ln_wide_map){.job = job, .function = job->kind == LN_MAP_CLIP ? clip : change_sign});
 }

@@ -98,12 +98,14 @@ bool ln_cpu_unary(ln_call *call, const ln_unary_job *unary) {
   if (job->kind == LN_MAP_SHRINK && !ln_type_in(type, LN_FLOATS)) {
     float bias = job->parameters[1];
     if (bias == rintf(bias) && fabsf(bias) < 0x1p63F)
-      return ln_map_wide(call, &(ln_wide_map){job, shrink_integers});
+      return ln_map_wide(call, &(ln_wide_map){.job = job, .function = shrink_integers});
   }
   function f = functions[job->kind - LN_MAP_FLOOR];
   f.parameters = job->parameters;
   if (!f.kernel || type != LN_FLOAT32)
-    return ln_map_wide(call, &(ln_wide_map){job, apply_to_numbers, &f, LN_FLOAT64});
+    return ln_map_wide(
+        call, &(ln_wide_map){
+                  .job = job, .function = apply_to_numbers, .context = &f, .wide = LN_FLOAT64});
   ln_name_kernel(call, "simd");
   return ln_map_rows(call, job, apply_to_floats, &f);
 }

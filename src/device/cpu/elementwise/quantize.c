@@ -90,10 +90,11 @@ static void dequantize_any(const mapping *job, const stretch *part) {
   } else {
     ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
   }
-  const ln_stage stages[] = {{LN_STAGE_SUB, .operand = {part->zeros, 0, part->step}},
-                             {LN_STAGE_MUL, .operand = {part->scales, 0, part->step}}};
+  const ln_stage stages[] = {
+      {.kind = LN_STAGE_SUB, .operand = {.data = part->zeros, .step = part->step}},
+      {.kind = LN_STAGE_MUL, .operand = {.data = part->scales, .step = part->step}}};
   ln_stages_apply((ln_stages){stages + !part->zeros, 2 - !part->zeros},
-                  &(ln_tile){values, 0, 1, part->count});
+                  &(ln_tile){.data = values, .rows = 1, .columns = part->count});
   if (!job->is_plain) ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
 }
 

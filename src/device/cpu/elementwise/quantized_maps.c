@@ -24,7 +24,7 @@ void ln_tabulate_look_up(const ln_look_up_job *job, uint8_t table[LN_BYTE_VALUES
   float values[LN_BYTE_VALUES];
   for (size_t i = 0; i < LN_BYTE_VALUES; i++) table[i] = (uint8_t)i;
   ln_dequantize(job->from, table, values, LN_BYTE_VALUES);
-  ln_stages_apply(job->stages, &(ln_tile){values, 0, 1, LN_BYTE_VALUES});
+  ln_stages_apply(job->stages, &(ln_tile){.data = values, .rows = 1, .columns = LN_BYTE_VALUES});
   ln_quantize(job->to, values, table, LN_BYTE_VALUES);
 }
 
@@ -33,7 +33,9 @@ bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
   if (!job->table) ln_tabulate_look_up(job, table);
   ln_name_kernel(call, "table");
   ln_parallel(job->x->count, 1, look_up_part,
-              &(table_job){job->x->data, job->y->data, job->table ? job->table->data : table});
+              &(table_job){.x = job->x->data,
+                           .y = job->y->data,
+                           .table = job->table ? job->table->data : table});
   return true;
 }
 
@@ -53,7 +55,7 @@ static ln_operand dequantize_part(const ln_quantized_binary_job *job, const ln_b
     ln_dequantize(&job->from[input], from + (ptrdiff_t)row * stride, room + row * width,
                   run * width);
   }
-  return (ln_operand){room, stride ? (ptrdiff_t)width : 0, step};
+  return (ln_operand){.data = room, .row_stride = stride ? (ptrdiff_t)width : 0, .step = step};
 }
 
 static void combine(const void *context, const ln_block *block) {
@@ -63,10 +65,19 @@ static void combine(const void *context, const ln_block *block) {
   for (size_t row = 0; row < block->rows; row += rows) {
     for (size_t column = 0; column < block->columns; column += TILE_ELEMENTS) {
       size_t columns = ln_min(TILE_ELEMENTS, block->columns - column);
-      ln_tile tile = {values[2], columns, ln_min(rows, block->rows - row), columns, row, column};
+      ln_tile tile = {.data = values[2],
+                      .row_stride = columns,
+                      .rows = ln_min(rows, block->rows - row),
+                      .columns = columns,
+                      .row = row,
+                      .column = column};
       ln_operand x = dequantize_part(job, block, 0, &tile, values[0]);
-      ln_stage stage = {job->kind, .operand = dequantize_part(job, block, 1, &tile, values[1])};
-      ln_stages_map((ln_stages){&stage, 1}, x, &(ln_tile){tile.data, columns, tile.rows, columns});
+      ln_stage stage = {.kind = job->kind,
+                        .operand = dequantize_part(job, block, 1, &tile, values[1])};
+      ln_stages_map(
+          (ln_stages){&stage, 1}, x,
+          &(ln_tile){
+              .data = tile.data, .row_stride = columns, .rows = tile.rows, .columns = columns});
       ln_quantize(&job->to, tile.data, (char *)block->out + row * block->columns + column,
                   tile.rows * columns);
     }

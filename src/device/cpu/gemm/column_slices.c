@@ -22,7 +22,10 @@ static void multiply_unpacked(const ln_gemm *slice, ptrdiff_t k_stride, ptrdiff_
     ln_gemm_unpacked_transposed(slice, (size_t)n_stride);
   }
   if (slice->epilogue.count)
-    ln_stages_apply(slice->epilogue, &(ln_tile){slice->c, slice->c_stride, slice->m, slice->n});
+    ln_stages_apply(slice->epilogue, &(ln_tile){.data = slice->c,
+                                                .row_stride = slice->c_stride,
+                                                .rows = slice->m,
+                                                .columns = slice->n});
 }
 
 static void multiply_slices(const void *context, size_t begin, size_t end, void *scratch) {
@@ -77,7 +80,7 @@ bool ln_multiply_slices(const ln_sliced_matmul *product) {
   size_t width =
       ln_round_up(ln_min(widest, ln_ceil_div(n, slices)), expands ? LN_GEMM_PANEL : COLUMN_STEP);
 
-  slicing job = {product, ln_min(width, n), ln_ceil_div(n, width)};
+  slicing job = {.product = product, .width = ln_min(width, n), .across = ln_ceil_div(n, width)};
   size_t slice_size = ln_max(ln_gemm_packed_size(k, job.width), 1);
   job.packed_size = unpacked ? 0 : slice_size;
   return ln_parallel_with_scratch(batches * job.across, column_cost * job.width, multiply_slices,

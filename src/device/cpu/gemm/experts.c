@@ -15,8 +15,11 @@ enum {
 
 ln_nbits_matrix ln_expert_matrix(const ln_expert_layer *layer) {
   size_t block = layer->blocks > 1 ? layer->block_size : COLUMN_BLOCK;
-  return (ln_nbits_matrix){layer->k, layer->n, layer->bits == 3 ? 4 : layer->bits, block,
-                           ln_ceil_div(layer->k, block)};
+  return (ln_nbits_matrix){.k = layer->k,
+                           .n = layer->n,
+                           .bits = layer->bits == 3 ? 4 : layer->bits,
+                           .block_size = block,
+                           .blocks = ln_ceil_div(layer->k, block)};
 }
 
 // Field `index` of a stream of bits, as the kernel holds it.

@@ -62,8 +62,12 @@ static bool multiply_rows(ln_call *call, const ln_grouped_matmul_job *job,
   ln_chain chain;
   chain.count = chain.bound = 0;
   if (own[BIAS]) ln_chain_add_bias(&chain, own[BIAS]);
-  done = done && ln_cpu_matmul(call, &(ln_matmul_job){&product, own[RESULT], &chain, .alpha = 1,
-                                                      .beta = 1, .addend = own[BIAS]});
+  done = done && ln_cpu_matmul(call, &(ln_matmul_job){.plan = &product,
+                                                      .result = own[RESULT],
+                                                      .chain = &chain,
+                                                      .alpha = 1,
+                                                      .beta = 1,
+                                                      .addend = own[BIAS]});
   for (size_t at = lists->first[expert], row = 0; done && at; at = lists->next[at - 1], row++) {
     memcpy(row_of(job->y, at - 1, n * size), row_of(own[RESULT], row, n * size), n * size);
   }

@@ -63,7 +63,11 @@ static void stream_halves(const void *context, size_t begin, size_t end, void *s
       ln_halves_multiply_row(whole->c + row * n + column, whole->a + row * k,
                              halves_from(whole, column), k, count);
     }
-    ln_stages_apply(whole->epilogue, &(ln_tile){whole->c + column, n, whole->m, count, 0, column});
+    ln_stages_apply(whole->epilogue, &(ln_tile){.data = whole->c + column,
+                                                .row_stride = n,
+                                                .rows = whole->m,
+                                                .columns = count,
+                                                .column = column});
   }
 }
 
@@ -76,8 +80,11 @@ static bool multiply_halves(ln_call *call, ln_gemm whole) {
   }
   ln_name_kernel(call, few ? "gemv on halves" : "gemm, expanding B");
   if (!few) {
-    return ln_multiply_slices(&(ln_sliced_matmul){whole, .expand = expand_halves, .context = &whole,
-                                                  .packs = true, .expansion_cost = 1});
+    return ln_multiply_slices(&(ln_sliced_matmul){.whole = whole,
+                                                  .expand = expand_halves,
+                                                  .context = &whole,
+                                                  .packs = true,
+                                                  .expansion_cost = 1});
   }
   whole.a = prepared;
   ln_parallel(ln_ceil_div(whole.n, HALVES_GROUP), 8 * (uint64_t)whole.m * whole.k, stream_halves,
@@ -90,17 +97,19 @@ static bool multiply_halves(ln_call *call, ln_gemm whole) {
 // The scales or zero points of the columns from this one on, one for each row of B as it lies.
 static ln_operand by_column(const ln_tensor *tensor, size_t column) {
   bool varies = tensor->count > 1;
-  return (ln_operand){(const float *)tensor->data + (varies ? column : 0), varies};
+  return (ln_operand){.data = (const float *)tensor->data + (varies ? column : 0),
+                      .row_stride = varies};
 }
 
 static void expand_bytes(const void *context, size_t first, size_t count, float *to) {
   const ln_matmul_job *job = context;
   const ln_factor *b = &job->plan->b;
   size_t k = job->plan->k;
-  const ln_stage stages[] = {{LN_STAGE_SUB, .operand = by_column(job->zeros, first)},
-                             {LN_STAGE_MUL, .operand = by_column(job->scales, first)}};
+  const ln_stage stages[] = {{.kind = LN_STAGE_SUB, .operand = by_column(job->zeros, first)},
+                             {.kind = LN_STAGE_MUL, .operand = by_column(job->scales, first)}};
   ln_convert(to, LN_FLOAT32, b->data + first * k, b->tensor->type, count * k);
-  ln_stages_apply((ln_stages){stages, 2}, &(ln_tile){to, k, count, k});
+  ln_stages_apply((ln_stages){stages, 2},
+                  &(ln_tile){.data = to, .row_stride = k, .rows = count, .columns = k});
 }
 
 typedef struct {
@@ -129,8 +138,11 @@ static void stream_bytes(const void *context, size_t begin, size_t end, void *sc
       ln_byte_dots(c, s->rows + row, &part);
       for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) c[i] *= scales.data[i * scales.row_stride];
     }
-    ln_stages_apply(whole->epilogue,
-                    &(ln_tile){whole->c + column, whole->n, whole->m, count, 0, column});
+    ln_stages_apply(whole->epilogue, &(ln_tile){.data = whole->c + column,
+                                                .row_stride = whole->n,
+                                                .rows = whole->m,
+                                                .columns = count,
+                                                .column = column});
   }
 }
 
@@ -142,9 +154,12 @@ static bool multiply_bytes(ln_call *call, const ln_matmul_job *job, const ln_gem
   }
   ln_name_kernel(call, few ? "gemv on bytes" : "gemm, expanding B");
   if (!few)
-    return ln_multiply_slices(&(ln_sliced_matmul){*whole, .expand = expand_bytes, .context = job});
+    return ln_multiply_slices(
+        &(ln_sliced_matmul){.whole = *whole, .expand = expand_bytes, .context = job});
 
-  streaming s = {job, whole, ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
+  streaming s = {.job = job,
+                 .whole = whole,
+                 .width = ln_round_up(ln_ceil_div(STREAMED_BYTES, k), LN_GEMM_PANEL)};
   float *prepared = ln_scratch(call, row_size, m * sizeof(float));
   const size_t capacity = ln_residual_capacity(k);
   ln_residual *residuals = ln_scratch(call, m * capacity, sizeof *residuals);
@@ -193,11 +208,18 @@ static bool multiply_plainly(ln_call *call, const ln_matmul_job *job, ln_matmul_
     if (!a || !b || !result || !ln_matmul_describe(p, a, b, p->b_transposed)) return false;
   }
   for (size_t i = 0; i < p->batch_count; i++) {
-    ln_wide_gemm_run(&(ln_wide_gemm){
-        result->type, p->m, p->n, p->k,
-        p->a.data + 8 * ln_batch_offset(&p->batch, p->a.batch_strides, i),
-        p->b.data + 8 * ln_batch_offset(&p->batch, p->b.batch_strides, i), p->a.row_stride,
-        p->b.row_stride, p->b.column_stride, (uint64_t *)result->data + i * p->m * p->n, p->n});
+    ln_wide_gemm_run(
+        &(ln_wide_gemm){.type = result->type,
+                        .m = p->m,
+                        .n = p->n,
+                        .k = p->k,
+                        .a = p->a.data + 8 * ln_batch_offset(&p->batch, p->a.batch_strides, i),
+                        .b = p->b.data + 8 * ln_batch_offset(&p->batch, p->b.batch_strides, i),
+                        .a_stride = p->a.row_stride,
+                        .b_row_stride = p->b.row_stride,
+                        .b_column_stride = p->b.column_stride,
+                        .c = (uint64_t *)result->data + i * p->m * p->n,
+                        .c_stride = p->n});
   }
   if (!scale_and_add(call, job, result)) return false;
   if (result != job->result)
@@ -210,23 +232,22 @@ bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
   ln_matmul_plan gathered = *job->plan, *p = &gathered;
   if (!ln_matmul_gather_rows(call, p)) return false;
   if (job->result->type != LN_FLOAT32) return multiply_plainly(call, job, p);
-  const ln_gemm whole = {p->m,
-                         p->n,
-                         p->k,
-                         (const float *)p->a.data,
-                         (size_t)p->a.row_stride,
-                         NULL,
-                         (const float *)p->b.data,
-                         job->result->data,
-                         p->n,
-                         {job->chain->stages, job->chain->bound}};
+  const ln_gemm whole = {.m = p->m,
+                         .n = p->n,
+                         .k = p->k,
+                         .a = (const float *)p->a.data,
+                         .a_stride = (size_t)p->a.row_stride,
+                         .b = (const float *)p->b.data,
+                         .c = job->result->data,
+                         .c_stride = p->n,
+                         .epilogue = {job->chain->stages, job->chain->bound}};
   if (job->scales) return multiply_bytes(call, job, &whole);
   if (p->b.tensor->layout == LN_PACKED) {
     if (holds_halves(p->b.tensor)) return multiply_halves(call, whole);
     ln_name_kernel(call, "gemm");
     return ln_gemm_run(&whole);
   }
-  const ln_sliced_matmul sliced = {whole, p};
+  const ln_sliced_matmul sliced = {.whole = whole, .floats = p};
   ln_name_kernel(call, ln_slices_stay_unpacked(&sliced) ? "gemv" : "gemm, packing B");
   return ln_multiply_slices(&sliced);
 }

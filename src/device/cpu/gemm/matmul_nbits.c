@@ -62,20 +62,22 @@ ln_tensor *ln_cpu_pack_nbits(ln_call *call, const ln_pack_nbits_job *job) {
 static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *tensor,
                              bool is_weights) {
   if (tensor->layout == LN_PACKED) return tensor->data;
-  ln_pack_nbits_job packing = {is_weights ? LN_NBITS_WEIGHTS : LN_NBITS_ZEROS,
-                               tensor,
-                               job->scales,
-                               job->n,
-                               job->bits,
-                               ln_ceil_div(job->k, job->block_size)};
+  ln_pack_nbits_job packing = {.part = is_weights ? LN_NBITS_WEIGHTS : LN_NBITS_ZEROS,
+                               .tensor = tensor,
+                               .scales = job->scales,
+                               .n = job->n,
+                               .bits = job->bits,
+                               .blocks = ln_ceil_div(job->k, job->block_size)};
   const ln_tensor *packed = ln_hold(call, ln_cpu_pack_nbits(call, &packing));
   return packed ? packed->data : NULL;
 }
 
 static void expand_levels(const void *context, size_t first, size_t count, float *to) {
   const ln_nbits_job *job = context;
-  ln_expand_levels(&(ln_level_codes){job->weights->data, job->codebook->data, job->scales->data,
-                                     job->block_size},
+  ln_expand_levels(&(ln_level_codes){.codes = job->weights->data,
+                                     .levels = job->codebook->data,
+                                     .scales = job->scales->data,
+                                     .block_size = job->block_size},
                    first * job->k, (first + count) * job->k, to);
 }
 
@@ -86,25 +88,36 @@ bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
   ln_stages epilogue = {job->chain->stages, job->chain->bound};
   if (!k) {
     memset(y->data, 0, ln_tensor_bytes(y));
-    ln_stages_apply(epilogue, &(ln_tile){y->data, n, m, n});
+    ln_stages_apply(epilogue,
+                    &(ln_tile){.data = y->data, .row_stride = n, .rows = m, .columns = n});
     return true;
   }
   if (job->codebook) {
     ln_name_kernel(call, "gemm, expanding B");
-    return ln_multiply_slices(&(ln_sliced_matmul){
-        {m, n, k, job->a->data, k, .c = y->data, .c_stride = n, .epilogue = epilogue},
-        .expand = expand_levels,
-        .context = job,
-        .expansion_cost = 10});
+    return ln_multiply_slices(&(ln_sliced_matmul){.whole = {.m = m,
+                                                            .n = n,
+                                                            .k = k,
+                                                            .a = job->a->data,
+                                                            .a_stride = k,
+                                                            .c = y->data,
+                                                            .c_stride = n,
+                                                            .epilogue = epilogue},
+                                                  .expand = expand_levels,
+                                                  .context = job,
+                                                  .expansion_cost = 10});
   }
-  ln_nbits_matmul product = {{k, n, job->bits, job->block_size, ln_ceil_div(k, job->block_size),
-                              panels_of(call, job, job->weights, true),
-                              .block_of = job->block_of ? job->block_of->data : NULL},
-                             m,
-                             job->a->data,
-                             y->data,
-                             job->may_quantize,
-                             epilogue};
+  ln_nbits_matmul product = {.b = {.k = k,
+                                   .n = n,
+                                   .bits = job->bits,
+                                   .block_size = job->block_size,
+                                   .blocks = ln_ceil_div(k, job->block_size),
+                                   .items = panels_of(call, job, job->weights, true),
+                                   .block_of = job->block_of ? job->block_of->data : NULL},
+                             .m = m,
+                             .a = job->a->data,
+                             .c = y->data,
+                             .may_quantize = job->may_quantize,
+                             .epilogue = epilogue};
   if (job->zeros && job->zeros->type == LN_UINT8) {
     product.b.zeros = panels_of(call, job, job->zeros, false);
   } else if (job->zeros) {

@@ -45,7 +45,8 @@ static void sample_points(const void *context, size_t begin, size_t end, void *s
   size_t rank = shape->rank - 2, points = job->grid->count / rank / shape->dims[0];
   size_t pixel_bytes = shape->dims[1] * ln_type_size(job->x->type);
   for (size_t point = begin; point < end; point++) {
-    ln_sampler sampler = {job->x, point / points, 0, shape->dims[1]};
+    ln_sampler sampler = {
+        .tensor = job->x, .image = point / points, .first_channel = 0, .channels = shape->dims[1]};
     ln_taps taps[LN_MAX_RANK - 2];
     size_t nearest = sampler.image;
     bool inside = true;
@@ -72,7 +73,7 @@ static bool sample_plainly(ln_call *call, const ln_grid_sample_job *job, ln_tens
   if (x->count) {
     size_t channels = y->shape.dims[1];
     ln_parallel(y->count / channels, 200 + 2 * (uint64_t)channels, sample_points,
-                &(grid_job){&job->how, x, job->grid, y});
+                &(grid_job){.how = &job->how, .x = x, .grid = job->grid, .y = y});
   }
   return true;
 }

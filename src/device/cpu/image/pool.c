@@ -10,9 +10,9 @@ static ln_span clip_window(const ln_window_axis *axis, ptrdiff_t start, ptrdiff_
   size_t skipped = start < 0 ? ln_ceil_div((size_t)-start, axis->dilation) : 0;
   size_t reached = start < end ? ln_ceil_div((size_t)(end - start), axis->dilation) : 0;
   reached = ln_min(reached, axis->kernel);
-  if (reached <= skipped) return (ln_span){0, 0};
-  return (ln_span){(uint32_t)(start + (ptrdiff_t)(skipped * axis->dilation)),
-                   (uint32_t)(reached - skipped)};
+  if (reached <= skipped) return (ln_span){.first = 0, .count = 0};
+  return (ln_span){.first = (uint32_t)(start + (ptrdiff_t)(skipped * axis->dilation)),
+                   .count = (uint32_t)(reached - skipped)};
 }
 
 // Lists the inputs of each window along one axis, and what its sum is divided by.
@@ -27,7 +27,7 @@ static bool plan_axis(ln_call *call, const ln_pool_job *job, const ln_window_axi
     // With ceil_mode a window may reach past the padding. PyTorch leaves that part out. It has no
     // dilated averages, and for those ONNX's test cases count the whole window.
     if (job->counts_padding) {
-      counted = axis->dilation > 1 ? (ln_span){0, (uint32_t)axis->kernel}
+      counted = axis->dilation > 1 ? (ln_span){.first = 0, .count = (uint32_t)axis->kernel}
                                    : clip_window(axis, start, axis->pad + input + axis->pad_end);
     }
     uint32_t divisor = job->kind == LN_POOL_MEAN && counted.count ? counted.count : 1;
@@ -37,7 +37,12 @@ static bool plan_axis(ln_call *call, const ln_pool_job *job, const ln_window_axi
       divisors[o] = divisor;
     }
   }
-  *plan = (ln_filter_axis){axis->input, axis->output, axis->dilation, spans, divisors, 1};
+  *plan = (ln_filter_axis){.input = axis->input,
+                           .output = axis->output,
+                           .step = axis->dilation,
+                           .spans = spans,
+                           .weights = divisors,
+                           .width = 1};
   return true;
 }
 
@@ -101,8 +106,11 @@ static bool average_planes(ln_call *call, const ln_pool_job *job) {
   bool channels_last = x->layout == LN_STRIDED && x->type == LN_FLOAT32 && x->strides[1] == 1;
   if (!(x = channels_last ? ln_as_channels_last(call, x) : ln_as_dense(call, x))) return false;
   ln_shape shape = x->shape;
-  ln_planes planes = {x->data, shape.dims[0], shape.dims[1],
-                      ln_shape_product(&shape, 2, shape.rank), x->layout == LN_STRIDED};
+  ln_planes planes = {.data = x->data,
+                      .images = shape.dims[0],
+                      .channels = shape.dims[1],
+                      .pixels = ln_shape_product(&shape, 2, shape.rank),
+                      .channels_last = x->layout == LN_STRIDED};
   const ln_tensor *means = job->result;
   ln_name_kernel(call, "moments");
   if (x->type == LN_FLOAT32) {

@@ -29,8 +29,12 @@ static void convert_pieces(const void *context, size_t begin, size_t end, void *
 static ln_tensor *convert_bytes(ln_call *call, ln_tensor *x, ln_tensor *y) {
   if (!y || !(x = ln_as_laid_out_for(call, x, y))) return NULL;
   int32_t low = y->type == LN_INT8 || x->type == LN_INT8 ? INT8_MIN : 0;
-  ln_parallel(ln_ceil_div(x->count, PIECE), PIECE / 16 * LN_QUANTIZE_COST, convert_pieces,
-              &(byte_conversion){{1, 0, low, low + UINT8_MAX}, x, y});
+  ln_parallel(
+      ln_ceil_div(x->count, PIECE), PIECE / 16 * LN_QUANTIZE_COST, convert_pieces,
+      &(byte_conversion){
+          .quantization = {.scale = 1, .zero_point = 0, .low = low, .high = low + UINT8_MAX},
+          .from = x,
+          .to = y});
   return y;
 }
 

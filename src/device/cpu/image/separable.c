@@ -35,8 +35,11 @@ static ln_tensor *filter_pass(ln_call *call, ln_tensor *x, ln_tensor *y, ln_filt
                               const ln_filter_axis *axes, const size_t *order, size_t first,
                               size_t last) {
   static const ln_filter_axis absent = {.input = 1, .output = 1};
-  ln_filter filter = {kind, first < last ? axes[order[first]] : absent, axes[order[last]], 1,
-                      ln_type_size(x->type)};
+  ln_filter filter = {.kind = kind,
+                      .rows = first < last ? axes[order[first]] : absent,
+                      .columns = axes[order[last]],
+                      .images = 1,
+                      .pixel_bytes = ln_type_size(x->type)};
   ln_shape shape = x->shape;
   for (size_t i = 0; i < shape.rank; i++) {
     size_t *dim = &shape.dims[order[i]];

@@ -68,7 +68,7 @@ static bool parse_number(const conversion *job, size_t index) {
 bool ln_cpu_convert(ln_call *call, const ln_convert_job *job) {
   const ln_tensor *input = ln_as_laid_out_for(call, job->input, job->result);
   if (!input) return false;
-  const conversion work = {input, job->result, job->options};
+  const conversion work = {.input = input, .output = job->result, .options = job->options};
   if (job->result->type != LN_STRING && input->type != LN_STRING) {
     ln_parallel(input->count, 1, convert_part, &work);
     return true;

@@ -65,9 +65,13 @@ bool ln_cpu_gather(ln_call *call, const ln_gather_job *job) {
   if (!job->output->count) return true;
   const ln_tensor *data = ln_as_dense(call, job->data);
   if (!data) return false;
-  ln_row_gather rows = {
-      job->output->data, data->data, 1, 0, list.row_length * ln_type_size(data->type),
-      list.rows,         list.count};
+  ln_row_gather rows = {.to = job->output->data,
+                        .from = data->data,
+                        .tables = 1,
+                        .table_rows = 0,
+                        .row_bytes = list.row_length * ln_type_size(data->type),
+                        .rows = list.rows,
+                        .row_count = list.count};
   if (selection->kind == LN_SELECT_ROWS) {
     for (size_t d = 0; d < selection->axis; d++) rows.tables *= data->shape.dims[d];
     rows.table_rows = data->shape.dims[selection->axis];

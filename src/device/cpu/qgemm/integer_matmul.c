@@ -128,12 +128,20 @@ static bool convolve_depthwise(ln_call *call, const ln_integer_matmul_job *job, 
   ln_quantization quantization = ln_quantization_of(weights->type);
   ln_dequantize(&quantization, weights->data, taps, weights->count);
   if (zeros) {
-    ln_stage shift = {LN_STAGE_SUB, .operand = {zeros->data, 0, zeros->count > 1}};
-    ln_stages_apply((ln_stages){&shift, 1}, &(ln_tile){taps, channels, plan->k, channels});
+    ln_stage shift = {.kind = LN_STAGE_SUB,
+                      .operand = {.data = zeros->data, .step = zeros->count > 1}};
+    ln_stages_apply(
+        (ln_stages){&shift, 1},
+        &(ln_tile){.data = taps, .row_stride = channels, .rows = plan->k, .columns = channels});
   }
   ln_quantized_depthwise depthwise = {
-      .conv = {plan->result.dims[0], channels, channels, ln_window_axis_from_end(&plan->window, 1),
-               ln_window_axis_from_end(&plan->window, 0), .weights = taps, .epilogue = q->epilogue},
+      .conv = {.images = plan->result.dims[0],
+               .in_channels = channels,
+               .out_channels = channels,
+               .y = ln_window_axis_from_end(&plan->window, 1),
+               .x = ln_window_axis_from_end(&plan->window, 0),
+               .weights = taps,
+               .epilogue = q->epilogue},
       .bias = bias,
       .bias_parts = bias ? split_bias(q->bias, channels, bias) : 0,
       .input = job->a->data,
@@ -180,11 +188,12 @@ static bool apply_scale(ln_call *call, const ln_integer_matmul_job *job, ln_qgem
   float *scales = ln_scratch(call, count, sizeof *scales);
   if (!scales) return false;
   float factor = job->a_scale ? job->factor * *(const float *)job->a_scale->data : job->factor;
-  const ln_stage rescale[] = {{LN_STAGE_MUL, .operand = {&factor}},
-                              {LN_STAGE_DIV, .operand = {&job->divisor}}};
+  const ln_stage rescale[] = {{.kind = LN_STAGE_MUL, .operand = {&factor}},
+                              {.kind = LN_STAGE_DIV, .operand = {&job->divisor}}};
   ln_stages_map((ln_stages){rescale, job->divisor == 1 ? 1 : 2},
-                (ln_operand){job->b_scale->data, 0, 1}, &(ln_tile){scales, 0, 1, count});
-  stages[0] = (ln_stage){LN_STAGE_MUL, .operand = {scales, 0, step}};
+                (ln_operand){.data = job->b_scale->data, .step = 1},
+                &(ln_tile){.data = scales, .rows = 1, .columns = count});
+  stages[0] = (ln_stage){.kind = LN_STAGE_MUL, .operand = {.data = scales, .step = step}};
   for (size_t i = 0; i < q->epilogue.count; i++) stages[1 + i] = q->epilogue.stages[i];
   q->epilogue = (ln_stages){stages, 1 + q->epilogue.count};
   if (!job->bias || job->bias->type == LN_INT32) return true;

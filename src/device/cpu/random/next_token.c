@@ -27,7 +27,8 @@ bool ln_cpu_choose_token(ln_call *call, const ln_choose_token_job *job) {
     scores[token] = scores[token] > 0 ? scores[token] / how->penalty : scores[token] * how->penalty;
   }
   int64_t best;
-  ln_locate_f32(&best, scores, (ln_lines){1, count, 1}, LN_REDUCE_MAX, false);
+  ln_locate_f32(&best, scores, (ln_lines){.outer = 1, .length = count, .inner = 1}, LN_REDUCE_MAX,
+                false);
   float largest = scores[best];
   int32_t *token = job->result->data;
   if (isnan(largest) || largest == -INFINITY) {

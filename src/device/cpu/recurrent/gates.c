@@ -76,12 +76,13 @@ static bool is_vectorized(const ln_cell *cell, const ln_cell_row *row) {
 static void map_gate(const ln_cell_row *row, size_t gate, ln_stage_kind function,
                      const float *factors, float *result) {
   size_t first = gate * row->size;
-  const ln_stage stages[] = {{LN_STAGE_ADD, .operand = {(float *)row->from_state + first, 0, 1}},
-                             {function},
-                             {LN_STAGE_MUL, .operand = {factors, 0, 1}}};
+  const ln_stage stages[] = {
+      {.kind = LN_STAGE_ADD, .operand = {.data = (float *)row->from_state + first, .step = 1}},
+      {function},
+      {.kind = LN_STAGE_MUL, .operand = {.data = factors, .step = 1}}};
   ln_stages_map((ln_stages){stages, factors ? 3 : 2},
-                (ln_operand){(float *)row->from_input + first, 0, 1},
-                &(ln_tile){result, 0, 1, row->size});
+                (ln_operand){.data = (float *)row->from_input + first, .step = 1},
+                &(ln_tile){.data = result, .rows = 1, .columns = row->size});
 }
 
 void ln_cell_reset(const ln_cell *cell, const ln_cell_row *row, void *reset_state) {

@@ -48,13 +48,14 @@ static bool multiply_bytes(const ln_recurrent_weights *weights,
   size_t scale_count = weights->scales->count / tensor->shape.dims[0];
   size_t zero_count = weights->zeros->count / tensor->shape.dims[0];
   ln_quantization a = ln_quantize_dynamic(product->a, product->quantized, product->rows * k);
-  const ln_stage times_a = {LN_STAGE_MUL, .operand = {&a.scale, 0, 0}};
-  ln_stages_map(
-      (ln_stages){&times_a, 1},
-      (ln_operand){(float *)weights->scales->data + direction * scale_count, 0, scale_count > 1},
-      &(ln_tile){product->factors, 0, 1, n});
-  const ln_stage stages[] = {{LN_STAGE_MUL, .operand = {product->factors, 0, 1}},
-                             {LN_STAGE_ADD, .operand = {product->bias, 0, 1}}};
+  const ln_stage times_a = {.kind = LN_STAGE_MUL, .operand = {.data = &a.scale, .step = 0}};
+  ln_stages_map((ln_stages){&times_a, 1},
+                (ln_operand){.data = (float *)weights->scales->data + direction * scale_count,
+                             .step = scale_count > 1},
+                &(ln_tile){.data = product->factors, .rows = 1, .columns = n});
+  const ln_stage stages[] = {
+      {.kind = LN_STAGE_MUL, .operand = {.data = product->factors, .step = 1}},
+      {.kind = LN_STAGE_ADD, .operand = {.data = product->bias, .step = 1}}};
   return ln_qgemm_run(&(ln_qgemm){.m = product->rows,
                                   .n = n,
                                   .k = k,
@@ -95,7 +96,7 @@ bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
     multiply_doubles(tensor, product, first, end);
     return true;
   }
-  ln_stage bias = {LN_STAGE_ADD, .operand = {product->bias, 0, 1}};
+  ln_stage bias = {.kind = LN_STAGE_ADD, .operand = {.data = product->bias, .step = 1}};
   if (product->bias) bias.operand.data += first;
   ln_stages epilogue = {&bias, product->bias != NULL};
   ln_gemm gemm = {.m = product->rows,
@@ -114,6 +115,7 @@ bool ln_recurrent_multiply(const ln_recurrent_weights *weights,
   }
   gemm.b += (product->direction * n + first) * k;
   ln_gemm_unpacked_transposed(&gemm, k);
-  ln_stages_apply(epilogue, &(ln_tile){gemm.c, n, gemm.m, gemm.n});
+  ln_stages_apply(epilogue,
+                  &(ln_tile){.data = gemm.c, .row_stride = n, .rows = gemm.m, .columns = gemm.n});
   return true;
 }

@@ -25,8 +25,11 @@ static ln_tensor *as_image(ln_call *call, ln_tensor *x) {
 // A temporary [N, C, 1, ...] of the channels' means or, given those, their variances.
 static ln_tensor *channel_moments(ln_call *call, const ln_tensor *image, const ln_tensor *means) {
   ln_shape shape = image->shape;
-  ln_planes planes = {image->data, shape.dims[0], shape.dims[1],
-                      ln_shape_product(&shape, 2, shape.rank), image->layout == LN_STRIDED};
+  ln_planes planes = {.data = image->data,
+                      .images = shape.dims[0],
+                      .channels = shape.dims[1],
+                      .pixels = ln_shape_product(&shape, 2, shape.rank),
+                      .channels_last = image->layout == LN_STRIDED};
   for (size_t i = 2; i < shape.rank; i++) shape.dims[i] = 1;
   ln_tensor *result = ln_temporary(call, image->type, &shape);
   if (!result) return NULL;

@@ -44,7 +44,7 @@ static bool read_operand(ln_call *call, ln_tensor *tensor, const ln_tensor *x, s
     ln_tensor_copy(whole, tensor);
     tensor = whole;
   }
-  *operand = (ln_norm_operand){tensor->data, one_row ? 0 : columns};
+  *operand = (ln_norm_operand){.data = tensor->data, .stride = one_row ? 0 : columns};
   return true;
 }
 

@@ -64,15 +64,15 @@ bool ln_cpu_prefix_sum(ln_call *call, const ln_prefix_sum_job *job) {
   const ln_tensor *y = type == result->type ? result : ln_temporary(call, type, &result->shape);
   if (!x || !y) return false;
   ln_lines lines = ln_lines_of(&x->shape, job->axis, job->axis + 1);
-  const prefix_sums sums = {type == LN_FLOAT32                       ? sum_floats
-                            : type == LN_FLOAT64                     ? sum_doubles
-                            : ln_type_size(type) == sizeof(uint32_t) ? sum_words
-                                                                     : sum_longs,
-                            x->data,
-                            y->data,
-                            lines,
-                            job->exclusive,
-                            job->reverse};
+  const prefix_sums sums = {.strip = type == LN_FLOAT32                       ? sum_floats
+                                     : type == LN_FLOAT64                     ? sum_doubles
+                                     : ln_type_size(type) == sizeof(uint32_t) ? sum_words
+                                                                              : sum_longs,
+                            .x = x->data,
+                            .y = y->data,
+                            .lines = lines,
+                            .exclusive = job->exclusive,
+                            .reverse = job->reverse};
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP),
               (uint64_t)lines.length * ln_min(lines.inner, STRIP) + 16, sum_strips, &sums);
   if (y != result) ln_convert(result->data, result->type, y->data, type, y->count);

@@ -20,7 +20,7 @@ typedef struct {
 static void plan_passes(plan *p, const size_t *order) {
   const ln_shape *shape = &p->x->shape;
   size_t left = p->x->count, inner = 1;
-  p->passes[0] = (ln_lines){p->job->result->count, left != 0, 1};
+  p->passes[0] = (ln_lines){.outer = p->job->result->count, .length = left != 0, .inner = 1};
   p->pass_count = 0;
   for (size_t at = shape->rank; left && at--;) {
     size_t dim = shape->dims[order[at]];
@@ -30,7 +30,7 @@ static void plan_passes(plan *p, const size_t *order) {
       continue;
     }
     if (!p->pass_count || p->passes[p->pass_count - 1].inner != inner) {
-      p->passes[p->pass_count++] = (ln_lines){1, 1, inner};
+      p->passes[p->pass_count++] = (ln_lines){.outer = 1, .length = 1, .inner = inner};
     }
     p->passes[p->pass_count - 1].outer = left;
     p->passes[p->pass_count - 1].length *= dim;
@@ -177,8 +177,13 @@ static bool reduce_integers(ln_call *call, const plan *p, ln_reduction fold) {
     const void *from = totals;
     wide = totals = ln_scratch(call, lines.outer * lines.inner, ln_type_size(type));
     if (!totals) return false;
-    ln_fold_integers(&(ln_integer_fold){from, ln_type_size(type), lines, fold, totals, p->positions,
-                                        p->job->gives == LN_LAST_POSITION});
+    ln_fold_integers(&(ln_integer_fold){.x = from,
+                                        .size = ln_type_size(type),
+                                        .lines = lines,
+                                        .fold = fold,
+                                        .totals = totals,
+                                        .positions = p->positions,
+                                        .last = p->job->gives == LN_LAST_POSITION});
   }
   if (!totals || p->positions) return totals;
   for (size_t i = 0; (flips || averages) && i < result->count; i++) {

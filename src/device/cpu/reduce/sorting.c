@@ -70,7 +70,7 @@ static item item_of(const void *line, ln_lines lines, size_t index, ln_type type
                      ? ln_sort_key((ln_number){((const float *)line)[at]}, LN_FLOAT64) >>
                            BITS_THAT_FLOAT32_LACKS
                      : ln_sort_key(((const ln_number *)line)[at], type);
-  return (item){largest ? ~key : key, index};
+  return (item){.key = largest ? ~key : key, .index = index};
 }
 
 static void keep_first(item *room, size_t count, size_t k) {
@@ -123,7 +123,7 @@ bool ln_cpu_top_k(ln_call *call, const ln_top_k_job *job) {
   if (!numbers || !best) return false;
   for (size_t line = 0; line < lines.outer * lines.inner; line++) {
     size_t start = ln_line_start(lines, line),
-           to = ln_line_start((ln_lines){0, k, lines.inner}, line);
+           to = ln_line_start((ln_lines){.outer = 0, .length = k, .inner = lines.inner}, line);
     const char *first = (const char *)numbers->data + start * ln_type_size(type);
     (many ? select_many : select_first)(best, k, first, lines, type, job->largest);
     for (size_t i = 0; i < k; i++, to += lines.inner) {

@@ -46,7 +46,7 @@ static const ln_attention_head *group_at(const step_plan *plan, size_t group) {
 }
 
 static ln_key_range scored_keys(const step_plan *plan, const ln_attention_head *group) {
-  if (group->data[LN_SCORES]) return (ln_key_range){0, plan->job->sizes.keys};
+  if (group->data[LN_SCORES]) return (ln_key_range){.begin = 0, .end = plan->job->sizes.keys};
   return ln_keys_used(plan->job, group, 0, plan->rows);
 }
 
@@ -68,9 +68,14 @@ static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, siz
   if (count) data += first * (size_t)row * ln_type_size(form.type);
   const float *b = (const float *)data;
   if (form.type != LN_FLOAT32 && count && size) {
-    ln_kv_dequantize_head(
-        &(ln_kv_quantize){1, form.heads, count, size, form.type, form.scales, form.by_channel},
-        (size_t)(group - job->heads) / job->sizes.group, data, scratch);
+    ln_kv_dequantize_head(&(ln_kv_quantize){.batch = 1,
+                                            .heads = form.heads,
+                                            .length = count,
+                                            .size = size,
+                                            .type = form.type,
+                                            .scales = form.scales,
+                                            .by_channel = form.by_channel},
+                          (size_t)(group - job->heads) / job->sizes.group, data, scratch);
     b = scratch;
     row = (ptrdiff_t)size;
     scratch += count * size;
@@ -79,14 +84,20 @@ static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, siz
   ln_gemm product;
   if (scores) {
     ln_scale_queries(job, group, 0, plan->rows, scratch);
-    product = (ln_gemm){plan->rows, count,  size,         scratch,
-                        size,       .b = b, .c = weights, .c_stride = job->sizes.keys};
+    product = (ln_gemm){.m = plan->rows,
+                        .n = count,
+                        .k = size,
+                        .a = scratch,
+                        .a_stride = size,
+                        .b = b,
+                        .c = weights,
+                        .c_stride = job->sizes.keys};
   } else {
-    product = (ln_gemm){plan->rows,
-                        size,
-                        count,
-                        weights,
-                        job->sizes.keys,
+    product = (ln_gemm){.m = plan->rows,
+                        .n = size,
+                        .k = count,
+                        .a = weights,
+                        .a_stride = job->sizes.keys,
                         .b = b,
                         .c = plan->shares + item * plan->rows * size,
                         .c_stride = size};
@@ -149,7 +160,8 @@ static size_t piece_keys_of(const ln_attention_sizes *sizes) {
 bool ln_attention_step(const ln_attention *job) {
   const ln_attention_sizes *sizes = &job->sizes;
   bool widens = job->caches[0].type != LN_FLOAT32 || job->caches[1].type != LN_FLOAT32;
-  step_plan plan = {job, .rows = sizes->queries * sizes->group,
+  step_plan plan = {.job = job,
+                    .rows = sizes->queries * sizes->group,
                     .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};
   plan.pieces = ln_max(ln_ceil_div(sizes->keys, plan.piece_keys), 1);
   size_t row_shares = ln_size_mul(plan.pieces, sizes->value_size);

@@ -78,8 +78,8 @@ static LN_NOINLINE void attend_block(const attention_plan *plan, const ln_attent
   }
   ln_scale_queries(job, group, first, rows, parts[BLOCK_QUERIES]);
   ln_key_range used = ln_keys_used(job, group, first, rows);
-  ln_key_range scored = {used.begin - used.begin % LN_GEMM_PANEL, used.end};
-  if (group->data[LN_SCORES]) scored = (ln_key_range){0, job->sizes.keys};
+  ln_key_range scored = {.begin = used.begin - used.begin % LN_GEMM_PANEL, .end = used.end};
+  if (group->data[LN_SCORES]) scored = (ln_key_range){.begin = 0, .end = job->sizes.keys};
 
   score_block(plan, rows, scored, parts);
   for (size_t i = 0; i < rows; i++) {
@@ -113,7 +113,8 @@ static void attend_blocks(const void *context, size_t begin, size_t end, void *s
 
 bool ln_attention_packed(const ln_attention *job) {
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
-  attention_plan plan = {job, .rows = job->sizes.queries * job->sizes.group,
+  attention_plan plan = {.job = job,
+                         .rows = job->sizes.queries * job->sizes.group,
                          .weights_stride = ln_round_up(job->sizes.keys, 16) | 16,
                          .results_stride = ln_round_up(job->sizes.value_size, LN_GEMM_PANEL)};
   plan.blocks = ln_ceil_div(plan.rows, BLOCK_ROWS);

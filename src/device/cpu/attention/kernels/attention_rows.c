@@ -6,19 +6,20 @@
 LN_NOINLINE ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span,
                                               size_t query) {
   int64_t own = (int64_t)span.position - (int64_t)(job->sizes.queries - query);
-  return (ln_key_range){job->settings.before.limited
-                            ? ln_clamp_size(own - (int64_t)job->settings.before.keys, span.keys)
-                            : 0,
-                        job->settings.after.limited
-                            ? ln_clamp_size(own + (int64_t)job->settings.after.keys + 1, span.keys)
-                            : span.keys};
+  return (ln_key_range){
+      .begin = job->settings.before.limited
+                   ? ln_clamp_size(own - (int64_t)job->settings.before.keys, span.keys)
+                   : 0,
+      .end = job->settings.after.limited
+                 ? ln_clamp_size(own + (int64_t)job->settings.after.keys + 1, span.keys)
+                 : span.keys};
 }
 
 ln_key_range ln_keys_used(const ln_attention *job, const ln_attention_head *group, size_t first,
                           size_t count) {
   return (ln_key_range){
-      ln_attention_visible(job, group->span, first / job->sizes.group).begin,
-      ln_attention_visible(job, group->span, (first + count - 1) / job->sizes.group).end};
+      .begin = ln_attention_visible(job, group->span, first / job->sizes.group).begin,
+      .end = ln_attention_visible(job, group->span, (first + count - 1) / job->sizes.group).end};
 }
 
 void ln_scale_queries(const ln_attention *job, const ln_attention_head *group, size_t first,

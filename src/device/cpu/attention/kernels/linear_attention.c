@@ -63,7 +63,7 @@ static void advance_heads(const void *context, size_t begin, size_t end, void *s
 
 void ln_linear_attention_run(const ln_linear_attention_job *job, const float *decay) {
   ln_parallel(job->batch * job->heads, (uint64_t)job->length * job->head_size * job->value_size,
-              advance_heads, &(linear_work){job, decay});
+              advance_heads, &(linear_work){.job = job, .decay = decay});
 }
 
 static void convolve_rows(const void *context, size_t begin, size_t end, void *scratch) {

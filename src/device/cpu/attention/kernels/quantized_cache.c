@@ -8,13 +8,17 @@
 
 enum { NIBBLE_ZERO = 8, NIBBLE_MASK = 15 };
 
-static const ln_quantization whole_bytes = {1, 0, INT8_MIN, INT8_MAX};
+static const ln_quantization whole_bytes = {
+    .scale = 1, .zero_point = 0, .low = INT8_MIN, .high = INT8_MAX};
 
 // `head` counts through the batch.
 static void scale_head(const ln_kv_quantize *job, ln_stage_kind kind, size_t head, float *numbers) {
   const float *scales = job->scales + (job->by_channel ? head % job->heads * job->size : 0);
-  ln_stages_apply((ln_stages){&(ln_stage){kind, .operand = {scales, 0, job->by_channel}}, 1},
-                  &(ln_tile){numbers, job->size, job->length, job->size});
+  ln_stages_apply(
+      (ln_stages){&(ln_stage){.kind = kind, .operand = {.data = scales, .step = job->by_channel}},
+                  1},
+      &(ln_tile){
+          .data = numbers, .row_stride = job->size, .rows = job->length, .columns = job->size});
 }
 
 void ln_kv_quantize_rows(const ln_kv_quantize *job) {
@@ -27,7 +31,9 @@ void ln_kv_quantize_rows(const ln_kv_quantize *job) {
   } else if (job->type == LN_UINT8) {
     for (size_t i = 0; i < count; i += 2) {
       uint8_t pair[2];
-      ln_quantize(&(ln_quantization){1, NIBBLE_ZERO, 0, NIBBLE_MASK}, job->numbers + i, pair, 2);
+      ln_quantize(
+          &(ln_quantization){.scale = 1, .zero_point = NIBBLE_ZERO, .low = 0, .high = NIBBLE_MASK},
+          job->numbers + i, pair, 2);
       job->codes[i / 2] = (uint8_t)(pair[0] | pair[1] << 4);
     }
   } else {

@@ -23,7 +23,8 @@ static row_range rows_under(const band_job *job, size_t band) {
   size_t last = ln_min((band + 1) * job->band, y->output) - 1;
   int64_t top = (int64_t)(band * job->band * y->stride) - y->pad;
   int64_t bottom = (int64_t)(last * y->stride + (y->kernel - 1) * y->dilation) - y->pad;
-  return (row_range){ln_clamp_size(top, y->input), ln_clamp_size(bottom + 1, y->input)};
+  return (row_range){.first = ln_clamp_size(top, y->input),
+                     .end = ln_clamp_size(bottom + 1, y->input)};
 }
 
 static void multiply_pixels(ln_gemm product, const float *a, float *c, size_t first, size_t count) {
@@ -78,8 +79,10 @@ static void run_band(const band_job *job, size_t image, size_t band, float *expa
 static band_job plan(const ln_banded_block *block) {
   const ln_conv_2d *conv = &block->depthwise;
   const ln_window_axis *y = &conv->y;
-  band_job job = {block, block->expand.b ? ln_size_mul(conv->x.input, conv->in_channels) : 0,
-                  block->project.b ? ln_size_mul(conv->x.output, conv->in_channels) : 0};
+  band_job job = {
+      .block = block,
+      .expanded_line = block->expand.b ? ln_size_mul(conv->x.input, conv->in_channels) : 0,
+      .filtered_line = block->project.b ? ln_size_mul(conv->x.output, conv->in_channels) : 0};
   size_t row_floats = ln_size_add(ln_size_mul(job.expanded_line, y->stride), job.filtered_line);
   job.band = ln_min(ln_max(BAND_FLOATS / ln_max(row_floats, 1), 1), y->output);
   job.bands = ln_ceil_div(y->output, job.band);

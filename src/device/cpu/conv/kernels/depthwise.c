@@ -169,14 +169,17 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
       bool inside = start >= 0 && start + span <= (int64_t)x->input && pixel + width <= last;
       (inside ? whole->kernels->inside : whole->kernels->edge)(&job, pixel);
     }
-    ln_stages_apply(rest, &(ln_tile){job.output + first * job.channels, job.channels, last - first,
-                                     job.channels, row * x->output + first});
+    ln_stages_apply(rest, &(ln_tile){.data = job.output + first * job.channels,
+                                     .row_stride = job.channels,
+                                     .rows = last - first,
+                                     .columns = job.channels,
+                                     .row = row * x->output + first});
   }
 }
 
 static depthwise_job plan(const ln_conv_2d *conv) {
   const ln_window_axis *x = &conv->x;
-  depthwise_job job = {conv, variants};
+  depthwise_job job = {.conv = conv, .kernels = variants};
   while (job.kernels->taps &&
          (job.kernels->taps != x->kernel || job.kernels->stride != x->stride || x->dilation > 1))
     job.kernels++;

@@ -17,10 +17,10 @@ typedef struct {
 static void multiply_in_place(const ln_conv_2d *conv, const float *input, size_t count,
                               size_t row_tap, float *to, ln_stages *stages) {
   size_t k = conv->in_channels, channels = conv->out_channels;
-  ln_gemm_strip strip = {count,
-                         channels / LN_GEMM_PANEL,
-                         k,
-                         input,
+  ln_gemm_strip strip = {.rows = count,
+                         .panels = channels / LN_GEMM_PANEL,
+                         .k = k,
+                         .a = input,
                          .a_stride = k,
                          .c_stride = conv->x.kernel * channels,
                          .bias = ln_stages_take_row(stages, LN_STAGE_ADD)};
@@ -42,8 +42,14 @@ static void enlarge_segments(const void *context, size_t begin, size_t end, void
     size_t count = ln_min(job->segment, conv->x.input - first);
     const float *input = conv->input + (row * conv->x.input + first) * k;
     if (products) {
-      ln_gemm_tiles(&(ln_gemm_strip){count, job->n / LN_GEMM_PANEL, k, input, conv->weights,
-                                     products, k, job->n,
+      ln_gemm_tiles(&(ln_gemm_strip){.rows = count,
+                                     .panels = job->n / LN_GEMM_PANEL,
+                                     .k = k,
+                                     .a = input,
+                                     .b = conv->weights,
+                                     .c = products,
+                                     .a_stride = k,
+                                     .c_stride = job->n,
                                      .is_half = conv->y.kernel * run <= LN_GEMM_PANEL / 2});
     }
     for (size_t tap = 0; tap < conv->y.kernel; tap++) {
@@ -56,14 +62,19 @@ static void enlarge_segments(const void *context, size_t begin, size_t end, void
       } else {
         multiply_in_place(conv, input, count, tap, to, &rest);
       }
-      ln_stages_apply(rest, &(ln_tile){to, channels, count * conv->x.kernel, channels, pixel});
+      ln_stages_apply(rest, &(ln_tile){.data = to,
+                                       .row_stride = channels,
+                                       .rows = count * conv->x.kernel,
+                                       .columns = channels,
+                                       .row = pixel});
     }
   }
 }
 
 bool ln_disjoint_transpose_run(const ln_conv_2d *conv) {
   enlarge_job job = {
-      conv, ln_round_up(conv->y.kernel * conv->x.kernel * conv->out_channels, LN_GEMM_PANEL)};
+      .conv = conv,
+      .n = ln_round_up(conv->y.kernel * conv->x.kernel * conv->out_channels, LN_GEMM_PANEL)};
   size_t pixels = ln_round_up(ln_max(SEGMENT_ELEMENTS / job.n, FEWEST_PIXELS), LN_GEMM_ROWS);
   job.segment = ln_min(pixels, conv->x.input);
   job.segments = ln_ceil_div(conv->x.input, job.segment);

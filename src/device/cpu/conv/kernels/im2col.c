@@ -63,8 +63,11 @@ size_t ln_patches_line_taps(const ln_patches *patches) {
 void ln_patches_gather(const ln_patches *patches, const void *image, size_t element_size,
                        uint8_t fill, size_t first, size_t count, void *rows, size_t row_bytes) {
   if (!patches->channels) return; // however many taps the empty weights claim
-  line_job job = {patches->axes[patches->rank - 1], patches->channels * element_size,
-                  patches->pixel_stride * element_size, row_bytes, fill};
+  line_job job = {.axis = patches->axes[patches->rank - 1],
+                  .tap_bytes = patches->channels * element_size,
+                  .pixel_bytes = patches->pixel_stride * element_size,
+                  .row_bytes = row_bytes,
+                  .fill = fill};
   size_t line_taps = ln_patches_line_taps(patches), piece = job.axis.kernel * job.tap_bytes;
   for (size_t done = 0; done < count;) {
     size_t x = (first + done) % job.axis.output, run = ln_min(count - done, job.axis.output - x);

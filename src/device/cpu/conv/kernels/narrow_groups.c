@@ -48,22 +48,27 @@ static void convolve_bands(const void *context, size_t begin, size_t end, void *
     ln_stage room[LN_MAX_STAGES];
     size_t pixel = (image * y->output + first) * conv->x.output, channels = job->channels;
     ln_depthwise_serial(&(ln_conv_2d){
-        1,
-        conv->out_channels,
-        conv->out_channels,
-        {rows * channels, outputs, y->kernel * channels, y->stride * channels, 1},
-        conv->x,
-        scratch,
-        conv->weights,
-        conv->output + pixel * conv->out_channels,
-        ln_stages_at(conv->epilogue, pixel, 0, room),
+        .images = 1,
+        .in_channels = conv->out_channels,
+        .out_channels = conv->out_channels,
+        .y = {.input = rows * channels,
+              .output = outputs,
+              .kernel = y->kernel * channels,
+              .stride = y->stride * channels,
+              .dilation = 1},
+        .x = conv->x,
+        .input = scratch,
+        .weights = conv->weights,
+        .output = conv->output + pixel * conv->out_channels,
+        .epilogue = ln_stages_at(conv->epilogue, pixel, 0, room),
     });
   }
 }
 
 bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups) {
   const ln_window_axis *y = &conv->y;
-  narrow_job job = {conv, conv->in_channels / groups, conv->out_channels / groups};
+  narrow_job job = {
+      .conv = conv, .channels = conv->in_channels / groups, .filters = conv->out_channels / groups};
   job.line = ln_size_mul(conv->x.input * conv->in_channels, job.filters);
   // Neighbouring windows share their rows only without dilation.
   size_t fitting = y->dilation > 1 ? 1 : BAND_FLOATS / ln_max(job.line, 1) / y->stride;

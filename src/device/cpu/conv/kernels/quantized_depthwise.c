@@ -22,8 +22,8 @@ static int64_t reach(const ln_window_axis *y, size_t rows) {
 static ln_stages stages_from(const ln_quantized_depthwise *whole, size_t pixel, ln_stage *room) {
   size_t own = whole->bias_parts;
   for (size_t i = 0; i < own; i++) {
-    room[i] =
-        (ln_stage){LN_STAGE_ADD, .operand = {whole->bias + i * whole->conv.in_channels, 0, 1}};
+    room[i] = (ln_stage){.kind = LN_STAGE_ADD,
+                         .operand = {.data = whole->bias + i * whole->conv.in_channels, .step = 1}};
   }
   return (ln_stages){room, own + ln_stages_at(whole->conv.epilogue, pixel, 0, room + own).count};
 }
@@ -72,8 +72,8 @@ bool ln_quantized_depthwise_run(const ln_quantized_depthwise *depthwise) {
   // Neighbouring bands convert the rows between them twice, so none is thinner than the filter.
   rows = ln_max(rows, ln_clamp_size(reach(y, 1), y->input) / y->stride + 1);
   band_job job = {
-      depthwise,
-      ln_min(rows, ln_ceil_div(y->output, threads > 1 ? threads * BANDS_PER_THREAD : 1))};
+      .whole = depthwise,
+      .rows = ln_min(rows, ln_ceil_div(y->output, threads > 1 ? threads * BANDS_PER_THREAD : 1))};
   job.bands = ln_ceil_div(y->output, job.rows);
   job.input_floats = ln_clamp_size(reach(y, job.rows), y->input) * line;
   size_t floats = ln_size_add(job.input_floats, job.rows * output_line);

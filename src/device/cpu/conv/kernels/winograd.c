@@ -38,25 +38,27 @@ static void mend_tile(const winograd_job *job, size_t tile, size_t from, size_t 
   const ln_conv_2d *conv = job->conv;
   ln_pixel_grid grid = job->form.outputs(conv, tile);
   if (ln_windows_are_alike(job->levels, conv->x.output, grid)) return;
-  const ln_patches windows = {2, (ln_window_axis[]){conv->y, conv->x}, conv->in_channels,
-                              conv->in_channels};
-  const ln_stage add = {LN_STAGE_ADD, .operand = {bias ? bias + from : NULL, 0, 1}};
+  const ln_patches windows = {.rank = 2,
+                              .axes = (ln_window_axis[]){conv->y, conv->x},
+                              .channels = conv->in_channels,
+                              .pixel_stride = conv->in_channels};
+  const ln_stage add = {.kind = LN_STAGE_ADD,
+                        .operand = {.data = bias ? bias + from : NULL, .step = 1}};
   const size_t k = window_size(conv);
   for (size_t row = 0; row < grid.rows; row++, grid.first += conv->x.output) {
     for (size_t i = 0; i < grid.columns; i++) {
       ln_patches_gather(&windows, conv->input, sizeof *patches, 0, grid.first + i * grid.step, 1,
                         patches + i * k, 0);
     }
-    ln_gemm_serial(&(ln_gemm){grid.columns,
-                              to - from,
-                              k,
-                              patches,
-                              k,
-                              NULL,
-                              conv->weights + from * k,
-                              conv->output + grid.first * conv->out_channels + from,
-                              grid.step * conv->out_channels,
-                              {&add, bias != NULL}});
+    ln_gemm_serial(&(ln_gemm){.m = grid.columns,
+                              .n = to - from,
+                              .k = k,
+                              .a = patches,
+                              .a_stride = k,
+                              .b = conv->weights + from * k,
+                              .c = conv->output + grid.first * conv->out_channels + from,
+                              .c_stride = grid.step * conv->out_channels,
+                              .epilogue = {&add, bias != NULL}});
   }
 }
 
@@ -87,9 +89,14 @@ static void convolve_blocks(const void *context, size_t begin, size_t end, void 
       }
       *held = column + 1;
       for (size_t point = 0; point < form->points; point++) {
-        ln_gemm_tiles(
-            &(ln_gemm_strip){count, panels, k, inputs + point * k, weights + point * weight_stride,
-                             products + point * job->chunk, job->input_stride, product_stride});
+        ln_gemm_tiles(&(ln_gemm_strip){.rows = count,
+                                       .panels = panels,
+                                       .k = k,
+                                       .a = inputs + point * k,
+                                       .b = weights + point * weight_stride,
+                                       .c = products + point * job->chunk,
+                                       .a_stride = job->input_stride,
+                                       .c_stride = product_stride});
       }
       for (size_t i = 0; i < count; i++) {
         form->transform_output(conv, first + i, products + i * product_stride, job->chunk, column,
@@ -165,7 +172,8 @@ bool ln_winograd_run(const ln_conv_2d *conv) {
     ln_free(memory);
     return false;
   }
-  ln_pixel_grid all = {0, 1, conv->images * conv->y.output * conv->x.output, 1};
+  ln_pixel_grid all = {
+      .first = 0, .rows = 1, .columns = conv->images * conv->y.output * conv->x.output, .step = 1};
   job.levels = ln_windows_are_alike(levels, 0, all) ? NULL : levels;
   job.zeros = memory;
   size_t tasks = ln_ceil_div(job.form.tiles, job.block) * job.shares;

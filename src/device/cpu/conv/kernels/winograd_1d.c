@@ -21,15 +21,17 @@ typedef struct {
 
 static position locate(const ln_conv_2d *conv, size_t tile) {
   size_t across = tiles_in_row(&conv->x), at = tile % across, phase = at % conv->x.dilation;
-  return (position){tile / across, (at - phase) * OUT + phase};
+  return (position){.row = tile / across, .x = (at - phase) * OUT + phase};
 }
 
 static ln_pixel_grid outputs(const ln_conv_2d *conv, size_t tile) {
   const ln_window_axis *x = &conv->x;
   position at = locate(conv, tile);
   if (at.x >= x->output) return (ln_pixel_grid){0};
-  return (ln_pixel_grid){at.row * x->output + at.x, 1,
-                         ln_min(ln_ceil_div(x->output - at.x, x->dilation), OUT), x->dilation};
+  return (ln_pixel_grid){.first = at.row * x->output + at.x,
+                         .rows = 1,
+                         .columns = ln_min(ln_ceil_div(x->output - at.x, x->dilation), OUT),
+                         .step = x->dilation};
 }
 
 static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
@@ -103,8 +105,12 @@ static size_t finish(const ln_conv_2d *conv, ln_stages stages, size_t tile, size
   for (size_t i = 0; i < (whole ? 1 : OUT) && at.x < conv->x.output; i++, at.x += step) {
     size_t pixel = at.row * conv->x.output + at.x;
     size_t pixels = ln_min(whole ? count * OUT : count, conv->x.output - at.x);
-    ln_stages_apply(stages, &(ln_tile){conv->output + pixel * conv->out_channels + column,
-                                       conv->out_channels, pixels, columns, pixel, column});
+    ln_stages_apply(stages, &(ln_tile){.data = conv->output + pixel * conv->out_channels + column,
+                                       .row_stride = conv->out_channels,
+                                       .rows = pixels,
+                                       .columns = columns,
+                                       .row = pixel,
+                                       .column = column});
   }
   return count;
 }
@@ -117,11 +123,11 @@ bool ln_winograd_rows(const ln_conv_2d *conv, ln_winograd_form *form) {
       .depth = depth_of(conv),
       .tiles = conv->images * conv->y.output * tiles_in_row(x),
       .cycles = 3 * depth_of(conv) + 3 * conv->out_channels + 100,
-      outputs,
-      transform_input,
-      transform_weights,
-      transform_output,
-      finish,
+      .outputs = outputs,
+      .transform_input = transform_input,
+      .transform_weights = transform_weights,
+      .transform_output = transform_output,
+      .finish = finish,
   };
   return true;
 }

@@ -13,7 +13,8 @@ typedef struct {
 
 static position locate(const ln_conv_2d *conv, size_t tile) {
   size_t across = ln_ceil_div(conv->x.output, OUT), down = ln_ceil_div(conv->y.output, OUT);
-  return (position){tile / across / down, tile / across % down * OUT, tile % across * OUT};
+  return (position){
+      .image = tile / across / down, .y = tile / across % down * OUT, .x = tile % across * OUT};
 }
 
 static size_t pixel_number(const ln_conv_2d *conv, position at) {
@@ -22,8 +23,10 @@ static size_t pixel_number(const ln_conv_2d *conv, position at) {
 
 static ln_pixel_grid outputs(const ln_conv_2d *conv, size_t tile) {
   position at = locate(conv, tile);
-  return (ln_pixel_grid){pixel_number(conv, at), ln_min(OUT, conv->y.output - at.y),
-                         ln_min(OUT, conv->x.output - at.x), 1};
+  return (ln_pixel_grid){.first = pixel_number(conv, at),
+                         .rows = ln_min(OUT, conv->y.output - at.y),
+                         .columns = ln_min(OUT, conv->x.output - at.x),
+                         .step = 1};
 }
 
 static void transform_input(const ln_conv_2d *conv, size_t tile, const float *zeros, float *to) {
@@ -123,8 +126,12 @@ static size_t finish(const ln_conv_2d *conv, ln_stages stages, size_t tile, size
   size_t pixels = ln_min(count * OUT, conv->x.output - at.x);
   for (size_t end = ln_min(at.y + OUT, conv->y.output); at.y < end; at.y++) {
     size_t pixel = pixel_number(conv, at);
-    ln_stages_apply(stages, &(ln_tile){conv->output + pixel * conv->out_channels + column,
-                                       conv->out_channels, pixels, columns, pixel, column});
+    ln_stages_apply(stages, &(ln_tile){.data = conv->output + pixel * conv->out_channels + column,
+                                       .row_stride = conv->out_channels,
+                                       .rows = pixels,
+                                       .columns = columns,
+                                       .row = pixel,
+                                       .column = column});
   }
   return ln_ceil_div(pixels, OUT);
 }
@@ -139,11 +146,11 @@ bool ln_winograd_planes(const ln_conv_2d *conv, ln_winograd_form *form) {
       .depth = conv->in_channels,
       .tiles = conv->images * ln_ceil_div(conv->y.output, OUT) * ln_ceil_div(conv->x.output, OUT),
       .cycles = 25 * conv->in_channels + 20 * conv->out_channels,
-      outputs,
-      transform_input,
-      transform_weights,
-      transform_output,
-      finish,
+      .outputs = outputs,
+      .transform_input = transform_input,
+      .transform_weights = transform_weights,
+      .transform_output = transform_output,
+      .finish = finish,
   };
   return is_plain(&conv->y) && is_plain(&conv->x);
 }

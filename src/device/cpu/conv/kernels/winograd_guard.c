@@ -115,7 +115,7 @@ uint8_t *ln_window_levels(const ln_conv_2d *conv) {
   size_t rows = conv->images * y->output, pixels = conv->images * y->input * x->input;
   uint8_t *windows = ln_alloc(rows * x->output + pixels, 1);
   if (!windows) return NULL;
-  measure_job job = {conv, windows + rows * x->output};
+  measure_job job = {.conv = conv, .levels = windows + rows * x->output};
   ln_parallel(pixels, conv->in_channels / 2 + 8, measure_pixels, &job);
   memset(windows, 0, rows * x->output);
   for (size_t row = 0; row < rows; row++) {

@@ -9,7 +9,7 @@ typedef struct {
 } cursor;
 
 LN_INLINE cursor cursor_of(ln_row row, const void *splat) {
-  return (cursor){row.step ? row.data : splat, row.step * 16};
+  return (cursor){.next = row.step ? row.data : splat, .advance = row.step * 16};
 }
 
 LN_INLINE u8x16 take(cursor *from) {

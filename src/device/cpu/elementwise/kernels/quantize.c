@@ -183,11 +183,16 @@ static void quantize_task(const void *context, size_t begin, size_t end, void *s
 
 ln_quantization ln_quantize_dynamic(const float *x, uint8_t *q, size_t count) {
   enum { MOST_SLICES = 64 };
-  range ranges[MOST_SLICES], all = {0, 0};
+  range ranges[MOST_SLICES], all = {.low = 0, .high = 0};
   size_t groups = ln_ceil_div(count, GROUP), slice = (groups / MOST_SLICES + 1) * GROUP;
   size_t slices = ln_ceil_div(count, slice);
   memset(ranges, 0, sizeof ranges);
-  dynamic_job job = {x, q, count, slice, ranges, {.high = UINT8_MAX}};
+  dynamic_job job = {.x = x,
+                     .q = q,
+                     .count = count,
+                     .slice = slice,
+                     .ranges = ranges,
+                     .quantization = {.high = UINT8_MAX}};
   ln_parallel(slices, slice / 4, measure_task, &job);
   widen_range(&all, &ranges->low, 2 * slices);
   // All zeros would give a scale of 0, and then 0 / 0.

@@ -141,8 +141,14 @@ static void sweep_leftovers(ln_stage_kind kind, const sweep *job, size_t first, 
       if (!ln_stage_has_operand(kind)) continue;
       y[i] = f32x4_load_part(ln_operand_at(job->y, row + i, first).data, job->y.step ? width : 1);
     }
-    kinds[kind].sweep(&(sweep){
-        {(float *)x, 0, 1}, {(float *)y, 0, 1}, (float *)x, 0, 1, rows * 4, job->alpha, job->beta});
+    kinds[kind].sweep(&(sweep){.x = {.data = (float *)x, .step = 1},
+                               .y = {.data = (float *)y, .step = 1},
+                               .out = (float *)x,
+                               .out_stride = 0,
+                               .rows = 1,
+                               .columns = rows * 4,
+                               .alpha = job->alpha,
+                               .beta = job->beta});
     for (size_t i = 0; i < rows; i++) {
       f32x4_store_part(job->out + (row + i) * job->out_stride + first, x[i], width);
     }
@@ -155,8 +161,14 @@ static bool runs_on(ln_operand operand, size_t columns) {
 
 static void map_stage(const ln_stage *stage, ln_operand x, const ln_tile *tile) {
   bool has_operand = ln_stage_has_operand(stage->kind);
-  sweep job = {x,          {0},           tile->data,   tile->row_stride,
-               tile->rows, tile->columns, stage->alpha, stage->beta};
+  sweep job = {.x = x,
+               .y = {0},
+               .out = tile->data,
+               .out_stride = tile->row_stride,
+               .rows = tile->rows,
+               .columns = tile->columns,
+               .alpha = stage->alpha,
+               .beta = stage->beta};
   if (has_operand) job.y = ln_operand_at(stage->operand, tile->row, tile->column);
   // A single column has no use for a step, and may as well be a row.
   if (job.columns == 1) job.y.step = job.y.row_stride == 1;
@@ -171,7 +183,7 @@ static void map_stage(const ln_stage *stage, ln_operand x, const ln_tile *tile) 
 }
 
 static ln_operand operand_of(const ln_tile *tile) {
-  return (ln_operand){tile->data, (ptrdiff_t)tile->row_stride, 1};
+  return (ln_operand){.data = tile->data, .row_stride = (ptrdiff_t)tile->row_stride, .step = 1};
 }
 
 // Stages this cheap are bound by their loads and stores, so these two share theirs. Networks with a
@@ -213,16 +225,20 @@ static void map_repeated(const ln_stage *stage, ln_operand x, const ln_tile *til
     for (size_t i = 0; i < WIDTH && i < tile->columns; i += 4) f32x4_store(repeated + i, value);
     for (size_t column = 0; column < tile->columns; column += WIDTH) {
       size_t columns = tile->columns - column < WIDTH ? tile->columns - column : WIDTH;
-      map_stage(stage, (ln_operand){repeated, 0, 1},
-                &(ln_tile){tile->data + row * tile->row_stride + column, 0, 1, columns,
-                           tile->row + row, tile->column + column});
+      map_stage(stage, (ln_operand){.data = repeated, .step = 1},
+                &(ln_tile){.data = tile->data + row * tile->row_stride + column,
+                           .rows = 1,
+                           .columns = columns,
+                           .row = tile->row + row,
+                           .column = tile->column + column});
     }
   }
 }
 
 void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
   if (x.step || tile->columns == 1) {
-    map_stage(stages.stages, (ln_operand){x.data, x.row_stride, 1}, tile);
+    map_stage(stages.stages, (ln_operand){.data = x.data, .row_stride = x.row_stride, .step = 1},
+              tile);
   } else {
     map_repeated(stages.stages, x, tile);
   }
@@ -230,7 +246,8 @@ void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
 }
 
 void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count) {
-  map_stage(stage, (ln_operand){x, 0, 1}, &(ln_tile){y, 0, 1, count});
+  map_stage(stage, (ln_operand){.data = x, .step = 1},
+            &(ln_tile){.data = y, .rows = 1, .columns = count});
 }
 
 ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room) {

@@ -29,5 +29,8 @@ ln_blocking ln_choose_blocking(ln_product_size size) {
     size_t share = size.m / ln_ceil_div(wanted, ln_ceil_div(size.n, columns));
     rows = even_part(size.m, ln_min(rows, share), size.tile_rows);
   }
-  return (ln_blocking){rows, columns, ln_ceil_div(size.m, rows), ln_ceil_div(size.n, columns)};
+  return (ln_blocking){.rows = rows,
+                       .columns = columns,
+                       .down = ln_ceil_div(size.m, rows),
+                       .across = ln_ceil_div(size.n, columns)};
 }

@@ -53,16 +53,25 @@ static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, si
   ln_nbits_matrix b = ln_expert_matrix(layer);
   size_t columns = expert * ln_round_up(b.n, LN_GEMM_PANEL);
   ln_stage add = {
-      LN_STAGE_ADD,
-      .operand = {layer->bias ? (float *)layer->bias->data + expert * b.n : NULL, 0, 1}};
+      .kind = LN_STAGE_ADD,
+      .operand = {.data = layer->bias ? (float *)layer->bias->data + expert * b.n : NULL,
+                  .step = 1}};
   ln_stages bias = {&add, layer->bias != NULL};
   b.items = (uint32_t *)layer->weights->data + columns * ln_expert_items(&b);
   if (!b.bits) {
-    return ln_gemm_run(&(ln_gemm){rows, b.n, b.k, a, b.k, .b = (const float *)b.items, .c = c,
-                                  .c_stride = b.n, .epilogue = bias});
+    return ln_gemm_run(&(ln_gemm){.m = rows,
+                                  .n = b.n,
+                                  .k = b.k,
+                                  .a = a,
+                                  .a_stride = b.k,
+                                  .b = (const float *)b.items,
+                                  .c = c,
+                                  .c_stride = b.n,
+                                  .epilogue = bias});
   }
   if (layer->zeros) b.zeros = (uint8_t *)layer->zeros->data + columns * b.blocks;
-  return ln_nbits_multiply(&(ln_nbits_matmul){b, rows, a, c, job->may_quantize, bias});
+  return ln_nbits_multiply(&(ln_nbits_matmul){
+      .b = b, .m = rows, .a = a, .c = c, .may_quantize = job->may_quantize, .epilogue = bias});
 }
 
 // Leaves the first of each two numbers at the front, and moves the second to `factors`.
@@ -89,11 +98,14 @@ static bool run_expert(const ln_experts_job *job, size_t expert, size_t rows, fl
   } else if (job->gating != LN_UNGATED) {
     split_gates(job, rows, inner, factors);
   }
-  const ln_tile tile = {inner, width, rows, width};
+  const ln_tile tile = {.data = inner, .row_stride = width, .rows = rows, .columns = width};
   ln_stages_apply(job->activation, &tile);
   if (job->gating != LN_UNGATED) {
-    ln_stage gate = {LN_STAGE_MUL, .operand = {factors, (ptrdiff_t)width, 1}};
-    ln_stages_apply(job->factor_stages, &(ln_tile){factors, width, rows, width});
+    ln_stage gate = {.kind = LN_STAGE_MUL,
+                     .operand = {.data = factors, .row_stride = (ptrdiff_t)width, .step = 1}};
+    ln_stages_apply(
+        job->factor_stages,
+        &(ln_tile){.data = factors, .row_stride = width, .rows = rows, .columns = width});
     ln_stages_apply((ln_stages){&gate, 1}, &tile);
   }
   return multiply(job, &job->fc2, expert, rows, inner, x);

@@ -39,7 +39,8 @@ static LN_NOINLINE void add_residuals(ln_residuals *residuals, size_t first, f32
                                       i32x4 chosen) {
   for (size_t lane = 0; lane < 4; lane++) {
     if (chosen[lane] && residuals->count++ < residuals->capacity)
-      residuals->items[residuals->count - 1] = (ln_residual){first + lane, values[lane]};
+      residuals->items[residuals->count - 1] =
+          (ln_residual){.index = first + lane, .value = values[lane]};
   }
 }
 

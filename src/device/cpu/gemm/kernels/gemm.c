@@ -71,8 +71,12 @@ static void multiply_ragged(const ln_gemm *gemm, const float *a, size_t a_stride
     strip.rows = ln_min(RAGGED_ROWS, part->rows - row);
     strip.a = a + row * a_stride;
     ln_gemm_tiles(&strip);
-    ln_stages_apply(
-        rest, &(ln_tile){whole, PANEL, strip.rows, part->columns, part->row + row, part->column});
+    ln_stages_apply(rest, &(ln_tile){.data = whole,
+                                     .row_stride = PANEL,
+                                     .rows = strip.rows,
+                                     .columns = part->columns,
+                                     .row = part->row + row,
+                                     .column = part->column});
     ln_copy_runs(part->data + row * part->row_stride, (ptrdiff_t)(part->row_stride * sizeof *whole),
                  whole, PANEL * sizeof *whole, strip.rows, part->columns * sizeof *whole);
   }
@@ -83,8 +87,12 @@ static void multiply_block(const ln_gemm *gemm, const float *a, size_t a_stride,
   size_t whole = block.columns - block.columns % PANEL;
   if (whole < block.columns) {
     multiply_ragged(gemm, a, a_stride,
-                    &(ln_tile){block.data + whole, block.row_stride, block.rows,
-                               block.columns - whole, block.row, block.column + whole});
+                    &(ln_tile){.data = block.data + whole,
+                               .row_stride = block.row_stride,
+                               .rows = block.rows,
+                               .columns = block.columns - whole,
+                               .row = block.row,
+                               .column = block.column + whole});
   }
   if (!whole) return;
 
@@ -108,8 +116,12 @@ static void multiply_block(const ln_gemm *gemm, const float *a, size_t a_stride,
     if (residual.data) strip.residual = ln_operand_at(residual, block.row + row, block.column);
     ln_gemm_tiles(&strip);
     if (rest.count)
-      ln_stages_apply(rest, &(ln_tile){strip.c, block.row_stride, strip.rows, whole,
-                                       block.row + row, block.column});
+      ln_stages_apply(rest, &(ln_tile){.data = strip.c,
+                                       .row_stride = block.row_stride,
+                                       .rows = strip.rows,
+                                       .columns = whole,
+                                       .row = block.row + row,
+                                       .column = block.column});
   }
 }
 
@@ -125,12 +137,12 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
   for (size_t task = begin; task < end; task++) {
     size_t row = task / blocking.across * blocking.rows,
            column = task % blocking.across * blocking.columns;
-    ln_tile block = {gemm->c + row * gemm->c_stride + column,
-                     gemm->c_stride,
-                     ln_min(blocking.rows, gemm->m - row),
-                     ln_min(blocking.columns, gemm->n - column),
-                     row,
-                     column};
+    ln_tile block = {.data = gemm->c + row * gemm->c_stride + column,
+                     .row_stride = gemm->c_stride,
+                     .rows = ln_min(blocking.rows, gemm->m - row),
+                     .columns = ln_min(blocking.columns, gemm->n - column),
+                     .row = row,
+                     .column = column};
     if (!gemm->patches) {
       multiply_block(gemm, gemm->a + row * gemm->a_stride, gemm->a_stride, block);
       continue;
@@ -146,13 +158,17 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
 
 static ln_blocking choose_blocking(const ln_gemm *gemm, unsigned threads) {
   size_t bytes = gemm->k * sizeof(float);
-  return ln_choose_blocking(
-      (ln_product_size){gemm->m, gemm->n, bytes, bytes, LN_GEMM_ROWS, threads});
+  return ln_choose_blocking((ln_product_size){.m = gemm->m,
+                                              .n = gemm->n,
+                                              .a_row_bytes = bytes,
+                                              .b_column_bytes = bytes,
+                                              .tile_rows = LN_GEMM_ROWS,
+                                              .threads = threads});
 }
 
 void ln_gemm_serial(const ln_gemm *gemm) {
   if (!gemm->m || !gemm->n) return;
-  gemm_job job = {gemm, choose_blocking(gemm, 1)};
+  gemm_job job = {.gemm = gemm, .blocking = choose_blocking(gemm, 1)};
   multiply_blocks(&job, 0, job.blocking.down * job.blocking.across, NULL);
 }
 
@@ -162,7 +178,7 @@ bool ln_gemm_run(const ln_gemm *gemm) {
   uint64_t cost =
       (uint64_t)ln_max(gemm->m, 2) * gemm->n * (gemm->k + 2 * ln_stages_cost(gemm->epilogue)) / 8;
   unsigned threads = ln_threads_for(cost);
-  gemm_job job = {gemm, choose_blocking(gemm, threads)};
+  gemm_job job = {.gemm = gemm, .blocking = choose_blocking(gemm, threads)};
   size_t patch_bytes = 0;
   if (gemm->patches) {
     job.blocking.rows = ln_min(job.blocking.rows, gemm->m);

@@ -61,7 +61,7 @@ LN_INLINE void decode(decoder d, const uint16_t *codes, f32x4 weights[2]) {
 }
 
 LN_NOINLINE void ln_halves_widen(float *to, const uint16_t *packed, size_t count) {
-  const decoder d = {i32x4_splat(code_bits), i32x4_splat(low_half_up)};
+  const decoder d = {.mask = i32x4_splat(code_bits), .raise = i32x4_splat(low_half_up)};
   const f32x4 factor = f32x4_splat(unit);
   for (size_t i = 0; i < count; i += PANEL) {
     f32x4 weights[2];
@@ -80,7 +80,7 @@ bool ln_halves_prepare_row(float *prepared, const float *a, size_t k) {
 static LN_NOINLINE void multiply_panels(f32x4 totals[STREAMS][2], const float *a,
                                         const uint16_t *packed, size_t k,
                                         const size_t columns[STREAMS]) {
-  const decoder d = {i32x4_splat(code_bits), i32x4_splat(low_half_up)};
+  const decoder d = {.mask = i32x4_splat(code_bits), .raise = i32x4_splat(low_half_up)};
   const uint16_t *panels[STREAMS];
   LN_EACH (p, STREAMS) panels[p] = packed + columns[p] * k;
   f32x4 sums[STREAMS][2] = {0};

@@ -49,8 +49,10 @@ void ln_gemm_unpacked(const ln_gemm *gemm, size_t b_stride) {
     memset(gemm->c + row * gemm->c_stride, 0, gemm->n * sizeof(float));
   const size_t apart = gemm->k / STREAMS, rest = gemm->k % STREAMS;
   for (size_t i = 0; i < apart; i += LENGTH)
-    add_rows(gemm, b_stride, i, (row_set){STREAMS, ln_min(LENGTH, apart - i), apart});
-  if (rest) add_rows(gemm, b_stride, gemm->k - rest, (row_set){1, rest, rest});
+    add_rows(gemm, b_stride, i,
+             (row_set){.runs = STREAMS, .length = ln_min(LENGTH, apart - i), .apart = apart});
+  if (rest)
+    add_rows(gemm, b_stride, gemm->k - rest, (row_set){.runs = 1, .length = rest, .apart = rest});
 }
 
 // The dot products of ROWS rows of A with four rows of B.

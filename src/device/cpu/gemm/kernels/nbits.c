@@ -195,13 +195,18 @@ const char *ln_nbits_multiply(const ln_nbits_matmul *product) {
     job.masks[i] = job.mask << shift | (uint32_t)(127 + 23 - shift) << 23;
   }
   if (!has_few_rows || !ln_may_scale_after_sum(product->a, m * b->k)) {
-    bool done =
-        ln_multiply_slices(&(ln_sliced_matmul){{m, b->n, b->k, product->a, b->k, .c = product->c,
-                                                .c_stride = b->n, .epilogue = product->epilogue},
-                                               .expand = expand_panels,
-                                               .context = &job,
-                                               .packs = true,
-                                               .expansion_cost = 2});
+    bool done = ln_multiply_slices(&(ln_sliced_matmul){.whole = {.m = m,
+                                                                 .n = b->n,
+                                                                 .k = b->k,
+                                                                 .a = product->a,
+                                                                 .a_stride = b->k,
+                                                                 .c = product->c,
+                                                                 .c_stride = b->n,
+                                                                 .epilogue = product->epilogue},
+                                                       .expand = expand_panels,
+                                                       .context = &job,
+                                                       .packs = true,
+                                                       .expansion_cost = 2});
     return done ? "nbits-gemm" : NULL;
   }
   job.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));

@@ -115,7 +115,9 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const by
   job.product = &product;
   const size_t blocks = product.b.blocks,
                size = ln_nbits_block_items(product.b.block_size, 4) * PANEL;
-  pair_place at = {first * blocks, (second - first) * blocks, block_at(&product.b, first * blocks)};
+  pair_place at = {.block = first * blocks,
+                   .gap = (second - first) * blocks,
+                   .items = block_at(&product.b, first * blocks)};
   at.words = at.items + PANEL;
   at.items_gap = at.gap * size;
   pair_totals totals = {0};
@@ -260,7 +262,7 @@ bool ln_nbits_multiply_integers(const ln_nbits_matmul *product) {
   const size_t m = product->m;
   const bool in_digits = HAS_DIGITS && !product->may_quantize;
   ln_residuals residuals[LN_FEW_ROWS];
-  bytes_job job = {product,
+  bytes_job job = {.product = product,
                    .chunks = ln_ceil_div(b->k, CHUNK),
                    .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
                    .tiled_rows = b->float_zeros || in_digits ? 0 : m - m % TILE_ROWS,

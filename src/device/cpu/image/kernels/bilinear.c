@@ -13,9 +13,9 @@ LN_INLINE position locate(const ln_bilinear *job, float coordinate, size_t lengt
   float x = ((coordinate + 1) * (float)(length - job->align_corners) - !job->align_corners) / 2;
   float last = (float)(length - 1);
   if (job->clamps) x = x > last ? last : x > 0 ? x : 0;
-  if (!(x > -1 && x < (float)length)) return (position){length, 0};
+  if (!(x > -1 && x < (float)length)) return (position){.below = length, .share = 0};
   float below = floorf(x);
-  return (position){(size_t)(int32_t)below, x - below};
+  return (position){.below = (size_t)(int32_t)below, .share = x - below};
 }
 
 static LN_NOINLINE void sample_point(const ln_bilinear *job, const float *image, const float *point,

@@ -188,7 +188,7 @@ static uint64_t typical_taps(const ln_filter_axis *axis) {
 }
 
 bool ln_filter_run(const ln_filter *filter, const void *in, void *out) {
-  filter_job job = {filter, in, out, band_rows(filter)};
+  filter_job job = {.filter = filter, .in = in, .out = out, .band = band_rows(filter)};
   uint64_t pixels = typical_taps(&filter->rows) * filter->columns.input +
                     typical_taps(&filter->columns) * filter->columns.output;
   return ln_parallel_with_scratch(ln_ceil_div(filter->images * filter->rows.output, job.band),

@@ -34,7 +34,7 @@ LN_INLINE void copy_short_runs(const size_t PIECES, const size_t SIZE, char *to,
 
 LN_NOINLINE void ln_copy_runs(void *to, ptrdiff_t to_step, const void *from, ptrdiff_t from_step,
                               size_t count, size_t bytes) {
-  const axis runs = {count, to_step, from_step};
+  const axis runs = {.size = count, .to = to_step, .from = from_step};
   if (bytes < 4 || bytes > LONG_RUN) {
     for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
       memcpy((char *)to + i * to_step, (const char *)from + i * from_step, bytes);
@@ -185,7 +185,8 @@ static size_t simplify(axis *axes, const ptrdiff_t *to, const ptrdiff_t *from,
   size_t count = 0, joined = 0;
   for (size_t i = 0; i < shape->rank; i++) {
     if (shape->dims[i] == 1) continue;
-    axis next = {shape->dims[i], to[i] * element_size, from[i] * element_size};
+    axis next = {
+        .size = shape->dims[i], .to = to[i] * element_size, .from = from[i] * element_size};
     size_t at = count++;
     for (; at && axes[at - 1].to < next.to; at--) axes[at] = axes[at - 1];
     axes[at] = next;
@@ -210,7 +211,7 @@ void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
   job.from = from;
   job.element_size = element_size;
   size_t rank = simplify(job.outer, to_strides, from_strides, shape, (ptrdiff_t)element_size);
-  job.columns = rank ? job.outer[--rank] : (axis){1, 0, 0};
+  job.columns = rank ? job.outer[--rank] : (axis){.size = 1, .to = 0, .from = 0};
   if (!rank && count <= BLOCK_BYTES / element_size) {
     copy_row(to, from, &job.columns, element_size);
     return;
@@ -223,7 +224,7 @@ void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
     bool is_tiny = job.outer[i].size < 4 && job.columns.size < 256;
     if (job.outer[i].from == (ptrdiff_t)element_size && !is_tiny) chosen = i;
   }
-  job.rows = rank ? job.outer[chosen] : (axis){1, 0, 0};
+  job.rows = rank ? job.outer[chosen] : (axis){.size = 1, .to = 0, .from = 0};
   if (rank) job.outer[chosen] = job.outer[--rank];
   job.outer_rank = rank;
 

@@ -161,20 +161,32 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
     const ln_qgemm_run_start *runs = runs_of_block(job, column, columns, scratch);
     const bool in_place = !narrow && columns % PANEL == 0;
     for (size_t row = 0; row < rows; row += job->strip_rows) {
-      ln_tile tile = {strip,   blocking.columns, ln_min(job->strip_rows, rows - row),
-                      columns, first + row,      column};
+      ln_tile tile = {.data = strip,
+                      .row_stride = blocking.columns,
+                      .rows = ln_min(job->strip_rows, rows - row),
+                      .columns = columns,
+                      .row = first + row,
+                      .column = column};
       if (in_place) {
         tile.data = (float *)q->c + tile.row * q->c_stride + column;
         tile.row_stride = q->c_stride;
       }
-      ln_qgemm_tiles(
-          &(ln_qgemm_strip){job->kind, tile.rows, ln_ceil_div(columns, PANEL), job->layout.depth,
-                            block + row * job->a_stride, job->a_stride,
-                            (const int8_t *)b + job->layout.panels + column * job->layout.depth,
-                            (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
-                            (const ln_qgemm_spill *)(b + job->layout.spills), row_sums + row,
-                            job->columns + column / PANEL, q->output != LN_QGEMM_INT32, tile.data,
-                            tile.row_stride, runs});
+      ln_qgemm_tiles(&(ln_qgemm_strip){
+          .kind = job->kind,
+          .rows = tile.rows,
+          .panels = ln_ceil_div(columns, PANEL),
+          .depth = job->layout.depth,
+          .a = block + row * job->a_stride,
+          .a_stride = job->a_stride,
+          .b = (const int8_t *)b + job->layout.panels + column * job->layout.depth,
+          .spill_ends = (const uint32_t *)(b + job->layout.spill_ends) + column / PANEL,
+          .spills = (const ln_qgemm_spill *)(b + job->layout.spills),
+          .row_sums = row_sums + row,
+          .columns = job->columns + column / PANEL,
+          .to_float = q->output != LN_QGEMM_INT32,
+          .c = tile.data,
+          .c_stride = tile.row_stride,
+          .runs = runs});
       ln_stages_apply(job->epilogue, &tile);
       if (!in_place) (narrow ? requantize : copy_out)(q, &tile);
     }
@@ -227,14 +239,19 @@ static LN_NOINLINE void fill_columns(qgemm_job *job) {
 
 bool ln_qgemm_run(const ln_qgemm *q) {
   if (!q->m || !q->n) return true;
-  qgemm_job job = {q, (ln_dot_kind)((const ln_qgemm_header *)q->b)->kind,
-                   ln_qgemm_layout_of(q->k, q->n)};
+  qgemm_job job = {.qgemm = q,
+                   .kind = (ln_dot_kind)((const ln_qgemm_header *)q->b)->kind,
+                   .layout = ln_qgemm_layout_of(q->k, q->n)};
   job.flip = q->a_signed != (job.kind == LN_DOT_SIGNED) ? 0x80 : 0;
   job.a_stride = ln_round_up(q->k, 16) * (job.kind == LN_DOT_WIDE ? 2 : 1);
   uint64_t cost = (uint64_t)q->m * q->n * (q->k + 4 * ln_stages_cost(q->epilogue) + 16) / 16;
   unsigned threads = ln_threads_for(cost);
-  job.blocking = ln_choose_blocking(
-      (ln_product_size){q->m, q->n, job.a_stride, job.layout.depth, ROWS, threads});
+  job.blocking = ln_choose_blocking((ln_product_size){.m = q->m,
+                                                      .n = q->n,
+                                                      .a_row_bytes = job.a_stride,
+                                                      .b_column_bytes = job.layout.depth,
+                                                      .tile_rows = ROWS,
+                                                      .threads = threads});
   job.blocking.rows = ln_min(job.blocking.rows, ln_round_up(q->m, ROWS));
   job.strip_rows =
       ln_min(ln_max(STRIP_ELEMENTS / job.blocking.columns / ROWS, 1) * ROWS, job.blocking.rows);

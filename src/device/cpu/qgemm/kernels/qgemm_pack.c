@@ -163,7 +163,9 @@ static bool pack_as(char *packed, const source *b, ln_dot_kind kind) {
   int8_t *panels = (int8_t *)packed + layout.panels;
   for (size_t row = 0; row < b->k; row += PACK_DEPTH)
     read_rows(b, row, layout.depth, (int8_t)header->centre, panels);
-  spill_list spills = {(ln_qgemm_spill *)(packed + layout.spills), 0, layout.spill_capacity};
+  spill_list spills = {.items = (ln_qgemm_spill *)(packed + layout.spills),
+                       .count = 0,
+                       .capacity = layout.spill_capacity};
   for (size_t column = 0; column < b->n; column += PANEL) {
     if (!finish_panel(panels + column * layout.depth, layout.depth, header,
                       (int32_t *)(packed + layout.column_sums) + column, &spills))
@@ -175,6 +177,11 @@ static bool pack_as(char *packed, const source *b, ln_dot_kind kind) {
 
 void ln_qgemm_pack(void *packed, const void *b, bool is_signed, size_t k, size_t n,
                    ptrdiff_t k_stride, ptrdiff_t n_stride) {
-  source matrix = {b, k, n, k_stride, n_stride, is_signed ? 0 : 0x80};
+  source matrix = {.data = b,
+                   .k = k,
+                   .n = n,
+                   .k_stride = k_stride,
+                   .n_stride = n_stride,
+                   .flip = is_signed ? 0 : 0x80};
   if (!pack_as(packed, &matrix, dot_kind())) pack_as(packed, &matrix, LN_DOT_WIDE);
 }

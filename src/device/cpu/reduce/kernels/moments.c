@@ -93,7 +93,8 @@ size_t ln_moments_scratch_floats(const ln_planes *planes) {
 }
 
 void ln_moments(const ln_planes *planes, const float *centres, float *means, float *scratch) {
-  moments_job job = {*planes, centres, planes->channels_last ? scratch : means};
+  moments_job job = {
+      .planes = *planes, .centres = centres, .out = planes->channels_last ? scratch : means};
   size_t channels = planes->channels;
   if (!planes->channels_last) {
     ln_parallel(planes->images * channels, planes->pixels / 4 + 20, average_planes, &job);
