@@ -64,6 +64,13 @@ export async function successes<T>(promises: Promise<T>[]): Promise<T[]> {
   return outcomes.flatMap((outcome) => ('value' in outcome ? [outcome.value] : []));
 }
 
+/** Removes the manifest first, so that a copy is never listed without its files. */
+export async function removeCopy(store: Store, manifest: string): Promise<void> {
+  await store.remove(manifest);
+  for (const name of await store.names())
+    if (idOf(name) === idOf(manifest)) await store.remove(name);
+}
+
 export class Copy implements StoredCopy {
   readonly store: Store;
   readonly id: string;
@@ -97,14 +104,8 @@ export class Copy implements StoredCopy {
     );
   }
 
-  /** Removes the manifest first, so that a copy is never listed without its pieces. */
-  static async remove(store: Store, id: string): Promise<void> {
-    await store.remove(`${id}.manifest`);
-    for (const name of await store.names()) if (idOf(name) === id) await store.remove(name);
-  }
-
   remove(): Promise<void> {
-    return Copy.remove(this.store, this.id);
+    return removeCopy(this.store, `${this.id}.manifest`);
   }
 
   pieceName({ stem }: PiecedFile, index: number): string {

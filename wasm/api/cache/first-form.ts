@@ -5,7 +5,15 @@ import { decodeText, encodeText } from '../host.js';
 import { openSource, type Reader } from '../load/source.js';
 import type { ReadySource } from '../types.js';
 import { urlOf, withoutSecrets } from './address.js';
-import { idOf, modelOf, type StoredCopy, type StoredFile, successes, timeOf } from './copy.js';
+import {
+  idOf,
+  modelOf,
+  removeCopy,
+  type StoredCopy,
+  type StoredFile,
+  successes,
+  timeOf,
+} from './copy.js';
 import { type Bytes, type Store, storeOf } from './store.js';
 
 // That release dropped these parameters from a URL. It dropped any other that begins with `sk` too,
@@ -31,11 +39,6 @@ export function firstFormAddressOf(source: ReadySource): string | null {
   }
   url.hash = '';
   return withoutSecrets(url.href);
-}
-
-async function removeCopy(store: Store, id: string): Promise<void> {
-  await store.remove(`${id}.json`);
-  for (const name of await store.names()) if (idOf(name) === id) await store.remove(name);
 }
 
 export class FirstFormCopy implements StoredCopy {
@@ -93,7 +96,7 @@ export class FirstFormCopy implements StoredCopy {
         await store.write(`${copy.id}.json`, encodeText(manifest) as Bytes);
       }
     }
-    for (const id of leftovers) await removeCopy(store, id);
+    for (const id of leftovers) await removeCopy(store, `${id}.json`);
   }
 
   async open(file: StoredFile, signal?: AbortSignal): Promise<Reader> {
@@ -105,6 +108,6 @@ export class FirstFormCopy implements StoredCopy {
   }
 
   remove(): Promise<void> {
-    return removeCopy(this.#store, this.id);
+    return removeCopy(this.#store, `${this.id}.json`);
   }
 }

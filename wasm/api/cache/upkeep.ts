@@ -1,5 +1,5 @@
 // Bounds the cache: evicts the least recently used copies, and removes what dead downloads left.
-import { bytesOf, Copy, idOf, modelOf, type StoredCopy, timeOf } from './copy.js';
+import { bytesOf, Copy, idOf, modelOf, removeCopy, type StoredCopy, timeOf } from './copy.js';
 import { FirstFormCopy } from './first-form.js';
 import type { Store } from './store.js';
 
@@ -79,7 +79,7 @@ export async function tidy(store: Store): Promise<void> {
       for (const copy of await Copy.all(store, model)) {
         if (copy.isWhole || isWanted(copy)) ids.delete(copy.id);
       }
-      for (const id of ids) if (id) await Copy.remove(store, id);
+      for (const id of ids) if (id) await removeCopy(store, `${id}.manifest`);
     });
   }
   await FirstFormCopy.tidy();
