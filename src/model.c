@@ -1,4 +1,10 @@
-// A model's life, from its first byte to its release.
+// Implements the loading half of linnet.h, and frees a model. The embedder calls it in this order:
+//
+// - ln_model_read scans each piece of the file, and ln_model_parse then builds the graph (onnx/).
+// - The weights that are still to come are placed on their devices and streamed there (weights/).
+// - ln_model_prepare has each operator read its attributes, and runs the passes (passes/).
+//
+// The model is then ready for the evaluator in graph/.
 #include "onnx/reader.h"
 #include "ops/hosted.h"
 #include "passes/passes.h"
@@ -85,7 +91,7 @@ bool ln_model_prepare(ln_model *model, bool optimize) {
 bool ln_model_settle(ln_model *model) {
   const void *culprit;
   if (!ln_tape_settle(&culprit)) return false;
-  // Preparing has emptied the list, unless weights are still streaming.
+  // ln_model_prepare empties this list. While it has items, weights are still streaming.
   if (!model->externals.count) ln_device_end_load();
   return true;
 }

@@ -1,4 +1,6 @@
-// Picks one of the four binaries, and compiles it once.
+// Chooses which of the four WebAssembly binaries to use, and downloads and compiles it. Support for
+// relaxed SIMD is detected by validating a tiny module that uses it. Each compiled module is
+// cached, so all models share it.
 import { classOf, fail, LinnetError, messageOf } from './error.js';
 import { isNode } from './host.js';
 import { checkResponse, download } from './load/download.js';
@@ -61,6 +63,7 @@ export async function compile(
 const byPlace = new Map<unknown, Promise<WebAssembly.Module>>();
 const byObject = new WeakMap<object, Promise<WebAssembly.Module>>();
 
+/** The compiled module for the `wasm` option, or else Linnet's own. A failure is not cached. */
 export function compiled(
   wasm: LoadOptions['wasm'],
   threaded: boolean,

@@ -1,4 +1,6 @@
-// linnet-onnx/cache: lists and clears what the `cache` option keeps. `load` imports it on demand.
+// The entry point linnet-onnx/cache, which lists and clears the models that the `cache` option has
+// stored. Importing it also registers the caching loader; `load` does that on demand (see
+// load/cache-hook.ts).
 import { addressOf } from './cache/address.js';
 import { loadThroughCache } from './cache/cached-load.js';
 import { bytesOf, timeOf } from './cache/copy.js';

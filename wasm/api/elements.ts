@@ -1,4 +1,5 @@
-// The element types, as both sides of the boundary know them.
+// The table of tensor element types. It links each type's name in the API with its code in the
+// engine and with the typed array that holds its elements.
 import { TypeCode } from './abi.js';
 import type { TensorType } from './types.js';
 
@@ -20,7 +21,7 @@ export interface ElementType {
   code: number;
   name: TensorType;
   array: NumberArrayClass;
-  /** Items of `array` for each element: two for a complex number, a half for four bits. */
+  /** How many items of `array` hold one element: 2 for a complex number, 0.5 for a 4-bit one. */
   width: number;
 }
 

@@ -13,7 +13,13 @@ import { createMemory, writeNumbers } from './memory.js';
 import { parseNumber } from './number.js';
 import type { Checked } from './run/feeds.js';
 import type { Run } from './run/plan.js';
-import { giveUpOnWorkers, leave, type Member, newMember, wake } from './threads/pool.js';
+import {
+  detachWorkers,
+  giveUpOnWorkers,
+  type ModelInstance,
+  newModelInstance,
+  wake,
+} from './threads/pool.js';
 import { awaitPieces, Stall } from './threads/stall.js';
 
 export type { Pointer };
@@ -40,24 +46,24 @@ const LARGE_MEMORY = 32 * 2 ** 20;
 const LEAST_SHARED_MEMORY = 2 ** 30;
 
 /** Workers hold on to the memory of a model that was dropped without being disposed of. */
-const dropped = new FinalizationRegistry(leave);
+const dropped = new FinalizationRegistry(detachWorkers);
 
-/** Weakly, as the pool holds the member, and would keep a dropped model alive. */
-const players = new WeakMap<Member, WeakRef<Player>>();
+/** Weakly, as the pool holds the instance, and would keep a dropped model alive. */
+const players = new WeakMap<ModelInstance, WeakRef<Player>>();
 
-function importsOf(member: Member): WebAssembly.Imports {
-  const player = () => players.get(member)?.deref();
+function importsOf(instance: ModelInstance): WebAssembly.Imports {
+  const player = () => players.get(instance)?.deref();
   const env: Imports & { memory: WebAssembly.Memory } = {
-    memory: member.memory,
+    memory: instance.memory,
     now,
-    wakeWorkers: () => wake(member),
-    awaitWorkers: awaitPieces.bind(undefined, member),
+    wakeWorkers: () => wake(instance),
+    awaitWorkers: awaitPieces.bind(undefined, instance),
     writeFeed(input: number, start: Pointer) {
-      const feed = member.run?.feeds.find(({ index }) => index === input);
-      writeNumbers(member.memory, start, feed?.value as Checked);
+      const feed = instance.run?.feeds.find(({ index }) => index === input);
+      writeNumbers(instance.memory, start, feed?.value as Checked);
     },
     parseNumber(text: Pointer, size: number, value: Pointer) {
-      const { buffer } = member.memory;
+      const { buffer } = instance.memory;
       const number = parseNumber(decodeText(new Uint8Array(buffer, text >>> 0, size)));
       new DataView(buffer).setFloat64(value >>> 0, number ?? 0, true);
       return number !== undefined;
@@ -77,11 +83,11 @@ export class Engine {
   memory!: WebAssembly.Memory;
   /** Holds the buffers of a model that is on the GPU. */
   player: Player | undefined;
-  #member!: Member;
+  #instance!: ModelInstance;
   #words: Uint32Array = new Uint32Array();
 
-  constructor(member: Member) {
-    this.#inhabit(member);
+  constructor(instance: ModelInstance) {
+    this.#useInstance(instance);
   }
 
   /** `unthreaded` gives the binary to use where the host refuses the memory that threads need. */
@@ -94,49 +100,50 @@ export class Engine {
     const shared = WebAssembly.Module.imports(module).some(({ name }) => name === 'wakeWorkers');
     const workers = shared ? threads - 1 : 0;
     const limit = maxMemory + workers * STACK_SIZE;
-    let member: Member | undefined;
+    let instance: ModelInstance | undefined;
     try {
       const least = shared && unthreaded ? LEAST_SHARED_MEMORY : undefined;
-      member = newMember(module, createMemory(limit, shared, least), limit, workers);
-      member.exports = (await WebAssembly.instantiate(module, importsOf(member))).exports as never;
-      member.exports._initialize?.();
-      member.exports.setThreads(1);
+      instance = newModelInstance(module, createMemory(limit, shared, least), limit, workers);
+      instance.exports = (await WebAssembly.instantiate(module, importsOf(instance)))
+        .exports as never;
+      instance.exports._initialize?.();
+      instance.exports.setThreads(1);
     } catch (error) {
-      if (!member && shared && unthreaded) return Engine.create(await unthreaded(), 1, maxMemory);
+      if (!instance && shared && unthreaded) return Engine.create(await unthreaded(), 1, maxMemory);
       const reason = messageOf(error);
       // Only a wrong binary fails to link, or lacks an export. Hosts differ in what else they throw.
       const isWrongBinary = [WebAssembly.LinkError, WebAssembly.RuntimeError, TypeError].some(
         (kind) => error instanceof kind,
       );
-      if (!member || !isWrongBinary) {
+      if (!instance || !isWrongBinary) {
         const advice = 'dispose of models that are no longer needed';
         fail('OUT_OF_MEMORY', `no room for another model (${reason}): ${advice}`, error);
       }
       fail('UNSUPPORTED', `the binary is not Linnet's, or cannot run here: ${reason}`, error);
     }
-    const { exports, stackTops } = member;
+    const { exports, stackTops } = instance;
     while (stackTops.length < workers) {
       const stack = exports.allocate(STACK_SIZE) || fail('OUT_OF_MEMORY', 'no room for threads');
       stackTops.push(stack + STACK_SIZE);
     }
     exports.limitMemory(Math.min(limit, 2 ** 32 - 1));
-    return new Engine(member);
+    return new Engine(instance);
   }
 
   attach(player: Player): void {
     this.player = player;
-    players.set(this.#member, new WeakRef(player));
+    players.set(this.#instance, new WeakRef(player));
   }
 
-  #inhabit(member: Member): void {
-    this.exports = member.exports;
-    this.memory = member.memory;
-    this.#member = member;
-    if (this.isThreaded) dropped.register(this, member, this);
+  #useInstance(instance: ModelInstance): void {
+    this.exports = instance.exports;
+    this.memory = instance.memory;
+    this.#instance = instance;
+    if (this.isThreaded) dropped.register(this, instance, this);
   }
 
   get isThreaded(): boolean {
-    return this.#member.stackTops.length > 0;
+    return this.#instance.stackTops.length > 0;
   }
 
   /**
@@ -144,9 +151,9 @@ export class Engine {
    * again if one of them stalls, and a load cannot.
    */
   resume(milliseconds: number, run: Run): Step {
-    const member = this.#member;
-    const { exports, stackTops } = member;
-    member.run = run;
+    const instance = this.#instance;
+    const { exports, stackTops } = instance;
+    instance.run = run;
     exports.setThreads(run.remedies.has('one thread') ? 1 : stackTops.length + 1);
     try {
       return this.check(exports.resume(milliseconds));
@@ -155,32 +162,32 @@ export class Engine {
       this.#move(error.copy);
       return failBy('thread', 'RUN_FAILED', 'a worker thread stopped in this run; run it again');
     } finally {
-      member.run = undefined;
+      instance.run = undefined;
       this.exports.setThreads(1);
     }
   }
 
   /** Leaves the old memory to a worker that may still write to it. */
   #move(copy: WebAssembly.Memory): void {
-    const { module, limit, stackTops } = this.#member;
-    const member = { ...newMember(module, copy, limit, stackTops.length), stackTops };
-    member.exports = new WebAssembly.Instance(module, importsOf(member)).exports as never;
-    member.exports.resetThreads();
-    giveUpOnWorkers(this.#member);
-    this.#leave();
-    this.#inhabit(member);
+    const { module, limit, stackTops } = this.#instance;
+    const instance = { ...newModelInstance(module, copy, limit, stackTops.length), stackTops };
+    instance.exports = new WebAssembly.Instance(module, importsOf(instance)).exports as never;
+    instance.exports.resetThreads();
+    giveUpOnWorkers(this.#instance);
+    this.#detachWorkers();
+    this.#useInstance(instance);
     if (this.player) this.attach(this.player);
   }
 
   close(): void {
     this.player?.close();
-    this.#leave();
+    this.#detachWorkers();
   }
 
   /** Lets go of the memory, which the garbage collector then gives back. */
-  #leave(): void {
+  #detachWorkers(): void {
     dropped.unregister(this);
-    leave(this.#member);
+    detachWorkers(this.#instance);
     if (this.memory.buffer.byteLength > LARGE_MEMORY) hastenCollection();
   }
 

@@ -1,3 +1,4 @@
+// LinnetError, the one class of error that the API throws, and helpers for writing its messages.
 export type ErrorCode =
   | 'FETCH_FAILED'
   | 'INVALID_MODEL'
@@ -23,7 +24,7 @@ export class LinnetError extends Error {
     this.code = code;
   }
 
-  /** Each entry of the package has a copy of this class, and knows the others' errors. */
+  /** Each entry point bundles its own copy of this class, so instanceof goes by the name. */
   static override [Symbol.hasInstance](value: unknown): boolean {
     return (value as Error | undefined)?.name === 'LinnetError';
   }

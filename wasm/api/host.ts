@@ -1,6 +1,8 @@
-// What differs between hosts. An AudioWorklet has no clock, timer, URL or text codec.
+// Hides the differences between JavaScript hosts: browsers, workers, Node, Deno and Bun. It has the
+// clock, yielding to the event loop, blocking, and UTF-8. Most have a fallback for the
+// AudioWorklet, which has no clock, timer, URL or text codec.
 
-/** Node's modules, also in Deno and Bun. Bundlers see no import here, and nothing loads unasked. */
+/** Gets a built-in module in Node, Deno or Bun. Bundlers see no import here to resolve. */
 export const builtin = globalThis.process?.getBuiltinModule as
   | typeof process.getBuiltinModule
   | undefined;
@@ -22,7 +24,7 @@ export const now: () => number = isNode
     ? () => performance.now()
     : Date.now;
 
-/** Lets the event loop turn. Timers would do, but browsers slow those down. */
+/** Yields to the event loop. A timer would do, but browsers throttle timers. */
 export function nextTurn(): Promise<unknown> {
   return new Promise((resolve) => {
     if (builtin && isNode) return builtin('node:timers').setImmediate(resolve);
@@ -34,8 +36,9 @@ export function nextTurn(): Promise<unknown> {
 }
 
 /**
- * Only a garbage collection frees a wasm memory, and an idle program has none. A large buffer
- * starts one, and its own pages are never touched. It waits until the caller's stack is gone.
+ * Prompts a garbage collection, which is the only thing that frees a wasm memory and which an idle
+ * program never has. Allocating a large buffer starts one, and costs little, since its pages are
+ * never touched. It happens in a later task, when the caller's stack no longer holds the memory.
  */
 export function hastenCollection(): void {
   nextTurn()
@@ -46,7 +49,9 @@ export function hastenCollection(): void {
 /** Whether this thread may block. A page's main thread may not. */
 let maySleep = true;
 
-/** Returns once `words[index]` is not `seen` and that is notified, or after so long. */
+/**
+ * Blocks until `words[index]` changes from `seen`, or the time is up. It spins if it may not sleep.
+ */
 export function waitForChange(
   words: Int32Array,
   index: number,

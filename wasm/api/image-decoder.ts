@@ -1,4 +1,6 @@
-// ONNX's ImageDecoder, as an operator in JavaScript. Only a model that has one loads this.
+// Implements ONNX's ImageDecoder operator in JavaScript, so that the engine needs no image codecs.
+// A browser decodes with createImageBitmap and a canvas, and Node with ImageMagick's wasm build, an
+// optional package. Only a model that has the operator loads this file.
 import type * as Magick from '@imagemagick/magick-wasm';
 import { fail, messageOf } from './error.js';
 import { builtin } from './host.js';
@@ -16,7 +18,10 @@ type Decoder = (
   format: Format,
 ) => Pixels | undefined | Promise<Pixels | undefined>;
 
-/** How each of the operator's formats begins, in hexadecimal. No decoder is shown any other. */
+/**
+ * The magic bytes of each format that the operator specifies, in hexadecimal. A file in any other
+ * format never reaches a decoder.
+ */
 const SIGNATURES = {
   BMP: /^424d/,
   JPEG: /^ffd8ff/,

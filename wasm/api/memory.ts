@@ -1,4 +1,5 @@
-// The WebAssembly memory of one model.
+// Creates, copies and writes to a model's WebAssembly memory. Each model has its own, so disposing
+// of the model frees all of it.
 import { type ElementType, elementType, type NumberArray } from './elements.js';
 import type { Checked } from './run/feeds.js';
 
@@ -16,7 +17,7 @@ export function createMemory(
   shared: boolean,
   leastBytes = LEAST_BYTES,
 ): WebAssembly.Memory {
-  // The engine counts what it allocates; the maximum bounds the gaps between the blocks too.
+  // The engine enforces `maxBytes` on what it allocates. Twice that leaves room for fragmentation.
   let maximum = Math.min(MAX_PAGES, INITIAL_PAGES + Math.ceil((maxBytes * 2) / PAGE_SIZE));
   for (;;) {
     try {

@@ -1,4 +1,5 @@
-// Numbers in text, in the forms of C's strtod, which onnxruntime's Cast accepts.
+// Parses a number for the engine's Cast from strings. It accepts the forms of C's strtod, as
+// onnxruntime does: decimal, hexadecimal, infinity and NaN.
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const HEXADECIMAL = /^[+-]?0x(?=\.?[\da-f])([\da-f]{0,99})(?:\.([\da-f]{0,99}))?(?:p([+-]?\d+))?$/i;
 

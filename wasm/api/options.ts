@@ -1,4 +1,5 @@
-// Checks a caller's options, for both entries.
+// Validates the options of `load`, `inspect` and `run`, on the main thread and for a worker alike.
+// Each option has a rule in a table. A wrong value is an error, and an unknown name a warning.
 import { classOf, fail, show } from './error.js';
 import type { LoadOptions, RunOptions } from './types.js';
 
@@ -57,7 +58,7 @@ function refuse(name: string, expected: string, value: unknown): never {
   return fail('INVALID_INPUT', `${name}: expected ${expected}, but got ${show(value)}`);
 }
 
-/** Throws its reason too, if it has aborted. */
+/** Checks that the option is an AbortSignal, and throws its reason if it has aborted. */
 export function checkSignal(signal: AbortSignal | undefined): void {
   if (signal && !signal.throwIfAborted) refuse('option signal', 'an AbortSignal', signal);
   signal?.throwIfAborted();

@@ -1,4 +1,6 @@
-// linnet-onnx/ort: onnxruntime-web's API on this engine.
+// The entry point linnet-onnx/ort, which offers onnxruntime-web's API on this engine. That API
+// lives in the package onnxruntime-common, so this file re-exports it and registers Linnet as the
+// backend of each execution provider.
 import * as ort from 'onnxruntime-common';
 import { createSession } from './ort/session.js';
 import { CPU_PROVIDERS, defineDeviceSetting } from './ort/webgpu.js';

@@ -1,3 +1,5 @@
+// The commands of the `linnet` program: inspect, run, bench and tailor. Each uses the public API
+// and returns a report in two forms, as data for --json and as lines of text, for main.ts to print.
 import { fail, LinnetError, messageOf } from '../api/error.js';
 import { installDawn } from '../api/gpu/dawn.js';
 import { inspect, load } from '../api/load/load.js';
@@ -10,8 +12,8 @@ import type {
   Value,
   ValueInfo,
 } from '../api/types.js';
+import { addGeneratedFeeds } from './bench-feeds.js';
 import { readFeeds, saveOutputs } from './files.js';
-import { addGeneratedFeeds } from './generate.js';
 import { type Flags, UsageError, wholeNumber } from './options.js';
 import { buildTailored } from './tailor.js';
 import { section, showBytes, showDims, showTime, showValue } from './text.js';

@@ -1,4 +1,5 @@
-// Feeds from the command line and from files, and outputs to files.
+// Reads the feeds that the command line gives, as inline JSON or as .json, .npy or .pb files, and
+// matches them to the model's inputs. It also saves outputs to files.
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fail, messageOf } from '../api/error.js';

@@ -1,4 +1,5 @@
-// Values as JSON. What JSON's numbers cannot hold is a string: NaN, infinities and large integers.
+// Converts feeds and outputs from and to JSON. A number that JSON cannot hold is written as a
+// string: NaN, the infinities, and integers beyond 2^53.
 import { fail, messageOf } from '../api/error.js';
 import { toFloat32 } from '../api/run/to-float32.js';
 import type { Feed, Scalar, Tensor } from '../api/types.js';

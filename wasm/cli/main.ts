@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-// The `linnet` command.
+// The entry point of the `linnet` program. It parses the arguments, runs one of commands.ts, and
+// prints the report or the error. It exits with 1 for a failure and 2 for a wrong command line.
 import { parseArgs } from 'node:util';
 import { messageOf } from '../api/error.js';
 import { COMMANDS } from './commands.js';

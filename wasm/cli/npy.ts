@@ -1,4 +1,5 @@
-// NumPy's .npy format: a magic string, a version, the size of a header, the header, the elements.
+// Reads and writes NumPy's .npy format. A file is a magic string, a version, the header's size, a
+// header that gives the dtype and shape as a Python dict, and then the elements.
 import { countOf, ELEMENT_TYPES } from '../api/elements.js';
 import { fail } from '../api/error.js';
 import type { Tensor, TensorType } from '../api/types.js';

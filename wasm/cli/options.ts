@@ -1,3 +1,4 @@
+// The command line's help text and flags, and the parsers of the flags' values.
 import type { parseArgs } from 'node:util';
 
 export const HELP = `usage: linnet inspect MODEL

@@ -1,4 +1,6 @@
-// Builds binaries for certain models, from the package's own copy of the engine's sources.
+// `linnet tailor` builds smaller binaries that have only the operators of certain models. It
+// unpacks the engine's sources, which the package ships, into a temporary folder and runs their
+// build.sh.
 import { spawnSync } from 'node:child_process';
 import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

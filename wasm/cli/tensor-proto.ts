@@ -1,5 +1,6 @@
-// A .pb file holds a TensorProto. The engine knows all its encodings, so it reads the file as the
-// initializer of a model that outputs it.
+// Reads a .pb file, which holds one TensorProto, as in ONNX's test data. The engine already knows
+// all of that message's encodings. So the bytes are wrapped in a tiny model, as an initializer that
+// is also its output, and the model is run.
 import { fail, messageOf } from '../api/error.js';
 import { load } from '../api/load/load.js';
 import type { Tensor } from '../api/types.js';

@@ -1,10 +1,10 @@
-// Text for a terminal.
+// Formats tables, sizes, times and tensors as text for a terminal.
 import type { Dimension, Value } from '../api/types.js';
 import { elementsOf, toJson } from './json.js';
 
 const SHOWN_ITEMS = 12;
 
-/** A model's own names must not be able to steer the terminal. */
+/** Escapes control characters, so that names from a model cannot send commands to the terminal. */
 export function printable(line: string): string {
   return line.replace(/\p{Cc}/gu, (c) => `\\x${c.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }

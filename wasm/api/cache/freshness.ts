@@ -1,5 +1,5 @@
 // Decides whether a stored file may answer a request, and asks the server where that is possible.
-import { download, hangUp, isBusy } from '../load/download.js';
+import { cancelBody, download, isBusy } from '../load/download.js';
 import { originOf } from '../load/source.js';
 import { compareVersions, type Version, versionOf } from '../load/version.js';
 import type { ReadySource } from '../types.js';
@@ -40,7 +40,7 @@ export async function probe(
   // A signature or a CORS rule may allow GET alone, and some servers leave headers out of a HEAD.
   if (!response?.ok || (hasValidator(old) && !hasValidator(versionOf(response)))) {
     response = await ask('GET');
-    hangUp(response);
+    cancelBody(response);
   }
   signal?.throwIfAborted();
   request?.signal.throwIfAborted();

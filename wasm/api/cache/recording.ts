@@ -2,7 +2,14 @@
 // Where the copy already has the start of a file, only the rest is downloaded.
 import { fail } from '../error.js';
 import { abortable } from '../host.js';
-import { download, hangUp, isBusy, isRestOf, isResumable, requestRest } from '../load/download.js';
+import {
+  cancelBody,
+  download,
+  isBusy,
+  isRestOf,
+  isResumable,
+  requestRest,
+} from '../load/download.js';
 import { openResponse, openSource, originOf, type Reader, settle } from '../load/source.js';
 import { compareVersions } from '../load/version.js';
 import type { ReadySource, Source } from '../types.js';
@@ -77,7 +84,7 @@ export class Recording {
         return this.#record(source, old, reader, signal);
       }
       if (rest.status === 200 || isBusy(rest)) response = rest;
-      else hangUp(rest);
+      else cancelBody(rest);
     }
     // The browser's own cache could answer with an older version of one of the files.
     response ??= await download(target, signal, { cache: 'no-store' });

@@ -1,7 +1,8 @@
 // What one load asks for: a model's source, and those of its external data. It finds out which
 // stored copies may answer that.
-import { beside, withoutQuery } from '../load/beside.js';
-import { hangUp } from '../load/download.js';
+
+import { cancelBody } from '../load/download.js';
+import { placesOfExternal, withoutQuery } from '../load/external-location.js';
 import { SourceFiles } from '../load/files.js';
 import { originOf } from '../load/source.js';
 import type { LoadOptions, ReadySource } from '../types.js';
@@ -44,7 +45,7 @@ export class ModelRequest {
   hangUpUnread(): void {
     for (const pending of [this.source, ...this.#unread.values()]) {
       Promise.resolve(pending)
-        .then((source) => source && hangUp(originOf(source).response))
+        .then((source) => source && cancelBody(originOf(source).response))
         .catch(() => {});
     }
   }
@@ -97,7 +98,9 @@ export class ModelRequest {
     try {
       const given = await this.given(location);
       if (given && copy.addressOf(given) !== file.url) return false;
-      const places = given ? [] : beside({ ...originOf(this.source), response: model }, location);
+      const places = given
+        ? []
+        : placesOfExternal({ ...originOf(this.source), response: model }, location);
       const fallbacks = places.flatMap((place) => withoutQuery(place as URL | Request) ?? []);
       sources = given ? [given] : [...places, ...fallbacks];
     } catch {

@@ -1,4 +1,6 @@
-// How a tensor holds a picture: where each channel of a pixel lies, and what its numbers mean.
+// Works out how a tensor holds a picture, from its dims and the caller's options: the layout (NCHW
+// or NHWC), the order of the channels, and the mean and standard deviation that normalise each.
+// fromImage and toImage share this, so the same options make one the inverse of the other.
 import { fail, show } from '../error.js';
 import type { Dimension } from '../types.js';
 import type { Color, Encoding } from './types.js';
@@ -14,7 +16,7 @@ export interface Layout {
   channels: number;
   height: number;
   width: number;
-  /** Between elements. */
+  /** The strides, in elements, from one channel to the next and from one pixel to the next. */
   channelStep: number;
   pixelStep: number;
 }
@@ -39,12 +41,13 @@ const isFree = (dim?: Dimension) => typeof dim !== 'number' || dim <= 0;
 function hasChannelsLast([first, , last]: Dimension[]): boolean {
   const [asFirst, asLast] = [first, last].map((dim) => CHANNEL_COUNTS.indexOf(dim as number));
   if (asFirst === -1 || asLast === -1) return asLast !== -1;
-  // Both will do, as in [4, 4, 3]. A picture is seldom one pixel thin.
+  // Either end could be the channels, as in [4, 4, 3]. A picture is seldom one pixel thin, so a 1
+  // is taken for them, and otherwise the likelier count.
   if ((first === 1) !== (last === 1)) return last === 1;
   return (asLast as number) < (asFirst as number);
 }
 
-/** Reads dims as those of one picture. `own` is the size for those that are free. */
+/** Interprets dims as those of one picture. A free height or width is taken from `own`. */
 export function layoutOf(
   given: readonly Dimension[],
   { layout }: Encoding,
@@ -103,7 +106,7 @@ export function channelsOf(count: number, type: string, encoding: Encoding): Cha
   }));
 }
 
-/** Red, green and blue. */
+/** Parses a colour into its red, green and blue bytes. */
 export function bytesOfColor(what: string, color: Color): number[] {
   const value = color === 'white' ? 255 : color === 'black' ? 0 : color;
   let bytes = typeof value === 'number' ? [value, value, value] : (value as number[]);

@@ -1,12 +1,15 @@
+// fromImage: turns a picture into a model's input tensor. It crops and scales the picture to RGBA
+// bytes of the tensor's size, composites any transparency over a background, and writes each
+// channel through a table of the 256 normalised values.
 import { bytesOfColor, type Channel, channelsOf, layoutOf, oneOf, refuse } from './encoding.js';
 import { readPixels, sizeOf } from './picture.js';
 import type { FromImageOptions, ImageTensor, ImageType, Picture, Rectangle } from './types.js';
 
-const within = (low: number, high: number) => (value: number) =>
+const roundingInto = (low: number, high: number) => (value: number) =>
   Math.min(Math.max(Math.round(value), low), high);
 
 /** The bits of the nearest float16. */
-function half(value: number): number {
+function toFloat16Bits(value: number): number {
   const size = Math.abs(value);
   const exponent = Math.max(Math.floor(Math.log2(size)), -14);
   const exact = size * 2 ** (10 - exponent);
@@ -16,11 +19,11 @@ function half(value: number): number {
 
 const ELEMENTS = {
   float32: [Float32Array, Number],
-  float16: [Uint16Array, half],
+  float16: [Uint16Array, toFloat16Bits],
   float64: [Float64Array, Number],
-  uint8: [Uint8Array, within(0, 255)],
-  int8: [Int8Array, within(-128, 127)],
-  int32: [Int32Array, within(-(2 ** 31), 2 ** 31 - 1)],
+  uint8: [Uint8Array, roundingInto(0, 255)],
+  int8: [Int8Array, roundingInto(-128, 127)],
+  int32: [Int32Array, roundingInto(-(2 ** 31), 2 ** 31 - 1)],
 } as const;
 
 const centred = (outer: Rectangle, width: number, height: number): Rectangle => ({
@@ -30,7 +33,9 @@ const centred = (outer: Rectangle, width: number, height: number): Rectangle => 
   height,
 });
 
-/** Which part of the picture goes to which whole pixels of the tensor. */
+/**
+ * Applies `fit`: returns the part of the picture to read, and the tensor's pixels that it fills.
+ */
 function place(
   crop: Rectangle,
   frame: Rectangle,
@@ -47,15 +52,15 @@ function place(
   return [crop, { x: Math.floor(x), y: Math.floor(y), width, height }];
 }
 
-/** Lays RGBA bytes over a colour. The picture's own bytes are left alone. */
-function flatten(rgba: Uint8Array | Uint8ClampedArray, ground: number[]): typeof rgba {
+/** Alpha-composites RGBA bytes over a colour. It copies them first if any must change. */
+function flatten(rgba: Uint8Array | Uint8ClampedArray, backdrop: number[]): typeof rgba {
   let result = rgba;
   for (let at = 0; at < rgba.length; at += 4) {
     const opacity = (rgba[at + 3] as number) / 255;
     if (opacity === 1) continue;
     if (result === rgba) result = new Uint8ClampedArray(rgba);
     for (let i = 0; i < 3; i++) {
-      result[at + i] = opacity * (rgba[at + i] as number) + (1 - opacity) * (ground[i] as number);
+      result[at + i] = opacity * (rgba[at + i] as number) + (1 - opacity) * (backdrop[i] as number);
     }
     result[at + 3] = 255;
   }
@@ -91,12 +96,16 @@ export function fromImage<Type extends ImageType = 'float32'>(
   const type = oneOf('type', options.type, Object.keys(ELEMENTS) as Type[]);
   const channels = channelsOf(layout.channels, type, options);
   const fit = oneOf('fit', options.fit, ['stretch', 'cover', 'contain']);
-  const ground = bytesOfColor('background', background ?? 'white');
-  const bar = [...bytesOfColor('padding', padding ?? 'black'), padding === undefined ? 0 : 255];
+  const backdrop = bytesOfColor('background', background ?? 'white');
+  const paddingColor = [
+    ...bytesOfColor('padding', padding ?? 'black'),
+    padding === undefined ? 0 : 255,
+  ];
 
   const [part, target] = place(crop, { x: 0, y: 0, width, height }, fit);
   const scaled = readPixels(picture, part, target.width, target.height);
-  const rgba = channels.length === 4 && background === undefined ? scaled : flatten(scaled, ground);
+  const rgba =
+    channels.length === 4 && background === undefined ? scaled : flatten(scaled, backdrop);
 
   const [ElementArray, encode] = ELEMENTS[type];
   const data = new ElementArray(channels.length * height * width);
@@ -105,7 +114,9 @@ export function fromImage<Type extends ImageType = 'float32'>(
     const elements = new ElementArray(256).map((_, value) => encode((value / 255 - mean) / std));
     const start = channel * channelStep;
     if (target.width < width || target.height < height) {
-      const element = elements[isGrey ? greyAt(bar, 0) : (bar[byte] as number)] as number;
+      const element = elements[
+        isGrey ? greyAt(paddingColor, 0) : (paddingColor[byte] as number)
+      ] as number;
       for (let pixel = 0; pixel < height * width; pixel++)
         data[start + pixel * pixelStep] = element;
     }

@@ -1,4 +1,5 @@
-// Gets RGBA bytes out of any kind of picture.
+// Reads scaled RGBA bytes from any kind of picture: an image, a video frame, a canvas or raw
+// pixels. It draws the picture on an OffscreenCanvas, or uses resample.ts where the host has none.
 import { classOf, fail, messageOf } from '../error.js';
 import { refuse } from './encoding.js';
 import { resample } from './resample.js';
@@ -23,7 +24,7 @@ export function sizeOf(picture: Picture): Size {
     const expected = 'what a canvas can draw, or { data, width, height } (decode a file first)';
     refuse('picture', expected, picture);
   }
-  // A canvas would draw these as nothing, without a word.
+  // A canvas would silently draw nothing for these.
   if (!(width > 0 && height > 0) || any.complete === false || any.readyState < 2) {
     fail('INVALID_INPUT', 'picture: it is empty, closed, or not loaded yet');
   }
@@ -56,7 +57,10 @@ function asCanvas({ data, width, height }: Pixels): OffscreenCanvas {
   return context.canvas;
 }
 
-/** Shrinks by halves, since Firefox skips pixels in a larger step, whatever quality is asked for. */
+/**
+ * Draws `part` at `size`. It shrinks by at most half in each step, since Firefox skips pixels in a
+ * larger one, whatever quality is asked for.
+ */
 function draw(
   source: CanvasImageSource,
   own: Size,

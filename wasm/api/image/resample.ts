@@ -1,4 +1,6 @@
-// Scales pixels where there is no canvas. It is bilinear, and averages when it shrinks.
+// Scales RGBA pixels where there is no canvas, as in Node. It uses a separable triangle filter:
+// bilinear when enlarging, and widened when shrinking so that every pixel counts (antialiasing).
+// Each output row is filtered vertically and then horizontally.
 import type { Pixels, Rectangle } from './types.js';
 
 interface Taps {
@@ -6,24 +8,27 @@ interface Taps {
   weights: number[];
 }
 
-/** For each of `count` pixels that span `length` from `start`, those of `size` that it mixes. */
+/**
+ * The filter along one axis of `size` pixels: for each of the `count` output pixels that cover
+ * `length` from `start`, the input pixels that it mixes and their weights.
+ */
 function tapsOf(size: number, start: number, length: number, count: number): Taps[] {
   const step = length / count;
-  const reach = Math.max(step, 1);
+  const radius = Math.max(step, 1);
   return Array.from({ length: count }, (_, index) => {
     const centre = start + (index + 0.5) * step;
-    const first = Math.max(Math.round(centre - reach), 0);
-    const end = centre < 0 || centre > size ? first : Math.min(Math.round(centre + reach), size);
+    const first = Math.max(Math.round(centre - radius), 0);
+    const end = centre < 0 || centre > size ? first : Math.min(Math.round(centre + radius), size);
     const weights = Array.from(
       { length: end - first },
-      (_, tap) => 1 - Math.abs(first + tap + 0.5 - centre) / reach,
+      (_, tap) => 1 - Math.abs(first + tap + 0.5 - centre) / radius,
     );
     const total = weights.reduce((sum, weight) => sum + weight, 0);
     return { first, weights: weights.map((weight) => weight / total) };
   });
 }
 
-/** `part` of RGBA pixels, at another size. Colours count by their opacity. */
+/** Scales `part` of the pixels to another size. Colours are mixed with premultiplied alpha. */
 export function resample(
   { data, ...size }: Pixels,
   part: Rectangle,

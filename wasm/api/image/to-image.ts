@@ -1,3 +1,5 @@
+// toImage: turns a model's output tensor into RGBA pixels that a canvas can draw. It converts the
+// elements to float32, undoes each channel's normalisation, and clamps the results to bytes.
 import { toFloat32 } from '../run/to-float32.js';
 import type { MaybeKeptTensor, Tensor } from '../types.js';
 import { bytesOfColor, channelsOf, layoutOf, refuse } from './encoding.js';

@@ -1,3 +1,4 @@
+// The public types of linnet-onnx/image.
 import type { Dimension, Tensor } from '../types.js';
 
 /** Shaped like `ImageData`: rows from the top, with 4 bytes a pixel (RGBA), or 3 (RGB), or 1. */

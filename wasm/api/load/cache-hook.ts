@@ -1,11 +1,15 @@
-// Imports the code behind the `cache` and `integrity` options when a load first asks for either.
+// Sends a load through the model cache if it has the `cache` or `integrity` option. That code is a
+// bundle of its own, imported on first use, so other pages never download it.
 import { fail, messageOf } from '../error.js';
 import { abortable } from '../host.js';
 import { warnOnce } from '../options.js';
 import type { LoadOptions, Source } from '../types.js';
 import { type Files, SourceFiles } from './files.js';
 
-/** Where linnet-onnx/cache leaves its loader: a service worker can import it only statically. */
+/**
+ * The global under which linnet-onnx/cache registers its loader. A service worker cannot import
+ * dynamically, so it imports that entry itself, and the loader is then found here.
+ */
 export const CACHE_HOOK: unique symbol = Symbol.for('linnet-onnx.cache.v2');
 
 export interface Loaded {

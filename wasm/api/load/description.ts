@@ -1,4 +1,5 @@
-// What the engine says of a model (ln_model_describe), and its public form.
+// The types of the JSON in which the engine describes a model (see ln_model_describe), and its
+// conversion to what the API shows: a model's inputs, outputs and metadata, and `inspect`'s result.
 import { elementType } from '../elements.js';
 import type {
   Dimension,

@@ -1,17 +1,19 @@
-// Chooses a model's device, and puts the model on the GPU, whose code is downloaded only then.
+// Chooses a model's device, and opens the GPU, whose code is downloaded only then. 'auto' takes the
+// GPU if the host has a hardware adapter, and the model has matmuls or convolutions with enough
+// weights to repay the fixed cost of a run there.
 import type { Engine } from '../engine.js';
 import { type ErrorCode, fail, failBy, LinnetError, messageOf } from '../error.js';
 import type { LoadOptions } from '../types.js';
 import type { Description } from './description.js';
 
-/** Readies an engine for the GPU. */
+/** Connects an engine to a GPU device that is already open. */
 export type GpuOpener = (engine: Engine) => void;
 
 const LEAST_WEIGHT_BYTES = 16e6;
 /** A convolution uses each weight at every pixel, so fewer make as much work. */
 const LEAST_WEIGHT_BYTES_FOR_PICTURES = 2e6;
 
-/** Whether a run is likely to outweigh its dispatches and its readback. */
+/** Whether the GPU is likely to save more time than its dispatches and its readback cost. */
 function isWorthGpu({ weightBytes, operators, inputs }: Description): boolean {
   const has = (kind: RegExp) => operators.some(({ name }) => kind.test(name));
   const takesPicture = inputs.some(
@@ -67,7 +69,7 @@ export async function openGpu({ device: given, maxMemory }: LoadOptions): Promis
   return (engine) => useDevice(engine, device, maxMemory);
 }
 
-/** For 'auto'. The engine is as it was if anything fails, and then stays on the CPU. */
+/** For 'auto'. If opening the GPU fails, the engine is left unchanged and runs on the CPU. */
 export async function openGpuIfFaster(
   description: Description,
   options: LoadOptions,
@@ -84,7 +86,9 @@ export async function openGpuIfFaster(
   };
 }
 
-/** Whether the GPU would take a model that the CPU cannot, as the end of a sentence. */
+/**
+ * For a model too large for the CPU: says whether the GPU could hold it, to end the error message.
+ */
 async function adviceOnGpu(engine: Engine, weightBytes: number, maxMemory = Infinity) {
   const MOST_HOST_BYTES = 3.5e9; // the rest is for the run
   if (weightBytes > maxMemory) return 'the GPU has the same `maxMemory`';
@@ -125,7 +129,7 @@ export function isGpuFailure(error: unknown): error is LinnetError {
   return error instanceof LinnetError && error.fault === 'gpu';
 }
 
-/** For what a player's promise rejects with. */
+/** Rethrows an error from the GPU's bundle as a LinnetError that is marked as the GPU's fault. */
 export function blameGpu(error: Error & { code?: unknown }): never {
   const code: ErrorCode = error.code === 'OUT_OF_MEMORY' ? error.code : 'RUN_FAILED';
   return failBy('gpu', code, `the GPU failed: ${messageOf(error)}`, error);

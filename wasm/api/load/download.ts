@@ -1,4 +1,5 @@
-// Fetches a file, and asks for the rest of it with a Range request if the connection breaks.
+// Fetches a file, and resumes with an HTTP Range request if the connection breaks. The rest is
+// accepted only if its ETag or Last-Modified shows that the file has not changed (see version.ts).
 import { fail, messageOf } from '../error.js';
 import { abortable } from '../host.js';
 import { compareVersions, type Version, versionOf } from './version.js';
@@ -10,7 +11,7 @@ const RESUMES = 10;
 const BYTES_PER_RESUME = 64e6;
 const READ_AHEAD_BYTES = 64e6;
 
-export const hangUp = (response: Response | undefined): void =>
+export const cancelBody = (response: Response | undefined): void =>
   void response?.body?.cancel().catch(() => {});
 
 /** Whether the server could not answer now, but might later. */
@@ -18,7 +19,7 @@ export const isBusy = ({ status }: Response): boolean => status >= 500 || status
 
 export function checkResponse(response: Response): Response {
   if (!response.ok) {
-    hangUp(response);
+    cancelBody(response);
     const status = `${response.status} ${response.statusText}`.trim();
     fail('FETCH_FAILED', `could not fetch ${response.url || 'a file'}: HTTP ${status}`);
   }
@@ -48,7 +49,7 @@ export async function download(
   }
 }
 
-/** Whether this is a whole file whose validators are strong enough to join parts of it by. */
+/** Whether the response is a whole file with validators strong enough to resume it safely. */
 export function isResumable(response: Response): boolean {
   const { status, headers } = response;
   const version = versionOf(response);
@@ -62,7 +63,10 @@ export function isResumable(response: Response): boolean {
   );
 }
 
-/** It sends no If-Range, which would need a CORS preflight. `isRestOf` checks the answer instead. */
+/**
+ * Requests the file from `start` on. It sends no If-Range, which would need a CORS preflight;
+ * `isRestOf` checks the answer instead.
+ */
 export function requestRest(
   target: URL | Request,
   start: number,
@@ -108,7 +112,7 @@ export function resuming(target: URL | Request, version: Version, signal?: Abort
       if (!response) continue;
       const now = versionOf(response, response.status === 206 ? position : 0);
       if (response.body && isRestOf(response, position, version, now)) return response.body;
-      hangUp(response);
+      cancelBody(response);
       if (isBusy(response)) continue;
       const hasChanged = response.ok && compareVersions(version, now) === 'changed';
       return hasChanged ? 'the file has changed since' : 'the server does not send the rest';

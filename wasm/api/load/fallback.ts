@@ -1,5 +1,7 @@
-// With device 'auto', a model whose GPU fails carries on on the CPU. Its weights were on that GPU
-// alone, so it is read again.
+// Moves a model that was loaded with device 'auto' to the CPU if its GPU fails, during the load or
+// later. The weights were only on that GPU, so the model is loaded again from its source. The
+// caller holds a wrapper, which forwards to whichever model is current and retries the run that
+// failed.
 import { classOf, fail, failBy, LinnetError, messageOf } from '../error.js';
 import { abortable } from '../host.js';
 import { warnOnce } from '../options.js';
@@ -11,10 +13,14 @@ import { isGpuFailure } from './device.js';
 
 type Loader<Loaded> = (source: Source, options: LoadOptions) => Promise<Loaded>;
 
-/** Bytes are the caller's again once the load has settled, and holding them would double memory. */
-const isLasting = (source: unknown) => /^(String|URL|Request|Blob|File)$/.test(classOf(source));
+/**
+ * Whether a source can be read again later. Bytes cannot: the caller may reuse them once the load
+ * has settled, and keeping a copy would double the memory.
+ */
+const canBeReadAgain = (source: unknown) =>
+  /^(String|URL|Request|Blob|File)$/.test(classOf(source));
 
-/** A Response can be read only once. */
+/** A Response can be read only once, so its URL takes its place. */
 async function forRereading(pending: Source): Promise<Source> {
   const source = await pending;
   return (classOf(source) === 'Response' && (source as Response).url) || source;
@@ -57,8 +63,9 @@ function withFallback<Loaded extends AsyncModel>(
   }
 
   async function call(method: 'run' | 'profile', given?: Feeds, options?: RunOptions) {
-    // The caller may have changed its arrays by the time of a second attempt. A run that fails
-    // gives back those that its engine holds, so a healthy one copies only plain arrays.
+    // A retry needs the feeds as they were, though the caller may have changed its arrays since. A
+    // failed run returns the feeds that its engine had copied, so only plain arrays are copied here
+    // while the GPU is healthy.
     const copy = (feed: unknown) => (failure || Array.isArray(feed) ? copyOfFeed(feed) : feed);
     const copies = (feeds: Feeds) =>
       Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, copy(feed)])) as Feeds;
@@ -131,7 +138,7 @@ export async function loadWithFallback<Loaded extends AsyncModel>(
   }
   const source = await forRereading(pending);
   const sources = [source, ...Object.values(options.externalData ?? {})];
-  if (model.device === 'cpu' || !sources.every(isLasting)) return model;
+  if (model.device === 'cpu' || !sources.every(canBeReadAgain)) return model;
   const later: LoadOptions = {
     ...options,
     device: 'cpu',

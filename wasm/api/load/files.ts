@@ -1,7 +1,7 @@
 // A model's file and its files of weights, opened on the caller's side in both entries.
 import { fail, LinnetError } from '../error.js';
 import type { LoadOptions, ReadySource, Source } from '../types.js';
-import { ADVICE, beside, withoutQuery } from './beside.js';
+import { ADVICE, placesOfExternal, withoutQuery } from './external-location.js';
 import { type Origin, openSource, type Reader, settle } from './source.js';
 
 /** What a load reads from. It reads the model first, and then one file at a time. */
@@ -64,7 +64,7 @@ export class SourceFiles implements Files {
     }
     const given = await naming(location, () => this.given(location, signal));
     if (given != null) return naming(location, () => this.#open(given, signal, location));
-    const places = beside(this.#model, location);
+    const places = placesOfExternal(this.#model, location);
     return naming(location, () => this.#openBeside(location, places, signal));
   }
 

@@ -1,3 +1,10 @@
+// `load` and `inspect`. A load goes through these steps, and `inspect` stops after the second:
+//
+// - Compile the binary while the model's request is under way, and create an engine.
+// - Stream the model's file into the engine, which parses the graph.
+// - Choose the device, and allocate each remaining weight on it.
+// - Stream those weights, from external files or from where spool.ts has held them.
+// - Have the engine prepare the graph, which runs the passes.
 import { compiled } from '../binary.js';
 import { Engine } from '../engine.js';
 import { fail } from '../error.js';
@@ -12,7 +19,7 @@ import { type Description, inspectionOf } from './description.js';
 import { mayUseGpu, openGpu, openGpuIfFaster, placeWeights } from './device.js';
 import { loadWithFallback } from './fallback.js';
 import { type Files, SourceFiles } from './files.js';
-import { Pacer, readModel } from './intake.js';
+import { LoadProgress, readModel } from './read-model.js';
 import { Spool } from './spool.js';
 import { awaitGpu, WeightStream } from './weights.js';
 
@@ -39,7 +46,7 @@ export async function open(
       options.maxMemory,
       unthreaded,
     );
-    const pacer = new Pacer(options, reader.size);
+    const progress = new LoadProgress(options, reader.size);
     engine.check(engine.exports.open(inspectOnly));
     const operators = declareOperators(engine, options);
     if (gpu) (await abortable(gpu, signal))(engine);
@@ -49,18 +56,18 @@ export async function open(
       (await abortable(mayUseGpu(reader.size), signal));
     if (gpu || hasHardware) engine.exports.deferWeights();
     const spool = new Spool();
-    const description = await readModel(engine, reader, pacer, spool);
+    const description = await readModel(engine, reader, progress, spool);
     if (!inspectOnly) {
       await abortable(addShipped(operators, description), signal);
       if (options.device === 'auto') {
         (await abortable(openGpuIfFaster(description, options), signal))?.(engine);
       }
-      const weights = new WeightStream(engine, pacer);
+      const weights = new WeightStream(engine, progress);
       await placeWeights(engine, description, options);
       await weights.read(files, spool);
       engine.check(engine.exports.prepare(options.optimize ?? true));
       await awaitGpu(engine, signal);
-      await pacer.advance(0);
+      await progress.advance(0);
     }
     return [engine, description, operators];
   } catch (error) {

@@ -1,4 +1,6 @@
-// Tells whether two responses carry the same file, by HTTP's validators (RFC 9110, section 8.8).
+// Tells whether two responses carry the same version of a file, by HTTP's validators: ETag and
+// Last-Modified (RFC 9110, section 8.8). Those are comparable only for one URL, and a signed URL
+// differs with each request, so signatures are removed before URLs are compared.
 
 const V4_SIGNATURE =
   /^x-(amz|goog)-(algorithm|credential|date|expires|signedheaders|(security|s3session)-token|content-sha256|checksum-mode|region-set|user-agent)$/i;
@@ -14,8 +16,8 @@ const SIGNATURES: [string[], RegExp][] = [
   [['sig', 'se'], AZURE_SIGNATURE],
 ];
 
-/** Parameters with which a server grants access to the target of its own redirect. */
-const GRANT =
+/** Query parameters that look like an access token, which a server may add when it redirects. */
+const ACCESS_TOKEN =
   /(^|[-_])(sig|sign|signature|token|auth|authorization|credential|expires?|exp|hmac|jwt|nonce|verify|hdnts)($|[-_])|^q-|^x-\w+-date$/i;
 
 /** Removes the fragment, and a signature of S3, Google Cloud Storage, CloudFront or Azure. */
@@ -57,7 +59,7 @@ export function versionOf({ headers, url }: Response, start = 0): Version {
     recent: served - Date.parse(modified ?? '') < 1000,
     length:
       (start && Number(headers.get('content-range')?.split('/')[1])) || (rest && start + rest),
-    target: url && withoutSignature(url, GRANT),
+    target: url && withoutSignature(url, ACCESS_TOKEN),
   };
 }
 

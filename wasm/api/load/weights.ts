@@ -4,10 +4,10 @@ import { ExternalLayout } from '../abi.js';
 import type { Engine, Pointer } from '../engine.js';
 import { fail } from '../error.js';
 import { abortable } from '../host.js';
-import { HEAD_SIZE, NOT_WEIGHTS, recognise } from './accidents.js';
 import { blameGpu } from './device.js';
 import { type Files, naming } from './files.js';
-import type { Pacer } from './intake.js';
+import { HEAD_SIZE, NOT_WEIGHTS, recognise } from './magic-bytes.js';
+import type { LoadProgress } from './read-model.js';
 import type { Reader } from './source.js';
 
 const PIECE_SIZE = 4 * 2 ** 20;
@@ -42,12 +42,14 @@ function weightAt(engine: Engine, index: number): Weight | undefined {
 
 const endOf = ({ offset, size }: Weight) => offset + size;
 
-/** A server that lacks a file may answer with a page, which may be long enough to pass for it. */
+/**
+ * Fails if the file is an error page or a Git LFS pointer, which could otherwise pass for weights.
+ */
 async function checkHead(reader: Reader): Promise<void> {
   const head = new Uint8Array(HEAD_SIZE);
   await reader.read(head, 0);
-  const impostor = recognise(head, NOT_WEIGHTS);
-  if (impostor) fail('INVALID_MODEL', `the file is ${impostor}`);
+  const actualKind = recognise(head, NOT_WEIGHTS);
+  if (actualKind) fail('INVALID_MODEL', `the file is ${actualKind}`);
 }
 
 /** Waits until the GPU has done all that loading has given it so far. */
@@ -59,14 +61,14 @@ export async function awaitGpu(engine: Engine, signal: AbortSignal | undefined):
 
 export class WeightStream {
   readonly #engine: Engine;
-  readonly #pacer: Pacer;
+  readonly #progress: LoadProgress;
   /** By location, each in the order of its file. */
   readonly #files = new Map<string, Weight[]>();
   #pendingBytes = 0;
 
-  constructor(engine: Engine, pacer: Pacer) {
+  constructor(engine: Engine, progress: LoadProgress) {
     this.#engine = engine;
-    this.#pacer = pacer;
+    this.#progress = progress;
     for (let weight = weightAt(engine, 0); weight; weight = weightAt(engine, weight.index + 1)) {
       const weights = this.#files.get(weight.location) ?? [];
       this.#files.set(weight.location, weights);
@@ -79,21 +81,24 @@ export class WeightStream {
 
   /** Call it once the engine has placed the weights. `ownFile` has those of the model's own file. */
   async read(files: Files, ownFile: Reader): Promise<void> {
-    const pacer = this.#pacer;
+    const progress = this.#progress;
     // Progress has counted these bytes already.
-    await this.#readFile(ownFile, this.#files.get(OWN_FILE) ?? [], () => pacer.advance(0));
+    await this.#readFile(ownFile, this.#files.get(OWN_FILE) ?? [], () => progress.advance(0));
     this.#files.delete(OWN_FILE);
-    pacer.expect([...this.#files.values()].flat().reduce((sum, { size }) => sum + size, 0));
+    progress.expect([...this.#files.values()].flat().reduce((sum, { size }) => sum + size, 0));
     for (const [location, weights] of this.#files) {
-      const reader = await files.open(location, pacer.options.signal);
+      const reader = await files.open(location, progress.options.signal);
       await naming(location, async () => {
         await checkHead(reader);
-        await this.#readFile(reader, weights, (bytes) => pacer.advance(bytes));
+        await this.#readFile(reader, weights, (bytes) => progress.advance(bytes));
       }).finally(reader.close);
     }
   }
 
-  /** A download cannot go back, so bytes that weights share are copied, which needs them on the host. */
+  /**
+   * Keeps on the host the weights whose ranges of the file overlap. A download cannot go back, so
+   * their shared bytes are copied from one weight to the next.
+   */
   #pinOverlaps(weights: Weight[]): void {
     let furthest: Weight | undefined;
     for (const weight of weights) {
@@ -139,6 +144,6 @@ export class WeightStream {
     this.#pendingBytes += blockSize;
     if (this.#pendingBytes < MOST_PENDING_BYTES) return;
     this.#pendingBytes = 0;
-    await awaitGpu(this.#engine, this.#pacer.options.signal);
+    await awaitGpu(this.#engine, this.#progress.options.signal);
   }
 }

@@ -1,5 +1,6 @@
-// Tensors whose location is 'gpu-buffer'. An output is a kept tensor for as long as it is only fed
-// back, so a cache grows in place. It gets a GPUBuffer of its own when the program asks for that.
+// Implements onnxruntime's tensors whose location is 'gpu-buffer' (IO binding) with Linnet's kept
+// tensors. An output stays a kept tensor for as long as it is only fed back, so a KV cache grows in
+// place. It is copied to a GPUBuffer of its own only when the program asks for `gpuBuffer`.
 import { Tensor } from 'onnxruntime-common';
 import { bytesOf, countOf, ELEMENT_TYPES, type ElementType } from '../elements.js';
 import { fail } from '../error.js';
@@ -13,7 +14,7 @@ import type { KeptTensor } from '../types.js';
 
 type GpuCode = typeof import('../gpu.js');
 
-/** Those that a Tensor on the GPU may have, but for the packed ones. */
+/** The element types that a Tensor on the GPU may have, apart from the 4-bit ones. */
 export const GPU_TYPES = /^(float(16|32)|int(32|64)|uint(8|32)|bool)$/;
 
 /** Where an output's elements are: at most one of the two, and neither once it is disposed of. */
@@ -25,13 +26,13 @@ interface Place {
 const typeOf = ({ type }: { type: string }) =>
   ELEMENT_TYPES.find(({ name }) => name === type) as ElementType;
 
-/** Those of one session. */
+/** The GPU tensors of one session. */
 export class GpuTensors {
   readonly #model: LoadedModel;
   readonly #gpu: GpuCode;
   readonly #player: Player;
   readonly #places = new WeakMap<Tensor, Place>();
-  /** Those that are still kept, and so depend on the model. */
+  /** The outputs that are still kept tensors, and so would be lost with the model. */
   readonly #dependent = new Set<Place>();
   readonly #forgotten = new FinalizationRegistry((place: Place) => this.#dispose(place, false));
 
@@ -78,7 +79,7 @@ export class GpuTensors {
         : await this.#gpu
             .readBytes(this.#player.device, place.buffer as GPUBuffer, bytesOf(kept))
             .then((bytes) => new (typeOf(kept).array)(bytes, 0, countOf(dims)), blameGpu);
-      // It knows which class this host has for float16.
+      // Tensor's constructor picks the array class that this host uses for float16.
       return new Tensor(type as Tensor.Type, data as never, dims).data;
     };
     const dispose = () => this.#dispose(place, true);
@@ -94,7 +95,7 @@ export class GpuTensors {
     return tensor;
   }
 
-  /** Outputs outlive their session. */
+  /** Copies the remaining outputs to their own buffers, since they must outlive the session. */
   close(): void {
     for (const place of this.#dependent) this.#detach(place);
   }
@@ -125,7 +126,10 @@ export class GpuTensors {
     else this.#gpu.copyView(device, this.#viewOf(kept, source), target);
   }
 
-  /** The program may write to the buffer, so that is the tensor from here on. */
+  /**
+   * Copies a kept tensor to its own GPUBuffer and disposes of it. The program may write to the
+   * buffer, so from here on only the buffer counts.
+   */
   #detach(place: Place): GPUBuffer | undefined {
     if (place.kept) {
       const buffer = this.#gpu.createBuffer(this.#player.device, bytesOf(place.kept));

@@ -1,4 +1,6 @@
-// One run of a session: its feeds and outputs, wherever they lie.
+// Performs InferenceSession.run. It converts onnxruntime's Tensors to feeds, runs the model, and
+// converts the outputs back: into new Tensors or those that the caller preallocated, on the CPU or
+// on the GPU as `preferredOutputLocation` asks.
 import { type InferenceSession, type SessionHandler, Tensor } from 'onnxruntime-common';
 import { fail } from '../error.js';
 import { isKept, mapTensors } from '../run/kept.js';

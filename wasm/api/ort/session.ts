@@ -1,4 +1,5 @@
-// A model, in the shape that onnxruntime-common's InferenceSession drives.
+// Implements InferenceSession.create. It maps onnxruntime's session options to those of `load`, and
+// wraps the model in the InferenceSessionHandler that onnxruntime-common calls.
 import {
   env,
   type InferenceSession,
@@ -80,7 +81,7 @@ export async function createSession(
   );
   const model = await (env.wasm.proxy ? loadInWorker : load)(source, {
     device: await deviceFor(options),
-    // onnxruntime-web takes whatever is no count for its default.
+    // onnxruntime-web uses its default for any value that is not a positive number.
     threads: [options.intraOpNumThreads, env.wasm.numThreads].map(Number).find((n) => n >= 1),
     optimize: options.graphOptimizationLevel !== 'disabled',
     externalData: Object.fromEntries(files),

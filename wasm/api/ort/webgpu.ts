@@ -1,15 +1,20 @@
-// Which device a session runs on, and env.webgpu.device.
+// Maps a session's `executionProviders` to a device: the first provider that is available wins, and
+// the CPU is the fallback. It also implements env.webgpu.device, through which a program gets or
+// sets the GPUDevice.
 import { env, type InferenceSession } from 'onnxruntime-common';
 import { defaultDevice, findAdapter } from '../load/device.js';
 import type { LoadOptions } from '../types.js';
 
 export const CPU_PROVIDERS = ['wasm', 'cpu', 'xnnpack'];
 
-/** What the getter of env.webgpu.device gives, as opposed to a device that the program has set. */
+/** The devices that Linnet opened itself, as opposed to one that the program has set. */
 const ours = new WeakSet<object>();
 let warned = false;
 
-/** A promise until there is a session, as onnxruntime documents, and then the device itself. */
+/**
+ * Defines env.webgpu.device. As onnxruntime documents, it is a promise until there is a session,
+ * and then the device itself.
+ */
 export function defineDeviceSetting(): void {
   if ('device' in env.webgpu) return;
   let current: unknown;
@@ -34,7 +39,7 @@ async function findGpu(provider: object): Promise<LoadOptions['device']> {
   if (own) return own;
   const set = (await env.webgpu.device) as GPUDevice | undefined;
   if (!set || !ours.has(set)) return set;
-  // That one may have been lost since.
+  // Linnet's own device may have been lost since, so it is asked for again.
   const device = await sharedDevice();
   Reflect.set(env.webgpu, 'device', device);
   return device;

@@ -1,8 +1,21 @@
-// The workers that help with large jobs. All models share them; see src/core/threads.c.
+// The thread pool, as the thread that runs models sees it. All models share one set of workers,
+// which are started when a model first has a large job, attached to each model that asks, and ended
+// a few seconds after the last model has gone.
+//
+// This file only starts, wakes and ends workers. pool-worker.ts is their side of the protocol, and
+// src/core/threads.c divides a job among them. No call here waits for a worker.
 import type { Exports } from '../engine.js';
 import { builtin, isNode } from '../host.js';
 import type { Run } from '../run/plan.js';
-import { Bell, help, type Invitation, type Mail, Own, Report, State } from './helper.js';
+import {
+  type Attachment,
+  Report,
+  runPoolWorker,
+  State,
+  WakeWord,
+  type WorkerMessage,
+  WorkerWord,
+} from './pool-worker.js';
 import { type AnyWorker, blobWorker, listen, nodeWorker } from './spawn.js';
 
 const MAX_THREADS = 64;
@@ -10,26 +23,26 @@ const DEFAULT_THREADS = 4;
 /** How long workers with no model are kept for the next one. */
 const LINGER_MILLISECONDS = 5000;
 
-/** A model that may ask for help. */
-export interface Member extends Omit<Invitation, 'stackTop'> {
+/** One model's wasm instance, to which workers may be attached. */
+export interface ModelInstance extends Omit<Attachment, 'stackTop'> {
   id: number;
   exports: Exports;
   /** The most bytes that it may allocate. */
   limit: number;
-  /** One for each worker that may help. */
+  /** The top of a stack in its memory, for each worker that it may use. */
   stackTops: number[];
-  /** The run that it is in. */
+  /** The run that is under way, if any. */
   run?: Run;
 }
 
-interface Helper {
+interface PoolWorker {
   worker: AnyWorker;
-  address: Omit<Mail, 'id' | 'invitation'>;
-  members: Set<Member>;
+  identity: Omit<WorkerMessage, 'id' | 'attachment'>;
+  instances: Set<ModelInstance>;
   started: boolean;
 }
 
-const script = () => `(${help})()`;
+const script = () => `(${runPoolWorker})()`;
 
 /** Ways to start a worker. Each is dropped when it fails, and with none left there is one thread. */
 const launchers: (() => AnyWorker)[] = isNode
@@ -40,15 +53,15 @@ const launchers: (() => AnyWorker)[] = isNode
       () => blobWorker(script()),
     ];
 
-/** By thread number. */
-const helpers = new Map<number, Helper>();
-let bell: Int32Array | undefined;
+/** The live workers, by thread number. */
+const pool = new Map<number, PoolWorker>();
+let wakeWords: Int32Array | undefined;
 let lastSerial = 0;
 let lingering: ReturnType<typeof setTimeout> | undefined;
 
 const sharedWords = (count: number) => new Int32Array(new SharedArrayBuffer(count * 4));
 
-/** How many threads a model gets. */
+/** How many threads a model gets. It is one where the host cannot share memory with workers. */
 export function threadCount(wanted: number | undefined): number {
   const canShare = isNode || (globalThis.crossOriginIsolated && globalThis.Worker);
   if (!canShare || !globalThis.SharedArrayBuffer) return 1;
@@ -57,111 +70,123 @@ export function threadCount(wanted: number | undefined): number {
   return Math.min(cores || 1, DEFAULT_THREADS);
 }
 
-/** All but its exports and stacks, which come from its instance. */
-export function newMember(
+/** The caller fills in `exports` and `stackTops`, once it has instantiated the module. */
+export function newModelInstance(
   module: WebAssembly.Module,
   memory: WebAssembly.Memory,
   limit: number,
   workers: number,
-): Member {
-  const seats = workers ? sharedWords(workers + 1) : new Int32Array(1);
-  return { id: ++lastSerial, module, memory, limit, seats, stackTops: [] as number[] } as Member;
+): ModelInstance {
+  const slots = workers ? sharedWords(workers + 1) : new Int32Array(1);
+  return {
+    id: ++lastSerial,
+    module,
+    memory,
+    limit,
+    slots,
+    stackTops: [] as number[],
+  } as ModelInstance;
 }
 
-/** Whether workers wait for the event loop to turn, as a browser's do before they start. */
+/** Whether a worker has yet to start, which in a browser waits for this thread's event loop. */
 export function isStarting(): boolean {
-  return !isNode && [...helpers.values()].some(({ started }) => !started);
+  return !isNode && [...pool.values()].some(({ started }) => !started);
 }
 
-/** Wakes all workers, to read their mail and to serve the model of this id, if any. */
-function ring(id: number): void {
-  if (!bell) return;
-  Atomics.store(bell, Bell.Model, id);
-  Atomics.add(bell, Bell.Ticket, 1);
-  Atomics.notify(bell, Bell.Ticket);
+/** Wakes all workers, to receive their messages and to serve the model of this id (0 for none). */
+function notifyWorkers(id: number): void {
+  if (!wakeWords) return;
+  Atomics.store(wakeWords, WakeWord.Model, id);
+  Atomics.add(wakeWords, WakeWord.Sequence, 1);
+  Atomics.notify(wakeWords, WakeWord.Sequence);
 }
 
-function send({ worker, address }: Helper, id: number, invitation?: Invitation): void {
-  worker.postMessage({ ...address, id, invitation } satisfies Mail);
-  Atomics.add(address.own, Own.Mail, 1);
+function send({ worker, identity }: PoolWorker, id: number, attachment?: Attachment): void {
+  worker.postMessage({ ...identity, id, attachment } satisfies WorkerMessage);
+  Atomics.add(identity.workerWords, WorkerWord.MessagesSent, 1);
 }
 
-/** Takes a worker out of the pool. One that is serving may hold a piece, so it ends by itself. */
-function dismiss({ worker, address, members }: Helper): void {
-  helpers.delete(address.index);
-  members.clear();
-  if (Atomics.exchange(address.own, Own.State, State.Dismissed) === State.Idle) worker.terminate();
+/**
+ * Takes a worker out of the pool. One that is serving may be in the middle of a piece of a job, so
+ * it is not terminated: it sees the new state and ends by itself.
+ */
+function dismiss({ worker, identity, instances }: PoolWorker): void {
+  pool.delete(identity.index);
+  instances.clear();
+  if (Atomics.exchange(identity.workerWords, WorkerWord.State, State.Dismissed) === State.Idle)
+    worker.terminate();
 }
 
-function launch(index: number, launcher: () => AnyWorker): Helper {
+function launch(index: number, launcher: () => AnyWorker): PoolWorker {
   const worker = launcher();
-  bell ??= sharedWords(2);
-  const address = { bell, own: sharedWords(2), index, serial: ++lastSerial };
-  const helper: Helper = { worker, address, members: new Set(), started: false };
-  helpers.set(index, helper);
+  wakeWords ??= sharedWords(2);
+  const identity = { wakeWords, workerWords: sharedWords(2), index, serial: ++lastSerial };
+  const thread: PoolWorker = { worker, identity, instances: new Set(), started: false };
+  pool.set(index, thread);
   listen(
     worker,
     (report) => {
-      helper.started = true;
-      if (report === Report.Burdened && helpers.get(index) === helper) dismiss(helper);
+      thread.started = true;
+      if (report === Report.MemoryNotFreed && pool.get(index) === thread) dismiss(thread);
     },
     (_, failed) => {
-      if (helpers.get(index) !== helper) return;
-      // One that was merely ended while it started says nothing about the next.
-      if (failed && !helper.started && launchers[0] === launcher) launchers.shift();
-      for (const { seats, exports } of helper.members) {
-        if (Atomics.compareExchange(seats, index, address.serial, 0)) exports.resetThreads();
+      if (pool.get(index) !== thread) return;
+      // A script that fails before it starts rules its launcher out. A worker that was only
+      // terminated does not.
+      if (failed && !thread.started && launchers[0] === launcher) launchers.shift();
+      for (const { slots, exports } of thread.instances) {
+        if (Atomics.compareExchange(slots, index, identity.serial, 0)) exports.resetThreads();
       }
-      dismiss(helper);
+      dismiss(thread);
     },
   );
   if ('unref' in worker) worker.unref();
-  return helper;
+  return thread;
 }
 
 /** Asks the workers to serve a model, starting them if need be. It never waits for them. */
-export function wake(member: Member): void {
-  const { id, module, memory, seats, stackTops } = member;
+export function wake(instance: ModelInstance): void {
+  const { id, module, memory, slots, stackTops } = instance;
   stackTops.forEach((stackTop, i) => {
-    while (launchers[0] && !helpers.get(i + 1)?.members.has(member)) {
+    while (launchers[0] && !pool.get(i + 1)?.instances.has(instance)) {
       try {
-        const helper = helpers.get(i + 1) ?? launch(i + 1, launchers[0]);
-        send(helper, id, { module, memory, seats, stackTop });
-        helper.members.add(member);
+        const thread = pool.get(i + 1) ?? launch(i + 1, launchers[0]);
+        send(thread, id, { module, memory, slots, stackTop });
+        thread.instances.add(instance);
       } catch {
         launchers.shift();
-        helpers.forEach(dismiss);
+        pool.forEach(dismiss);
       }
     }
   });
-  ring(id);
+  notifyWorkers(id);
 }
 
-/** Apart from `leave`, or the timer's closure would hold on to the model that left. */
+/** This is not inside `detachWorkers`, where the timer's closure would keep the model alive. */
 function dismissUnusedLater(): void {
   const timers = builtin && isNode ? builtin('node:timers') : globalThis;
   timers.clearTimeout(lingering);
   lingering = timers.setTimeout(() => {
-    for (const helper of helpers.values()) if (!helper.members.size) dismiss(helper);
+    for (const thread of pool.values()) if (!thread.instances.size) dismiss(thread);
   }, LINGER_MILLISECONDS);
   lingering.unref?.();
 }
 
-/** Has the workers let go of a model's memory. */
-export function leave(member: Member): void {
-  const holders = [...helpers.values()].filter(({ members }) => members.delete(member));
-  for (const helper of holders) send(helper, member.id);
-  if (!holders.length) return;
-  ring(0);
+/** Tells the workers to drop their references to a model's memory, so that it can be freed. */
+export function detachWorkers(instance: ModelInstance): void {
+  const attached = [...pool.values()].filter(({ instances }) => instances.delete(instance));
+  for (const thread of attached) send(thread, instance.id);
+  if (!attached.length) return;
+  notifyWorkers(0);
   dismissUnusedLater();
 }
 
-/** Ends the workers of a model that will not use its memory again, so they can harm nothing. */
-export function giveUpOnWorkers(member: Member): void {
-  for (const helper of helpers.values()) {
-    const { index, serial } = helper.address;
-    if (!helper.members.has(member)) continue;
-    dismiss(helper);
-    if (Atomics.load(member.seats, index) === serial) helper.worker.terminate();
+/** Ends a model's workers, even in mid-job. The model must not use that memory again. */
+export function giveUpOnWorkers(instance: ModelInstance): void {
+  for (const thread of pool.values()) {
+    const { index, serial } = thread.identity;
+    if (!thread.instances.has(instance)) continue;
+    dismiss(thread);
+    if (Atomics.load(instance.slots, index) === serial) thread.worker.terminate();
   }
 }

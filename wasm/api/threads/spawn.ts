@@ -1,4 +1,5 @@
-// Node's workers and the web's, behind one face.
+// Starts workers and listens to them, hiding the differences between Node's worker_threads and the
+// web's Worker. The thread pool and linnet-onnx/worker both use it.
 import type { Worker as NodeWorker } from 'node:worker_threads';
 import { builtin, isNode } from '../host.js';
 

@@ -1,22 +1,25 @@
-// Waiting for a worker that is late with a piece of a job.
+// Recovers from a worker that does not finish its piece of a job.
 //
-// A busy thread cannot tell a paused worker from a dead one. Nor can it do the piece itself: half of
-// it may be done in place, and the worker may wake at any time and write the rest. So it waits, and
-// in the end leaves the memory to that worker, and does the run again in a copy.
+// The thread that waits for the piece cannot tell a paused worker from a dead one. Nor can it do
+// the piece itself: half of it may have been done in place, and the worker may wake at any time and
+// write the rest. So it waits for about two seconds, and then copies the model's memory and throws
+// a Stall. The old memory is left to that worker, and the run is done again in the copy.
 import { waitForChange } from '../host.js';
 import { copySharedMemory } from '../memory.js';
-import { Seat } from './helper.js';
-import { giveUpOnWorkers, type Member } from './pool.js';
+import { giveUpOnWorkers, type ModelInstance } from './pool.js';
+import { Slot } from './pool-worker.js';
 
-/** Naps are counted, not time, which also passes while the whole process is suspended. */
-const NAP_MILLISECONDS = 20;
-const PATIENCE_NAPS = 2000 / NAP_MILLISECONDS;
-/** A large job gets a nap more for each of these, as if its core ran at 50 MHz. */
-const CYCLES_PER_NAP = 1e6;
-/** How many times longer it waits if giving up would fail the run, or close the model. */
-const EXTRA_PATIENCE = 15;
+/**
+ * The timeout counts short waits, not the clock, which also runs while the process is suspended.
+ */
+const WAIT_MILLISECONDS = 20;
+const TIMEOUT_WAITS = 2000 / WAIT_MILLISECONDS;
+/** A large job gets one more wait for each of these, as if its core ran at 50 MHz. */
+const CYCLES_PER_WAIT = 1e6;
+/** How many times longer to wait if giving up would fail the run or close the model. */
+const LONG_TIMEOUT_FACTOR = 15;
 
-/** Unwinds the engine's stack. */
+/** Thrown through the engine's stack to abandon a run. It carries the copy of the memory. */
 export class Stall {
   readonly copy: WebAssembly.Memory;
 
@@ -25,22 +28,30 @@ export class Stall {
   }
 }
 
-/** The engine's ln_host_await_workers. */
-export function awaitPieces(member: Member, word: number, seen: number, cycles: number): void {
-  const words = new Int32Array(member.memory.buffer, word >>> 0, 1);
-  const patience = Math.ceil(PATIENCE_NAPS + cycles / CYCLES_PER_NAP);
-  for (let naps = 1; Atomics.load(words, 0) === seen; naps++) {
-    if (Atomics.load(member.seats, Seat.Trapped)) {
-      // It may have written anywhere first, so no copy can be trusted.
-      giveUpOnWorkers(member);
+/**
+ * Implements ln_host_await_workers: waits until the word at this address is no longer `seen`.
+ * `cycles` is an estimate of the job's cost.
+ */
+export function awaitPieces(
+  instance: ModelInstance,
+  word: number,
+  seen: number,
+  cycles: number,
+): void {
+  const words = new Int32Array(instance.memory.buffer, word >>> 0, 1);
+  const timeout = Math.ceil(TIMEOUT_WAITS + cycles / CYCLES_PER_WAIT);
+  for (let waits = 1; Atomics.load(words, 0) === seen; waits++) {
+    if (Atomics.load(instance.slots, Slot.Trapped)) {
+      // A worker that trapped may have written anywhere first, so a copy could not be trusted.
+      giveUpOnWorkers(instance);
       throw new Error('a worker thread died');
     }
-    waitForChange(words, 0, seen, NAP_MILLISECONDS);
-    const isLastChance = naps >= patience * EXTRA_PATIENCE;
-    if (naps % patience || (member.run?.feedsAre === 'lost' && !isLastChance)) continue;
+    waitForChange(words, 0, seen, WAIT_MILLISECONDS);
+    const isLastChance = waits >= timeout * LONG_TIMEOUT_FACTOR;
+    if (waits % timeout || (instance.run?.feedsAre === 'lost' && !isLastChance)) continue;
     let copy: WebAssembly.Memory;
     try {
-      copy = copySharedMemory(member.memory, member.limit);
+      copy = copySharedMemory(instance.memory, instance.limit);
     } catch {
       if (isLastChance) throw new Error('a worker thread died, with no room to go on without it');
       continue;

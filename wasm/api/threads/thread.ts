@@ -1,4 +1,4 @@
-// The file that a page's pool workers start from.
-import { help } from './helper.js';
+// The entry point of dist/thread.js, the script from which a browser starts the pool's workers.
+import { runPoolWorker } from './pool-worker.js';
 
-help();
+runPoolWorker();

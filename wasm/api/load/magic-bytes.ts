@@ -1,4 +1,7 @@
-// Names the files that are commonly loaded in place of a model or its weights.
+// Recognises, by their first bytes, the files that are often loaded by mistake in place of a model
+// or its weights, such as an HTML error page or a Git LFS pointer. The error can then say what the
+// file is.
+//
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these match bytes
 
 /** How much of a file's start tells what it is. */
@@ -14,7 +17,7 @@ export const NOT_WEIGHTS: Signatures = [
   [/^version https:\/\/git-lfs/, 'a Git LFS pointer; fetch the file itself with `git lfs pull`'],
 ];
 
-/** These hold only for a file that the engine could not read. */
+/** These are short, so they are tried only on a file that the engine has failed to parse. */
 export const NOT_MODELS: Signatures = [
   ...NOT_WEIGHTS,
   [/^$/, 'empty'],

@@ -1,4 +1,5 @@
-// Feeds for timing a model.
+// Makes up feeds for `linnet bench`, for the inputs that were given none. Shapes come from the
+// model's declarations and from --dim and --shape. The values are the same every time.
 import { countOf, ELEMENT_TYPES } from '../api/elements.js';
 import { fail } from '../api/error.js';
 import type { Dimension, Feed, ValueInfo } from '../api/types.js';

@@ -1,18 +1,23 @@
-// Streams a model's file into an engine.
+// Reads a model's file into an engine in small pieces, so that the whole file is never in memory
+// twice. The engine scans each piece as it comes (see src/onnx/wire.h), and parses the graph at the
+// end.
 
 import type { Engine } from '../engine.js';
 import { fail } from '../error.js';
 import { nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import type { LoadOptions } from '../types.js';
-import { HEAD_SIZE, NOT_MODELS, recognise } from './accidents.js';
 import type { Description } from './description.js';
+import { HEAD_SIZE, NOT_MODELS, recognise } from './magic-bytes.js';
 import type { Reader } from './source.js';
 import type { Spool } from './spool.js';
 
 const PIECE_SIZE = 256 * 1024;
 
-/** Reports progress, heeds the signal, and lets the event loop turn now and then. */
-export class Pacer {
+/**
+ * Counts the bytes of a load. It reports them to `onProgress`, throws if the signal has aborted,
+ * and yields to the event loop now and then.
+ */
+export class LoadProgress {
   readonly options: LoadOptions;
   total: number | null;
   #loaded = 0;
@@ -23,7 +28,7 @@ export class Pacer {
     this.total = total;
   }
 
-  /** The total from here on, once the rest is known. */
+  /** Sets the total, once it is known how many bytes remain. */
   expect(bytes: number): void {
     this.total = this.#loaded + bytes;
   }
@@ -41,11 +46,13 @@ export class Pacer {
   }
 }
 
-/** `spool` is given the pieces that hold the weights which the engine defers. */
+/**
+ * Reads and parses the file. `spool` keeps the pieces that hold weights which the engine skipped.
+ */
 export async function readModel(
   engine: Engine,
   reader: Reader,
-  pacer: Pacer,
+  progress: LoadProgress,
   spool: Spool,
 ): Promise<Description> {
   const { exports } = engine;
@@ -54,7 +61,7 @@ export async function readModel(
   const head: number[] = [];
   let position = 0;
   let accepted = true;
-  // After a refusal, reading goes on only until the head is whole.
+  // If the engine rejects the file, enough is still read to recognise it by its first bytes.
   while (accepted || position < HEAD_SIZE) {
     const size = await reader.read(engine.bytes(piece, pieceSize), position);
     if (!size) break;
@@ -63,13 +70,13 @@ export async function readModel(
     accepted &&= !!exports.read(piece, size);
     if (exports.deferredBytes() !== deferred) spool.add(position, engine.bytes(piece, size));
     position += size;
-    await pacer.advance(size);
+    await progress.advance(size);
   }
   exports.release(piece);
   if (!accepted || !exports.parse()) {
-    const impostor = recognise(head, NOT_MODELS);
+    const actualKind = recognise(head, NOT_MODELS);
     const name = reader.place ?? 'the file';
-    if (impostor) fail('INVALID_MODEL', `${name} is not an ONNX model: it is ${impostor}`);
+    if (actualKind) fail('INVALID_MODEL', `${name} is not an ONNX model: it is ${actualKind}`);
     engine.check(0);
   }
   return JSON.parse(engine.text(engine.check(exports.describe())));
