@@ -274,9 +274,14 @@ typedef enum {
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
 ln_step ln_run_resume(ln_model *model, double milliseconds);
 
+// Work counts in units of 1,024 multiply-adds. The limit, 8.6 billion multiply-adds, takes a slow
+// phone under half a second, and systems reset a GPU that is busy for about two. The embedder keeps
+// each submission within it, and the engine each dispatch, unless one workgroup alone is over it.
+typedef enum { LN_WORK_UNIT = 1024, LN_MOST_WORK = 1 << 23 } ln_work_limit;
+
 // A dispatch on a tape. Its fields and bindings follow; see device/gpu/dispatch.h.
 typedef struct {
-  uint32_t label, workgroups, uniforms, field_count, binding_count, shader;
+  uint32_t label, workgroups, work, uniforms, field_count, binding_count, shader;
 } ln_command;
 
 typedef struct {
@@ -291,6 +296,7 @@ typedef struct {
   size_t uniform_words;
   const ln_download *downloads;
   size_t download_count;
+  uint32_t is_partial; // more commands follow, so the embedder need not wait for these
 } ln_tape;
 
 // What a waiting run waits for: the GPU to do the commands, and the downloads to arrive after them.

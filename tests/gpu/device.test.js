@@ -97,6 +97,27 @@ test("'auto' takes hardware for large products and for networks on pictures", as
   await assertSums(chosen);
 });
 
+test("'auto' leaves a GPU whose answer is wrong, or comes later than the CPU's would", async (t) => {
+  const miscompile = (device) => {
+    const create = device.createShaderModule.bind(device);
+    device.createShaderModule = ({ code }) => create({ code: code.replace('^ 1u', '^ 2u') });
+  };
+  await t.test('wrong', async (t) => {
+    pretendHardware(t, miscompile);
+    assert.equal(await deviceFor(large), 'cpu');
+  });
+  await t.test('late', async (t) => {
+    pretendHardware(t);
+    const { mapAsync } = GPUBuffer.prototype;
+    t.mock.method(GPUBuffer.prototype, 'mapAsync', function (...range) {
+      const seconds = process.uptime() + 0.1;
+      process.uptime.mock.mockImplementation(() => seconds);
+      return mapAsync.apply(this, range);
+    });
+    assert.equal(await deviceFor(large), 'cpu');
+  });
+});
+
 test("'auto' loads on the CPU if the GPU has no room for the weights", async (t) => {
   pretendHardware(t, exhaustMemory);
   muteWarnings(t);

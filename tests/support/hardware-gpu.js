@@ -6,6 +6,8 @@ import './gpu.js';
 export function pretendHardware(t, onDevice = () => {}) {
   const real = navigator.gpu;
   const devices = [];
+  // The engine's clock stands still, so that a busy machine does not make the adapter look slow.
+  t.mock.method(process, 'uptime', () => 0);
   async function requestAdapter() {
     const adapter = await real.requestAdapter();
     async function requestDevice(descriptor) {

@@ -163,6 +163,12 @@ export enum FieldKind {
   Include = 6,
 }
 
+/** ln_work_limit */
+export enum WorkLimit {
+  WorkUnit = 1024,
+  MostWork = 8388608,
+}
+
 /** ln_binding_flags */
 export enum BindingFlag {
   Read = 0,
@@ -236,18 +242,20 @@ export enum TapeLayout {
   UniformWords = 3,
   Downloads = 4,
   DownloadCount = 5,
-  WORDS = 6,
+  IsPartial = 6,
+  WORDS = 7,
 }
 
 /** ln_command: the offset of each field, and the size, in 32-bit words. */
 export enum CommandLayout {
   Label = 0,
   Workgroups = 1,
-  Uniforms = 2,
-  FieldCount = 3,
-  BindingCount = 4,
-  Shader = 5,
-  WORDS = 6,
+  Work = 2,
+  Uniforms = 3,
+  FieldCount = 4,
+  BindingCount = 5,
+  Shader = 6,
+  WORDS = 7,
 }
 
 /** ln_field: the offset of each field, and the size, in 32-bit words. */

@@ -2,3 +2,4 @@
 // errors, and wasm/api/load/device.ts makes LinnetErrors of them.
 export { sharedDevice, shortcomingOf, useDevice } from './gpu/adapter.js';
 export { copyView, createBuffer, readBytes, writeBytes } from './gpu/buffers.js';
+export { answersWithin } from './gpu/probe.js';

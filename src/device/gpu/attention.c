@@ -263,6 +263,8 @@ bool ln_gpu_attention(ln_call *call, const ln_attention_job *given) {
   ln_dispatch_int(&dispatch, "slabs", slabs);
   bind_inputs(&dispatch, job);
   bind_scoring(&dispatch, job);
+  ln_dispatch_work(&dispatch,
+                   (uint64_t)groups * rows * sizes->keys * (sizes->head_size + sizes->value_size));
   if (!merges) return ln_dispatch_run(&dispatch, workgroups);
 
   const ln_tensor *parts =

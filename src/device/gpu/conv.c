@@ -80,6 +80,7 @@ static bool run_direct(ln_call *call, const plan *plan) {
   ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
   ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
   ln_dispatch_int(&dispatch, "n", (int64_t)plan->n);
+  ln_dispatch_work(&dispatch, (uint64_t)plan->job->result->count * plan->depth);
   return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE / sharers));
 }
 

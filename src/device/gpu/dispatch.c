@@ -12,6 +12,8 @@ void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader) {
   dispatch->shader = shader;
   dispatch->field_count = dispatch->binding_count = dispatch->uniform_count = 0;
   dispatch->written = 0;
+  dispatch->multiply_adds = 0;
+  ln_dispatch_int(dispatch, "first_group", 0); // ln_dispatch_run sets this first uniform
 }
 
 static void add_field(ln_dispatch *dispatch, uint32_t kind, const char *name, size_t value) {
@@ -94,6 +96,10 @@ void ln_dispatch_bind(ln_dispatch *dispatch, const char *name, const ln_tensor *
   dispatch->bindings[at].buffer = buffer->id;
   dispatch->bindings[at].offset = (uint32_t)begin;
   dispatch->bindings[at].bytes = (uint32_t)(end - begin);
+  enum { WORK_OF_A_STORE = 8 };
+  if (how & LN_WRITE)
+    ln_dispatch_work(dispatch, (uint64_t)WORK_OF_A_STORE *
+                                   ln_shape_product(&tensor->shape, 0, tensor->shape.rank));
   dispatch->written |= (how & LN_WRITE) << at;
   add_field(dispatch, LN_FIELD_TENSOR, name,
             type << LN_TYPE_SHIFT | (how & (LN_WRITE | LN_VECTORS | LN_BY_PLACE)));
@@ -208,14 +214,13 @@ static uint32_t *put(uint32_t *words, const void *source, size_t bytes) {
   return words + bytes / sizeof *words;
 }
 
-bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups) {
-  enum { MOST_WORKGROUPS = 1 << 30, UNIFORM_ALIGNMENT = LN_BINDING_ALIGNMENT / sizeof(uint32_t) };
+static bool record(const ln_dispatch *dispatch, uint64_t workgroups, uint64_t work) {
+  enum { UNIFORM_ALIGNMENT = LN_BINDING_ALIGNMENT / sizeof(uint32_t) };
   ln_gpu_tape_state *tape = &ln_gpu_tape;
-  if (!within_limits(workgroups <= MOST_WORKGROUPS)) return false;
-  if (ln_failed() || !workgroups) return !ln_failed();
   const ln_command command = {
       .label = (uint32_t)(uintptr_t)tape->label,
       .workgroups = (uint32_t)workgroups,
+      .work = (uint32_t)(work < LN_MOST_WORK ? work : LN_MOST_WORK),
       .uniforms = (uint32_t)(tape->uniforms.count * sizeof(uint32_t)),
       .field_count = (uint32_t)dispatch->field_count,
       .binding_count = (uint32_t)dispatch->binding_count,
@@ -234,5 +239,22 @@ bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups) {
   words = put(words, &command, sizeof command);
   put(put(words, dispatch->fields, field_bytes), dispatch->bindings, binding_bytes);
   tape->dispatches++;
+  tape->work += command.work;
+  return true;
+}
+
+bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups) {
+  enum { MOST_WORKGROUPS = 1 << 30, ROW_OF_WORKGROUPS = 32768 };
+  if (!within_limits(workgroups <= MOST_WORKGROUPS) || ln_failed()) return false;
+  if (!workgroups) return true;
+  uint64_t each = dispatch->multiply_adds / workgroups + 1;
+  uint64_t range = (uint64_t)LN_MOST_WORK * LN_WORK_UNIT / each;
+  // The embedder rounds a long range up to whole rows, which would reach into the next one.
+  range = range > ROW_OF_WORKGROUPS ? range - range % ROW_OF_WORKGROUPS : range ? range : 1;
+  for (uint64_t first = 0; first < workgroups; first += range) {
+    uint64_t count = workgroups - first < range ? workgroups - first : range;
+    dispatch->uniforms[0] = (uint32_t)first;
+    if (!record(dispatch, count, count * each / LN_WORK_UNIT)) return false;
+  }
   return true;
 }

@@ -36,6 +36,7 @@ typedef struct {
   size_t field_count, binding_count, uniform_count;
   ln_field fields[LN_MOST_FIELDS];
   ln_binding bindings[LN_MOST_BINDINGS];
+  uint64_t multiply_adds;
   uint32_t written; // bits of the bindings
   uint32_t uniforms[LN_MOST_UNIFORMS];
 } ln_dispatch;
@@ -44,6 +45,12 @@ void ln_dispatch_begin(ln_dispatch *dispatch, const char *shader);
 // Puts it on the tape, for at least so many workgroups. The shader takes its own from
 // `group_number`, and returns if that is past its work.
 bool ln_dispatch_run(ln_dispatch *dispatch, uint64_t workgroups);
+
+// Adds to the estimate of its work, by which a long dispatch is cut into ranges of workgroups. Each
+// element that it writes is counted already, so only matmuls and their like need to call this.
+static inline void ln_dispatch_work(ln_dispatch *dispatch, uint64_t multiply_adds) {
+  dispatch->multiply_adds += multiply_adds;
+}
 
 // `const NAME`, which `#if NAME` can test too.
 void ln_dispatch_constant(ln_dispatch *dispatch, const char *name, size_t value);

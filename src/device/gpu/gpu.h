@@ -57,7 +57,8 @@ typedef struct {
   bool is_loading;
   const void *label;
   size_t dispatches;
-  uint64_t uploaded_bytes;
+  uint64_t work, uploaded_bytes;
+  bool is_partial;              // of the tape that was last handed over
   ln_vector commands, uniforms; // of uint32_t; see ln_tape
   ln_vector downloads;          // of ln_download
   ln_vector held;               // of ln_tensor *: the two ends of each download

@@ -178,7 +178,7 @@ bool ln_gpu_integer_matmul(ln_call *call, const ln_integer_matmul_job *job) {
   if (has_window) ln_dispatch_window(&dispatch, &conv->window);
   describe_job(&dispatch, job, &f);
   ln_dispatch_chain(&dispatch, &job->chain);
-
+  ln_dispatch_work(&dispatch, (uint64_t)job->result->count * f.taps * f.depth);
   return ln_dispatch_run(&dispatch,
                          depthwise  ? ln_ceil_div(f.m * ln_ceil_div(f.n, 4), DEPTHWISE_INVOCATIONS)
                          : few_rows ? plan_rows(&dispatch, &f)

@@ -9,6 +9,7 @@ static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
   ln_dispatch_int(dispatch, "m", (int64_t)m);
   ln_dispatch_int(dispatch, "n", (int64_t)n);
   ln_dispatch_int(dispatch, "k", (int64_t)k);
+  ln_dispatch_work(dispatch, (uint64_t)batches * m * n * k);
   return ln_dispatch_run(dispatch,
                          (uint64_t)batches * ln_ceil_div(m, rows) * ln_ceil_div(n, columns));
 }

@@ -1,11 +1,18 @@
-// What the embedder is to do when the run next waits: dispatches, then downloads.
+// The tape: the list of dispatches, and then downloads, that the embedder is to submit to the GPU.
+//
+// A run hands the tape over whenever it needs a result, and also whenever the tape is full. That
+// second kind is a partial tape: the embedder submits it without waiting, so the GPU works while
+// the rest of the run is recorded. The run can be aborted between any two tapes.
 #include <string.h>
 
 #include "device/gpu/gpu.h"
 
 enum {
-  // Beyond these the tape is played, which bounds memory and the time to abort in a long Loop.
-  MOST_DISPATCHES = 2048,
+  // Few enough that the GPU starts early, and enough that a submission's own cost is small.
+  MOST_DISPATCHES = 64,
+  // The first run waits for its shaders, which compile side by side if they are on one tape.
+  MOST_DISPATCHES_AT_FIRST = 2048,
+  MOST_CHECKS = 4096,
   MOST_UPLOADED_BYTES = 256 << 20,
   // Of a limit on memory, the uniforms take one part in so many; see wasm/api/gpu/adapter.ts.
   UNIFORMS_SHARE = 256,
@@ -83,34 +90,59 @@ ln_tensor *ln_gpu_add_check(const char *format, size_t bound) {
   return tape->fault;
 }
 
-bool ln_gpu_has_work(void) { return ln_gpu_tape.dispatches || ln_gpu_tape.downloads.count; }
+bool ln_gpu_has_work(void) {
+  return ln_gpu_tape.dispatches || ln_gpu_tape.downloads.count || ln_gpu_tape.is_partial;
+}
 
 bool ln_gpu_is_full(void) {
   double uniform_bytes = (double)(ln_gpu_tape.uniforms.count * sizeof(uint32_t));
-  return ln_gpu_tape.dispatches >= MOST_DISPATCHES ||
+  return ln_gpu_tape.dispatches >= (ln_gpu_tape.run ? MOST_DISPATCHES : MOST_DISPATCHES_AT_FIRST) ||
+         ln_gpu_tape.work >= LN_MOST_WORK ||
          uniform_bytes >= ln_gpu.memory_bytes / UNIFORMS_SHARE ||
          ln_gpu_tape.uploaded_bytes >= MOST_UPLOADED_BYTES;
 }
 
 const ln_tape *ln_gpu_show_tape(void) {
   static ln_tape shown;
-  const ln_gpu_tape_state *tape = &ln_gpu_tape;
-  shown = (ln_tape){tape->commands.items, tape->commands.count,  tape->uniforms.items,
-                    tape->uniforms.count, tape->downloads.items, tape->downloads.count};
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  // The shaders' fault report can wait for a later download, and anything else cannot. Uploads are
+  // waited for too, because the driver holds a copy of them until then.
+  tape->is_partial = ln_gpu_is_full() && !tape->is_loading &&
+                     tape->downloads.count == (tape->fault != NULL) &&
+                     tape->checks.count < MOST_CHECKS && tape->uploaded_bytes < MOST_UPLOADED_BYTES;
+  shown = (ln_tape){.commands = tape->commands.items,
+                    .command_words = tape->commands.count,
+                    .uniforms = tape->uniforms.items,
+                    .uniform_words = tape->uniforms.count,
+                    .downloads = tape->downloads.items,
+                    .download_count = tape->is_partial ? 0 : tape->downloads.count,
+                    .is_partial = tape->is_partial};
   return &shown;
+}
+
+static void clear_commands(void) {
+  ln_gpu_tape_state *tape = &ln_gpu_tape;
+  tape->commands.count = tape->uniforms.count = 0;
+  tape->dispatches = tape->work = 0;
+  tape->number++;
 }
 
 static void rewind_tape(void) {
   ln_gpu_tape_state *tape = &ln_gpu_tape;
   while (tape->held.count)
     ln_tensor_release(LN_ITEMS(&tape->held, ln_tensor *)[--tape->held.count]);
-  tape->commands.count = tape->uniforms.count = tape->downloads.count = tape->checks.count = 0;
-  tape->dispatches = tape->uploaded_bytes = 0;
+  tape->downloads.count = tape->checks.count = 0;
+  tape->uploaded_bytes = 0;
   tape->fault = NULL;
-  tape->number++;
+  tape->is_partial = false;
+  clear_commands();
 }
 
 bool ln_gpu_settle(const void **label) {
+  if (ln_gpu_tape.is_partial) {
+    clear_commands();
+    return true;
+  }
   const fault *found = ln_gpu_tape.fault ? ln_gpu_tape.fault->data : NULL;
   bool sound = !found || found->check - 1 >= ln_gpu_tape.checks.count;
   if (!sound) {

@@ -1,5 +1,6 @@
 // Plays the tapes that one model's engine records: encodes their dispatches, submits them, and
 // reads the results back.
+import { WorkLimit } from '../abi.js';
 import type { Engine, Pointer } from '../engine.js';
 import { ErrorScopes, failure } from './error-scopes.js';
 import { type Pipeline, pipelineFor, UNIFORM_BYTES } from './pipelines.js';
@@ -7,6 +8,7 @@ import { Readback } from './readback.js';
 import { Stopwatch } from './stopwatch.js';
 import { Storage } from './storage.js';
 import { bindingsOf, type Command, type Download, readTape, shaderOf } from './tape.js';
+import { Throttle } from './throttle.js';
 import { ROW_OF_WORKGROUPS, roundUp, Usage } from './usage.js';
 
 /** A command of an earlier tape, ready to be encoded again. */
@@ -22,6 +24,16 @@ function sameWords(a: Uint32Array, b: Uint32Array): boolean {
   return true;
 }
 
+/** Where the submission that starts at `first` must end, to stay within the limit on work. */
+function endOfSubmission(commands: Command[], first: number): number {
+  let work = 0;
+  for (let end = first; end < commands.length; end++) {
+    work += (commands[end] as Command).work;
+    if (work > WorkLimit.MostWork) return end;
+  }
+  return commands.length;
+}
+
 export class Player {
   readonly device: GPUDevice;
   /** Each node's milliseconds, in a profiled run on a device that has timestamps. */
@@ -30,6 +42,7 @@ export class Player {
   readonly #errors: ErrorScopes;
   /** It never uses an id twice, so a step whose words match has live buffers. */
   readonly #storage: Storage;
+  readonly #throttle: Throttle;
   readonly #readback: Readback;
   #uniforms: GPUBuffer | undefined;
   readonly #pipelines = new Map<string, Pipeline>();
@@ -43,7 +56,14 @@ export class Player {
     this.#engine = engine;
     this.#errors = new ErrorScopes(device);
     this.#storage = new Storage(device, this.#errors);
-    this.#readback = new Readback(device, this.#errors, this.#storage, stagingBytes);
+    this.#throttle = new Throttle(device);
+    this.#readback = new Readback(
+      device,
+      this.#errors,
+      this.#storage,
+      this.#throttle,
+      stagingBytes,
+    );
   }
 
   createBuffer(size: number): number {
@@ -77,34 +97,38 @@ export class Player {
 
   /** Does what the engine waits for. The run may not end before this has settled. */
   async play(): Promise<void> {
-    const { commands, uniforms, downloads } = readTape(this.#engine);
+    const { commands, uniforms, downloads, isPartial } = readTape(this.#engine);
     try {
       this.#writeUniforms(uniforms);
       let first = 0;
-      while (this.#storage.nextPosition <= commands.length) {
-        const end = this.#storage.nextPosition;
-        await this.#submit(commands.slice(first, end), []);
-        // A destroyed buffer holds its memory until the work that uses it is done.
-        await this.device.queue.onSubmittedWorkDone();
-        this.#storage.advanceTo(end);
+      do {
+        const end = Math.min(endOfSubmission(commands, first), this.#storage.nextPosition);
+        await this.#submit(commands.slice(first, end), end === commands.length ? downloads : []);
+        if (end === this.#storage.nextPosition) {
+          // A destroyed buffer holds its memory until the work that uses it is done.
+          await this.#throttle.drain();
+          this.#storage.advanceTo(end);
+        }
         first = end;
-      }
-      await this.#submit(commands.slice(first), downloads);
-    } finally {
+      } while (first < commands.length);
+      if (isPartial) return;
+    } catch (error) {
       // What the device says of itself explains any other error.
-      await this.judge();
+      await this.checkErrors();
+      throw error;
     }
+    await this.checkErrors();
   }
 
   /** While a model loads: plays the tape, and waits until the GPU has done that and every write. */
   async drain(): Promise<void> {
     await this.play();
-    await this.device.queue.onSubmittedWorkDone();
+    await this.#throttle.drain();
     this.#played = 0;
   }
 
   /** Throws if the device is lost, or has refused anything since the last call. */
-  judge(): Promise<void> {
+  checkErrors(): Promise<void> {
     return this.#errors.check();
   }
 
@@ -127,6 +151,8 @@ export class Player {
   }
 
   async #submit(commands: Command[], downloads: Download[]): Promise<void> {
+    // Writes reach the GPU only with a submission.
+    if (!commands.length && !downloads.length) return this.device.queue.submit([]);
     const { times } = this;
     const steps = await this.#stepsOf(commands);
     const encoder = this.device.createCommandEncoder();
@@ -136,6 +162,8 @@ export class Player {
     try {
       this.#encode(encoder, commands, steps, stopwatch);
       await this.#readback.submit(encoder, downloads, this.#engine);
+      if (downloads.length) this.#throttle.caughtUp();
+      else await this.#throttle.submitted(commands);
       if (times) await stopwatch?.addTo(times);
     } finally {
       stopwatch?.close();

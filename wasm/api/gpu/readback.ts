@@ -4,6 +4,7 @@ import type { Engine } from '../engine.js';
 import type { ErrorScopes } from './error-scopes.js';
 import type { Storage } from './storage.js';
 import type { Download } from './tape.js';
+import type { Throttle } from './throttle.js';
 import { MAP_READ, roundUp, Usage } from './usage.js';
 
 /** At this size, the wait for each round is small beside the time to copy it. */
@@ -39,14 +40,22 @@ export class Readback {
   readonly #device: GPUDevice;
   readonly #errors: ErrorScopes;
   readonly #storage: Storage;
+  readonly #throttle: Throttle;
   readonly #capacity: number;
   #staging: GPUBuffer | undefined;
   #mostUsed = 0;
 
-  constructor(device: GPUDevice, errors: ErrorScopes, storage: Storage, mostBytes: number) {
+  constructor(
+    device: GPUDevice,
+    errors: ErrorScopes,
+    storage: Storage,
+    throttle: Throttle,
+    mostBytes: number,
+  ) {
     this.#device = device;
     this.#errors = errors;
     this.#storage = storage;
+    this.#throttle = throttle;
     this.#capacity = roundUp(Math.min(mostBytes, MOST_STAGING_BYTES), 4);
   }
 
@@ -90,7 +99,7 @@ export class Readback {
       return bytes && this.#staging;
     });
     if (!staging) return;
-    await staging.mapAsync(MAP_READ, 0, bytes);
+    await this.#throttle.until(staging.mapAsync(MAP_READ, 0, bytes));
     const mapped = staging.getMappedRange(0, bytes);
     for (const { offset, size, target, start } of pieces) {
       engine.bytes(target).set(new Uint8Array(mapped, start + (offset % 4), size));

@@ -7,6 +7,8 @@ export interface Command {
   /** The engine's node. */
   label: Pointer;
   workgroups: number;
+  /** In the units of WorkLimit. */
+  work: number;
   uniformsAt: number;
   /** The shader, its fields and its bindings: all that a pipeline and a bind group depend on. */
   words: Uint32Array;
@@ -24,6 +26,8 @@ export interface Tape {
   commands: Command[];
   uniforms: Uint32Array<ArrayBuffer>;
   downloads: Download[];
+  /** More commands follow, so the engine need not wait for these. */
+  isPartial: boolean;
 }
 
 /** Where the fields start in a Command's `words`, which begin with the shader. */
@@ -54,6 +58,7 @@ export function readTape(engine: Engine): Tape {
     commands.push({
       label: command(CommandLayout.Label),
       workgroups: command(CommandLayout.Workgroups),
+      work: command(CommandLayout.Work),
       uniformsAt: command(CommandLayout.Uniforms),
       words: words.subarray(start, end),
       bindingsAt,
@@ -66,7 +71,7 @@ export function readTape(engine: Engine): Tape {
     size: download(DownloadLayout.Bytes),
     target: download(DownloadLayout.Target),
   }));
-  return { commands, uniforms, downloads };
+  return { commands, uniforms, downloads, isPartial: !!tape(TapeLayout.IsPartial) };
 }
 
 export function shaderOf(engine: Engine, { words, bindingsAt }: Command): [string, Field[]] {

@@ -9,18 +9,21 @@ import type { Description } from './description.js';
 /** Connects an engine to a GPU device that is already open. */
 export type GpuOpener = (engine: Engine) => void;
 
-const LEAST_WEIGHT_BYTES = 16e6;
-/** A convolution uses each weight at every pixel, so fewer make as much work. */
-const LEAST_WEIGHT_BYTES_FOR_PICTURES = 2e6;
+// The CPU's time for a run is estimated from the size of the weights, since the sizes of the feeds are
+// not known yet. A matmul is taken to use each weight for 50 tokens, and a convolution at 400 pixels,
+// at 25 billion multiply-adds a second.
+const BYTES_A_MILLISECOND = 2e6;
+const BYTES_A_MILLISECOND_FOR_PICTURES = 250e3;
+/** Below this, the GPU's dispatches and the time to compile its shaders would outweigh any gain. */
+const LEAST_CPU_MILLISECONDS = 8;
 
-/** Whether the GPU is likely to save more time than its dispatches and its readback cost. */
-function isWorthGpu({ weightBytes, operators, inputs }: Description): boolean {
+function estimateCpuMilliseconds({ weightBytes, operators, inputs }: Description): number {
   const has = (kind: RegExp) => operators.some(({ name }) => kind.test(name));
   const takesPicture = inputs.some(
     ({ type, hasDefault }) => !hasDefault && (type?.dims?.length ?? 0) >= 4,
   );
-  if (takesPicture && has(/Conv/)) return weightBytes >= LEAST_WEIGHT_BYTES_FOR_PICTURES;
-  return has(/Conv|MatMul|Gemm|Attention|Einsum/) && weightBytes >= LEAST_WEIGHT_BYTES;
+  if (takesPicture && has(/Conv/)) return weightBytes / BYTES_A_MILLISECOND_FOR_PICTURES;
+  return has(/Conv|MatMul|Gemm|Attention|Einsum|MoE/) ? weightBytes / BYTES_A_MILLISECOND : 0;
 }
 
 export async function findAdapter(): Promise<GPUAdapter | null | undefined> {
@@ -40,7 +43,8 @@ async function hasHardwareAdapter(): Promise<boolean> {
 
 /** For 'auto', before the graph is read: whether the weights in a file may go to the GPU. */
 export async function mayUseGpu(fileSize: number | null): Promise<boolean> {
-  return (fileSize ?? Infinity) >= LEAST_WEIGHT_BYTES_FOR_PICTURES && hasHardwareAdapter();
+  const leastBytes = LEAST_CPU_MILLISECONDS * BYTES_A_MILLISECOND_FOR_PICTURES;
+  return (fileSize ?? Infinity) >= leastBytes && hasHardwareAdapter();
 }
 
 export function importGpu(): Promise<typeof import('../gpu.js')> {
@@ -74,8 +78,13 @@ export async function openGpuIfFaster(
   description: Description,
   options: LoadOptions,
 ): Promise<GpuOpener | undefined> {
-  if (!isWorthGpu(description) || !(await hasHardwareAdapter())) return;
-  const opener = await openGpu(options).catch(() => undefined);
+  const cpuMilliseconds = estimateCpuMilliseconds(description);
+  if (cpuMilliseconds < LEAST_CPU_MILLISECONDS || !(await hasHardwareAdapter())) return;
+  const openIfItAnswers = async () => {
+    const [device, { answersWithin }] = await Promise.all([defaultDevice(), importGpu()]);
+    if (await answersWithin(device, cpuMilliseconds)) return openGpu({ ...options, device });
+  };
+  const opener = await openIfItAnswers().catch(() => undefined);
   return (engine) => {
     try {
       opener?.(engine);

@@ -66,7 +66,7 @@ export class GpuTensors {
   async fill(name: string, target: Tensor, kept: KeptTensor): Promise<void> {
     const buffer = this.#bufferOf(`output "${name}"`, target);
     this.#player.watched(() => this.#copy(kept, buffer));
-    await this.#player.judge().catch(blameGpu);
+    await this.#player.checkErrors().catch(blameGpu);
   }
 
   /** The tensor owns `kept` from here on. */

@@ -2,7 +2,7 @@
 // tensor.
 
 // A dispatch is rows of this many workgroups; see wasm/api/gpu/player.ts.
-fn group_number(id: vec3u) -> i32 { return i32(id.x + id.y * 32768u); }
+fn group_number(id: vec3u) -> i32 { return u.first_group + i32(id.x + id.y * 32768u); }
 
 // A number for each of eight axes, innermost first: a position, or strides.
 struct Place { near: vec4i, far: vec4i }

@@ -26,7 +26,7 @@ fn find_range(lane: u32, start: i32, step: i32) -> vec2f {
 
 @compute @workgroup_size(INVOCATIONS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let start = 4 * (i32(group.x) * INVOCATIONS + i32(lane));
+  let start = 4 * (group_number(group) * INVOCATIONS + i32(lane));
   let step = 4 * INVOCATIONS * u.workgroups;
 #if MEASURES
   let range = find_range(lane, start, step);
