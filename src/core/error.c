@@ -1,3 +1,5 @@
+// Keeps the pending error's status and message in static storage, so that reporting an error
+// allocates nothing.
 #include "core/error.h"
 
 #include <stdarg.h>

@@ -1,4 +1,5 @@
-// The one pending error. The first failure wins, so code that unwinds cannot hide the cause.
+// Error reporting. A function that fails sets the engine's one pending error and returns false or
+// NULL. The first failure wins, so code that cleans up afterwards cannot hide the cause.
 #ifndef LN_CORE_ERROR_H
 #define LN_CORE_ERROR_H
 

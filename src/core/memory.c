@@ -1,3 +1,5 @@
+// Wraps malloc to align blocks and to count them against the model's memory limit. Growing vectors
+// and bump-allocated arenas are built on that.
 #include "core/memory.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-// All of the engine's memory comes from here. A NULL result has set OUT_OF_MEMORY.
+// Allocation, and arithmetic on sizes that cannot overflow. All of the engine's memory comes from
+// here. A function that returns NULL has set the error LN_OUT_OF_MEMORY.
 #ifndef LN_CORE_MEMORY_H
 #define LN_CORE_MEMORY_H
 

@@ -8,9 +8,9 @@
 typedef struct {
   uint64_t key;
   size_t index;
-} ln_keyed;
+} ln_sort_item;
 
 // `items` has room for twice `count`. Returns the half that holds them in rising order.
-ln_keyed *ln_radix_sort(ln_keyed *items, size_t count);
+ln_sort_item *ln_radix_sort(ln_sort_item *items, size_t count);
 
 #endif

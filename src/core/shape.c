@@ -1,3 +1,4 @@
+// Shape arithmetic, with NumPy's broadcasting rules and the engine's limits on rank and size.
 #include "core/shape.h"
 
 #include <stdio.h>

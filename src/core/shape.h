@@ -1,3 +1,4 @@
+// A tensor's shape, as a rank and a fixed array of dims, so that it needs no allocation.
 #ifndef LN_CORE_SHAPE_H
 #define LN_CORE_SHAPE_H
 

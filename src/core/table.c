@@ -1,3 +1,5 @@
+// Open addressing with linear probing. The table doubles when it is half full, and nothing is ever
+// removed from it.
 #include "core/table.h"
 
 #include <string.h>

@@ -1,3 +1,6 @@
+// Creates and releases tensors and their views, by reference counting, and answers questions about
+// their strides. It also packs and unpacks elements of under 8 bits, which take a byte each in
+// memory.
 #include "core/tensor.h"
 
 #include <string.h>

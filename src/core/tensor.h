@@ -1,4 +1,6 @@
-// Tensors, and the containers that hold them. Each is a counted reference to a view of a storage.
+// Tensors. A tensor is a reference-counted view, with a type, a shape and perhaps strides, of a
+// storage on the host or on the GPU. Sequences, maps and empty optionals are tensors too, whose
+// elements are other tensors.
 #ifndef LN_CORE_TENSOR_H
 #define LN_CORE_TENSOR_H
 

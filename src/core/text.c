@@ -1,3 +1,4 @@
+// Appends formatted text and JSON strings to a growing vector of bytes.
 #include "core/text.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+// The name and size of each element type, from one table.
 #include "core/type.h"
 
 #define TYPES(X)                                                                                   \

@@ -53,7 +53,7 @@ static bool configure(ln_config *config, void *untyped) {
 
 static double next_uniform(random_params *params) {
   double value;
-  ln_draw_uniform(&params->twister, &value, 1);
+  ln_random_uniform(&params->twister, &value, 1);
   return value;
 }
 
@@ -73,7 +73,8 @@ static bool sample(ln_call *call) {
   double values[CHUNK], chances[CHUNK];
   for (size_t first = 0; first < output->count; first += CHUNK) {
     size_t count = ln_min(CHUNK, output->count - first);
-    (call->variant == NORMAL ? ln_draw_normal : ln_draw_uniform)(&params->twister, values, count);
+    (call->variant == NORMAL ? ln_random_normal : ln_random_uniform)(&params->twister, values,
+                                                                     count);
     void *to = (char *)output->data + first * ln_type_size(output->type);
     if (like && call->variant == BERNOULLI) {
       uint8_t hits[CHUNK];

@@ -43,7 +43,7 @@ static bool top_k(ln_call *call) {
 
 // ---- Unique
 
-typedef ln_keyed item;
+typedef ln_sort_item item;
 
 // Copies the items' elements of one line of `input` to the same line of `output`.
 static void gather_line(ln_tensor *output, const ln_tensor *input, ln_lines lines, size_t line,

@@ -47,7 +47,7 @@ static void score_rows(const void *params, const ln_rows *rows) {
     for (size_t i = 0; i < LN_TREE_LANES; i++) roots[i] = forest->roots[first + i % count];
     for (size_t row = 0; row < rows->count; row++) {
       __builtin_memcpy((void *)nodes, (void *)roots, sizeof nodes);
-      ln_descend_trees(nodes, rows->features + row * rows->feature_stride);
+      ln_traverse_trees(nodes, rows->features + row * rows->feature_stride);
       add_votes(forest, nodes, count, rows->scores + row * rows->score_stride);
     }
   }

@@ -56,7 +56,7 @@ typedef struct {
   size_t leaf_count;
   box *nodes;
   size_t *leaf_of;
-  ln_keyed *sorting_room;
+  ln_sort_item *sorting_room;
 } box_tree;
 
 // The geometric means of the boxes' heights and widths.
@@ -90,18 +90,18 @@ static bool tree_reset(ln_call *call, box_tree *tree, const float *boxes, bool c
   if (!tree->nodes) {
     tree->nodes = ln_scratch(call, count, 2 * sizeof(box));
     tree->leaf_of = ln_scratch(call, count, sizeof(size_t));
-    tree->sorting_room = ln_scratch(call, count, 2 * sizeof(ln_keyed));
+    tree->sorting_room = ln_scratch(call, count, 2 * sizeof(ln_sort_item));
     if (!tree->nodes || !tree->leaf_of || !tree->sorting_room) return false;
   }
   float sides[2];
   typical_sides(boxes, count, centred, sides);
   for (size_t i = 0; i < count; i++) {
     tree->sorting_room[i] =
-        (ln_keyed){.key = curve_position(read_box(boxes + i * 4, centred), sides), .index = i};
+        (ln_sort_item){.key = curve_position(read_box(boxes + i * 4, centred), sides), .index = i};
     tree->nodes[i] = tree->nodes[count + i] =
         (box){.low = {INFINITY, INFINITY}, .high = {-INFINITY, -INFINITY}};
   }
-  const ln_keyed *sorted = ln_radix_sort(tree->sorting_room, count);
+  const ln_sort_item *sorted = ln_radix_sort(tree->sorting_room, count);
   for (size_t i = 0; i < count; i++) tree->leaf_of[sorted[i].index] = count + i;
   return true;
 }

@@ -1,3 +1,6 @@
+// The CPU's attention, rotary embedding and KV cache quantisation jobs. An attention job is
+// described as a list of heads, each with pointers to its own matrices, and handed to one of three
+// kernels: decode for a few queries, prefill for many, or a plain loop for float64.
 #include "device/cpu/attention/kernels/attention.h"
 
 #include <math.h>
@@ -30,7 +33,7 @@ bool ln_cpu_rotate(ln_call *call, const ln_rotate_job *job) {
     float *first = (float *)job->y->data + token / length * (size_t)strides[0] +
                    token % length * (size_t)strides[2];
     for (size_t head = 0; head < dims[1]; head++) {
-      ln_rotate_pairs(first + head * (size_t)strides[1], angles, angles + pairs, pairs,
+      ln_apply_rotary(first + head * (size_t)strides[1], angles, angles + pairs, pairs,
                       rotation->interleaved);
     }
   }
@@ -80,38 +83,40 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
     }
     locate(&work, heads, LN_KEYS + i, stack);
   }
-  // A step widens a cache piece by piece. A prompt's many queries pay for a whole copy.
-  bool as_found = type == LN_FLOAT32 && ln_attention_is_step(&work);
-  if (!as_found) {
+  // The decode kernel converts a float16 or quantised cache piece by piece. For the many queries of
+  // a prefill, a whole float32 copy pays.
+  bool reads_cache_in_place = type == LN_FLOAT32 && ln_attention_suits_decode(&work);
+  if (!reads_cache_in_place) {
     if (!ln_attention_dequantize(call, job)) return false;
     work.caches[0] = work.caches[1] = (ln_cache_form){type};
   }
   for (size_t matrix = 0; matrix < LN_MATRIX_COUNT; matrix++) {
     ln_stack stack = job->stacks[matrix];
-    if (!stack.tensor || (as_found && (matrix == LN_KEYS || matrix == LN_VALUES))) continue;
+    if (!stack.tensor || (reads_cache_in_place && (matrix == LN_KEYS || matrix == LN_VALUES)))
+      continue;
     if (stack.tensor->type != type && stack.tensor->type != LN_BOOL) {
       if (!(stack.tensor = ln_as_type(call, stack.tensor, type))) return false;
     }
     locate(&work, heads, matrix, stack);
   }
   if (type == LN_FLOAT64) return ln_attention_f64(&work);
-  bool is_step = ln_attention_is_step(&work);
-  ln_name_kernel(call, is_step ? "few rows" : "packed");
-  return (is_step ? ln_attention_step : ln_attention_packed)(&work);
+  bool is_decode = ln_attention_suits_decode(&work);
+  ln_name_kernel(call, is_decode ? "few rows" : "packed");
+  return (is_decode ? ln_attention_decode : ln_attention_prefill)(&work);
 }
 
 bool ln_cpu_kv_quantize(ln_call *call, const ln_kv_quantize_job *job) {
   (void)call;
   const size_t *dims = job->numbers->shape.dims;
-  const ln_kv_quantize codes = {.batch = dims[0],
-                                .heads = dims[1],
-                                .length = dims[2],
-                                .size = dims[3],
-                                .type = job->quantized->type,
-                                .scales = job->scales->data,
-                                .by_channel = job->scales->count > 1,
-                                .numbers = job->numbers->data,
-                                .codes = job->quantized->data};
-  (job->quantizes ? ln_kv_quantize_rows : ln_kv_dequantize_rows)(&codes);
+  const ln_kv_quantize quantized = {.batch = dims[0],
+                                    .heads = dims[1],
+                                    .length = dims[2],
+                                    .size = dims[3],
+                                    .type = job->quantized->type,
+                                    .scales = job->scales->data,
+                                    .by_channel = job->scales->count > 1,
+                                    .numbers = job->numbers->data,
+                                    .quantized = job->quantized->data};
+  (job->quantizes ? ln_kv_quantize_rows : ln_kv_dequantize_rows)(&quantized);
   return true;
 }

@@ -1,17 +1,19 @@
-// Attention in float64, one query at a time. It has no sinks, and every mask of bools keeps.
+// Attention in float64, by plain loops: for one query at a time, the scores, their softmax, and the
+// weighted sum of the values. It supports no attention sinks, and a boolean mask always means
+// "keep".
 #include <math.h>
 #include <string.h>
 
 #include "device/cpu/attention/kernels/attention.h"
 
 typedef struct {
-  const ln_attention *job;
+  const ln_attention *work;
   const ln_attention_head *head;
 } head_view;
 
 static ptrdiff_t offset_of(head_view view, size_t matrix, size_t row, size_t column) {
-  return (ptrdiff_t)row * view.job->strides[matrix].row +
-         (ptrdiff_t)column * view.job->strides[matrix].column;
+  return (ptrdiff_t)row * view.work->strides[matrix].row +
+         (ptrdiff_t)column * view.work->strides[matrix].column;
 }
 
 static double *at(head_view view, size_t matrix, size_t row, size_t column) {
@@ -20,24 +22,24 @@ static double *at(head_view view, size_t matrix, size_t row, size_t column) {
 
 static double report(head_view view, ln_scores_stage stage, size_t query, size_t key,
                      double score) {
-  if (view.head->data[LN_SCORES] && view.job->settings.scores_stage == stage) {
+  if (view.head->data[LN_SCORES] && view.work->settings.scores_stage == stage) {
     *at(view, LN_SCORES, query, key) = score;
   }
   return score;
 }
 
 static double score_of(head_view view, size_t query, size_t key, bool seen) {
-  const ln_attention *job = view.job;
+  const ln_attention *work = view.work;
   double score = 0;
-  for (size_t i = 0; i < job->sizes.head_size; i++) {
+  for (size_t i = 0; i < work->sizes.head_size; i++) {
     score += *at(view, LN_QUERIES, query, i) * *at(view, LN_KEYS, key, i);
   }
-  score = report(view, LN_SCORES_SCALED, query, key, score * job->settings.scale);
-  if (job->settings.softcap > 0)
-    score = job->settings.softcap * tanh(score / job->settings.softcap);
+  score = report(view, LN_SCORES_SCALED, query, key, score * work->settings.scale);
+  if (work->settings.softcap > 0)
+    score = work->settings.softcap * tanh(score / work->settings.softcap);
   report(view, LN_SCORES_CAPPED, query, key, score);
-  for (size_t i = 0; seen && i < job->settings.mask_count; i++) {
-    if (job->settings.masks[i].kind == LN_MASK_ADD) {
+  for (size_t i = 0; seen && i < work->settings.mask_count; i++) {
+    if (work->settings.masks[i].kind == LN_MASK_ADD) {
       score += *at(view, LN_MASKS + i, query, key);
     } else {
       const uint8_t *keeps = view.head->data[LN_MASKS + i];
@@ -48,32 +50,32 @@ static double score_of(head_view view, size_t query, size_t key, bool seen) {
 }
 
 static void attend_query(head_view view, size_t query, double *weights) {
-  const ln_attention *job = view.job;
-  ln_key_range seen = ln_attention_visible(job, view.head->span, query);
+  const ln_attention *work = view.work;
+  ln_key_range seen = ln_attention_visible(work, view.head->span, query);
   double largest = -INFINITY, sum = 0, *result = at(view, LN_RESULTS, query, 0);
-  for (size_t key = 0; key < job->sizes.keys; key++) {
+  for (size_t key = 0; key < work->sizes.keys; key++) {
     weights[key] = score_of(view, query, key, key >= seen.begin && key < seen.end);
     if (weights[key] > largest) largest = weights[key];
   }
   if (largest == -INFINITY) largest = 0;
-  for (size_t key = 0; key < job->sizes.keys; key++)
+  for (size_t key = 0; key < work->sizes.keys; key++)
     sum += weights[key] = exp(weights[key] - largest);
-  if (sum == 0 && job->settings.zero_rows != LN_ZERO_NO_ROWS) sum = 1;
-  memset(result, 0, job->sizes.value_size * sizeof *result);
-  for (size_t key = 0; key < job->sizes.keys; key++) {
+  if (sum == 0 && work->settings.zero_rows != LN_ZERO_NO_ROWS) sum = 1;
+  memset(result, 0, work->sizes.value_size * sizeof *result);
+  for (size_t key = 0; key < work->sizes.keys; key++) {
     double weight = report(view, LN_SCORES_NORMALIZED, query, key, weights[key] / sum);
     if (key < seen.begin || key >= seen.end) continue;
-    for (size_t i = 0; i < job->sizes.value_size; i++)
+    for (size_t i = 0; i < work->sizes.value_size; i++)
       result[i] += weight * *at(view, LN_VALUES, key, i);
   }
 }
 
-bool ln_attention_f64(const ln_attention *job) {
-  double *weights = ln_alloc(job->sizes.keys, sizeof *weights);
+bool ln_attention_f64(const ln_attention *work) {
+  double *weights = ln_alloc(work->sizes.keys, sizeof *weights);
   if (!weights) return false;
-  for (size_t head = 0; head < job->sizes.heads; head++) {
-    for (size_t query = 0; query < job->sizes.queries; query++) {
-      attend_query((head_view){.job = job, .head = job->heads + head}, query, weights);
+  for (size_t head = 0; head < work->sizes.heads; head++) {
+    for (size_t query = 0; query < work->sizes.queries; query++) {
+      attend_query((head_view){.work = work, .head = work->heads + head}, query, weights);
     }
   }
   ln_free(weights);

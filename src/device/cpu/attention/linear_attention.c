@@ -1,3 +1,6 @@
+// The CPU's linear attention and causal convolution jobs. Each sets up the state that the last run
+// left, and then calls its kernel. The convolution's state is the last few inputs, which are put in
+// front of the new ones.
 #include "device/cpu/attention/kernels/linear_attention.h"
 
 #include <string.h>

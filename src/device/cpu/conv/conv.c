@@ -1,4 +1,7 @@
-// Chooses among the CPU's ways to convolve floats, and packs weights for them.
+// The CPU's convolution jobs. This file packs the weights, and chooses a method for each run: the
+// direct depthwise kernel where a group has at most four filters, Winograd's method where it is
+// accurate and quicker, and otherwise a GEMM over im2col rows. A 1x1 convolution is a plain GEMM,
+// since images are channels-last. float64 takes one im2col row at a time.
 #include "device/cpu/conv/kernels/conv.h"
 
 #include <math.h>
@@ -24,7 +27,7 @@ ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const 
 }
 
 // What the weights are packed for. It lies after them.
-typedef enum { FOR_PATCHES, FOR_PATCHES_OR_WINOGRAD, FOR_DEPTHWISE } packing;
+typedef enum { FOR_IM2COL, FOR_IM2COL_OR_WINOGRAD, FOR_DEPTHWISE } packing;
 
 static packing *packing_of(const ln_tensor *packed) {
   return (packing *)((char *)packed->data + packed->storage->bytes) - 1;
@@ -65,7 +68,7 @@ static ln_tensor *pack_weights(ln_call *call, ln_tensor *weights, size_t groups,
   size_t channels = shape->dims[1], size = ln_gemm_packed_size(k, n);
   bool winograd = prepared && groups == 1 && k && shape->rank <= 4 &&
                   ln_winograd_suits(matrix->data, n, k / channels, channels);
-  float *to = pack_as(winograd ? FOR_PATCHES_OR_WINOGRAD : FOR_PATCHES, weights,
+  float *to = pack_as(winograd ? FOR_IM2COL_OR_WINOGRAD : FOR_IM2COL, weights,
                       ln_size_mul(size, groups), &packed);
   for (size_t group = 0; to && group < groups; group++) {
     ln_gemm_pack(to + group * size, (const float *)matrix->data + group * n * k, k, n, 1,
@@ -84,21 +87,22 @@ typedef struct {
   const float *input, *weights;
   const ln_chain *chain;
   float *result;
-} grouped_job;
+} grouped_work;
 
-// One group's product, for the pixels from `first` on. `room` holds its stages.
-static ln_gemm group_product(const grouped_job *job, size_t group, size_t first, ln_stage *room) {
-  const ln_convolution *conv = job->conv;
+// One group's GEMM, for the pixels from `first` on. `shifted_stages` holds its stages.
+static ln_gemm group_gemm(const grouped_work *work, size_t group, size_t first,
+                          ln_stage *shifted_stages) {
+  const ln_convolution *conv = work->conv;
   return (ln_gemm){
       .m = conv->pixels - first,
       .n = conv->n,
       .k = conv->k,
-      .a = job->input + group * (conv->in_channels / conv->groups),
+      .a = work->input + group * (conv->in_channels / conv->groups),
       .a_stride = conv->in_channels,
-      .b = job->weights + group * ln_gemm_packed_size(conv->k, conv->n),
-      .c = job->result + first * conv->out_channels + group * conv->n,
+      .b = work->weights + group * ln_gemm_packed_size(conv->k, conv->n),
+      .c = work->result + first * conv->out_channels + group * conv->n,
       .c_stride = conv->out_channels,
-      .epilogue = ln_chain_stages(job->chain, first, group * conv->n, room),
+      .epilogue = ln_chain_stages(work->chain, first, group * conv->n, shifted_stages),
   };
 }
 
@@ -106,15 +110,15 @@ enum { BAND_PIXELS = 96, MOST_BAND_WEIGHTS = 64 * 1024 };
 
 // Narrow groups share cache lines, so all of them pass over one band of pixels before the next.
 static void multiply_bands(const void *context, size_t begin, size_t end, void *scratch) {
-  const grouped_job *job = context;
-  const ln_patches patches = ln_patches_of(job->conv);
+  const grouped_work *work = context;
+  const ln_im2col im2col = ln_im2col_of(work->conv);
   for (size_t first = begin * BAND_PIXELS; first < end * BAND_PIXELS; first += BAND_PIXELS) {
-    for (size_t group = 0; group < job->conv->groups; group++) {
-      ln_stage room[LN_MAX_STAGES];
-      ln_gemm gemm = group_product(job, group, first, room);
+    for (size_t group = 0; group < work->conv->groups; group++) {
+      ln_stage shifted_stages[LN_MAX_STAGES];
+      ln_gemm gemm = group_gemm(work, group, first, shifted_stages);
       gemm.m = ln_min(gemm.m, BAND_PIXELS);
-      ln_patches_gather(&patches, gemm.a, sizeof(float), 0, first, gemm.m, scratch,
-                        gemm.k * sizeof(float));
+      ln_im2col_gather(&im2col, gemm.a, sizeof(float), 0, first, gemm.m, scratch,
+                       gemm.k * sizeof(float));
       gemm.a = scratch;
       gemm.a_stride = gemm.k;
       ln_gemm_serial(&gemm);
@@ -122,19 +126,19 @@ static void multiply_bands(const void *context, size_t begin, size_t end, void *
   }
 }
 
-static bool multiply_groups(const grouped_job *job) {
-  const ln_convolution *conv = job->conv;
+static bool multiply_groups(const grouped_work *work) {
+  const ln_convolution *conv = work->conv;
   uint64_t weights = (uint64_t)conv->k * conv->out_channels;
   if (conv->groups > 2 && !conv->is_pointwise && weights && weights <= MOST_BAND_WEIGHTS) {
     return ln_parallel_with_scratch(ln_ceil_div(conv->pixels, BAND_PIXELS),
-                                    BAND_PIXELS * weights / 4, multiply_bands, job,
+                                    BAND_PIXELS * weights / 4, multiply_bands, work,
                                     BAND_PIXELS * conv->k * sizeof(float));
   }
-  const ln_patches patches = ln_patches_of(conv);
+  const ln_im2col im2col = ln_im2col_of(conv);
   for (size_t group = 0; group < conv->groups; group++) {
-    ln_stage room[LN_MAX_STAGES];
-    ln_gemm gemm = group_product(job, group, 0, room);
-    if (!conv->is_pointwise) gemm.patches = &patches;
+    ln_stage shifted_stages[LN_MAX_STAGES];
+    ln_gemm gemm = group_gemm(work, group, 0, shifted_stages);
+    if (!conv->is_pointwise) gemm.im2col = &im2col;
     if (!ln_gemm_run(&gemm)) return false;
   }
   return true;
@@ -155,40 +159,40 @@ static bool convolve_floats(ln_call *call, const ln_conv_job *job, const ln_tens
     ln_depthwise_run(&plane);
     return true;
   }
-  if (form == FOR_PATCHES_OR_WINOGRAD && ln_winograd_pays(&plane)) {
+  if (form == FOR_IM2COL_OR_WINOGRAD && ln_winograd_pays(&plane)) {
     ln_name_kernel(call, "winograd");
     return ln_winograd_run(&plane);
   }
   ln_name_kernel(call, conv->is_pointwise ? "gemm" : "gemm on patches");
-  return multiply_groups(&(grouped_job){.conv = conv,
-                                        .input = input->data,
-                                        .weights = weights->data,
-                                        .chain = job->chain,
-                                        .result = job->result->data});
+  return multiply_groups(&(grouped_work){.conv = conv,
+                                         .input = input->data,
+                                         .weights = weights->data,
+                                         .chain = job->chain,
+                                         .result = job->result->data});
 }
 
 static bool convolve_doubles(ln_call *call, const ln_conv_job *job, const ln_tensor *input) {
   const ln_convolution *conv = job->sizes;
-  const ln_patches patches = ln_patches_of(conv);
+  const ln_im2col im2col = ln_im2col_of(conv);
   const ln_tensor *weights = ln_as_channels_last(call, job->weights);
   const double *bias = job->bias ? job->bias->data : NULL;
   double *patch = ln_scratch(call, conv->k, sizeof *patch), *result = job->result->data;
   if (!weights || !patch) return false;
   for (size_t pixel = 0; pixel < conv->pixels; pixel++, result += conv->out_channels) {
     for (size_t group = 0; group < conv->groups; group++) {
-      ln_patches_gather(&patches, (const double *)input->data + group * patches.channels,
-                        sizeof *patch, 0, pixel, 1, patch, 0);
-      ln_wide_gemm_run(
-          &(ln_wide_gemm){.type = LN_FLOAT64,
-                          .m = 1,
-                          .n = conv->n,
-                          .k = conv->k,
-                          .a = patch,
-                          .b = (const double *)weights->data + group * conv->n * conv->k,
-                          .a_stride = 0,
-                          .b_row_stride = 1,
-                          .b_column_stride = (ptrdiff_t)conv->k,
-                          .c = result + group * conv->n});
+      ln_im2col_gather(&im2col, (const double *)input->data + group * im2col.channels,
+                       sizeof *patch, 0, pixel, 1, patch, 0);
+      ln_gemm_64bit_run(
+          &(ln_gemm_64bit){.type = LN_FLOAT64,
+                           .m = 1,
+                           .n = conv->n,
+                           .k = conv->k,
+                           .a = patch,
+                           .b = (const double *)weights->data + group * conv->n * conv->k,
+                           .a_stride = 0,
+                           .b_row_stride = 1,
+                           .b_column_stride = (ptrdiff_t)conv->k,
+                           .c = result + group * conv->n});
     }
     for (size_t i = 0; bias && i < conv->out_channels; i++) result[i] += bias[i];
   }
@@ -204,7 +208,7 @@ bool ln_cpu_conv(ln_call *call, const ln_conv_job *job) {
 
 // ---- Blocks
 
-static ln_gemm pointwise_product(const ln_conv_block_job *job, size_t layer) {
+static ln_gemm pointwise_gemm(const ln_conv_block_job *job, size_t layer) {
   const ln_tensor *weights = job->layers[layer].weights;
   if (!weights) return (ln_gemm){0};
   const ln_convolution *conv = &job->layers[layer].sizes;
@@ -220,7 +224,7 @@ static ln_banded_block banded_block_of(const ln_conv_block_job *job) {
   const ln_convolution *middle = &job->layers[LN_DEPTHWISE].sizes;
   const ln_tensor *filters = job->layers[LN_DEPTHWISE].weights;
   return (ln_banded_block){
-      .expand = pointwise_product(job, LN_EXPAND),
+      .expand = pointwise_gemm(job, LN_EXPAND),
       .depthwise = {.images = middle->result.dims[0],
                     .in_channels = middle->groups,
                     .out_channels = middle->groups,
@@ -228,7 +232,7 @@ static ln_banded_block banded_block_of(const ln_conv_block_job *job) {
                     .x = middle->window.axes[1],
                     .weights = filters->data,
                     .epilogue = ln_chain_stages(&job->layers[LN_DEPTHWISE].chain, 0, 0, NULL)},
-      .project = pointwise_product(job, LN_PROJECT),
+      .project = pointwise_gemm(job, LN_PROJECT),
   };
 }
 

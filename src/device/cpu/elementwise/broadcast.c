@@ -1,3 +1,6 @@
+// Broadcasting for elementwise jobs. The output's axes are put in memory order, and neighbours that
+// every input steps through evenly are merged. The two innermost axes that remain are cut into
+// blocks, which threads share. The stages job is the simplest user, and is here too.
 #include "device/cpu/elementwise/broadcast.h"
 
 #include "core/threads.h"

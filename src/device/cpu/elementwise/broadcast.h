@@ -1,4 +1,5 @@
-// The walk over broadcast inputs that every elementwise operator shares.
+// The loop over broadcast inputs that every elementwise job shares. It calls a function on blocks
+// of the output, and gives it the matching elements of each input.
 #ifndef LN_CPU_ELEMENTWISE_BROADCAST_H
 #define LN_CPU_ELEMENTWISE_BROADCAST_H
 
@@ -28,6 +29,6 @@ typedef struct {
   const void *context;
 } ln_elementwise;
 
-bool ln_elementwise_run(ln_call *call, const ln_elementwise *job);
+bool ln_elementwise_run(ln_call *call, const ln_elementwise *work);
 
 #endif

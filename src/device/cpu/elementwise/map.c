@@ -1,3 +1,6 @@
+// Runs the map job row by row. A common type has a row function of its own. Any other is converted,
+// in chunks of 128, to a wide type (float64, int64 or uint64), computed there and converted back.
+// So each operation is written three times at most, whatever the number of element types.
 #include "device/cpu/elementwise/map.h"
 
 #include "device/cpu/elementwise/broadcast.h"
@@ -95,5 +98,6 @@ bool ln_map_wide(ln_call *call, ln_wide_map *map) {
 
 bool ln_cpu_map(ln_call *call, const ln_map_job *job) {
   if (job->kind < LN_MAP_COMPARE) return ln_map_arithmetic(call, job);
-  return job->kind < LN_MAP_FLOOR ? ln_map_choice(call, job) : ln_map_rarity(call, job);
+  return job->kind < LN_MAP_FLOOR ? ln_map_compare_or_select(call, job)
+                                  : ln_map_fallback(call, job);
 }

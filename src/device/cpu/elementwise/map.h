@@ -1,4 +1,5 @@
-// The map job, a row at a time.
+// What the files that implement the map job share: a loop that calls a function on each row of the
+// broadcast inputs, and one that first converts them to a 64-bit type.
 #ifndef LN_CPU_ELEMENTWISE_MAP_H
 #define LN_CPU_ELEMENTWISE_MAP_H
 
@@ -25,9 +26,9 @@ struct ln_wide_map {
 // Computes the job's result.
 bool ln_map_wide(ln_call *call, ln_wide_map *map);
 
-// One for each list of kinds.
+// Each implements one of the lists of kinds in device/jobs/map.h.
 bool ln_map_arithmetic(ln_call *call, const ln_map_job *job);
-bool ln_map_choice(ln_call *call, const ln_map_job *job);
-bool ln_map_rarity(ln_call *call, const ln_map_job *job);
+bool ln_map_compare_or_select(ln_call *call, const ln_map_job *job);
+bool ln_map_fallback(ln_call *call, const ln_map_job *job);
 
 #endif

@@ -1,3 +1,6 @@
+// Binary arithmetic that the float32 stages do not cover: other element types, and minimum,
+// maximum, power, remainder and bitwise operations. Most of it is plain loops over 64-bit values.
+// Integers wrap, and a division by zero is reported once the threads are done.
 #include <math.h>
 
 #include "device/cpu/elementwise/kernels/power.h"
@@ -41,25 +44,25 @@ static void combine_reals(const ln_wide_map *map, ln_number *a, const ln_number 
 }
 
 // The result does not matter, as the operator will fail.
-static uint64_t note_zero_divisor(const arithmetic *job) {
-  *job->divided_by_zero = true;
+static uint64_t note_zero_divisor(const arithmetic *work) {
+  *work->divided_by_zero = true;
   return 0;
 }
 
 // The quotient is truncated. The remainder has the sign of `a` for LN_MAP_FMOD, and that of `b` for
 // LN_MAP_MOD.
-static uint64_t divide(const arithmetic *job, ln_number a, ln_number b, bool is_signed) {
-  if (!b.u) return note_zero_divisor(job);
-  if (!is_signed) return job->kind == LN_MAP_DIV ? a.u / b.u : a.u % b.u;
-  if (b.i == -1) return job->kind == LN_MAP_DIV ? -a.u : 0; // the lowest int64 would trap
-  if (job->kind == LN_MAP_DIV) return (uint64_t)(a.i / b.i);
+static uint64_t divide(const arithmetic *work, ln_number a, ln_number b, bool is_signed) {
+  if (!b.u) return note_zero_divisor(work);
+  if (!is_signed) return work->kind == LN_MAP_DIV ? a.u / b.u : a.u % b.u;
+  if (b.i == -1) return work->kind == LN_MAP_DIV ? -a.u : 0; // the lowest int64 would trap
+  if (work->kind == LN_MAP_DIV) return (uint64_t)(a.i / b.i);
   int64_t rest = a.i % b.i;
-  return (uint64_t)(job->kind == LN_MAP_MOD && rest && (rest ^ b.i) < 0 ? rest + b.i : rest);
+  return (uint64_t)(work->kind == LN_MAP_MOD && rest && (rest ^ b.i) < 0 ? rest + b.i : rest);
 }
 
-static uint64_t raise(const arithmetic *job, ln_number base, ln_number exponent, bool is_signed) {
+static uint64_t raise(const arithmetic *work, ln_number base, ln_number exponent, bool is_signed) {
   if (is_signed && exponent.i < 0 && base.i != 1 && base.i != -1) {
-    return base.u ? 0 : note_zero_divisor(job);
+    return base.u ? 0 : note_zero_divisor(work);
   }
   uint64_t result = 1;
   for (; exponent.u; exponent.u >>= 1, base.u *= base.u) result *= exponent.u & 1 ? base.u : 1;
@@ -73,21 +76,21 @@ static uint64_t shift_right(ln_number a, uint64_t places, bool is_signed) {
 
 static void combine_integers(const ln_wide_map *map, ln_number *a, const ln_number *b,
                              size_t count) {
-  const arithmetic *job = map->context;
+  const arithmetic *work = map->context;
   const ln_number *end = a + count;
   bool is_signed = map->wide == LN_INT64;
-  switch (job->kind) {
+  switch (work->kind) {
     case LN_MAP_ADD: EACH(u, a->u + b->u);
     case LN_MAP_SUB: EACH(u, a->u - b->u);
     case LN_MAP_MUL: EACH(u, a->u * b->u);
     case LN_MAP_PRELU: EACH(u, is_signed && a->i < 0 ? a->u * b->u : a->u);
-    case LN_MAP_POW: EACH(u, raise(job, *a, *b, is_signed));
+    case LN_MAP_POW: EACH(u, raise(work, *a, *b, is_signed));
     case LN_MAP_AND: EACH(u, a->u & b->u);
     case LN_MAP_OR: EACH(u, a->u | b->u);
     case LN_MAP_XOR: EACH(u, a->u ^ b->u);
     case LN_MAP_SHIFT_LEFT: EACH(u, b->u < 64 ? a->u << b->u : 0);
     case LN_MAP_SHIFT_RIGHT: EACH(u, shift_right(*a, b->u, is_signed));
-    default: EACH(u, divide(job, *a, *b, is_signed));
+    default: EACH(u, divide(work, *a, *b, is_signed));
   }
 }
 

@@ -1,3 +1,5 @@
+// Comparisons, boolean logic, tests for NaN and infinity, and selection. This file picks a vector
+// kernel for the common types, and a plain loop over 64-bit values or strings for the others.
 #include <math.h>
 #include <string.h>
 
@@ -73,7 +75,7 @@ static bool classify(ln_call *call, const ln_map_job *job) {
   return ln_map_wide(call, &(ln_wide_map){.job = job, .function = classify_numbers});
 }
 
-bool ln_map_choice(ln_call *call, const ln_map_job *job) {
+bool ln_map_compare_or_select(ln_call *call, const ln_map_job *job) {
   if (job->kind == LN_MAP_SELECT) return ln_map_rows(call, job, select_row, job);
   if (job->kind == LN_MAP_LOGIC) return ln_map_rows(call, job, logic_row, job);
   return job->kind == LN_MAP_CLASSIFY ? classify(call, job) : compare(call, job);

@@ -1,3 +1,5 @@
+// Plain loops for operations that have vector kernels only in float32: activation functions in
+// float64, and clipping, negation and magnitudes of other types.
 #include <math.h>
 
 #include "device/cpu/elementwise/map.h"
@@ -58,7 +60,7 @@ static void clip(const ln_wide_map *map, ln_number *a, const ln_number *b, size_
   }
 }
 
-bool ln_map_rarity(ln_call *call, const ln_map_job *job) {
+bool ln_map_fallback(ln_call *call, const ln_map_job *job) {
   if (job->kind == LN_MAP_STAGES)
     return ln_map_wide(call,
                        &(ln_wide_map){.job = job, .function = pass_stages, .wide = LN_FLOAT64});

@@ -1,3 +1,5 @@
+// The unary job: functions of one input, such as log, sin and floor. A table gives each its float64
+// form from the C library and, for the common ones, a float32 vector kernel.
 #include <math.h>
 
 #include "device/cpu/elementwise/kernels/unary.h"

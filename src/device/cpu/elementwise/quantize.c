@@ -1,4 +1,7 @@
-// The CPU's ways to and from quantised tensors.
+// The CPU's quantise and dequantise jobs, with a scale for the tensor, for each position along an
+// axis, or for each block. The tensor is walked in stretches over which the scale is constant or
+// advances with the elements. float32 with a constant scale takes the vector kernels, and all else
+// a plain loop.
 #include "device/cpu/elementwise/kernels/quantize.h"
 
 #include <math.h>
@@ -35,104 +38,104 @@ static void round_to(ln_type precision, double *values, size_t count) {
   ln_convert(values, LN_FLOAT64, narrow, precision, count);
 }
 
-// The elements over their scales, in the job's precision.
-static void divide(const mapping *job, const stretch *part, double *values) {
+// The elements over their scales, in the work's precision.
+static void divide(const mapping *work, const stretch *part, double *values) {
   size_t count = part->count;
-  if (job->precision == LN_FLOAT32) {
+  if (work->precision == LN_FLOAT32) {
     float floats[BLOCK];
-    ln_convert(floats, LN_FLOAT32, part->x, job->x->type, count);
+    ln_convert(floats, LN_FLOAT32, part->x, work->x->type, count);
     for (size_t i = 0; i < count; i++) values[i] = floats[i] / part->scales[i * part->step];
     return;
   }
   double scales[BLOCK];
-  ln_convert(values, LN_FLOAT64, part->x, job->x->type, count);
+  ln_convert(values, LN_FLOAT64, part->x, work->x->type, count);
   for (size_t i = 0; i < count; i++) scales[i] = part->scales[i * part->step];
-  round_to(job->precision, values, count);
-  round_to(job->precision, scales, count);
+  round_to(work->precision, values, count);
+  round_to(work->precision, scales, count);
   for (size_t i = 0; i < count; i++) values[i] /= scales[i];
-  round_to(job->precision, values, count);
+  round_to(work->precision, values, count);
 }
 
-static void store_integers(const mapping *job, const stretch *part, const double *values) {
-  double low = job->range.low, high = job->range.high;
-  bool is_wide = ln_type_size(job->y->type) == 2;
+static void store_integers(const mapping *work, const stretch *part, const double *values) {
+  double low = work->range.low, high = work->range.high;
+  bool has_16_bits = ln_type_size(work->y->type) == 2;
   for (size_t i = 0; i < part->count; i++) {
     double value = rint(values[i]) + (part->zeros ? part->zeros[i * part->step] : 0);
-    int32_t level = (int32_t)(value > high ? high : value > low ? value : low);
-    if (is_wide) {
-      ((uint16_t *)part->y)[i] = (uint16_t)level;
+    int32_t integer = (int32_t)(value > high ? high : value > low ? value : low);
+    if (has_16_bits) {
+      ((uint16_t *)part->y)[i] = (uint16_t)integer;
     } else {
-      ((uint8_t *)part->y)[i] = (uint8_t)level;
+      ((uint8_t *)part->y)[i] = (uint8_t)integer;
     }
   }
 }
 
-static void quantize_any(const mapping *job, const stretch *part) {
+static void quantize_any(const mapping *work, const stretch *part) {
   double values[BLOCK];
   size_t count = part->count;
-  divide(job, part, values);
-  if (ln_type_in(job->y->type, LN_QUANTIZED_INTEGERS)) {
-    store_integers(job, part, values);
+  divide(work, part, values);
+  if (ln_type_in(work->y->type, LN_QUANTIZED_INTEGERS)) {
+    store_integers(work, part, values);
     return;
   }
   for (size_t i = 0; part->zeros && i < count; i++) {
     double zero = part->zeros[i * part->step];
     if (zero != 0) values[i] += zero; // adding 0 would lose the sign of -0
   }
-  ln_convert_with(part->y, job->y->type, values, LN_FLOAT64, count,
-                  (ln_convert_options){.overflow = job->overflows});
+  ln_convert_with(part->y, work->y->type, values, LN_FLOAT64, count,
+                  (ln_convert_options){.overflow = work->overflows});
 }
 
-static void dequantize_any(const mapping *job, const stretch *part) {
-  float room[BLOCK], *values = job->is_plain ? part->y : room;
-  if (job->is_plain) {
-    ln_dequantize(&job->range, part->x, values, part->count);
+static void dequantize_any(const mapping *work, const stretch *part) {
+  float buffer[BLOCK], *values = work->is_plain ? part->y : buffer;
+  if (work->is_plain) {
+    ln_dequantize(&work->range, part->x, values, part->count);
   } else {
-    ln_convert(values, LN_FLOAT32, part->x, job->x->type, part->count);
+    ln_convert(values, LN_FLOAT32, part->x, work->x->type, part->count);
   }
   const ln_stage stages[] = {
       {.kind = LN_STAGE_SUB, .operand = {.data = part->zeros, .step = part->step}},
       {.kind = LN_STAGE_MUL, .operand = {.data = part->scales, .step = part->step}}};
   ln_stages_apply((ln_stages){stages + !part->zeros, 2 - !part->zeros},
                   &(ln_tile){.data = values, .rows = 1, .columns = part->count});
-  if (!job->is_plain) ln_convert(part->y, job->y->type, values, LN_FLOAT32, part->count);
+  if (!work->is_plain) ln_convert(part->y, work->y->type, values, LN_FLOAT32, part->count);
 }
 
 // The longest stretch from element `first` on.
-static stretch stretch_at(const mapping *job, size_t first) {
-  size_t row = first / job->inner, column = first % job->inner;
-  size_t position = row % job->length, index = position, block = job->block_size;
-  stretch part = {.x = (char *)job->x->data + first * ln_type_size(job->x->type),
-                  .y = (char *)job->y->data + first * ln_type_size(job->y->type),
-                  .count = job->inner - column,
-                  .step = (block != 0) == (job->inner > 1)};
+static stretch stretch_at(const mapping *work, size_t first) {
+  size_t row = first / work->inner, column = first % work->inner;
+  size_t position = row % work->length, index = position, block = work->block_size;
+  stretch part = {.x = (char *)work->x->data + first * ln_type_size(work->x->type),
+                  .y = (char *)work->y->data + first * ln_type_size(work->y->type),
+                  .count = work->inner - column,
+                  .step = (block != 0) == (work->inner > 1)};
   if (block) {
-    size_t blocks_before = row / job->length * ln_ceil_div(job->length, block) + position / block;
-    index = blocks_before * job->inner + column;
+    size_t blocks_before = row / work->length * ln_ceil_div(work->length, block) + position / block;
+    index = blocks_before * work->inner + column;
   }
-  if (job->inner == 1) {
-    part.count = ln_min(job->length - position, block ? block - position % block : SIZE_MAX);
+  if (work->inner == 1) {
+    part.count = ln_min(work->length - position, block ? block - position % block : SIZE_MAX);
   }
-  part.scales = job->scales + index;
-  part.zeros = job->zeros ? job->zeros + index : NULL;
+  part.scales = work->scales + index;
+  part.zeros = work->zeros ? work->zeros + index : NULL;
   return part;
 }
 
 static void map_groups(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const mapping *job = context;
-  ln_quantization quantization = job->range;
-  for (size_t at = begin * GROUP, last = ln_min(end * GROUP, job->x->count); at < last;) {
-    stretch part = stretch_at(job, at);
+  const mapping *work = context;
+  ln_quantization quantization = work->range;
+  for (size_t at = begin * GROUP, last = ln_min(end * GROUP, work->x->count); at < last;) {
+    stretch part = stretch_at(work, at);
     part.count = ln_min(part.count, last - at);
-    if (job->is_plain && !part.step) {
+    if (work->is_plain && !part.step) {
       quantization.scale = *part.scales;
       if (part.zeros) quantization.zero_point = (int32_t)*part.zeros;
-      if (job->dequantizes) ln_dequantize(&quantization, part.x, part.y, part.count);
-      if (!job->dequantizes) ln_quantize(&quantization, part.x, part.y, part.count);
+      if (work->dequantizes) ln_dequantize(&quantization, part.x, part.y, part.count);
+      if (!work->dequantizes) ln_quantize(&quantization, part.x, part.y, part.count);
     } else {
       part.count = ln_min(part.count, BLOCK);
-      (job->dequantizes ? dequantize_any : quantize_any)(job, &part);
+      (work->dequantizes ? dequantize_any : quantize_any)(work, &part);
     }
     at += part.count;
   }

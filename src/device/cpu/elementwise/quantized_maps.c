@@ -1,4 +1,6 @@
-// The CPU's maps from 8-bit tensors to others.
+// Elementwise operations from 8-bit tensors to 8-bit tensors. A function of one input is a lookup
+// table of its 256 results. For two inputs, a tile at a time is dequantised, combined in float32
+// and quantised again.
 #include "device/cpu/elementwise/quantized_maps.h"
 
 #include "core/threads.h"
@@ -12,12 +14,12 @@ typedef struct {
   const uint8_t *x;
   uint8_t *y;
   const uint8_t *table;
-} table_job;
+} table_work;
 
 static void look_up_part(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const table_job *job = context;
-  ln_look_up_bytes(job->table, job->x + begin, job->y + begin, end - begin);
+  const table_work *work = context;
+  ln_look_up_bytes(work->table, work->x + begin, work->y + begin, end - begin);
 }
 
 void ln_tabulate_look_up(const ln_look_up_job *job, uint8_t table[LN_BYTE_VALUES]) {
@@ -33,9 +35,9 @@ bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
   if (!job->table) ln_tabulate_look_up(job, table);
   ln_name_kernel(call, "table");
   ln_parallel(job->x->count, 1, look_up_part,
-              &(table_job){.x = job->x->data,
-                           .y = job->y->data,
-                           .table = job->table ? job->table->data : table});
+              &(table_work){.x = job->x->data,
+                            .y = job->y->data,
+                            .table = job->table ? job->table->data : table});
   return true;
 }
 
@@ -43,19 +45,19 @@ bool ln_cpu_look_up(ln_call *call, const ln_look_up_job *job) {
 
 enum { TILE_ELEMENTS = 2048 };
 
-// An input's part of a tile, as floats in `room`.
+// An input's part of a tile, as floats in `buffer`.
 static ln_operand dequantize_part(const ln_quantized_binary_job *job, const ln_block *block,
-                                  size_t input, const ln_tile *tile, float *room) {
+                                  size_t input, const ln_tile *tile, float *buffer) {
   ptrdiff_t stride = block->in[input].row_stride;
   size_t step = block->in[input].step, width = step ? tile->columns : 1;
   size_t rows = stride ? tile->rows : 1, run = stride == (ptrdiff_t)width ? rows : 1;
   const char *from =
       (const char *)block->in[input].data + (ptrdiff_t)tile->row * stride + tile->column * step;
   for (size_t row = 0; row < rows; row += run) {
-    ln_dequantize(&job->from[input], from + (ptrdiff_t)row * stride, room + row * width,
+    ln_dequantize(&job->from[input], from + (ptrdiff_t)row * stride, buffer + row * width,
                   run * width);
   }
-  return (ln_operand){.data = room, .row_stride = stride ? (ptrdiff_t)width : 0, .step = step};
+  return (ln_operand){.data = buffer, .row_stride = stride ? (ptrdiff_t)width : 0, .step = step};
 }
 
 static void combine(const void *context, const ln_block *block) {

@@ -1,3 +1,4 @@
+// Builds the lookup table of a quantised function of one input. The GPU uses the same table.
 #ifndef LN_CPU_ELEMENTWISE_QUANTIZED_MAPS_H
 #define LN_CPU_ELEMENTWISE_QUANTIZED_MAPS_H
 

@@ -1,4 +1,6 @@
-// Packs the layers of a mixture of experts into the panels that the products read.
+// The CPU's mixture-of-experts jobs. This file packs each expert's weights, scales and zero points
+// into the panels that the float32 GEMM or the n-bit matmul reads. kernels/experts.c does the
+// routing and the matmuls.
 #include "device/cpu/gemm/kernels/experts.h"
 
 #include <string.h>
@@ -22,8 +24,8 @@ ln_nbits_matrix ln_expert_matrix(const ln_expert_layer *layer) {
                            .blocks = ln_ceil_div(layer->k, block)};
 }
 
-// Field `index` of a stream of bits, as the kernel holds it.
-static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
+// Quantised value `index` of a stream of bits, as the kernel holds it.
+static uint32_t quantized_at(const uint8_t *bytes, size_t index, size_t bits) {
   size_t at = index * bits / 8, shift = index * bits % 8;
   uint32_t window = bytes[at] | (shift + bits > 8 ? (uint32_t)bytes[at + 1] << 8 : 0);
   return (window >> shift & ((1U << bits) - 1)) + (bits == 3 ? THREE_BIT_RAISE : 0);
@@ -34,14 +36,14 @@ static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
 
 // The weights themselves, or the scales that lead their blocks.
 static void pack_floats(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
-                        float *to, float *room) {
+                        float *to, float *buffer) {
   const ln_tensor *from = layer->bits ? layer->scales : layer->weights;
   size_t count = layer->bits ? layer->blocks : layer->k;
   size_t step = layer->bits ? ln_nbits_block_items(matrix->block_size, matrix->bits) : 1;
-  ln_convert(room, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
+  ln_convert(buffer, LN_FLOAT32, (char *)from->data + column * count * ln_type_size(from->type),
              from->type, count);
   for (size_t i = 0; i < (layer->bits ? matrix->blocks : count); i++)
-    to[i * step * PANEL] = room[count == 1 ? 0 : i];
+    to[i * step * PANEL] = buffer[count == 1 ? 0 : i];
 }
 
 static void pack_words(const ln_expert_layer *layer, const ln_nbits_matrix *matrix, size_t column,
@@ -56,7 +58,7 @@ static void pack_words(const ln_expert_layer *layer, const ln_nbits_matrix *matr
       continue;
     }
     for (size_t i = 0; i < ln_min(per_word, k - first); i++)
-      *to |= field_at(bytes, first + i, bits) << i * matrix->bits;
+      *to |= quantized_at(bytes, first + i, bits) << i * matrix->bits;
   }
 }
 
@@ -67,7 +69,7 @@ static void pack_zeros(const ln_expert_layer *layer, const ln_tensor *from, size
       (uint8_t *)from->data + (rank == 2 ? column / n : column) * from->shape.dims[rank - 1];
   for (size_t block = 0; block < blocks; block++) {
     size_t index = rank == 2 ? column % n : layer->blocks == 1 ? 0 : block;
-    to[block * PANEL] = (uint8_t)field_at(bytes, index, layer->bits);
+    to[block * PANEL] = (uint8_t)quantized_at(bytes, index, layer->bits);
   }
 }
 
@@ -81,8 +83,8 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tens
   size_t padded = ln_round_up(n, PANEL);
   size_t bytes = ln_size_mul(ln_size_mul(layer->experts, padded), ln_size_mul(items, item_size));
   ln_tensor *packed = ln_hold(call, ln_tensor_new_packed(from, bytes));
-  float *room = ln_scratch(call, items, sizeof *room);
-  if (!packed || !room) return NULL;
+  float *buffer = ln_scratch(call, items, sizeof *buffer);
+  if (!packed || !buffer) return NULL;
   memset(packed->data, 0, bytes);
   for (size_t column = 0; column < layer->experts * n; column++) {
     size_t place = column / n * padded + column % n, lane = place % PANEL;
@@ -91,7 +93,7 @@ static ln_tensor *in_panels(ln_call *call, const ln_expert_layer *layer, ln_tens
       pack_zeros(layer, from, column, items, to);
       continue;
     }
-    pack_floats(layer, &matrix, column, to, room);
+    pack_floats(layer, &matrix, column, to, buffer);
     if (layer->bits) pack_words(layer, &matrix, column, to);
   }
   return packed;
@@ -106,8 +108,8 @@ ln_tensor *ln_cpu_pack_experts(ln_call *call, const ln_pack_experts_job *job) {
   return packed ? ln_tensor_retain(packed) : NULL;
 }
 
-// Only a run can tell that float weights are dims_swapped, when they may be packed by their stated
-// shape.
+// Only a run can tell that float weights have their last two dims swapped. By then they may have
+// been packed by their stated shape, which this undoes.
 static ln_tensor *unpacked(ln_call *call, ln_tensor *weights) {
   if (weights->layout != LN_PACKED) return weights;
   size_t n = weights->shape.dims[1], k = weights->shape.dims[2];

@@ -1,4 +1,6 @@
-// One product for each expert that has rows.
+// The CPU's grouped matmul, in which each row is multiplied by the matrices of the experts that it
+// has chosen. The rows are bucketed by expert. Each expert that has any gathers them, runs one
+// matmul, and scatters the results.
 #include <string.h>
 
 #include "device/jobs/experts.h"
@@ -27,7 +29,7 @@ static bool list_choices(ln_call *call, const ln_grouped_matmul_job *job, choice
   return true;
 }
 
-// A new reference to one expert's part of a dense tensor. Halves are widened an expert at a time,
+// A new reference to one expert's part of a dense tensor. float16 is widened an expert at a time,
 // so that those that no token chose cost nothing.
 static ln_tensor *part_of(ln_call *call, ln_tensor *stack, size_t expert, ln_type type) {
   const size_t *dims = stack->shape.dims;
@@ -53,8 +55,8 @@ static bool multiply_rows(ln_call *call, const ln_grouped_matmul_job *job,
                                   part_of(call, layer->weights, expert, type),
                                   layer->bias ? part_of(call, layer->bias, expert, type) : NULL,
                                   ln_tensor_new(type, LN_SHAPE(count, n))};
-  ln_matmul_plan product;
-  bool done = !ln_failed() && ln_matmul_describe(&product, own[A], own[B], !job->is_by_rows);
+  ln_matmul_plan matmul;
+  bool done = !ln_failed() && ln_matmul_describe(&matmul, own[A], own[B], !job->is_by_rows);
   for (size_t at = lists->first[expert], row = 0; done && at; at = lists->next[at - 1], row++) {
     memcpy(row_of(own[A], row, k * size), row_of(job->x, (at - 1) / choices_per_row, k * size),
            k * size);
@@ -62,7 +64,7 @@ static bool multiply_rows(ln_call *call, const ln_grouped_matmul_job *job,
   ln_chain chain;
   chain.count = chain.bound = 0;
   if (own[BIAS]) ln_chain_add_bias(&chain, own[BIAS]);
-  done = done && ln_cpu_matmul(call, &(ln_matmul_job){.plan = &product,
+  done = done && ln_cpu_matmul(call, &(ln_matmul_job){.plan = &matmul,
                                                       .result = own[RESULT],
                                                       .chain = &chain,
                                                       .alpha = 1,

@@ -1,4 +1,6 @@
-// Products with weights of a few bits, and gathers from tables of them.
+// The CPU's jobs on block-quantised weights. This file packs them into the panels of
+// kernels/nbits.h and runs the matmul. It also gathers rows from a block-quantised table, and
+// dequantises only those.
 #include <string.h>
 
 #include "device/cpu/gemm/column_slices.h"
@@ -8,15 +10,15 @@
 
 enum { PANEL = LN_GEMM_PANEL };
 
-// Field `index` of bytes that each hold several, the first in the lowest bits.
-static uint8_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
+// Quantised value `index` of bytes that each hold several, the first in the lowest bits.
+static uint8_t quantized_at(const uint8_t *bytes, size_t index, size_t bits) {
   uint64_t bit = (uint64_t)index * bits;
   return (uint8_t)(bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1));
 }
 
-// ---- Products
+// ---- Matmuls
 
-// `floats` are the scales beside the weights, or else the zeros if those are not fields.
+// `floats` are the scales beside the weights, or else the zeros if those are floats.
 static void pack_panel(const ln_pack_nbits_job *job, const float *floats, size_t column,
                        void *panel) {
   size_t columns = ln_min(PANEL, job->n - column), size = job->tensor->count / job->n;
@@ -24,7 +26,7 @@ static void pack_panel(const ln_pack_nbits_job *job, const float *floats, size_t
   if (!floats) {
     for (size_t i = 0; i < columns * job->blocks; i++) {
       ((uint8_t *)panel)[i / columns * PANEL + i % columns] =
-          field_at(bytes + i % columns * size, i / columns, job->bits);
+          quantized_at(bytes + i % columns * size, i / columns, job->bits);
     }
     return;
   }
@@ -72,13 +74,13 @@ static const void *panels_of(ln_call *call, const ln_nbits_job *job, ln_tensor *
   return packed ? packed->data : NULL;
 }
 
-static void expand_levels(const void *context, size_t first, size_t count, float *to) {
+static void expand_codebook(const void *context, size_t first, size_t count, float *to) {
   const ln_nbits_job *job = context;
-  ln_expand_levels(&(ln_level_codes){.codes = job->weights->data,
-                                     .levels = job->codebook->data,
-                                     .scales = job->scales->data,
-                                     .block_size = job->block_size},
-                   first * job->k, (first + count) * job->k, to);
+  ln_expand_codebook(&(ln_codebook_weights){.indices = job->weights->data,
+                                            .codebook = job->codebook->data,
+                                            .scales = job->scales->data,
+                                            .block_size = job->block_size},
+                     first * job->k, (first + count) * job->k, to);
 }
 
 bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
@@ -102,28 +104,28 @@ bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
                                                             .c = y->data,
                                                             .c_stride = n,
                                                             .epilogue = epilogue},
-                                                  .expand = expand_levels,
+                                                  .expand = expand_codebook,
                                                   .context = job,
                                                   .expansion_cost = 10});
   }
-  ln_nbits_matmul product = {.b = {.k = k,
-                                   .n = n,
-                                   .bits = job->bits,
-                                   .block_size = job->block_size,
-                                   .blocks = ln_ceil_div(k, job->block_size),
-                                   .items = panels_of(call, job, job->weights, true),
-                                   .block_of = job->block_of ? job->block_of->data : NULL},
-                             .m = m,
-                             .a = job->a->data,
-                             .c = y->data,
-                             .may_quantize = job->may_quantize,
-                             .epilogue = epilogue};
+  ln_nbits_matmul matmul = {.b = {.k = k,
+                                  .n = n,
+                                  .bits = job->bits,
+                                  .block_size = job->block_size,
+                                  .blocks = ln_ceil_div(k, job->block_size),
+                                  .items = panels_of(call, job, job->weights, true),
+                                  .block_of = job->block_of ? job->block_of->data : NULL},
+                            .m = m,
+                            .a = job->a->data,
+                            .c = y->data,
+                            .may_quantize = job->may_quantize,
+                            .epilogue = epilogue};
   if (job->zeros && job->zeros->type == LN_UINT8) {
-    product.b.zeros = panels_of(call, job, job->zeros, false);
+    matmul.b.zeros = panels_of(call, job, job->zeros, false);
   } else if (job->zeros) {
-    product.b.float_zeros = panels_of(call, job, job->zeros, false);
+    matmul.b.float_zeros = panels_of(call, job, job->zeros, false);
   }
-  const char *kernel = ln_failed() ? NULL : ln_nbits_multiply(&product);
+  const char *kernel = ln_failed() ? NULL : ln_nbits_multiply(&matmul);
   ln_name_kernel(call, kernel);
   return kernel;
 }
@@ -131,7 +133,7 @@ bool ln_cpu_nbits(ln_call *call, const ln_nbits_job *job) {
 // ---- Gathers
 
 static int element_at(const ln_tensor *tensor, size_t index, size_t bits) {
-  if (tensor->type == LN_UINT8) return field_at(tensor->data, index, bits);
+  if (tensor->type == LN_UINT8) return quantized_at(tensor->data, index, bits);
   return ((const int8_t *)tensor->data)[index];
 }
 

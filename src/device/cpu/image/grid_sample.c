@@ -1,3 +1,6 @@
+// The CPU's grid sampling job, which reads an image at the points of a grid. Bilinear sampling of a
+// float32 image has a kernel of its own. Every other mode, type and rank lists the pixels and
+// weights along each axis, and sums them with sampler.h.
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +11,7 @@
 #include "device/jobs/image.h"
 
 // Brings a position into the image, unless zeros lie around that.
-static double fold_inside(const ln_sampling *how, double x, size_t length) {
+static double bring_inside(const ln_sampling *how, double x, size_t length) {
   double last = (double)length - 1;
   if (how->outside == LN_OUTSIDE_ZEROS || (x >= 0 && x <= last)) return x;
   if (how->outside == LN_OUTSIDE_REFLECTION) {
@@ -23,12 +26,12 @@ static ln_taps taps_at(const ln_sampling *how, double coordinate, size_t length,
   double shifted = single ? (float)(coordinate + 1) : coordinate + 1;
   double x = shifted * (double)(length - how->align_corners);
   x = ((single ? (float)x : x) - !how->align_corners) / 2;
-  if (how->mode == LN_LINEAR) return ln_taps_linear(fold_inside(how, x, length), length);
+  if (how->mode == LN_LINEAR) return ln_taps_linear(bring_inside(how, x, length), length);
   ln_taps taps = {0};
-  if (how->mode == LN_NEAREST) ln_taps_add(&taps, rint(fold_inside(how, x, length)), length, 1);
+  if (how->mode == LN_NEAREST) ln_taps_add(&taps, rint(bring_inside(how, x, length)), length, 1);
   for (int i = -1; how->mode == LN_CUBIC && i <= 2; i++) {
     double at = floor(x) + i;
-    ln_taps_add(&taps, fold_inside(how, at, length), length, ln_cubic_weight(fabs(at - x), -0.75));
+    ln_taps_add(&taps, bring_inside(how, at, length), length, ln_cubic_weight(fabs(at - x), -0.75));
   }
   return taps;
 }
@@ -36,36 +39,36 @@ static ln_taps taps_at(const ln_sampling *how, double coordinate, size_t length,
 typedef struct {
   const ln_sampling *how;
   const ln_tensor *x, *grid, *y;
-} grid_job;
+} grid_work;
 
 static void sample_points(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const grid_job *job = context;
-  const ln_shape *shape = &job->x->shape;
-  size_t rank = shape->rank - 2, points = job->grid->count / rank / shape->dims[0];
-  size_t pixel_bytes = shape->dims[1] * ln_type_size(job->x->type);
+  const grid_work *work = context;
+  const ln_shape *shape = &work->x->shape;
+  size_t rank = shape->rank - 2, points = work->grid->count / rank / shape->dims[0];
+  size_t pixel_bytes = shape->dims[1] * ln_type_size(work->x->type);
   for (size_t point = begin; point < end; point++) {
     ln_sampler sampler = {
-        .tensor = job->x, .image = point / points, .first_channel = 0, .channels = shape->dims[1]};
+        .tensor = work->x, .image = point / points, .first_channel = 0, .channels = shape->dims[1]};
     ln_taps taps[LN_MAX_RANK - 2];
     size_t nearest = sampler.image;
     bool inside = true;
     for (size_t i = 0; i < rank; i++) {
-      double coordinate = ln_real_at(job->grid, (point + 1) * rank - 1 - i);
-      taps[i] = taps_at(job->how, coordinate, shape->dims[i + 2], job->grid->type != LN_FLOAT64);
+      double coordinate = ln_real_at(work->grid, (point + 1) * rank - 1 - i);
+      taps[i] = taps_at(work->how, coordinate, shape->dims[i + 2], work->grid->type != LN_FLOAT64);
       nearest = nearest * shape->dims[i + 2] + taps[i].at[0];
       inside &= taps[i].count > 0;
     }
-    char *out = (char *)job->y->data + point * pixel_bytes;
-    if (inside && job->how->mode == LN_NEAREST) {
-      memcpy(out, (const char *)job->x->data + nearest * pixel_bytes, pixel_bytes);
+    char *out = (char *)work->y->data + point * pixel_bytes;
+    if (inside && work->how->mode == LN_NEAREST) {
+      memcpy(out, (const char *)work->x->data + nearest * pixel_bytes, pixel_bytes);
     } else if (inside) {
       ln_sample(&sampler, taps, 1, out);
     }
   }
 }
 
-// Of any type and rank.
+// Samples an image of any type and rank.
 static bool sample_plainly(ln_call *call, const ln_grid_sample_job *job, ln_tensor *x,
                            const ln_tensor *y) {
   if (!(x = ln_as_channels_last(call, x))) return false;
@@ -73,7 +76,7 @@ static bool sample_plainly(ln_call *call, const ln_grid_sample_job *job, ln_tens
   if (x->count) {
     size_t channels = y->shape.dims[1];
     ln_parallel(y->count / channels, 200 + 2 * (uint64_t)channels, sample_points,
-                &(grid_job){.how = &job->how, .x = x, .grid = job->grid, .y = y});
+                &(grid_work){.how = &job->how, .x = x, .grid = job->grid, .y = y});
   }
   return true;
 }

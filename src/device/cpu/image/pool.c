@@ -1,3 +1,6 @@
+// The CPU's pooling job. Maximum, average and Lp pooling are separable, so each axis is described
+// as a filter and applied by separable.h. A global average takes the kernel for channel means. The
+// indices of maxima are found afterwards, by searching each window for its result.
 #include <math.h>
 
 #include "device/cpu/image/sampler.h"

@@ -1,3 +1,5 @@
+// The CPU's resizing job. The operator has listed the inputs and weights of each output along each
+// axis, and separable.h applies them. Integers are interpolated as floats and rounded back.
 #include <math.h>
 #include <string.h>
 

@@ -1,3 +1,5 @@
+// Sums the weighted pixels of a sample, by recursion over the spatial axes. The innermost loop runs
+// over a pixel's channels.
 #include "device/cpu/image/sampler.h"
 
 #include "device/cpu/vector/simd.h"

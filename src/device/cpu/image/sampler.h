@@ -1,4 +1,5 @@
-// Reading all the channels of an image at a place between its pixels.
+// Interpolates all the channels of an image at a place between its pixels. Grid sampling,
+// region-of-interest pooling and deformable convolution share this.
 #ifndef LN_CPU_IMAGE_SAMPLER_H
 #define LN_CPU_IMAGE_SAMPLER_H
 

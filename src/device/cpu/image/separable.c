@@ -1,3 +1,5 @@
+// Splits a separable filter over any number of axes into passes of the kernel in kernels/filter.h,
+// which takes one axis or two neighbouring ones. float64 takes a plain loop.
 #include "device/cpu/image/separable.h"
 
 #include <math.h>

@@ -1,3 +1,5 @@
+// The CPU's type conversion job. Numbers go to kernels/convert.h, in pieces that threads share.
+// Text is written with snprintf, and parsed by the host.
 #include "device/cpu/move/kernels/convert.h"
 
 #include <errno.h>
@@ -18,9 +20,9 @@ static bool is_float(ln_type type) { return ln_type_in(type, LN_FLOATS | LN_MINI
 
 static void convert_part(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const conversion *job = context;
-  ln_convert_with(ln_element(job->output, begin), job->output->type, ln_element(job->input, begin),
-                  job->input->type, end - begin, job->options);
+  const conversion *work = context;
+  ln_convert_with(ln_element(work->output, begin), work->output->type,
+                  ln_element(work->input, begin), work->input->type, end - begin, work->options);
 }
 
 static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t index) {
@@ -47,10 +49,10 @@ static ln_string *format_number(ln_arena *arena, const ln_tensor *input, size_t 
   return ln_string_new(arena, text, strlen(text));
 }
 
-static bool parse_number(const conversion *job, size_t index) {
-  const ln_string *string = *(ln_string **)ln_element(job->input, index);
+static bool parse_number(const conversion *work, size_t index) {
+  const ln_string *string = *(ln_string **)ln_element(work->input, index);
   const char *text = ln_string_text(string), *end = text + ln_string_size(string);
-  ln_type type = job->output->type;
+  ln_type type = work->output->type;
   char *stop;
   // Plain integers bypass float64, which would round those beyond 2^53.
   errno = 0;
@@ -60,8 +62,8 @@ static bool parse_number(const conversion *job, size_t index) {
   if (!ln_host_parse_number(text, ln_string_size(string), &real)) {
     return ln_fail(LN_RUN_FAILED, "'%.40s' is not a number", text);
   }
-  ln_convert_with(ln_element(job->output, index), type, is_integer ? (void *)&integer : &real,
-                  is_integer ? LN_UINT64 : LN_FLOAT64, 1, job->options);
+  ln_convert_with(ln_element(work->output, index), type, is_integer ? (void *)&integer : &real,
+                  is_integer ? LN_UINT64 : LN_FLOAT64, 1, work->options);
   return true;
 }
 

@@ -1,4 +1,5 @@
-// Where indices point, and the jobs that only read there or mark the place.
+// The CPU's gather and one-hot jobs. Every kind of gather is first turned into a list of rows of
+// the data, with each index checked, and those rows are then copied.
 #include "device/cpu/move/gather.h"
 
 #include <string.h>

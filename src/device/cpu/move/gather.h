@@ -1,3 +1,4 @@
+// Turns the indices of a gather or a scatter into a list of rows of the data.
 #ifndef LN_CPU_MOVE_GATHER_H
 #define LN_CPU_MOVE_GATHER_H
 

@@ -1,4 +1,6 @@
-// Jobs that copy or fill boxes of a tensor.
+// The CPU's padding and triangle jobs. Padding copies the input into the middle of the output, and
+// then extends it one axis at a time by strided copies of what is already there. The triangle job
+// copies a matrix and clears one side of each row.
 #include <string.h>
 
 #include "device/box.h"

@@ -1,3 +1,6 @@
+// The CPU's scatter job. The indices become a list of rows, as for a gather. The updates then
+// replace those rows, or are combined with them, in order and on one thread, so repeated indices
+// give the same result on every run.
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,6 @@
-// The CPU's 8-bit products and convolutions.
+// The CPU's 8-bit matmul and convolution jobs. This file packs the weights, puts the scales at the
+// head of the epilogue, and calls the 8-bit GEMM for each matrix of a batch or each group of a
+// convolution. A depthwise convolution has a kernel of its own.
 #include <math.h>
 
 #include "device/cpu/conv/kernels/quantized_depthwise.h"
@@ -56,7 +58,7 @@ ln_tensor *ln_cpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) 
                      : pack_matrix(job->weights, job->transposed);
 }
 
-// ---- Products
+// ---- Matmuls
 
 static int32_t zero_at(const ln_tensor *zeros, size_t index) {
   if (!zeros) return 0;
@@ -66,10 +68,10 @@ static int32_t zero_at(const ln_tensor *zeros, size_t index) {
 
 // The part of the result from (row, column) on. `q` has the bias and the epilogue of the whole.
 static bool multiply_part(ln_qgemm q, const ln_tensor *result, size_t row, size_t column) {
-  ln_stage room[LN_MAX_STAGES];
+  ln_stage shifted_stages[LN_MAX_STAGES];
   if (q.bias) q.bias += column;
   q.c = (char *)result->data + (row * q.c_stride + column) * ln_type_size(result->type);
-  if (row || column) q.epilogue = ln_stages_at(q.epilogue, row, column, room);
+  if (row || column) q.epilogue = ln_stages_at(q.epilogue, row, column, shifted_stages);
   return ln_qgemm_run(&q);
 }
 
@@ -164,15 +166,15 @@ static bool convolve(ln_call *call, const ln_integer_matmul_job *job, ln_qgemm *
     return false;
   if (is_depthwise(&weights->shape, plan->groups)) return convolve_depthwise(call, job, q, weights);
   ln_name_kernel(call, plan->is_pointwise ? "qgemm" : "qgemm on patches");
-  const ln_patches patches = ln_patches_of(plan);
+  const ln_im2col im2col = ln_im2col_of(plan);
   ln_qgemm part = *q;
   part.m = plan->pixels;
   part.n = plan->n;
   part.k = plan->k;
   part.a_stride = plan->in_channels;
-  part.patches = plan->is_pointwise ? NULL : &patches;
+  part.im2col = plan->is_pointwise ? NULL : &im2col;
   for (size_t group = 0; group < plan->groups; group++) {
-    part.a = (const char *)job->a->data + group * patches.channels;
+    part.a = (const char *)job->a->data + group * im2col.channels;
     part.b = (const char *)weights->data + group * ln_qgemm_packed_size(part.k, part.n);
     if (job->b_zero)
       part.b_zeros = (const char *)job->b_zero->data + group * part.n * q->b_zero_step;

@@ -1,3 +1,6 @@
+// The CPU's job that chooses a language model's next token. It applies the repetition penalty to
+// the logits, and then takes the largest, or samples from their softmax after temperature, top-k
+// and top-p.
 #include "device/jobs/token.h"
 
 #include <math.h>
@@ -7,12 +10,12 @@
 #include "device/cpu/reduce/kernels/reduce.h"
 #include "device/cpu/reduce/kernels/softmax.h"
 
-static int32_t draw(float *scores, size_t count, float largest, const ln_token_choice *how) {
-  ln_row_temper(scores, count, largest, how->temperature);
+static int32_t sample(float *scores, size_t count, float largest, const ln_token_choice *how) {
+  ln_apply_temperature(scores, count, largest, how->temperature);
   ln_row_exp(scores, scores, count, 0);
-  if (how->top_k < count) ln_keep_heaviest(scores, count, how->top_k, false);
-  if (how->top_p < 1) ln_keep_heaviest(scores, count, how->top_p * ln_total(scores, count), true);
-  return (int32_t)ln_draw(scores, count, how->random * ln_total(scores, count));
+  if (how->top_k < count) ln_keep_top(scores, count, how->top_k, false);
+  if (how->top_p < 1) ln_keep_top(scores, count, how->top_p * ln_total_weight(scores, count), true);
+  return (int32_t)ln_sample_index(scores, count, how->random * ln_total_weight(scores, count));
 }
 
 bool ln_cpu_choose_token(ln_call *call, const ln_choose_token_job *job) {
@@ -34,8 +37,8 @@ bool ln_cpu_choose_token(ln_call *call, const ln_choose_token_job *job) {
   if (isnan(largest) || largest == -INFINITY) {
     *token = -1;
   } else {
-    bool draws = how->temperature > 0 && largest < INFINITY;
-    *token = draws ? draw(scores, count, largest, how) : (int32_t)best;
+    bool samples = how->temperature > 0 && largest < INFINITY;
+    *token = samples ? sample(scores, count, largest, how) : (int32_t)best;
   }
   return true;
 }

@@ -1,3 +1,5 @@
+// The gate arithmetic of RNN, GRU and LSTM cells. float32 with the default activations takes the
+// vector kernels. Everything else is computed one unit at a time, in float64.
 #include "device/cpu/recurrent/gates.h"
 
 #include <math.h>
@@ -39,21 +41,21 @@ static double activate(const ln_cell *cell, size_t function, double x) {
   return evaluate(&cell->functions[function], clamp(x, -cell->clip, cell->clip));
 }
 
-static double both_products(const ln_cell_row *row, size_t gate, size_t i) {
+static double preactivation(const ln_cell_row *row, size_t gate, size_t i) {
   return get(row, row->from_input, gate, i) + get(row, row->from_state, gate, i);
 }
 
 static double lstm_gate(const ln_cell *cell, const ln_cell_row *row, size_t gate, size_t i,
                         double state) {
-  double peeped = row->peepholes ? get(row, row->peepholes, gate, i) * state : 0;
-  return activate(cell, 0, both_products(row, gate, i) + peeped);
+  double peephole = row->peepholes ? get(row, row->peepholes, gate, i) * state : 0;
+  return activate(cell, 0, preactivation(row, gate, i) + peephole);
 }
 
 static double lstm_unit(const ln_cell *cell, const ln_cell_row *row, size_t i) {
   enum { INPUT, OUTPUT, FORGET, CANDIDATE };
   double state = get(row, row->cell, 0, i), input = lstm_gate(cell, row, INPUT, i, state);
   double forget = cell->couples_gates ? 1 - input : lstm_gate(cell, row, FORGET, i, state);
-  state = forget * state + input * activate(cell, 1, both_products(row, CANDIDATE, i));
+  state = forget * state + input * activate(cell, 1, preactivation(row, CANDIDATE, i));
   put(row, row->cell, i, state);
   return lstm_gate(cell, row, OUTPUT, i, state) * evaluate(&cell->functions[2], state);
 }
@@ -61,8 +63,8 @@ static double lstm_unit(const ln_cell *cell, const ln_cell_row *row, size_t i) {
 enum { UPDATE, RESET, HIDDEN };
 
 static double gru_unit(const ln_cell *cell, const ln_cell_row *row, size_t i) {
-  double update = activate(cell, 0, both_products(row, UPDATE, i));
-  double reset = cell->resets_state ? 1 : activate(cell, 0, both_products(row, RESET, i));
+  double update = activate(cell, 0, preactivation(row, UPDATE, i));
+  double reset = cell->resets_state ? 1 : activate(cell, 0, preactivation(row, RESET, i));
   double candidate = activate(
       cell, 1, get(row, row->from_input, HIDDEN, i) + reset * get(row, row->from_state, HIDDEN, i));
   return (1 - update) * candidate + update * get(row, row->hidden, 0, i);
@@ -72,7 +74,7 @@ static bool is_vectorized(const ln_cell *cell, const ln_cell_row *row) {
   return cell->is_default && row->type == LN_FLOAT32;
 }
 
-// Writes function(both products of a gate), times `factors` if they are given.
+// Writes function(the sum of both matmuls for a gate), times `factors` if they are given.
 static void map_gate(const ln_cell_row *row, size_t gate, ln_stage_kind function,
                      const float *factors, float *result) {
   size_t first = gate * row->size;
@@ -91,7 +93,7 @@ void ln_cell_reset(const ln_cell *cell, const ln_cell_row *row, void *reset_stat
     return;
   }
   for (size_t i = 0; i < row->size; i++) {
-    double reset = activate(cell, 0, both_products(row, RESET, i));
+    double reset = activate(cell, 0, preactivation(row, RESET, i));
     put(row, reset_state, i, reset * get(row, row->hidden, 0, i));
   }
 }
@@ -102,7 +104,7 @@ void ln_cell_step(const ln_cell *cell, const ln_cell_row *row) {
       put(row, row->hidden, i,
           cell->kind == LN_LSTM  ? lstm_unit(cell, row, i)
           : cell->kind == LN_GRU ? gru_unit(cell, row, i)
-                                 : activate(cell, 0, both_products(row, 0, i)));
+                                 : activate(cell, 0, preactivation(row, 0, i)));
     }
   } else if (cell->kind == LN_LSTM) {
     ln_lstm_cell(row->from_input, row->from_state, row->peepholes, row->hidden, row->cell,

@@ -1,10 +1,12 @@
-// One step of one row of a recurrent layer.
+// Updates the state of one sequence of a recurrent layer by one time step, given the results of its
+// two matmuls.
 #ifndef LN_CPU_RECURRENT_GATES_H
 #define LN_CPU_RECURRENT_GATES_H
 
 #include "device/jobs/recurrent.h"
 
-// All of `type`, float32 or float64. The products, with their biases, have `size` numbers a gate.
+// All of `type`, float32 or float64. The matmuls' results, with their biases, have `size` numbers a
+// gate.
 typedef struct {
   ln_type type;
   size_t size;

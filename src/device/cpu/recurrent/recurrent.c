@@ -1,4 +1,6 @@
-// One walk over directions, steps and rows. The states live in their results from the start.
+// The CPU's recurrent layer job. For each direction, one matmul multiplies the inputs of all the
+// time steps by W. Each step then multiplies the hidden states by R and applies the gates. The
+// states are kept in the job's results from the start.
 #include <string.h>
 
 #include "device/cpu/recurrent/gates.h"
@@ -9,10 +11,10 @@ enum { FEW_ROWS = 4 };
 
 typedef struct {
   ln_recurrent_job *job; // a copy, whose weights are replaced with packed ones
-  // The two products, and a GRU's state after its reset gate.
+  // The results of the two matmuls, and a GRU's state after its reset gate.
   void *from_input, *from_state, *reset_state;
-  // Holds the scratch memory of quantised products.
-  ln_recurrent_matmul product;
+  // Holds the scratch memory of quantised matmuls.
+  ln_recurrent_matmul matmul;
 } walk;
 
 static size_t length_of(const ln_recurrent_job *job, size_t row) {
@@ -41,9 +43,9 @@ static bool make_scratch(ln_call *call, walk *net) {
   net->from_state = row_at(job, net->from_input, input_rows);
   net->reset_state = row_at(job, net->from_state, job->batch * gates);
   if (job->w.scales) {
-    net->product.quantized = ln_scratch(call, ln_max(job->x->count, job->hidden->count), 1);
-    net->product.factors = ln_scratch(call, gates * job->size, sizeof(float));
-    if (!net->product.quantized || !net->product.factors) return false;
+    net->matmul.quantized = ln_scratch(call, ln_max(job->x->count, job->hidden->count), 1);
+    net->matmul.factors = ln_scratch(call, gates * job->size, sizeof(float));
+    if (!net->matmul.quantized || !net->matmul.factors) return false;
   }
   return make_usable(call, job, &job->w) && make_usable(call, job, &job->r);
 }
@@ -65,21 +67,21 @@ static ln_cell_row cell_row(const walk *net, size_t direction, size_t step, size
                        .cell = row_at(job, (job->cell ? job->cell : job->hidden)->data, state)};
 }
 
-static bool run_step(const walk *net, ln_recurrent_matmul product, size_t step) {
+static bool run_step(const walk *net, ln_recurrent_matmul matmul, size_t step) {
   ln_recurrent_job *job = net->job;
   const ln_recurrent_layer *layer = job->layer;
-  const ln_cell *cell = &layer->cells[product.direction];
-  size_t direction = product.direction, batch = job->batch;
-  if (!ln_recurrent_multiply(&job->r, &product)) return false;
+  const ln_cell *cell = &layer->cells[matmul.direction];
+  size_t direction = matmul.direction, batch = job->batch;
+  if (!ln_recurrent_multiply(&job->r, &matmul)) return false;
   if (cell->resets_state) {
     for (size_t row = 0; row < batch; row++) {
       ln_cell_row data = cell_row(net, direction, step, row);
       ln_cell_reset(cell, &data, row_at(job, net->reset_state, row));
     }
-    product.is_tail = true;
-    product.a = net->reset_state;
-    product.a_stride = job->size;
-    if (!ln_recurrent_multiply(&job->r, &product)) return false;
+    matmul.is_tail = true;
+    matmul.a = net->reset_state;
+    matmul.a_stride = job->size;
+    if (!ln_recurrent_multiply(&job->r, &matmul)) return false;
   }
   for (size_t row = 0; row < batch; row++) {
     if (step >= length_of(job, row)) continue;
@@ -98,23 +100,23 @@ static bool run_direction(const walk *net, size_t direction) {
   const ln_recurrent_layer *layer = job->layer;
   const void *biases = job->bias ? job->bias->data : NULL;
   size_t gates = layer->cells->kind;
-  ln_recurrent_matmul product = net->product;
-  product.direction = direction;
-  product.rows = job->steps * job->batch;
-  product.a = job->x->data;
-  product.a_stride = job->x->shape.dims[2];
-  product.bias = row_at(job, biases, 2 * direction * gates);
-  product.c = net->from_input;
-  if (!ln_recurrent_multiply(&job->w, &product)) return false;
+  ln_recurrent_matmul matmul = net->matmul;
+  matmul.direction = direction;
+  matmul.rows = job->steps * job->batch;
+  matmul.a = job->x->data;
+  matmul.a_stride = job->x->shape.dims[2];
+  matmul.bias = row_at(job, biases, 2 * direction * gates);
+  matmul.c = net->from_input;
+  if (!ln_recurrent_multiply(&job->w, &matmul)) return false;
 
-  product.rows = job->batch;
-  product.a = cell_row(net, direction, 0, 0).hidden;
-  product.a_stride = job->size * (layer->is_batch_first ? layer->directions : 1);
-  product.bias = row_at(job, biases, (2 * direction + 1) * gates);
-  product.c = net->from_state;
+  matmul.rows = job->batch;
+  matmul.a = cell_row(net, direction, 0, 0).hidden;
+  matmul.a_stride = job->size * (layer->is_batch_first ? layer->directions : 1);
+  matmul.bias = row_at(job, biases, (2 * direction + 1) * gates);
+  matmul.c = net->from_state;
   bool backwards = direction || layer->is_reversed;
   for (size_t i = 0; i < job->steps; i++) {
-    if (!run_step(net, product, backwards ? job->steps - 1 - i : i)) return false;
+    if (!run_step(net, matmul, backwards ? job->steps - 1 - i : i)) return false;
   }
   // The specification is silent on a sequence of no steps; onnxruntime ends it in zeros.
   for (size_t row = 0; row < job->batch; row++) {

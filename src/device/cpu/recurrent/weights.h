@@ -1,4 +1,5 @@
-// Products with a recurrent layer's W or R, in whichever form those are.
+// Matmuls with a recurrent layer's input weights W or recurrence weights R, whichever their type
+// and whether or not they are packed.
 #ifndef LN_CPU_RECURRENT_WEIGHTS_H
 #define LN_CPU_RECURRENT_WEIGHTS_H
 
@@ -22,6 +23,6 @@ typedef struct {
 } ln_recurrent_matmul;
 
 // Weights of bytes must be packed, and others packed or dense.
-bool ln_recurrent_multiply(const ln_recurrent_weights *weights, const ln_recurrent_matmul *product);
+bool ln_recurrent_multiply(const ln_recurrent_weights *weights, const ln_recurrent_matmul *matmul);
 
 #endif

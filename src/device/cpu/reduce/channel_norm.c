@@ -1,4 +1,8 @@
-// Normalisations whose few factors are worked out in float64.
+// The CPU's batch, instance and group normalisation, and its Lp and local response normalisation.
+//
+// For the first three, one pass finds each channel's mean and a second its variance about that
+// mean. Those are merged in float64 into a factor and an offset for each channel, which an
+// elementwise pass applies.
 #include <math.h>
 
 #include "core/threads.h"

@@ -1,3 +1,6 @@
+// The CPU's layer normalisation job, which broadcasts its operands and calls the float32 kernel or
+// a plain float64 loop. The job that sums a model's embeddings ahead of such a normalisation is
+// here too.
 #include "device/cpu/reduce/kernels/layer_norm.h"
 
 #include <math.h>
@@ -10,21 +13,21 @@ static double operand_at(ln_norm_operand operand, size_t row, size_t column, dou
   return operand.data ? ((const double *)operand.data)[row * operand.stride + column] : absent;
 }
 
-static void layer_norm_f64(const ln_layer_norm *job) {
-  size_t count = job->columns;
-  for (size_t row = 0; row < job->rows; row++) {
-    const double *x = (const double *)job->x + row * count;
-    double *y = (double *)job->y + row * count, mean = 0, squares = 0;
-    for (size_t i = 0; job->centered && i < count; i++) mean += x[i];
+static void layer_norm_f64(const ln_layer_norm *work) {
+  size_t count = work->columns;
+  for (size_t row = 0; row < work->rows; row++) {
+    const double *x = (const double *)work->x + row * count;
+    double *y = (double *)work->y + row * count, mean = 0, squares = 0;
+    for (size_t i = 0; work->centered && i < count; i++) mean += x[i];
     mean /= (double)count;
     for (size_t i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
-    double factor = 1 / sqrt(squares / (double)count + job->epsilon);
+    double factor = 1 / sqrt(squares / (double)count + work->epsilon);
     for (size_t i = 0; i < count; i++) {
-      y[i] = (x[i] - mean) * factor * operand_at(job->scale, row, i, 1) +
-             operand_at(job->shift, row, i, 0);
+      y[i] = (x[i] - mean) * factor * operand_at(work->scale, row, i, 1) +
+             operand_at(work->shift, row, i, 0);
     }
-    if (job->mean) ((double *)job->mean)[row] = mean;
-    if (job->inverse_deviation) ((double *)job->inverse_deviation)[row] = factor;
+    if (work->mean) ((double *)work->mean)[row] = mean;
+    if (work->inverse_deviation) ((double *)work->inverse_deviation)[row] = factor;
   }
 }
 

@@ -1,3 +1,5 @@
+// The CPU's prefix sum job. Each line is summed in order, and float32 is accumulated in float64.
+// Threads take different strips of neighbouring lines.
 #include <string.h>
 
 #include "core/threads.h"

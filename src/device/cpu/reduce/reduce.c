@@ -1,4 +1,6 @@
-// A reduction is passes, each over one run of axes that are neighbours in memory.
+// The CPU's reduction job. A reduction over any set of axes is split into passes, each over one run
+// of axes that are neighbours in memory. float32 and integers have kernels, and all else is
+// converted to float64 for a plain loop.
 #include "device/cpu/reduce/kernels/reduce.h"
 
 #include <math.h>
@@ -38,10 +40,10 @@ static void plan_passes(plan *p, const size_t *order) {
   p->pass_count = ln_max(p->pass_count, 1);
 }
 
-// How the results of a first pass are folded further.
-static ln_reduction later_fold(ln_reduction fold) {
-  if (fold == LN_REDUCE_SQUARES || fold == LN_REDUCE_MAGNITUDES) return LN_REDUCE_SUM;
-  return fold;
+// How the results of a first pass are reduced further.
+static ln_reduction later_kind(ln_reduction kind) {
+  if (kind == LN_REDUCE_SQUARES || kind == LN_REDUCE_MAGNITUDES) return LN_REDUCE_SUM;
+  return kind;
 }
 
 static double finish(const plan *p, double total) {
@@ -51,27 +53,27 @@ static double finish(const plan *p, double total) {
   return gives == LN_LOGARITHM ? log(total) : total;
 }
 
-static bool reduce_floats(ln_call *call, const plan *p, ln_reduction fold) {
+static bool reduce_floats(ln_call *call, const plan *p, ln_reduction kind) {
   const float *from = p->x->data;
   float *totals = p->job->result->data;
   ln_name_kernel(call, "simd");
   if (p->positions) {
-    ln_locate_f32(p->positions, from, p->passes[0], fold, p->job->gives == LN_LAST_POSITION);
+    ln_locate_f32(p->positions, from, p->passes[0], kind, p->job->gives == LN_LAST_POSITION);
     return true;
   }
-  if (fold == LN_REDUCE_MAGNITUDES) {
+  if (kind == LN_REDUCE_MAGNITUDES) {
     float *magnitudes = ln_scratch(call, p->x->count, sizeof *magnitudes);
     if (!magnitudes) return false;
     ln_stage_map_row(&(ln_stage){LN_STAGE_ABS}, from, magnitudes, p->x->count);
     from = magnitudes;
-    fold = LN_REDUCE_SUM;
+    kind = LN_REDUCE_SUM;
   }
-  for (size_t i = 0; i < p->pass_count; i++, fold = later_fold(fold)) {
+  for (size_t i = 0; i < p->pass_count; i++, kind = later_kind(kind)) {
     ln_lines lines = p->passes[i];
     float *to =
         i + 1 == p->pass_count ? totals : ln_scratch(call, lines.outer * lines.inner, sizeof *to);
     if (!to) return false;
-    ln_reduce_f32(to, from, lines, fold);
+    ln_reduce_f32(to, from, lines, kind);
     from = to;
   }
   for (size_t i = 0; p->job->gives != LN_TOTAL && i < p->job->result->count; i++) {
@@ -88,18 +90,18 @@ static void *converted(ln_call *call, const ln_tensor *x, ln_type type) {
 
 // ---- float64, and whatever needs its range
 
-static double fold_doubles(const plan *p, ln_reduction fold, const double *x, ln_lines lines,
-                           size_t line) {
-  if (fold == LN_REDUCE_LOG_SUM_EXP) return ln_log_sum_exp(x, lines.length, lines.inner);
-  bool is_max = fold == LN_REDUCE_MAX, is_extreme = is_max || fold == LN_REDUCE_MIN;
-  double total = is_max ? -INFINITY : is_extreme ? INFINITY : fold == LN_REDUCE_PRODUCT;
+static double reduce_line_f64(const plan *p, ln_reduction kind, const double *x, ln_lines lines,
+                              size_t line) {
+  if (kind == LN_REDUCE_LOG_SUM_EXP) return ln_log_sum_exp(x, lines.length, lines.inner);
+  bool is_max = kind == LN_REDUCE_MAX, is_extreme = is_max || kind == LN_REDUCE_MIN;
+  double total = is_max ? -INFINITY : is_extreme ? INFINITY : kind == LN_REDUCE_PRODUCT;
   for (size_t seen = 0; seen < lines.length; seen++) {
     size_t i = p->job->gives == LN_LAST_POSITION ? lines.length - 1 - seen : seen;
     double next = x[i * lines.inner];
-    if (fold == LN_REDUCE_PRODUCT) {
+    if (kind == LN_REDUCE_PRODUCT) {
       total *= next;
     } else if (!is_extreme) {
-      total += fold == LN_REDUCE_SUM ? next : fold == LN_REDUCE_SQUARES ? next * next : fabs(next);
+      total += kind == LN_REDUCE_SUM ? next : kind == LN_REDUCE_SQUARES ? next * next : fabs(next);
     } else if (!seen || !(isnan(total) || (is_max ? next <= total : next >= total))) {
       total = next;
       if (p->positions) p->positions[line] = (int64_t)i;
@@ -110,29 +112,29 @@ static double fold_doubles(const plan *p, ln_reduction fold, const double *x, ln
 
 // The numbers in float64, or the totals of a first pass where a kernel reads float32 as it lies.
 // Sets how many passes that has done.
-static double *first_doubles(ln_call *call, const plan *p, ln_reduction fold, size_t *passes_done) {
+static double *first_doubles(ln_call *call, const plan *p, ln_reduction kind, size_t *passes_done) {
   const ln_tensor *x = p->x;
   *passes_done = x->type == LN_FLOAT32 && p->length &&
-                 (fold == LN_REDUCE_PRODUCT || fold == LN_REDUCE_LOG_SUM_EXP);
+                 (kind == LN_REDUCE_PRODUCT || kind == LN_REDUCE_LOG_SUM_EXP);
   if (!*passes_done) return x->type == LN_FLOAT64 ? x->data : converted(call, x, LN_FLOAT64);
   ln_lines lines = p->passes[0];
   double *totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
   if (!totals) return NULL;
-  if (fold == LN_REDUCE_PRODUCT) ln_multiply_lines(totals, x->data, lines);
-  if (fold == LN_REDUCE_LOG_SUM_EXP) ln_log_sum_exp_lines(totals, x->data, lines);
+  if (kind == LN_REDUCE_PRODUCT) ln_multiply_lines(totals, x->data, lines);
+  if (kind == LN_REDUCE_LOG_SUM_EXP) ln_log_sum_exp_lines(totals, x->data, lines);
   return totals;
 }
 
-static bool reduce_doubles(ln_call *call, const plan *p, ln_reduction fold) {
+static bool reduce_doubles(ln_call *call, const plan *p, ln_reduction kind) {
   const ln_tensor *result = p->job->result;
   size_t pass;
-  double *totals = first_doubles(call, p, fold, &pass);
-  for (; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
+  double *totals = first_doubles(call, p, kind, &pass);
+  for (; totals && pass < p->pass_count; pass++, kind = later_kind(kind)) {
     ln_lines lines = p->passes[pass];
     const double *from = totals;
     totals = ln_scratch(call, lines.outer * lines.inner, sizeof *totals);
     for (size_t at = 0; totals && at < lines.outer * lines.inner; at++) {
-      totals[at] = fold_doubles(p, fold, from + ln_line_start(lines, at), lines, at);
+      totals[at] = reduce_line_f64(p, kind, from + ln_line_start(lines, at), lines, at);
     }
   }
   if (!totals || p->positions) return totals;
@@ -146,23 +148,23 @@ static bool reduce_doubles(ln_call *call, const plan *p, ln_reduction fold) {
 // With this bit flipped, uint64 are in the order of int64.
 static const uint64_t SIGN = UINT64_C(1) << 63;
 
-static bool reduce_no_integers(const ln_tensor *result, ln_reduction fold) {
+static bool reduce_no_integers(const ln_tensor *result, ln_reduction kind) {
   bool is_signed = ln_type_in(result->type, LN_SIGNED);
   size_t size = ln_type_size(result->type);
   uint64_t highest = UINT64_MAX >> (64 - 8 * size + is_signed);
-  uint64_t identity = fold == LN_REDUCE_MIN ? highest : fold == LN_REDUCE_PRODUCT;
-  if (fold == LN_REDUCE_MAX && is_signed) identity = ~highest;
+  uint64_t identity = kind == LN_REDUCE_MIN ? highest : kind == LN_REDUCE_PRODUCT;
+  if (kind == LN_REDUCE_MAX && is_signed) identity = ~highest;
   for (size_t i = 0; i < result->count; i++) {
     ln_convert((char *)result->data + i * size, result->type, &identity, LN_INT64, 1);
   }
   return true;
 }
 
-static bool reduce_integers(ln_call *call, const plan *p, ln_reduction fold) {
+static bool reduce_integers(ln_call *call, const plan *p, ln_reduction kind) {
   const ln_tensor *x = p->x, *result = p->job->result;
-  bool averages = p->job->gives == LN_AVERAGE, counts = fold == LN_REDUCE_ONES;
+  bool averages = p->job->gives == LN_AVERAGE, counts = kind == LN_REDUCE_ONES;
   bool is_unsigned = x->type == LN_UINT64;
-  bool flips = is_unsigned && (fold == LN_REDUCE_MAX || fold == LN_REDUCE_MIN);
+  bool flips = is_unsigned && (kind == LN_REDUCE_MAX || kind == LN_REDUCE_MIN);
   bool is_wide = averages || counts || x->type == LN_UINT32 || ln_type_size(x->type) > 4;
   ln_type type = is_wide ? LN_INT64 : LN_INT32;
   void *totals = x->type == type && !counts ? x->data : converted(call, x, type);
@@ -170,20 +172,20 @@ static bool reduce_integers(ln_call *call, const plan *p, ln_reduction fold) {
   for (size_t i = 0; wide && (flips || counts) && i < x->count; i++) {
     wide[i] = counts ? wide[i] == 1 : wide[i] ^ SIGN;
   }
-  if (counts || (is_unsigned && fold == LN_REDUCE_MAGNITUDES)) fold = LN_REDUCE_SUM;
+  if (counts || (is_unsigned && kind == LN_REDUCE_MAGNITUDES)) kind = LN_REDUCE_SUM;
 
-  for (size_t pass = 0; totals && pass < p->pass_count; pass++, fold = later_fold(fold)) {
+  for (size_t pass = 0; totals && pass < p->pass_count; pass++, kind = later_kind(kind)) {
     ln_lines lines = p->passes[pass];
     const void *from = totals;
     wide = totals = ln_scratch(call, lines.outer * lines.inner, ln_type_size(type));
     if (!totals) return false;
-    ln_fold_integers(&(ln_integer_fold){.x = from,
-                                        .size = ln_type_size(type),
-                                        .lines = lines,
-                                        .fold = fold,
-                                        .totals = totals,
-                                        .positions = p->positions,
-                                        .last = p->job->gives == LN_LAST_POSITION});
+    ln_reduce_integers(&(ln_integer_reduction){.x = from,
+                                               .size = ln_type_size(type),
+                                               .lines = lines,
+                                               .kind = kind,
+                                               .totals = totals,
+                                               .positions = p->positions,
+                                               .last = p->job->gives == LN_LAST_POSITION});
   }
   if (!totals || p->positions) return totals;
   for (size_t i = 0; (flips || averages) && i < result->count; i++) {
@@ -205,12 +207,12 @@ bool ln_cpu_reduce(ln_call *call, const ln_reduce_job *job) {
   p.positions = job->gives >= LN_FIRST_POSITION ? job->result->data : NULL;
   plan_passes(&p, order);
 
-  ln_reduction fold = job->reduction;
-  if (p.x->type == LN_FLOAT32 && p.length && fold <= LN_REDUCE_MAGNITUDES)
-    return reduce_floats(call, &p, fold);
+  ln_reduction kind = job->reduction;
+  if (p.x->type == LN_FLOAT32 && p.length && kind <= LN_REDUCE_MAGNITUDES)
+    return reduce_floats(call, &p, kind);
   if (ln_type_in(p.x->type, LN_FLOATS) || job->gives == LN_ROOT || job->gives == LN_LOGARITHM ||
-      fold == LN_REDUCE_LOG_SUM_EXP) {
-    return reduce_doubles(call, &p, fold);
+      kind == LN_REDUCE_LOG_SUM_EXP) {
+    return reduce_doubles(call, &p, kind);
   }
-  return p.length ? reduce_integers(call, &p, fold) : reduce_no_integers(job->result, fold);
+  return p.length ? reduce_integers(call, &p, kind) : reduce_no_integers(job->result, kind);
 }

@@ -1,22 +1,24 @@
+// The CPU's softmax job, which views its input as [outer, length, inner] and calls the float32
+// kernel or a plain float64 loop.
 #include "device/cpu/reduce/kernels/softmax.h"
 
 #include <math.h>
 
 #include "device/jobs/reduce.h"
 
-static void softmax_f64(const ln_softmax *job) {
-  size_t step = job->inner, end = job->length * step;
-  for (size_t line = 0; line < job->outer * step; line++) {
+static void softmax_f64(const ln_softmax *work) {
+  size_t step = work->inner, end = work->length * step;
+  for (size_t line = 0; line < work->outer * step; line++) {
     size_t first = line / step * end + line % step;
-    const double *x = (const double *)job->x + first;
-    double *y = (double *)job->y + first, others = 0;
+    const double *x = (const double *)work->x + first;
+    double *y = (double *)work->y + first, others = 0;
     size_t top = 0;
     for (size_t i = 0; i < end; i += step) top = x[i] > x[top] ? i : top;
     // The largest score's own 1 would round the others away.
     double largest = x[top];
     for (size_t i = 0; i < end; i += step) others += exp(x[i] - largest) * (i != top);
     for (size_t i = 0; i < end; i += step) {
-      y[i] = job->logarithm ? x[i] - largest - log1p(others) : exp(x[i] - largest) / (1 + others);
+      y[i] = work->logarithm ? x[i] - largest - log1p(others) : exp(x[i] - largest) / (1 + others);
     }
   }
 }

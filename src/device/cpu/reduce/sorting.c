@@ -1,8 +1,11 @@
+// The CPU's top-k job, and a heap sort. Top-k makes one pass over each line, and skips what is
+// worse than the k best so far. A small k keeps those in order by insertion. A large one collects
+// 2k candidates at a time and radix sorts them.
 #include "device/cpu/reduce/sorting.h"
 
 #include <string.h>
 
-typedef ln_keyed item;
+typedef ln_sort_item item;
 
 static int compare_strings(const ln_string *a, const ln_string *b) {
   size_t a_size = ln_string_size(a), b_size = ln_string_size(b);
@@ -55,8 +58,7 @@ void ln_heap_sort(item *items, size_t count, const ln_slices *ties) {
 }
 
 // The first position from `at` on whose number may come before the one at `worst`.
-static size_t skip_losers(const float *line, ln_lines lines, size_t at, size_t worst,
-                          bool largest) {
+static size_t skip_worse(const float *line, ln_lines lines, size_t at, size_t worst, bool largest) {
   float sign = largest ? 1 : -1, bound = sign * line[worst * lines.inner];
   while (at < lines.length && sign * line[at * lines.inner] <= bound) at++;
   return at;
@@ -73,35 +75,35 @@ static item item_of(const void *line, ln_lines lines, size_t index, ln_type type
   return (item){.key = largest ? ~key : key, .index = index};
 }
 
-static void keep_first(item *room, size_t count, size_t k) {
-  memmove(room, ln_radix_sort(room, count), k * sizeof *room);
+static void keep_first(item *buffer, size_t count, size_t k) {
+  memmove(buffer, ln_radix_sort(buffer, count), k * sizeof *buffer);
 }
 
 // As select_first, for a k at which insertion is slow. There is room to sort 2k items, or the line.
-static void select_many(item *room, size_t k, const void *line, ln_lines lines, ln_type type,
+static void select_many(item *buffer, size_t k, const void *line, ln_lines lines, ln_type type,
                         bool largest) {
   const item *worst = NULL;
   size_t count = 0;
   for (size_t i = 0; i < lines.length; i++) {
-    if (type == LN_FLOAT32 && worst) i = skip_losers(line, lines, i, worst->index, largest);
+    if (type == LN_FLOAT32 && worst) i = skip_worse(line, lines, i, worst->index, largest);
     if (i == lines.length) break;
     item next = item_of(line, lines, i, type, largest);
     if (worst && next.key >= worst->key) continue;
     if (count == 2 * k) {
-      keep_first(room, count, k);
+      keep_first(buffer, count, k);
       count = k;
-      worst = &room[k - 1];
+      worst = &buffer[k - 1];
     }
-    room[count++] = next;
+    buffer[count++] = next;
   }
-  keep_first(room, count, k);
+  keep_first(buffer, count, k);
 }
 
 // The first k of a line, sorted.
 static void select_first(item *best, size_t k, const void *line, ln_lines lines, ln_type type,
                          bool largest) {
   for (size_t i = 0; i < lines.length; i++) {
-    if (type == LN_FLOAT32 && i >= k) i = skip_losers(line, lines, i, best[k - 1].index, largest);
+    if (type == LN_FLOAT32 && i >= k) i = skip_worse(line, lines, i, best[k - 1].index, largest);
     if (i == lines.length) break;
     item next = item_of(line, lines, i, type, largest);
     if (i >= k && next.key >= best[k - 1].key) continue;

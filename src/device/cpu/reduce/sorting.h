@@ -1,5 +1,5 @@
-// Sorting, for top-k and for finding distinct items. NaN sorts above every number, and equal items
-// keep their order.
+// Sort keys and a heap sort, for top-k and for finding unique values. NaN sorts above every number,
+// and equal items keep their order.
 #ifndef LN_CPU_REDUCE_SORTING_H
 #define LN_CPU_REDUCE_SORTING_H
 
@@ -27,6 +27,6 @@ typedef struct {
 int ln_compare_slices(const ln_slices *all, size_t a, size_t b);
 
 // Items go by key, then by their slices unless `ties` is NULL, then by index.
-void ln_heap_sort(ln_keyed *items, size_t count, const ln_slices *ties);
+void ln_heap_sort(ln_sort_item *items, size_t count, const ln_slices *ties);
 
 #endif

@@ -1,5 +1,6 @@
-// Exponentials and the functions built on them, four at a time, to a few units in the last place.
-// NaN passes through all of them. The polynomials are minimax fits.
+// exp, sigmoid, tanh, erf and GELU on float32 vectors, to a few units in the last place. exp(x) is
+// 2^n * exp(r) for a small r, with a minimax polynomial for the second factor, and the others are
+// built on it. NaN passes through all of them.
 #ifndef LN_CPU_MATH_H
 #define LN_CPU_MATH_H
 

@@ -1,3 +1,5 @@
+// The constants of math64.h. They are defined apart from their uses, so that the compiler must load
+// them.
 #include "device/cpu/vector/math64.h"
 
 const ln_float64_constants ln_k64 = {

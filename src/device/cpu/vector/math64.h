@@ -1,5 +1,6 @@
-// Functions on pairs of float64, good to about 11 digits: enough for a float32 result that is
-// rounded once. NaN passes through the exponentials. The polynomials are Taylor series.
+// exp, log and atan on float64 vectors, by range reduction and Taylor series. They are good to
+// about 11 digits, which is enough for a float32 result that is rounded once. NaN passes through
+// the exponentials.
 #ifndef LN_CPU_MATH64_H
 #define LN_CPU_MATH64_H
 

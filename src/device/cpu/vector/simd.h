@@ -1,5 +1,6 @@
-// 128-bit vectors. Arithmetic, comparisons and shuffles are the compiler's vector extensions; what
-// those cannot say is a function here, with a plain form for the native test build.
+// The 128-bit vectors that every kernel uses. Arithmetic, comparisons and shuffles are the
+// compiler's vector extensions. What those cannot express is a function here, which is a
+// WebAssembly SIMD instruction or, in the native test build, a loop over the lanes.
 #ifndef LN_CPU_SIMD_H
 #define LN_CPU_SIMD_H
 

@@ -1,4 +1,8 @@
-// An attention job, as a list of heads.
+// The interface of the attention kernels, which compute softmax(Q * K^T * scale + masks) * V for a
+// list of heads. With grouped-query attention, the heads of a group share their keys and values.
+//
+// No kernel ever holds the whole matrix of scores, and each skips the keys that a causal or sliding
+// window hides.
 #ifndef LN_CPU_ATTENTION_KERNELS_ATTENTION_H
 #define LN_CPU_ATTENTION_KERNELS_ATTENTION_H
 
@@ -10,7 +14,7 @@ typedef struct {
   float sink; // or minus infinity
 } ln_attention_head;
 
-// How the keys or the values are held. With scales, they are the codes of kv_quantize.h.
+// How the keys or the values are held. With scales, they are quantised as in quantized_cache.h.
 typedef struct {
   ln_type type;
   const float *scales;
@@ -33,18 +37,18 @@ typedef struct {
 } ln_key_range;
 
 // The keys that a query sees. Neither bound falls as `query` rises.
-ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span, size_t query);
+ln_key_range ln_attention_visible(const ln_attention *work, ln_attention_span span, size_t query);
 
 // The float32 kernels hold only some rows of scores at a time, and share the work between threads.
 // There is at least one head and one query. They fail only for lack of memory.
 
 // Whether there are so few queries that the keys and values are best read where they lie, and can
 // be.
-bool ln_attention_is_step(const ln_attention *job);
-bool ln_attention_step(const ln_attention *job);
+bool ln_attention_suits_decode(const ln_attention *work);
+bool ln_attention_decode(const ln_attention *work);
 // The keys and values are float32.
-bool ln_attention_packed(const ln_attention *job);
-// The plain path.
-bool ln_attention_f64(const ln_attention *job);
+bool ln_attention_prefill(const ln_attention *work);
+// For float64.
+bool ln_attention_f64(const ln_attention *work);
 
 #endif

@@ -1,6 +1,10 @@
-// Attention for a few queries, as in a decoder's step. The time goes to reading the keys and
-// values, so each is read once for its whole group, where it lies. Threads share a group by pieces
-// of its keys. The pieces do not depend on the number of threads, and so neither do the results.
+// Attention for a few queries, as when a language model decodes one token. The time goes to reading
+// the KV cache, so each key and value is read once for all the heads of its group, in place and
+// without packing. A float16 or quantised cache is converted to float32 a few keys at a time.
+//
+// The keys are split into pieces that threads share, as in Flash-Decoding, in four passes: scores,
+// softmax, weighted values for each piece, and the sum of those partial results. The pieces do not
+// depend on the number of threads, and so neither do the results.
 #include "core/threads.h"
 #include "device/cpu/attention/kernels/attention_rows.h"
 #include "device/cpu/attention/kernels/quantized_cache.h"
@@ -13,57 +17,57 @@ enum {
   SHORT_PIECE_KEYS = 256,
   LONG_PIECE_KEYS = 1024,
   ENOUGH_PIECES = 8,         // for the threads
-  WIDENED_PIECE_KEYS = 64,   // few enough to stay in the first cache
+  WIDENED_PIECE_KEYS = 64,   // few enough to stay in the L1 cache
   BATCH_FLOATS = 256 * 1024, // about how many scores exist at a time
 };
 
-// For a batch of groups.
+// The state of the four passes, for as many groups as are done at a time.
 typedef struct {
-  const ln_attention *job;
+  const ln_attention *work;
   const ln_attention_head *heads;
   size_t rows, pieces, piece_keys; // of a group
   float *weights;                  // [group, row, key]
-  float *shares;                   // of the results: [group, piece, row, width]
+  float *partials;                 // of the results: [group, piece, row, width]
   float *factors;                  // [group, row]
-} step_plan;
+} decode_plan;
 
-// Whether the products for few rows can read this matrix where it lies.
-static bool is_readable(const ln_attention *job, size_t matrix, size_t size) {
-  ptrdiff_t row = job->strides[matrix].row, column = job->strides[matrix].column;
-  ln_type type = job->caches[matrix - LN_KEYS].type;
+// Whether the GEMV kernels can read this matrix in place.
+static bool is_readable(const ln_attention *work, size_t matrix, size_t size) {
+  ptrdiff_t row = work->strides[matrix].row, column = work->strides[matrix].column;
+  ln_type type = work->caches[matrix - LN_KEYS].type;
   if (type != LN_FLOAT32) return column == 1 && (size_t)row == size >> (type == LN_UINT8);
   return (row == 1 && column >= 0) || (column == 1 && row >= 0);
 }
 
-bool ln_attention_is_step(const ln_attention *job) {
-  return job->sizes.queries * job->sizes.group <= MOST_ROWS &&
-         is_readable(job, LN_KEYS, job->sizes.head_size) &&
-         is_readable(job, LN_VALUES, job->sizes.value_size);
+bool ln_attention_suits_decode(const ln_attention *work) {
+  return work->sizes.queries * work->sizes.group <= MOST_ROWS &&
+         is_readable(work, LN_KEYS, work->sizes.head_size) &&
+         is_readable(work, LN_VALUES, work->sizes.value_size);
 }
 
-static const ln_attention_head *group_at(const step_plan *plan, size_t group) {
-  return plan->heads + group * plan->job->sizes.group;
+static const ln_attention_head *group_at(const decode_plan *plan, size_t group) {
+  return plan->heads + group * plan->work->sizes.group;
 }
 
-static ln_key_range scored_keys(const step_plan *plan, const ln_attention_head *group) {
-  if (group->data[LN_SCORES]) return (ln_key_range){.begin = 0, .end = plan->job->sizes.keys};
-  return ln_keys_used(plan->job, group, 0, plan->rows);
+static ln_key_range scored_keys(const decode_plan *plan, const ln_attention_head *group) {
+  if (group->data[LN_SCORES]) return (ln_key_range){.begin = 0, .end = plan->work->sizes.keys};
+  return ln_keys_used(plan->work, group, 0, plan->rows);
 }
 
 // Multiplies by one piece of the keys, transposed, or of the values.
-static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, size_t item,
+static LN_NOINLINE void multiply_piece(const decode_plan *plan, size_t matrix, size_t item,
                                        float *scratch) {
-  const ln_attention *job = plan->job;
+  const ln_attention *work = plan->work;
   const ln_attention_head *group = group_at(plan, item / plan->pieces);
   const bool scores = matrix == LN_KEYS;
-  ln_key_range keys = scores ? scored_keys(plan, group) : ln_keys_used(job, group, 0, plan->rows);
+  ln_key_range keys = scores ? scored_keys(plan, group) : ln_keys_used(work, group, 0, plan->rows);
   size_t first = ln_min(keys.begin + item % plan->pieces * plan->piece_keys, keys.end);
   size_t count = ln_min(plan->piece_keys, keys.end - first);
-  size_t size = scores ? job->sizes.head_size : job->sizes.value_size;
-  float *weights = plan->weights + item / plan->pieces * plan->rows * job->sizes.keys + first;
+  size_t size = scores ? work->sizes.head_size : work->sizes.value_size;
+  float *weights = plan->weights + item / plan->pieces * plan->rows * work->sizes.keys + first;
 
-  ptrdiff_t row = job->strides[matrix].row, column = job->strides[matrix].column;
-  ln_cache_form form = job->caches[matrix - LN_KEYS];
+  ptrdiff_t row = work->strides[matrix].row, column = work->strides[matrix].column;
+  ln_cache_form form = work->caches[matrix - LN_KEYS];
   uint8_t *data = group->data[matrix];
   if (count) data += first * (size_t)row * ln_type_size(form.type);
   const float *b = (const float *)data;
@@ -75,38 +79,38 @@ static LN_NOINLINE void multiply_piece(const step_plan *plan, size_t matrix, siz
                                             .type = form.type,
                                             .scales = form.scales,
                                             .by_channel = form.by_channel},
-                          (size_t)(group - job->heads) / job->sizes.group, data, scratch);
+                          (size_t)(group - work->heads) / work->sizes.group, data, scratch);
     b = scratch;
     row = (ptrdiff_t)size;
     scratch += count * size;
   }
 
-  ln_gemm product;
+  ln_gemm gemm;
   if (scores) {
-    ln_scale_queries(job, group, 0, plan->rows, scratch);
-    product = (ln_gemm){.m = plan->rows,
-                        .n = count,
-                        .k = size,
-                        .a = scratch,
-                        .a_stride = size,
-                        .b = b,
-                        .c = weights,
-                        .c_stride = job->sizes.keys};
+    ln_scale_queries(work, group, 0, plan->rows, scratch);
+    gemm = (ln_gemm){.m = plan->rows,
+                     .n = count,
+                     .k = size,
+                     .a = scratch,
+                     .a_stride = size,
+                     .b = b,
+                     .c = weights,
+                     .c_stride = work->sizes.keys};
   } else {
-    product = (ln_gemm){.m = plan->rows,
-                        .n = size,
-                        .k = count,
-                        .a = weights,
-                        .a_stride = job->sizes.keys,
-                        .b = b,
-                        .c = plan->shares + item * plan->rows * size,
-                        .c_stride = size};
+    gemm = (ln_gemm){.m = plan->rows,
+                     .n = size,
+                     .k = count,
+                     .a = weights,
+                     .a_stride = work->sizes.keys,
+                     .b = b,
+                     .c = plan->partials + item * plan->rows * size,
+                     .c_stride = size};
   }
   ptrdiff_t k_stride = scores ? column : row, n_stride = scores ? row : column;
   if (n_stride == 1) {
-    ln_gemm_unpacked(&product, (size_t)k_stride);
+    ln_gemm_unpacked(&gemm, (size_t)k_stride);
   } else {
-    ln_gemm_unpacked_transposed(&product, (size_t)n_stride);
+    ln_gemm_unpacked_transposed(&gemm, (size_t)n_stride);
   }
 }
 
@@ -114,63 +118,63 @@ static void score_pieces(const void *context, size_t begin, size_t end, void *sc
   for (size_t item = begin; item < end; item++) multiply_piece(context, LN_KEYS, item, scratch);
 }
 
-static void weigh_rows(const void *context, size_t begin, size_t end, void *scratch) {
+static void softmax_rows(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const step_plan *plan = context;
-  const ln_attention *job = plan->job;
+  const decode_plan *plan = context;
+  const ln_attention *work = plan->work;
   for (size_t item = begin; item < end; item++) {
     const ln_attention_head *group = group_at(plan, item / plan->rows);
     size_t row = item % plan->rows;
     plan->factors[item] =
-        ln_weigh_scores(job, group + row % job->sizes.group, row / job->sizes.group,
-                        scored_keys(plan, group), plan->weights + item * job->sizes.keys);
+        ln_attention_softmax(work, group + row % work->sizes.group, row / work->sizes.group,
+                             scored_keys(plan, group), plan->weights + item * work->sizes.keys);
   }
 }
 
-static void mix_pieces(const void *context, size_t begin, size_t end, void *scratch) {
+static void weigh_value_pieces(const void *context, size_t begin, size_t end, void *scratch) {
   for (size_t item = begin; item < end; item++) multiply_piece(context, LN_VALUES, item, scratch);
 }
 
-static void add_shares(const void *context, size_t begin, size_t end, void *scratch) {
+static void add_partials(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const step_plan *plan = context;
-  const ln_attention *job = plan->job;
-  const size_t width = job->sizes.value_size, apart = plan->rows * width;
+  const decode_plan *plan = context;
+  const ln_attention *work = plan->work;
+  const size_t width = work->sizes.value_size, apart = plan->rows * width;
   for (size_t item = begin; item < end; item++) {
     size_t group = item / plan->rows, row = item % plan->rows;
-    float *sums = plan->shares + group * plan->pieces * apart + row * width;
+    float *sums = plan->partials + group * plan->pieces * apart + row * width;
     for (size_t piece = 1; piece < plan->pieces; piece++) {
       for (size_t i = 0; i < width; i += 4) {
-        f32x4 share = f32x4_load_part(sums + piece * apart + i, width - i);
-        f32x4_store_part(sums + i, f32x4_load_part(sums + i, width - i) + share, width - i);
+        f32x4 partial = f32x4_load_part(sums + piece * apart + i, width - i);
+        f32x4_store_part(sums + i, f32x4_load_part(sums + i, width - i) + partial, width - i);
       }
     }
-    const ln_attention_head *head = group_at(plan, group) + row % job->sizes.group;
-    ln_row_scale(sums, float_at(job, head, LN_RESULTS, row / job->sizes.group, 0), width,
+    const ln_attention_head *head = group_at(plan, group) + row % work->sizes.group;
+    ln_row_scale(sums, float_at(work, head, LN_RESULTS, row / work->sizes.group, 0), width,
                  plan->factors[item]);
   }
 }
 
-// Memory serves long pieces faster.
+// Memory serves long pieces faster, so they are as long as leaves the threads enough to share.
 static size_t piece_keys_of(const ln_attention_sizes *sizes) {
   size_t pieces = ln_ceil_div(ENOUGH_PIECES, ln_max(sizes->heads / sizes->group, 1));
   return ln_min(ln_max(ln_ceil_div(sizes->keys, pieces), SHORT_PIECE_KEYS), LONG_PIECE_KEYS);
 }
 
-bool ln_attention_step(const ln_attention *job) {
-  const ln_attention_sizes *sizes = &job->sizes;
-  bool widens = job->caches[0].type != LN_FLOAT32 || job->caches[1].type != LN_FLOAT32;
-  step_plan plan = {.job = job,
-                    .rows = sizes->queries * sizes->group,
-                    .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};
+bool ln_attention_decode(const ln_attention *work) {
+  const ln_attention_sizes *sizes = &work->sizes;
+  bool widens = work->caches[0].type != LN_FLOAT32 || work->caches[1].type != LN_FLOAT32;
+  decode_plan plan = {.work = work,
+                      .rows = sizes->queries * sizes->group,
+                      .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};
   plan.pieces = ln_max(ln_ceil_div(sizes->keys, plan.piece_keys), 1);
-  size_t row_shares = ln_size_mul(plan.pieces, sizes->value_size);
-  size_t row_floats = ln_size_add(ln_size_add(sizes->keys, row_shares), 1);
+  size_t row_partials = ln_size_mul(plan.pieces, sizes->value_size);
+  size_t row_floats = ln_size_add(ln_size_add(sizes->keys, row_partials), 1);
   size_t groups = sizes->heads / sizes->group;
   size_t batch = ln_min(groups, BATCH_FLOATS / plan.rows / row_floats + 1);
   if (!(plan.weights = ln_alloc(row_floats, batch * plan.rows * sizeof(float)))) return false;
-  plan.shares = plan.weights + batch * plan.rows * sizes->keys;
-  plan.factors = plan.shares + batch * plan.rows * row_shares;
+  plan.partials = plan.weights + batch * plan.rows * sizes->keys;
+  plan.factors = plan.partials + batch * plan.rows * row_partials;
 
   size_t size = ln_max(sizes->head_size, sizes->value_size);
   size_t scratch = ln_size_mul(size, (plan.rows + (widens ? plan.piece_keys : 0)) * sizeof(float));
@@ -178,13 +182,14 @@ bool ln_attention_step(const ln_attention *job) {
   bool done = true;
   for (size_t first = 0; done && first < groups; first += batch) {
     size_t count = ln_min(batch, groups - first);
-    plan.heads = job->heads + first * sizes->group;
+    plan.heads = work->heads + first * sizes->group;
     if (!(done = ln_parallel_with_scratch(count * plan.pieces, cost, score_pieces, &plan, scratch)))
       break;
-    ln_parallel(count * plan.rows, 2 * (uint64_t)sizes->keys + 40, weigh_rows, &plan);
-    if (!(done = ln_parallel_with_scratch(count * plan.pieces, cost, mix_pieces, &plan, scratch)))
+    ln_parallel(count * plan.rows, 2 * (uint64_t)sizes->keys + 40, softmax_rows, &plan);
+    if (!(done = ln_parallel_with_scratch(count * plan.pieces, cost, weigh_value_pieces, &plan,
+                                          scratch)))
       break;
-    ln_parallel(count * plan.rows, row_shares / 2 + 20, add_shares, &plan);
+    ln_parallel(count * plan.rows, row_partials / 2 + 20, add_partials, &plan);
   }
   ln_free(plan.weights);
   return done;

@@ -1,38 +1,41 @@
+// Turns one row of attention scores into weights: soft cap, masks, and then a softmax that
+// subtracts the row's maximum and may include an attention sink. It also works out which keys a
+// query sees.
 #include "device/cpu/attention/kernels/attention_rows.h"
 
 #include "device/cpu/reduce/kernels/softmax.h"
 #include "device/cpu/vector/math.h"
 
-LN_NOINLINE ln_key_range ln_attention_visible(const ln_attention *job, ln_attention_span span,
+LN_NOINLINE ln_key_range ln_attention_visible(const ln_attention *work, ln_attention_span span,
                                               size_t query) {
-  int64_t own = (int64_t)span.position - (int64_t)(job->sizes.queries - query);
+  int64_t own = (int64_t)span.position - (int64_t)(work->sizes.queries - query);
   return (ln_key_range){
-      .begin = job->settings.before.limited
-                   ? ln_clamp_size(own - (int64_t)job->settings.before.keys, span.keys)
+      .begin = work->settings.before.limited
+                   ? ln_clamp_size(own - (int64_t)work->settings.before.keys, span.keys)
                    : 0,
-      .end = job->settings.after.limited
-                 ? ln_clamp_size(own + (int64_t)job->settings.after.keys + 1, span.keys)
+      .end = work->settings.after.limited
+                 ? ln_clamp_size(own + (int64_t)work->settings.after.keys + 1, span.keys)
                  : span.keys};
 }
 
-ln_key_range ln_keys_used(const ln_attention *job, const ln_attention_head *group, size_t first,
+ln_key_range ln_keys_used(const ln_attention *work, const ln_attention_head *group, size_t first,
                           size_t count) {
   return (ln_key_range){
-      .begin = ln_attention_visible(job, group->span, first / job->sizes.group).begin,
-      .end = ln_attention_visible(job, group->span, (first + count - 1) / job->sizes.group).end};
+      .begin = ln_attention_visible(work, group->span, first / work->sizes.group).begin,
+      .end = ln_attention_visible(work, group->span, (first + count - 1) / work->sizes.group).end};
 }
 
-void ln_scale_queries(const ln_attention *job, const ln_attention_head *group, size_t first,
+void ln_scale_queries(const ln_attention *work, const ln_attention_head *group, size_t first,
                       size_t count, float *to) {
-  const size_t depth = job->sizes.head_size, heads = job->sizes.group;
-  const ptrdiff_t step = job->strides[LN_QUERIES].column;
-  const float scale = (float)job->settings.scale;
-  for (size_t row = first; row < first + count; row++, to += depth) {
-    const float *from = float_at(job, group + row % heads, LN_QUERIES, row / heads, 0);
+  const size_t head_size = work->sizes.head_size, heads = work->sizes.group;
+  const ptrdiff_t step = work->strides[LN_QUERIES].column;
+  const float scale = (float)work->settings.scale;
+  for (size_t row = first; row < first + count; row++, to += head_size) {
+    const float *from = float_at(work, group + row % heads, LN_QUERIES, row / heads, 0);
     if (step == 1) {
-      ln_row_scale(from, to, depth, scale);
+      ln_row_scale(from, to, head_size, scale);
     } else {
-      LN_SCALAR for (size_t i = 0; i < depth; i++) to[i] = from[(ptrdiff_t)i * step] * scale;
+      LN_SCALAR for (size_t i = 0; i < head_size; i++) to[i] = from[(ptrdiff_t)i * step] * scale;
     }
   }
 }
@@ -68,42 +71,42 @@ static LN_NOINLINE void fill_masked(float *scores, size_t count, const uint8_t *
   }
 }
 
-static void apply_masks(const ln_attention *job, const ln_attention_head *head, size_t query,
+static void apply_masks(const ln_attention *work, const ln_attention_head *head, size_t query,
                         ln_key_range seen, float *row) {
   size_t count = seen.end - seen.begin;
-  for (size_t i = 0; count && i < job->settings.mask_count; i++) {
-    ptrdiff_t offset = offset_of(job, LN_MASKS + i, query, seen.begin);
-    ptrdiff_t step = job->strides[LN_MASKS + i].column;
+  for (size_t i = 0; count && i < work->settings.mask_count; i++) {
+    ptrdiff_t offset = offset_of(work, LN_MASKS + i, query, seen.begin);
+    ptrdiff_t step = work->strides[LN_MASKS + i].column;
     const void *mask = head->data[LN_MASKS + i];
-    if (job->settings.masks[i].kind == LN_MASK_ADD) {
+    if (work->settings.masks[i].kind == LN_MASK_ADD) {
       add_mask(row + seen.begin, count, (const float *)mask + offset, step);
     } else {
       fill_masked(row + seen.begin, count, (const uint8_t *)mask + offset, step,
-                  job->settings.masks[i].kind == LN_MASK_FILL_TRUE, job->settings.masks[i].fill);
+                  work->settings.masks[i].kind == LN_MASK_FILL_TRUE, work->settings.masks[i].fill);
     }
   }
 }
 
 // Copies the part of a row that is `known`, if the scores are wanted at this stage.
-static LN_NOINLINE void report(const ln_attention *job, ln_scores_stage stage, float *scores,
+static LN_NOINLINE void report(const ln_attention *work, ln_scores_stage stage, float *scores,
                                const float *row, ln_key_range known, float factor) {
-  if (stage != job->settings.scores_stage) return;
+  if (stage != work->settings.scores_stage) return;
   float unseen = stage == LN_SCORES_MASKED ? -INFINITY : 0;
   LN_SCALAR for (size_t key = 0; key < known.begin; key++) scores[key] = unseen;
   ln_row_scale(row + known.begin, scores + known.begin, known.end - known.begin, factor);
-  LN_SCALAR for (size_t key = known.end; key < job->sizes.keys; key++) scores[key] = unseen;
+  LN_SCALAR for (size_t key = known.end; key < work->sizes.keys; key++) scores[key] = unseen;
 }
 
-LN_NOINLINE float ln_weigh_scores(const ln_attention *job, const ln_attention_head *head,
-                                  size_t query, ln_key_range scored, float *row) {
-  ln_key_range seen = ln_attention_visible(job, head->span, query);
-  float *scores = head->data[LN_SCORES] ? float_at(job, head, LN_SCORES, query, 0) : NULL;
-  if (scores) report(job, LN_SCORES_SCALED, scores, row, scored, 1);
-  if (job->settings.softcap > 0)
-    cap_scores(row + scored.begin, scored.end - scored.begin, job->settings.softcap);
-  if (scores) report(job, LN_SCORES_CAPPED, scores, row, scored, 1);
-  apply_masks(job, head, query, seen, row);
-  if (scores) report(job, LN_SCORES_MASKED, scores, row, seen, 1);
+LN_NOINLINE float ln_attention_softmax(const ln_attention *work, const ln_attention_head *head,
+                                       size_t query, ln_key_range scored, float *row) {
+  ln_key_range seen = ln_attention_visible(work, head->span, query);
+  float *scores = head->data[LN_SCORES] ? float_at(work, head, LN_SCORES, query, 0) : NULL;
+  if (scores) report(work, LN_SCORES_SCALED, scores, row, scored, 1);
+  if (work->settings.softcap > 0)
+    cap_scores(row + scored.begin, scored.end - scored.begin, work->settings.softcap);
+  if (scores) report(work, LN_SCORES_CAPPED, scores, row, scored, 1);
+  apply_masks(work, head, query, seen, row);
+  if (scores) report(work, LN_SCORES_MASKED, scores, row, seen, 1);
 
   float *weights = row + seen.begin;
   size_t count = seen.end - seen.begin;
@@ -112,8 +115,8 @@ LN_NOINLINE float ln_weigh_scores(const ln_attention *job, const ln_attention_he
   if (largest == -INFINITY) largest = 0; // so a row that is all masked sums to 0, and NaN stays NaN
   float sum = ln_row_exp(weights, weights, count, largest);
   if (head->sink != -INFINITY) sum += f32x4_exp_nonpositive(f32x4_splat(head->sink - largest))[0];
-  if (!count || (job->settings.zero_rows == LN_ZERO_MASKED_ROWS && sum == 0) ||
-      (job->settings.zero_rows == LN_ZERO_NAN_ROWS && !(sum > 0))) {
+  if (!count || (work->settings.zero_rows == LN_ZERO_MASKED_ROWS && sum == 0) ||
+      (work->settings.zero_rows == LN_ZERO_NAN_ROWS && !(sum > 0))) {
     seen.end = seen.begin;
     sum = 1;
   }
@@ -121,6 +124,6 @@ LN_NOINLINE float ln_weigh_scores(const ln_attention *job, const ln_attention_he
     memset(row + scored.begin, 0, (seen.begin - scored.begin) * sizeof *row);
   }
   if (seen.end < scored.end) memset(row + seen.end, 0, (scored.end - seen.end) * sizeof *row);
-  if (scores) report(job, LN_SCORES_NORMALIZED, scores, row, seen, 1 / sum);
+  if (scores) report(work, LN_SCORES_NORMALIZED, scores, row, seen, 1 / sum);
   return 1 / sum;
 }

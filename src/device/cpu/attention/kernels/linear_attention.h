@@ -1,4 +1,5 @@
-// The float32 recurrences that carry a language model's state from token to token.
+// The float32 kernels that carry a state from token to token in place of a KV cache: linear
+// attention, and the short causal convolution that comes before it.
 #ifndef LN_CPU_ATTENTION_KERNELS_LINEAR_ATTENTION_H
 #define LN_CPU_ATTENTION_KERNELS_LINEAR_ATTENTION_H
 

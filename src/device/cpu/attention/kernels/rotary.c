@@ -1,8 +1,10 @@
+// Rotary position embedding of one head, four pairs at a time. Each pair is multiplied, as a
+// complex number, by cosine + i * sine.
 #include "device/cpu/attention/kernels/rotary.h"
 
 #include "device/cpu/vector/simd.h"
 
-void ln_rotate_pairs(float *x, const float *cosines, const float *sines, size_t pairs,
+void ln_apply_rotary(float *x, const float *cosines, const float *sines, size_t pairs,
                      bool interleaved) {
   size_t i = 0, step = interleaved ? 2 : 1;
   for (; i + 4 <= pairs; i += 4) {

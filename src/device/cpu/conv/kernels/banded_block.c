@@ -1,5 +1,9 @@
-// What lies between a block's layers is often six times its input, and far more than the cache
-// holds. So each band of rows goes through all the layers before the next.
+// Runs the three layers of an inverted residual block, as in MobileNetV2, depth first: a 1x1
+// expansion, a depthwise convolution and a 1x1 projection.
+//
+// The images between the layers are often six times as large as the input, and far larger than the
+// cache. So the output is cut into bands of rows, and each band goes through all the layers before
+// the next starts. This is used on one thread only, and only where those images pass about 1 MB.
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
 #include "device/cpu/vector/simd.h"
@@ -11,35 +15,35 @@ typedef struct {
   size_t expanded_line, filtered_line; // the floats in a row between the layers; 0 without that one
   size_t band, bands;                  // rows of the output in one, and how many an image has
   size_t expanded_floats;              // at most, in a band
-} band_job;
+} band_work;
 
 typedef struct {
   size_t first, end;
 } row_range;
 
 // The rows of the image that the windows of a band reach.
-static row_range rows_under(const band_job *job, size_t band) {
-  const ln_window_axis *y = &job->block->depthwise.y;
-  size_t last = ln_min((band + 1) * job->band, y->output) - 1;
-  int64_t top = (int64_t)(band * job->band * y->stride) - y->pad;
+static row_range rows_under(const band_work *work, size_t band) {
+  const ln_window_axis *y = &work->block->depthwise.y;
+  size_t last = ln_min((band + 1) * work->band, y->output) - 1;
+  int64_t top = (int64_t)(band * work->band * y->stride) - y->pad;
   int64_t bottom = (int64_t)(last * y->stride + (y->kernel - 1) * y->dilation) - y->pad;
   return (row_range){.first = ln_clamp_size(top, y->input),
                      .end = ln_clamp_size(bottom + 1, y->input)};
 }
 
-static void multiply_pixels(ln_gemm product, const float *a, float *c, size_t first, size_t count) {
-  ln_stage room[LN_MAX_STAGES];
-  product.m = count;
-  product.a = a;
-  product.c = c;
-  product.epilogue = ln_stages_at(product.epilogue, first, 0, room);
-  ln_gemm_serial(&product);
+static void multiply_pixels(ln_gemm gemm, const float *a, float *c, size_t first, size_t count) {
+  ln_stage shifted_stages[LN_MAX_STAGES];
+  gemm.m = count;
+  gemm.a = a;
+  gemm.c = c;
+  gemm.epilogue = ln_stages_at(gemm.epilogue, first, 0, shifted_stages);
+  ln_gemm_serial(&gemm);
 }
 
 // Fills `to` with the expanded `rows`. It holds those of `held` already.
-static void expand(const band_job *job, size_t image, row_range rows, row_range held, float *to) {
-  const ln_banded_block *block = job->block;
-  const size_t line = job->expanded_line, width = block->depthwise.x.input;
+static void expand(const band_work *work, size_t image, row_range rows, row_range held, float *to) {
+  const ln_banded_block *block = work->block;
+  const size_t line = work->expanded_line, width = block->depthwise.x.input;
   size_t row = rows.first;
   for (; row < held.end; row++, to += line) {
     if (rows.first > held.first)
@@ -50,25 +54,25 @@ static void expand(const band_job *job, size_t image, row_range rows, row_range 
                   (rows.end - row) * width);
 }
 
-static void run_band(const band_job *job, size_t image, size_t band, float *expanded) {
-  const ln_banded_block *block = job->block;
-  float *filtered = expanded + job->expanded_floats;
+static void run_band(const band_work *work, size_t image, size_t band, float *expanded) {
+  const ln_banded_block *block = work->block;
+  float *filtered = expanded + work->expanded_floats;
   ln_conv_2d part = block->depthwise;
-  size_t first = band * job->band, pixel = (image * part.y.output + first) * part.x.output;
+  size_t first = band * work->band, pixel = (image * part.y.output + first) * part.x.output;
   part.images = 1;
-  part.y.output = ln_min(job->band, part.y.output - first);
+  part.y.output = ln_min(work->band, part.y.output - first);
   part.y.pad -= (ptrdiff_t)(first * part.y.stride);
   if (block->expand.b) {
-    row_range rows = rows_under(job, band);
-    expand(job, image, rows, band ? rows_under(job, band - 1) : (row_range){0}, expanded);
+    row_range rows = rows_under(work, band);
+    expand(work, image, rows, band ? rows_under(work, band - 1) : (row_range){0}, expanded);
     part.input = expanded;
     part.y.input = rows.end - rows.first;
     part.y.pad += (ptrdiff_t)rows.first;
   } else {
     part.input += image * part.y.input * part.x.input * part.in_channels;
   }
-  ln_stage room[LN_MAX_STAGES];
-  part.epilogue = ln_stages_at(part.epilogue, pixel, 0, room);
+  ln_stage shifted_stages[LN_MAX_STAGES];
+  part.epilogue = ln_stages_at(part.epilogue, pixel, 0, shifted_stages);
   part.output = block->project.b ? filtered : part.output + pixel * part.out_channels;
   ln_depthwise_serial(&part);
   if (!block->project.b) return;
@@ -76,19 +80,19 @@ static void run_band(const band_job *job, size_t image, size_t band, float *expa
                   part.y.output * part.x.output);
 }
 
-static band_job plan(const ln_banded_block *block) {
+static band_work plan(const ln_banded_block *block) {
   const ln_conv_2d *conv = &block->depthwise;
   const ln_window_axis *y = &conv->y;
-  band_job job = {
+  band_work work = {
       .block = block,
       .expanded_line = block->expand.b ? ln_size_mul(conv->x.input, conv->in_channels) : 0,
       .filtered_line = block->project.b ? ln_size_mul(conv->x.output, conv->in_channels) : 0};
-  size_t row_floats = ln_size_add(ln_size_mul(job.expanded_line, y->stride), job.filtered_line);
-  job.band = ln_min(ln_max(BAND_FLOATS / ln_max(row_floats, 1), 1), y->output);
-  job.bands = ln_ceil_div(y->output, job.band);
-  size_t reach = (job.band - 1) * y->stride + (y->kernel - 1) * y->dilation + 1;
-  job.expanded_floats = ln_size_mul(ln_min(reach, y->input), job.expanded_line);
-  return job;
+  size_t row_floats = ln_size_add(ln_size_mul(work.expanded_line, y->stride), work.filtered_line);
+  work.band = ln_min(ln_max(BAND_FLOATS / ln_max(row_floats, 1), 1), y->output);
+  work.bands = ln_ceil_div(y->output, work.band);
+  size_t reach = (work.band - 1) * y->stride + (y->kernel - 1) * y->dilation + 1;
+  work.expanded_floats = ln_size_mul(ln_min(reach, y->input), work.expanded_line);
+  return work;
 }
 
 bool ln_banded_block_pays(const ln_banded_block *block) {
@@ -100,12 +104,12 @@ bool ln_banded_block_pays(const ln_banded_block *block) {
 }
 
 bool ln_banded_block_run(const ln_banded_block *block) {
-  band_job job = plan(block);
+  band_work work = plan(block);
   float *scratch = ln_alloc(
-      ln_size_add(job.expanded_floats, ln_size_mul(job.band, job.filtered_line)), sizeof(float));
+      ln_size_add(work.expanded_floats, ln_size_mul(work.band, work.filtered_line)), sizeof(float));
   if (!scratch) return false;
-  for (size_t i = 0; i < block->depthwise.images * job.bands; i++)
-    run_band(&job, i / job.bands, i % job.bands, scratch);
+  for (size_t i = 0; i < block->depthwise.images * work.bands; i++)
+    run_band(&work, i / work.bands, i % work.bands, scratch);
   ln_free(scratch);
   return true;
 }

@@ -1,4 +1,5 @@
-// Convolutions of channels-last float32 images that have something quicker than the general way.
+// The float32 convolution kernels that are quicker than im2col and GEMM for certain shapes. All
+// take channels-last images with one or two spatial axes.
 #ifndef LN_CPU_CONV_KERNELS_CONV_H
 #define LN_CPU_CONV_KERNELS_CONV_H
 
@@ -13,7 +14,7 @@ typedef struct {
   ln_stages epilogue;
 } ln_conv_2d;
 
-// The job for a float32 kernel, if the window has one axis or two.
+// Describes a convolution for a float32 kernel, if the window has one axis or two.
 ln_conv_2d ln_conv_plane(const ln_window *window, const ln_tensor *input, const ln_tensor *weights,
                          const ln_tensor *result, const ln_chain *chain);
 
@@ -22,12 +23,12 @@ void ln_depthwise_run(const ln_conv_2d *conv);
 // The same on the calling thread, as within a task.
 void ln_depthwise_serial(const ln_conv_2d *conv);
 
-// Groups of so few filters that a product's tile would be mostly empty; there are at least four in
+// Groups of so few filters that a GEMM's tile would be mostly empty; there are at least four in
 // all. Weights are [y, the group's channel, x, filter]. Fails only for lack of memory.
 enum { LN_MOST_NARROW_FILTERS = 4 };
 bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups);
 
-// A depthwise convolution with the pointwise ones around it, a band of rows at a time. A product
+// A depthwise convolution with the pointwise ones around it, a band of rows at a time. A GEMM
 // without a B is absent. Only the first layer's input and the last one's output are set.
 typedef struct {
   ln_gemm expand;

@@ -1,5 +1,9 @@
-// Each kernel makes a few neighbouring pixels of one output row, four channels at a time. An input
-// is loaded once for each row of the filter, and serves every pixel that it lies under.
+// Direct depthwise convolution, in which each channel has a filter of its own.
+//
+// A microkernel computes four to eight neighbouring pixels of one output row, for four channels at
+// a time. It loads each input once for each row of the filter, and adds it into every pixel whose
+// window holds it. There is one for each common filter width and stride, and each has a slower twin
+// that checks for the image's edge.
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
@@ -17,23 +21,23 @@ typedef struct {
   float *output;
   bool clamps;
   float low, high;
-} row_job;
+} row_work;
 
 // TAPS is the filter's width and STRIDE its step, with no dilation; or both are 0 for any filter.
 // Only with CHECKED may a window leave the image, or a pixel lie past the row's end.
 LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WIDTH,
-                        const bool CHECKED, const row_job *job, size_t first) {
-  const size_t channels = job->channels, input_width = job->x.input;
-  const size_t start = first * job->x.stride - (size_t)job->x.pad; // wraps, if in the padding
-  const size_t pixels = ln_min(WIDTH, job->x.output - first);
+                        const bool CHECKED, const row_work *work, size_t first) {
+  const size_t channels = work->channels, input_width = work->x.input;
+  const size_t start = first * work->x.stride - (size_t)work->x.pad; // wraps, if in the padding
+  const size_t pixels = ln_min(WIDTH, work->x.output - first);
   for (size_t next = 0; next < channels; next += 4) {
     const size_t channel = ln_min(next, channels - 4); // the last vector overlaps the one before
     f32x4 sums[PIXELS];
     LN_EACH (p, WIDTH) sums[p] = f32x4_splat(0);
 
-    const float *weights = job->weights + channel;
-    for (size_t row = 0; row < job->filter_rows; row++) {
-      const float *input = job->input + row * job->input_row_step + channel;
+    const float *weights = work->weights + channel;
+    for (size_t row = 0; row < work->filter_rows; row++) {
+      const float *input = work->input + row * work->input_row_step + channel;
       if (TAPS) {
         f32x4 taps[MOST_TAPS];
         LN_EACH (t, TAPS) {
@@ -56,10 +60,10 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
         }
         continue;
       }
-      const size_t stride = job->x.stride, step = stride * channels;
-      for (size_t t = 0; t < job->x.kernel; t++, weights += channels) {
+      const size_t stride = work->x.stride, step = stride * channels;
+      for (size_t t = 0; t < work->x.kernel; t++, weights += channels) {
         f32x4 tap = f32x4_load(weights);
-        size_t at = start + t * job->x.dilation, offset = at * channels;
+        size_t at = start + t * work->x.dilation, offset = at * channels;
         LN_UNROLL for (size_t p = 0; p < WIDTH; p++, at += stride, offset += step) {
           if (!CHECKED || at < input_width)
             sums[p] = f32x4_madd(f32x4_load(input + offset), tap, sums[p]);
@@ -67,15 +71,15 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
       }
     }
 
-    if (job->bias) { // last, as a separate addition would come
-      const f32x4 bias = f32x4_load(job->bias + channel);
+    if (work->bias) { // last, as a separate addition would come
+      const f32x4 bias = f32x4_load(work->bias + channel);
       LN_EACH (p, WIDTH) sums[p] += bias;
     }
-    if (job->clamps) {
-      const f32x4 low = f32x4_splat(job->low), high = f32x4_splat(job->high);
+    if (work->clamps) {
+      const f32x4 low = f32x4_splat(work->low), high = f32x4_splat(work->high);
       LN_EACH (p, WIDTH) sums[p] = f32x4_clamp(sums[p], low, high);
     }
-    float *output = job->output + first * channels + channel;
+    float *output = work->output + first * channels + channel;
     LN_EACH (p, WIDTH) {
       LN_OPAQUE(output);
       if (!CHECKED || p < pixels) f32x4_store(output, sums[p]);
@@ -84,7 +88,7 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
   }
 }
 
-typedef void microkernel(const row_job *job, size_t first);
+typedef void microkernel(const row_work *work, size_t first);
 
 typedef struct {
   size_t taps, stride, width;
@@ -101,11 +105,11 @@ typedef struct {
 #endif
 
 #define DEFINE(name, taps, stride, width)                                                          \
-  static void depthwise_##name(const row_job *job, size_t first) {                                 \
-    convolve(taps, stride, width, false, job, first);                                              \
+  static void depthwise_##name(const row_work *work, size_t first) {                               \
+    convolve(taps, stride, width, false, work, first);                                             \
   }                                                                                                \
-  static void depthwise_##name##_edge(const row_job *job, size_t first) {                          \
-    convolve(taps, stride, width, true, job, first);                                               \
+  static void depthwise_##name##_edge(const row_work *work, size_t first) {                        \
+    convolve(taps, stride, width, true, work, first);                                              \
   }
 VARIANTS(DEFINE)
 
@@ -117,86 +121,86 @@ typedef struct {
   const ln_conv_2d *conv;
   const variant *kernels;
   size_t segment, segments; // pixels in a task, and tasks in a row
-} depthwise_job;
+} depthwise_work;
 
-static void select_row(row_job *job, const ln_conv_2d *conv, size_t row) {
+static void select_row(row_work *work, const ln_conv_2d *conv, size_t row) {
   const ln_window_axis *y = &conv->y;
   size_t top = row % y->output * y->stride - (size_t)y->pad, first = 0, end = y->kernel;
   while (first < end && top + first * y->dilation >= y->input) first++;
   while (end > first && top + (end - 1) * y->dilation >= y->input) end--;
-  size_t line = conv->x.input * job->channels;
-  job->filter_rows = end - first;
-  job->input_row_step = y->dilation * line;
-  job->input = conv->input +
-               (end > first ? (row / y->output * y->input + top + first * y->dilation) * line : 0);
-  job->weights = conv->weights + first * conv->x.kernel * job->channels;
-  job->output = conv->output + row * conv->x.output * job->channels;
+  size_t line = conv->x.input * work->channels;
+  work->filter_rows = end - first;
+  work->input_row_step = y->dilation * line;
+  work->input = conv->input +
+                (end > first ? (row / y->output * y->input + top + first * y->dilation) * line : 0);
+  work->weights = conv->weights + first * conv->x.kernel * work->channels;
+  work->output = conv->output + row * conv->x.output * work->channels;
 }
 
 // Reads, in order, the inputs of pixels [first, last) that the row above did not. With a stride the
 // kernels hop too far for the CPU's prefetcher, and WebAssembly has no instruction for this.
-static LN_NOINLINE void prefetch(const row_job *job, size_t new_rows, size_t first, size_t last) {
-  const size_t left = ln_min(first * job->x.stride, job->x.input) * job->channels;
-  const size_t right = ln_min(last * job->x.stride, job->x.input) * job->channels;
-  for (size_t row = job->filter_rows - ln_min(job->filter_rows, new_rows); row < job->filter_rows;
-       row++) {
-    const volatile float *line = job->input + row * job->input_row_step;
+static LN_NOINLINE void prefetch(const row_work *work, size_t new_rows, size_t first, size_t last) {
+  const size_t left = ln_min(first * work->x.stride, work->x.input) * work->channels;
+  const size_t right = ln_min(last * work->x.stride, work->x.input) * work->channels;
+  for (size_t row = work->filter_rows - ln_min(work->filter_rows, new_rows);
+       row < work->filter_rows; row++) {
+    const volatile float *line = work->input + row * work->input_row_step;
     for (size_t i = left; i < right; i += CACHE_LINE_FLOATS) (void)line[i];
   }
 }
 
 static void convolve_segments(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const depthwise_job *whole = context;
+  const depthwise_work *whole = context;
   const ln_conv_2d *conv = whole->conv;
   const ln_window_axis *x = &conv->x;
   ln_stages rest = conv->epilogue;
-  row_job job = {
+  row_work work = {
       .bias = ln_stages_take_row(&rest, LN_STAGE_ADD), .channels = conv->in_channels, .x = *x};
-  job.clamps = ln_stages_take_clamp(&rest, &job.low, &job.high);
+  work.clamps = ln_stages_take_clamp(&rest, &work.low, &work.high);
   size_t width = whole->kernels->width;
-  bool prefetches = x->stride > 1 && conv->y.input * x->input * job.channels > CACHED_FLOATS;
+  bool prefetches = x->stride > 1 && conv->y.input * x->input * work.channels > CACHED_FLOATS;
   int64_t span =
       (int64_t)(width - 1) * (int64_t)x->stride + (int64_t)((x->kernel - 1) * x->dilation) + 1;
 
   for (size_t task = begin; task < end; task++) {
     size_t row = task / whole->segments, first = task % whole->segments * whole->segment;
     size_t last = ln_min(first + whole->segment, x->output);
-    select_row(&job, conv, row);
-    if (prefetches) prefetch(&job, conv->y.stride, first, last);
+    select_row(&work, conv, row);
+    if (prefetches) prefetch(&work, conv->y.stride, first, last);
     for (size_t pixel = first; pixel < last; pixel += width) {
       int64_t start = (int64_t)(pixel * x->stride) - x->pad;
       bool inside = start >= 0 && start + span <= (int64_t)x->input && pixel + width <= last;
-      (inside ? whole->kernels->inside : whole->kernels->edge)(&job, pixel);
+      (inside ? whole->kernels->inside : whole->kernels->edge)(&work, pixel);
     }
-    ln_stages_apply(rest, &(ln_tile){.data = job.output + first * job.channels,
-                                     .row_stride = job.channels,
+    ln_stages_apply(rest, &(ln_tile){.data = work.output + first * work.channels,
+                                     .row_stride = work.channels,
                                      .rows = last - first,
-                                     .columns = job.channels,
+                                     .columns = work.channels,
                                      .row = row * x->output + first});
   }
 }
 
-static depthwise_job plan(const ln_conv_2d *conv) {
+static depthwise_work plan(const ln_conv_2d *conv) {
   const ln_window_axis *x = &conv->x;
-  depthwise_job job = {.conv = conv, .kernels = variants};
-  while (job.kernels->taps &&
-         (job.kernels->taps != x->kernel || job.kernels->stride != x->stride || x->dilation > 1))
-    job.kernels++;
-  job.segment = ln_round_up(ln_ceil_div(SEGMENT_ELEMENTS, conv->in_channels), job.kernels->width);
-  job.segments = ln_ceil_div(x->output, job.segment);
-  return job;
+  depthwise_work work = {.conv = conv, .kernels = variants};
+  while (work.kernels->taps &&
+         (work.kernels->taps != x->kernel || work.kernels->stride != x->stride || x->dilation > 1))
+    work.kernels++;
+  work.segment = ln_round_up(ln_ceil_div(SEGMENT_ELEMENTS, conv->in_channels), work.kernels->width);
+  work.segments = ln_ceil_div(x->output, work.segment);
+  return work;
 }
 
 void ln_depthwise_serial(const ln_conv_2d *conv) {
-  depthwise_job job = plan(conv);
-  convolve_segments(&job, 0, conv->images * conv->y.output * job.segments, NULL);
+  depthwise_work work = plan(conv);
+  convolve_segments(&work, 0, conv->images * conv->y.output * work.segments, NULL);
 }
 
 void ln_depthwise_run(const ln_conv_2d *conv) {
   const ln_window_axis *x = &conv->x;
-  depthwise_job job = plan(conv);
-  uint64_t cost = (uint64_t)ln_min(job.segment, x->output) * conv->in_channels / 4 *
+  depthwise_work work = plan(conv);
+  uint64_t cost = (uint64_t)ln_min(work.segment, x->output) * conv->in_channels / 4 *
                   (conv->y.kernel * x->kernel / 2 + 2 + ln_stages_cost(conv->epilogue));
-  ln_parallel(conv->images * conv->y.output * job.segments, cost, convolve_segments, &job);
+  ln_parallel(conv->images * conv->y.output * work.segments, cost, convolve_segments, &work);
 }

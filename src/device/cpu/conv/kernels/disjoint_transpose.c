@@ -1,5 +1,7 @@
-// Each input pixel becomes a block of output pixels of its own, so nothing is summed across pixels:
-// a few pixels' products at a time go from the cache to their places.
+// A transposed convolution whose stride equals its filter size, so that its windows do not overlap.
+// Each input pixel then becomes a block of output pixels of its own, and nothing is summed across
+// pixels. A GEMM over a few pixels at a time writes its results straight to their places, or into a
+// small buffer if the channels do not fill whole panels.
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
@@ -9,11 +11,11 @@ enum { SEGMENT_ELEMENTS = 4096, FEWEST_PIXELS = 8 * LN_GEMM_ROWS };
 
 typedef struct {
   const ln_conv_2d *conv;
-  size_t n;                 // products of a pixel, in whole panels
+  size_t n;                 // results for one pixel, in whole panels
   size_t segment, segments; // input pixels in a task, and tasks in a row
-} enlarge_job;
+} transpose_work;
 
-// With whole panels for each tap, its products go straight to their places.
+// With whole panels for each tap, its results go straight to their places.
 static void multiply_in_place(const ln_conv_2d *conv, const float *input, size_t count,
                               size_t row_tap, float *to, ln_stages *stages) {
   size_t k = conv->in_channels, channels = conv->out_channels;
@@ -32,24 +34,24 @@ static void multiply_in_place(const ln_conv_2d *conv, const float *input, size_t
   }
 }
 
-static void enlarge_segments(const void *context, size_t begin, size_t end, void *scratch) {
-  const enlarge_job *job = context;
-  const ln_conv_2d *conv = job->conv;
+static void convolve_segments(const void *context, size_t begin, size_t end, void *scratch) {
+  const transpose_work *work = context;
+  const ln_conv_2d *conv = work->conv;
   size_t k = conv->in_channels, channels = conv->out_channels, run = conv->x.kernel * channels;
   float *products = scratch; // of a segment, unless they need no copying
   for (size_t task = begin; task < end; task++) {
-    size_t row = task / job->segments, first = task % job->segments * job->segment;
-    size_t count = ln_min(job->segment, conv->x.input - first);
+    size_t row = task / work->segments, first = task % work->segments * work->segment;
+    size_t count = ln_min(work->segment, conv->x.input - first);
     const float *input = conv->input + (row * conv->x.input + first) * k;
     if (products) {
       ln_gemm_tiles(&(ln_gemm_strip){.rows = count,
-                                     .panels = job->n / LN_GEMM_PANEL,
+                                     .panels = work->n / LN_GEMM_PANEL,
                                      .k = k,
                                      .a = input,
                                      .b = conv->weights,
                                      .c = products,
                                      .a_stride = k,
-                                     .c_stride = job->n,
+                                     .c_stride = work->n,
                                      .is_half = conv->y.kernel * run <= LN_GEMM_PANEL / 2});
     }
     for (size_t tap = 0; tap < conv->y.kernel; tap++) {
@@ -58,7 +60,7 @@ static void enlarge_segments(const void *context, size_t begin, size_t end, void
       ln_stages rest = conv->epilogue;
       if (products) {
         ln_copy_runs(to, (ptrdiff_t)(run * sizeof *to), products + tap * run,
-                     (ptrdiff_t)(job->n * sizeof *to), count, run * sizeof *to);
+                     (ptrdiff_t)(work->n * sizeof *to), count, run * sizeof *to);
       } else {
         multiply_in_place(conv, input, count, tap, to, &rest);
       }
@@ -72,15 +74,15 @@ static void enlarge_segments(const void *context, size_t begin, size_t end, void
 }
 
 bool ln_disjoint_transpose_run(const ln_conv_2d *conv) {
-  enlarge_job job = {
+  transpose_work work = {
       .conv = conv,
       .n = ln_round_up(conv->y.kernel * conv->x.kernel * conv->out_channels, LN_GEMM_PANEL)};
-  size_t pixels = ln_round_up(ln_max(SEGMENT_ELEMENTS / job.n, FEWEST_PIXELS), LN_GEMM_ROWS);
-  job.segment = ln_min(pixels, conv->x.input);
-  job.segments = ln_ceil_div(conv->x.input, job.segment);
-  uint64_t cost =
-      (uint64_t)job.segment * job.n * (conv->in_channels + 2 * ln_stages_cost(conv->epilogue)) / 8;
+  size_t pixels = ln_round_up(ln_max(SEGMENT_ELEMENTS / work.n, FEWEST_PIXELS), LN_GEMM_ROWS);
+  work.segment = ln_min(pixels, conv->x.input);
+  work.segments = ln_ceil_div(conv->x.input, work.segment);
+  uint64_t cost = (uint64_t)work.segment * work.n *
+                  (conv->in_channels + 2 * ln_stages_cost(conv->epilogue)) / 8;
   return ln_parallel_with_scratch(
-      conv->images * conv->y.input * job.segments, cost, enlarge_segments, &job,
-      conv->out_channels % LN_GEMM_PANEL ? ln_size_mul(job.n, job.segment * sizeof(float)) : 0);
+      conv->images * conv->y.input * work.segments, cost, convolve_segments, &work,
+      conv->out_channels % LN_GEMM_PANEL ? ln_size_mul(work.n, work.segment * sizeof(float)) : 0);
 }

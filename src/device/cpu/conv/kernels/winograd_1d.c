@@ -1,7 +1,9 @@
-// F(4, 3) along the rows alone, for the long filters of speech models and any others with a stride
-// of 1. Each three taps of each row of the filter add a pixel's channels to the products' depth.
+// Winograd's F(4, 3) along the rows alone, for the long or dilated filters of speech models and for
+// any other with a stride of 1. A filter is split into groups of three taps, and each group adds
+// the input's channels to the depth of the GEMMs.
 //
-// With a dilation of d, a tile's pixels lie d apart, and d tiles interleave to fill a stretch.
+// With a dilation of d, a tile's pixels lie d apart, so d tiles interleave to cover a stretch of
+// the row.
 #include "device/cpu/conv/kernels/winograd_form.h"
 
 enum { POINTS = LN_TILE_INPUTS, TAPS = LN_TILE_TAPS, OUT = LN_TILE_OUTPUTS };
@@ -69,9 +71,9 @@ static void transform_weights(const ln_conv_2d *conv, const float *panel, float 
     for (size_t tap = 0; tap < kernel; tap += TAPS, to += size) {
       const float *g = panel + (row_tap * kernel + tap) * size;
       for (size_t i = 0; i < size; i += 4) {
-        ln_transform_taps(f32x4_load(g + i), tap + 1 < kernel ? f32x4_load(g + size + i) : zero,
-                          tap + 2 < kernel ? f32x4_load(g + 2 * size + i) : zero, to + i, stride,
-                          quarter, sixth);
+        ln_transform_weights(f32x4_load(g + i), tap + 1 < kernel ? f32x4_load(g + size + i) : zero,
+                             tap + 2 < kernel ? f32x4_load(g + 2 * size + i) : zero, to + i, stride,
+                             quarter, sixth);
       }
     }
   }
@@ -87,7 +89,7 @@ static void transform_output(const ln_conv_2d *conv, size_t tile, const float *p
   for (size_t channel = 0; channel < columns; channel += 4) {
     f32x4 sums[POINTS], results[OUT];
     LN_EACH (i, POINTS) sums[i] = f32x4_load(products + i * stride + channel);
-    ln_transform_products(sums, results, 1, twos, fours);
+    ln_transform_outputs(sums, results, 1, twos, fours);
     size_t lanes = columns - channel;
     f32x4 offset = bias ? f32x4_load_part(bias + channel, lanes) : f32x4_splat(0);
     ln_store_outputs(results, offset, to + channel, step, grid.columns, lanes);
@@ -115,7 +117,7 @@ static size_t finish(const ln_conv_2d *conv, ln_stages stages, size_t tile, size
   return count;
 }
 
-bool ln_winograd_rows(const ln_conv_2d *conv, ln_winograd_form *form) {
+bool ln_winograd_1d(const ln_conv_2d *conv, ln_winograd_form *form) {
   const ln_window_axis *x = &conv->x;
   if (x->kernel < TAPS || x->stride > 1 || x->dilation > x->output / OUT) return false;
   *form = (ln_winograd_form){

@@ -1,4 +1,6 @@
-// F(4x4, 3x3): a 6x6 tile of input gives 4x4 of output, with a quarter of the multiplications.
+// Winograd's F(4x4, 3x3): a 6x6 tile of the input gives 4x4 pixels of the output, with a quarter of
+// the multiplications. Each transform is the 1D one of winograd_form.h, applied along one axis and
+// then along the other.
 #include "device/cpu/conv/kernels/winograd_form.h"
 
 enum { SIDE = LN_TILE_INPUTS, POINTS = SIDE * SIDE, OUT = LN_TILE_OUTPUTS };
@@ -78,15 +80,15 @@ static void transform_weights(const ln_conv_2d *conv, const float *panel, float 
       f32x4 *part = half[0] + y;
       for (size_t i = next; i < end; i += 4, part += HALF) {
         const float *g = panel + TAPS * y * tap + i;
-        ln_transform_taps(f32x4_load(g), f32x4_load(g + tap), f32x4_load(g + 2 * tap),
-                          (float *)part, (size_t)TAPS * 4, quarter, sixth);
+        ln_transform_weights(f32x4_load(g), f32x4_load(g + tap), f32x4_load(g + 2 * tap),
+                             (float *)part, (size_t)TAPS * 4, quarter, sixth);
       }
     }
     for (size_t x = 0; x < SIDE; x++) {
       const f32x4 *part = half[0] + x * TAPS;
       for (size_t i = next; i < end; i += 4, part += HALF) {
-        ln_transform_taps(part[0], part[1], part[2], to + x * stride + i, SIDE * stride, quarter,
-                          sixth);
+        ln_transform_weights(part[0], part[1], part[2], to + x * stride + i, SIDE * stride, quarter,
+                             sixth);
       }
     }
   }
@@ -106,14 +108,14 @@ static void transform_output(const ln_conv_2d *conv, size_t tile, const float *p
       f32x4 *part = half[0] + x;
       for (size_t i = next; i < end; i += 4, part += HALF) {
         LN_EACH (y, SIDE) line[y] = f32x4_load(products + (y * SIDE + x) * stride + i);
-        ln_transform_products(line, part, SIDE, twos, fours);
+        ln_transform_outputs(line, part, SIDE, twos, fours);
       }
     }
     for (size_t y = 0; y < grid.rows; y++) {
       const f32x4 *part = half[0] + y * SIDE;
       for (size_t i = next; i < end; i += 4, part += HALF) {
         f32x4 offset = bias ? f32x4_load_part(bias + i, end - i) : f32x4_splat(0);
-        ln_transform_products(part, results, 1, twos, fours);
+        ln_transform_outputs(part, results, 1, twos, fours);
         ln_store_outputs(results, offset, to + y * row + i, pixel, grid.columns, end - i);
       }
     }
@@ -140,7 +142,7 @@ static bool is_plain(const ln_window_axis *axis) {
   return axis->kernel == LN_TILE_TAPS && axis->stride == 1 && axis->dilation == 1;
 }
 
-bool ln_winograd_planes(const ln_conv_2d *conv, ln_winograd_form *form) {
+bool ln_winograd_2d(const ln_conv_2d *conv, ln_winograd_form *form) {
   *form = (ln_winograd_form){
       .points = POINTS,
       .depth = conv->in_channels,

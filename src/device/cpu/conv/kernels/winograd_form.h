@@ -9,7 +9,7 @@
 
 enum { LN_TILE_INPUTS = 6, LN_TILE_TAPS = 3, LN_TILE_OUTPUTS = 4 };
 
-// A convolution as one product for each point: [tiles, depth] times [depth, output channels].
+// A convolution as one GEMM for each point: [tiles, depth] times [depth, output channels].
 typedef struct {
   size_t points, depth, tiles;
   size_t cycles; // that a tile's two transforms take
@@ -30,8 +30,8 @@ typedef struct {
 } ln_winograd_form;
 
 // Each is false for a window that it cannot take.
-bool ln_winograd_planes(const ln_conv_2d *conv, ln_winograd_form *form);
-bool ln_winograd_rows(const ln_conv_2d *conv, ln_winograd_form *form);
+bool ln_winograd_2d(const ln_conv_2d *conv, ln_winograd_form *form);
+bool ln_winograd_1d(const ln_conv_2d *conv, ln_winograd_form *form);
 
 // ---- The transforms along one axis, for four channels. Results lie `step` apart.
 
@@ -47,8 +47,8 @@ LN_INLINE void ln_transform_inputs(const f32x4 *d, float *to, size_t step, f32x4
   f32x4_store(to + 5 * step, f32x4_madd(-fours, odd, d[5] - d[3]));
 }
 
-LN_INLINE void ln_transform_taps(f32x4 g0, f32x4 g1, f32x4 g2, float *to, size_t step,
-                                 f32x4 quarter, f32x4 sixth) {
+LN_INLINE void ln_transform_weights(f32x4 g0, f32x4 g1, f32x4 g2, float *to, size_t step,
+                                    f32x4 quarter, f32x4 sixth) {
   f32x4 ends = (g0 + g2) * -sixth, middle = g1 * sixth;
   f32x4 outer = f32x4_madd(g0, quarter, g2) * sixth, half_middle = middle * (quarter + quarter);
   f32x4_store(to, g0 * quarter);
@@ -59,8 +59,8 @@ LN_INLINE void ln_transform_taps(f32x4 g0, f32x4 g1, f32x4 g2, float *to, size_t
   f32x4_store(to + 5 * step, g2);
 }
 
-LN_INLINE void ln_transform_products(const f32x4 *m, f32x4 *y, size_t step, f32x4 twos,
-                                     f32x4 fours) {
+LN_INLINE void ln_transform_outputs(const f32x4 *m, f32x4 *y, size_t step, f32x4 twos,
+                                    f32x4 fours) {
   f32x4 near_sum = m[1] + m[2], near_difference = m[1] - m[2];
   f32x4 far_sum = m[3] + m[4], far_difference = (m[3] - m[4]) * twos;
   y[0] = m[0] + near_sum + far_sum;

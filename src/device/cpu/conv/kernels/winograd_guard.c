@@ -1,13 +1,16 @@
-// Winograd's method mixes all of a tile's inputs and all of a filter's taps, and counts on what an
-// output should not see to cancel. It does, to within the rounding of the largest of them. So the
-// method is kept to filters whose taps, and tiles whose windows, are of like size.
+// Decides where Winograd's method is accurate, by comparing the exponents of the largest values.
+//
+// The method mixes all of a tile's inputs and all of a filter's taps, and relies on what an output
+// should not see to cancel. It cancels only to within the rounding error of the largest value. So
+// the method is used only for filters whose taps are of similar size, and for tiles whose windows
+// are.
 #include "device/cpu/conv/kernels/winograd_guard.h"
 
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
 
-// In levels, each a factor of two.
+// Differences between exponents, and the highest exponent.
 enum {
   WINDOW_SPREAD = 5,
   TAP_SPREAD = 8,
@@ -17,7 +20,7 @@ enum {
 
 // The exponent of the least power of two that none of four or more numbers exceeds, with float32's
 // bias. It is 0 only for zeros, and 255 for NaN.
-LN_INLINE uint8_t level_of(const float *values, size_t count) {
+LN_INLINE uint8_t peak_exponent(const float *values, size_t count) {
   u32x4 peak = (u32x4)f32x4_load(values + count - 4) << 1;
   size_t i = 0;
   for (; i + 16 <= count; i += 16) {
@@ -40,9 +43,9 @@ static bool are_alike(size_t least, size_t most, size_t spread) {
 static bool filter_suits(const float *filter, size_t taps, size_t channels) {
   size_t least = UINT8_MAX, most = 0, count = taps * channels, zeros = 0, coarse = 0;
   for (size_t tap = 0; tap < taps; tap++) {
-    size_t level = level_of(filter + tap * channels, channels);
-    least = ln_min(least, level);
-    most = ln_max(most, level);
+    size_t exponent = peak_exponent(filter + tap * channels, channels);
+    least = ln_min(least, exponent);
+    most = ln_max(most, exponent);
   }
   if (!most) return true;
   // A sparse filter may see only zeros in a window that has other numbers too.
@@ -64,14 +67,15 @@ bool ln_winograd_suits(const float *filters, size_t count, size_t taps, size_t c
 
 typedef struct {
   const ln_conv_2d *conv;
-  uint8_t *levels;
-} measure_job;
+  uint8_t *exponents;
+} measure_work;
 
 // Whether a few of a pixel's channels, at most a quarter, are far above the others that are not
 // zero. Such outliers would hide from the guard how the other channels differ between windows, and
 // a filter may read only those.
-LN_INLINE bool has_outlier_channels(const float *pixel, size_t channels, uint8_t level) {
-  const i32x4 near_peak = i32x4_splat(level > CHANNEL_SPREAD ? (level - CHANNEL_SPREAD) << 23 : 0);
+LN_INLINE bool has_outlier_channels(const float *pixel, size_t channels, uint8_t exponent) {
+  const i32x4 near_peak =
+      i32x4_splat(exponent > CHANNEL_SPREAD ? (exponent - CHANNEL_SPREAD) << 23 : 0);
   i32x4 near = {0}, zeros = {0}; // negated counts
   size_t i = 0;
   for (; i + 16 <= channels; i += 16) {
@@ -82,21 +86,22 @@ LN_INLINE bool has_outlier_channels(const float *pixel, size_t channels, uint8_t
   for (; i < channels; i += 4)
     near += (i32x4)f32x4_abs(f32x4_load(pixel + ln_min(i, channels - 4))) > near_peak;
   for (i = 0; i < channels; i += 4) zeros += f32x4_load(pixel + ln_min(i, channels - 4)) == 0;
-  return level && __builtin_reduce_add(-4 * near - zeros) <= (int32_t)ln_round_up(channels, 4);
+  return exponent && __builtin_reduce_add(-4 * near - zeros) <= (int32_t)ln_round_up(channels, 4);
 }
 
 static void measure_pixels(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const measure_job job = *(const measure_job *)context;
-  const float *input = job.conv->input;
-  const size_t channels = job.conv->in_channels;
+  const measure_work work = *(const measure_work *)context;
+  const float *input = work.conv->input;
+  const size_t channels = work.conv->in_channels;
   for (size_t i = begin; i < end; i++) {
-    const uint8_t level = level_of(input + i * channels, channels);
-    job.levels[i] = has_outlier_channels(input + i * channels, channels, level) ? UINT8_MAX : level;
+    const uint8_t exponent = peak_exponent(input + i * channels, channels);
+    work.exponents[i] =
+        has_outlier_channels(input + i * channels, channels, exponent) ? UINT8_MAX : exponent;
   }
 }
 
-static void raise_levels(uint8_t *restrict to, const uint8_t *restrict from, size_t count) {
+static void raise_exponents(uint8_t *restrict to, const uint8_t *restrict from, size_t count) {
   for (size_t i = 0; i < count; i++) to[i] = to[i] < from[i] ? from[i] : to[i];
 }
 
@@ -106,37 +111,38 @@ static void measure_windows(const ln_window_axis *x, const uint8_t *pixels, uint
     ptrdiff_t shift = (ptrdiff_t)(tap * x->dilation) - x->pad;
     size_t window = shift < 0 ? (size_t)-shift : 0, pixel = shift < 0 ? 0 : (size_t)shift;
     if (window < x->output && pixel < x->input)
-      raise_levels(windows + window, pixels + pixel, ln_min(x->output - window, x->input - pixel));
+      raise_exponents(windows + window, pixels + pixel,
+                      ln_min(x->output - window, x->input - pixel));
   }
 }
 
-uint8_t *ln_window_levels(const ln_conv_2d *conv) {
+uint8_t *ln_window_exponents(const ln_conv_2d *conv) {
   const ln_window_axis *y = &conv->y, *x = &conv->x;
   size_t rows = conv->images * y->output, pixels = conv->images * y->input * x->input;
   uint8_t *windows = ln_alloc(rows * x->output + pixels, 1);
   if (!windows) return NULL;
-  measure_job job = {.conv = conv, .levels = windows + rows * x->output};
-  ln_parallel(pixels, conv->in_channels / 2 + 8, measure_pixels, &job);
+  measure_work work = {.conv = conv, .exponents = windows + rows * x->output};
+  ln_parallel(pixels, conv->in_channels / 2 + 8, measure_pixels, &work);
   memset(windows, 0, rows * x->output);
   for (size_t row = 0; row < rows; row++) {
     size_t top = row % y->output * y->stride - (size_t)y->pad; // wraps, if in the padding
     for (size_t tap = 0; tap < y->kernel; tap++) {
       size_t line = top + tap * y->dilation;
       if (line >= y->input) continue;
-      measure_windows(x, job.levels + (row / y->output * y->input + line) * x->input,
+      measure_windows(x, work.exponents + (row / y->output * y->input + line) * x->input,
                       windows + row * x->output);
     }
   }
   return windows;
 }
 
-bool ln_windows_are_alike(const uint8_t *levels, size_t width, ln_pixel_grid grid) {
+bool ln_windows_are_alike(const uint8_t *exponents, size_t width, ln_pixel_grid grid) {
   uint8_t least = UINT8_MAX, most = 0;
   for (size_t row = 0; row < grid.rows; row++) {
     for (size_t column = 0; column < grid.columns; column++) {
-      uint8_t level = levels[grid.first + row * width + column * grid.step];
-      least = level < least ? level : least;
-      most = level > most ? level : most;
+      uint8_t exponent = exponents[grid.first + row * width + column * grid.step];
+      least = exponent < least ? exponent : least;
+      most = exponent > most ? exponent : most;
     }
   }
   return are_alike(least, most, WINDOW_SPREAD);

@@ -12,8 +12,8 @@ typedef struct {
 
 // For each pixel of the output, how large the largest input in its window is. The stride along a
 // row must be 1. The caller frees the result, which is NULL for lack of memory.
-uint8_t *ln_window_levels(const ln_conv_2d *conv);
+uint8_t *ln_window_exponents(const ln_conv_2d *conv);
 // Whether these windows may share a tile. `width` is the output's.
-bool ln_windows_are_alike(const uint8_t *levels, size_t width, ln_pixel_grid grid);
+bool ln_windows_are_alike(const uint8_t *exponents, size_t width, ln_pixel_grid grid);
 
 #endif

@@ -1,3 +1,6 @@
+// Comparisons, minimum and maximum, boolean logic and selection, a vector at a time. One loop
+// serves every kind of comparison: it finds which outcome holds, and picks the answer for that
+// outcome with masks.
 #include "device/cpu/elementwise/kernels/compare.h"
 
 #include "device/cpu/vector/simd.h"
@@ -58,7 +61,7 @@ LN_INLINE int64_t integer_at(ln_row row, size_t i, size_t size) {
 
 typedef int64_t i64x2 __attribute__((vector_size(16)));
 
-// Masks are made of these. Returns how many it did.
+// Attention masks are often made by comparing int64. Returns how many elements it has done.
 LN_INLINE size_t equal_x64(uint8_t *out, ln_row a, ln_row b, size_t count) {
   const i64x2 a_splat = (i64x2){0} + integer_at(a, 0, 8),
               b_splat = (i64x2){0} + integer_at(b, 0, 8);
@@ -118,7 +121,7 @@ void ln_logic(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned truth) {
   LN_SCALAR for (; i < count; i++) out[i] = truth >> (byte_at(a, i) + byte_at(b, i)) & 1;
 }
 
-// Returns how many it did.
+// Returns how many elements it has done.
 LN_INLINE size_t select_x32(float *out, ln_row condition, ln_row a, ln_row b, size_t count) {
   const i32x4 a_splat = i32x4_load_splat(a.data), b_splat = i32x4_load_splat(b.data);
   const i32x4 own_flag = {1, 1 << 8, 1 << 16, 1 << 24};

@@ -1,3 +1,5 @@
+// Computes x^y as exp(y * log(x)) in float64 vectors. Zeros, infinities, NaN and fractional powers
+// of negative numbers are left to the C library.
 #include "device/cpu/elementwise/kernels/power.h"
 
 #include "core/memory.h"
@@ -12,7 +14,7 @@ LN_INLINE f32x4 load_lanes(ln_row row, size_t at, size_t end) {
 
 LN_INLINE i32x4 is_whole(f32x4 x) { return f32x4_round(x) == x; }
 
-// Each of the three loops is short enough for the CPU to overlap its turns.
+// Each of the three loops is short enough for the CPU to overlap its iterations.
 static LN_NOINLINE void raise_block(float *out, ln_row bases, ln_row exponents, size_t first,
                                     size_t end) {
   f64x2 pairs[BLOCK / 2], *next = pairs;

@@ -1,5 +1,5 @@
 // Linear quantisation between float32 and integers of up to 16 bits. Those with more than 256
-// levels take two bytes each, and the others one.
+// values take two bytes each, and the others one.
 #ifndef LN_CPU_ELEMENTWISE_KERNELS_QUANTIZE_H
 #define LN_CPU_ELEMENTWISE_KERNELS_QUANTIZE_H
 

@@ -1,3 +1,6 @@
+// The vector loops of the stages (see device/jobs/stages.h). There is one loop for each kind of
+// stage. A chain runs them one after another over a tile that stays in cache, so a fused chain
+// needs no code of its own and gives the same bits as separate nodes.
 #include "device/cpu/elementwise/kernels/stages.h"
 
 #include "core/memory.h"
@@ -36,7 +39,7 @@ typedef struct {
   float alpha, beta;
 } sweep;
 
-// The operand is `y` or else `fixed`. Cheap kinds take more than a vector a turn,
+// The operand is `y` or else `fixed`. Cheap kinds take more than a vector an iteration,
 // or the loop itself would cost more than they do.
 LN_INLINE void sweep_row(ln_stage_kind kind, const size_t VECTORS, const float *x, const float *y,
                          f32x4 fixed, f32x4 beta, float *out, size_t columns, const bool Y_VARIES) {
@@ -88,14 +91,14 @@ LN_INLINE void sweep_gelu(const float *x, float *out, size_t columns) {
   }
 }
 
-LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *job) {
+LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *work) {
   const size_t VECTORS = COST <= 2 ? 4 : 1;
-  const float *x = job->x.data, *y = job->y.data;
-  const ptrdiff_t x_stride = job->x.row_stride, y_stride = job->y.row_stride;
-  const size_t rows = job->rows, columns = job->columns, out_stride = job->out_stride;
-  const bool has_operand = ln_stage_has_operand(kind), y_varies = has_operand && job->y.step;
-  const f32x4 alpha = f32x4_splat(job->alpha), beta = f32x4_splat(job->beta);
-  float *out = job->out;
+  const float *x = work->x.data, *y = work->y.data;
+  const ptrdiff_t x_stride = work->x.row_stride, y_stride = work->y.row_stride;
+  const size_t rows = work->rows, columns = work->columns, out_stride = work->out_stride;
+  const bool has_operand = ln_stage_has_operand(kind), y_varies = has_operand && work->y.step;
+  const f32x4 alpha = f32x4_splat(work->alpha), beta = f32x4_splat(work->beta);
+  float *out = work->out;
   for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++, out += out_stride) {
     const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
     if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH) {
@@ -120,26 +123,26 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *jo
 // clang-format on
 
 #define DEFINE_SWEEP(kind, cost)                                                                   \
-  static void sweep_##kind(const sweep *job) { sweep_rows(LN_STAGE_##kind, cost, job); }
+  static void sweep_##kind(const sweep *work) { sweep_rows(LN_STAGE_##kind, cost, work); }
 KINDS(DEFINE_SWEEP)
 
 #define DESCRIBE(kind, cost) [LN_STAGE_##kind] = {sweep_##kind, cost},
 static const struct {
-  void (*sweep)(const sweep *job);
+  void (*sweep)(const sweep *work);
   size_t cost;
 } kinds[LN_STAGE_KIND_COUNT] = {KINDS(DESCRIBE)};
 
 enum { SPARE_ROWS = 32 };
 
 // The last one to three columns of each row go through whole vectors on the stack.
-static void sweep_leftovers(ln_stage_kind kind, const sweep *job, size_t first, size_t width) {
+static void sweep_leftovers(ln_stage_kind kind, const sweep *work, size_t first, size_t width) {
   f32x4 x[SPARE_ROWS], y[SPARE_ROWS];
-  for (size_t row = 0; row < job->rows; row += SPARE_ROWS) {
-    size_t rows = job->rows - row < SPARE_ROWS ? job->rows - row : SPARE_ROWS;
+  for (size_t row = 0; row < work->rows; row += SPARE_ROWS) {
+    size_t rows = work->rows - row < SPARE_ROWS ? work->rows - row : SPARE_ROWS;
     for (size_t i = 0; i < rows; i++) {
-      x[i] = f32x4_load_part(ln_operand_at(job->x, row + i, first).data, width);
+      x[i] = f32x4_load_part(ln_operand_at(work->x, row + i, first).data, width);
       if (!ln_stage_has_operand(kind)) continue;
-      y[i] = f32x4_load_part(ln_operand_at(job->y, row + i, first).data, job->y.step ? width : 1);
+      y[i] = f32x4_load_part(ln_operand_at(work->y, row + i, first).data, work->y.step ? width : 1);
     }
     kinds[kind].sweep(&(sweep){.x = {.data = (float *)x, .step = 1},
                                .y = {.data = (float *)y, .step = 1},
@@ -147,10 +150,10 @@ static void sweep_leftovers(ln_stage_kind kind, const sweep *job, size_t first, 
                                .out_stride = 0,
                                .rows = 1,
                                .columns = rows * 4,
-                               .alpha = job->alpha,
-                               .beta = job->beta});
+                               .alpha = work->alpha,
+                               .beta = work->beta});
     for (size_t i = 0; i < rows; i++) {
-      f32x4_store_part(job->out + (row + i) * job->out_stride + first, x[i], width);
+      f32x4_store_part(work->out + (row + i) * work->out_stride + first, x[i], width);
     }
   }
 }
@@ -161,25 +164,26 @@ static bool runs_on(ln_operand operand, size_t columns) {
 
 static void map_stage(const ln_stage *stage, ln_operand x, const ln_tile *tile) {
   bool has_operand = ln_stage_has_operand(stage->kind);
-  sweep job = {.x = x,
-               .y = {0},
-               .out = tile->data,
-               .out_stride = tile->row_stride,
-               .rows = tile->rows,
-               .columns = tile->columns,
-               .alpha = stage->alpha,
-               .beta = stage->beta};
-  if (has_operand) job.y = ln_operand_at(stage->operand, tile->row, tile->column);
-  // A single column has no use for a step, and may as well be a row.
-  if (job.columns == 1) job.y.step = job.y.row_stride == 1;
-  if (job.out_stride == job.columns && runs_on(x, job.columns) && runs_on(job.y, job.columns)) {
-    job.columns *= job.rows;
-    job.rows = 1;
+  sweep work = {.x = x,
+                .y = {0},
+                .out = tile->data,
+                .out_stride = tile->row_stride,
+                .rows = tile->rows,
+                .columns = tile->columns,
+                .alpha = stage->alpha,
+                .beta = stage->beta};
+  if (has_operand) work.y = ln_operand_at(stage->operand, tile->row, tile->column);
+  // A single column can be treated as a row, if its elements are adjacent.
+  if (work.columns == 1) work.y.step = work.y.row_stride == 1;
+  if (work.out_stride == work.columns && runs_on(x, work.columns) &&
+      runs_on(work.y, work.columns)) {
+    work.columns *= work.rows;
+    work.rows = 1;
   }
-  size_t leftover = job.columns % 4;
-  job.columns -= leftover;
-  if (job.columns) kinds[stage->kind].sweep(&job);
-  if (leftover) sweep_leftovers(stage->kind, &job, job.columns, leftover);
+  size_t leftover = work.columns % 4;
+  work.columns -= leftover;
+  if (work.columns) kinds[stage->kind].sweep(&work);
+  if (leftover) sweep_leftovers(stage->kind, &work, work.columns, leftover);
 }
 
 static ln_operand operand_of(const ln_tile *tile) {
@@ -250,13 +254,13 @@ void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t co
             &(ln_tile){.data = y, .rows = 1, .columns = count});
 }
 
-ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room) {
+ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *storage) {
   for (size_t i = 0; i < stages.count; i++) {
-    room[i] = stages.stages[i];
-    if (ln_stage_has_operand(room[i].kind))
-      room[i].operand = ln_operand_at(room[i].operand, row, column);
+    storage[i] = stages.stages[i];
+    if (ln_stage_has_operand(storage[i].kind))
+      storage[i].operand = ln_operand_at(storage[i].operand, row, column);
   }
-  return (ln_stages){room, stages.count};
+  return (ln_stages){storage, stages.count};
 }
 
 size_t ln_stages_cost(ln_stages stages) {

@@ -1,4 +1,5 @@
-// Stages on the CPU: a tile passes through all of them while it is in cache.
+// Applies stages, which are elementwise float32 operations, to a tile of a matrix. Matmul and
+// convolution kernels call this on each tile of their result while it is still in cache.
 #ifndef LN_CPU_ELEMENTWISE_KERNELS_STAGES_H
 #define LN_CPU_ELEMENTWISE_KERNELS_STAGES_H
 
@@ -25,14 +26,14 @@ void ln_stages_apply(ln_stages stages, const ln_tile *tile);
 // One stage without an operand, on `count` numbers. `y` may be `x`.
 void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count);
 
-// The stages for the part of their operands from (row, column) on. `room` holds them.
-ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *room);
+// The stages for the part of their operands from (row, column) on. `storage` holds them.
+ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *storage);
 
-// A chain's bound stages, for the part of the result from (row, column) on. `room` holds them.
+// A chain's bound stages, for the part of the result from (row, column) on. `storage` holds them.
 static inline ln_stages ln_chain_stages(const ln_chain *chain, size_t row, size_t column,
-                                        ln_stage room[LN_MAX_STAGES]) {
+                                        ln_stage storage[LN_MAX_STAGES]) {
   ln_stages bound = {chain->stages, chain->bound};
-  return row || column ? ln_stages_at(bound, row, column, room) : bound;
+  return row || column ? ln_stages_at(bound, row, column, storage) : bound;
 }
 
 // About how many cycles the stages take for four numbers.

@@ -1,3 +1,6 @@
+// Vector forms of float32 functions such as log, sin and softplus. Each reduces its argument to a
+// small range and evaluates a polynomial there. Lanes outside the range in which that is accurate
+// are computed again by the C library.
 #include "device/cpu/elementwise/kernels/unary.h"
 
 #include <float.h>
@@ -37,7 +40,7 @@ LN_INLINE f32x4 log1p_small(const polynomial *series, f32x4 x) {
 }
 
 // Lanes outside the range of a vector formula are left to the C library.
-static LN_NOINLINE void mend_lanes(float *y, f32x4 x, i32x4 valid, double (*function)(double)) {
+static LN_NOINLINE void redo_with_libm(float *y, f32x4 x, i32x4 valid, double (*function)(double)) {
   for (int lane = 0; lane < 4; lane++) {
     if (!valid[lane]) y[lane] = (float)function(x[lane]);
   }
@@ -131,7 +134,7 @@ KERNEL(ln_log_f32) {
     f32x4 value = f32x4_load(x + i);
     f32x4_store(y + i, logarithm(&series, value));
     i32x4 valid = (value >= FLT_MIN) & (value <= FLT_MAX);
-    if (!all_set(valid)) mend_lanes(y + i, value, valid, log);
+    if (!all_set(valid)) redo_with_libm(y + i, value, valid, log);
   }
 }
 
@@ -143,7 +146,7 @@ KERNEL(ln_log1p_f32) {
     f32x4 value = f32x4_load(x + i), sum = value + ln_k.one, lost = value - (sum - ln_k.one);
     f32x4_store(y + i, f32x4_copy_sign(logarithm(&series, sum) + lost / sum, value));
     i32x4 valid = (sum > 0) & (sum <= FLT_MAX);
-    if (!all_set(valid)) mend_lanes(y + i, value, valid, log1p);
+    if (!all_set(valid)) redo_with_libm(y + i, value, valid, log1p);
   }
 }
 
@@ -154,7 +157,7 @@ KERNEL(ln_expm1_f32) {
     f32x4_store(y + i, f32x4_copy_sign(f32x4_expm1_nonpositive(value), value));
     // The formula holds until its scale overflows.
     i32x4 valid = value < -ln_k.exp_lowest;
-    if (!all_set(valid)) mend_lanes(y + i, value, valid, expm1);
+    if (!all_set(valid)) redo_with_libm(y + i, value, valid, expm1);
   }
 }
 
@@ -171,7 +174,7 @@ static LN_NOINLINE void sine(const float *x, float *y, size_t count, uint32_t qu
                                 r * evaluate(&odd, r * r));
     f32x4_store(y + i, (f32x4)((u32x4)result ^ (quadrant >> 1 << 31)));
     i32x4 valid = f32x4_abs(value) < 2e5F;
-    if (!all_set(valid)) mend_lanes(y + i, value, valid, quarter_turns ? cos : sin);
+    if (!all_set(valid)) redo_with_libm(y + i, value, valid, quarter_turns ? cos : sin);
   }
 }
 

@@ -1,9 +1,11 @@
+// Chooses block sizes from the bytes in a row of A and a column of B. Blocks are made equal, and
+// are then split further until each thread has several.
 #include "device/cpu/gemm/kernels/blocking.h"
 
 enum {
   B_BLOCK_BYTES = 256 * 1024,
   A_BLOCK_BYTES = 512 * 1024,
-  SMALL_A_BLOCK_BYTES = 16 * 1024, // enough when B needs only one block, and fits the first level
+  SMALL_A_BLOCK_BYTES = 16 * 1024, // enough when B needs only one block, and fits the L1 cache
   LEAST_TILES = 8,                 // so that a block of B is not fetched for only a few rows
   MOST_ROWS = 192,
   COLUMN_STEP = 32, // whole cache lines of C, and whole tiles of the one-row kernels
@@ -15,7 +17,7 @@ static size_t even_part(size_t total, size_t most, size_t step) {
   return ln_round_up(ln_ceil_div(total, ln_ceil_div(total, ln_max(most, step))), step);
 }
 
-ln_blocking ln_choose_blocking(ln_product_size size) {
+ln_blocking ln_choose_blocking(ln_matmul_size size) {
   size_t columns = even_part(size.n, B_BLOCK_BYTES / ln_max(size.b_column_bytes, 1), COLUMN_STEP);
   size_t a_bytes = columns >= size.n ? SMALL_A_BLOCK_BYTES : A_BLOCK_BYTES;
   size_t least = size.tile_rows * (columns >= size.n ? 2 : LEAST_TILES);

@@ -1,4 +1,5 @@
-// How a matrix product is cut into tasks that each work within the second-level cache.
+// Cache blocking for a matmul: how C is cut into blocks whose rows of A and columns of B fit the L2
+// cache together. Each block is one task for a thread.
 #ifndef LN_CPU_GEMM_KERNELS_BLOCKING_H
 #define LN_CPU_GEMM_KERNELS_BLOCKING_H
 
@@ -15,8 +16,8 @@ typedef struct {
   size_t a_row_bytes, b_column_bytes;
   size_t tile_rows; // a block's rows are a multiple of this, and its columns one of 8
   unsigned threads;
-} ln_product_size;
+} ln_matmul_size;
 
-ln_blocking ln_choose_blocking(ln_product_size size);
+ln_blocking ln_choose_blocking(ln_matmul_size size);
 
 #endif

@@ -1,3 +1,6 @@
+// A mixture-of-experts layer. Each token is first routed to its top-k experts. The experts then run
+// one at a time: each gathers its tokens into a matrix, applies its two matmuls with the activation
+// between them, and adds its weighted results to those tokens' outputs.
 #include "device/cpu/gemm/kernels/experts.h"
 
 #include <math.h>
@@ -74,7 +77,8 @@ static bool multiply(const ln_experts_job *job, const ln_expert_layer *layer, si
       .b = b, .m = rows, .a = a, .c = c, .may_quantize = job->may_quantize, .epilogue = bias});
 }
 
-// Leaves the first of each two numbers at the front, and moves the second to `factors`.
+// Splits the results of a fused gate and up projection. The gates stay at the front of `inner`, and
+// the others move to `factors`.
 static void split_gates(const ln_experts_job *job, size_t rows, float *inner, float *factors) {
   size_t width = job->fc2.k;
   size_t step = job->gating == LN_GATED_CONCATENATED ? 1 : 2, apart = step == 1 ? width : 1;

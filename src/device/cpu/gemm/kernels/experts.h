@@ -1,4 +1,4 @@
-// The routing and the products of a mixture of experts.
+// Runs a mixture-of-experts layer on packed weights, and describes how those are laid out.
 #ifndef LN_CPU_GEMM_KERNELS_EXPERTS_H
 #define LN_CPU_GEMM_KERNELS_EXPERTS_H
 
@@ -6,7 +6,7 @@
 #include "device/jobs/experts.h"
 
 // The layers are packed, and their biases float32. Reads only the weights of experts that are
-// chosen. Shares the products between threads. Fails only for lack of memory.
+// chosen. Shares the matmuls between threads. Fails only for lack of memory.
 bool ln_experts_run(const ln_experts_job *job);
 
 // The sizes of one expert's packed matrix. With 0 bits, its items are floats, packed for gemm.

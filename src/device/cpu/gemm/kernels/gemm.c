@@ -1,3 +1,6 @@
+// Packs B, and drives the float32 microkernels over cache blocks of C. A bias, a residual and a
+// clamp are applied in the microkernel's registers. The rest of the epilogue is applied to a few
+// rows at a time, while they are in the L1 cache.
 #include "device/cpu/gemm/kernels/gemm.h"
 
 #include "core/threads.h"
@@ -9,7 +12,7 @@
 enum {
   PANEL = LN_GEMM_PANEL,
   PACK_DEPTH = 16,          // rows of B read side by side, which the prefetcher can still follow
-  EPILOGUE_ELEMENTS = 3072, // stay in the first-level cache between the product and its stages
+  EPILOGUE_ELEMENTS = 3072, // stay in the L1 cache between the GEMM and its stages
   RAGGED_ROWS = 8 * LN_GEMM_ROWS,
 };
 
@@ -52,7 +55,7 @@ void ln_gemm_pack(float *packed, const float *b, size_t k, size_t n, ptrdiff_t k
   }
 }
 
-// The last, partial panel goes through a whole one on the stack.
+// The last panel, if it is partial, is computed whole into a buffer on the stack and copied out.
 static void multiply_ragged(const ln_gemm *gemm, const float *a, size_t a_stride,
                             const ln_tile *part) {
   float whole[RAGGED_ROWS * PANEL], biases[PANEL] = {0};
@@ -128,12 +131,12 @@ static void multiply_block(const ln_gemm *gemm, const float *a, size_t a_stride,
 typedef struct {
   const ln_gemm *gemm;
   ln_blocking blocking;
-} gemm_job;
+} gemm_work;
 
 static void multiply_blocks(const void *context, size_t begin, size_t end, void *scratch) {
-  const gemm_job *job = context;
-  const ln_gemm *gemm = job->gemm;
-  ln_blocking blocking = job->blocking;
+  const gemm_work *work = context;
+  const ln_gemm *gemm = work->gemm;
+  ln_blocking blocking = work->blocking;
   for (size_t task = begin; task < end; task++) {
     size_t row = task / blocking.across * blocking.rows,
            column = task % blocking.across * blocking.columns;
@@ -143,14 +146,14 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
                      .columns = ln_min(blocking.columns, gemm->n - column),
                      .row = row,
                      .column = column};
-    if (!gemm->patches) {
+    if (!gemm->im2col) {
       multiply_block(gemm, gemm->a + row * gemm->a_stride, gemm->a_stride, block);
       continue;
     }
-    float *rows = scratch; // a block's patches
+    float *rows = scratch; // a block's im2col rows
     if (task == begin || !column) {
-      ln_patches_gather(gemm->patches, gemm->a, sizeof(float), 0, row, block.rows, rows,
-                        gemm->k * sizeof(float));
+      ln_im2col_gather(gemm->im2col, gemm->a, sizeof(float), 0, row, block.rows, rows,
+                       gemm->k * sizeof(float));
     }
     multiply_block(gemm, rows, gemm->k, block);
   }
@@ -158,18 +161,18 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
 
 static ln_blocking choose_blocking(const ln_gemm *gemm, unsigned threads) {
   size_t bytes = gemm->k * sizeof(float);
-  return ln_choose_blocking((ln_product_size){.m = gemm->m,
-                                              .n = gemm->n,
-                                              .a_row_bytes = bytes,
-                                              .b_column_bytes = bytes,
-                                              .tile_rows = LN_GEMM_ROWS,
-                                              .threads = threads});
+  return ln_choose_blocking((ln_matmul_size){.m = gemm->m,
+                                             .n = gemm->n,
+                                             .a_row_bytes = bytes,
+                                             .b_column_bytes = bytes,
+                                             .tile_rows = LN_GEMM_ROWS,
+                                             .threads = threads});
 }
 
 void ln_gemm_serial(const ln_gemm *gemm) {
   if (!gemm->m || !gemm->n) return;
-  gemm_job job = {.gemm = gemm, .blocking = choose_blocking(gemm, 1)};
-  multiply_blocks(&job, 0, job.blocking.down * job.blocking.across, NULL);
+  gemm_work work = {.gemm = gemm, .blocking = choose_blocking(gemm, 1)};
+  multiply_blocks(&work, 0, work.blocking.down * work.blocking.across, NULL);
 }
 
 bool ln_gemm_run(const ln_gemm *gemm) {
@@ -178,12 +181,12 @@ bool ln_gemm_run(const ln_gemm *gemm) {
   uint64_t cost =
       (uint64_t)ln_max(gemm->m, 2) * gemm->n * (gemm->k + 2 * ln_stages_cost(gemm->epilogue)) / 8;
   unsigned threads = ln_threads_for(cost);
-  gemm_job job = {.gemm = gemm, .blocking = choose_blocking(gemm, threads)};
-  size_t patch_bytes = 0;
-  if (gemm->patches) {
-    job.blocking.rows = ln_min(job.blocking.rows, gemm->m);
-    patch_bytes = ln_size_mul(job.blocking.rows * sizeof(float), ln_max(gemm->k, 1));
+  gemm_work work = {.gemm = gemm, .blocking = choose_blocking(gemm, threads)};
+  size_t im2col_bytes = 0;
+  if (gemm->im2col) {
+    work.blocking.rows = ln_min(work.blocking.rows, gemm->m);
+    im2col_bytes = ln_size_mul(work.blocking.rows * sizeof(float), ln_max(gemm->k, 1));
   }
-  size_t tasks = job.blocking.down * job.blocking.across;
-  return ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &job, patch_bytes);
+  size_t tasks = work.blocking.down * work.blocking.across;
+  return ln_parallel_with_scratch(tasks, cost / tasks, multiply_blocks, &work, im2col_bytes);
 }

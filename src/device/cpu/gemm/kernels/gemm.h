@@ -1,4 +1,9 @@
-// The float32 matrix product: C = epilogue(A * B), with A [m, k], B [k, n] packed and C [m, n].
+// The float32 GEMM: C = epilogue(A * B), with A [m, k], B [k, n] and C [m, n]. It serves matmuls,
+// convolutions, attention and recurrent layers.
+//
+// B is packed into panels of 8 columns, once at load if it is a weight. A is read in place, or for
+// a convolution is gathered by im2col one block at a time. The microkernel computes a tile of 6x8
+// results with relaxed SIMD, and of 4x8 without.
 #ifndef LN_CPU_GEMM_KERNELS_GEMM_H
 #define LN_CPU_GEMM_KERNELS_GEMM_H
 
@@ -9,7 +14,7 @@
 // Packed B is panels of this many columns, each [k, LN_GEMM_PANEL], the last filled out with zeros.
 enum { LN_GEMM_PANEL = 8 };
 
-// In floats.
+// The size of packed B, in floats.
 static inline size_t ln_gemm_packed_size(size_t k, size_t n) {
   return ln_size_mul(k, ln_round_up(n, LN_GEMM_PANEL));
 }
@@ -22,7 +27,7 @@ typedef struct {
   size_t m, n, k;
   const float *a;
   size_t a_stride;
-  const ln_patches *patches; // if set, A's rows are these patches of the image at `a`
+  const ln_im2col *im2col; // if set, A's rows are these windows of the image at `a`
   const float *b;
   float *c;
   size_t c_stride;
@@ -33,7 +38,7 @@ typedef struct {
 
 // Shares the work between threads. Fails only for lack of memory.
 bool ln_gemm_run(const ln_gemm *gemm);
-// On the calling thread, as within a task. Takes no patches.
+// On the calling thread, as within a task. Does not take im2col.
 void ln_gemm_serial(const ln_gemm *gemm);
 
 // For a B that is used once by a few rows, so that packing it would not pay. Both run on the

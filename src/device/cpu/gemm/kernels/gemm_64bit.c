@@ -1,3 +1,5 @@
+// A float64 matmul in tiles of 4x4, and a 64-bit integer one by plain dot products. Neither packs
+// its inputs, since models seldom spend time here.
 #include "device/cpu/gemm/kernels/gemm_64bit.h"
 
 #include "core/memory.h"
@@ -6,7 +8,7 @@
 enum { ROWS = 4, COLUMNS = 4 };
 
 // A tile's rows and columns past the matrix's edge repeat the last.
-static LN_NOINLINE void multiply_tile(const ln_wide_gemm *gemm, size_t row, size_t column) {
+static LN_NOINLINE void gemm_f64_4x4(const ln_gemm_64bit *gemm, size_t row, size_t column) {
   const double *a[ROWS], *b[COLUMNS];
   size_t rows[ROWS], columns[COLUMNS];
   LN_EACH (r, ROWS) {
@@ -31,7 +33,7 @@ static LN_NOINLINE void multiply_tile(const ln_wide_gemm *gemm, size_t row, size
   }
 }
 
-static LN_NOINLINE void multiply_integer_row(const ln_wide_gemm *gemm, size_t row) {
+static LN_NOINLINE void gemm_u64_row(const ln_gemm_64bit *gemm, size_t row) {
   const uint64_t *a = (const uint64_t *)gemm->a + (ptrdiff_t)row * gemm->a_stride;
   for (size_t column = 0; column < gemm->n; column++) {
     const uint64_t *b = (const uint64_t *)gemm->b + (ptrdiff_t)column * gemm->b_column_stride;
@@ -42,12 +44,12 @@ static LN_NOINLINE void multiply_integer_row(const ln_wide_gemm *gemm, size_t ro
   }
 }
 
-void ln_wide_gemm_run(const ln_wide_gemm *gemm) {
+void ln_gemm_64bit_run(const ln_gemm_64bit *gemm) {
   if (gemm->type != LN_FLOAT64) {
-    for (size_t row = 0; row < gemm->m; row++) multiply_integer_row(gemm, row);
+    for (size_t row = 0; row < gemm->m; row++) gemm_u64_row(gemm, row);
     return;
   }
   for (size_t column = 0; column < gemm->n; column += COLUMNS) {
-    for (size_t row = 0; row < gemm->m; row += ROWS) multiply_tile(gemm, row, column);
+    for (size_t row = 0; row < gemm->m; row += ROWS) gemm_f64_4x4(gemm, row, column);
   }
 }

@@ -1,19 +1,22 @@
+// The float32 GEMM's microkernels. Each keeps a tile of C in registers, and at each step along k
+// adds the outer product of a column of A, broadcast one element at a time, with a row of packed B.
+// A name gives the tile's rows and columns, as in gemm_f32_6x8. All come from one inlined template.
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
 
 #include "device/cpu/vector/simd.h"
 
-enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, LONG_TURN = 8 };
+enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
 
 typedef f32x4 tile_sums[LN_GEMM_ROWS][MOST_VECTORS];
 
 // Adds the product of ROWS rows of A with VECTORS / 2 panels of B.
 //
 // V8 spends an instruction on each address that changes, and the CPU cannot decode those as fast as
-// it multiplies, so a turn of the loop takes several steps. Testing for the end after each keeps
-// the compilers from mixing the steps, which would need more registers than there are.
+// it multiplies, so an iteration of the loop takes several steps. Testing for the end after each
+// keeps the compilers from mixing the steps, which would need more registers than there are.
 LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
                           const float *first_row, size_t a_stride, const float *b, size_t k) {
-  const size_t STEPS = ROWS >= 4 ? LONG_TURN : 1;
+  const size_t STEPS = ROWS >= 4 ? UNROLLED_STEPS : 1;
   const float *a[LN_GEMM_ROWS];
   LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
   for (size_t left = k;; left -= STEPS) {
@@ -103,7 +106,7 @@ MICROKERNEL(5, 8)
 MICROKERNEL(6, 8)
 #endif
 
-static LN_NOINLINE void gemm_f32_half_panel(const ln_gemm_strip *strip, size_t row) {
+static LN_NOINLINE void gemm_f32_tallest_x4(const ln_gemm_strip *strip, size_t row) {
   multiply(LN_GEMM_ROWS, 1, strip, row, 0);
 }
 
@@ -118,12 +121,12 @@ static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x
 void ln_gemm_tiles(const ln_gemm_strip *strip) {
   for (size_t row = 0, rows; row < strip->rows; row += rows) {
     size_t left = strip->rows - row, panel = 0;
-    // Two middling tiles are quicker than a full one and a sliver.
+    // Two tiles of medium height are quicker than a full one and one of a row or two.
     rows = left >= LN_GEMM_ROWS + 3 || left == LN_GEMM_ROWS ? LN_GEMM_ROWS
            : left > LN_GEMM_ROWS                            ? (left + 1) / 2
                                                             : left;
     if (strip->is_half && rows == LN_GEMM_ROWS) {
-      gemm_f32_half_panel(strip, row);
+      gemm_f32_tallest_x4(strip, row);
       continue;
     }
     if (rows <= 2) {

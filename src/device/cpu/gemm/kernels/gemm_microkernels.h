@@ -1,4 +1,5 @@
-// The float32 microkernels.
+// The interface of the float32 GEMM's microkernels, which multiply a strip of rows of A by whole
+// panels of packed B.
 #ifndef LN_CPU_GEMM_KERNELS_GEMM_MICROKERNELS_H
 #define LN_CPU_GEMM_KERNELS_GEMM_MICROKERNELS_H
 

@@ -1,4 +1,6 @@
-// Products with a B that is read where it lies, once for each row of A.
+// Matrix-vector kernels (GEMV) for a float32 B that is used only once, so that packing it would not
+// pay. If B is [k, n], its rows are scaled and added to C. If it is [n, k], each result is a dot
+// product. Both read several distant parts of B at once, which memory serves faster than one.
 #include "device/cpu/gemm/kernels/gemm.h"
 #include "device/cpu/vector/simd.h"
 

@@ -1,18 +1,22 @@
+// Three kernels for one float32 row times 8-bit weights: by 8-bit dot products where the CPU sums
+// those in 32 bits, by 16-bit ones on other x86 CPUs, and otherwise in float32. For the first two,
+// the row is converted to 30-bit fixed point and split into digits; see fixed_point.h. A kernel's
+// name gives the type and number of those digits, and its tile.
 #include "device/cpu/gemm/kernels/gemv_int8.h"
 
 #include "device/cpu/qgemm/kernels/byte_dot.h"
 
 enum { COLUMNS = 4, DIGITS = 4 };
 
-// Of the flipped bytes.
-LN_INLINE float zero_point(const ln_byte_matrix *b, size_t column) {
+// The zero point of a column, once its bytes are flipped.
+LN_INLINE float zero_point(const ln_int8_matrix *b, size_t column) {
   return b->zeros[column * b->zero_step] + (float)b->flip;
 }
 
 // ---- In floats. Under the exponent of 2^23, a byte reads as 2^23 plus itself. One exact
 // subtraction then removes both that and the zero point.
 
-// Volatile, or V8 would build each vector anew in every turn of the loop.
+// Volatile, or V8 would build each vector anew in every iteration of the loop.
 static const volatile int16_t exponent_of_bias = 0x4b00, zero_bits = 0;
 
 typedef struct {
@@ -22,20 +26,21 @@ typedef struct {
 
 LN_INLINE f32x4 dot_sixteen(f32x4 sum, u8x16 bytes, const float *a, widening with, f32x4 centre) {
   bytes ^= with.flips;
-  const i16x8 halves[] = {
+  const i16x8 widened[] = {
       (i16x8)LN_SHUFFLE(bytes, with.zeros, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
       (i16x8)LN_SHUFFLE(bytes, with.zeros, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
                         31)};
   LN_EACH (h, 2) {
-    f32x4 low = (f32x4)LN_SHUFFLE(halves[h], with.exponents, 0, 8, 1, 9, 2, 10, 3, 11) - centre;
-    f32x4 high = (f32x4)LN_SHUFFLE(halves[h], with.exponents, 4, 12, 5, 13, 6, 14, 7, 15) - centre;
+    f32x4 low = (f32x4)LN_SHUFFLE(widened[h], with.exponents, 0, 8, 1, 9, 2, 10, 3, 11) - centre;
+    f32x4 high = (f32x4)LN_SHUFFLE(widened[h], with.exponents, 4, 12, 5, 13, 6, 14, 7, 15) - centre;
     sum = f32x4_madd(low, f32x4_load(a + 8 * h), sum);
     sum = f32x4_madd(high, f32x4_load(a + 8 * h + 4), sum);
   }
   return sum;
 }
 
-static LN_NOINLINE void dot_floats(float *c, const float *prepared, const ln_byte_matrix *b) {
+static LN_NOINLINE void gemv_int8_f32_1x4(float *c, const float *prepared,
+                                          const ln_int8_matrix *b) {
   const size_t k = b->k, n = b->n;
   widening with = {.flips = (u8x16){0} + b->flip,
                    .zeros = (u8x16)i16x8_splat(zero_bits),
@@ -74,8 +79,8 @@ static LN_NOINLINE void dot_floats(float *c, const float *prepared, const ln_byt
   }
 }
 
-// ---- In 16-bit integers. The row is in fixed point, and each of its two digits meets the weights
-// less their zero point.
+// ---- In 16-bit integers. The row is in fixed point, and each of its two digits is multiplied by
+// the weights less their zero point.
 
 static void write_int16_digits(int32_t *integers, size_t k) {
   for (int32_t *group = integers; group < integers + k; group += 8) {
@@ -87,7 +92,8 @@ static void write_int16_digits(int32_t *integers, size_t k) {
   }
 }
 
-static LN_NOINLINE void dot_int16(float *c, const ln_byte_row *row, const ln_byte_matrix *b) {
+static LN_NOINLINE void gemv_int8_i16x2_1x2(float *c, const ln_gemv_row *row,
+                                            const ln_int8_matrix *b) {
   enum { LONGEST_RUN = 1024 }; // over which no lane's sum passes 32 bits
   const size_t k = b->k, n = b->n, apart = ln_ceil_div(n, 2);
   const int16_t *digits = (const int16_t *)row->prepared;
@@ -119,10 +125,10 @@ static LN_NOINLINE void dot_int16(float *c, const ln_byte_row *row, const ln_byt
 }
 
 // ---- In bytes, where the CPU sums products of bytes in one step. The row is in fixed point,
-// and each of its four digits meets the weights as they are.
+// and each of its four digits is multiplied by the weights as they are.
 
 #ifdef LN_HAS_BYTE_DOT
-static void write_int8_digits(ln_byte_row *row, int32_t *integers, size_t k) {
+static void write_int8_digits(ln_gemv_row *row, int32_t *integers, size_t k) {
   memset(row->digit_sums, 0, sizeof row->digit_sums);
   for (int32_t *group = integers; group < integers + k; group += 16) {
     int8_t digits[DIGITS][16];
@@ -134,7 +140,8 @@ static void write_int8_digits(ln_byte_row *row, int32_t *integers, size_t k) {
   }
 }
 
-static LN_NOINLINE void dot_int8(float *c, const ln_byte_row *row, const ln_byte_matrix *b) {
+static LN_NOINLINE void gemv_int8_i8x4_1x2(float *c, const ln_gemv_row *row,
+                                           const ln_int8_matrix *b) {
   const size_t k = b->k, n = b->n;
   const uint8_t *bytes = b->bytes, lowered = ln_probe_dot() == LN_DOT_SIGNED ? 128 : 0;
   const u8x16 flips = (u8x16){0} + (uint8_t)(b->flip ^ lowered);
@@ -166,7 +173,7 @@ static LN_NOINLINE void dot_int8(float *c, const ln_byte_row *row, const ln_byte
 #endif
 
 static LN_NOINLINE void add_residuals(float *c, const ln_residuals *residuals,
-                                      const ln_byte_matrix *b) {
+                                      const ln_int8_matrix *b) {
   for (size_t column = 0; column < b->n; column++) {
     const uint8_t *weights = b->bytes + column * b->k;
     float sum = 0;
@@ -178,7 +185,7 @@ static LN_NOINLINE void add_residuals(float *c, const ln_residuals *residuals,
   }
 }
 
-static ln_byte_row_form fastest_form(size_t k) {
+static ln_gemv_row_form fastest_form(size_t k) {
   enum { LONGEST_IN_INT8 = 1 << 16 }; // for sums of 32 bits
   const ln_dot_kind kind = ln_probe_dot();
   if (k % 16) return LN_ROW_OF_FLOATS;
@@ -187,7 +194,7 @@ static ln_byte_row_form fastest_form(size_t k) {
   return ln_has_fast_int16_dot() ? LN_ROW_OF_INT16_DIGITS : LN_ROW_OF_FLOATS;
 }
 
-void ln_byte_dots_prepare(ln_byte_row *row, const float *a, size_t k, ln_residual *residuals) {
+void ln_gemv_int8_prepare_row(ln_gemv_row *row, const float *a, size_t k, ln_residual *residuals) {
   int32_t *integers = (int32_t *)row->prepared;
   row->form = fastest_form(k);
   if (row->form != LN_ROW_OF_FLOATS) {
@@ -201,17 +208,17 @@ void ln_byte_dots_prepare(ln_byte_row *row, const float *a, size_t k, ln_residua
 #endif
   if (row->form != LN_ROW_OF_FLOATS) return;
   memcpy(row->prepared, a, k * sizeof *a);
-  memset(row->prepared + k, 0, (ln_byte_dots_row_size(k) - k) * sizeof *a);
+  memset(row->prepared + k, 0, (ln_gemv_int8_row_size(k) - k) * sizeof *a);
 }
 
-void ln_byte_dots(float *c, const ln_byte_row *row, const ln_byte_matrix *b) {
+void ln_gemv_int8(float *c, const ln_gemv_row *row, const ln_int8_matrix *b) {
   if (row->form == LN_ROW_OF_FLOATS) {
-    dot_floats(c, row->prepared, b);
+    gemv_int8_f32_1x4(c, row->prepared, b);
     return;
   }
-  if (row->form == LN_ROW_OF_INT16_DIGITS) dot_int16(c, row, b);
+  if (row->form == LN_ROW_OF_INT16_DIGITS) gemv_int8_i16x2_1x2(c, row, b);
 #ifdef LN_HAS_BYTE_DOT
-  if (row->form == LN_ROW_OF_INT8_DIGITS) dot_int8(c, row, b);
+  if (row->form == LN_ROW_OF_INT8_DIGITS) gemv_int8_i8x4_1x2(c, row, b);
 #endif
   if (row->residuals.count) add_residuals(c, &row->residuals, b);
 }

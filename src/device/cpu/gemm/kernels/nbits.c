@@ -1,19 +1,21 @@
-// A vector of words holds a few weights of each of four columns, so no kernel here sums across
-// lanes.
+// Chooses the kernel for a matmul with n-bit weights, and holds the two that compute in float32.
+// One unpacks weights in registers for a few rows. The other dequantises a few panels at a time for
+// the float32 GEMM. A vector holds one word of weights for each of four columns, so no kernel has
+// to sum across lanes.
 #include "device/cpu/gemm/kernels/nbits.h"
 
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
 typedef struct {
-  const ln_nbits_matmul *product;
+  const ln_nbits_matmul *matmul;
   void *rows; // of A, as a kernel wants them
   size_t row_bytes;
   // V8 would rebuild literal vectors at each use.
   uint32_t mask, exponent_bits;
   uint32_t masks[4]; // of the first four weights in a word, each with the exponent of its bias
   float biases[4];
-} nbits_job;
+} nbits_work;
 
 // ---- A few rows of floats
 //
@@ -39,17 +41,17 @@ static LN_NOINLINE void prepare_floats(const ln_nbits_matrix *b, const float *a,
   }
 }
 
-LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, size_t panel) {
-  const ln_nbits_matrix matrix = job->product->b, *b = &matrix;
+LN_INLINE void float_row(const size_t bits, const nbits_work *work, size_t row, size_t panel) {
+  const ln_nbits_matrix matrix = work->matmul->b, *b = &matrix;
   const size_t span = span_of(bits), per_word = 32 / bits;
-  const float *a = (const float *)((char *)job->rows + row * job->row_bytes);
+  const float *a = (const float *)((char *)work->rows + row * work->row_bytes);
   const uint32_t *words = block_at(b, panel * b->blocks);
-  const u32x4 exponents = (u32x4)i32x4_splat((int32_t)job->exponent_bits);
+  const u32x4 exponents = (u32x4)i32x4_splat((int32_t)work->exponent_bits);
   u32x4 masks[4];
   f32x4 centres[4][VECTORS], totals[VECTORS] = {0};
   LN_EACH (i, span) {
-    masks[i] = (u32x4)i32x4_splat((int32_t)job->masks[i]);
-    centres[i][0] = centres[i][1] = f32x4_splat(job->biases[i] + (float)(1 << (bits - 1)));
+    masks[i] = (u32x4)i32x4_splat((int32_t)work->masks[i]);
+    centres[i][0] = centres[i][1] = f32x4_splat(work->biases[i] + (float)(1 << (bits - 1)));
   }
   for (size_t index = panel * b->blocks, last = index + b->blocks; index < last; index++, a += 4) {
     f32x4 sums[2][VECTORS] = {0};
@@ -60,7 +62,7 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
       LN_EACH (v, VECTORS) {
         if (b->float_zeros) sums[0][v] = fractions[v] * -a[b->block_size];
         const f32x4 zero = f32x4_from_i32(zeros[v]);
-        LN_EACH (i, span) centres[i][v] = zero + job->biases[i];
+        LN_EACH (i, span) centres[i][v] = zero + work->biases[i];
       }
     }
     const uint32_t *block = words;
@@ -84,24 +86,24 @@ LN_INLINE void float_row(const size_t bits, const nbits_job *job, size_t row, si
     LN_EACH (v, VECTORS)
       totals[v] = f32x4_madd(sums[0][v] + sums[1][v], load_scales(block, v), totals[v]);
   }
-  store_row(job->product, row, panel, totals);
+  store_row(work->matmul, row, panel, totals);
 }
 
-static LN_NOINLINE void float_row_any(const nbits_job *job, size_t row, size_t panel) {
-  switch (job->product->b.bits) {
-    case 2: float_row(2, job, row, panel); break;
-    case 4: float_row(4, job, row, panel); break;
-    default: float_row(8, job, row, panel);
+static LN_NOINLINE void nbits_f32_1x8(const nbits_work *work, size_t row, size_t panel) {
+  switch (work->matmul->b.bits) {
+    case 2: float_row(2, work, row, panel); break;
+    case 4: float_row(4, work, row, panel); break;
+    default: float_row(8, work, row, panel);
   }
 }
 
 static void float_task(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const nbits_job *job = context;
+  const nbits_work *work = context;
   for (size_t panel = begin; panel < end; panel++) {
-    for (size_t row = 0; row < job->product->m; row++) float_row_any(job, row, panel);
+    for (size_t row = 0; row < work->matmul->m; row++) nbits_f32_1x8(work, row, panel);
   }
-  finish_tile(job->product, 0, job->product->m, begin, end);
+  finish_tile(work->matmul, 0, work->matmul->m, begin, end);
 }
 
 LN_NOINLINE void ln_nbits_add_residuals(const ln_nbits_matrix *matrix,
@@ -126,13 +128,13 @@ LN_NOINLINE void ln_nbits_add_residuals(const ln_nbits_matrix *matrix,
   LN_EACH (v, VECTORS) totals[v] += sums[v];
 }
 
-// ---- Many rows of floats: a few panels at a time are expanded for the float product
+// ---- Many rows of floats: a few panels at a time are expanded for the float32 GEMM
 
-static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *expanded) {
-  const ln_nbits_matrix *b = &job->product->b;
+static LN_NOINLINE void expand_panel(const nbits_work *work, size_t panel, float *expanded) {
+  const ln_nbits_matrix *b = &work->matmul->b;
   const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
-  const uint32_t *words = block_at(b, panel * b->blocks), mask = job->mask;
-  u32x4 fields[VECTORS] = {0};
+  const uint32_t *words = block_at(b, panel * b->blocks), mask = work->mask;
+  u32x4 packed[VECTORS] = {0};
   for (size_t at = 0, block = 0; at < b->k; block++) {
     size_t index = panel * b->blocks + (b->block_of ? (size_t)b->block_of[at] : block);
     f32x4 offsets[VECTORS], scales[VECTORS];
@@ -141,81 +143,82 @@ static LN_NOINLINE void expand_panel(const nbits_job *job, size_t panel, float *
     if (!(at & (b->block_size - 1))) words += PANEL;
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
-        LN_EACH (v, VECTORS) fields[v] = load_words(words + 4 * v);
+        LN_EACH (v, VECTORS) packed[v] = load_words(words + 4 * v);
         words += PANEL;
       }
       LN_EACH (v, VECTORS) {
-        f32x4 weights = f32x4_from_i32((i32x4)(fields[v] & mask));
+        f32x4 weights = f32x4_from_i32((i32x4)(packed[v] & mask));
         f32x4_store(expanded + 4 * v, (weights + offsets[v]) * scales[v]);
-        fields[v] >>= bits;
+        packed[v] >>= bits;
       }
     }
   }
 }
 
 static void expand_panels(const void *context, size_t first, size_t count, float *to) {
-  const nbits_job *job = context;
+  const nbits_work *work = context;
   for (size_t i = 0; i < count; i += PANEL) {
-    expand_panel(job, (first + i) / PANEL, to + i * job->product->b.k);
+    expand_panel(work, (first + i) / PANEL, to + i * work->matmul->b.k);
   }
 }
 
-LN_NOINLINE void ln_expand_levels(const ln_level_codes *weights, size_t at, size_t end, float *to) {
+LN_NOINLINE void ln_expand_codebook(const ln_codebook_weights *weights, size_t at, size_t end,
+                                    float *to) {
   while (at < end) {
     size_t block = at / weights->block_size, stop = ln_min(end, (block + 1) * weights->block_size);
-    float levels[16];
+    float values[16];
     LN_EACH (v, 4) {
-      f32x4_store(levels + 4 * v, f32x4_load(weights->levels + 4 * v) * weights->scales[block]);
+      f32x4_store(values + 4 * v, f32x4_load(weights->codebook + 4 * v) * weights->scales[block]);
     }
-    for (const uint8_t *codes = weights->codes + at / 2; at < stop; at += 2, to += 2) {
-      uint8_t both = *codes++;
-      to[0] = levels[both >> 4];
-      to[1] = levels[both & 15];
+    for (const uint8_t *indices = weights->indices + at / 2; at < stop; at += 2, to += 2) {
+      uint8_t both = *indices++;
+      to[0] = values[both >> 4];
+      to[1] = values[both & 15];
     }
   }
 }
 
-const char *ln_nbits_multiply(const ln_nbits_matmul *product) {
-  const ln_nbits_matrix *b = &product->b;
+const char *ln_nbits_multiply(const ln_nbits_matmul *matmul) {
+  const ln_nbits_matrix *b = &matmul->b;
   const bool has_chunks = b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
-  if (product->may_quantize && has_chunks)
-    return ln_nbits_multiply_integers(product) ? "nbits-int8" : NULL;
-  size_t m = product->m, panels = ln_ceil_div(b->n, PANEL);
-  const bool has_few_rows = m <= LN_FEW_ROWS && !b->block_of;
+  if (matmul->may_quantize && has_chunks)
+    return ln_nbits_multiply_int8(matmul) ? "nbits-int8" : NULL;
+  size_t m = matmul->m, panels = ln_ceil_div(b->n, PANEL);
+  const bool has_few_rows = m <= LN_MOST_GEMV_ROWS && !b->block_of;
   if (HAS_DIGITS && has_few_rows && has_chunks) {
-    if (ln_nbits_multiply_integers(product)) return "nbits-int24";
+    if (ln_nbits_multiply_int8(matmul)) return "nbits-int24";
   } else if (has_few_rows && !b->float_zeros && ln_has_fast_int16_dot()) {
-    if (ln_nbits_multiply_int16(product)) return "nbits-int16";
+    if (ln_nbits_multiply_int16(matmul)) return "nbits-int16";
   }
   if (ln_failed()) return NULL;
-  nbits_job job = {.product = product, .mask = (1U << b->bits) - 1, .exponent_bits = 0x7f800000};
+  nbits_work work = {.matmul = matmul, .mask = (1U << b->bits) - 1, .exponent_bits = 0x7f800000};
   for (size_t i = 0; i < span_of(b->bits); i++) {
     const size_t shift = i * b->bits;
-    job.biases[i] = (float)(1 << (23 - shift));
-    job.masks[i] = job.mask << shift | (uint32_t)(127 + 23 - shift) << 23;
+    work.biases[i] = (float)(1 << (23 - shift));
+    work.masks[i] = work.mask << shift | (uint32_t)(127 + 23 - shift) << 23;
   }
-  if (!has_few_rows || !ln_may_scale_after_sum(product->a, m * b->k)) {
+  if (!has_few_rows || !ln_may_scale_after_sum(matmul->a, m * b->k)) {
     bool done = ln_multiply_slices(&(ln_sliced_matmul){.whole = {.m = m,
                                                                  .n = b->n,
                                                                  .k = b->k,
-                                                                 .a = product->a,
+                                                                 .a = matmul->a,
                                                                  .a_stride = b->k,
-                                                                 .c = product->c,
+                                                                 .c = matmul->c,
                                                                  .c_stride = b->n,
-                                                                 .epilogue = product->epilogue},
+                                                                 .epilogue = matmul->epilogue},
                                                        .expand = expand_panels,
-                                                       .context = &job,
+                                                       .context = &work,
                                                        .packs = true,
                                                        .expansion_cost = 2});
     return done ? "nbits-gemm" : NULL;
   }
-  job.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
-  job.rows = ln_alloc(m, job.row_bytes);
-  if (!job.rows) return NULL;
+  work.row_bytes = ln_size_mul(b->blocks, (b->block_size + 4) * sizeof(float));
+  work.rows = ln_alloc(m, work.row_bytes);
+  if (!work.rows) return NULL;
   for (size_t row = 0; row < m; row++) {
-    prepare_floats(b, product->a + row * b->k, (float *)((char *)job.rows + row * job.row_bytes));
+    prepare_floats(b, matmul->a + row * b->k, (float *)((char *)work.rows + row * work.row_bytes));
   }
-  ln_parallel(panels, 2 * (uint64_t)m * b->k, float_task, &job);
-  ln_free(job.rows);
+  ln_parallel(panels, 2 * (uint64_t)m * b->k, float_task, &work);
+  ln_free(work.rows);
   return "nbits-rows";
 }

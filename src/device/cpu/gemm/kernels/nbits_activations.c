@@ -1,8 +1,12 @@
+// Converts rows of activations for the kernels of nbits_int8.c, in chunks of 32. A chunk is either
+// quantised symmetrically to 8 bits, by its largest magnitude, or converted to 24-bit fixed point
+// and split into three 8-bit digits.
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
 #include "core/threads.h"
 
-static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halves, chunk *to) {
+static LN_NOINLINE void quantize_chunks(const float *a, size_t count, bool sums_16_bits,
+                                        chunk *to) {
   static const volatile float limit = INT8_MAX, rounder = 0x1.8p23F;
   const f32x4 high = f32x4_splat(limit), low = -high, round = f32x4_splat(rounder);
   for (; count--; a += CHUNK, to += TILE_ROWS) {
@@ -15,13 +19,14 @@ static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halve
     f32x4 scale = f32x4_splat(f32x4_largest(largest)) / high;
     i16x8 sums = {0};
     for (size_t half = 0; half < 2; half++) {
-      i32x4 levels[4];
+      i32x4 integers[4];
       LN_EACH (i, 4) {
         f32x4 ratio = f32x4_load(a + 16 * half + 4 * i) / scale;
-        levels[i] = (i32x4)(f32x4_min(f32x4_max(low, ratio), high) + round) - (i32x4)round;
+        integers[i] = (i32x4)(f32x4_min(f32x4_max(low, ratio), high) + round) - (i32x4)round;
       }
-      i16x8 first = i16x8_narrow(levels[0], levels[1]), second = i16x8_narrow(levels[2], levels[3]);
-      arrange(first, second, to->steps[half * STEPS / 2]);
+      i16x8 first = i16x8_narrow(integers[0], integers[1]),
+            second = i16x8_narrow(integers[2], integers[3]);
+      store_in_step_order(first, second, to->steps[half * STEPS / 2]);
       sums += first + second;
     }
     // The halves of a word, which are what the two sums of a pair take.
@@ -30,7 +35,7 @@ static LN_NOINLINE void round_chunks(const float *a, size_t count, bool in_halve
     int32_t front = quarters[0], back = quarters[2];
     to->scale = (scale[0] + f32x4_sum(poison)) / GAIN;
     to->sum = (float)((front + back) * GAIN);
-    to->start = in_halves
+    to->start = sums_16_bits
                     ? (uint16_t)(-LARGEST_WEIGHT * front) | (uint32_t)(-LARGEST_WEIGHT * back) << 16
                     : (uint32_t)(-LARGEST_WEIGHT * GAIN * (front + back));
   }
@@ -51,8 +56,8 @@ static LN_NOINLINE void split_chunk(const float *a, size_t first, ln_residuals *
     for (size_t d = 0; d < DIGITS; d++) {
       i32x4 digits[4];
       LN_EACH (i, 4) digits[i] = (i32x4)(words[i] >> 8 * d & 0xff);
-      arrange(i16x8_narrow(digits[0], digits[1]), i16x8_narrow(digits[2], digits[3]),
-              to[d].steps[half * STEPS / 2]);
+      store_in_step_order(i16x8_narrow(digits[0], digits[1]), i16x8_narrow(digits[2], digits[3]),
+                          to[d].steps[half * STEPS / 2]);
     }
   }
   int32_t sum = __builtin_reduce_add(sums);
@@ -62,31 +67,31 @@ static LN_NOINLINE void split_chunk(const float *a, size_t first, ln_residuals *
 }
 
 // `a` holds `count` chunks of a row, from chunk `first` on.
-static void write_chunks(const bytes_job *job, size_t row, const float *a, size_t first,
+static void write_chunks(const int8_work *work, size_t row, const float *a, size_t first,
                          size_t count) {
-  chunk *to = first_chunk(job, row) + first * TILE_ROWS;
-  if (!HAS_DIGITS || !job->residuals) {
-    round_chunks(a, count, job->in_halves, to);
+  chunk *to = first_chunk(work, row) + first * TILE_ROWS;
+  if (!HAS_DIGITS || !work->residuals) {
+    quantize_chunks(a, count, work->sums_16_bits, to);
     return;
   }
   for (size_t i = 0; i < count; i++)
-    split_chunk(a + i * CHUNK, (first + i) * CHUNK, job->residuals + row, to + i * TILE_ROWS);
+    split_chunk(a + i * CHUNK, (first + i) * CHUNK, work->residuals + row, to + i * TILE_ROWS);
 }
 
-static void round_rows(const void *context, size_t begin, size_t end, void *scratch) {
+static void quantize_rows(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const bytes_job *job = context;
-  size_t k = job->product->b.k, whole = k / CHUNK;
+  const int8_work *work = context;
+  size_t k = work->matmul->b.k, whole = k / CHUNK;
   for (size_t row = begin; row < end; row++) {
-    const float *a = job->product->a + row * k;
-    write_chunks(job, row, a, 0, whole);
+    const float *a = work->matmul->a + row * k;
+    write_chunks(work, row, a, 0, whole);
     if (k % CHUNK == 0) continue;
     float last[CHUNK] = {0};
     memcpy(last, a + whole * CHUNK, k % CHUNK * sizeof *a);
-    write_chunks(job, row, last, whole, 1);
+    write_chunks(work, row, last, whole, 1);
   }
 }
 
-void ln_nbits_round_rows(const bytes_job *job) {
-  ln_parallel(job->product->m, 2 * (uint64_t)job->product->b.k, round_rows, job);
+void ln_nbits_quantize_rows(const int8_work *work) {
+  ln_parallel(work->matmul->m, 2 * (uint64_t)work->matmul->b.k, quantize_rows, work);
 }

@@ -1,4 +1,6 @@
-// Rows of A as the integer kernels for 4-bit weights read them: in chunks of 32, each with a scale.
+// The form in which the integer kernels for 4-bit weights read activations, and the vector
+// operations that multiply it. A row is cut into chunks of 32 with a scale each. Within a chunk,
+// the values are in the order in which the kernels unpack the weights.
 #ifndef LN_CPU_GEMM_KERNELS_NBITS_ACTIVATIONS_H
 #define LN_CPU_GEMM_KERNELS_NBITS_ACTIVATIONS_H
 
@@ -11,34 +13,35 @@ enum { CHUNK = 32, CHUNK_WORDS = 4, TILE_ROWS = 4, LARGEST_WEIGHT = 15, MIDDLE_W
 // rows are its digits of 8 bits, the lowest first.
 enum { DIGITS = 3 };
 
-// ---- A step: some of each word's weights meet four bytes of A
+// ---- A step: some of each word's weights are multiplied by four bytes of A
 
 #ifdef __wasm_relaxed_simd__
 
 // A word's low nibbles make a step, then its high ones. The relaxed products are exact for weights
-// below 128. Where the CPU has no 32-bit sum of bytes, the sums are IN_HALVES, of 16 bits each.
+// below 128. Where the CPU has no 32-bit sum of bytes, each lane holds two sums of 16 bits
+// (SUMS_16_BITS).
 enum { WORD_STEPS = 2, GAIN = 1, HAS_DIGITS = true };
 
-LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
+LN_INLINE void store_in_step_order(i16x8 first, i16x8 second, uint8_t *to) {
   u8x16_store(to, LN_SHUFFLE((u8x16)first, (u8x16)second, 0, 4, 8, 12, 2, 6, 10, 14, 16, 20, 24, 28,
                              18, 22, 26, 30));
 }
 LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
   return words >> 4 * step & mask * 0x01010101;
 }
-LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
-  return IN_HALVES ? (i32x4)((u16x8)sums + (u16x8)i16x8_dot_bytes(a, (i32x4)weights))
-                   : i32x4_dot_bytes_add(a, (i32x4)weights, sums);
+LN_INLINE i32x4 multiply_add(const bool SUMS_16_BITS, i32x4 a, u32x4 weights, i32x4 sums) {
+  return SUMS_16_BITS ? (i32x4)((u16x8)sums + (u16x8)i16x8_dot_bytes(a, (i32x4)weights))
+                      : i32x4_dot_bytes_add(a, (i32x4)weights, sums);
 }
-static inline bool sums_in_halves(void) { return ln_probe_dot() == LN_DOT_SATURATING; }
+static inline bool cpu_sums_in_16_bits(void) { return ln_probe_dot() == LN_DOT_SATURATING; }
 
 #else
 
-// One nibble of each half of a word meets two 16-bit elements of A. Three of the four are masked
-// where they lie, so A's elements are scaled to make every product GAIN times too large.
+// One nibble of each half of a word is multiplied by two 16-bit elements of A. Three of the four
+// are masked where they lie, so A's elements are scaled to make every product GAIN times too large.
 enum { WORD_STEPS = 4, GAIN = 256, HAS_DIGITS = false };
 
-LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
+LN_INLINE void store_in_step_order(i16x8 first, i16x8 second, uint8_t *to) {
   const i16x8 gains = {GAIN, GAIN, GAIN / 16, GAIN / 16, 1, 1, GAIN, GAIN};
   u8x16_store(to, (u8x16)(LN_SHUFFLE(first, first, 0, 4, 1, 5, 2, 6, 3, 7) * gains));
   u8x16_store(to + 16, (u8x16)(LN_SHUFFLE(second, second, 0, 4, 1, 5, 2, 6, 3, 7) * gains));
@@ -46,24 +49,24 @@ LN_INLINE void arrange(i16x8 first, i16x8 second, uint8_t *to) {
 LN_INLINE u32x4 unpack(u32x4 words, size_t step, uint32_t mask) {
   return step == 3 ? (u32x4)((u16x8)words >> 12) : words & mask * (0x00010001U << 4 * step);
 }
-LN_INLINE i32x4 multiply_add(const bool IN_HALVES, i32x4 a, u32x4 weights, i32x4 sums) {
-  (void)IN_HALVES;
+LN_INLINE i32x4 multiply_add(const bool SUMS_16_BITS, i32x4 a, u32x4 weights, i32x4 sums) {
+  (void)SUMS_16_BITS;
   return sums + i32x4_dot((i16x8)a, (i16x8)weights);
 }
-static inline bool sums_in_halves(void) { return false; }
+static inline bool cpu_sums_in_16_bits(void) { return false; }
 
 #endif
 
 enum { STEPS = CHUNK_WORDS * WORD_STEPS };
 
-LN_INLINE i32x4 whole_sums(const bool IN_HALVES, i32x4 sums) {
-  return IN_HALVES ? i32x4_add_pairs((i16x8)sums) : sums;
+LN_INLINE i32x4 widen_sums(const bool SUMS_16_BITS, i32x4 sums) {
+  return SUMS_16_BITS ? i32x4_add_pairs((i16x8)sums) : sums;
 }
-LN_INLINE f32x4 finish(const bool IN_HALVES, i32x4 sums) {
-  return f32x4_from_i32(whole_sums(IN_HALVES, sums));
+LN_INLINE f32x4 finish(const bool SUMS_16_BITS, i32x4 sums) {
+  return f32x4_from_i32(widen_sums(SUMS_16_BITS, sums));
 }
 
-// Of a row of A.
+// 32 activations of one row of A.
 typedef struct {
   uint8_t steps[STEPS][4];
   float scale, sum; // the sum is of the rounded numbers, before the scale
@@ -73,29 +76,29 @@ typedef struct {
 } chunk;
 
 typedef struct {
-  const ln_nbits_matmul *product;
+  const ln_nbits_matmul *matmul;
   chunk *rows;         // [tile, chunk, row of the tile]
   size_t chunks;       // in a row
   unsigned chunks_log; // in a block
   size_t tiled_rows;
   ln_residuals *residuals; // of each row, if the rows are in digits
-  bool in_halves;
+  bool sums_16_bits;
   // Constants, which the compilers would otherwise rebuild or unroll by.
   uint32_t mask;
-  int32_t usual_zero;
+  int32_t default_zero;
   size_t steps;
-} bytes_job;
+} int8_work;
 
-static inline chunk *first_chunk(const bytes_job *job, size_t row) {
-  if (job->residuals) row *= TILE_ROWS;
-  return job->rows + (row - row % TILE_ROWS) * job->chunks + row % TILE_ROWS;
+static inline chunk *first_chunk(const int8_work *work, size_t row) {
+  if (work->residuals) row *= TILE_ROWS;
+  return work->rows + (row - row % TILE_ROWS) * work->chunks + row % TILE_ROWS;
 }
 
-// The product with A rounded to 8 bits if it may be, and otherwise in digits, which take at most
-// LN_FEW_ROWS rows. The weights have 4 bits, in blocks of a chunk or more that lie in order.
+// The matmul with A quantised to 8 bits if it may be, and otherwise in digits, which take at most
+// LN_MOST_GEMV_ROWS rows. The weights have 4 bits, in blocks of a chunk or more that lie in order.
 // Returns false for lack of memory, or with no error set if a row has too many residuals.
-bool ln_nbits_multiply_integers(const ln_nbits_matmul *product);
+bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul);
 // Fills the job's rows. Shares the work between threads.
-void ln_nbits_round_rows(const bytes_job *job);
+void ln_nbits_quantize_rows(const int8_work *work);
 
 #endif

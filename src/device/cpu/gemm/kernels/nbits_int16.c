@@ -17,19 +17,19 @@ typedef struct {
 } group;
 
 typedef struct {
-  const ln_nbits_matmul *product;
+  const ln_nbits_matmul *matmul;
   size_t group_size, row_groups;
   group *groups;
-  ln_residuals residuals[LN_FEW_ROWS];
+  ln_residuals residuals[LN_MOST_GEMV_ROWS];
   uint32_t mask; // V8 would rebuild a literal vector at each use
-} int16_job;
+} int16_work;
 
-static LN_NOINLINE void write_group(const int16_job *job, const float *row, size_t first,
+static LN_NOINLINE void write_group(const int16_work *work, const float *row, size_t first,
                                     ln_residuals *residuals, group *to) {
-  const size_t size = job->group_size, half_word = 16 / job->product->b.bits;
+  const size_t size = work->group_size, half_word = 16 / work->matmul->b.bits;
   float padded[LONGEST_GROUP] = {0};
   int32_t integers[LONGEST_GROUP], sums[DIGITS] = {0};
-  memcpy(padded, row + first, ln_min(size, job->product->b.k - first) * sizeof *row);
+  memcpy(padded, row + first, ln_min(size, work->matmul->b.k - first) * sizeof *row);
   to->units[0] = ln_to_fixed_point(integers, padded, first, size, 4, residuals);
   to->units[1] = to->units[0] * 0x1p16F;
   LN_SCALAR for (size_t i = 0; i < size; i++) {
@@ -41,13 +41,13 @@ static LN_NOINLINE void write_group(const int16_job *job, const float *row, size
   memcpy(to->negated_sums, sums, sizeof sums);
 }
 
-LN_INLINE void multiply_row(const size_t BITS, const int16_job *job, const group *a, size_t panel,
+LN_INLINE void multiply_row(const size_t BITS, const int16_work *work, const group *a, size_t panel,
                             f32x4 totals[VECTORS]) {
-  const ln_nbits_matrix matrix = job->product->b, *b = &matrix;
-  const size_t STEPS = 16 / BITS, pairs = job->group_size / 2;
-  const u16x8 mask = (u16x8)i32x4_splat((int32_t)job->mask);
+  const ln_nbits_matrix matrix = work->matmul->b, *b = &matrix;
+  const size_t STEPS = 16 / BITS, pairs = work->group_size / 2;
+  const u16x8 mask = (u16x8)i32x4_splat((int32_t)work->mask);
   const uint32_t *words = block_at(b, panel * b->blocks);
-  const group *last = a + job->row_groups;
+  const group *last = a + work->row_groups;
   f32x4 sums_so_far[VECTORS] = {0};
   for (size_t index = panel * b->blocks; a < last; index++) {
     const uint32_t *block = words,
@@ -65,7 +65,7 @@ LN_INLINE void multiply_row(const size_t BITS, const int16_job *job, const group
       const int16_t (*pair)[DIGITS][2] = a->pairs, (*end)[DIGITS][2] = pair + pairs;
       do {
         LN_EACH (step, STEPS) {
-          // Never true. It keeps the compilers from mixing the steps, which would spill.
+          // Never true. It keeps the compilers from interleaving the steps, which would spill.
           if (step && step % 2 == 0 && pair == end) break;
           if (step % 2 == 0) LN_OPAQUE(pair);
           LN_EACH (v, VECTORS) {
@@ -89,48 +89,48 @@ LN_INLINE void multiply_row(const size_t BITS, const int16_job *job, const group
   LN_EACH (v, VECTORS) totals[v] = sums_so_far[v];
 }
 
-static LN_NOINLINE void nbits_i16_1x8(const int16_job *job, size_t row, size_t panel) {
-  const group *a = job->groups + row * job->row_groups;
+static LN_NOINLINE void nbits_i16x2_1x8(const int16_work *work, size_t row, size_t panel) {
+  const group *a = work->groups + row * work->row_groups;
   f32x4 totals[VECTORS];
-  switch (job->product->b.bits) {
-    case 2: multiply_row(2, job, a, panel, totals); break;
-    case 4: multiply_row(4, job, a, panel, totals); break;
-    default: multiply_row(8, job, a, panel, totals);
+  switch (work->matmul->b.bits) {
+    case 2: multiply_row(2, work, a, panel, totals); break;
+    case 4: multiply_row(4, work, a, panel, totals); break;
+    default: multiply_row(8, work, a, panel, totals);
   }
-  if (job->residuals[row].count)
-    ln_nbits_add_residuals(&job->product->b, job->residuals + row, panel, totals);
-  store_row(job->product, row, panel, totals);
+  if (work->residuals[row].count)
+    ln_nbits_add_residuals(&work->matmul->b, work->residuals + row, panel, totals);
+  store_row(work->matmul, row, panel, totals);
 }
 
 static void multiply_panels(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const int16_job *job = context;
+  const int16_work *work = context;
   for (size_t panel = begin; panel < end; panel++) {
-    for (size_t row = 0; row < job->product->m; row++) nbits_i16_1x8(job, row, panel);
+    for (size_t row = 0; row < work->matmul->m; row++) nbits_i16x2_1x8(work, row, panel);
   }
-  finish_tile(job->product, 0, job->product->m, begin, end);
+  finish_tile(work->matmul, 0, work->matmul->m, begin, end);
 }
 
-bool ln_nbits_multiply_int16(const ln_nbits_matmul *product) {
-  const ln_nbits_matrix *b = &product->b;
-  const size_t m = product->m, capacity = ln_residual_capacity(b->k);
-  int16_job job = {.product = product,
-                   .group_size = ln_min(b->block_size, LONGEST_GROUP),
-                   .mask = ((1U << b->bits) - 1) * 0x10001};
-  job.row_groups = ln_ceil_div(b->k, job.group_size);
-  job.groups = ln_alloc(m * job.row_groups, sizeof *job.groups);
+bool ln_nbits_multiply_int16(const ln_nbits_matmul *matmul) {
+  const ln_nbits_matrix *b = &matmul->b;
+  const size_t m = matmul->m, capacity = ln_residual_capacity(b->k);
+  int16_work work = {.matmul = matmul,
+                     .group_size = ln_min(b->block_size, LONGEST_GROUP),
+                     .mask = ((1U << b->bits) - 1) * 0x10001};
+  work.row_groups = ln_ceil_div(b->k, work.group_size);
+  work.groups = ln_alloc(m * work.row_groups, sizeof *work.groups);
   ln_residual *items = ln_alloc(m * capacity, sizeof *items);
-  bool suits = job.groups && items;
+  bool suits = work.groups && items;
   for (size_t row = 0; suits && row < m; row++) {
-    const float *a = product->a + row * b->k;
-    job.residuals[row] = ln_residuals_for_row(items + row * capacity, a, b->k, 4);
-    for (size_t i = 0; i < job.row_groups; i++)
-      write_group(&job, a, i * job.group_size, job.residuals + row,
-                  job.groups + row * job.row_groups + i);
-    suits = job.residuals[row].count <= capacity;
+    const float *a = matmul->a + row * b->k;
+    work.residuals[row] = ln_residuals_for_row(items + row * capacity, a, b->k, 4);
+    for (size_t i = 0; i < work.row_groups; i++)
+      write_group(&work, a, i * work.group_size, work.residuals + row,
+                  work.groups + row * work.row_groups + i);
+    suits = work.residuals[row].count <= capacity;
   }
-  if (suits) ln_parallel(ln_ceil_div(b->n, PANEL), 2 * (uint64_t)m * b->k, multiply_panels, &job);
+  if (suits) ln_parallel(ln_ceil_div(b->n, PANEL), 2 * (uint64_t)m * b->k, multiply_panels, &work);
   ln_free(items);
-  ln_free(job.groups);
+  ln_free(work.groups);
   return suits;
 }

@@ -1,12 +1,17 @@
-// 4-bit weights times rows that are rounded to integers, a chunk at a time. A chunk's sum is exact,
-// so a row gives the same bits alone as in a tile.
+// The matmul of 4-bit weights with activations of 8 bits, or in three 8-bit digits, by integer dot
+// products. Each chunk of 32 is summed exactly and then scaled in float32, so a row gives the same
+// bits alone as in a tile.
+//
+// A single row unpacks the weights in registers, from two panels at once. Tiles of four rows share
+// a panel that has been unpacked into bytes in cache. A kernel's name gives the width of its sums,
+// the activations' type and its tile, as in nbits4_acc32_i8_4x8.
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
 // ---- One row, from the weights as they lie
 
-// A row meets two panels at once. They lie far apart, as memory serves two long streams faster
-// than one or than short ones.
+// A row is multiplied by two panels at once. They lie far apart, as memory serves two long streams
+// faster than one or than short ones.
 typedef struct {
   size_t block;                  // the place of the first panel's, among all
   size_t gap;                    // in blocks, to the second panel's
@@ -17,11 +22,11 @@ typedef struct {
 typedef f32x4 pair_totals[2][VECTORS];
 
 // One chunk of both panels, which share the loads of A.
-LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk *a, pair_place at,
-                         pair_totals totals) {
-  const ln_nbits_matrix *b = &job->product->b;
-  const uint32_t *words[] = {at.words, at.words + at.items_gap}, mask = job->mask;
-  size_t steps = job->steps;
+LN_INLINE void add_chunk(const bool SUMS_16_BITS, const int8_work *work, const chunk *a,
+                         pair_place at, pair_totals totals) {
+  const ln_nbits_matrix *b = &work->matmul->b;
+  const uint32_t *words[] = {at.words, at.words + at.items_gap}, mask = work->mask;
+  size_t steps = work->steps;
   LN_OPAQUE(a);
   LN_OPAQUE(steps);
   LN_EACH (p, 2) LN_OPAQUE(words[p]);
@@ -33,27 +38,27 @@ LN_INLINE void add_chunk(const bool IN_HALVES, const bytes_job *job, const chunk
       LN_EACH (v, VECTORS) {
         u32x4 word = load_words(words[p] + step / WORD_STEPS * PANEL + 4 * v);
         sums[p][v] =
-            multiply_add(IN_HALVES, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
+            multiply_add(SUMS_16_BITS, factors, unpack(word, step % WORD_STEPS, mask), sums[p][v]);
       }
     }
   }
   const f32x4 row_sum = f32x4_splat(a->sum), row_scale = f32x4_splat(a->scale);
-  const f32x4 usual_offset = f32x4_splat(-(float)job->usual_zero);
+  const f32x4 default_offset = f32x4_splat(-(float)work->default_zero);
   LN_EACH (p, 2) {
-    f32x4 offsets[VECTORS] = {usual_offset, usual_offset};
+    f32x4 offsets[VECTORS] = {default_offset, default_offset};
     if (b->zeros || b->float_zeros) load_offsets(b, at.block + p * at.gap, offsets);
     LN_EACH (v, VECTORS) {
-      f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(IN_HALVES, sums[p][v])) * row_scale;
+      f32x4 sum = f32x4_madd(offsets[v], row_sum, finish(SUMS_16_BITS, sums[p][v])) * row_scale;
       totals[p][v] = f32x4_madd(sum, load_scales(at.items + p * at.items_gap, v), totals[p][v]);
     }
   }
 }
 
 // The same for a row in digits, which leaves registers for one panel at a time.
-LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chunk *a, pair_place at,
-                          pair_totals totals) {
-  const ln_nbits_matrix *b = &job->product->b;
-  size_t steps = job->steps;
+LN_INLINE void add_digits(const bool SUMS_16_BITS, const int8_work *work, const chunk *a,
+                          pair_place at, pair_totals totals) {
+  const ln_nbits_matrix *b = &work->matmul->b;
+  size_t steps = work->steps;
   for (size_t p = 0; p < 2; p++) {
     const uint32_t *words = at.words + p * at.items_gap;
     const chunk *digits[DIGITS];
@@ -64,14 +69,14 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
     LN_OPAQUE(steps);
     LN_OPAQUE(words);
     i32x4 sums[VECTORS][DIGITS] = {0};
-    if (!IN_HALVES) sums[0][0] = sums[1][0] = i32x4_load_splat(&a->start);
+    if (!SUMS_16_BITS) sums[0][0] = sums[1][0] = i32x4_load_splat(&a->start);
     LN_EACH (step, STEPS) {
       if (step && step % WORD_STEPS == 0 && step == steps) break;
       LN_EACH (v, VECTORS) {
         u32x4 weights = unpack(load_words(words + step / WORD_STEPS * PANEL + 4 * v),
-                               step % WORD_STEPS, job->mask);
+                               step % WORD_STEPS, work->mask);
         LN_EACH (d, DIGITS)
-          sums[v][d] = multiply_add(IN_HALVES, i32x4_load_splat(digits[d]->steps[step]), weights,
+          sums[v][d] = multiply_add(SUMS_16_BITS, i32x4_load_splat(digits[d]->steps[step]), weights,
                                     sums[v][d]);
       }
     }
@@ -79,10 +84,10 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
     // cancels it. The sum wraps on the way, but fits at the end.
     u32x4 centred[VECTORS];
     LN_EACH (v, VECTORS) {
-      centred[v] = (u32x4)whole_sums(IN_HALVES, sums[v][0]);
-      if (IN_HALVES) centred[v] += (u32x4)i32x4_load_splat(&a->start);
+      centred[v] = (u32x4)widen_sums(SUMS_16_BITS, sums[v][0]);
+      if (SUMS_16_BITS) centred[v] += (u32x4)i32x4_load_splat(&a->start);
       LN_EACH (d, DIGITS - 1)
-        centred[v] += (u32x4)whole_sums(IN_HALVES, sums[v][d + 1]) << 8 * (d + 1);
+        centred[v] += (u32x4)widen_sums(SUMS_16_BITS, sums[v][d + 1]) << 8 * (d + 1);
     }
     f32x4 products[VECTORS];
     if (b->zeros || b->float_zeros) {
@@ -93,7 +98,7 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
       load_whole_zeros(b, block, zeros, fractions);
       LN_EACH (v, VECTORS) {
         products[v] =
-            f32x4_from_i32((i32x4)(centred[v] + (u32x4)(job->usual_zero - zeros[v]) * row_sum));
+            f32x4_from_i32((i32x4)(centred[v] + (u32x4)(work->default_zero - zeros[v]) * row_sum));
         if (b->float_zeros) products[v] -= fractions[v] * a->sum;
       }
     } else {
@@ -107,23 +112,23 @@ LN_INLINE void add_digits(const bool IN_HALVES, const bytes_job *job, const chun
 }
 
 // The two panels may be one.
-LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const bytes_job *shared,
+LN_INLINE void multiply_row(const bool SUMS_16_BITS, const bool IN_DIGITS, const int8_work *shared,
                             size_t row, size_t first, size_t second) {
   // Copies, which the stores of the totals cannot change.
-  const ln_nbits_matmul product = *shared->product;
-  bytes_job job = *shared;
-  job.product = &product;
-  const size_t blocks = product.b.blocks,
-               size = ln_nbits_block_items(product.b.block_size, 4) * PANEL;
+  const ln_nbits_matmul matmul = *shared->matmul;
+  int8_work work = *shared;
+  work.matmul = &matmul;
+  const size_t blocks = matmul.b.blocks,
+               size = ln_nbits_block_items(matmul.b.block_size, 4) * PANEL;
   pair_place at = {.block = first * blocks,
                    .gap = (second - first) * blocks,
-                   .items = block_at(&product.b, first * blocks)};
+                   .items = block_at(&matmul.b, first * blocks)};
   at.words = at.items + PANEL;
   at.items_gap = at.gap * size;
   pair_totals totals = {0};
-  const chunk *a = first_chunk(&job, row);
-  for (const chunk *end = a + job.chunks * TILE_ROWS; a < end; a += TILE_ROWS) {
-    (IN_DIGITS ? add_digits : add_chunk)(IN_HALVES, &job, a, at, totals);
+  const chunk *a = first_chunk(&work, row);
+  for (const chunk *end = a + work.chunks * TILE_ROWS; a < end; a += TILE_ROWS) {
+    (IN_DIGITS ? add_digits : add_chunk)(SUMS_16_BITS, &work, a, at, totals);
     at.words += (size_t)CHUNK_WORDS * PANEL;
     if (at.words < at.items + size) continue;
     at.block++;
@@ -131,26 +136,27 @@ LN_INLINE void multiply_row(const bool IN_HALVES, const bool IN_DIGITS, const by
     at.words += PANEL;
   }
   LN_EACH (p, 2) {
-    if (IN_DIGITS && job.residuals[row].count)
-      ln_nbits_add_residuals(&shared->product->b, job.residuals + row, p ? second : first,
+    if (IN_DIGITS && work.residuals[row].count)
+      ln_nbits_add_residuals(&shared->matmul->b, work.residuals + row, p ? second : first,
                              totals[p]);
-    store_row(shared->product, row, p ? second : first, totals[p]);
+    store_row(shared->matmul, row, p ? second : first, totals[p]);
   }
 }
 
 // ---- Tiles of rows, from a panel that is unpacked once for many of them
 
-// Of a panel. Each weight is less its zero point and plus LARGEST_WEIGHT, which keeps it positive.
+// One chunk of a panel. Each weight is less its zero point and plus LARGEST_WEIGHT, which keeps it
+// positive.
 typedef struct {
   u32x4 steps[STEPS][VECTORS];
   f32x4 scales[VECTORS];
 } unpacked_chunk;
 
-static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacked_chunk *to) {
-  const ln_nbits_matrix b = job->product->b;
-  const size_t chunks = job->chunks, chunks_log = job->chunks_log;
-  const uint32_t mask = job->mask;
-  const u32x4 usual_raises = (mask - (u32x4)i32x4_splat(job->usual_zero)) * 0x11111111;
+static LN_NOINLINE void unpack_panel(const int8_work *work, size_t panel, unpacked_chunk *to) {
+  const ln_nbits_matrix b = work->matmul->b;
+  const size_t chunks = work->chunks, chunks_log = work->chunks_log;
+  const uint32_t mask = work->mask;
+  const u32x4 default_raises = (mask - (u32x4)i32x4_splat(work->default_zero)) * 0x11111111;
   for (size_t at = 0; at < chunks; at++, to++) {
     size_t block = panel * b.blocks + (at >> chunks_log);
     size_t first_word = (1 + (at & (b.block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
@@ -158,7 +164,7 @@ static LN_NOINLINE void unpack_panel(const bytes_job *job, size_t panel, unpacke
     LN_OPAQUE(to);
     LN_OPAQUE(words);
     LN_EACH (v, VECTORS) {
-      u32x4 raises = usual_raises;
+      u32x4 raises = default_raises;
       if (b.zeros) {
         LN_EACH (i, 4) raises[i] = b.zeros[block * PANEL + 4 * v + i];
         raises = (mask - raises) * 0x11111111;
@@ -177,10 +183,10 @@ typedef f32x4 tile_totals[TILE_ROWS][VECTORS];
 
 // The registers go to a chunk's sums, so the totals stay in memory. Testing for the end after each
 // step keeps the compilers from mixing the steps, which would spill.
-LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const chunk *first,
+LN_INLINE void multiply_tile(const bool SUMS_16_BITS, const int8_work *work, const chunk *first,
                              const unpacked_chunk *b, tile_totals totals) {
-  size_t steps = job->steps;
-  for (const unpacked_chunk *end = b + job->chunks; b < end; b++, first += TILE_ROWS) {
+  size_t steps = work->steps;
+  for (const unpacked_chunk *end = b + work->chunks; b < end; b++, first += TILE_ROWS) {
     // V8 spends an instruction on each offset of a repeated word, unless the rows share it.
     const chunk *a[TILE_ROWS];
     LN_EACH (r, TILE_ROWS) {
@@ -196,96 +202,98 @@ LN_INLINE void multiply_tile(const bool IN_HALVES, const bytes_job *job, const c
       u32x4 weights[VECTORS] = {b->steps[step][0], b->steps[step][1]};
       LN_EACH (r, TILE_ROWS) {
         i32x4 factors = i32x4_load_splat(a[r]->steps[step]);
-        LN_EACH (v, VECTORS) sums[r][v] = multiply_add(IN_HALVES, factors, weights[v], sums[r][v]);
+        LN_EACH (v, VECTORS)
+          sums[r][v] = multiply_add(SUMS_16_BITS, factors, weights[v], sums[r][v]);
       }
     }
     const f32x4 scales[VECTORS] = {b->scales[0], b->scales[1]};
     LN_EACH (r, TILE_ROWS) {
       const f32x4 scale = f32x4_splat(a[r]->scale);
       LN_EACH (v, VECTORS)
-        totals[r][v] = f32x4_madd(finish(IN_HALVES, sums[r][v]) * scale, scales[v], totals[r][v]);
+        totals[r][v] =
+            f32x4_madd(finish(SUMS_16_BITS, sums[r][v]) * scale, scales[v], totals[r][v]);
     }
   }
 }
 
-#define MICROKERNELS(name, in_halves)                                                              \
-  static LN_NOINLINE void name##_row(const bytes_job *job, size_t row, size_t first,               \
-                                     size_t second) {                                              \
-    multiply_row(in_halves, false, job, row, first, second);                                       \
+#define MICROKERNELS(name, sums_16_bits)                                                           \
+  static LN_NOINLINE void name##_i8_1x16(const int8_work *work, size_t row, size_t first,          \
+                                         size_t second) {                                          \
+    multiply_row(sums_16_bits, false, work, row, first, second);                                   \
   }                                                                                                \
-  static LN_NOINLINE void name##_digits(const bytes_job *job, size_t row, size_t first,            \
-                                        size_t second) {                                           \
-    multiply_row(in_halves, true, job, row, first, second);                                        \
+  static LN_NOINLINE void name##_i8x3_1x16(const int8_work *work, size_t row, size_t first,        \
+                                           size_t second) {                                        \
+    multiply_row(sums_16_bits, true, work, row, first, second);                                    \
   }                                                                                                \
-  static LN_NOINLINE void name##_tile(const bytes_job *job, const chunk *a,                        \
-                                      const unpacked_chunk *b, tile_totals totals) {               \
-    multiply_tile(in_halves, job, a, b, totals);                                                   \
+  static LN_NOINLINE void name##_i8_4x8(const int8_work *work, const chunk *a,                     \
+                                        const unpacked_chunk *b, tile_totals totals) {             \
+    multiply_tile(sums_16_bits, work, a, b, totals);                                               \
   }
-MICROKERNELS(nbits_whole, false)
-MICROKERNELS(nbits_halved, WORD_STEPS == 2)
+MICROKERNELS(nbits4_acc32, false)
+MICROKERNELS(nbits4_acc16, WORD_STEPS == 2)
 
 static void multiply_pairs(const void *context, size_t first_pair, size_t last_pair,
                            void *scratch) {
   enum { CACHED_ROWS = 48 * TILE_ROWS };
-  const bytes_job *job = context;
-  const ln_nbits_matmul *product = job->product;
-  const bool in_halves = WORD_STEPS == 2 && job->in_halves;
-  const size_t begin = 2 * first_pair,
-               end = ln_min(2 * last_pair, ln_ceil_div(product->b.n, PANEL));
-  for (size_t first = 0; first < job->tiled_rows; first += CACHED_ROWS) {
-    size_t last = ln_min(first + CACHED_ROWS, job->tiled_rows);
+  const int8_work *work = context;
+  const ln_nbits_matmul *matmul = work->matmul;
+  const bool sums_16_bits = WORD_STEPS == 2 && work->sums_16_bits;
+  const size_t begin = 2 * first_pair, end = ln_min(2 * last_pair, ln_ceil_div(matmul->b.n, PANEL));
+  for (size_t first = 0; first < work->tiled_rows; first += CACHED_ROWS) {
+    size_t last = ln_min(first + CACHED_ROWS, work->tiled_rows);
     for (size_t panel = begin; panel < end; panel++) {
-      unpack_panel(job, panel, scratch);
+      unpack_panel(work, panel, scratch);
       for (size_t row = first; row < last; row += TILE_ROWS) {
         tile_totals totals = {0};
-        (in_halves ? nbits_halved_tile : nbits_whole_tile)(job, first_chunk(job, row), scratch,
-                                                           totals);
-        for (size_t r = 0; r < TILE_ROWS; r++) store_row(product, row + r, panel, totals[r]);
+        (sums_16_bits ? nbits4_acc16_i8_4x8 : nbits4_acc32_i8_4x8)(work, first_chunk(work, row),
+                                                                   scratch, totals);
+        for (size_t r = 0; r < TILE_ROWS; r++) store_row(matmul, row + r, panel, totals[r]);
       }
     }
-    finish_tile(product, first, last, begin, end);
+    finish_tile(matmul, first, last, begin, end);
   }
-  if (job->tiled_rows == product->m) return;
-  void (*multiply)(const bytes_job *, size_t, size_t, size_t) =
-      in_halves ? nbits_halved_row : nbits_whole_row;
-  if (HAS_DIGITS && job->residuals) multiply = in_halves ? nbits_halved_digits : nbits_whole_digits;
+  if (work->tiled_rows == matmul->m) return;
+  void (*multiply)(const int8_work *, size_t, size_t, size_t) =
+      sums_16_bits ? nbits4_acc16_i8_1x16 : nbits4_acc32_i8_1x16;
+  if (HAS_DIGITS && work->residuals)
+    multiply = sums_16_bits ? nbits4_acc16_i8x3_1x16 : nbits4_acc32_i8x3_1x16;
   const size_t half = ln_ceil_div(end - begin, 2);
   for (size_t panel = begin; panel < begin + half; panel++) {
-    for (size_t row = job->tiled_rows; row < product->m; row++)
-      multiply(job, row, panel, panel + half < end ? panel + half : panel);
+    for (size_t row = work->tiled_rows; row < matmul->m; row++)
+      multiply(work, row, panel, panel + half < end ? panel + half : panel);
   }
-  finish_tile(product, job->tiled_rows, product->m, begin, end);
+  finish_tile(matmul, work->tiled_rows, matmul->m, begin, end);
 }
 
-bool ln_nbits_multiply_integers(const ln_nbits_matmul *product) {
-  const ln_nbits_matrix *b = &product->b;
-  const size_t m = product->m;
-  const bool in_digits = HAS_DIGITS && !product->may_quantize;
-  ln_residuals residuals[LN_FEW_ROWS];
-  bytes_job job = {.product = product,
-                   .chunks = ln_ceil_div(b->k, CHUNK),
-                   .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
-                   .tiled_rows = b->float_zeros || in_digits ? 0 : m - m % TILE_ROWS,
-                   .in_halves = sums_in_halves(),
-                   .residuals = in_digits ? residuals : NULL,
-                   .mask = LARGEST_WEIGHT,
-                   .usual_zero = MIDDLE_WEIGHT,
-                   .steps = STEPS};
-  job.rows = ln_alloc(in_digits ? m * TILE_ROWS : ln_round_up(m, TILE_ROWS),
-                      ln_size_mul(job.chunks, sizeof(chunk)));
+bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul) {
+  const ln_nbits_matrix *b = &matmul->b;
+  const size_t m = matmul->m;
+  const bool in_digits = HAS_DIGITS && !matmul->may_quantize;
+  ln_residuals residuals[LN_MOST_GEMV_ROWS];
+  int8_work work = {.matmul = matmul,
+                    .chunks = ln_ceil_div(b->k, CHUNK),
+                    .chunks_log = (unsigned)__builtin_ctzl(b->block_size / CHUNK),
+                    .tiled_rows = b->float_zeros || in_digits ? 0 : m - m % TILE_ROWS,
+                    .sums_16_bits = cpu_sums_in_16_bits(),
+                    .residuals = in_digits ? residuals : NULL,
+                    .mask = LARGEST_WEIGHT,
+                    .default_zero = MIDDLE_WEIGHT,
+                    .steps = STEPS};
+  work.rows = ln_alloc(in_digits ? m * TILE_ROWS : ln_round_up(m, TILE_ROWS),
+                       ln_size_mul(work.chunks, sizeof(chunk)));
   const size_t capacity = ln_residual_capacity(b->k);
   ln_residual *items = in_digits ? ln_alloc(m * capacity, sizeof *items) : NULL;
-  bool done = job.rows && (items || !in_digits);
+  bool done = work.rows && (items || !in_digits);
   for (size_t row = 0; done && in_digits && row < m; row++) {
     residuals[row] =
-        ln_residuals_for_row(items + row * capacity, product->a + row * b->k, b->k, DIGITS);
+        ln_residuals_for_row(items + row * capacity, matmul->a + row * b->k, b->k, DIGITS);
   }
-  if (done) ln_nbits_round_rows(&job);
+  if (done) ln_nbits_quantize_rows(&work);
   for (size_t row = 0; done && in_digits && row < m; row++) done = residuals[row].count <= capacity;
   done = done && ln_parallel_with_scratch(
                      ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs,
-                     &job, job.tiled_rows ? ln_size_mul(job.chunks, sizeof(unpacked_chunk)) : 0);
+                     &work, work.tiled_rows ? ln_size_mul(work.chunks, sizeof(unpacked_chunk)) : 0);
   ln_free(items);
-  ln_free(job.rows);
+  ln_free(work.rows);
   return done;
 }

@@ -1,4 +1,5 @@
-// What the kernels for weights of a few bits share: reading a panel, and writing its results.
+// What the kernels for n-bit weights share: reading a panel's words, scales and zero points, and
+// writing its results.
 #ifndef LN_CPU_GEMM_KERNELS_NBITS_PANELS_H
 #define LN_CPU_GEMM_KERNELS_NBITS_PANELS_H
 
@@ -58,28 +59,28 @@ LN_INLINE void load_whole_zeros(const ln_nbits_matrix *b, size_t index, i32x4 ze
   }
 }
 
-static inline void store_row(const ln_nbits_matmul *product, size_t row, size_t panel,
+static inline void store_row(const ln_nbits_matmul *matmul, size_t row, size_t panel,
                              const f32x4 sums[VECTORS]) {
-  size_t n = product->b.n, column = panel * PANEL;
+  size_t n = matmul->b.n, column = panel * PANEL;
   for (size_t v = 0; v < VECTORS && column < n; v++, column += 4) {
-    f32x4_store_part(product->c + row * n + column, sums[v], n - column);
+    f32x4_store_part(matmul->c + row * n + column, sums[v], n - column);
   }
 }
 
 // Applies the epilogue to rows [first, last) of panels [begin, end).
-static inline void finish_tile(const ln_nbits_matmul *product, size_t first, size_t last,
+static inline void finish_tile(const ln_nbits_matmul *matmul, size_t first, size_t last,
                                size_t begin, size_t end) {
-  size_t n = product->b.n, column = begin * PANEL;
-  ln_stages_apply(product->epilogue, &(ln_tile){product->c + first * n + column, n, last - first,
-                                                ln_min(end * PANEL, n) - column, first, column});
+  size_t n = matmul->b.n, column = begin * PANEL;
+  ln_stages_apply(matmul->epilogue, &(ln_tile){matmul->c + first * n + column, n, last - first,
+                                               ln_min(end * PANEL, n) - column, first, column});
 }
 
 // Adds the product of a row's residuals with one panel to its totals.
 void ln_nbits_add_residuals(const ln_nbits_matrix *matrix, const ln_residuals *residuals,
                             size_t panel, f32x4 totals[VECTORS]);
 
-// For at most LN_FEW_ROWS rows, and blocks that lie in order and have no float zero points. Returns
-// false for lack of memory, or with no error set if a row has too many residuals.
-bool ln_nbits_multiply_int16(const ln_nbits_matmul *product);
+// For at most LN_MOST_GEMV_ROWS rows, and blocks that lie in order and have no float zero points.
+// Returns false for lack of memory, or with no error set if a row has too many residuals.
+bool ln_nbits_multiply_int16(const ln_nbits_matmul *matmul);
 
 #endif

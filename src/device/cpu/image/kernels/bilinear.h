@@ -16,6 +16,6 @@ typedef struct {
 } ln_bilinear;
 
 // Shares the work between threads.
-void ln_bilinear_run(const ln_bilinear *job);
+void ln_bilinear_run(const ln_bilinear *work);
 
 #endif

@@ -1,5 +1,6 @@
-// Each output row is made in two steps that stay in cache: its input rows are combined into one,
-// whose pixels are then combined along the row.
+// Applies a separable filter along two axes. Each output row is made in two steps that stay in
+// cache: its input rows are combined into one, and the pixels of that row are then combined along
+// it. The vectors run across a pixel's channels.
 #include "device/cpu/image/kernels/filter.h"
 
 #include "core/memory.h"
@@ -130,14 +131,14 @@ typedef struct {
   const char *in;
   char *out;
   size_t band;
-} filter_job;
+} filter_work;
 
 // The first step for output row `row`, counted over all images. Uses `space` if it has to.
-static LN_NOINLINE const char *combine_rows(const filter_job *job, size_t row, char *space) {
-  const ln_filter *filter = job->filter;
+static LN_NOINLINE const char *combine_rows(const filter_work *work, size_t row, char *space) {
+  const ln_filter *filter = work->filter;
   const ln_filter_axis *rows = &filter->rows;
   size_t bytes = filter->columns.input * filter->pixel_bytes, y = row % rows->output;
-  const char *image = job->in + row / rows->output * rows->input * bytes;
+  const char *image = work->in + row / rows->output * rows->input * bytes;
   if (!rows->spans) return image;
   if (filter->kind == LN_FILTER_PICK && filter->columns.spans) {
     return image + rows->spans[y].first * bytes;
@@ -147,15 +148,15 @@ static LN_NOINLINE const char *combine_rows(const filter_job *job, size_t row, c
 }
 
 static void filter_rows(const void *context, size_t begin, size_t end, void *scratch) {
-  const filter_job *job = context;
-  const ln_filter *filter = job->filter;
+  const filter_work *work = context;
+  const ln_filter *filter = work->filter;
   const ln_filter_axis *columns = &filter->columns;
   size_t bytes = columns->output * filter->pixel_bytes;
   char *space = scratch;
   const char *previous = NULL;
   for (size_t row = begin; row < end; row++) {
-    char *out = job->out + row * bytes;
-    const char *combined = combine_rows(job, row, columns->spans ? space : out);
+    char *out = work->out + row * bytes;
+    const char *combined = combine_rows(work, row, columns->spans ? space : out);
     if (!columns->spans) continue;
     if (filter->kind == LN_FILTER_PICK && combined == previous) {
       memcpy(out, out - bytes, bytes);
@@ -167,19 +168,19 @@ static void filter_rows(const void *context, size_t begin, size_t end, void *scr
 }
 
 static void filter_bands(const void *context, size_t begin, size_t end, void *scratch) {
-  const filter_job *job = context;
-  const ln_filter *filter = job->filter;
+  const filter_work *work = context;
+  const ln_filter *filter = work->filter;
   size_t input = filter->columns.input, output = filter->columns.output;
-  char *turned = scratch;
-  char *space = turned + job->band * input * 4;
-  for (size_t row = begin * job->band; row < end * job->band; row += job->band) {
-    size_t rows = ln_min(job->band, filter->images * filter->rows.output - row);
-    const char *combined = combine_rows(job, row, space);
-    for (size_t r = 1; r < rows; r++) combine_rows(job, row + r, space + r * input * 4);
-    ln_transpose_x32(turned, (ptrdiff_t)rows, combined, (ptrdiff_t)input, rows, input);
-    sweeps[filter->kind](&filter->columns, 0, output, rows * 4, turned, space);
-    ln_transpose_x32(job->out + row * output * 4, (ptrdiff_t)output, space, (ptrdiff_t)rows, output,
-                     rows);
+  char *transposed = scratch;
+  char *space = transposed + work->band * input * 4;
+  for (size_t row = begin * work->band; row < end * work->band; row += work->band) {
+    size_t rows = ln_min(work->band, filter->images * filter->rows.output - row);
+    const char *combined = combine_rows(work, row, space);
+    for (size_t r = 1; r < rows; r++) combine_rows(work, row + r, space + r * input * 4);
+    ln_transpose_x32(transposed, (ptrdiff_t)rows, combined, (ptrdiff_t)input, rows, input);
+    sweeps[filter->kind](&filter->columns, 0, output, rows * 4, transposed, space);
+    ln_transpose_x32(work->out + row * output * 4, (ptrdiff_t)output, space, (ptrdiff_t)rows,
+                     output, rows);
   }
 }
 
@@ -188,11 +189,11 @@ static uint64_t typical_taps(const ln_filter_axis *axis) {
 }
 
 bool ln_filter_run(const ln_filter *filter, const void *in, void *out) {
-  filter_job job = {.filter = filter, .in = in, .out = out, .band = band_rows(filter)};
+  filter_work work = {.filter = filter, .in = in, .out = out, .band = band_rows(filter)};
   uint64_t pixels = typical_taps(&filter->rows) * filter->columns.input +
                     typical_taps(&filter->columns) * filter->columns.output;
-  return ln_parallel_with_scratch(ln_ceil_div(filter->images * filter->rows.output, job.band),
-                                  pixels * ln_ceil_div(filter->pixel_bytes * job.band, VECTOR),
-                                  job.band > 1 ? filter_bands : filter_rows, &job,
+  return ln_parallel_with_scratch(ln_ceil_div(filter->images * filter->rows.output, work.band),
+                                  pixels * ln_ceil_div(filter->pixel_bytes * work.band, VECTOR),
+                                  work.band > 1 ? filter_bands : filter_rows, &work,
                                   scratch_per_thread(filter));
 }

@@ -1,5 +1,5 @@
-// Separable filters: each output along an axis combines a run of inputs along that axis. Pools
-// and resampling are both made of these.
+// Separable filters, in which each output along an axis combines a run of inputs along that axis.
+// Pooling and resizing are both made of these.
 #ifndef LN_CPU_IMAGE_KERNELS_FILTER_H
 #define LN_CPU_IMAGE_KERNELS_FILTER_H
 

@@ -1,3 +1,5 @@
+// Dot products and squared distances in float64, and the traversal of eight decision trees in
+// lockstep.
 #include "device/cpu/ml/kernels/predict.h"
 
 #include "device/cpu/vector/simd.h"
@@ -25,7 +27,7 @@ void ln_compare_vectors(double *results, const double *x, const float *vectors, 
   }
 }
 
-void ln_descend_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *features) {
+void ln_traverse_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *features) {
   for (uintptr_t moved = 1; moved;) {
     moved = 0;
     LN_EACH (lane, LN_TREE_LANES) {

@@ -29,6 +29,6 @@ enum { LN_TREE_LANES = 8 };
 
 // Moves each of the nodes down to a leaf. They go in step and without branching on the data, so
 // the processor overlaps their loads and mispredicts nothing.
-void ln_descend_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *features);
+void ln_traverse_trees(const ln_tree_node *nodes[LN_TREE_LANES], const double *features);
 
 #endif

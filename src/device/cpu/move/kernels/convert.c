@@ -1,4 +1,6 @@
-// Common pairs of types have vector loops. The rest pass through blocks of float64 or int64.
+// Converts arrays between element types. Common pairs of types have vector loops. Any other pair
+// passes through float64 or int64, 64 elements at a time, so each type needs only one reader and
+// one writer. Floats of 16 bits and fewer share one encoder, driven by a table of their formats.
 #include "device/cpu/move/kernels/convert.h"
 
 #include "core/memory.h"
@@ -15,6 +17,7 @@ typedef struct {
 
 static const small_float *small_float_of(ln_type type) {
   static const small_float formats[] = {
+      // mantissa_bits, bias, sign, largest, beyond, nan
       {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0}, // bfloat16
       {3, 7, 0x80, 0x7e, 0x7f, 0x7f},           // float8e4m3fn
       {3, 8, 0x80, 0x7f, 0x80, 0x80},           // float8e4m3fnuz
@@ -29,7 +32,7 @@ static const small_float *small_float_of(ln_type type) {
   return &formats[type == LN_FLOAT16 ? 5 : type == LN_FLOAT4E2M1 ? 6 : type - LN_BFLOAT16];
 }
 
-// The "fnuz" formats spend the code of -0 on NaN.
+// The "fnuz" formats spend the bits of -0 on NaN.
 static bool lacks_negative_zero(const small_float *format) {
   return format->beyond == format->sign;
 }
@@ -47,9 +50,9 @@ static int exponent_of(double value) {
   return (int)(bits >> 52 & 0x7ff) - 1023;
 }
 
-static double decode_small(const small_float *format, unsigned code) {
-  if (code == format->sign && lacks_negative_zero(format)) return NAN;
-  unsigned magnitude = code & (format->sign - 1U);
+static double decode_small(const small_float *format, unsigned encoded) {
+  if (encoded == format->sign && lacks_negative_zero(format)) return NAN;
+  unsigned magnitude = encoded & (format->sign - 1U);
   double value;
   if (magnitude > format->largest) {
     value = magnitude == format->beyond && magnitude != format->nan ? INFINITY : NAN;
@@ -59,7 +62,7 @@ static double decode_small(const small_float *format, unsigned code) {
     value = (magnitude - (steps << format->mantissa_bits)) *
             power_of_two((int)steps + 1 - format->bias - format->mantissa_bits);
   }
-  return code & format->sign ? -value : value;
+  return encoded & format->sign ? -value : value;
 }
 
 static unsigned encode_small(const small_float *format, double value, bool saturate) {
@@ -69,10 +72,10 @@ static unsigned encode_small(const small_float *format, double value, bool satur
   int lowest = 1 - format->bias, exponent = exponent_of(magnitude);
   if (exponent < lowest) exponent = lowest;
   // A mantissa that rounds up to the next power of two carries into the exponent by itself.
-  unsigned code = ((unsigned)(exponent - lowest) << format->mantissa_bits) +
-                  (unsigned)rint(magnitude * power_of_two(format->mantissa_bits - exponent));
-  if (code > format->largest) code = saturate ? format->largest : format->beyond;
-  return !code && lacks_negative_zero(format) ? 0 : code | sign;
+  unsigned encoded = ((unsigned)(exponent - lowest) << format->mantissa_bits) +
+                     (unsigned)rint(magnitude * power_of_two(format->mantissa_bits - exponent));
+  if (encoded > format->largest) encoded = saturate ? format->largest : format->beyond;
+  return !encoded && lacks_negative_zero(format) ? 0 : encoded | sign;
 }
 
 static unsigned encode_e8m0(double value, ln_convert_options options) {
@@ -96,7 +99,7 @@ enum { BLOCK = 64 };
   for (size_t i = 0; i < count; i++) statement;                                                    \
   return
 
-// Reads integers by value, and small floats as their codes.
+// Reads integers by value, and small floats as their bits.
 COLD static void read_words(int64_t *words, const void *from, ln_type type, size_t count) {
   if (type == LN_INT32) {
     EACH(words[i] = ((const int32_t *)from)[i]);
@@ -261,9 +264,9 @@ LN_INLINE u16x4 to_float16(f32x4 value) {
   f32x4 magnitude = f32x4_min(f32x4_abs(value), f32x4_splat(0x1p16F));
   u32x4 binade = (u32x4)f32x4_max(magnitude, f32x4_splat(0x1p-14F)) & 0x7f800000;
   u32x4 sum = (u32x4)(magnitude + (f32x4)(binade + (13 << 23)));
-  u32x4 code = (sum & 0xfff) + ((binade - (113 << 23)) >> 13);
-  code = (u32x4)f32x4_select(value == value, (f32x4)code, (f32x4)i32x4_splat(0x7e00));
-  return __builtin_convertvector(code | ((u32x4)value >> 16 & 0x8000), u16x4);
+  u32x4 encoded = (sum & 0xfff) + ((binade - (113 << 23)) >> 13);
+  encoded = (u32x4)f32x4_select(value == value, (f32x4)encoded, (f32x4)i32x4_splat(0x7e00));
+  return __builtin_convertvector(encoded | ((u32x4)value >> 16 & 0x8000), u16x4);
 }
 
 LN_INLINE i32x4 to_int32(f32x4 value) {

@@ -1,3 +1,6 @@
+// The general strided copy. It sorts the axes into the target's memory order, merges those that are
+// contiguous in both arrays, and copies two axes at a time in blocks that fit the L1 cache. A block
+// is copied as runs of bytes, as 4x4 vector transposes, or element by element.
 #include "device/cpu/move/kernels/copy.h"
 
 #include "core/memory.h"
@@ -19,7 +22,7 @@ typedef struct {
   axis outer[LN_MAX_RANK], rows, columns;
   size_t outer_rank;
   size_t block_rows, block_columns;
-} copy_job;
+} copy_work;
 
 // Runs of more than PIECES - 1 pieces and at most PIECES. The last may overlap the one before.
 LN_INLINE void copy_short_runs(const size_t PIECES, const size_t SIZE, char *to, const char *from,
@@ -143,28 +146,28 @@ static LN_NOINLINE void copy_row(char *to, const char *from, const axis *along, 
 
 static void copy_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const copy_job *job = context;
-  size_t across = ln_ceil_div(job->columns.size, job->block_columns);
-  size_t down = ln_ceil_div(job->rows.size, job->block_rows);
+  const copy_work *work = context;
+  size_t across = ln_ceil_div(work->columns.size, work->block_columns);
+  size_t down = ln_ceil_div(work->rows.size, work->block_rows);
   for (size_t block = begin; block < end; block++) {
-    ptrdiff_t column = (ptrdiff_t)(block % across * job->block_columns);
-    ptrdiff_t row = (ptrdiff_t)(block / across % down * job->block_rows);
-    char *to = job->to + row * job->rows.to + column * job->columns.to;
-    const char *from = job->from + row * job->rows.from + column * job->columns.from;
-    for (size_t i = job->outer_rank, rest = block / across / down; i--;
-         rest /= job->outer[i].size) {
-      to += (ptrdiff_t)(rest % job->outer[i].size) * job->outer[i].to;
-      from += (ptrdiff_t)(rest % job->outer[i].size) * job->outer[i].from;
+    ptrdiff_t column = (ptrdiff_t)(block % across * work->block_columns);
+    ptrdiff_t row = (ptrdiff_t)(block / across % down * work->block_rows);
+    char *to = work->to + row * work->rows.to + column * work->columns.to;
+    const char *from = work->from + row * work->rows.from + column * work->columns.from;
+    for (size_t i = work->outer_rank, rest = block / across / down; i--;
+         rest /= work->outer[i].size) {
+      to += (ptrdiff_t)(rest % work->outer[i].size) * work->outer[i].to;
+      from += (ptrdiff_t)(rest % work->outer[i].size) * work->outer[i].from;
     }
-    axis rows = job->rows, columns = job->columns;
-    rows.size = ln_min(job->block_rows, rows.size - (size_t)row);
-    columns.size = ln_min(job->block_columns, columns.size - (size_t)column);
-    if (job->element_size == 4 && columns.to == 4 && rows.from == 4) {
+    axis rows = work->rows, columns = work->columns;
+    rows.size = ln_min(work->block_rows, rows.size - (size_t)row);
+    columns.size = ln_min(work->block_columns, columns.size - (size_t)column);
+    if (work->element_size == 4 && columns.to == 4 && rows.from == 4) {
       ln_transpose_x32(to, rows.to / 4, from, columns.from / 4, columns.size, rows.size);
       continue;
     }
-    if (columns.to == (ptrdiff_t)job->element_size && columns.from == columns.to) {
-      ln_copy_runs(to, rows.to, from, rows.from, rows.size, columns.size * job->element_size);
+    if (columns.to == (ptrdiff_t)work->element_size && columns.from == columns.to) {
+      ln_copy_runs(to, rows.to, from, rows.from, rows.size, columns.size * work->element_size);
       continue;
     }
     // The longer side makes the inner loop.
@@ -174,7 +177,7 @@ static void copy_blocks(const void *context, size_t begin, size_t end, void *scr
       columns = longer;
     }
     for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.size; i++) {
-      copy_row(to + i * rows.to, from + i * rows.from, &columns, job->element_size);
+      copy_row(to + i * rows.to, from + i * rows.from, &columns, work->element_size);
     }
   }
 }
@@ -206,14 +209,14 @@ void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
                      const ptrdiff_t *from_strides, const ln_shape *shape, size_t element_size) {
   size_t count = ln_shape_product(shape, 0, shape->rank);
   if (!count) return;
-  copy_job job;
-  job.to = to;
-  job.from = from;
-  job.element_size = element_size;
-  size_t rank = simplify(job.outer, to_strides, from_strides, shape, (ptrdiff_t)element_size);
-  job.columns = rank ? job.outer[--rank] : (axis){.size = 1, .to = 0, .from = 0};
+  copy_work work;
+  work.to = to;
+  work.from = from;
+  work.element_size = element_size;
+  size_t rank = simplify(work.outer, to_strides, from_strides, shape, (ptrdiff_t)element_size);
+  work.columns = rank ? work.outer[--rank] : (axis){.size = 1, .to = 0, .from = 0};
   if (!rank && count <= BLOCK_BYTES / element_size) {
-    copy_row(to, from, &job.columns, element_size);
+    copy_row(to, from, &work.columns, element_size);
     return;
   }
 
@@ -221,22 +224,22 @@ void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
   // that would make blocks of a few elements.
   size_t chosen = rank - 1;
   for (size_t i = 0; i < rank; i++) {
-    bool is_tiny = job.outer[i].size < 4 && job.columns.size < 256;
-    if (job.outer[i].from == (ptrdiff_t)element_size && !is_tiny) chosen = i;
+    bool is_tiny = work.outer[i].size < 4 && work.columns.size < 256;
+    if (work.outer[i].from == (ptrdiff_t)element_size && !is_tiny) chosen = i;
   }
-  job.rows = rank ? job.outer[chosen] : (axis){.size = 1, .to = 0, .from = 0};
-  if (rank) job.outer[chosen] = job.outer[--rank];
-  job.outer_rank = rank;
+  work.rows = rank ? work.outer[chosen] : (axis){.size = 1, .to = 0, .from = 0};
+  if (rank) work.outer[chosen] = work.outer[--rank];
+  work.outer_rank = rank;
 
-  bool transposing = job.rows.from == (ptrdiff_t)element_size;
+  bool transposing = work.rows.from == (ptrdiff_t)element_size;
   size_t block_size = BLOCK_BYTES / 2 / element_size;
   size_t widest =
-      transposing ? ln_max(TRANSPOSE_WIDTH, block_size / job.rows.size / 4 * 4) : block_size * 2;
-  job.block_columns = ln_min(job.columns.size, widest);
-  job.block_rows =
-      ln_min(job.rows.size, ln_round_up(ln_ceil_div(block_size, job.block_columns), 4));
-  size_t blocks = count / job.rows.size / job.columns.size *
-                  ln_ceil_div(job.rows.size, job.block_rows) *
-                  ln_ceil_div(job.columns.size, job.block_columns);
-  ln_parallel(blocks, job.block_rows * job.block_columns * element_size / 8, copy_blocks, &job);
+      transposing ? ln_max(TRANSPOSE_WIDTH, block_size / work.rows.size / 4 * 4) : block_size * 2;
+  work.block_columns = ln_min(work.columns.size, widest);
+  work.block_rows =
+      ln_min(work.rows.size, ln_round_up(ln_ceil_div(block_size, work.block_columns), 4));
+  size_t blocks = count / work.rows.size / work.columns.size *
+                  ln_ceil_div(work.rows.size, work.block_rows) *
+                  ln_ceil_div(work.columns.size, work.block_columns);
+  ln_parallel(blocks, work.block_rows * work.block_columns * element_size / 8, copy_blocks, &work);
 }

@@ -1,3 +1,5 @@
+// Copies rows by index, with a loop of its own for each small row size. It also holds the index
+// arithmetic that the compiler can vectorise.
 #include "device/cpu/move/kernels/gather.h"
 
 #include "core/memory.h"
@@ -12,25 +14,25 @@ LN_INLINE void copy_rows(char *to, const char *table, const size_t *rows, size_t
 
 static void gather_part(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_row_gather *job = context;
-  size_t bytes = job->row_bytes, table = begin / job->row_count, first = begin % job->row_count;
+  const ln_row_gather *work = context;
+  size_t bytes = work->row_bytes, table = begin / work->row_count, first = begin % work->row_count;
   for (; begin < end; table++, first = 0) {
-    size_t count = ln_min(end - begin, job->row_count - first);
-    char *to = (char *)job->to + begin * bytes;
-    const char *from = (const char *)job->from + table * job->table_rows * bytes;
+    size_t count = ln_min(end - begin, work->row_count - first);
+    char *to = (char *)work->to + begin * bytes;
+    const char *from = (const char *)work->from + table * work->table_rows * bytes;
     switch (bytes) {
-      case 1: copy_rows(to, from, job->rows + first, count, 1); break;
-      case 2: copy_rows(to, from, job->rows + first, count, 2); break;
-      case 4: copy_rows(to, from, job->rows + first, count, 4); break;
-      case 8: copy_rows(to, from, job->rows + first, count, 8); break;
-      default: copy_rows(to, from, job->rows + first, count, bytes);
+      case 1: copy_rows(to, from, work->rows + first, count, 1); break;
+      case 2: copy_rows(to, from, work->rows + first, count, 2); break;
+      case 4: copy_rows(to, from, work->rows + first, count, 4); break;
+      case 8: copy_rows(to, from, work->rows + first, count, 8); break;
+      default: copy_rows(to, from, work->rows + first, count, bytes);
     }
     begin += count;
   }
 }
 
-void ln_gather(const ln_row_gather *job) {
-  ln_parallel(job->tables * job->row_count, 2 + job->row_bytes / 16, gather_part, job);
+void ln_gather(const ln_row_gather *work) {
+  ln_parallel(work->tables * work->row_count, 2 + work->row_bytes / 16, gather_part, work);
 }
 
 bool ln_narrow_indices(size_t *restrict to, const int64_t *restrict indices, size_t count,

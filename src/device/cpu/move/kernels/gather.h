@@ -16,7 +16,7 @@ typedef struct {
 } ln_row_gather;
 
 // The output is not empty. Shares the work between threads.
-void ln_gather(const ln_row_gather *job);
+void ln_gather(const ln_row_gather *work);
 
 // Copies the indices, and returns whether all lie in [0, size).
 bool ln_narrow_indices(size_t *to, const int64_t *indices, size_t count, size_t size);

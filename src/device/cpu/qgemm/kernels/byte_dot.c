@@ -1,3 +1,5 @@
+// Finds out how this CPU's dot product instructions behave, by running them on inputs whose results
+// WebAssembly leaves open.
 #include "device/cpu/qgemm/kernels/byte_dot.h"
 
 #ifndef __wasm__
@@ -6,7 +8,7 @@ ln_dot_kind ln_imitated_dot = LN_DOT_SATURATING; // the kind with the most paths
 
 ln_dot_kind ln_probe_dot(void) {
 #ifndef __wasm__
-  if (ln_imitated_dot == LN_DOT_WIDE) return LN_DOT_WIDE;
+  if (ln_imitated_dot == LN_DOT_INT16) return LN_DOT_INT16;
 #endif
 #ifdef LN_HAS_BYTE_DOT
   static volatile int32_t one = 1; // so that no compiler answers in the CPU's place
@@ -16,7 +18,7 @@ ln_dot_kind ln_probe_dot(void) {
   if (sum == 4 * -127) return LN_DOT_SIGNED;
   if (i16x8_dot_bytes(weights, bytes)[0] == INT16_MAX) return LN_DOT_SATURATING;
 #endif
-  return LN_DOT_WIDE;
+  return LN_DOT_INT16;
 }
 
 // WebAssembly leaves the sign of a new NaN to the CPU. Only x86 sets it.

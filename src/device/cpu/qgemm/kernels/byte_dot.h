@@ -6,7 +6,7 @@
 #include "device/cpu/vector/simd.h"
 
 typedef enum {
-  LN_DOT_WIDE,       // there is no such product, so the bytes are widened to 16 bits
+  LN_DOT_INT16,      // there is no such product, so the bytes are widened to 16 bits
   LN_DOT_UNSIGNED,   // reads them as uint8 (x86-64 with AVX-VNNI)
   LN_DOT_SIGNED,     // reads them as int8 (ARM)
   LN_DOT_SATURATING, // reads them as uint8, but saturates each sum of two products to 16 bits

@@ -1,4 +1,10 @@
-// The exact product of 8-bit matrices: (A - a_zero) * (B - b_zero) + bias, in 32 bits that wrap.
+// The 8-bit GEMM: (A - a_zero) * (B - b_zero) + bias, in 32 bits that wrap. It serves quantised
+// matmuls and convolutions.
+//
+// It is exact over the whole range of both types, on every CPU: B is packed to suit the way in
+// which this CPU multiplies bytes (see byte_dot.h). A tile of 4x8 sums is scaled and biased in its
+// registers. Where the CPU has no 32-bit sum of bytes, small weights are summed in 16 bits for as
+// long as that cannot overflow.
 #ifndef LN_CPU_QGEMM_KERNELS_QGEMM_H
 #define LN_CPU_QGEMM_KERNELS_QGEMM_H
 
@@ -6,7 +12,7 @@
 #include "device/cpu/conv/kernels/im2col.h"
 #include "device/cpu/elementwise/kernels/stages.h"
 
-// In bytes, and a multiple of 16.
+// The size of packed B in bytes, which is a multiple of 16.
 size_t ln_qgemm_packed_size(size_t k, size_t n);
 // B's element (i, j) is b[i * k_stride + j * n_stride].
 void ln_qgemm_pack(void *packed, const void *b, bool is_signed, size_t k, size_t n,
@@ -23,7 +29,7 @@ typedef struct {
   size_t m, n, k;
   const void *a;
   size_t a_stride;
-  const ln_patches *patches; // if set, A's rows are these patches of the image at `a`
+  const ln_im2col *im2col; // if set, A's rows are these windows of the image at `a`
   bool a_signed;
   int32_t a_zero;
   const void *b;

@@ -1,3 +1,6 @@
+// The 8-bit GEMM's microkernels. At each step, one broadcasts four bytes of each row of A and takes
+// their dot product with four weights of each of eight columns. A name gives the kind of dot
+// product and the tile, as in qgemm_dot_4x8. All come from the same inlined templates.
 #include "device/cpu/qgemm/kernels/qgemm_microkernels.h"
 
 enum { PANEL = LN_QGEMM_PANEL, STEP_BYTES = 4 * LN_QGEMM_ROWS };
@@ -5,7 +8,7 @@ enum { PANEL = LN_QGEMM_PANEL, STEP_BYTES = 4 * LN_QGEMM_ROWS };
 // Not constant, so that V8 keeps it in a register and does not rebuild it at each use.
 static volatile int16_t one = 1;
 
-// Adds the products of each column's four weights, or two if wide, with those of `a`.
+// Adds the products of each column's four weights, or two in 16 bits, with those of `a`.
 LN_INLINE i32x4 dot_add(ln_dot_kind kind, i32x4 weights, i32x4 a, i32x4 sums, i16x8 ones) {
 #ifdef LN_HAS_BYTE_DOT
   if (kind == LN_DOT_SATURATING) {
@@ -13,7 +16,7 @@ LN_INLINE i32x4 dot_add(ln_dot_kind kind, i32x4 weights, i32x4 a, i32x4 sums, i1
     i16x8 pairs = i16x8_dot_bytes(weights, a);
     return (i32x4)((u32x4)sums + (u32x4)i32x4_dot(pairs, ones));
   }
-  if (kind != LN_DOT_WIDE) return i32x4_dot_bytes_add(weights, a, sums);
+  if (kind != LN_DOT_INT16) return i32x4_dot_bytes_add(weights, a, sums);
 #endif
   (void)kind, (void)ones;
   return (i32x4)((u32x4)sums + (u32x4)i32x4_dot((i16x8)weights, (i16x8)a));
@@ -27,7 +30,7 @@ LN_INLINE void add_group(ln_dot_kind kind, size_t rows, tile_sums sums, const ui
   i32x4 weights[2];
   LN_EACH (v, 2) {
     weights[v] =
-        kind == LN_DOT_WIDE ? (i32x4)i16x8_load_i8(b + 8 * v) : (i32x4)u8x16_load(b + 16 * v);
+        kind == LN_DOT_INT16 ? (i32x4)i16x8_load_i8(b + 8 * v) : (i32x4)u8x16_load(b + 16 * v);
   }
   LN_EACH (r, rows) {
     i32x4 x = i32x4_load_splat(a + 4 * r);
@@ -84,9 +87,9 @@ LN_INLINE void finish_panel(const ln_dot_kind KIND, const size_t ROWS, const ln_
                             i16x8 ones) {
   if (KIND == LN_DOT_SATURATING) {
     const uint8_t *a = strip->a + row * strip->a_stride;
-    for (uint32_t i = strip->spill_ends[panel]; i < strip->spill_ends[panel + 1]; i++) {
-      add_group(KIND, ROWS, sums, a + strip->spills[i].row * LN_QGEMM_ROWS,
-                strip->spills[i].weights, ones);
+    for (uint32_t i = strip->excess_ends[panel]; i < strip->excess_ends[panel + 1]; i++) {
+      add_group(KIND, ROWS, sums, a + strip->excess[i].row * LN_QGEMM_ROWS,
+                strip->excess[i].weights, ones);
     }
   }
   complete(ROWS, sums, strip->row_sums + row, strip->columns + panel, strip->to_float);
@@ -97,7 +100,7 @@ LN_INLINE void finish_panel(const ln_dot_kind KIND, const size_t ROWS, const ln_
 
 LN_INLINE void multiply_tile(const ln_dot_kind KIND, const bool IN_RUNS,
                              const ln_qgemm_strip *strip, size_t row) {
-  const size_t B_STEP = KIND == LN_DOT_WIDE ? 16 : 32, depth = strip->depth;
+  const size_t B_STEP = KIND == LN_DOT_INT16 ? 16 : 32, depth = strip->depth;
   const i16x8 ones = i16x8_splat(one);
   const uint8_t *a = strip->a + row * strip->a_stride;
   const int8_t *b = strip->b;
@@ -117,11 +120,11 @@ LN_INLINE void multiply_tile(const ln_dot_kind KIND, const bool IN_RUNS,
   }
 }
 
-// One row is bound by reading B. Memory serves a few long streams faster than one, so it meets
+// One row is bound by reading B. Memory serves a few long streams faster than one, so it takes
 // panels that lie far apart.
 LN_INLINE void multiply_row(const ln_dot_kind KIND, const ln_qgemm_strip *strip, size_t row) {
   enum { STREAMS = LN_QGEMM_ROWS };
-  const size_t B_STEP = KIND == LN_DOT_WIDE ? 16 : 32, size = strip->depth * PANEL;
+  const size_t B_STEP = KIND == LN_DOT_INT16 ? 16 : 32, size = strip->depth * PANEL;
   const size_t panels = strip->panels, apart = ln_ceil_div(panels, STREAMS);
   const i16x8 ones = i16x8_splat(one);
   float *const c = strip->c + row * strip->c_stride;
@@ -146,7 +149,7 @@ LN_INLINE void multiply_row(const ln_dot_kind KIND, const ln_qgemm_strip *strip,
   static void qgemm_##name##_4x8(const ln_qgemm_strip *strip, size_t row) {                        \
     multiply_tile(kind, false, strip, row);                                                        \
   }
-MICROKERNELS(wide, LN_DOT_WIDE)
+MICROKERNELS(int16, LN_DOT_INT16)
 #ifdef LN_HAS_BYTE_DOT
 MICROKERNELS(dot, LN_DOT_UNSIGNED)
 MICROKERNELS(saturating, LN_DOT_SATURATING)
@@ -157,7 +160,7 @@ static LN_NOINLINE void qgemm_runs_4x8(const ln_qgemm_strip *strip, size_t row) 
 #endif
 
 static void (*const microkernels[][2])(const ln_qgemm_strip *strip, size_t row) = {
-    [LN_DOT_WIDE] = {qgemm_wide_1x32, qgemm_wide_4x8},
+    [LN_DOT_INT16] = {qgemm_int16_1x32, qgemm_int16_4x8},
 #ifdef LN_HAS_BYTE_DOT
     [LN_DOT_UNSIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
     [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},

@@ -8,12 +8,12 @@
 enum { LN_QGEMM_PANEL = 8, LN_QGEMM_ROWS = 4, LN_QGEMM_GROUP_BYTES = 4 * LN_QGEMM_PANEL };
 
 // B, less `centre`, is a panel for each 8 columns, and a panel is a group for each 4 rows. A group
-// holds each column's four weights side by side; for LN_DOT_WIDE it is two groups, of the even rows
-// and the odd.
+// holds each column's four weights side by side; for LN_DOT_INT16 it is two groups, of the even
+// rows and the odd.
 //
 // Under LN_DOT_SATURATING, two neighbouring weights of one sign may add up to at most 128, or 255
 // times them could saturate. Trained weights rarely pass that. Those that do are cut down, and
-// what was cut off goes into extra groups, the spills, which the kernel adds after the others.
+// what was cut off goes into excess groups, which the kernel adds after the others.
 typedef struct {
   int32_t kind;
   int32_t centre;
@@ -24,14 +24,14 @@ typedef struct {
 typedef struct {
   int8_t weights[LN_QGEMM_GROUP_BYTES];
   uint32_t row; // of B
-} ln_qgemm_spill;
+} ln_qgemm_excess;
 
 // Where the parts of a packed B lie, in bytes from its header.
 typedef struct {
   size_t depth;       // k, rounded up to whole groups
   size_t column_sums; // an int32 for each column
-  size_t spill_ends;  // a uint32 for each panel, after a zero
-  size_t panels, spills, spill_capacity, size;
+  size_t excess_ends; // a uint32 for each panel, after a zero
+  size_t panels, excess, excess_capacity, size;
 } ln_qgemm_layout;
 
 ln_qgemm_layout ln_qgemm_layout_of(size_t k, size_t n);
@@ -53,16 +53,17 @@ typedef struct {
   f32x4 scales[2], biases[2];
 } ln_qgemm_columns;
 
-// Writes the results of `rows` rows of A with whole panels. A tile's rows take turns, each with the
-// four bytes that meet one group of B, and the last tile is filled with repeats of the last row.
+// Writes the results of `rows` rows of A with whole panels. A tile's rows of A are interleaved,
+// each with the four bytes that multiply one group of B, and the last tile is filled with repeats
+// of the last row.
 typedef struct {
   ln_dot_kind kind;
   size_t rows, panels, depth;
   const uint8_t *a;
   size_t a_stride; // in bytes
   const int8_t *b;
-  const uint32_t *spill_ends; // of the panel before the first, then of each
-  const ln_qgemm_spill *spills;
+  const uint32_t *excess_ends; // of the panel before the first, then of each
+  const ln_qgemm_excess *excess;
   const uint32_t *row_sums;
   const ln_qgemm_columns *columns;
   bool to_float; // or else C holds the bits of int32

@@ -1,3 +1,7 @@
+// Packs an 8-bit B into the form that qgemm_microkernels.h describes, and sums its columns for the
+// zero point's correction. Where the CPU's dot product saturates, the weights are centred, and any
+// pair that could still saturate is split. If too many would be, the matrix is packed for the
+// 16-bit kernel instead.
 #include <stdlib.h>
 
 #include "device/cpu/qgemm/kernels/qgemm_microkernels.h"
@@ -5,7 +9,8 @@
 enum {
   PANEL = LN_QGEMM_PANEL,
   GROUP_BYTES = LN_QGEMM_GROUP_BYTES,
-  GROUPS_PER_SPILL = 6, // with more spills than one in this many, the wide kernel is as quick
+  GROUPS_PER_EXCESS =
+      6, // with more excess groups than one in this many, the 16-bit kernel is as quick
   PAIR_LIMIT = 128,
   PACK_DEPTH = 64,
 };
@@ -20,12 +25,13 @@ ln_qgemm_layout ln_qgemm_layout_of(size_t k, size_t n) {
   size_t panels = ln_ceil_div(n, PANEL);
   ln_qgemm_layout layout = {.depth = ln_round_up(k, 4), .column_sums = sizeof(ln_qgemm_header)};
   size_t weight_bytes = ln_size_mul(layout.depth, panels * PANEL);
-  layout.spill_ends = ln_size_add(layout.column_sums, ln_size_mul(panels, PANEL * sizeof(int32_t)));
-  layout.panels = ln_size_add(layout.spill_ends, ln_round_up(panels + 1, 4) * sizeof(uint32_t));
-  layout.spills = ln_size_add(layout.panels, weight_bytes);
+  layout.excess_ends =
+      ln_size_add(layout.column_sums, ln_size_mul(panels, PANEL * sizeof(int32_t)));
+  layout.panels = ln_size_add(layout.excess_ends, ln_round_up(panels + 1, 4) * sizeof(uint32_t));
+  layout.excess = ln_size_add(layout.panels, weight_bytes);
   if (dot_kind() == LN_DOT_SATURATING)
-    layout.spill_capacity = ln_round_up(weight_bytes / GROUP_BYTES / GROUPS_PER_SPILL, 4);
-  layout.size = ln_size_add(layout.spills, layout.spill_capacity * sizeof(ln_qgemm_spill));
+    layout.excess_capacity = ln_round_up(weight_bytes / GROUP_BYTES / GROUPS_PER_EXCESS, 4);
+  layout.size = ln_size_add(layout.excess, layout.excess_capacity * sizeof(ln_qgemm_excess));
   return layout;
 }
 
@@ -102,24 +108,24 @@ static bool cut_to_fit(int16_t *rest, int8_t *group) {
 }
 
 typedef struct {
-  ln_qgemm_spill *items;
+  ln_qgemm_excess *items;
   size_t count, capacity;
-} spill_list;
+} excess_list;
 
-static bool spill_group(int8_t *group, int8_t centre, size_t row, spill_list *spills) {
+static bool split_group(int8_t *group, int8_t centre, size_t row, excess_list *excess) {
   int16_t rest[GROUP_BYTES];
   for (size_t i = 0; i < GROUP_BYTES; i++) rest[i] = (int16_t)(group[i] - centre);
   for (int8_t *target = group; cut_to_fit(rest, target);) {
-    if (spills->count == spills->capacity) return false;
-    spills->items[spills->count].row = (uint32_t)row;
-    target = spills->items[spills->count++].weights;
+    if (excess->count == excess->capacity) return false;
+    excess->items[excess->count].row = (uint32_t)row;
+    target = excess->items[excess->count++].weights;
   }
   return true;
 }
 
 // Sums a panel's columns, and brings it from read_group's form to the final one.
 static LN_NOINLINE bool finish_panel(int8_t *group, size_t depth, const ln_qgemm_header *header,
-                                     int32_t *sums, spill_list *spills) {
+                                     int32_t *sums, excess_list *excess) {
   const i16x8 centre = i16x8_splat((int16_t)header->centre), ones = i16x8_splat(1);
   i32x4 pair_sums[4] = {0};
   for (size_t row = 0; row < depth; row += 4, group += GROUP_BYTES) {
@@ -132,14 +138,14 @@ static LN_NOINLINE bool finish_panel(int8_t *group, size_t depth, const ln_qgemm
                 (i32x4)(weights < INT8_MIN);
     }
     u8x16 left = u8x16_load(group), right = u8x16_load(group + 16);
-    if (header->kind == LN_DOT_WIDE) {
+    if (header->kind == LN_DOT_INT16) {
       u8x16_store(group, LN_SHUFFLE(left, right, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26,
                                     28, 30));
       u8x16_store(group + 16, LN_SHUFFLE(left, right, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25,
                                          27, 29, 31));
     } else if (header->kind == LN_DOT_SATURATING &&
                (unsafe[0] | unsafe[1] | unsafe[2] | unsafe[3])) {
-      if (!spill_group(group, (int8_t)header->centre, row, spills)) return false;
+      if (!split_group(group, (int8_t)header->centre, row, excess)) return false;
     } else {
       u8x16_store(group, left - (uint8_t)header->centre);
       u8x16_store(group + 16, right - (uint8_t)header->centre);
@@ -155,7 +161,7 @@ static LN_NOINLINE bool finish_panel(int8_t *group, size_t depth, const ln_qgemm
 static bool pack_as(char *packed, const source *b, ln_dot_kind kind) {
   ln_qgemm_layout layout = ln_qgemm_layout_of(b->k, b->n);
   memset(packed, 0, layout.panels);
-  memset(packed + layout.spills, 0, layout.size - layout.spills);
+  memset(packed + layout.excess, 0, layout.size - layout.excess);
   ln_qgemm_header *header = (ln_qgemm_header *)packed;
   header->kind = (int32_t)kind;
   if (kind == LN_DOT_SATURATING && b->k && b->n) sample_weights(b, header);
@@ -163,14 +169,14 @@ static bool pack_as(char *packed, const source *b, ln_dot_kind kind) {
   int8_t *panels = (int8_t *)packed + layout.panels;
   for (size_t row = 0; row < b->k; row += PACK_DEPTH)
     read_rows(b, row, layout.depth, (int8_t)header->centre, panels);
-  spill_list spills = {.items = (ln_qgemm_spill *)(packed + layout.spills),
-                       .count = 0,
-                       .capacity = layout.spill_capacity};
+  excess_list excess = {.items = (ln_qgemm_excess *)(packed + layout.excess),
+                        .count = 0,
+                        .capacity = layout.excess_capacity};
   for (size_t column = 0; column < b->n; column += PANEL) {
     if (!finish_panel(panels + column * layout.depth, layout.depth, header,
-                      (int32_t *)(packed + layout.column_sums) + column, &spills))
+                      (int32_t *)(packed + layout.column_sums) + column, &excess))
       return false;
-    ((uint32_t *)(packed + layout.spill_ends))[column / PANEL + 1] = (uint32_t)spills.count;
+    ((uint32_t *)(packed + layout.excess_ends))[column / PANEL + 1] = (uint32_t)excess.count;
   }
   return true;
 }
@@ -183,5 +189,5 @@ void ln_qgemm_pack(void *packed, const void *b, bool is_signed, size_t k, size_t
                    .k_stride = k_stride,
                    .n_stride = n_stride,
                    .flip = is_signed ? 0 : 0x80};
-  if (!pack_as(packed, &matrix, dot_kind())) pack_as(packed, &matrix, LN_DOT_WIDE);
+  if (!pack_as(packed, &matrix, dot_kind())) pack_as(packed, &matrix, LN_DOT_INT16);
 }

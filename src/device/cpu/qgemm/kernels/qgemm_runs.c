@@ -1,9 +1,11 @@
-// Under LN_DOT_SATURATING, half of the multiplications only widen sums from 16 to 32 bits. This
-// finds runs of groups that can share one widening, and still be exact.
+// Finds runs of weights whose products can be accumulated in 16 bits without overflow. Under
+// LN_DOT_SATURATING, half of the multiplications do nothing but widen sums from 16 to 32 bits, and
+// a run needs only one widening.
 //
-// With each byte less 128, a lane's sum over a run is at most 128 times the sum of its weights'
-// sizes, which fits 16 bits while that is at most 255. Starting the lane at -128 times the sum of
-// its weights has that effect, however it wraps on the way.
+// With 128 taken from each activation, a lane's sum over a run is at most 128 times the sum of its
+// weights' magnitudes. That fits 16 bits while the latter is at most 255. Starting the lane at -128
+// times the sum of its weights has the same effect as that subtraction, however it wraps on the
+// way.
 #include "device/cpu/qgemm/kernels/qgemm_microkernels.h"
 
 #ifdef LN_HAS_BYTE_DOT

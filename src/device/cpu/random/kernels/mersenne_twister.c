@@ -1,3 +1,5 @@
+// The Mersenne Twister, which refills its whole state at a time in loops that the compiler
+// vectorises. Two words make each uniform float64, and Marsaglia's polar method makes normal ones.
 #include "device/cpu/random/kernels/mersenne_twister.h"
 
 #include "core/memory.h"
@@ -48,7 +50,7 @@ static LN_NOINLINE void refill(ln_twister *twister) {
   twister->left = WORDS / 2;
 }
 
-void ln_draw_uniform(ln_twister *twister, double *values, size_t count) {
+void ln_random_uniform(ln_twister *twister, double *values, size_t count) {
   for (size_t taken; count; count -= taken, values += taken, twister->left -= taken) {
     if (!twister->left) refill(twister);
     taken = ln_min(count, twister->left);
@@ -57,10 +59,10 @@ void ln_draw_uniform(ln_twister *twister, double *values, size_t count) {
 }
 
 // Marsaglia's polar method: points are drawn until enough lie inside the unit circle.
-void ln_draw_normal(ln_twister *twister, double *values, size_t count) {
+void ln_random_normal(ln_twister *twister, double *values, size_t count) {
   count += count % 2;
   for (size_t kept = 0; kept < count;) {
-    ln_draw_uniform(twister, values + kept, count - kept);
+    ln_random_uniform(twister, values + kept, count - kept);
     for (size_t i = kept; i < count; i += 2) {
       double y = 2 * values[i] - 1, x = 2 * values[i + 1] - 1, square = x * x + y * y;
       values[kept] = x;

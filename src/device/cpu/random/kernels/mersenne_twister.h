@@ -15,8 +15,8 @@ typedef struct {
 
 void ln_twister_seed(ln_twister *twister, uint32_t seed);
 // Numbers in [0, 1), with 53 random bits.
-void ln_draw_uniform(ln_twister *twister, double *values, size_t count);
+void ln_random_uniform(ln_twister *twister, double *values, size_t count);
 // Standard normal numbers. They come in pairs, so an odd count writes one more.
-void ln_draw_normal(ln_twister *twister, double *values, size_t count);
+void ln_random_normal(ln_twister *twister, double *values, size_t count);
 
 #endif

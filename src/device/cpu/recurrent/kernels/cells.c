@@ -1,3 +1,5 @@
+// Vector kernels for LSTM and GRU cells. They apply sigmoid or tanh to a block of one gate at a
+// time, and then combine the gates.
 #include "device/cpu/recurrent/kernels/cells.h"
 
 #include "device/cpu/elementwise/kernels/stages.h"
@@ -18,12 +20,12 @@ static LN_NOINLINE void activate(ln_stage_kind function, const float *a, const f
 }
 
 // Writes product + weights * cell to `sum`, which it returns.
-static LN_NOINLINE const float *peep(const float *product, const float *weights, const float *cell,
-                                     f32x4 *sum, size_t count) {
+static LN_NOINLINE const float *add_peephole(const float *matmul, const float *weights,
+                                             const float *cell, f32x4 *sum, size_t count) {
   for (size_t i = 0; i < count; i += 4) {
     sum[i / 4] =
         f32x4_madd(f32x4_load_part(weights + i, count - i), f32x4_load_part(cell + i, count - i),
-                   f32x4_load_part(product + i, count - i));
+                   f32x4_load_part(matmul + i, count - i));
   }
   return (const float *)sum;
 }
@@ -42,10 +44,10 @@ void ln_lstm_cell(const float *from_input, const float *from_state, const float 
         f32x4_store_part(cell + first + i, gates[CANDIDATE][v], count - i);
       }
       size_t at = gate * size + first;
-      const float *recalled = from_state + at;
+      const float *recurrent = from_state + at;
       if (peepholes && gate != CANDIDATE)
-        recalled = peep(recalled, peepholes + at, cell + first, gates[gate], count);
-      activate(gate == CANDIDATE ? LN_STAGE_TANH : LN_STAGE_SIGMOID, from_input + at, recalled,
+        recurrent = add_peephole(recurrent, peepholes + at, cell + first, gates[gate], count);
+      activate(gate == CANDIDATE ? LN_STAGE_TANH : LN_STAGE_SIGMOID, from_input + at, recurrent,
                gates[gate], count);
     }
     for (size_t i = 0, v = 0; i < count; i += 4, v++) {
@@ -60,16 +62,16 @@ void ln_gru_cell(const float *from_input, const float *from_state, float *hidden
   f32x4 update[BLOCK / 4], candidate[BLOCK / 4];
   for (size_t first = 0; first < size; first += BLOCK) {
     size_t count = size - first < BLOCK ? size - first : BLOCK;
-    const float *x = from_input + first, *h = from_state + first, *recalled = h + 2 * size;
+    const float *x = from_input + first, *h = from_state + first, *recurrent = h + 2 * size;
     activate(LN_STAGE_SIGMOID, x, h, update, count);
     if (resets) {
       activate(LN_STAGE_SIGMOID, x + size, h + size, candidate, count);
       for (size_t i = 0; i < count; i += 4) {
-        candidate[i / 4] *= f32x4_load_part(recalled + i, count - i);
+        candidate[i / 4] *= f32x4_load_part(recurrent + i, count - i);
       }
-      recalled = (float *)candidate;
+      recurrent = (float *)candidate;
     }
-    activate(LN_STAGE_TANH, x + 2 * size, recalled, candidate, count);
+    activate(LN_STAGE_TANH, x + 2 * size, recurrent, candidate, count);
     for (size_t i = 0, v = 0; i < count; i += 4, v++) {
       f32x4 change = f32x4_load_part(hidden + first + i, count - i) - candidate[v];
       f32x4_store_part(hidden + first + i, f32x4_madd(update[v], change, candidate[v]), count - i);

@@ -1,4 +1,5 @@
-// The compiler vectorises the loops over columns.
+// Plain loops that accumulate float32 in float64. They take several lines side by side, so that the
+// compiler can vectorise them without changing the order of any sum.
 #include "device/cpu/reduce/kernels/float64_totals.h"
 
 #include "core/memory.h"

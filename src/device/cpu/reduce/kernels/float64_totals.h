@@ -1,4 +1,5 @@
-// Rows of float32 that meet totals in float64, which neither overflow nor gather rounding.
+// Reductions of float32 whose totals are kept in float64, so that they neither overflow nor gather
+// rounding errors: prefix sums, products, log-sum-exp and norms.
 #ifndef LN_CPU_REDUCE_KERNELS_FLOAT64_TOTALS_H
 #define LN_CPU_REDUCE_KERNELS_FLOAT64_TOTALS_H
 

@@ -1,3 +1,5 @@
+// Integer reductions, as plain loops that the compiler vectorises. One macro gives them for 32 and
+// for 64 bits. The position of an extreme is found by a second search for its value.
 #include "device/cpu/reduce/kernels/integers.h"
 
 #include "core/threads.h"
@@ -10,23 +12,23 @@ enum { STRIP = 512 };
 #define SCALAR_LOOP _Pragma("clang loop unroll(disable) vectorize(disable)")
 
 // A strip is `count` neighbouring lines.
-#define DEFINE_FOLDS(bits)                                                                         \
-  LN_INLINE int##bits##_t absorb##bits(ln_reduction fold, int##bits##_t total, int##bits##_t x) {  \
+#define DEFINE_KERNELS(bits)                                                                       \
+  LN_INLINE int##bits##_t absorb##bits(ln_reduction kind, int##bits##_t total, int##bits##_t x) {  \
     uint##bits##_t wraps = (uint##bits##_t)x;                                                      \
-    if (fold == LN_REDUCE_MAX) return x > total ? x : total;                                       \
-    if (fold == LN_REDUCE_MIN) return x < total ? x : total;                                       \
-    if (fold == LN_REDUCE_PRODUCT) return (int##bits##_t)(wraps * (uint##bits##_t)total);          \
-    if (fold == LN_REDUCE_SQUARES) wraps *= wraps;                                                 \
-    if (fold == LN_REDUCE_MAGNITUDES && x < 0) wraps = -wraps;                                     \
+    if (kind == LN_REDUCE_MAX) return x > total ? x : total;                                       \
+    if (kind == LN_REDUCE_MIN) return x < total ? x : total;                                       \
+    if (kind == LN_REDUCE_PRODUCT) return (int##bits##_t)(wraps * (uint##bits##_t)total);          \
+    if (kind == LN_REDUCE_SQUARES) wraps *= wraps;                                                 \
+    if (kind == LN_REDUCE_MAGNITUDES && x < 0) wraps = -wraps;                                     \
     return (int##bits##_t)(wraps + (uint##bits##_t)total);                                         \
   }                                                                                                \
-  LN_INLINE void strip##bits(ln_reduction fold, int##bits##_t *restrict totals,                    \
+  LN_INLINE void strip##bits(ln_reduction kind, int##bits##_t *restrict totals,                    \
                              const int##bits##_t *restrict x, ln_lines lines, size_t count) {      \
     if (lines.inner == 1) {                                                                        \
       PLAIN_LOOP for (size_t row = 0; row < count; row++, x += lines.length) {                     \
         int##bits##_t total = totals[row];                                                         \
         PLAIN_LOOP for (size_t i = 0; i < lines.length; i++) {                                     \
-          total = absorb##bits(fold, total, x[i]);                                                 \
+          total = absorb##bits(kind, total, x[i]);                                                 \
         }                                                                                          \
         totals[row] = total;                                                                       \
       }                                                                                            \
@@ -34,21 +36,21 @@ enum { STRIP = 512 };
     }                                                                                              \
     PLAIN_LOOP for (size_t row = 0; row < lines.length; row++, x += lines.inner) {                 \
       PLAIN_LOOP for (size_t i = 0; i < count; i++) {                                              \
-        totals[i] = absorb##bits(fold, totals[i], x[i]);                                           \
+        totals[i] = absorb##bits(kind, totals[i], x[i]);                                           \
       }                                                                                            \
     }                                                                                              \
   }                                                                                                \
-  static LN_NOINLINE void fold##bits(const ln_integer_fold *job, size_t from, size_t to,           \
-                                     size_t count) {                                               \
-    const int##bits##_t *x = (const int##bits##_t *)job->x + from;                                 \
-    int##bits##_t *totals = (int##bits##_t *)job->totals + to;                                     \
-    ln_lines lines = job->lines;                                                                   \
+  static LN_NOINLINE void reduce_i##bits(const ln_integer_reduction *work, size_t from, size_t to, \
+                                         size_t count) {                                           \
+    const int##bits##_t *x = (const int##bits##_t *)work->x + from;                                \
+    int##bits##_t *totals = (int##bits##_t *)work->totals + to;                                    \
+    ln_lines lines = work->lines;                                                                  \
     size_t apart = lines.inner == 1 ? lines.length : 1;                                            \
-    bool is_extreme = job->fold == LN_REDUCE_MAX || job->fold == LN_REDUCE_MIN;                    \
+    bool is_extreme = work->kind == LN_REDUCE_MAX || work->kind == LN_REDUCE_MIN;                  \
     SCALAR_LOOP for (size_t i = 0; i < count; i++) {                                               \
-      totals[i] = is_extreme ? x[i * apart] : job->fold == LN_REDUCE_PRODUCT;                      \
+      totals[i] = is_extreme ? x[i * apart] : work->kind == LN_REDUCE_PRODUCT;                     \
     }                                                                                              \
-    switch (job->fold) {                                                                           \
+    switch (work->kind) {                                                                          \
       case LN_REDUCE_SUM: strip##bits(LN_REDUCE_SUM, totals, x, lines, count); break;              \
       case LN_REDUCE_SQUARES: strip##bits(LN_REDUCE_SQUARES, totals, x, lines, count); break;      \
       case LN_REDUCE_MAX: strip##bits(LN_REDUCE_MAX, totals, x, lines, count); break;              \
@@ -56,34 +58,34 @@ enum { STRIP = 512 };
       case LN_REDUCE_PRODUCT: strip##bits(LN_REDUCE_PRODUCT, totals, x, lines, count); break;      \
       default: strip##bits(LN_REDUCE_MAGNITUDES, totals, x, lines, count);                         \
     }                                                                                              \
-    for (size_t i = 0; job->positions && i < count; i++) {                                         \
-      size_t at = job->last ? lines.length - 1 : 0;                                                \
-      while (x[at * lines.inner + i * apart] != totals[i]) at = job->last ? at - 1 : at + 1;       \
-      job->positions[to + i] = (int64_t)at;                                                        \
+    for (size_t i = 0; work->positions && i < count; i++) {                                        \
+      size_t at = work->last ? lines.length - 1 : 0;                                               \
+      while (x[at * lines.inner + i * apart] != totals[i]) at = work->last ? at - 1 : at + 1;      \
+      work->positions[to + i] = (int64_t)at;                                                       \
     }                                                                                              \
   }
-DEFINE_FOLDS(32)
-DEFINE_FOLDS(64)
+DEFINE_KERNELS(32)
+DEFINE_KERNELS(64)
 
-static void fold_strips(const void *context, size_t begin, size_t end, void *scratch) {
+static void reduce_strips(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_integer_fold *job = context;
-  void (*fold)(const ln_integer_fold *, size_t, size_t, size_t) =
-      job->size == sizeof(int32_t) ? fold32 : fold64;
-  size_t inner = job->lines.inner, across = ln_ceil_div(inner, STRIP);
+  const ln_integer_reduction *work = context;
+  void (*reduce)(const ln_integer_reduction *, size_t, size_t, size_t) =
+      work->size == sizeof(int32_t) ? reduce_i32 : reduce_i64;
+  size_t inner = work->lines.inner, across = ln_ceil_div(inner, STRIP);
   if (inner == 1) {
-    fold(job, begin * job->lines.length, begin, end - begin);
+    reduce(work, begin * work->lines.length, begin, end - begin);
     return;
   }
   for (size_t at = begin; at < end; at++) {
     size_t outer = at / across, column = at % across * STRIP;
-    fold(job, outer * job->lines.length * inner + column, outer * inner + column,
-         ln_min(STRIP, inner - column));
+    reduce(work, outer * work->lines.length * inner + column, outer * inner + column,
+           ln_min(STRIP, inner - column));
   }
 }
 
-void ln_fold_integers(const ln_integer_fold *job) {
-  ln_lines lines = job->lines;
+void ln_reduce_integers(const ln_integer_reduction *work) {
+  ln_lines lines = work->lines;
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP),
-              (uint64_t)lines.length * ln_min(lines.inner, STRIP) / 2 + 16, fold_strips, job);
+              (uint64_t)lines.length * ln_min(lines.inner, STRIP) / 2 + 16, reduce_strips, work);
 }

@@ -9,13 +9,13 @@ typedef struct {
   const void *x;
   size_t size;
   ln_lines lines;
-  ln_reduction fold;  // up to LN_REDUCE_PRODUCT
+  ln_reduction kind;  // up to LN_REDUCE_PRODUCT
   void *totals;       // [outer, inner]
   int64_t *positions; // of the extremes, or NULL
   bool last;
-} ln_integer_fold;
+} ln_integer_reduction;
 
 // Shares the work between threads.
-void ln_fold_integers(const ln_integer_fold *job);
+void ln_reduce_integers(const ln_integer_reduction *work);
 
 #endif

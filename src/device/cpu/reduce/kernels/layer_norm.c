@@ -1,3 +1,5 @@
+// Normalises each row in three passes while it is in cache: for the mean, for the variance about
+// that mean, and to scale and shift. Threads take different rows.
 #include "device/cpu/reduce/kernels/layer_norm.h"
 
 #include "core/threads.h"
@@ -64,22 +66,22 @@ static const float *row_of(ln_norm_operand operand, size_t row) {
 
 static void normalize_rows(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_layer_norm *job = context;
-  size_t count = job->columns;
+  const ln_layer_norm *work = context;
+  size_t count = work->columns;
   for (size_t row = begin; row < end; row++) {
-    const float *x = (const float *)job->x + row * count;
-    if (job->skip.data) {
-      float *sum = (float *)job->sum + row * count;
-      add_rows(x, row_of(job->skip, row), sum, count);
-      if (job->bias.data) add_rows(sum, row_of(job->bias, row), sum, count);
+    const float *x = (const float *)work->x + row * count;
+    if (work->skip.data) {
+      float *sum = (float *)work->sum + row * count;
+      add_rows(x, row_of(work->skip, row), sum, count);
+      if (work->bias.data) add_rows(sum, row_of(work->bias, row), sum, count);
       x = sum;
     }
-    float mean = job->centered ? mean_of(x, count) : 0;
-    float factor = 1 / sqrtf(variance_of(x, count, mean) + job->epsilon);
-    standardize(x, (float *)job->y + row * count, count, mean, factor, row_of(job->scale, row),
-                row_of(job->shift, row));
-    if (job->mean) ((float *)job->mean)[row] = mean;
-    if (job->inverse_deviation) ((float *)job->inverse_deviation)[row] = factor;
+    float mean = work->centered ? mean_of(x, count) : 0;
+    float factor = 1 / sqrtf(variance_of(x, count, mean) + work->epsilon);
+    standardize(x, (float *)work->y + row * count, count, mean, factor, row_of(work->scale, row),
+                row_of(work->shift, row));
+    if (work->mean) ((float *)work->mean)[row] = mean;
+    if (work->inverse_deviation) ((float *)work->inverse_deviation)[row] = factor;
   }
 }
 

@@ -1,4 +1,5 @@
-// Sums are taken in blocks, which keeps the rounding error of a large image small.
+// Sums each channel in blocks, and then sums the blocks' results, which keeps the rounding error of
+// a large image small. The blocks are fixed, so the number of threads does not change the result.
 #include "device/cpu/reduce/kernels/moments.h"
 
 #include "core/memory.h"
@@ -11,7 +12,7 @@ typedef struct {
   ln_planes planes;
   const float *centres;
   float *out;
-} moments_job;
+} moments_work;
 
 // Adds up `count` pieces of `vectors` vectors that lie `step` apart, or their squared distances.
 LN_INLINE void accumulate(size_t vectors, const float *x, size_t step, size_t count, bool squared,
@@ -46,15 +47,15 @@ static LN_NOINLINE float sum_run(const float *x, size_t count, const float *cent
 
 static void average_planes(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const moments_job *job = context;
-  size_t pixels = job->planes.pixels;
+  const moments_work *work = context;
+  size_t pixels = work->planes.pixels;
   for (size_t plane = begin; plane < end; plane++) {
     double sum = 0;
     for (size_t at = 0; at < pixels; at += PLANE_BLOCK) {
-      sum += sum_run(job->planes.data + plane * pixels + at, ln_min(PLANE_BLOCK, pixels - at),
-                     job->centres ? job->centres + plane : NULL);
+      sum += sum_run(work->planes.data + plane * pixels + at, ln_min(PLANE_BLOCK, pixels - at),
+                     work->centres ? work->centres + plane : NULL);
     }
-    job->out[plane] = (float)(sum / (double)pixels);
+    work->out[plane] = (float)(sum / (double)pixels);
   }
 }
 
@@ -76,14 +77,15 @@ static LN_NOINLINE void sum_columns(const float *x, size_t rows, size_t columns,
 
 static void sum_pixel_blocks(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const moments_job *job = context;
-  size_t pixels = job->planes.pixels, channels = job->planes.channels;
+  const moments_work *work = context;
+  size_t pixels = work->planes.pixels, channels = work->planes.channels;
   size_t blocks = ln_ceil_div(pixels, PIXEL_BLOCK);
   for (size_t block = begin; block < end; block++) {
     size_t image = block / blocks, first = block % blocks * PIXEL_BLOCK;
-    sum_columns(job->planes.data + (image * pixels + first) * channels,
+    sum_columns(work->planes.data + (image * pixels + first) * channels,
                 ln_min(PIXEL_BLOCK, pixels - first), channels,
-                job->centres ? job->centres + image * channels : NULL, job->out + block * channels);
+                work->centres ? work->centres + image * channels : NULL,
+                work->out + block * channels);
   }
 }
 
@@ -93,26 +95,26 @@ size_t ln_moments_scratch_floats(const ln_planes *planes) {
 }
 
 void ln_moments(const ln_planes *planes, const float *centres, float *means, float *scratch) {
-  moments_job job = {
+  moments_work work = {
       .planes = *planes, .centres = centres, .out = planes->channels_last ? scratch : means};
   size_t channels = planes->channels;
   if (!planes->channels_last) {
-    ln_parallel(planes->images * channels, planes->pixels / 4 + 20, average_planes, &job);
+    ln_parallel(planes->images * channels, planes->pixels / 4 + 20, average_planes, &work);
     return;
   }
   // The blocks' sums are a smaller image, summed in place until one pixel is left.
   do {
-    size_t blocks = ln_ceil_div(job.planes.pixels, PIXEL_BLOCK);
-    if (job.planes.data == scratch) {
-      sum_pixel_blocks(&job, 0, planes->images * blocks, NULL);
+    size_t blocks = ln_ceil_div(work.planes.pixels, PIXEL_BLOCK);
+    if (work.planes.data == scratch) {
+      sum_pixel_blocks(&work, 0, planes->images * blocks, NULL);
     } else {
       ln_parallel(planes->images * blocks, channels * ln_min(PIXEL_BLOCK, planes->pixels) / 4,
-                  sum_pixel_blocks, &job);
+                  sum_pixel_blocks, &work);
     }
-    job.planes.data = scratch;
-    job.planes.pixels = blocks;
-    job.centres = NULL;
-  } while (job.planes.pixels > 1);
+    work.planes.data = scratch;
+    work.planes.pixels = blocks;
+    work.centres = NULL;
+  } while (work.planes.pixels > 1);
   for (size_t i = 0; i < planes->images * channels; i++) {
     means[i] = scratch[i] / (float)planes->pixels;
   }

@@ -1,3 +1,6 @@
+// Softmax in three passes: the maximum, the exponentials of the differences from it with their sum,
+// and the division. Along an axis that is not the innermost, four neighbouring lines share a
+// vector.
 #include "device/cpu/reduce/kernels/softmax.h"
 
 #include "core/threads.h"
@@ -77,13 +80,13 @@ static LN_NOINLINE float row_log_sum(const float *x, size_t count, float largest
 
 static void softmax_rows(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_softmax *job = context;
-  size_t length = job->length;
+  const ln_softmax *work = context;
+  size_t length = work->length;
   for (size_t row = begin; row < end; row++) {
-    const float *x = (const float *)job->x + row * length;
-    float *y = (float *)job->y + row * length;
+    const float *x = (const float *)work->x + row * length;
+    float *y = (float *)work->y + row * length;
     float largest = ln_row_largest(x, length);
-    if (job->logarithm) {
+    if (work->logarithm) {
       row_subtract(x, y, length, largest, row_log_sum(x, length, largest));
     } else {
       ln_row_scale(y, y, length, 1 / ln_row_exp(x, y, length, largest));
@@ -92,11 +95,11 @@ static void softmax_rows(const void *context, size_t begin, size_t end, void *sc
 }
 
 // Up to four neighbouring columns, one in each lane.
-static LN_NOINLINE void softmax_lanes(const ln_softmax *job, size_t first, size_t lanes) {
-  const float *x = (const float *)job->x + first;
-  float *y = (float *)job->y + first;
-  size_t step = job->inner, end = job->length * step;
-  bool logarithm = job->logarithm;
+static LN_NOINLINE void softmax_lanes(const ln_softmax *work, size_t first, size_t lanes) {
+  const float *x = (const float *)work->x + first;
+  float *y = (float *)work->y + first;
+  size_t step = work->inner, end = work->length * step;
+  bool logarithm = work->logarithm;
   f32x4 largest = f32x4_splat(-INFINITY), sums = f32x4_splat(0);
   for (size_t i = 0; i < end; i += step)
     largest = f32x4_max(largest, f32x4_load_part(x + i, lanes));
@@ -120,12 +123,12 @@ static LN_NOINLINE void softmax_lanes(const ln_softmax *job, size_t first, size_
 
 static void softmax_columns(const void *context, size_t begin, size_t end, void *scratch) {
   (void)scratch;
-  const ln_softmax *job = context;
-  size_t groups = ln_ceil_div(job->inner, 4);
+  const ln_softmax *work = context;
+  size_t groups = ln_ceil_div(work->inner, 4);
   for (size_t item = begin; item < end; item++) {
     size_t column = item % groups * 4;
-    softmax_lanes(job, item / groups * job->length * job->inner + column,
-                  ln_min(4, job->inner - column));
+    softmax_lanes(work, item / groups * work->length * work->inner + column,
+                  ln_min(4, work->inner - column));
   }
 }
 

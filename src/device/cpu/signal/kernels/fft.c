@@ -1,3 +1,6 @@
+// A mixed-radix Stockham FFT, which needs no bit reversal. A length with a prime factor above 31
+// takes Bluestein's method, which turns the transform into a convolution whose length is a power of
+// two.
 #include "device/cpu/signal/kernels/fft.h"
 
 #include "core/memory.h"
