@@ -1,4 +1,5 @@
-// Linnet's engine: reads an ONNX model and runs it.
+// The public interface of Linnet's engine, which reads an ONNX model and runs it. The embedder is
+// the program that calls it: the TypeScript API through wasm/binding, or the native test host.
 //
 // The life of a model is new, read (any number of times), parse, place the weights, stream them,
 // prepare, then any number of runs. Call the engine from one thread; only ln_worker_serve runs on
@@ -25,7 +26,8 @@ void ln_host_write_feed(size_t input, void *elements);
 // Whether the text, which ends in a zero, is one number as strtod reads it, with only white space
 // around. The embedder has a parser already, and libc's would add 6 KB to the download.
 bool ln_host_parse_number(const char *text, size_t size, double *value);
-// Buffers on the GPU, of at least 16 bytes. A write takes effect before the next tape is played.
+// Buffers on the GPU, of at least 16 bytes. The engine does not drive the GPU itself: it records
+// dispatches on a tape (ln_tape), which the embedder submits. A write takes effect before that.
 uint32_t ln_host_create_buffer(size_t bytes);
 void ln_host_write_buffer(uint32_t buffer, size_t offset, const void *source, size_t bytes);
 // The first `after_commands` of the tape may still use the buffer. Buffers that are created or
@@ -59,8 +61,8 @@ enum { LN_MAX_THREADS = 64 };
 
 // How many threads may share a job, the calling one included. Builds without threads keep 1.
 void ln_threads_set_count(unsigned count);
-// Helps with jobs as thread `index`, from 1 to count - 1. Returns false once they stop coming, or
-// true after a while if they do not.
+// Takes part in parallel loops as thread `index`, from 1 to count - 1. It returns false when there
+// has been no work for a while. It also returns now and then while there is work, and then true.
 bool ln_worker_serve(unsigned index);
 // Forgets which workers are serving, as after one has died. If a job was given up, a worker may yet
 // go on with it: call this, and then ln_run_end, in a copy of the memory that no worker has.
@@ -251,24 +253,28 @@ void ln_run_feed(ln_model *model, size_t input, ln_tensor *tensor);
 // the next, and one whose shape alone matters is never copied.
 bool ln_run_defer_feed(ln_model *model, size_t input, ln_type type, size_t rank,
                        const size_t *dims);
+// Asks for an output. The run executes only the nodes that the wanted outputs depend on.
 void ln_run_want(ln_model *model, size_t output);
-// The same, but a large output may be offered as soon as no node needs it, to reuse its memory.
+// The same, but the engine may hand a large output over as soon as no node needs it, so that the
+// rest of the run can reuse its memory; see LN_STEP_EARLY_OUTPUT.
 void ln_run_want_early(ln_model *model, size_t output);
-// Wants an output to stay as it is: on its device, and perhaps strided. The embedder may then hold
-// a reference to a tensor of numbers past the run, and feed it to later ones. See ops/growth.h.
+// Asks for an output that stays where it is: on its device, and perhaps strided. The embedder may
+// hold a reference to it past the run, unless it is of strings, and feed it to later runs. With
+// `with_room`, a KV cache gets spare capacity to be appended to in place; see ops/growth.h.
 void ln_run_keep(ln_model *model, size_t output, bool with_room);
 
 bool ln_run_start(ln_model *model, bool profile);
-// Starts a run that only makes a kept tensor its output 0, not kept.
+// Starts a run that executes no node, and only brings a kept tensor to the host as its output 0.
 bool ln_run_start_fetch(ln_model *model, ln_tensor *kept);
 
+// Why ln_run_resume has returned. After the last four, the embedder resumes the run.
 typedef enum {
   LN_STEP_FAILED,
-  LN_STEP_PAUSED,
   LN_STEP_DONE,
-  LN_STEP_GPU_WAIT,
-  LN_STEP_HOST_CALL,
-  LN_STEP_EARLY_OUTPUT
+  LN_STEP_PAUSED,       // its time slice is over
+  LN_STEP_GPU_WAIT,     // submit ln_run_tape, and wait for its downloads
+  LN_STEP_HOST_CALL,    // compute the operator of ln_run_host_call
+  LN_STEP_EARLY_OUTPUT, // copy the output that ln_run_early_output names
 } ln_step;
 
 // Runs nodes until all are done or about `milliseconds` have passed, which may be infinity.
@@ -279,11 +285,14 @@ ln_step ln_run_resume(ln_model *model, double milliseconds);
 // each submission within it, and the engine each dispatch, unless one workgroup alone is over it.
 typedef enum { LN_WORK_UNIT = 1024, LN_MOST_WORK = 1 << 23 } ln_work_limit;
 
-// A dispatch on a tape. Its fields and bindings follow; see device/gpu/dispatch.h.
+// One compute dispatch. On the tape it is followed by its ln_fields and ln_bindings; see
+// device/gpu/dispatch.h. `label` identifies its node, and `uniforms` is a byte offset into the
+// tape's.
 typedef struct {
   uint32_t label, workgroups, work, uniforms, field_count, binding_count, shader;
 } ln_command;
 
+// A readback from a GPU buffer into the engine's memory.
 typedef struct {
   uint32_t buffer, offset, bytes;
   void *target;
@@ -299,11 +308,12 @@ typedef struct {
   uint32_t is_partial; // more commands follow, so the embedder need not wait for these
 } ln_tape;
 
-// What a waiting run waits for: the GPU to do the commands, and the downloads to arrive after them.
+// The GPU work that has been recorded: commands to execute in order, and downloads to do after
+// them.
 const ln_tape *ln_run_tape(void);
 
-// What an asking run waits for: the embedder to put a new reference in each wanted output of one of
-// its operators. Inputs are in row-major order, or NULL where the node omits one.
+// A node whose operator the embedder computes; see ln_model_add_operator. The embedder puts a new
+// reference in each wanted output. Inputs are in row-major order, or NULL where the node omits one.
 typedef struct {
   const char *key;
   ln_tensor *const *inputs;
@@ -316,21 +326,21 @@ typedef struct {
 } ln_host_call;
 
 ln_host_call ln_run_host_call(const ln_model *model);
-// For an embedder that has no answer: sets an error whose message only names the node.
+// For an embedder whose operator has failed: sets an error whose message only names the node.
 void ln_run_blame(const ln_model *model);
 
-// The output that an offering run holds until it is resumed, and not after that. Resuming goes on
-// with the same milliseconds.
+// The number of an output that is final already. It is freed when the run is resumed, which goes on
+// with the same time slice.
 size_t ln_run_early_output(const ln_model *model);
 
-// The offered output, or another wanted one of a finished run, which lives until the run ends. It
+// That early output, or any other wanted one of a finished run, which lives until the run ends. It
 // is in row-major order unless it is kept.
 ln_tensor *ln_run_output(const ln_model *model, size_t output);
 // JSON of a profiled run, in order of first execution; shapes are those of that execution:
 //   [{ name, operator, device, kernel, calls, milliseconds, inputs: [dims | null], outputs: [...]
 //   }]
 const char *ln_run_profile(ln_model *model);
-// Before that: adds what the commands with this label took.
+// Before ln_run_profile: adds the GPU time of the commands with this label to their node.
 void ln_run_add_gpu_time(ln_model *model, const void *label, double milliseconds);
 void ln_run_end(ln_model *model);
 

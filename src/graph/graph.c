@@ -1,3 +1,4 @@
+// Creates and edits graphs, keeping each value's list of uses up to date, and configures nodes.
 #include <stdio.h>
 #include <string.h>
 

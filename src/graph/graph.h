@@ -1,4 +1,6 @@
-// The one form of a model: what the loader builds, the passes rewrite and the evaluator runs.
+// The intermediate representation, which the loader builds, the passes rewrite and the evaluator
+// runs. It is in SSA form: a graph is a list of nodes in topological order, each value has one
+// producer, and a linked list of its uses. The subgraphs of If, Loop and Scan are called bodies.
 #ifndef LN_GRAPH_GRAPH_H
 #define LN_GRAPH_GRAPH_H
 
@@ -11,7 +13,7 @@ typedef struct ln_value ln_value;
 // What the embedder wants of an output in one run.
 typedef enum { LN_UNWANTED, LN_WANTED, LN_WANTED_EARLY, LN_KEPT } ln_request;
 
-// A reading of a value: by a node, perhaps one in a subgraph, or as a graph's output.
+// A use of a value: by a node, perhaps one in a subgraph, or as a graph's output.
 typedef struct ln_use {
   ln_value *value; // NULL for an omitted input
   ln_node *node;   // NULL for a graph's output
@@ -35,20 +37,23 @@ struct ln_value {
   ln_value *packed;          // of a weight, its latest packed form; of such a form, the one before
   size_t folded_count; // of a weight with many readers: the elements that folding has made of it
 
-  // For placement: it follows from shapes and constants alone; the host needs it, or needs
-  // something that follows from it.
-  bool from_shapes, steers;
+  // See graph/placement.c.
+  bool from_shapes; // it is computed from shapes and constants alone
+  bool steers;      // the host needs it, or something computed from it, as a shape or a condition
 
   // See graph/length_switches.c.
   uint8_t dependence;
   bool is_thresholded, reaches_rotation;
 
   ln_value *next_in_model, *next_captured;
-  uint32_t needed_in;          // the latest schedule that reads it
-  bool is_returned;            // it is an output of the model, or only moves on its way to one
-  uint32_t kept_in;            // the latest in which that output is kept
-  uint32_t demanded_in;        // see graph/demand.c
-  size_t position;             // the same
+
+  // From the schedule. A field named `..._in` holds the number of the latest schedule in which it
+  // was true, so that none has to be cleared.
+  uint32_t needed_in;   // a scheduled node or a wanted output reads it
+  bool is_returned;     // it is an output of the model, or only moves on its way to one
+  uint32_t kept_in;     // that output is kept
+  uint32_t demanded_in; // it is live; see graph/demand.c
+  size_t position;      // there, its index among its producer's outputs or its graph's inputs
   const ln_graph *last_reader; // while scheduling: the graph that reads it last, in this branch
 };
 
@@ -66,17 +71,18 @@ struct ln_node {
   size_t attribute_count;
   void *params;
   ln_graph *bodies;   // those of its attributes, linked by `sibling`
-  ln_graph *replaced; // of a fused node: what runs if it declines, on the same inputs
-  // The last `operand_count` inputs belong to the epilogue, and not to the operator's signature.
+  ln_graph *replaced; // of a fused node: the original nodes, for inputs that it cannot take
+  // Elementwise nodes that are fused onto the result. The last `operand_count` inputs belong to the
+  // epilogue, and not to the operator's signature.
   ln_epilogue *epilogue;
   size_t operand_count;
   ln_node *absorbed; // for messages: the removed nodes that became its epilogue, linked by `next`
 
   // From the schedule.
-  ln_node *next_live;
-  uint32_t nodes_after; // in its graph
-  bool *wanted;
-  bool is_returned, is_kept; // one of its outputs is
+  ln_node *next_live;        // the next node to execute
+  uint32_t nodes_after;      // in its graph
+  bool *wanted;              // for each output, whether anything reads it
+  bool is_returned, is_kept; // as for a value, of any of its outputs
   uint32_t demanded_in;
   ln_value *captured; // read for the last time by its bodies, linked by `next_captured`
 

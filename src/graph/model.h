@@ -29,7 +29,7 @@ struct ln_model {
   ln_graph *graph;
   ln_device device;
   ln_value *values; // every one ever made, linked by `next_in_model`
-  ln_vector kept;   // of ln_tensor *
+  ln_vector kept;   // of ln_tensor *: what ln_model_keep holds for the model's life
 
   // Until the model is prepared.
   struct ln_wire *wire;
@@ -47,7 +47,7 @@ struct ln_model {
 // Adds an output with the values by which a decoder switches its rotary tables, if it has any.
 bool ln_expose_length_switches(ln_model *model);
 
-// Marks the outputs of graphs that the run needs, for the schedule of the current number.
+// Marks the values, nodes and subgraph outputs that the wanted outputs depend on.
 void ln_mark_demand(ln_model *model);
 // Finds the nodes that the wanted outputs need, and where each value is read for the last time.
 bool ln_schedule(ln_model *model);

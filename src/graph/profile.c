@@ -1,4 +1,5 @@
-// One record for each node that a profiled run executes. A node's `mark` is 1 + its position.
+// The profiler: sums the time and the calls of each node that a run executes, and writes them as
+// JSON. During the run, a node's `mark` is 1 + the index of its record.
 #include "core/text.h"
 #include "graph/model.h"
 

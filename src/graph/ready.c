@@ -1,10 +1,11 @@
-// Brings tensors to the device and into the layout in which they will be read. A fetch makes the
-// run wait, after which the same function is called again.
+// Prepares tensors for their reader, which is an operator or the embedder: downloads those of the
+// GPU that the host must read, and makes strided views dense where the reader needs that. A
+// download suspends the run, and the evaluator then calls the same function again.
 #include "graph/model.h"
 #include "ops/half_precision.h"
 #include "ops/invoke.h"
 
-// Fewer elements are put in order sooner by the CPU than by one more dispatch.
+// The CPU makes a smaller tensor dense in less time than one more dispatch would take.
 enum { WORTH_A_DISPATCH = 16 * 1024 };
 
 static bool bring_to_host(ln_model *model, ln_tensor **slot) {
@@ -17,7 +18,7 @@ static bool make_dense(ln_tensor **slot) {
   return !*slot || (*slot)->layout != LN_STRIDED || ln_tensor_replace(slot, ln_tensor_dense(*slot));
 }
 
-// A large view of the host, such as a repeated number, is spread out where it will be read.
+// A large broadcast of a host tensor is uploaded small, and expanded on the GPU.
 static bool make_dense_on_gpu(ln_tensor **slot) {
   const ln_tensor *view = *slot;
   ln_tensor *dense = ln_tensor_new_on(LN_GPU, view->type, &view->shape, NULL);
@@ -87,8 +88,9 @@ bool ln_ready_inputs(const ln_node *node, ln_call *call) {
   return true;
 }
 
-// A small part of a large tensor is not to hold all of that for as long as it is kept.
-static bool shed_rest(ln_tensor **slot) {
+// A small view of a large tensor would hold all its memory for as long as it is kept, so it is
+// copied.
+static bool copy_if_small_view(ln_tensor **slot) {
   enum { SLACK_BYTES = 4096 };
   const ln_tensor *part = *slot;
   const ln_storage *storage = part->storage;
@@ -107,7 +109,7 @@ bool ln_ready_results(ln_model *model) {
     ln_tensor **result = &ln_tensor_items(model->run.results)[i];
     if (!*result) continue;
     if (model->graph->outputs[i].request == LN_KEPT && (*result)->type != LN_STRING) {
-      if (ln_narrow(result) && shed_rest(result)) continue;
+      if (ln_narrow(result) && copy_if_small_view(result)) continue;
       if (!ln_error_drop(LN_LEFT_TO_CPU)) return false;
     }
     bool here = ln_device_of(*result) == LN_CPU || (*result)->count >= WORTH_A_DISPATCH;

@@ -7,7 +7,7 @@
 #include "ops/hosted.h"
 #include "ops/invoke.h"
 
-// The clock is a call to the host, so it is read only after about this many elements.
+// Reading the clock is a call into JavaScript, so it is done only after about this many elements.
 enum { WORK_BETWEEN_CLOCKS = 1 << 17, WORK_OF_A_NODE = 256 };
 
 void ln_call_begin(ln_call *call, const ln_node *node, ln_tensor **slots) {
@@ -61,7 +61,7 @@ static bool take(const ln_use *use, ln_tensor **slot) {
   return true;
 }
 
-// Moves a reference into a value, or drops it if nothing reads that.
+// Stores a node's output in its value, or releases it if nothing reads that value.
 static void give(ln_value *value, ln_tensor **slot) {
   if (value->needed_in != value->graph->model->schedule_number) {
     release(slot);
@@ -134,6 +134,7 @@ static bool enter_body(ln_call *call) {
   return true;
 }
 
+// After an operator has returned: enters the body that it asks for, or else stores its outputs.
 static bool conclude(ln_graph *graph, double start, size_t *work) {
   ln_model *model = graph->model;
   ln_call *call = &graph->call;
@@ -143,7 +144,7 @@ static bool conclude(ln_graph *graph, double start, size_t *work) {
   return call->next_body ? enter_body(call) : finish_node(graph, work);
 }
 
-// Starts the current node, or takes it up again after one of its bodies or after waiting.
+// Executes the current node, or continues it after one of its bodies, a download or a host call.
 static bool step(ln_graph *graph, size_t *work) {
   ln_model *model = graph->model;
   ln_node *node = graph->current;

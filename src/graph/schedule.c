@@ -38,6 +38,8 @@ size_t ln_node_slot_count(const ln_node *node) {
   return ln_max(node->input_count, ln_signature_length(node->op)) + node->output_count;
 }
 
+// Carries `is_returned` and `kept_in` back through nodes that only move data, so that the Concat or
+// the attention before them knows that it is writing a KV cache.
 static void trace_returned(ln_node *node) {
   uint32_t number = node->graph->model->schedule_number;
   node->is_kept = false;

@@ -1,4 +1,4 @@
-// Kahn's algorithm, arranged so that nodes that are already in order stay so.
+// Topological sort by Kahn's algorithm, arranged so that nodes that are already in order stay so.
 #include "graph/graph.h"
 
 // From a node to one that reads its output.

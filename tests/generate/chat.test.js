@@ -5,16 +5,17 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { Tokenizer } from '@huggingface/tokenizers';
+import { transformSync } from 'esbuild';
 import { languageModel } from '../support/language-model.js';
 import { root } from '../support/toolchain.js';
 import { genai } from './models.js';
 
 test("the API page's chat answers turn after turn", async () => {
   const page = readFileSync(join(root, 'docs/api.md'), 'utf8');
-  const [, code] = /## Generating text.*?```js\n(.*?)```/s.exec(page);
+  const [, code] = /## Generating text.*?```ts\n(.*?)```/s.exec(page);
   const folder = join(root, 'build/chat');
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, 'chat.js'), code);
+  writeFileSync(join(folder, 'chat.js'), transformSync(code, { loader: 'ts' }).code);
   writeFileSync(join(folder, 'smollm2.onnx'), genai('float32', 49152));
   process.chdir(folder);
   const { reply } = await import(pathToFileURL(join(folder, 'chat.js')));

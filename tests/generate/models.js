@@ -32,6 +32,7 @@ function weightsOf(type, vocabulary = VOCABULARY) {
     one: scalar('int64', 1),
     origin: scalar('int64', 0),
     second: ints(1),
+    around: ints(1, 3),
   };
 }
 
@@ -55,7 +56,7 @@ function attend(query, key, value, positions, to) {
     step('Shape', [key], '.keys', { start: 2, end: 3 }),
     step('Squeeze', ['.keys'], '.count'),
     step('Range', ['origin', '.count', 'one'], '.range'),
-    step('Transpose', [positions ?? ''], '.column'),
+    step('Unsqueeze', [positions ?? '', 'around'], '.column'),
     step('Greater', ['.range', '.column'], '.future'),
     step('Where', ['.future', 'lowest', 'zero'], '.mask'),
     step('Add', ['.scores', '.mask'], '.masked'),
@@ -74,28 +75,23 @@ function attend(query, key, value, positions, to) {
 const KINDS = ['key', 'value'];
 const cacheOf = (type, prefix, ...dims) =>
   Object.fromEntries(KINDS.map((kind) => [`${prefix}.${kind}`, declared(type, ...dims)]));
-const IDS = declared('int64', 'batch_size', 'sequence_length');
-const MASK = declared('int64', 'batch_size', 'total_sequence_length');
+export const IDS = declared('int64', 'batch_size', 'sequence_length');
+export const MASK = declared('int64', 'batch_size', 'total_sequence_length');
 
 /** onnxruntime-genai's builder: GroupQueryAttention, with a head size that has only a name. */
-export function genai(type = 'float32', vocabulary = VOCABULARY) {
-  const attention = { num_heads: HEADS, kv_num_heads: HEADS, do_rotary: 1 };
+export function genai(type = 'float32', vocabulary = VOCABULARY, changes = {}) {
+  const { cache = ['batch_size', HEADS, 'past_sequence_length', 'kv_cache_dim'] } = changes;
+  const { tables = 'cosines sines', start = [node('Gather', 'table input_ids', 'x')] } = changes;
+  const attention = { num_heads: HEADS, kv_num_heads: HEADS, do_rotary: 1, ...changes.attention };
   return buildModel({
     inputs: {
-      input_ids: IDS,
-      attention_mask: MASK,
-      ...cacheOf(
-        type,
-        'past_key_values.0',
-        'batch_size',
-        HEADS,
-        'past_sequence_length',
-        'kv_cache_dim',
-      ),
+      ...(changes.inputs ?? { input_ids: IDS, attention_mask: MASK }),
+      ...cacheOf(changes.cacheType ?? type, 'past_key_values.0', ...cache),
     },
-    initializers: weightsOf(type, vocabulary),
+    initializers: { ...weightsOf(type, vocabulary), ...changes.initializers },
     nodes: [
-      node('Gather', 'table input_ids', 'x'),
+      ...start,
+      ...(changes.nodes ?? []),
       ...['q', 'k', 'v'].map((name) => node('MatMul', `x w${name}`, name)),
       node('ReduceSum', 'attention_mask second', 'lengths', { keepdims: 0 }),
       node('Sub', 'lengths one', 'last'),
@@ -104,7 +100,7 @@ export function genai(type = 'float32', vocabulary = VOCABULARY) {
       node('Cast', 'shape', 'total', { to: 6 }),
       node(
         'com.microsoft.GroupQueryAttention',
-        'q k v past_key_values.0.key past_key_values.0.value seqlens total cosines sines',
+        `q k v past_key_values.0.key past_key_values.0.value seqlens total ${tables}`,
         'attended present.0.key present.0.value',
         attention,
       ),
@@ -121,8 +117,11 @@ const embed = (prefix, positions) => [
   ...['q', 'k', 'v'].flatMap((name) => heads(`${prefix}x`, `w${name}`, prefix + name)),
 ];
 
-/** Optimum's decoders: positions are fed, and Concat joins the cache. */
-export function optimum(type = 'float32', { hasCache = true, hasState = false } = {}) {
+/**
+ * Optimum's decoders: positions are fed, and Concat joins the cache. The nodes of `scaling` make
+ * `factors` for the keys, as a rotation's cosines are.
+ */
+export function optimum(type = 'float32', { hasCache = true, hasState = false, scaling } = {}) {
   const joining = (kind, from) =>
     node('Concat', [`past_key_values.0.${kind}`, from], [`present.0.${kind}`], { axis: 2 });
   const [key, value] = hasCache ? ['present.0.key', 'present.0.value'] : ['k', 'v'];
@@ -142,10 +141,17 @@ export function optimum(type = 'float32', { hasCache = true, hasState = false } 
         cacheOf(type, 'past_key_values.0', 'batch_size', HEADS, 'past_sequence_length', SIZE)),
       ...(hasState && { 'past_conv.0': declared(type, 'batch_size', 3, WIDTH) }),
     },
-    initializers: { ...weightsOf(type), start: ints(0), three_back: ints(-3), end: ints(2 ** 30) },
+    initializers: {
+      ...weightsOf(type),
+      start: ints(0),
+      three_back: ints(-3),
+      end: ints(2 ** 30),
+      ...scaling?.initializers,
+    },
     nodes: [
       ...embed('', 'position_ids'),
-      ...(hasCache ? [joining('key', 'k'), joining('value', 'v')] : []),
+      ...(scaling ? [...scaling.nodes, node('Mul', 'k factors', 'scaled')] : []),
+      ...(hasCache ? [joining('key', scaling ? 'scaled' : 'k'), joining('value', 'v')] : []),
       ...attend('q', key, value, 'position_ids', hasState ? 'mixed' : 'attended'),
       ...(hasState ? recurrence : []),
       ...logits(),
@@ -224,6 +230,31 @@ export function merged() {
     ],
     outputs: ['logits', ...outputs],
   });
+}
+
+/** The builder's decoder in two parts, with a second embedding for its layer, as Gemma has. */
+export function inParts(type = 'float32') {
+  const embeddings = (own) => declared(own, 'batch_size', 'sequence_length', WIDTH);
+  const { table, places } = weightsOf('float32');
+  return {
+    embed: buildModel({
+      inputs: { input_ids: IDS },
+      initializers: { table, places },
+      nodes: [
+        node('Gather', 'table input_ids', 'inputs_embeds'),
+        node('Gather', 'places input_ids', 'per_layer_inputs'),
+      ],
+      outputs: { inputs_embeds: embeddings('float32'), per_layer_inputs: embeddings('float32') },
+    }),
+    decoder: genai(type, VOCABULARY, {
+      inputs: {
+        inputs_embeds: embeddings(type),
+        per_layer_inputs: embeddings(type),
+        attention_mask: MASK,
+      },
+      start: [node('Add', 'inputs_embeds per_layer_inputs', 'x')],
+    }),
+  };
 }
 
 /** Gives the same logits after every token. */

@@ -5,34 +5,11 @@ import { load, toFloat32 } from 'linnet-onnx';
 import { forget, generate } from 'linnet-onnx/generate';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { configurations, onGpu } from '../support/binaries.js';
-import { buildModel, createRandom, node } from '../support/onnx.js';
-import { genai, merged, optimum, VOCABULARY, WIDTH } from './models.js';
+import { buildModel, node } from '../support/onnx.js';
+import { genai, merged, optimum, VOCABULARY } from './models.js';
+import { collect, heard, plainFeeds, promptOf, watched } from './plain.js';
 
-const random = createRandom(3);
-const promptOf = (length) => Array.from({ length }, () => random.int(0, VOCABULARY - 1));
-const heard = () => ({ encoder_hidden_states: random.tensor('float32', [1, 5, WIDTH]) });
 const [{ options }] = configurations;
-
-async function collect(tokens) {
-  const all = [];
-  for await (const token of tokens) all.push(token);
-  return all;
-}
-
-function plainFeeds({ inputs }, ids) {
-  const row = (data) => ({ dims: [1, ids.length], data });
-  const known = {
-    input_ids: row(ids),
-    attention_mask: row(ids.map(() => 1)),
-    position_ids: row([...ids.keys()]),
-    cache_position: [...ids.keys()],
-    encoder_attention_mask: [[1, 1, 1, 1, 1]],
-    use_cache_branch: [false],
-    'past_conv.0': new Array(3 * WIDTH).fill(0),
-  };
-  const empty = { dims: [1, 2, 0, 8], data: [] };
-  return Object.fromEntries(inputs.map(({ name }) => [name, known[name] ?? empty]));
-}
 
 /** Each token must be the likeliest after those before it, but for rounding. */
 async function assertGreedy(bytes, prompt, tokens, feeds, rounding = 1e-3) {
@@ -46,23 +23,6 @@ async function assertGreedy(bytes, prompt, tokens, feeds, rounding = 1e-3) {
     const row = scores.subarray(start, start + VOCABULARY);
     assert.ok(row[token] >= Math.max(...row) - rounding, `token ${index} is ${token}`);
   }
-}
-
-/** Also notes how many tokens each run reads, and whether it computes logits. */
-function watched(model) {
-  const runs = [];
-  const run = (feeds, runOptions) => {
-    runs.push([feeds.input_ids.dims[1], runOptions.outputs.length > 0]);
-    return model.run(feeds, runOptions);
-  };
-  const { inputs, outputs } = model;
-  return {
-    inputs,
-    outputs,
-    run,
-    runs,
-    read: () => runs.splice(0).reduce((sum, [n]) => sum + n, 0),
-  };
 }
 
 const STYLES = {
@@ -111,8 +71,8 @@ describe('the cache', () => {
   test('a long prompt goes in chunks, and only its last token has logits', async (t) => {
     const model = await open(t);
     await collect(generate(model, promptOf(600), { maxTokens: 2 }));
-    const expected = [256, 256, 87].map((length) => [length, false]);
-    assert.deepEqual(model.runs, [...expected, [1, true], [1, true]]);
+    const expected = [256, 256, 87].map((length) => [length, false, 1]);
+    assert.deepEqual(model.runs, [...expected, [1, true, 1], [1, true, 1]]);
   });
 
   test('the next turn reads only what it does not share', async (t) => {
@@ -140,9 +100,11 @@ describe('the cache', () => {
     for (const [i, tokens] of texts.entries()) await assertGreedy(bytes, prompts[i], tokens);
   });
 
-  test('a break or an abort frees it', { skip: onGpu }, async (t) => {
-    // Each cache takes about 130 KB, so forty of them do not fit.
-    const model = await open(t, { maxMemory: 2 ** 21 });
+  test('what breaks and aborts leave gives way when memory runs out', {
+    skip: onGpu,
+  }, async (t) => {
+    // Each cache takes about 130 KB, so eight of them do not fit.
+    const model = await open(t, { maxMemory: 2 ** 20 });
     for (let i = 0; i < 40; i++) {
       const controller = new AbortController();
       const run = async () => {

@@ -4,8 +4,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
+import { generate } from 'linnet-onnx/generate';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { folderWith, linnetError } from '../api/fixtures.js';
+import { genai } from '../generate/models.js';
 import { counts, dawn } from '../support/gpu.js';
 import { exhaustMemory, pretendHardware } from '../support/hardware-gpu.js';
 import { buildModel, node } from '../support/onnx.js';
@@ -277,4 +279,18 @@ test("a profile has each node's GPU time, where there are timestamps", async () 
     }
   }
   assert.equal(counts.buffers, before);
+});
+
+test("generate goes on when 'auto' loses its GPU, and with it the cache", async (t) => {
+  const devices = pretendHardware(t);
+  muteWarnings(t);
+  // An embedding table and an output layer of 10 MB each make it worth the GPU.
+  const bytes = genai('float32', 160_000);
+  using plain = await load(bytes);
+  using model = await load(new Blob([bytes]), { device: 'auto' });
+  assert.equal(model.device, 'gpu');
+  const tokensOf = (own, onToken) =>
+    Array.fromAsync(generate(own, [1, 2, 3], { maxTokens: 4, onToken }));
+  assert.deepEqual(await tokensOf(model, () => devices[0].destroy()), await tokensOf(plain));
+  assert.equal(model.device, 'cpu');
 });

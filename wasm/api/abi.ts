@@ -132,8 +132,8 @@ export enum TypeCode {
 /** ln_step */
 export enum Step {
   Failed = 0,
-  Paused = 1,
-  Done = 2,
+  Done = 1,
+  Paused = 2,
   GpuWait = 3,
   HostCall = 4,
   EarlyOutput = 5,

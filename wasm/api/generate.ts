@@ -12,7 +12,6 @@ import {
 } from './generate/options.js';
 import { sample } from './generate/sample.js';
 import { scoreContinuations } from './generate/score.js';
-import { nextTurn, now, SLICE_MILLISECONDS } from './host.js';
 import type { AsyncModel } from './types.js';
 
 export { forget } from './generate/history.js';
@@ -26,14 +25,9 @@ async function* tokensOf(model: AsyncModel, start: Start): AsyncGenerator<number
   const conversation = await Conversation.open(model, request);
   try {
     const choose = (options.beams ?? 1) > 1 ? searchBeams : sample;
-    let lastTurn = now();
     for await (const info of choose(conversation, options)) {
       if (options.onToken) await options.onToken(info);
       yield info.token;
-      // Short steps never let the event loop turn by themselves, so no page would show them.
-      if (now() - lastTurn < SLICE_MILLISECONDS) continue;
-      await nextTurn();
-      lastTurn = now();
     }
   } finally {
     conversation.close();

@@ -40,13 +40,10 @@ export async function checkEndOfContext(
       trial.dispose();
       trial = decoder.fork();
     }
-    // A model that fails on its second token has another problem.
     if (read < 2 || (await succeeds(trial.step(rows, failing, QUESTION)))) return;
-    for (const token of new Set(rows.map((row) => row[read] as number))) {
-      if (!(await succeeds(blank.step([[token]], 1, QUESTION)))) return;
-      blank.dispose();
-      blank.cache.length = 0;
-    }
+    const again = rows.map((row) => Array(2).fill(row[read]));
+    await blank.select(rows.map(() => 0));
+    for (const length of [1, 2]) if (!(await succeeds(blank.step(again, length, QUESTION)))) return;
     failAtEndOfContext(text.earlierMask.length + read, cause);
   } finally {
     trial.dispose();

@@ -1,12 +1,13 @@
 // One call of `generate` or `score`: its text, and a decoder whose cache comes from the model's
 // history and goes back there.
 import { fail } from '../error.js';
+import { now } from '../host.js';
 import type { AsyncModel } from '../types.js';
 import { Cache } from './cache.js';
 import { Decoder } from './decoder.js';
 import { Embedder } from './embedder.js';
 import { type Key, recall, remember } from './history.js';
-import { layoutOf, POSITIONS, TOKEN_TYPES } from './layout.js';
+import { layoutOf, POSITIONS } from './layout.js';
 import type { Request } from './options.js';
 import { textOf } from './prompt.js';
 import type { Text } from './text.js';
@@ -16,8 +17,7 @@ function keysOf(text: Text, request: Request): Key[] | undefined {
   const isOpaque = (name: string) =>
     name in text.feeds || name in text.startingState || POSITIONS.test(name);
   if (Object.keys(request.feeds).some(isOpaque)) return;
-  if ([...text.tokenTypes].some(([name, types]) => TOKEN_TYPES.test(name) && types.some(Boolean)))
-    return;
+  if ([...text.tokenTypes.values()].some((types) => types.some(Boolean))) return;
   const keys: Key[] = [...text.ids];
   for (const { identity, places } of text.placements) {
     for (const [row, place] of places.entries()) keys[place] = `${keys[place]} ${row} ${identity}`;
@@ -54,7 +54,7 @@ export class Conversation {
       const least = layout.stepsAfterFirst ? (3 / 4) * text.ids.length : 0;
       // The last token is always read again, for its logits.
       const recalled = keys && recall(model, embed, keys.slice(0, -1), least);
-      const setup = { model, embed, embedder, layout, text, signal };
+      const setup = { model, embed, embedder, layout, text, signal, lastTurn: now() };
       return new Conversation(
         new Decoder(setup, recalled ?? new Cache(layout.states)),
         request,

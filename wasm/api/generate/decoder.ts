@@ -1,6 +1,7 @@
 // Runs a decoder on a batch of sequences of equal length, and carries its cache from run to run. A
 // prompt is prefilled in chunks. The result is always that of reading the whole text at once.
 import { LinnetError } from '../error.js';
+import { nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import { isFixed } from '../run/feeds.js';
 import { EXTENSION, type InternalOptions, LENGTH_SWITCHES } from '../run/internal.js';
 import { isKept, type Kept } from '../run/kept.js';
@@ -24,6 +25,8 @@ export interface Setup {
   layout: Layout;
   text: Text;
   signal: AbortSignal | undefined;
+  /** When the event loop last turned. */
+  lastTurn: number;
 }
 
 /** Asks about the logits of the last `count` tokens of each sequence. */
@@ -121,7 +124,8 @@ export class Decoder {
       const { length: past, switches: before } = this.cache;
       const isLast = past >= lead;
       if (isLast && !question) return;
-      const most = stepsAlways || (stepsAfterFirst && past) ? 1 : stepsAfterFirst ? lead : CHUNK;
+      const hasPast = past + this.setup.text.earlierMask.length > 0;
+      const most = stepsAlways || (stepsAfterFirst && hasPast) ? 1 : stepsAfterFirst ? lead : CHUNK;
       const end = isLast ? length : Math.max(Math.min(past + most, lead), past ? 0 : (least ?? 0));
       const answers = await this.#explained(rows, end, isLast ? question : undefined);
       const { switches } = this.cache;
@@ -195,6 +199,11 @@ export class Decoder {
 
   async #run(rows: number[][], end: number, logitCount: number, query: Query, keep: string[]) {
     const { model, embedder, layout, text, signal } = this.setup;
+    // Short runs never let the event loop turn by themselves, so no page would show their tokens.
+    if (now() - this.setup.lastTurn >= SLICE_MILLISECONDS) {
+      await nextTurn();
+      this.setup.lastTurn = now();
+    }
     const { length: past, tensors } = this.cache;
     const span: Span = { text, rows: rows.map((row) => row.slice(past, end)), past, logitCount };
     const feeds = { ...this.#otherFeeds, ...query.feeds };
@@ -240,6 +249,10 @@ export class Decoder {
       const given = (cache.tensors.get(name) ?? text.feeds[name]) as TensorFeed | undefined;
       const hasBatch = dims?.length && !isFixed(dims[0]) && (given?.dims?.[0] ?? 1) === cache.batch;
       if (hasBatch && this.#tensorFeeds.includes(name)) axes.push([name, 0]);
+    }
+    if (!axes.length) {
+      cache.batch = parents.length;
+      return;
     }
     const selected = (name: string) => `linnet:selected ${name}`;
     const feeds: Feeds = Object.fromEntries([

@@ -106,6 +106,8 @@ export async function textOf(model: AsyncModel, layout: Layout, request: Request
   const stated =
     masked > 0 ? masked : (find(PAST_LENGTH) ?? find(/^cache_position$/) ?? positions)?.[1][0];
   const earlier = countEarlier(layout.states, startingState, stated);
+  const missing = layout.states.find(({ input }) => startingState[input.name] === undefined);
+  if (earlier && missing) refuse(missing.input.name, 'the rest of the starting state', 'nothing');
   const [earlierMask, flags] = splitMask(mask ?? ['', ids.map(() => 1)], earlier, ids.length);
 
   // Nothing attends to padding, so it is left out. Fused attention could not mask it on the left.
