@@ -6,8 +6,11 @@ import { huggingFaceFile } from '../../samples/download.js';
 import { spectrogramModel } from '../../web/site/models.ts';
 import { clipsOf } from '../../web/transcribe/clips.ts';
 import { CLIP, logMel, RATE } from '../../web/transcribe/features.ts';
-import { assertFitsPhone, outcome, upload } from './site.js';
+import { pinkNoise, speechSamples, waveOf } from '../support/sound.js';
+import { assertFitsPhone, drop, outcome, textsOf, upload } from './site.js';
 import { visit } from './visit.js';
+
+const words = async (page) => (await textsOf(page, '#transcript span')).join(' ');
 
 test('the sample is transcribed as it goes, and Stop ends that', async (t) => {
   const page = await visit(t, 'transcribe');
@@ -25,23 +28,54 @@ test('the sample is transcribed as it goes, and Stop ends that', async (t) => {
     await outcome(page),
     /^Done in .*: \d+ tokens at [\d.]+ tokens a second, on the CPU/,
   );
-  const whole = await page.textContent('#transcript');
+  const whole = await words(page);
   assert.match(whole, /^And so,? my fellow Americans.* ask what you can do for your country\.$/);
+  assert.deepEqual(await textsOf(page, '#transcript time'), ['0:00–0:11']);
+  assert.equal(await page.textContent('#language option:checked'), 'Detect: English');
   await assertFitsPhone(page);
 
   await page.evaluate(() => {
     const transcript = document.querySelector('#transcript');
     const stop = () =>
       /fellow$/.test(transcript.textContent) && document.querySelector('#stop').click();
-    new MutationObserver(stop).observe(transcript, { childList: true, subtree: true });
+    window.stopper = new MutationObserver(stop);
+    window.stopper.observe(transcript, { childList: true, subtree: true });
   });
   await page.click('#sample');
   assert.match(await outcome(page), /^Stopped/);
-  assert.equal(await page.textContent('#transcript'), whole.replace(/(?<=fellow).*/, ''));
+  await page.evaluate(() => window.stopper.disconnect());
+  const part = whole.replace(/(?<=fellow).*/, '');
+  assert.equal(await words(page), part);
 
   await page.setInputFiles('#sound', upload('empty.wav', 'no sound'));
   assert.match(await outcome(page, 'failed'), /cannot read that file as sound/);
-  assert.equal(await page.textContent('#transcript'), '');
+  await drop(page.locator('main'), upload('a.wav', 'x'), upload('b.wav', 'y'));
+  assert.match(await outcome(page, 'failed'), /one recording at a time/);
+  await drop(page.locator('main'), upload('notes.txt', 'x'));
+  assert.match(await outcome(page, 'failed'), /no use for notes\.txt/);
+  assert.equal(await words(page), part);
+
+  const speech = await speechSamples();
+  const hear = async (samples) => {
+    await page.setInputFiles('#sound', upload('sound.wav', waveOf(samples)));
+    return outcome(page);
+  };
+  await hear([...speech, ...pinkNoise(50 * RATE, 0.003)]);
+  assert.match(await words(page), /^And so[^.]* for your country\.$/);
+  const level =
+    Math.hypot(...speech.filter((_, at) => at % 16 === 0)) / Math.sqrt(speech.length / 16);
+  await hear(
+    pinkNoise(speech.length, level * 10 ** (-4 / 20)).map((noise, at) => noise + speech[at]),
+  );
+  assert.match(await words(page), /fellow.* for your country/);
+  assert.equal(await hear(new Float32Array(3 * RATE)), 'No speech was heard.');
+  assert.equal(await words(page), '');
+
+  await page.click('#sample');
+  await outcome(page);
+  await page.selectOption('#language', 'de');
+  assert.match(await outcome(page), /The language is German\.$/);
+  assert.notEqual(await words(page), whole);
 });
 
 test('a long recording is cut in its pauses, and nothing is lost', () => {

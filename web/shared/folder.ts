@@ -35,6 +35,13 @@ export class Folder {
   }
 }
 
+/** Throws unless one of the files is a model, its weights, or has one of the `other` names. */
+export function refuseStrays(files: File[], other: RegExp): void {
+  if (files.some(({ name }) => /\.onnx([._]data.*)?$/i.test(name) || other.test(name))) return;
+  const names = new Intl.ListFormat('en').format(files.map(({ name }) => name));
+  throw new Error(`This page has no use for ${names}.`);
+}
+
 /** Makes something of a JSON file, and names the file if that fails. */
 export async function fromJson<Result>(file: File, make: (json: never) => Result): Promise<Result> {
   try {

@@ -7,6 +7,10 @@ export class Pace {
   #milliseconds = 0;
   #last: number | undefined;
 
+  get tokens(): number {
+    return this.#tokens;
+  }
+
   startPrompt(): void {
     this.#last = undefined;
   }
