@@ -16,7 +16,7 @@ install_packages
 [[ ${CHROMIUM:-} ]] || install_programs chromium
 ./build.sh
 
-shared=(tests/{conformance,generate,ops,passes}/*.test.js)
+shared=(tests/{conformance,generate,ops,passes}/*.test.js tests/zoo/families.test.js)
 if [[ ${1:-} == --quick ]]; then
   export SEEDS=3
   run_on gpu tests/gpu/*.test.js "${shared[@]}"

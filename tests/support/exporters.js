@@ -11,13 +11,15 @@ const scripts = join(root, 'tests/zoo/export');
 const execute = (python, ...parameters) =>
   execFileSync(python, ['-B', ...parameters], { stdio: ['ignore', 2, 2] });
 
-/** Optimum needs an older Transformers, so it has packages of its own over the shared PyTorch. */
-function pythonFor(requirements) {
+/** These need other versions of some packages, so each has its own over the shared PyTorch. */
+const TOOLS = ['optimum', 'genai'];
+
+function pythonFor(tool, requirements) {
   const prefix = condaPrefix('exporters', 'python=3.12', 'pytorch-cpu=2.13', 'pip');
   let python = join(prefix, 'bin/python');
-  if (basename(requirements).startsWith('optimum')) {
-    execute(python, '-m', 'venv', '--system-site-packages', join(cache, 'optimum'));
-    python = join(cache, 'optimum/bin/python');
+  if (tool) {
+    execute(python, '-m', 'venv', '--system-site-packages', join(cache, tool));
+    python = join(cache, tool, 'bin/python');
   }
   execute(
     python,
@@ -38,16 +40,15 @@ function pythonFor(requirements) {
  */
 export function exportedFolder(script, ...parameters) {
   const path = join(scripts, script);
-  const requirements = join(
-    scripts,
-    `${script.includes('optimum') ? 'optimum-' : ''}requirements.txt`,
-  );
-  const recipe = [readFileSync(path), readFileSync(requirements), ...parameters].join('\0');
+  const tool = TOOLS.find((name) => script.includes(name));
+  const requirements = join(scripts, `${tool ? `${tool}-` : ''}requirements.txt`);
+  const sources = [path, requirements, ...(tool === 'genai' ? [join(scripts, 'genai.py')] : [])];
+  const recipe = [...sources.map((file) => readFileSync(file)), ...parameters].join('\0');
   const version = createHash('sha256').update(recipe).digest('hex').slice(0, 12);
   return cached(join(cache, 'exported', `${basename(script, '.py')}-${version}`), (scratch) => {
     console.error(`linnet: running ${script} ${parameters.join(' ')}`);
     const folder = join(scratch, 'files');
-    execute(pythonFor(requirements), path, ...parameters, folder);
+    execute(pythonFor(tool, requirements), path, ...parameters, folder);
     return folder;
   });
 }

@@ -3,10 +3,12 @@ import assert from 'node:assert/strict';
 import { readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { Tokenizer } from '@huggingface/tokenizers';
 import { load } from 'linnet-onnx';
 import { generate } from 'linnet-onnx/generate';
 import { huggingFaceFile } from '../support/download.js';
 import { exportedFolder } from '../support/exporters.js';
+import { assertFollows } from '../support/greedy.js';
 import { languageModel } from '../support/language-model.js';
 
 const COUNT = 24;
@@ -43,14 +45,7 @@ async function assertSameTokens(t, { path, prompt, encoder, heard, rounding = 1e
     feeds.encoder_hidden_states = (await model.run(encoderFeeds(heard))).last_hidden_state;
   }
   using model = await load(path);
-  let agreed = 0;
-  for await (const token of generate(model, prompt, { maxTokens: COUNT, feeds })) {
-    const { token: wanted, lead } = expected[agreed];
-    assert.ok(token === wanted || lead < rounding, `token ${agreed} is ${token}, not ${wanted}`);
-    if (token !== wanted) break;
-    agreed++;
-  }
-  t.diagnostic(`${agreed} of ${COUNT} tokens agree`);
+  await assertFollows(t, model, prompt, { feeds }, expected, rounding);
 }
 
 // "The capital of France is", for each model's tokenizer.
@@ -89,10 +84,47 @@ test('T5', async (t) => {
   await assertSameTokens(t, { ...pair, heard, prompt: [0] });
 });
 
+test("beam search on T5 gives Transformers' result", async () => {
+  const pair = pairIn(await exported('google-t5/t5-small', 'text2text-generation'));
+  const words = await huggingFaceFile('google-t5/t5-small', 'tokenizer.json');
+  const tokenizer = new Tokenizer(JSON.parse(readFileSync(words)), {});
+  const story =
+    'summarize: The storm closed the harbour for three days, and ferries to the islands were ' +
+    'cancelled. Shops ran short of bread, and the mayor asked the navy to bring supplies.';
+  const cases = [
+    ['translate English to German: I would rather have stayed at home tonight.', { beams: 4 }],
+    ['translate English to French: The results were better than anyone had hoped.', { beams: 2 }],
+    [story, { beams: 4 }],
+    [story, { beams: 5, lengthPenalty: 0 }],
+    [story, { beams: 3, lengthPenalty: 2, repetitionPenalty: 1.5 }],
+    [story, { beams: 3, maxTokens: 9 }],
+  ].map(([text, options]) => ({ ids: tokenizer.encode(text).ids, maxTokens: 48, ...options }));
+  const folder = await exportedFolder('beams.py', dirname(words), JSON.stringify(cases));
+  const expected = JSON.parse(readFileSync(join(folder, 'beams.json')));
+  using encoder = await load(pair.encoder);
+  using decoder = await load(pair.path);
+  let unlikeGreedy = 0;
+  for (const [index, { ids, ...options }] of cases.entries()) {
+    const heard = { input_ids: [ids], attention_mask: [ids.map(() => 1)] };
+    const feeds = { encoder_hidden_states: (await encoder.run(heard)).last_hidden_state };
+    const search = (more) =>
+      Array.fromAsync(generate(decoder, [0], { ...options, feeds, stop: [1], ...more }));
+    assert.deepEqual(await search(), expected[index]);
+    if (String(await search({ beams: 1 })) !== String(expected[index])) unlikeGreedy++;
+  }
+  assert.ok(unlikeGreedy > 0);
+});
+
 test('Whisper', async (t) => {
   const pair = pairIn(await exported('openai/whisper-tiny', 'automatic-speech-recognition'));
   const heard = { input_features: [1, 80, 3000] };
   await assertSameTokens(t, { ...pair, heard, prompt: [50258, 50259, 50359, 50363] });
+  using decoder = await load(pair.path);
+  const feeds = { encoder_hidden_states: { dims: [1, 4, 384], data: new Float32Array(4 * 384) } };
+  for (const length of [440, 500]) {
+    const tokens = Array.fromAsync(generate(decoder, Array(length).fill(50258), { feeds }));
+    await assert.rejects(tokens, { code: 'LIMIT', message: /context, which holds 448 tokens/ });
+  }
 });
 
 test('a prompt of 2,048 tokens takes at most 100 MB beyond the weights and the cache', async () => {
