@@ -46,7 +46,11 @@ export function mayRestart(
   if (!mayWait || !keeper.hasOthers(run)) {
     return run.feedsAre !== 'lost' && ((isNew('evict') && keeper.evict?.()) || economize());
   }
-  if (run.feedsAre === 'borrowed') copyFeeds(run);
+  try {
+    if (run.feedsAre === 'borrowed') copyFeeds(run);
+  } catch {
+    run.feedsAre = 'lost'; // JavaScript has no room for them either
+  }
   const reclaims = async (method: Reclaim) => isNew(method) && keeper.reclaim(method);
   // Even a run that cannot start again frees what it can, for the next one.
   return (async () =>
