@@ -24,7 +24,7 @@ ln_tensor *ln_tensor_new_on(ln_device device, ln_type type, const ln_shape *shap
 }
 
 bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source) {
-  if ((ln_device_of(target) == LN_GPU || ln_device_of(source) == LN_GPU)) {
+  if (ln_device_of(target) == LN_GPU || ln_device_of(source) == LN_GPU) {
     return !ln_shape_product(&target->shape, 0, target->shape.rank) ||
            (ln_require_support(ln_gpu_supports_copy(target, source)) &&
             ln_gpu_copy(target, source));
@@ -82,6 +82,36 @@ ln_tensor *ln_tensor_converted(ln_tensor *tensor, ln_type type) {
   if (converted) ln_convert(converted->data, type, dense->data, dense->type, dense->count);
   ln_tensor_release(dense);
   return converted;
+}
+
+static void pack_bits_on_host(ln_tensor *packed, const ln_tensor *values, int32_t lowest) {
+  size_t bits = ln_type_bits(values->type), bytes = packed->shape.dims[1];
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_strides(values, strides);
+  uint8_t *to = memset(packed->data, 0, packed->count);
+  for (size_t row = 0; row < values->shape.dims[0]; row++, to += bytes) {
+    const uint8_t *from = (const uint8_t *)values->data + (ptrdiff_t)row * strides[0];
+    for (size_t i = 0, bit = 0; i < values->shape.dims[1]; i++, bit += bits) {
+      to[bit / 8] |= (uint8_t)((uint8_t)(from[(ptrdiff_t)i * strides[1]] - lowest) << bit % 8);
+    }
+  }
+}
+
+ln_tensor *ln_tensor_pack_bits(ln_tensor *values, size_t bytes, int32_t lowest) {
+  ln_device device = ln_device_of(values);
+  ln_tensor *packed =
+      ln_tensor_new_on(device, LN_UINT8, LN_SHAPE(values->shape.dims[0], bytes), NULL);
+  if (!packed) return NULL;
+  if (device == LN_CPU) {
+    pack_bits_on_host(packed, values, lowest);
+    return packed;
+  }
+  ln_tensor *dense = ln_tensor_dense(values);
+  bool done = dense && ln_gpu_pack_bits(packed, dense, lowest);
+  ln_tensor_release(dense);
+  if (done) return packed;
+  ln_tensor_release(packed);
+  return NULL;
 }
 
 ln_tensor *ln_tensor_fetch(ln_tensor *tensor) { return ln_gpu_fetch(tensor); }

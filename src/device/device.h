@@ -55,6 +55,10 @@ bool ln_tensor_copy(ln_tensor *target, const ln_tensor *source);
 // shape.
 bool ln_tensor_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
 
+// Packs each row of a matrix of 2-, 4- or 8-bit integers, less `lowest`, into `bytes` bytes of bit
+// fields, padded with zeros. Returns a new uint8 matrix on the same device.
+ln_tensor *ln_tensor_pack_bits(ln_tensor *values, size_t bytes, int32_t lowest);
+
 // ---- Opening the GPU, and the evaluator's control of its tape
 
 // The engine has one GPU, for one model at a time.

@@ -1,16 +1,11 @@
 // Chooses the device and the layout of each streamed weight, before any of it is read.
 //
-// The choice goes by the weight's readers. It lies on the GPU if they all take it there, and if no
-// pass has to read its elements. The passes move, convert and fold such a weight with shaders.
+// The choice goes by the weight's readers. It lies on the GPU if they all take it there. The
+// passes then move, convert, repack and fold it with shaders, and never read its elements.
 #include "core/table.h"
 #include "ops/invoke.h"
 #include "passes/match.h"
 #include "weights/weights.h"
-
-// The passes repack blockwise quantised weights for MatMulNBits, element by element.
-static bool is_repacked_on_host(const ln_node *reader) {
-  return ln_node_is(reader, LN_ID(DEQUANTIZE)) && ln_node_int(reader, "block_size", 0);
-}
 
 // Whether constant folding may turn the reader's results into weights too.
 static bool may_fold(const ln_node *reader, const ln_value *weight) {
@@ -27,8 +22,7 @@ static bool may_fold(const ln_node *reader, const ln_value *weight) {
 static bool is_read_on_gpu(const ln_value *value, size_t *budget) {
   for (const ln_use *use = value->uses; use; use = use->next) {
     const ln_node *reader = use->node;
-    if (!reader || !ln_takes_on_gpu(reader->op, (size_t)(use - reader->inputs)) ||
-        is_repacked_on_host(reader)) {
+    if (!reader || !ln_takes_on_gpu(reader->op, (size_t)(use - reader->inputs))) {
       return false;
     }
     for (size_t i = 0; *budget && i < reader->output_count && may_fold(reader, value); i++) {
@@ -39,11 +33,13 @@ static bool is_read_on_gpu(const ln_value *value, size_t *budget) {
   return true;
 }
 
-// Narrower types and bools are decoded by the CPU, and operators often read indices themselves.
+// These are the types of weights. Operators often read indices and masks themselves.
 static bool suits_gpu(const ln_streamed_weight *weight, size_t buffer_bytes) {
-  size_t bytes = weight->public.size;
-  return !weight->is_pinned && bytes >= LN_LEAST_STREAMED_BYTES && bytes <= buffer_bytes &&
-         ln_type_in(weight->tensor->type, LN_TYPE(FLOAT32) | LN_HALF_FLOATS | LN_BYTES);
+  const ln_tensor *tensor = weight->tensor;
+  return !weight->is_pinned && weight->public.size >= LN_LEAST_STREAMED_BYTES &&
+         tensor->storage->bytes <= buffer_bytes &&
+         ln_type_in(tensor->type,
+                    LN_TYPE(FLOAT32) | LN_HALF_FLOATS | LN_BYTES | LN_SUBBYTE_INTEGERS);
 }
 
 // The GPU's matmul wants B column after column. The pack pass would copy it into that order, which
@@ -51,7 +47,8 @@ static bool suits_gpu(const ln_streamed_weight *weight, size_t buffer_bytes) {
 static bool arrives_transposed(const ln_value *value) {
   enum { LEAST_BYTES = 32 << 20 };
   const ln_node *reader = ln_sole_reader(value);
-  return value->tensor->shape.rank == 2 && ln_tensor_bytes(value->tensor) >= LEAST_BYTES &&
+  return value->tensor->shape.rank == 2 && ln_type_in(value->tensor->type, LN_FLOATS) &&
+         ln_tensor_bytes(value->tensor) >= LEAST_BYTES &&
          ln_node_is(reader, LN_ID(MATMUL) | LN_ID(GEMM)) && ln_input(reader, 1) == value &&
          !ln_node_int(reader, "transB", 0);
 }

@@ -12,17 +12,18 @@ const ln_external *ln_model_external(const ln_model *model, size_t index) {
   return index < model->externals.count ? &ln_streamed_weight_at(model, index)->public : NULL;
 }
 
-static size_t row_bytes(const ln_tensor *matrix) {
-  return matrix->shape.dims[1] * ln_type_size(matrix->type);
+// The file packs 2- and 4-bit elements, and the engine keeps each in a byte.
+static size_t elements_in(const ln_tensor *tensor, size_t file_bytes) {
+  return (size_t)((uint64_t)file_bytes * 8 / ln_type_bits(tensor->type));
 }
 
 static ln_tensor *new_block(const ln_streamed_weight *weight) {
   const ln_tensor *whole = weight->tensor;
-  size_t left = weight->public.size - weight->bytes_read;
-  if (whole->layout == LN_DENSE)
-    return ln_tensor_new(LN_UINT8, LN_SHAPE(ln_min(left, BLOCK_BYTES)));
-  size_t rows = ln_ceil_div(ln_min(left, BLOCK_BYTES), row_bytes(whole));
-  return ln_tensor_new(whole->type, LN_SHAPE(rows, whole->shape.dims[1]));
+  size_t left = whole->count - elements_in(whole, weight->bytes_read);
+  size_t count = ln_min(left, BLOCK_BYTES / ln_type_size(whole->type));
+  if (whole->layout == LN_DENSE) return ln_tensor_new(whole->type, LN_SHAPE(count));
+  size_t columns = whole->shape.dims[1];
+  return ln_tensor_new(whole->type, LN_SHAPE(ln_ceil_div(count, columns), columns));
 }
 
 bool ln_model_open_block(ln_model *model, size_t index) {
@@ -34,19 +35,21 @@ bool ln_model_open_block(ln_model *model, size_t index) {
   }
   if (!ln_tensor_replace(&weight->block, new_block(weight))) return false;
   weight->public.block = weight->block->data;
-  weight->public.block_size = ln_tensor_bytes(weight->block);
+  weight->public.block_size = ln_tensor_raw_bytes(weight->block);
   return true;
 }
 
 static bool upload_block(const ln_streamed_weight *weight) {
   const ln_tensor *whole = weight->tensor, *block = weight->block;
+  size_t first = elements_in(whole, weight->bytes_read);
+  ln_tensor_decode(weight->block);
   if (whole->layout == LN_DENSE) {
-    ln_tensor_write(whole, weight->bytes_read, block);
+    ln_tensor_write(whole, first * ln_type_size(whole->type), block);
     return true;
   }
   ln_tensor rows;
   ln_box_whole(&rows, whole);
-  ln_box_narrow(&rows, 0, weight->bytes_read / row_bytes(whole), block->shape.dims[0]);
+  ln_box_narrow(&rows, 0, first / whole->shape.dims[1], block->shape.dims[0]);
   return ln_tensor_copy(&rows, block);
 }
 

@@ -32,6 +32,18 @@ const fourBit = (name) => ({
   [`${name}_scales`]: floats(2048 * (K / 32)),
 });
 
+function inBlocks(type, axis, dims, hasZeroPoints = false) {
+  const blocks = dims.with(axis, Math.ceil(dims[axis] / 16));
+  const zero = hasZeroPoints ? { zero: random.tensor(type, blocks) } : {};
+  return {
+    lines: [`DequantizeLinear w steps${hasZeroPoints ? ' zero' : ''}: b`, 'Gemm x b: y'],
+    attributes: { DequantizeLinear: { axis, block_size: 16 }, Gemm: { transB: axis } },
+    feeds: { x: floats(3, dims[axis]) },
+    initializers: { w: random.tensor(type, dims), steps: positive(...blocks), ...zero },
+    opset: 25,
+  };
+}
+
 const CASES = {
   'three matmuls of one input, of which one has a small weight': {
     lines: [...['MatMul x a: p', 'MatMul x b: q', 'MatMul x c: r'], ...['Mul p q: y', 'Neg r: z']],
@@ -115,11 +127,15 @@ const CASES = {
       ...{ v: bytesOf('int8', 1024, 128), step: scalar('float32', 0.01) },
     },
   },
-  '8-bit weights in blocks, which the host repacks': {
-    lines: ['DequantizeLinear w steps: b', 'MatMul x b: y'],
-    attributes: { DequantizeLinear: { axis: 0, block_size: 32 } },
-    feeds: { x: floats(3, K) },
-    initializers: { w: bytesOf('int8', K, N), steps: positive(K / 32, N) },
+  '8-bit weights in blocks': inBlocks('int8', 0, [K, N]),
+  'signed 4-bit ones, whose last block is short': inBlocks('int4', 0, [1001, 263]),
+  'unsigned ones, transposed, with many zero points': inBlocks('uint4', 1, [4099, 1030], true),
+  '2-bit ones': inBlocks('int2', 0, [1024, 515]),
+  'a 4-bit table': {
+    lines: ['com.microsoft.GatherBlockQuantized table ids steps: y'],
+    attributes: { 'com.microsoft.GatherBlockQuantized': { block_size: 32, quantize_axis: 1 } },
+    feeds: { ids: vector('int64', [3, 1024]) },
+    initializers: { table: random.tensor('int4', [1025, K]), steps: positive(1025, K / 32) },
   },
   'a recurrent layer': {
     lines: ['GRU x w r: y'],

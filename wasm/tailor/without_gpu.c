@@ -34,6 +34,7 @@ UNREACHABLE(ln_tensor *ln_gpu_upload(ln_tensor *tensor))
 UNREACHABLE(ln_tensor *ln_gpu_fetch(ln_tensor *tensor))
 UNREACHABLE(void ln_gpu_write(const ln_tensor *target, size_t offset, const ln_tensor *source))
 UNREACHABLE(bool ln_gpu_supports_copy(const ln_tensor *target, const ln_tensor *source))
+UNREACHABLE(bool ln_gpu_pack_bits(ln_tensor *packed, const ln_tensor *values, int32_t lowest))
 UNREACHABLE(bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source))
 UNREACHABLE(bool ln_gpu_supports_join(const ln_tensor *target, ln_tensor *const *parts,
                                       size_t count))

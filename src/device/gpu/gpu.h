@@ -85,6 +85,8 @@ bool ln_gpu_copy(ln_tensor *target, const ln_tensor *source);
 // For the pack jobs: a new reference to the weight with its axes in the given order in memory, or
 // row-major for NULL. It keeps its type, and stays on its device.
 ln_tensor *ln_copy_in_order(ln_tensor *weight, const size_t *order);
+// See ln_tensor_pack_bits. Here the values are dense.
+bool ln_gpu_pack_bits(ln_tensor *packed, const ln_tensor *values, int32_t lowest);
 bool ln_gpu_join(ln_tensor *target, ln_tensor *const *parts, size_t count, size_t axis);
 
 #endif

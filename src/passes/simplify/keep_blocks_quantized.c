@@ -16,24 +16,16 @@
 
 // Packs a matrix of quantised values as MatMulNBits stores them: a uint8 constant [N, bytes], with
 // one row for each column, padded to `length` values. Signed values are offset to be unsigned.
-static ln_value *pack_columns(ln_node *node, const ln_tensor *matrix, const ln_shape *shape,
+static ln_value *pack_columns(ln_node *node, ln_tensor *matrix, const ln_shape *shape,
                               size_t k_axis, size_t length) {
-  size_t bits = ln_type_bits(matrix->type), per_byte = 8 / bits,
-         bytes = ln_ceil_div(length, per_byte);
   size_t k = shape->dims[k_axis], n = shape->dims[!k_axis];
-  size_t k_stride = k_axis ? 1 : n, n_stride = k_axis ? k : 1;
-  ln_value *packed =
-      ln_constant_new(node->graph, node->name, ln_tensor_new(LN_UINT8, LN_SHAPE(n, bytes)));
-  if (!packed) return NULL;
-  uint8_t *to = memset(packed->tensor->data, 0, n * bytes),
-          low = (uint8_t)ln_quantization_of(matrix->type).low;
-  for (size_t column = 0; column < n; column++, to += bytes) {
-    const uint8_t *from = (const uint8_t *)matrix->data + column * n_stride;
-    for (size_t i = 0, bit = 0; i < k; i++, bit += bits) {
-      to[bit / 8] |= (uint8_t)((uint8_t)(from[i * k_stride] - low) << bit % 8);
-    }
-  }
-  return packed;
+  ln_tensor *columns =
+      ln_tensor_view(matrix, LN_SHAPE(n, k), k_axis ? NULL : (ptrdiff_t[]){1, (ptrdiff_t)n}, 0);
+  if (!columns) return NULL;
+  size_t bytes = ln_ceil_div(length, 8 / ln_type_bits(matrix->type));
+  ln_tensor *packed = ln_tensor_pack_bits(columns, bytes, ln_quantization_of(matrix->type).low);
+  ln_tensor_release(columns);
+  return ln_constant_new(node->graph, node->name, packed);
 }
 
 static ln_value *column_scales(ln_node *node, const ln_quantized_constant *w) {
@@ -74,7 +66,7 @@ static bool convert_to_nbits(ln_node *node) {
   ln_config config = ln_node_config(node);
   ln_quantized_constant w;
   // Folding would expand the weights for any other reader, so nothing would be saved.
-  if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) || !ln_is_on_host(&w, true) ||
+  if (!op || !ln_is_quantized_constant(ln_input(node, 1), &w) ||
       !ln_sole_reader(ln_input(node, 1)) || !ln_sole_reader(w.node->outputs[0])) {
     return true;
   }
