@@ -14,8 +14,9 @@ const bytes = (...dims) => filled('uint8', dims, () => random.int(0, 255));
 const scalesOf = (type, ...dims) => filled(type, dims, () => random.int(1, 9) / 256);
 
 /** Checks which kernel serves the last step, and how many dispatches a run is. */
-async function agree(testCase, kernel, { device = 'gpu', dispatches = 1, atol = 2e-4 } = {}) {
-  const expected = await run(testCase);
+async function agree(testCase, kernel, options = {}) {
+  const { device = 'gpu', dispatches = 1, atol = 2e-4, reference = testCase } = options;
+  const expected = await run(reference);
   using model = await load(modelOf(testCase), { device });
   let actual;
   const counts = await counted(async () => {
@@ -95,7 +96,9 @@ test('float16 and 8-bit weights are read as they are stored', async () => {
   }
 });
 
-function nbits({ m, k = 150, n = 37, bits = 4, block = 32, type = 'float32', zeros, shuffled }) {
+function nbits(options) {
+  const { m, k = 150, n = 37, bits = 4, block = 32, type = 'float32' } = options;
+  const { zeros, shuffled, accuracy_level = 0 } = options;
   const blocks = Math.ceil(k / block);
   const weights = [
     bytes(n, blocks, (block * bits) / 8),
@@ -107,7 +110,7 @@ function nbits({ m, k = 150, n = 37, bits = 4, block = 32, type = 'float32', zer
   return oneNode(
     'com.microsoft.MatMulNBits',
     [random.tensor(type, [m, k]), ...weights.map((input) => input && constant(input))],
-    { K: k, N: n, bits, block_size: block },
+    { K: k, N: n, bits, block_size: block, accuracy_level },
   );
 }
 
@@ -117,13 +120,41 @@ test('MatMulNBits is one dispatch for a step and for a prompt', async () => {
     { m: 5, zeros: 'fields', block: 16 },
     { m: 1, bits: 2, zeros: 'floats' },
     { m: 1, bits: 8, zeros: 'fields', block: 64 },
+    { m: 1, bits: 2, block: 128, zeros: 'fields' },
+    { m: 1, bits: 2, block: 16 },
     { m: 1, shuffled: true },
+    { m: 9, shuffled: true, zeros: 'floats' },
+    { m: 9, type: 'float16', k: 96 },
     { m: 1, type: 'float16', k: 64 },
     { m: 33, zeros: 'fields' },
     { m: 33, bits: 2, zeros: 'fields' },
     { m: 33, bits: 8 },
   ]) {
     await agree(nbits(options), kernelFor(options.m), { atol: options.type ? 2e-2 : 2e-3 });
+  }
+});
+
+test('at accuracy_level 4, a prompt is rounded to int8 where dot products are packed', async () => {
+  const hasDots = navigator.gpu.wgslLanguageFeatures.has('packed_4x8_integer_dot_product');
+  for (const options of [
+    { m: 64, k: 32, n: 4 },
+    { m: 131, k: 160, n: 70, zeros: 'fields', block: 64 },
+  ]) {
+    const exact = nbits(options);
+    // Each block of 32 is whole multiples of a power of two, up to 127, so rounding loses nothing.
+    const { data } = exact.feeds.x0;
+    for (let first = 0; first < data.length; first += 32) {
+      const step = random.pick([0, 2 ** -9, 2 ** -7]);
+      for (let at = 0; at < 32; at++) data[first + at] = random.int(-127, 127) * step;
+      data[first + random.int(0, 31)] = random.pick([-127, 127]) * step;
+    }
+    data.fill(2 ** 120, 0, 32);
+    data[options.k + 1] = NaN;
+    const rounded = nbits({ ...options, accuracy_level: 4 });
+    await agree({ ...exact, nodes: rounded.nodes }, hasDots ? 'int8 tiles' : 'tiles', {
+      dispatches: hasDots ? 2 : 1,
+      reference: exact,
+    });
   }
 });
 

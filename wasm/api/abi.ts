@@ -169,6 +169,13 @@ export enum WorkLimit {
   MostWork = 8388608,
 }
 
+/** ln_operand_kind */
+export enum OperandKind {
+  None = 0,
+  ByPlace = 1,
+  ByColumn = 2,
+}
+
 /** ln_binding_flags */
 export enum BindingFlag {
   Read = 0,

@@ -13,6 +13,7 @@ const ENUMS = {
   ln_attribute_kind: ['AttributeKind', 'LN_ATTRIBUTE_'],
   ln_field_kind: ['FieldKind', 'LN_FIELD_'],
   ln_work_limit: ['WorkLimit', 'LN_'],
+  ln_operand_kind: ['OperandKind', 'LN_OPERAND_'],
   ln_binding_flags: ['BindingFlag', 'LN_'],
 };
 const STRUCTS = [

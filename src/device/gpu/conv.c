@@ -84,18 +84,41 @@ static bool run_direct(ln_call *call, const plan *plan) {
   return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE / sharers));
 }
 
+// Whether a convolution is a plain matmul: each pixel reads only itself, and the input's pixels lie
+// `stride` apart throughout the batch.
+static bool is_pointwise(const plan *plan, ptrdiff_t *stride) {
+  const ln_window *window = plan->job->window;
+  ptrdiff_t strides[LN_MAX_RANK];
+  ln_tensor_broadcast_strides(plan->x, plan->x->shape.rank, strides);
+  ptrdiff_t pixels = 1;
+  *stride = 0;
+  for (size_t i = window->rank + 1; i--;) {
+    const ln_window_axis *axis = &window->axes[i ? i - 1 : 0];
+    if (axis->kernel > 1 || axis->stride > 1 || axis->output != axis->input) return false;
+    size_t dim = i ? i + 1 : 0, length = plan->x->shape.dims[dim];
+    if (pixels == 1) *stride = strides[dim];
+    if (length > 1 && strides[dim] != (int64_t)*stride * pixels) return false;
+    pixels *= (ptrdiff_t)length;
+  }
+  return !plan->is_transposed;
+}
+
 static bool run_tiled(ln_call *call, const plan *plan, size_t k) {
-  const ln_shape *filters = &plan->w->shape;
-  size_t groups = plan->job->groups, rank = filters->rank;
-  bool is_pointwise = k == plan->depth && !plan->is_transposed;
+  size_t groups = plan->job->groups;
+  bool has_vec4s = plan->depth % 4 == 0;
+  ptrdiff_t pixel_stride;
+  bool is_matmul = is_pointwise(plan, &pixel_stride) && (has_vec4s || groups == 1);
   ln_dispatch dispatch;
   begin(call, &dispatch, "tiled_conv", plan);
   ln_dispatch_constant(&dispatch, "BATCHES_DIFFER", true);
-  ln_dispatch_constant(&dispatch, "POINTWISE", is_pointwise);
-  ln_dispatch_constant(&dispatch, "FOUR_DEEP",
-                       plan->depth % 4 == 0 || (is_pointwise && groups == 1));
-  ln_dispatch_constant(&dispatch, "KERNEL_WIDTH", filters->dims[rank - 1]);
-  ln_dispatch_constant(&dispatch, "KERNEL_HEIGHT", rank > 3 ? filters->dims[rank - 2] : 1);
+  ln_dispatch_int(&dispatch, "groups", (int64_t)groups);
+  if (is_matmul) {
+    ln_dispatch_int(&dispatch, "pixel_stride", pixel_stride);
+  } else {
+    ln_dispatch_constant(&dispatch, "HAS_CURSOR", true);
+    ln_dispatch_constant(&dispatch, "CURSORS", has_vec4s ? 1 : 4);
+    ln_dispatch_constant(&dispatch, "CARRIES", plan->job->window->rank > 2 ? 2 : 1);
+  }
   return ln_dispatch_tiles(&dispatch, plan->phases * groups, plan->rows, plan->n, k);
 }
 

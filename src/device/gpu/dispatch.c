@@ -191,7 +191,8 @@ void ln_dispatch_stage(ln_dispatch *dispatch, const ln_stage *stage, const ln_te
                        const ptrdiff_t strides[LN_WALK_RANK]) {
 #define NAME_OF(kind) [LN_STAGE_##kind] = #kind,
   static const char *const names[] = {LN_STAGE_KINDS(NAME_OF)};
-  add_field(dispatch, LN_FIELD_STAGE, names[stage->kind], operand != NULL);
+  add_field(dispatch, LN_FIELD_STAGE, names[stage->kind],
+            operand ? LN_OPERAND_BY_PLACE : LN_OPERAND_NONE);
   if (operand) {
     ln_dispatch_bind_strided(dispatch, NULL, operand, LN_VECTORS, strides);
   } else {
@@ -205,7 +206,10 @@ void ln_dispatch_chain(ln_dispatch *dispatch, const ln_chain *chain) {
     const ln_stage *stage = &chain->stages[i];
 
     ptrdiff_t strides[LN_WALK_RANK] = {(ptrdiff_t)stage->operand.step, stage->operand.row_stride};
+    size_t field = dispatch->field_count;
     ln_dispatch_stage(dispatch, stage, chain->operands[i], strides);
+    if (chain->operands[i] && !strides[1] && !ln_failed())
+      dispatch->fields[field].value = LN_OPERAND_BY_COLUMN;
   }
 }
 

@@ -21,6 +21,10 @@ typedef enum {
   LN_FIELD_INCLUDE,
 } ln_field_kind;
 
+// The value of a stage's field. An operand that all rows share, such as a bias, is marked so that
+// an invocation loads it once.
+typedef enum { LN_OPERAND_NONE, LN_OPERAND_BY_PLACE, LN_OPERAND_BY_COLUMN } ln_operand_kind;
+
 typedef struct {
   uint32_t kind, name, value;
 } ln_field;

@@ -1,5 +1,5 @@
 // Writes the whole text of a shader from the fields of its dispatch; see src/device/gpu/dispatch.h.
-import { BindingFlag, FieldKind } from '../abi.js';
+import { BindingFlag, FieldKind, OperandKind } from '../abi.js';
 import { type ElementType, elementType } from '../elements.js';
 import { Definitions, preprocess } from './preprocess.js';
 
@@ -64,8 +64,9 @@ export function composeShader(shader: string, fields: Field[]): Shader {
       const apply = (rest: string) => `x = stage_${name.toLowerCase()}(x, ${rest});\n`;
       const numbers = `u.alpha${index}, u.beta${index}`;
       if (!value) members.push(`alpha${index}: f32`, `beta${index}: f32`);
-      stages += apply(value ? `vec4f(f32(read_operand${index + 1}(place)))` : numbers);
-      stages4 += apply(value ? `vec4f(read4_operand${index + 1}(place))` : numbers);
+      const place = value === OperandKind.ByColumn ? 'cell(0, place.near.x)' : 'place';
+      stages += apply(value ? `vec4f(f32(read_operand${index + 1}(${place})))` : numbers);
+      stages4 += apply(value ? `vec4f(read4_operand${index + 1}(${place}))` : numbers);
       files.push('stages');
     } else {
       const type = kind === FieldKind.Int ? 'i32' : kind === FieldKind.Float ? 'f32' : 'Place';

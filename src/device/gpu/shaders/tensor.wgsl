@@ -50,25 +50,30 @@ fn decode_$(bits: u32) -> $_type {
 }
 #endif
 
-fn load_$(index: i32) -> $_type {
-  let at = u32(u.$_offset + index);
 #if BITS64
-  return $_data[at];
+fn load_$(index: i32) -> $_type { return $_data[u32(u.$_offset + index)]; }
 #else
-  const PER_WORD = 32u / $_BITS;
-  let word_at = at / PER_WORD;
+// A load in two parts, so that a prefetch can leave the second until it needs the element: the word
+// that holds it, and the element from that word.
+fn fetch_$(index: i32) -> u32 {
+  let at = u32(u.$_offset + index) / (32u / $_BITS);
 #if VECTORS && BITS32
-  let word = $_data[word_at / 4u][word_at % 4u];
+  return $_data[at / 4u][at % 4u];
 #elif VECTORS && BITS16
-  let word = $_data[word_at / 2u][word_at % 2u];
+  return $_data[at / 2u][at % 2u];
 #elif WRITTEN && !VECTORS && !BITS32
-  let word = atomicLoad(&$_data[word_at]);
+  return atomicLoad(&$_data[at]);
 #else
-  let word = $_data[word_at];
-#endif
-  return decode_$(word >> (at % PER_WORD * $_BITS));
+  return $_data[at];
 #endif
 }
+
+fn unpack_$(word: u32, index: i32) -> $_type {
+  return decode_$(word >> ((u32(u.$_offset + index) * $_BITS) & 31u));
+}
+
+fn load_$(index: i32) -> $_type { return unpack_$(fetch_$(index), index); }
+#endif
 
 #if !FLOAT
 // An integer in 64 bits, whatever it is stored in.
@@ -89,9 +94,13 @@ fn gather4_$(index: i32, step: i32) -> $_type4 {
                  load_$(index + 3 * step));
 }
 
-fn load4_$(index: i32) -> $_type4 {
+// The same two parts for four elements. With VECTORS the step is 1.
 #if VECTORS
-  let unit = $_data[u32(u.$_offset + index) / 4u];
+alias $_packed4 = $_unit;
+
+fn fetch4_$(index: i32, step: i32) -> $_packed4 { return $_data[u32(u.$_offset + index) / 4u]; }
+
+fn unpack4_$(unit: $_packed4) -> $_type4 {
 #if BITS32
   return bitcast<$_type4>(unit);
 #elif BITS16 && FLOAT && !BFLOAT16
@@ -101,10 +110,15 @@ fn load4_$(index: i32) -> $_type4 {
 #else
   return $_type4(decode_$(unit), decode_$(unit >> 8u), decode_$(unit >> 16u), decode_$(unit >> 24u));
 #endif
-#else
-  return gather4_$(index, 1);
-#endif
 }
+#else
+alias $_packed4 = $_type4;
+
+fn fetch4_$(index: i32, step: i32) -> $_packed4 { return gather4_$(index, step); }
+fn unpack4_$(values: $_packed4) -> $_type4 { return values; }
+#endif
+
+fn load4_$(index: i32) -> $_type4 { return unpack4_$(fetch4_$(index, 1)); }
 
 #if WRITTEN
 #if !BITS64 && !BITS32
@@ -161,20 +175,21 @@ fn store4_$(index: i32, values: $_type4, count: i32) {
 #endif
 
 #if STRIDED
+// The stride of the first axis, as a constant where it is known.
+#if VECTORS
+fn step_of_$() -> i32 { return 1; }
+#else
+fn step_of_$() -> i32 { return u.$_strides.near.x; }
+#endif
+
 fn index_$(place: Place) -> i32 {
-  return dot(place.near, u.$_strides.near) + dot(place.far, u.$_strides.far);
+  return dot(place.near, vec4i(step_of_$(), u.$_strides.near.yzw)) + dot(place.far, u.$_strides.far);
 }
 
 fn read_$(place: Place) -> $_type { return load_$(index_$(place)); }
 
 // The four from a place on, along its first axis.
-fn read4_$(place: Place) -> $_type4 {
-#if VECTORS
-  return load4_$(index_$(place));
-#else
-  return gather4_$(index_$(place), u.$_strides.near.x);
-#endif
-}
+fn read4_$(place: Place) -> $_type4 { return unpack4_$(fetch4_$(index_$(place), step_of_$())); }
 
 #if WRITTEN
 fn write4_$(place: Place, values: $_type4, count: i32) {

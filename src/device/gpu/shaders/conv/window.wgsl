@@ -1,5 +1,7 @@
 // Indexing for the sliding window of a convolution or a pool: the members of ln_window_axis, each
 // as a vector over the axes x, y and z.
+#include divide
+
 fn inputs() -> vec3i { return vec3i(u.x_axis.near.x, u.y_axis.near.x, u.z_axis.near.x); }
 fn outputs() -> vec3i { return vec3i(u.x_axis.near.y, u.y_axis.near.y, u.z_axis.near.y); }
 fn kernel() -> vec3i { return vec3i(u.x_axis.near.z, u.y_axis.near.z, u.z_axis.near.z); }
@@ -13,11 +15,11 @@ fn ceil_div(a: vec3i, b: vec3i) -> vec3i { return vec3i((vec3u(max(a, vec3i())) 
 
 // Where an index lies in boxes of this size: x, y, z and which box.
 fn unravel(index: i32, size: vec3i) -> vec4i {
-  let line = u32(index) / u32(size.x);
-  let plane = line / u32(size.y);
-  let box = plane / u32(size.z);
-  let outer = vec3i(vec3u(line, plane, box));
-  return vec4i(vec3i(index, outer.xy) - outer * size, outer.z);
+  let line = divide(index, size.x);
+  let plane = divide(line.quotient, size.y);
+  var box = Division(plane.quotient, 0);
+  if (size.z > 1) { box = divide(plane.quotient, size.z); }
+  return vec4i(line.remainder, plane.remainder, box.remainder, box.quotient);
 }
 
 fn is_inside(at: vec3i) -> bool { return all(vec3u(at) < vec3u(inputs())); }

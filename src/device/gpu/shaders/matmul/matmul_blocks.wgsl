@@ -1,34 +1,50 @@
-// Matmuls are made of blocks of 4 by 4. Each of a block's four vectors is one of its rows.
+// What matmul_tiles.wgsl and matmul_rows.wgsl share: the 4 by 4 block of multiply-adds, and the
+// position of a workgroup. They compute a batch of matmuls [u.m, u.k] by [u.k, u.n].
+//
+// The shader that includes one of them says where the operands come from and where the result goes:
+//   fn row_of_a(batch: i32, row: i32) -> RowOfA           any type; worked out once for a row
+//   fn load_from_a(row: RowOfA, k: i32) -> vec4f          four along k
+//   fn column_of_b(batch: i32, column: i32) -> ColumnOfB  any type; worked out once for a column
+//   fn fetch_from_b(column: ColumnOfB, k: i32) -> StoredB four along k if B_ALONG_K, or else along n
+//   fn decode_from_b(column: ColumnOfB, k: i32, stored: StoredB) -> vec4f
+//   fn finish(batch: i32, row: i32, column: i32, sums: vec4f)   four columns
+// A fetch does no arithmetic on what it loads, since that would wait for the load to arrive.
+// A vec4 starts at a multiple of 4 within the matrix. What it holds past the edge may be anything.
+#include divide
 
-// Zeros past the end of k, where what lies in memory may be infinite.
-fn within_k(quad: vec4f, k: i32) -> vec4f {
-  return select(vec4f(), quad, vec4i(0, 1, 2, 3) < vec4i(u.k - k));
+// The batch of a workgroup, and which tile of u.across by u.down it computes.
+struct Tile { batch: i32, across: i32, down: i32 }
+
+fn tile_of(group: vec3u) -> Tile {
+  let line = divide(group_number(group), u.across);
+  if (u.batches == 1 && line.quotient < u.down) { return Tile(0, line.remainder, line.quotient); }
+  let matrix = divide(line.quotient, u.down);
+  return Tile(matrix.quotient, line.remainder, matrix.remainder);
 }
 
-// One of the four quads of B's block at (k, column), as it lies in memory. as_rows takes all four.
-fn part_of_block(matrix: i32, k: i32, column: i32, part: i32) -> vec4f {
+// Clears all but the first `count`. Multiplying by zero would not do, as they may be infinite.
+fn first_of(values: vec4f, count: i32) -> vec4f {
+  return select(vec4f(), values, vec4i(0, 1, 2, 3) < vec4i(count));
+}
+
+// The same for a vec4 of B, which starts `count` before the end of k.
+fn first_of_b(values: vec4f, count: i32) -> vec4f {
 #if B_ALONG_K
-  if (k >= u.k || column + part >= u.n) { return vec4f(); }
-  return within_k(quad_of_b(matrix, k, column + part), k);
+  return first_of(values, count);
 #else
-  if (k + part >= u.k || column >= u.n) { return vec4f(); }
-  return quad_of_b(matrix, k + part, column);
+  return select(vec4f(), values, count > 0);
 #endif
 }
 
-fn as_rows(parts: mat4x4f) -> mat4x4f {
+// The rows of a block of B, from four vec4s as they lie in memory.
+fn as_rows(block: mat4x4f) -> mat4x4f {
 #if B_ALONG_K
-  return transpose(parts);
+  return transpose(block);
 #else
-  return parts;
+  return block;
 #endif
 }
 
 fn add_row(sums: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
   return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sums))));
-}
-
-fn add_block(sums: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
-  return mat4x4f(add_row(sums[0], a[0], b), add_row(sums[1], a[1], b), add_row(sums[2], a[2], b),
-                 add_row(sums[3], a[3], b));
 }

@@ -1,80 +1,105 @@
-// The `main` of matmuls with few rows, which take as long as reading B does. Its factors come as
-// for matmul_tiles.wgsl. u.lanes invocations share k for ROWS rows of four columns, and neighbours
-// read neighbouring parts of B.
-#if SUBGROUPS
-enable subgroups;
-#endif
+// The `main` of a matmul with few rows (GEMV), which takes as long as reading B does;
+// matmul_blocks.wgsl lists what the including shader supplies. u.lanes invocations split k for ROWS
+// rows of four columns, so that neighbours read neighbouring parts of B. They then add up their
+// sums through workgroup memory, eight at a time.
 #include matmul_blocks
 
 const INVOCATIONS = 128;
 alias Rows = array<RowOfA, ROWS>;
+alias Columns = array<ColumnOfB, 4>;
 alias Sums = array<vec4f, ROWS>;
-var<workgroup> exchange: array<Sums, INVOCATIONS>;
+// For each row, one lane's sums after another's. The last entry stays zero.
+var<workgroup> partial: array<array<vec4f, INVOCATIONS + 1>, ROWS>;
 
 #if !WHOLE_WORDS
 // How much of k an invocation takes at a time.
 const UNIT = 4;
 
-fn add_unit(sums: ptr<function, Sums>, rows: Rows, matrix: i32, k: i32, column: i32) {
-  let b = as_rows(mat4x4f(part_of_block(matrix, k, column, 0), part_of_block(matrix, k, column, 1),
-                          part_of_block(matrix, k, column, 2), part_of_block(matrix, k, column, 3)));
-  for (var r = 0; r < ROWS; r++) {
-    (*sums)[r] = add_row((*sums)[r], within_k(quad_of_a(rows[r], k), k), b);
+fn add_unit(sums: ptr<function, Sums>, rows: Rows, columns: Columns, k: i32) {
+  var b: mat4x4f;
+  var a: array<vec4f, ROWS>;
+#for i in 4
+  let own_k = select(min(k + i, u.k - 1), k, B_ALONG_K != 0);
+  b[i] = decode_from_b(columns[i], own_k, fetch_from_b(columns[i], own_k));
+#endfor
+#for r in ROWS
+  a[r] = load_from_a(rows[r], k);
+#endfor
+  b = as_rows(b);
+  if (k + 4 > u.k) {
+#for i in 4
+    b[i] = select(vec4f(), b[i], k + i < u.k);
+#endfor
+#for r in ROWS
+    a[r] = first_of(a[r], u.k - k);
+#endfor
   }
+#for r in ROWS
+  (*sums)[r] = add_row((*sums)[r], a[r], b);
+#endfor
 }
 #endif
 
+fn sum_of_eight(row: i32, first: i32, apart: i32, end: i32) -> vec4f {
+  var terms: array<vec4f, 8>;
+#for i in 8
+  let at = first + i * apart;
+  terms[i] = partial[row][select(INVOCATIONS, at, at < end)];
+#endfor
+  return ((terms[0] + terms[1]) + (terms[2] + terms[3])) + ((terms[4] + terms[5]) + (terms[6] + terms[7]));
+}
+
 @compute @workgroup_size(INVOCATIONS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32,
-#if SUBGROUPS
-        @builtin(subgroup_size) subgroup_size: u32,
-#endif
-) {
-  let lanes = u32(u.lanes);
-  let quads = INVOCATIONS / lanes;
-  // The invocations that share columns differ in the bits of their index from `nearest` to `end`.
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) invocation: u32) {
+  let tile = tile_of(group);
+  if (tile.batch >= u.batches) { return; }
+  let index = i32(invocation);
+  let top = tile.down * ROWS;
+  let left = tile.across * u.vec4s * 4;
 #if B_ALONG_K
-  let nearest = 1u;
-  let quad = index / lanes;
+  let split = divide(index, u.lanes);
+  let lane = split.remainder;
+  let vec4_index = split.quotient;
 #else
-  let nearest = quads;
-  let quad = index % quads;
+  let split = divide(index, u.vec4s);
+  let lane = split.quotient;
+  let vec4_index = split.remainder;
 #endif
-  let end = nearest * lanes;
-  let lane = i32(index / nearest % lanes);
+  let column = left + 4 * vec4_index;
+  var count = u.lanes * u.vec4s;
 
-  let width = i32(4u * quads);
-  let across = (u.n + width - 1) / width;
-  let down = (u.m + ROWS - 1) / ROWS;
-  let number = group_number(group);
-  let batch = number / down / across;
-  if (batch >= u.batches) { return; }
-  let top = number % down * ROWS;
-  let column = number / down % across * width + 4 * i32(quad);
-
-  var rows: Rows;
-  for (var r = 0; r < ROWS; r++) { rows[r] = row_of_a(batch, min(top + r, u.m - 1)); }
-  let matrix = matrix_of_b(batch);
-  var sums = Sums();
-  if (column < u.n) {
-    for (var k = lane * UNIT; k < u.k; k += u.lanes * UNIT) { add_unit(&sums, rows, matrix, k, column); }
+  if (index < count && column < u.n) {
+    var rows: Rows;
+#for r in ROWS
+    rows[r] = row_of_a(tile.batch, min(top + r, u.m - 1));
+#endfor
+    var columns: Columns;
+#for i in 4
+    columns[i] = column_of_b(tile.batch, min(column + i * B_ALONG_K, u.n - 1));
+#endfor
+    var sums = Sums();
+    for (var k = lane * UNIT; k < u.k; k += u.lanes * UNIT) { add_unit(&sums, rows, columns, k); }
+#for r in ROWS
+    partial[r][lane * u.vec4s + vec4_index] = sums[r];
+#endfor
   }
+  workgroupBarrier();
 
-  var apart = nearest;
-#if SUBGROUPS
-  for (; apart < min(end, subgroup_size); apart *= 2u) {
-    for (var r = 0; r < ROWS; r++) { sums[r] += subgroupShuffleXor(sums[r], apart); }
-  }
-#endif
-  for (; apart < end; apart *= 2u) {
-    exchange[index] = sums;
-    workgroupBarrier();
-    for (var r = 0; r < ROWS; r++) { sums[r] += exchange[index ^ apart][r]; }
+  if (u.lanes > 8) {
+    let apart = ((u.lanes + 7) >> 3u) * u.vec4s;
+    if (index < apart) {
+#for r in ROWS
+      partial[r][index] = sum_of_eight(r, index, apart, count);
+#endfor
+    }
+    count = apart;
     workgroupBarrier();
   }
 
-  // Each row is finished by a lane of its own.
-  var own = sums[0];
-  for (var r = 1; r < ROWS; r++) { own = select(own, sums[r], lane == r); }
-  if (lane < min(ROWS, u.m - top) && column < u.n) { finish(batch, top + lane, column, own); }
+  if (index >= min(ROWS, u.m - top) * u.vec4s) { return; }
+  var own = Division(0, index);
+  if (ROWS > 1) { own = divide(index, u.vec4s); }
+  if (left + 4 * own.remainder >= u.n) { return; }
+  finish(tile.batch, top + own.quotient, left + 4 * own.remainder,
+         sum_of_eight(own.quotient, own.remainder, u.vec4s, count));
 }

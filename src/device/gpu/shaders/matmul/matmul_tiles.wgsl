@@ -1,131 +1,181 @@
-// The `main` of a batch of matmuls [u.m, u.k] by [u.k, u.n], for ln_dispatch_tiles. A workgroup
-// holds a tile of the result in its registers, and passes the factors through its memory.
+// The `main` of a tiled matmul; matmul_blocks.wgsl lists what the including shader supplies. A
+// workgroup keeps a tile of the result in registers and steps along k. In each step it prefetches
+// the next slab of both operands into registers, multiplies the slab that is in workgroup memory,
+// and then swaps them. Small tiles also split each step among SLICES groups of invocations.
 //
-// The shader that includes this says where the factors come from, and where the result goes:
-//   fn row_of_a(batch: i32, row: i32) -> RowOfA            any type; worked out once for a row
-//   fn quad_of_a(row: RowOfA, k: i32) -> vec4f             four along k
-//   fn matrix_of_b(batch: i32) -> i32                      any number; worked out once
-//   fn quad_of_b(matrix: i32, k: i32, column: i32) -> vec4f  along k if B_ALONG_K, or else a row
-//   fn finish(batch: i32, row: i32, column: i32, sums: vec4f)  four columns
-//   fn begin_batch(batch: i32) -> i32    if BATCHES_DIFFER; comes first, and gives the k from which
-//                                        on the batch's factors are zeros
-// A quad starts at a multiple of 4, within the matrix. What it has past the edge may be anything.
+// Two flags ask the including shader for more:
+//   BATCHES_DIFFER  fn begin_batch(batch: i32) -> i32 comes first, and gives the batch's own k.
+//   HAS_CURSOR      fn seek(k: i32) and fn advance() keep track of the k of this invocation's
+//                   loads from A, which grows by STEP each time. What those loaded then goes
+//                   through fn without_padding(row: RowOfA, values: vec4f) -> vec4f.
 #include matmul_blocks
 
-// An invocation sums ROW_BLOCKS blocks of 4 by 4, over one of SLICES parts of each step along k.
+// An invocation sums four columns of ROWS_EACH rows, which lie DOWN apart.
 const ACROSS = TILE_COLUMNS / 4;
-const DOWN = TILE_ROWS / 4 / ROW_BLOCKS;
+const DOWN = TILE_ROWS / ROWS_EACH;
 const SLICE_SIZE = ACROSS * DOWN;
 const INVOCATIONS = SLICE_SIZE * SLICES;
-const STEP_QUADS = max(4, 2 * SLICES);
-const A_LOADS = TILE_ROWS * STEP_QUADS / INVOCATIONS;
-const B_LOADS = TILE_COLUMNS * STEP_QUADS / INVOCATIONS;
+const STEP_VEC4S = STEP / 4;
+const A_LOADS = TILE_ROWS * STEP_VEC4S / INVOCATIONS;
+const B_LOADS = TILE_COLUMNS * STEP_VEC4S / INVOCATIONS;
+const LOADS_APART = INVOCATIONS / STEP_VEC4S;
 
-// For each quad along k, the rows of A, and B's blocks with the quads of each ACROSS apart. So
-// neighbours read neighbouring quads, and the padding has them write to different banks too.
-const A_PITCH = TILE_ROWS + 8 / STEP_QUADS;
-const B_PITCH = TILE_COLUMNS + 8 / STEP_QUADS;
-const B_START = STEP_QUADS * A_PITCH;
-var<workgroup> tile: array<vec4f, max(B_START + STEP_QUADS * B_PITCH, (SLICES - 1) * SLICE_SIZE * 4)>;
-
-// Which quad of B's part of the tile a load fills: along k, and within the pitch.
-fn b_slot(load: u32) -> vec2i {
-#if B_ALONG_K
-  return vec2i(vec2u(load % STEP_QUADS, load / STEP_QUADS));
-#else
-  return vec2i(vec2u(load / TILE_COLUMNS, load % TILE_COLUMNS));
-#endif
-}
-
-fn block_in_tile(at: i32, apart: i32) -> mat4x4f {
-  return mat4x4f(tile[at], tile[at + apart], tile[at + 2 * apart], tile[at + 3 * apart]);
-}
-
-fn finish_block(batch: i32, first_row: i32, column: i32, sums: mat4x4f) {
-  // One copy of the epilogue, with no dynamic index to put the sums in memory.
-  var rest = sums;
-  for (var row = first_row; row < min(first_row + 4 * DOWN, u.m); row += DOWN) {
-    finish(batch, row, column, rest[0]);
-    rest = mat4x4f(rest[1], rest[2], rest[3], vec4f());
-  }
-}
+// For each vec4 along k, the slab holds the rows of A, and then B's blocks with the four vec4s of
+// each ACROSS apart. So neighbours read neighbouring vec4s, and the padding has them write to
+// different banks too. Indices are unsigned sums of remainders and constants, so that a compiler can
+// prove them in bounds and drop its clamps.
+const PITCH = TILE_ROWS + TILE_COLUMNS + 8 / STEP_VEC4S;
+var<workgroup> slab: array<vec4f, STEP_VEC4S * PITCH>;
 
 @compute @workgroup_size(INVOCATIONS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let across = (u.n + TILE_COLUMNS - 1) / TILE_COLUMNS;
-  let down = (u.m + TILE_ROWS - 1) / TILE_ROWS;
-  let number = group_number(group);
-  let batch = number / across / down;
+  let tile = tile_of(group);
+  let batch = tile.batch;
   if (batch >= u.batches) { return; }
 #if BATCHES_DIFFER
   let end = begin_batch(batch);
 #else
   let end = u.k;
 #endif
-  let top = number / across % down * TILE_ROWS;
-  let left = number % across * TILE_COLUMNS;
-  let x = i32(lane % ACROSS);
-  let y = i32(lane / ACROSS % DOWN);
-  let slice = i32(lane / SLICE_SIZE);
+  let top = tile.down * TILE_ROWS;
+  let left = tile.across * TILE_COLUMNS;
+  let x = lane % ACROSS;
+  let y = lane / ACROSS % DOWN;
+  let slice = lane / SLICE_SIZE;
+  let a_reads = slice * PITCH + y;
+  let b_reads = slice * PITCH + x + TILE_ROWS;
 
-  const A_ROWS_APART = INVOCATIONS / STEP_QUADS;
-  let a_quad = i32(lane % STEP_QUADS);
-  let a_row = i32(lane / STEP_QUADS);
+  // What this invocation brings into the slab.
+  let line = lane / STEP_VEC4S;
+  let a_k = i32(lane % STEP_VEC4S * 4);
+  let last_a_k = max(end - 1, 0) & ~3;
+  let a_writes = lane % STEP_VEC4S * PITCH + line;
   var rows: array<RowOfA, A_LOADS>;
-  for (var i = 0; i < A_LOADS; i++) {
-    rows[i] = row_of_a(batch, min(top + a_row + i * A_ROWS_APART, u.m - 1));
-  }
-  let matrix = matrix_of_b(batch);
+#for i in A_LOADS
+  rows[i] = row_of_a(batch, min(top + i32(line) + i * LOADS_APART, u.m - 1));
+#endfor
+  var columns: array<ColumnOfB, B_LOADS>;
+#if B_ALONG_K
+  const B_K_APART = 0;
+  const B_WRITES_APART = LOADS_APART;
+  let b_k = a_k;
+  let last_b_k = last_a_k;
+  let b_writes = a_writes + TILE_ROWS;
+#for i in B_LOADS
+  let place = line + i * LOADS_APART;
+  columns[i] = column_of_b(batch, min(left + i32(place % ACROSS * 4 + place / ACROSS), u.n - 1));
+#endfor
+#else
+  const B_K_APART = INVOCATIONS / ACROSS;
+  const B_WRITES_APART = INVOCATIONS / TILE_COLUMNS * PITCH;
+  let b_k = i32(lane / ACROSS);
+  let last_b_k = max(end - 1, 0);
+  let b_writes = lane / TILE_COLUMNS * PITCH + lane % TILE_COLUMNS + TILE_ROWS;
+#for i in B_LOADS
+  columns[i] = column_of_b(batch, min(left + 4 * i32(x), (u.n - 1) & ~3));
+#endfor
+#endif
+#if HAS_CURSOR
+  seek(a_k);
+#endif
 
-  var upper = mat4x4f();
-  var lower = mat4x4f();
-  // Each turn asks for one step's numbers, and multiplies the step before while they come.
-  for (var first = 0; first < end + 4 * STEP_QUADS; first += 4 * STEP_QUADS) {
-    var next_a = array<vec4f, A_LOADS>();
-    var next_b = array<vec4f, B_LOADS>();
-    for (var i = 0; i < A_LOADS; i++) {
-      let k = first + 4 * a_quad;
-      if (k < u.k) { next_a[i] = within_k(quad_of_a(rows[i], k), k); }
-    }
-    for (var i = 0; i < B_LOADS; i++) {
-      let slot = b_slot(lane + u32(i * INVOCATIONS));
-      next_b[i] = part_of_block(matrix, first + 4 * slot.x, left + 4 * (slot.y % ACROSS), slot.y / ACROSS);
+  var sums: array<vec4f, ROWS_EACH>;
+  for (var k = 0; ; k += STEP) {
+    // The loads are unconditional, as a compiler would wait for them at the end of a branch.
+    let left_of_k = end - k;
+    var next_a: array<vec4f, A_LOADS>;
+#for i in A_LOADS
+    next_a[i] = load_from_a(rows[i], min(k + a_k, last_a_k));
+#endfor
+    var next_b: array<StoredB, B_LOADS>;
+#for i in B_LOADS
+    next_b[i] = fetch_from_b(columns[i], min(k + b_k + i * B_K_APART, last_b_k));
+#endfor
+
+    // This never runs. Without a use here, compilers move the loads down past the multiplication.
+    if (end < 0) {
+      var used = vec4f();
+#for i in A_LOADS
+      used += next_a[i];
+#endfor
+#for i in B_LOADS
+      used += decode_from_b(columns[i], k, next_b[i]);
+#endfor
+      slab[0] = used;
     }
 
-    if (first > 0) {
-      for (var i = 0; i < STEP_QUADS / SLICES; i++) {
-        let quad = slice + i * SLICES;
-        let b = as_rows(block_in_tile(B_START + quad * B_PITCH + x, ACROSS));
-        upper = add_block(upper, block_in_tile(quad * A_PITCH + y, DOWN), b);
-        if (ROW_BLOCKS > 1) {
-          lower = add_block(lower, block_in_tile(quad * A_PITCH + y + 4 * DOWN, DOWN), b);
-        }
-      }
+#for part in 2
+    // The last slab may be half empty.
+    if (k > 0 && left_of_k > (part - 2) * STEP / 2) {
+#for i in STEP_VEC4S / SLICES / 2
+      const AT = (part * STEP_VEC4S / 2 + i * SLICES) * PITCH;
+      let b = as_rows(mat4x4f(slab[b_reads + AT], slab[b_reads + (AT + ACROSS)],
+                              slab[b_reads + (AT + 2 * ACROSS)], slab[b_reads + (AT + 3 * ACROSS)]));
+      var a: array<vec4f, ROWS_EACH>;
+#for r in ROWS_EACH
+      a[r] = slab[a_reads + (AT + r * DOWN)];
+#endfor
+#for r in ROWS_EACH
+      sums[r] = add_row(sums[r], a[r], b);
+#endfor
+#endfor
+    }
+#endfor
+    if (left_of_k <= 0) { break; }
+
+#if HAS_CURSOR
+#for i in A_LOADS
+    next_a[i] = without_padding(rows[i], next_a[i]);
+#endfor
+    advance();
+#endif
+    workgroupBarrier();
+    if (left_of_k >= STEP) {
+#for i in A_LOADS
+      slab[a_writes + i * LOADS_APART] = next_a[i];
+#endfor
+#for i in B_LOADS
+      slab[b_writes + i * B_WRITES_APART] = decode_from_b(columns[i], k + b_k + i * B_K_APART, next_b[i]);
+#endfor
+    } else {
+#for i in A_LOADS
+      slab[a_writes + i * LOADS_APART] = first_of(next_a[i], left_of_k - a_k);
+#endfor
+#for i in B_LOADS
+      let own_k = k + b_k + i * B_K_APART;
+      slab[b_writes + i * B_WRITES_APART] = first_of_b(decode_from_b(columns[i], own_k, next_b[i]), end - own_k);
+#endfor
     }
     workgroupBarrier();
-    if (first >= end) { break; }
-
-    for (var i = 0; i < A_LOADS; i++) { tile[a_quad * A_PITCH + a_row + i * A_ROWS_APART] = next_a[i]; }
-    for (var i = 0; i < B_LOADS; i++) {
-      let slot = b_slot(lane + u32(i * INVOCATIONS));
-      tile[B_START + slot.x * B_PITCH + slot.y] = next_b[i];
-    }
-    workgroupBarrier();
   }
 
-  if (SLICES > 1) {
-    let own = i32(lane % SLICE_SIZE);
-    if (slice > 0) {
-      for (var i = 0; i < 4; i++) { tile[((slice - 1) * 4 + i) * SLICE_SIZE + own] = upper[i]; }
-    }
-    workgroupBarrier();
-    if (slice > 0) { return; }
-    for (var i = 0; i < SLICES - 1; i++) { upper += block_in_tile(i * 4 * SLICE_SIZE + own, SLICE_SIZE); }
+#if SPLITS_K
+  // The slices add up their sums through the slab, as many rows at a time as it holds. Slice s is
+  // left with the totals of rows s, s + SLICES and so on, so that all share the epilogue.
+  const ROWS_AT_ONCE = 2 * A_LOADS;
+#for turn in ROWS_EACH / ROWS_AT_ONCE
+  const FIRST = turn * ROWS_AT_ONCE;
+  workgroupBarrier();
+#for r in ROWS_AT_ONCE
+  slab[lane + r * INVOCATIONS] = sums[FIRST + r];
+#endfor
+  workgroupBarrier();
+  if (slice / ROWS_AT_ONCE == FIRST % SLICES / ROWS_AT_ONCE) {
+    let first = slice % ROWS_AT_ONCE * INVOCATIONS + lane % SLICE_SIZE;
+    var total = vec4f();
+#for s in SLICES
+    total += slab[first + s * SLICE_SIZE];
+#endfor
+    sums[FIRST / SLICES] = total;
   }
+#endfor
+#endif
 
-  if (left + 4 * x >= u.n) { return; }
-  for (var block = 0; block < ROW_BLOCKS; block++) {
-    finish_block(batch, top + y + block * 4 * DOWN, left + 4 * x, upper);
-    upper = lower;
-  }
+  let column = left + 4 * i32(x);
+  if (column >= u.n) { return; }
+#for r in ROWS_EACH / SLICES
+  let row = top + i32(y + slice * DOWN) + r * SLICES * DOWN;
+  if (row >= u.m) { return; }
+  finish(batch, row, column, sums[r]);
+#endfor
 }

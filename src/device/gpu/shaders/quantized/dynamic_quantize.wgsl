@@ -30,7 +30,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   let step = 4 * INVOCATIONS * u.workgroups;
 #if MEASURES
   let range = find_range(lane, start, step);
-  if (lane < 2u) { store_y(i32(2u * group.x + lane), range[lane]); }
+  if (lane < 2u) { store_y(2 * group_number(group) + i32(lane), range[lane]); }
 #else
   let range = find_range(lane, 4 * i32(lane), 4 * INVOCATIONS);
   let scale = select(divided(range.y - range.x, 255.0), 1.0, range.x == range.y);
