@@ -40,7 +40,7 @@ const KERNELS = [
   ['tiles, split', [1, 1, 17, 2100, 32, 32]],
   ['decode', [6, 2, 1, 131, 20, 20]],
   ['decode', [5, 1, 3, 70, 7, 9]],
-  ['decode', [6, 1, 1, 65, 256, 256]],
+  ['decode', [6, 1, 1, 45, 256, 256]],
   ['decode, split', [3, 1, 2, 1100, 64, 64]],
 ];
 
@@ -126,7 +126,13 @@ test('GroupQueryAttention turns, appends and attends', async () => {
   await agrees(step({ queries: 12, lengths: [12, 7], past: 0 }), 'tiles');
   // The two new keys fall in different splits.
   const long = { queries: 2, lengths: [1153], past: 1151, size: 64, sinks: true };
-  await agrees(step(long, { local_window_size: 200 }), 'decode, split');
+  await agrees(step(long), 'decode, split');
+  // Only the keys in a sliding window are split, and a short window needs no second dispatch.
+  await agrees(step(long, { local_window_size: 300 }), 'decode, split');
+  await agrees(step(long, { local_window_size: 100 }), 'decode');
+  // Each split has several tiles, and the merge several batches.
+  const halves = { queries: 1, lengths: [2200], past: 2199, size: 80, type: 'float16' };
+  await agrees(step(halves), 'decode, split');
 });
 
 test('with a kept cache a token is one dispatch, and new lengths compile nothing', async () => {

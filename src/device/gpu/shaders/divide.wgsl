@@ -13,3 +13,8 @@ fn divide(dividend: i32, divisor: i32) -> Division {
   }
   return Division(quotient, remainder);
 }
+
+// A compiler turns this into a multiplication or a shift.
+fn divide_by_constant(dividend: i32, divisor: u32) -> Division {
+  return Division(i32(u32(dividend) / divisor), i32(u32(dividend) % divisor));
+}

@@ -14,6 +14,8 @@ fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u
 fn are_nan(x: vec4f) -> vec4<bool> {
   return (bitcast<vec4u>(x) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
 }
+// Where a maximum starts. Metal's compiler assumes that there is no infinity.
+const LOWEST = -0x1.fffffep+127f;
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
 fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }

@@ -88,6 +88,10 @@ fn wide_$(value: $_type) -> vec2u {
 }
 #endif
 
+fn load_each_$(indices: vec4i) -> $_type4 {
+  return $_type4(load_$(indices.x), load_$(indices.y), load_$(indices.z), load_$(indices.w));
+}
+
 // Four elements that are `step` apart. Those past the tensor are anything.
 fn gather4_$(index: i32, step: i32) -> $_type4 {
   return $_type4(load_$(index), load_$(index + step), load_$(index + 2 * step),
@@ -192,11 +196,13 @@ fn read_$(place: Place) -> $_type { return load_$(index_$(place)); }
 fn read4_$(place: Place) -> $_type4 { return unpack4_$(fetch4_$(index_$(place), step_of_$())); }
 
 #if WRITTEN
-fn write4_$(place: Place, values: $_type4, count: i32) {
+fn write4_$(place: Place, values: $_type4, count: i32) { write4_at_$(index_$(place), values, count); }
+
+fn write4_at_$(index: i32, values: $_type4, count: i32) {
 #if VECTORS
-  store4_$(index_$(place), values, count);
+  store4_$(index, values, count);
 #else
-  scatter4_$(index_$(place), u.$_strides.near.x, values, count);
+  scatter4_$(index, u.$_strides.near.x, values, count);
 #endif
 }
 #endif

@@ -1,27 +1,20 @@
-// Stacks of matrices, whose places are (column, row, head of a group, batch axes). Each has the
-// dims of those axes in `u.NAME_heads`.
-
-fn place_of_head(head: i32, dims: Place) -> Place {
-  var place = Place();
-  var rest = u32(head) / u32(dims.near.z);
-  place.near.w = i32(rest % u32(dims.near.w));
-  rest /= u32(dims.near.w);
-  for (var axis = 0; axis < 4; axis++) {
-    if (rest == 0u) { break; }
-    place.far[axis] = i32(rest % u32(dims.far[axis]));
-    rest /= u32(dims.far[axis]);
-  }
-  return place;
-}
+// Finds a row in a stack of matrices, which has one matrix for each head or for each GROUP of heads.
+// A stack's places are (column, row, head of a group, batch axes), and `u.NAME_heads` has its dims.
+#include divide
 
 fn row_start(head: i32, row: i32, dims: Place, strides: Place) -> i32 {
-  let place = place_of_head(head, dims);
-  return row * strides.near.y + dot(place.near, strides.near) + dot(place.far, strides.far);
+  let matrix = select(divide_by_constant(head, GROUP).quotient, head, dims.near.z == 1);
+  var start = row * strides.near.y + matrix * strides.near.w;
+  // The first sample, which is often the only one, needs no division.
+  if (matrix < dims.near.w) { return start; }
+  var rest = divide(matrix, dims.near.w);
+  start = row * strides.near.y + rest.remainder * strides.near.w;
+  for (var axis = 0; axis < 4 && rest.quotient > 0; axis++) {
+    rest = divide(rest.quotient, dims.far[axis]);
+    start += rest.remainder * strides.far[axis];
+  }
+  return start;
 }
 
-fn quads_in(size: i32) -> i32 { return (size + 3) >> 2u; }
-
-// The four numbers from a column on, with zeros past the end of their row.
-fn within(x: vec4f, column: i32, size: i32) -> vec4f {
-  return select(vec4f(), x, column + vec4i(0, 1, 2, 3) < vec4i(size));
-}
+// How many vec4s hold a row of this size.
+fn vec4s_in(size: i32) -> i32 { return (size + 3) >> 2u; }

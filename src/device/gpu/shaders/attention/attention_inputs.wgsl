@@ -1,14 +1,28 @@
-// Reads queries, keys and values, and adds a step's new rows to the cache. With `cosines`, queries
-// and new keys are rotated as they are read.
+// Reads queries, keys and values a vec4 at a time, and appends a step's new rows to the KV cache.
+// With `cosines`, queries and new keys get their rotary embedding as they are read.
+//
+// A load out of bounds may end the invocation, so columns past a row's end are read from within it.
+// Where a shader can ask for such columns of queries and keys, it sets PADS_HEADS, and they are zeros.
 #include attention_heads
 
+fn column_within(column: i32, size: i32) -> i32 { return max(min(column, size - 4), 0); }
+fn columns_within(column: i32, size: i32) -> vec4i { return min(column + vec4i(0, 1, 2, 3), vec4i(max(size - 1, 0))); }
+
+fn zero_padded(x: vec4f, column: i32) -> vec4f {
+#if PADS_HEADS
+  return select(vec4f(), x, column + vec4i(0, 1, 2, 3) < vec4i(u.head_size));
+#else
+  return x;
+#endif
+}
+
 #if cosines
-// Four numbers of a head become own * cosine + partner * sine.
+// The rotary embedding of four columns: each becomes own * cosine + partner * sine.
 struct Rotation { rotates: vec4<bool>, partners: vec4i, cosine: vec4f, sine: vec4f }
 
 fn rotation_at(head: i32, token: i32, column: i32) -> Rotation {
 #if table_rows
-  let row = load_table_rows(head / u.q_heads.near.w * u.queries + token);
+  let row = load_table_rows(divide(head, u.q_heads.near.w).quotient * u.queries + token);
 #else
   let row = u.first_row + token;
 #endif
@@ -19,9 +33,8 @@ fn rotation_at(head: i32, token: i32, column: i32) -> Rotation {
   let distance = vec4i(select(u.pairs, 1, interleaved));
   let partners = select(own + distance, own - distance, is_second);
   let at = row * u.table_stride + (min(own, partners) >> vec4u(u32(interleaved)));
-  let cosine = vec4f(load_cosines(at.x), load_cosines(at.y), load_cosines(at.z), load_cosines(at.w));
-  let sine = vec4f(load_sines(at.x), load_sines(at.y), load_sines(at.z), load_sines(at.w));
-  return Rotation(columns == own, partners, cosine, select(-sine, sine, is_second));
+  let sine = load_each_sines(at);
+  return Rotation(columns == own, partners, load_each_cosines(at), select(-sine, sine, is_second));
 }
 
 fn rotated(rotation: Rotation, own: vec4f, partners: vec4f) -> vec4f {
@@ -32,61 +45,65 @@ fn rotated(rotation: Rotation, own: vec4f, partners: vec4f) -> vec4f {
 #if q
 fn query_start(head: i32, token: i32) -> i32 { return row_start(head, token, u.q_heads, u.q_strides); }
 
+// Only the rotary embedding reads `head` and `token`.
 fn query4(start: i32, head: i32, token: i32, column: i32) -> vec4f {
-  let step = u.q_strides.near.x;
 #if q_VECTORS
-  var x = load4_q(start + column);
+  var x = load4_q(start + column_within(column, u.head_size));
 #else
-  var x = gather4_q(start + column * step, step);
+  var x = load_each_q(start + columns_within(column, u.head_size) * u.q_strides.near.x);
 #endif
 #if cosines
   let rotation = rotation_at(head, token, column);
-  let at = start + rotation.partners * step;
-  x = rotated(rotation, x, vec4f(load_q(at.x), load_q(at.y), load_q(at.z), load_q(at.w)));
+  x = rotated(rotation, x, load_each_q(start + rotation.partners * u.q_strides.near.x));
 #endif
-  return within(x, column, u.head_size);
+  return zero_padded(x, column);
 }
 #endif
 
 #if k
-fn key4(start: i32, key: i32, column: i32) -> vec4f {
-  let strides = u.k_strides.near;
+fn key_start(head: i32, key: i32) -> i32 { return row_start(head, key, u.k_heads, u.k_strides); }
+fn value_start(head: i32, key: i32) -> i32 { return row_start(head, key, u.v_heads, u.v_strides); }
+
+fn key4(start: i32, column: i32) -> vec4f {
 #if k_VECTORS
-  let x = load4_k(start + key * strides.y + column);
+  return zero_padded(load4_k(start + column_within(column, u.head_size)), column);
 #else
-  let x = gather4_k(start + key * strides.y + column * strides.x, strides.x);
+  return zero_padded(load_each_k(start + columns_within(column, u.head_size) * u.k_strides.near.x), column);
 #endif
-  return within(x, column, u.head_size);
 }
 
-// Columns past the width are anything.
-fn value4(start: i32, key: i32, column: i32) -> vec4f {
-  let strides = u.v_strides.near;
+fn value4(start: i32, column: i32) -> vec4f {
 #if v_VECTORS
-  return load4_v(start + key * strides.y + column);
+  return load4_v(start + column_within(column, u.value_size));
 #else
-  return gather4_v(start + key * strides.y + column * strides.x, strides.x);
+  return load_each_v(start + columns_within(column, u.value_size) * u.v_strides.near.x);
 #endif
 }
 #endif
 
 #if new_k
-// Writes four columns of a token's key and of its value.
+// Appends four columns of a token's key and value. All the loads come first, so that they overlap.
 fn append(head: i32, token: i32, column: i32) {
-  var source = place_of_head(head, u.k_heads);
-  source.near.x = column;
-  source.near.y = token;
-  var destination = source;
-  destination.near.y += u.keys - u.added;
-  if (column < u.head_size) {
-    var x = read4_new_k(source);
-#if cosines
-    let rotation = rotation_at(head, token, column);
-    let at = index_new_k(source) + (rotation.partners - column) * u.new_k_strides.near.x;
-    x = rotated(rotation, x, vec4f(load_new_k(at.x), load_new_k(at.y), load_new_k(at.z), load_new_k(at.w)));
+  let new_key = row_start(head, token, u.k_heads, u.new_k_strides);
+  let new_value = row_start(head, token, u.v_heads, u.new_v_strides);
+  let position = u.keys - u.added + token;
+  let key_at = key_start(head, position) + column * u.k_strides.near.x;
+  let value_at = value_start(head, position) + column * u.v_strides.near.x;
+#if new_k_VECTORS
+  var key = load4_new_k(new_key + column_within(column, u.head_size));
+#else
+  var key = load_each_new_k(new_key + columns_within(column, u.head_size) * u.new_k_strides.near.x);
 #endif
-    write4_k(destination, x, u.head_size - column);
-  }
-  if (column < u.value_size) { write4_v(destination, read4_new_v(source), u.value_size - column); }
+#if new_v_VECTORS
+  let value = load4_new_v(new_value + column_within(column, u.value_size));
+#else
+  let value = load_each_new_v(new_value + columns_within(column, u.value_size) * u.new_v_strides.near.x);
+#endif
+#if cosines
+  let rotation = rotation_at(head, token, column);
+  key = rotated(rotation, key, load_each_new_k(new_key + rotation.partners * u.new_k_strides.near.x));
+#endif
+  if (column < u.head_size) { write4_at_k(key_at, key, u.head_size - column); }
+  if (column < u.value_size) { write4_at_v(value_at, value, u.value_size - column); }
 }
 #endif

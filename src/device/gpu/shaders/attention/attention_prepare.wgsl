@@ -1,14 +1,14 @@
-// Rotates the queries into y, adds new rows to the cache, or both. An invocation takes four
-// columns.
+// Applies the rotary embedding to the queries, into y, or appends new rows to the KV cache, or does
+// both. An invocation takes four columns of one head of one token.
 #include attention_inputs
 
 @compute @workgroup_size(64)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let item = group_number(group) * 64 + i32(lane);
-  let quads = quads_in(max(u.head_size, u.value_size));
-  let column = item % quads * 4;
-  let token = item / quads % u.added;
-  let head = item / quads / u.added;
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+  let by_width = divide(group_number(group) * 64 + i32(index), vec4s_in(max(u.head_size, u.value_size)));
+  let by_tokens = divide(by_width.quotient, u.added);
+  let column = 4 * by_width.remainder;
+  let token = by_tokens.remainder;
+  let head = by_tokens.quotient;
   if (head >= u.heads) { return; }
 #if q
   if (column < u.head_size) {
@@ -17,6 +17,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   }
 #endif
 #if new_k
-  if (head % u.group == 0) { append(head, token, column); }
+  if (divide_by_constant(head, GROUP).remainder == 0) { append(head, token, column); }
 #endif
 }
