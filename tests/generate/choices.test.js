@@ -110,6 +110,7 @@ for (const [name, [bytes, feeds]] of Object.entries(STYLES)) {
     const process = (scores, tokens) => scores.fill(-Infinity, 0, 5 * tokens.length);
     for (const [length, options] of [
       [1, { beams: 3 }],
+      [40, { beams: 3, lengthPenalty: 0.5 }],
       [6, { beams: 2, stop }],
       [4, { beams: 4, stop, lengthPenalty: 0 }],
       [4, { beams: 3, stop, lengthPenalty: 2, process }],

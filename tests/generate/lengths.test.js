@@ -43,8 +43,8 @@ test('a long prompt goes in chunks once it is past the switch, and has one row o
 });
 
 test('scores and beams cross a switch too', async (t) => {
-  const bytes = SPELLINGS['a Where on the largest position'](20);
-  const [model, plain, prompt] = [await open(t, bytes), await plainModel(t, bytes), promptOf(18)];
+  const bytes = SPELLINGS['a Where on the largest position'](40);
+  const [model, plain, prompt] = [await open(t, bytes), await plainModel(t, bytes), promptOf(38)];
   const ids = [...prompt];
   const onToken = ({ token, logprob }) =>
     assertNear(logprob, plain(ids.push(token) && ids.slice(0, -1))[token]);

@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'linnet-onnx';
+import { generate } from 'linnet-onnx/generate';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { testKeeping } from '../api/keep-suite.js';
+import { inParts, WIDTH } from '../generate/models.js';
 import { counted, counts } from '../support/gpu.js';
 import { buildModel, node } from '../support/onnx.js';
 
@@ -60,4 +62,17 @@ test('a kept tensor is copied between devices and threads', async () => {
   for (const model of [onGpu, onCpu, onGpu, onOther, inWorker, onGpu]) x = await negate(model, x);
   assert.deepEqual([...(await x.read()).data], [1, 2]);
   assert.throws(() => onCpu.runSync({ x }), /runSync cannot wait for another model's kept tensor/);
+});
+
+test('a model in parts has one readback for each token, and none between its parts', async () => {
+  const bytes = inParts();
+  using vision = await loadOnGpu(negating);
+  using embed = await loadOnGpu(bytes.embed);
+  using decoder = await loadOnGpu(bytes.decoder);
+  using features = await negate(vision, { dims: [3, WIDTH], data: new Float32Array(3 * WIDTH) });
+  const options = { embed, media: [{ token: 9, features }], maxTokens: 5 };
+  const { readbacks } = await counted(() =>
+    Array.fromAsync(generate(decoder, [1, 9, 9, 9, 2], options)),
+  );
+  assert.equal(readbacks, 5);
 });

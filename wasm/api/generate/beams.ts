@@ -7,6 +7,7 @@ import type { Decoder } from './decoder.js';
 import { ALL_LOGPROBS, CHANGED, combine, LOGPROBS, topOf, topQuery } from './nodes.js';
 import type { GenerateOptions, TokenInfo } from './options.js';
 import { failToChoose } from './sample.js';
+import { SharedPrompt } from './shared-prompt.js';
 
 interface Beam {
   /** The tokens after the prompt. Beams that have a past in common share these objects. */
@@ -58,15 +59,16 @@ async function choicesOf(
 /** The decoders of the running beams: one for all, or one for each if the model takes no batch. */
 class Decoders {
   #all: Decoder[];
+  readonly #batch: SharedPrompt | undefined;
 
   constructor(first: Decoder) {
     this.#all = [first];
+    if (first.setup.layout.takesBatch) this.#batch = new SharedPrompt(first);
   }
 
   async select(parents: number[]): Promise<void> {
+    if (this.#batch) return this.#batch.select(parents);
     const before = this.#all;
-    const first = before[0] as Decoder;
-    if (first.setup.layout.takesBatch) return first.select(parents);
     this.#all = parents.map((parent) => (before[parent] as Decoder).fork());
     for (const decoder of before) decoder.dispose();
   }
@@ -83,6 +85,7 @@ class Decoders {
   }
 
   dispose(): void {
+    this.#batch?.dispose();
     for (const decoder of this.#all) decoder.dispose();
   }
 }

@@ -3,7 +3,12 @@
 import { LinnetError } from '../error.js';
 import { nextTurn, now, SLICE_MILLISECONDS } from '../host.js';
 import { isFixed } from '../run/feeds.js';
-import { EXTENSION, type InternalOptions, LENGTH_SWITCHES } from '../run/internal.js';
+import {
+  type AddedNode,
+  EXTENSION,
+  type InternalOptions,
+  LENGTH_SWITCHES,
+} from '../run/internal.js';
 import { isKept, type Kept } from '../run/kept.js';
 import type { AsyncModel, Feed, Feeds, TensorFeed } from '../types.js';
 import { Cache } from './cache.js';
@@ -235,6 +240,12 @@ export class Decoder {
     return model.run<Answers>(feeds, options);
   }
 
+  /** The same, for outputs that stay in the engine. Gives them in the order of their names. */
+  async keep(nodes: AddedNode[], feeds: Feeds, names: string[]): Promise<Kept[]> {
+    const results = await this.ask({ nodes, feeds }, names);
+    return names.map((name) => results[name] as never);
+  }
+
   /** Makes a batch whose sequence i goes on from sequence `parents[i]` of this one. */
   async select(parents: number[]): Promise<void> {
     const { cache } = this;
@@ -262,11 +273,9 @@ export class Decoder {
     const nodes = axes.map(([name, axis]) =>
       node('Gather', [name, 'linnet:parents'], selected(name), axis),
     );
-    const results = await this.ask(
-      { nodes, feeds },
-      axes.map(([name]) => selected(name)),
-    );
-    for (const [name] of axes) cache.set(name, results[selected(name)] as never as Kept);
+    const names = axes.map(([name]) => name);
+    const results = await this.keep(nodes, feeds, names.map(selected));
+    for (const [index, tensor] of results.entries()) cache.set(names[index] as string, tensor);
     cache.batch = parents.length;
   }
 }

@@ -127,26 +127,19 @@ function splice(
   places: number[],
   batch: number,
 ): string {
-  const own = (name: string) => `linnet:${name} ${nodes.length}`;
-  const [features, shape, table, indices] = ['features', 'shape', 'table', 'indices'].map(
-    own,
-  ) as Four;
-  const [chosen, converted, targets, spliced] = ['rows', 'cast', 'places', 'spliced'].map(
-    own,
-  ) as Four;
+  const slot = nodes.length;
+  const own = (name: string) => `linnet:${name} ${slot}`;
   const sequences = [...Array(batch).keys()];
   const cells = sequences.flatMap((sequence) => places.flatMap((place) => [sequence, place]));
-  feeds[features] = feed;
-  feeds[shape] = int64s([-1, feed.dims.at(-1) as number]);
-  feeds[indices] = int64s(sequences.flatMap(() => rows));
-  feeds[targets] = int64s(cells, [cells.length / 2, 2]);
+  feeds[own('features')] = feed;
+  feeds[own('shape')] = int64s([-1, feed.dims.at(-1) as number]);
+  feeds[own('indices')] = int64s(sequences.flatMap(() => rows));
+  feeds[own('places')] = int64s(cells, [cells.length / 2, 2]);
   nodes.push(
-    node('Reshape', [features, shape], table),
-    node('Gather', [table, indices], chosen),
-    node('CastLike', [chosen, embeddings], converted),
-    node('ScatterND', [embeddings, targets, converted], spliced),
+    node('Reshape', [own('features'), own('shape')], own('table')),
+    node('Gather', [own('table'), own('indices')], own('rows')),
+    node('CastLike', [own('rows'), embeddings], own('cast')),
+    node('ScatterND', [embeddings, own('places'), own('cast')], own('spliced')),
   );
-  return spliced;
+  return own('spliced');
 }
-
-type Four = [string, string, string, string];

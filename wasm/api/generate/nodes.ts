@@ -7,6 +7,7 @@ import type { TokenLogprob } from './options.js';
 /** All that may be added. A binary that is built for certain models includes them for a decoder. */
 export const OPERATORS = [
   'CastLike',
+  'Concat',
   'Gather',
   'GatherElements',
   'Identity',
@@ -19,6 +20,7 @@ export const OPERATORS = [
   'SampleOnCpu',
   'ScatterND',
   'Shape',
+  'Slice',
   'TopK',
 ] as const;
 
