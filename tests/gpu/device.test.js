@@ -8,7 +8,7 @@ import { generate } from 'linnet-onnx/generate';
 import { load as loadInWorker } from 'linnet-onnx/worker';
 import { folderWith, linnetError } from '../api/fixtures.js';
 import { genai } from '../generate/models.js';
-import { counts, dawn } from '../support/gpu.js';
+import { counts, gpu as realGpu } from '../support/gpu.js';
 import { exhaustMemory, pretendHardware } from '../support/hardware-gpu.js';
 import { buildModel, node } from '../support/onnx.js';
 import { serve } from '../support/server.js';
@@ -205,7 +205,7 @@ test('a GPUDevice is used as given, and outlives its models', async (t) => {
 
 test('a device in compatibility mode is refused at load, unless it has the limits', async () => {
   const compatible = async (requiredLimits) => {
-    const adapter = await dawn.requestAdapter({ featureLevel: 'compatibility' });
+    const adapter = await realGpu.requestAdapter({ featureLevel: 'compatibility' });
     return adapter.requestDevice({ requiredLimits });
   };
   const refusal = linnetError(

@@ -12,6 +12,16 @@ run_on() {
     --test-concurrency="$(getconf _NPROCESSORS_ONLN)" "${@:2}"
 }
 
+# run_on_wgpu FILE...: in Deno, whose WebGPU is Firefox's too. It serves one test file in a process.
+run_on_wgpu() {
+  local deno file
+  deno=$(conda_prefix deno-2 deno=2)/bin/deno
+  for file; do
+    DEVICE=gpu with_gpu "$deno" test -A --no-check --no-lock --node-modules-dir=manual \
+      --unstable-webgpu "$file"
+  done
+}
+
 install_packages
 [[ ${CHROMIUM:-} ]] || install_programs chromium
 ./build.sh
@@ -21,7 +31,10 @@ if [[ ${1:-} == --quick ]]; then
   export SEEDS=3
   run_on gpu tests/gpu/*.test.js "${shared[@]}"
   run_on bare-gpu tests/gpu/{attention,bytes,lines,products}.test.js
+  run_on_wgpu tests/gpu/{runs,streamed-passes}.test.js
 else
   run_on gpu tests/gpu/{.,large}/*.test.js "${shared[@]}"
   run_on bare-gpu tests/gpu/*.test.js "${shared[@]}"
+  run_on_wgpu tests/gpu/{runs,streamed-passes,attention,bytes,convolutions,elementwise}.test.js \
+    tests/gpu/{experts,lines,movement,products,recurrent}.test.js
 fi

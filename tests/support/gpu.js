@@ -2,13 +2,17 @@
 // software adapter. With DEVICE=bare-gpu, it has no optional feature and only the default limits,
 // and passes for Safari, so that the engine makes the other choices of src/device/gpu/tuning.c.
 // DAWN holds flags for Dawn, such as backend=null, which counts work and does none.
-import { create, globals } from 'webgpu';
+// Deno has its own, from wgpu, which Firefox uses too.
+async function startDawn() {
+  const { create, globals } = await import('webgpu');
+  Object.assign(globalThis, globals);
+  return create(process.env.DAWN?.split(' ') ?? []);
+}
 
-Object.assign(globalThis, globals);
-export const dawn = create(process.env.DAWN?.split(' ') ?? []);
+export const gpu = globalThis.Deno ? navigator.gpu : await startDawn();
 
 async function requestBareAdapter() {
-  const device = await (await dawn.requestAdapter()).requestDevice();
+  const device = await (await gpu.requestAdapter()).requestDevice();
   const { limits, adapterInfo: info } = device;
   return { features: new Set(), limits, info, requestDevice: async () => device };
 }
@@ -16,11 +20,11 @@ async function requestBareAdapter() {
 const bare = { wgslLanguageFeatures: new Set(), requestAdapter: requestBareAdapter };
 globalThis.navigator ??= {};
 const isBare = process.env.DEVICE === 'bare-gpu';
-navigator.gpu = isBare ? bare : dawn;
+if (!globalThis.Deno) navigator.gpu = isBare ? bare : gpu;
 if (isBare)
   Object.defineProperty(navigator, 'userAgent', { value: 'AppleWebKit', configurable: true });
 
-const { info } = await dawn.requestAdapter({ powerPreference: 'high-performance' });
+const { info } = await gpu.requestAdapter({ powerPreference: 'high-performance' });
 export const adapter = {
   name: info.device || info.description,
   isSoftware: info.isFallbackAdapter,
@@ -37,14 +41,14 @@ function count(what, { prototype }, method, step = 1) {
   };
 }
 
-count('dispatches', globals.GPUComputePassEncoder, 'dispatchWorkgroups');
-count('dispatches', globals.GPUComputePassEncoder, 'dispatchWorkgroupsIndirect');
-count('readbacks', globals.GPUBuffer, 'mapAsync');
-count('pipelines', globals.GPUDevice, 'createComputePipeline');
-count('pipelines', globals.GPUDevice, 'createComputePipelineAsync');
-count('bindGroups', globals.GPUDevice, 'createBindGroup');
-count('buffers', globals.GPUDevice, 'createBuffer');
-count('buffers', globals.GPUBuffer, 'destroy', -1);
+count('dispatches', GPUComputePassEncoder, 'dispatchWorkgroups');
+count('dispatches', GPUComputePassEncoder, 'dispatchWorkgroupsIndirect');
+count('readbacks', GPUBuffer, 'mapAsync');
+count('pipelines', GPUDevice, 'createComputePipeline');
+count('pipelines', GPUDevice, 'createComputePipelineAsync');
+count('bindGroups', GPUDevice, 'createBindGroup');
+count('buffers', GPUDevice, 'createBuffer');
+count('buffers', GPUBuffer, 'destroy', -1);
 
 /** What `work()` adds to the counts. */
 export async function counted(work) {
@@ -55,7 +59,7 @@ export async function counted(work) {
 
 /** Counts the dispatches of `work()` but drops them, which spares a software adapter minutes. */
 export async function withoutArithmetic(work) {
-  const { prototype } = globals.GPUComputePassEncoder;
+  const { prototype } = GPUComputePassEncoder;
   const original = prototype.dispatchWorkgroups;
   prototype.dispatchWorkgroups = () => counts.dispatches++;
   try {
@@ -67,7 +71,7 @@ export async function withoutArithmetic(work) {
 
 /** A device with the default limits, and the bytes that its buffers hold now and held at most. */
 export async function meteredDevice() {
-  const device = await (await dawn.requestAdapter()).requestDevice();
+  const device = await (await gpu.requestAdapter()).requestDevice();
   const meter = { device, live: 0, peak: 0 };
   const create = device.createBuffer.bind(device);
   device.createBuffer = (descriptor) => {

@@ -99,7 +99,7 @@ export class Player {
   async play(): Promise<void> {
     const { commands, uniforms, downloads, isPartial } = readTape(this.#engine);
     try {
-      this.#writeUniforms(uniforms);
+      if (commands.length) this.#writeUniforms(uniforms);
       let first = 0;
       do {
         const end = Math.min(endOfSubmission(commands, first), this.#storage.nextPosition);

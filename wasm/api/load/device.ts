@@ -32,8 +32,15 @@ export async function findAdapter(): Promise<GPUAdapter | null | undefined> {
 
 /** Older browsers have the flag on the adapter itself, and some name a software one without it. */
 function isSoftware(adapter: GPUAdapter & { isFallbackAdapter?: boolean }): boolean {
-  const { isFallbackAdapter = adapter.isFallbackAdapter, architecture = '' } = adapter.info ?? {};
-  return isFallbackAdapter || /swiftshader|software|warp/i.test(architecture);
+  const {
+    isFallbackAdapter = adapter.isFallbackAdapter,
+    architecture,
+    description,
+  } = adapter.info ?? {};
+  return (
+    isFallbackAdapter ||
+    /swiftshader|software|warp|llvmpipe/i.test(`${architecture} ${description}`)
+  );
 }
 
 async function hasHardwareAdapter(): Promise<boolean> {
