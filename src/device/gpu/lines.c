@@ -78,7 +78,8 @@ static size_t lanes_for(const layout *l) {
   return lanes;
 }
 
-static bool run_over_parts(ln_dispatch *dispatch, size_t groups, size_t parts) {
+static bool run_over_parts(ln_dispatch *dispatch, const layout *l, size_t groups, size_t parts) {
+  ln_dispatch_int(dispatch, "part_quads", (int64_t)ln_ceil_div(l->walk.quads, parts));
   ln_dispatch_int(dispatch, "groups", (int64_t)groups);
   ln_dispatch_int(dispatch, "parts", (int64_t)parts);
   return ln_dispatch_run(dispatch, (uint64_t)groups * parts);
@@ -96,10 +97,14 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
     parts = ln_min(loop / 8, (size_t)4 * ENOUGH_WORKGROUPS / groups);
   ln_name_kernel(call, parts > 1 ? "split lines" : l.are_rows ? "rows" : "columns");
 
-  ln_dispatch_constant(dispatch, "SUBGROUPS", ln_tuning.uses_subgroups);
+  // Whether there is more than one axis along the lines, and across them.
+  ln_dispatch_constant(dispatch, "AXES_ALONG", l.walk.dims[1] > 1);
+  ln_dispatch_constant(dispatch, "AXES_ACROSS", l.walk.dims[HALF_RANK + 1] > 1);
+  ln_dispatch_constant(dispatch, "WHOLE_QUADS", l.are_rows && l.walk.dims[0] % 4 == 0);
   ln_dispatch_walk(dispatch, &l.walk);
   ln_dispatch_int(dispatch, "lines", (int64_t)l.lines);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
+  ln_dispatch_int(dispatch, "lane_bits", __builtin_ctz(lanes));
   ln_dispatch_int(dispatch, "lane_step", (int64_t)(l.are_rows ? 1 : WORKGROUP_SIZE / lanes));
   unsigned writes = results == LN_FOR_EACH_ELEMENT ? ln_walk_writes(&l.walk) : LN_WRITE;
   for (size_t i = 0; i < count; i++) {
@@ -107,7 +112,7 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
     unsigned how = tensors[i].is_written ? writes : LN_VECTORS;
     ln_dispatch_bind_strided(dispatch, tensors[i].name, tensors[i].tensor, how, l.strides[i]);
   }
-  if (parts == 1) return run_over_parts(dispatch, groups, 1);
+  if (parts == 1) return run_over_parts(dispatch, &l, groups, 1);
 
   const ln_tensor *summaries = ln_temporary(call, LN_UINT32, LN_SHAPE(l.lines, parts, 4));
   if (!summaries) return false;
@@ -115,6 +120,6 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
   ln_dispatch_bind(&first, "summaries", summaries, LN_WRITE | LN_VECTORS);
   ln_dispatch_bind(dispatch, "summaries", summaries, LN_VECTORS);
   ln_dispatch_int(dispatch, "summary_count", (int64_t)parts);
-  return run_over_parts(&first, groups, parts) &&
-         run_over_parts(dispatch, groups, results == LN_FOR_EACH_LINE ? 1 : parts);
+  return run_over_parts(&first, &l, groups, parts) &&
+         run_over_parts(dispatch, &l, groups, results == LN_FOR_EACH_LINE ? 1 : parts);
 }

@@ -16,9 +16,12 @@ fn are_nan(x: vec4f) -> vec4<bool> {
 }
 // Where a maximum starts. Metal's compiler assumes that there is no infinity.
 const LOWEST = -0x1.fffffep+127f;
+// A choice among bits is safe from that assumption.
+const MINUS_INFINITY_BITS = 0xff800000u;
+const NAN_BITS = 0x7fc00000u;
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
-fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }
+fn not_a_number() -> f32 { return from_bits(NAN_BITS); }
 
 // pack2x16float may round either way, and gives anything on overflow.
 fn to_float16(x: f32) -> u32 {

@@ -1,21 +1,23 @@
-// A sum of exponentials, as the largest score, the sum of e^(x - largest) over the others, and 1 if
-// there was a NaN. The largest score's own 1 would round the others away.
+// The online sum of exponentials, as the largest score, the sum of e^(x - largest) less 1, and 1 if
+// there was a NaN. The largest score's own 1 would round the others away. Scores of minus infinity
+// leave the summary of nothing, whose largest is finite, so no difference of infinities arises there.
 alias Summary = vec4f;
 
-// e^(x - largest). Equal scores may be infinite, and WGSL leaves exp open beyond float32's range.
+// e^(x - largest). WGSL leaves exp open beyond float32's range.
 fn relative(x: vec4f, largest: f32) -> vec4f {
-  let distance = select(x - largest, vec4f(), x == vec4f(largest));
+  let distance = x - largest;
   return select(exp(distance), vec4f(), distance < vec4f(-104.0));
 }
 
-fn nothing() -> Summary { return Summary(-infinity(), 0.0, 0.0, 0.0); }
+fn nothing() -> Summary { return Summary(LOWEST, -1.0, 0.0, 0.0); }
+fn is_nothing(summary: Summary) -> bool { return summary.y < 0.0; }
 
 fn summarize(place: Place, quad: i32) -> Summary {
-  let x = padded(read4_x(place), place, -infinity());
-  let largest = max(max(x.x, x.y), max(x.z, x.w));
+  let x = padded(read4_x(place), place, LOWEST);
+  let largest = max(max(max(x.x, x.y), max(x.z, x.w)), LOWEST);
   let is_largest = x == vec4f(largest);
-  let ties = dot(vec4f(is_largest), vec4f(1.0)) - 1.0;
-  let others = dot(select(relative(x, largest), vec4f(), is_largest), vec4f(1.0));
+  let ties = dot(vec4f(is_largest & within_axis(place)), vec4f(1.0)) - 1.0;
+  let others = dot(padded(select(relative(x, largest), vec4f(), is_largest), place, 0.0), vec4f(1.0));
   return Summary(largest, ties + others, f32(any(are_nan(x))), 0.0);
 }
 

@@ -40,7 +40,7 @@ fn merged(a: Summary, b: Summary) -> Summary { return select(a, b, beats(b, a));
 
 fn summarize(place: Place, quad: i32) -> Summary {
   let x = read4_x(place);
-  let count = count_at(place);
+  let count = count_in(place);
   var best = candidate(x[0], quad * 4);
   if (count > 1) { best = merged(best, candidate(x[1], quad * 4 + 1)); }
   if (count > 2) { best = merged(best, candidate(x[2], quad * 4 + 2)); }

@@ -18,6 +18,6 @@ fn finish(share: Share, summary: Summary) {
   let quantization = quantization_for(-summary.y, summary.x);
   for (var quad = share.first + share.lane; quad < share.end; quad += u.lanes) {
     let place = place_in(share, quad);
-    write4_y(place, steps_from_zero(read4_x(place), quantization) * quantization.scale, count_at(place));
+    write4_y(place, steps_from_zero(read4_x(place), quantization) * quantization.scale, count_in(place));
   }
 }

@@ -21,7 +21,7 @@ fn nothing() -> Summary { return Summary(); }
 
 fn summarize(place: Place, quad: i32) -> Summary {
   let x = sum_at(place);
-  let count = f32(count_at(place));
+  let count = f32(count_in(place));
 #if CENTERED
   let mean = x.x + dot(padded(x - x.x, place, 0.0), vec4f(1.0)) / count;
 #else
@@ -33,10 +33,10 @@ fn summarize(place: Place, quad: i32) -> Summary {
 
 fn merged(a: Summary, b: Summary) -> Summary {
 #if CENTERED
-  if (a.x == 0.0 || b.x == 0.0) { return a + b; }
   let distance = b.y - a.y;
   let shift = distance * (b.x / (a.x + b.x));
-  return Summary(a.x + b.x, a.y + shift, a.z + b.z + distance * shift * a.x, 0.0);
+  let both = Summary(a.x + b.x, a.y + shift, a.z + b.z + distance * shift * a.x, 0.0);
+  return select(both, a + b, min(a.x, b.x) == 0.0);
 #else
   return a + b;
 #endif
@@ -54,9 +54,9 @@ fn finish(share: Share, summary: Summary) {
 #if shift_FLOAT
     y += read4_shift(place);
 #endif
-    write4_y(place, y, count_at(place));
+    write4_y(place, y, count_in(place));
 #if sum_FLOAT
-    write4_sum(place, sum, count_at(place));
+    write4_sum(place, sum, count_in(place));
 #endif
   }
   if (!share.leads) { return; }

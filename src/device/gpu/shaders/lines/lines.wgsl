@@ -1,26 +1,27 @@
-// The frame of a shader that works along lines; see device/gpu/lines.h. A place is `near` along its
-// line and `far` across the lines. The shader defines
+// The frame of a shader that reduces along lines; see device/gpu/lines.h. Each invocation summarises
+// some of a line's quads, which are runs of four elements, and a tree in workgroup memory merges
+// the summaries. A place is `near` along its line and `far` across the lines. The shader defines
 //
 //   Summary                               what some elements come to, as a vec4
 //   nothing()                             that of no elements
 //   summarize(place, quad)                that of the four from a place on, less any past the axis
-//   merged(a, b)
+//   merged(a, b)                          in either order
 //   finish(share, summary)                given that of the whole line
 //
 // A line has `u.lanes` invocations, `u.lane_step` apart: few for a short one, so that a workgroup
 // takes many. A line in several parts takes two dispatches, and the first only writes `summaries`.
-#if SUBGROUPS
-enable subgroups;
-#endif
+#include divide
 
 const WORKGROUP_SIZE = 256;
 var<workgroup> exchange: array<Summary, WORKGROUP_SIZE>;
 
+// An invocation's share of the work.
 struct Share {
   line: i32,
   across: vec4i,
   lane: i32,
   invocation: i32,
+  neighbour: i32, // the line's number within the workgroup
   // The quads of this part, of which a lane takes every `u.lanes`th. Past the last line, none.
   first: i32,
   end: i32,
@@ -28,72 +29,115 @@ struct Share {
 }
 
 fn unraveled(index: i32, dims: vec4i) -> vec4i {
-  if (index < dims.x) { return vec4i(index, 0, 0, 0); }
-  let y = index / dims.x;
-  let z = y / dims.y;
-  let w = z / dims.z;
-  return vec4i(index, y, z, w) - vec4i(y, z, w, 0) * dims;
+  let x = divide(index, dims.x);
+  if (x.quotient < dims.y) { return vec4i(x.remainder, x.quotient, 0, 0); }
+  let y = divide(x.quotient, dims.y);
+  let z = divide(y.quotient, dims.z);
+  return vec4i(x.remainder, y.remainder, z.remainder, z.quotient);
 }
 
+// Most lines have one axis along them and one across. The other positions are then constant zeros,
+// so that an address takes no division and few multiplications.
 fn place_in(share: Share, quad: i32) -> Place {
+#if AXES_ALONG
   return Place(unraveled(quad, u.dims.near) * vec4i(4, 1, 1, 1), share.across);
+#else
+  return Place(vec4i(4 * quad, 0, 0, 0), share.across);
+#endif
+}
+
+fn position_across(line: i32) -> vec4i {
+#if AXES_ACROSS
+  return unraveled(line, u.dims.far);
+#else
+  return vec4i(line, 0, 0, 0);
+#endif
+}
+
+// Which of the four from a place on lie within the first axis.
+fn within_axis(place: Place) -> vec4<bool> { return vec4i(0, 1, 2, 3) < vec4i(count_in(place)); }
+
+fn count_in(place: Place) -> i32 {
+#if WHOLE_QUADS
+  return 4;
+#else
+  return count_at(place);
+#endif
 }
 
 // `values`, with `padding` for those that lie past the first axis.
 fn padded(values: vec4f, place: Place, padding: f32) -> vec4f {
-  return select(vec4f(padding), values, vec4i(0, 1, 2, 3) < vec4i(count_at(place)));
+  return select(vec4f(padding), values, within_axis(place));
 }
 
-// Gives every lane the summary of all.
-fn merged_over_lanes(own: Summary, invocation: i32, subgroup_size: i32) -> Summary {
-  var all = own;
-  var distance = u.lane_step;
-  let reach = u.lane_step * u.lanes;
-#if SUBGROUPS
-  for (; distance < min(reach, subgroup_size); distance *= 2) {
-    all = merged(all, subgroupShuffleXor(all, u32(distance)));
-  }
-#endif
-  for (; distance < reach; distance *= 8) {
-    let span = min(reach, distance * 8);
-    let first = invocation & ~(span - distance);
-    exchange[invocation] = all;
+// Gives every lane the summary of all. The summaries lie lane by lane, so each round leaves a
+// quarter of them at the front, and the waves that have none to merge skip it.
+fn merged_over_lanes(own: Summary, share: Share) -> Summary {
+  if (u.lanes == 1) { return own; }
+  let neighbours = WORKGROUP_SIZE >> u32(u.lane_bits);
+  let at = share.invocation;
+  exchange[share.lane * neighbours + share.neighbour] = own;
+  workgroupBarrier();
+  var count = WORKGROUP_SIZE;
+  if ((u.lane_bits & 1) != 0) {
+    count /= 2;
+    if (at < count) { exchange[at] = merged(exchange[at], exchange[at + count]); }
     workgroupBarrier();
-    all = exchange[first];
-    for (var other = distance; other < span; other += distance) {
-      all = merged(all, exchange[first + other]);
+  }
+  while (count > neighbours) {
+    count >>= 2u;
+    if (at < count) {
+      let four = array(exchange[at], exchange[at + count], exchange[at + 2 * count], exchange[at + 3 * count]);
+      exchange[at] = merged(merged(four[0], four[1]), merged(four[2], four[3]));
     }
     workgroupBarrier();
   }
+  let all = exchange[share.neighbour];
+  workgroupBarrier();
   return all;
 }
 
+fn summarize_quad(share: Share, quad: i32) -> Summary { return summarize(place_in(share, quad), quad); }
+
+// Four quads at a time while there are so many, so that their loads overlap.
+fn summarize_share(share: Share) -> Summary {
+  var summary = nothing();
+  var quad = share.first + share.lane;
+  for (; quad + 3 * u.lanes < share.end; quad += 4 * u.lanes) {
+    var four = array<Summary, 4>();
+#for i in 4
+    four[i] = summarize_quad(share, quad + i * u.lanes);
+#endfor
+    summary = merged(summary, merged(merged(four[0], four[1]), merged(four[2], four[3])));
+  }
+  for (; quad < share.end; quad += u.lanes) { summary = merged(summary, summarize_quad(share, quad)); }
+  return summary;
+}
+
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(
-#if SUBGROUPS
-  @builtin(subgroup_size) subgroup_size: u32,
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+#if summaries
+  let by_parts = divide(group_number(group), u.parts);
+#else
+  let by_parts = Division(group_number(group), 0);
 #endif
-  @builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32
-) {
-#if !SUBGROUPS
-  let subgroup_size = 1;
-#endif
-  let block = group_number(group) / u.parts;
-  let part = group_number(group) % u.parts;
-  if (block >= u.groups) { return; }
+  if (by_parts.quotient >= u.groups) { return; }
+  let part = by_parts.remainder;
   let invocation = i32(index);
-  let lane = invocation / u.lane_step % u.lanes;
-  let line = block * (WORKGROUP_SIZE / u.lanes) +
-             select(invocation % u.lane_step, invocation / u.lanes, u.lane_step == 1);
+  let lane_bits = u32(u.lane_bits);
+  let neighbour_bits = 8u - lane_bits;
+  let are_rows = u.lane_step == 1;
+  let lane = select(invocation >> neighbour_bits, invocation & (u.lanes - 1), are_rows);
+  let neighbour = select(invocation & (u.lane_step - 1), invocation >> lane_bits, are_rows);
+  let line = (by_parts.quotient << neighbour_bits) + neighbour;
   let exists = line < u.lines;
-  let part_quads = (u.quads + u.parts - 1) / u.parts;
-  let first = part * part_quads;
-  let share = Share(line, unraveled(line, u.dims.far), lane, invocation, first,
-                    select(0, min(u.quads, first + part_quads), exists),
+  let first = part * u.part_quads;
+  let share = Share(line, position_across(line), lane, invocation, neighbour, first,
+                    select(0, min(u.quads, first + u.part_quads), exists),
                     exists && lane == 0 && part == 0);
 
   var summary = nothing();
-#if summaries_BITS32 && !summaries_WRITTEN
+#if summaries && !summaries_WRITTEN
   for (var other = lane; exists && other < u.summary_count; other += u.lanes) {
 #if RUNS
     if (select(other >= part, other <= part, u.is_reversed != 0)) { continue; }
@@ -101,12 +145,10 @@ fn main(
     summary = merged(summary, bitcast<Summary>(load4_summaries((line * u.summary_count + other) * 4)));
   }
 #elif summaries_WRITTEN || !RUNS
-  for (var quad = first + lane; quad < share.end; quad += u.lanes) {
-    summary = merged(summary, summarize(place_in(share, quad), quad));
-  }
+  summary = summarize_share(share);
 #endif
-#if summaries_BITS32 || !RUNS
-  summary = merged_over_lanes(summary, invocation, i32(subgroup_size));
+#if summaries || !RUNS
+  summary = merged_over_lanes(summary, share);
 #endif
 
 #if summaries_WRITTEN

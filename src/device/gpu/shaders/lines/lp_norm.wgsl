@@ -28,6 +28,6 @@ fn finish(share: Share, summary: Summary) {
   for (var quad = share.first + share.lane; quad < share.end; quad += u.lanes) {
     let place = place_in(share, quad);
     let y = read4_x(place) * two_to(-summary.x) / norm;
-    write4_y(place, select(y, vec4f(), bitcast<u32>(summary.y) == 0u), count_at(place));
+    write4_y(place, select(y, vec4f(), bitcast<u32>(summary.y) == 0u), count_in(place));
   }
 }

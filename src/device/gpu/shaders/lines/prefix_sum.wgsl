@@ -30,7 +30,7 @@ fn finish(share: Share, earlier_parts: Summary) {
   var total = nothing();
   for (var step = begin; step < end; step++) {
     let place = place_after(share, step);
-    let count = count_at(place);
+    let count = count_in(place);
     var values = read4_x(place);
     for (var seen = 0; seen < count; seen++) {
       let i = select(seen, count - 1 - seen, u.is_reversed != 0);

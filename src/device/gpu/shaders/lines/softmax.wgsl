@@ -4,7 +4,7 @@
 #include exponentials
 
 fn finish(share: Share, summary: Summary) {
-  let is_defined = is_finite(summary.x) && summary.z == 0.0;
+  let is_defined = is_finite(summary.x) && summary.z == 0.0 && !is_nothing(summary);
 #if LOGARITHM
   let logarithm = log_of_one_plus(summary.y);
 #else
@@ -18,6 +18,6 @@ fn finish(share: Share, summary: Summary) {
 #else
     let y = relative(read4_x(place), summary.x) * factor;
 #endif
-    write4_y(place, select(vec4f(not_a_number()), y, is_defined), count_at(place));
+    write4_y(place, bitcast<vec4f>(select(vec4u(NAN_BITS), bitcast<vec4u>(y), is_defined)), count_in(place));
   }
 }

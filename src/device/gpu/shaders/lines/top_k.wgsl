@@ -8,7 +8,7 @@ fn best_after(share: Share, last: Summary) -> Summary {
   for (var quad = share.lane; quad < share.end; quad += u.lanes) {
     let place = place_in(share, quad);
     let x = read4_x(place);
-    for (var i = 0; i < count_at(place); i++) {
+    for (var i = 0; i < count_in(place); i++) {
       let next = candidate(x[i], quad * 4 + i);
       if (beats(last, next)) { best = merged(best, next); }
     }
@@ -18,9 +18,9 @@ fn best_after(share: Share, last: Summary) -> Summary {
 
 fn finish(share: Share, first: Summary) {
   var own = first;
-  if (i32(first.z / 4u) % u.lanes != share.lane) { own = best_after(share, first); }
+  if ((i32(first.z / 4u) & (u.lanes - 1)) != share.lane) { own = best_after(share, first); }
   for (var rank = 0; rank < u.k; rank++) {
-    let found = merged_over_lanes(own, share.invocation, 1);
+    let found = merged_over_lanes(own, share);
     if (share.end > 0 && found.w == own.w) {
       let place = Place(vec4i(rank, 0, 0, 0), share.across);
       store_values(index_values(place), read_x(Place(vec4i(i32(found.z), 0, 0, 0), share.across)));

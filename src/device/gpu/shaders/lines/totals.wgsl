@@ -75,7 +75,7 @@ fn nothing() -> Summary {
 
 fn summarize(place: Place, quad: i32) -> Summary {
   let x = read4_x(place);
-  let count = count_at(place);
+  let count = count_in(place);
   return merged(merged(term(x[0]), select(nothing(), term(x[1]), count > 1)),
                 merged(select(nothing(), term(x[2]), count > 2), select(nothing(), term(x[3]), count > 3)));
 }
