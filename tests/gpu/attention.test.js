@@ -221,18 +221,20 @@ test('RotaryEmbedding takes positions in any order', async () => {
 });
 
 test('LinearAttention carries its state', async () => {
-  for (const [depth, width] of [
-    [20, 24],
-    [5, 19],
+  // The last is so long that it takes several dispatches.
+  for (const [tokens, depth, width] of [
+    [6, 128, 24],
+    [6, 69, 19],
+    [2100, 4, 4],
   ]) {
     const small = (...dims) => tensor('float32', dims, (at) => Math.sin(at * at) / 4);
     const inputs = [
-      floats(2, 6, 4 * depth),
-      small(2, 6, 2 * depth),
-      floats(2, 6, 2 * width),
+      floats(2, tokens, 4 * depth),
+      small(2, tokens, 2 * depth),
+      floats(2, tokens, 2 * width),
       floats(2, 2, depth, width),
-      small(2, 6, 2 * depth),
-      small(2, 6, 2),
+      tensor('float32', [2, tokens, 2 * depth], (at) => -(at % 5) / 100),
+      small(2, tokens, 2),
     ];
     const heads = { q_num_heads: 4, kv_num_heads: 2 };
     await agrees(

@@ -13,7 +13,7 @@ const DISPATCHES = {
   'bge-small-fp32': 92,
   'blazeface-back': 74,
   'dddd-det': 107,
-  'dddd-ocr-int8': 60,
+  'dddd-ocr-int8': 79,
   'ppocr-cls': 75,
   'ppocr-det': 95,
   'ppocr-rec': 61,

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { onBothDevices } from '../support/both-devices.js';
-import { counted } from '../support/gpu.js';
+import { counted, withoutArithmetic } from '../support/gpu.js';
 import { createRandom, tensor, vector } from '../support/onnx.js';
 
 const GATES = { RNN: 1, GRU: 3, LSTM: 4 };
@@ -23,7 +23,7 @@ for (const [operator, size, attributes, kernel] of [
   ['GRU', 270, {}, 'sequences'],
   ['GRU', 37, { linear_before_reset: 1 }, 'sequences'],
   ['GRU', 370, { linear_before_reset: 1 }, 'steps'],
-  ['LSTM', 260, {}, 'sequences'],
+  ['LSTM', 250, {}, 'sequences'],
   ['LSTM', 324, {}, 'steps'],
 ]) {
   test(`${operator} of ${size} units runs as ${kernel}, with lengths and a state`, async () => {
@@ -53,6 +53,13 @@ test('a sequence is two dispatches, and a new length compiles nothing', async ()
 test('a very long sequence carries its state from one dispatch to the next', async () => {
   using model = await open('RNN', 2);
   await model.agree(sequence(4100, 1));
+});
+
+test('a wide layer takes few time steps in a dispatch', async () => {
+  using model = await open('GRU', 1024);
+  const run = (steps) => counted(() => model.gpu.run({ x: sequence(steps, 1) }));
+  const { dispatches } = await withoutArithmetic(() => run(200));
+  assert.ok(dispatches >= 20, `${dispatches} dispatches`);
 });
 
 test('DynamicQuantizeLSTM quantises as the CPU does, with no readback', async () => {

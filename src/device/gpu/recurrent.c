@@ -97,15 +97,20 @@ static ln_tensor *multiply_input(ln_call *call, const ln_recurrent_job *job, siz
   return matmul.result && ln_run_matmul(call, &matmul) ? matmul.result : NULL;
 }
 
+// The multiply-adds of one time step of one sample in one direction.
+static size_t work_of_step(const ln_recurrent_job *job) {
+  return job->layer->cells->kind * job->size * job->size;
+}
+
 // Whether one workgroup should take all of a state, so that it needs no dispatch for each step.
 static bool stays_in_workgroup(const ln_recurrent_job *job) {
-  // A workgroup reads so many bytes in about the time that a dispatch costs.
-  enum { MOST_BYTES = 1536 * 1024, MANY_SAMPLES = 16 };
+  // With more weights than this, one workgroup takes longer over a step than many and a dispatch
+  // do.
+  enum { MOST_WEIGHTS = 256 * 1024, MANY_SAMPLES = 16 };
   if (job->layer->cells->resets_state) return true;
   // A quantised state's range is that of the whole batch.
   if (job->steps == 1 || job->size > MOST_UNITS || (job->r.scales && job->batch > 1)) return false;
-  return job->batch >= MANY_SAMPLES ||
-         ln_tensor_bytes(job->r.tensor) <= MOST_BYTES * job->layer->directions;
+  return job->batch >= MANY_SAMPLES || work_of_step(job) <= MOST_WEIGHTS;
 }
 
 static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, const terms *all) {
@@ -114,6 +119,8 @@ static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, c
   const ln_recurrent_layer *layer = job->layer;
   const ln_cell *cell = layer->cells;
   ln_dispatch_constant(dispatch, "GATES", cell->kind);
+  ln_dispatch_constant(dispatch, "GATE_SLOTS", cell->kind == 1 ? 1 : 4);
+  ln_dispatch_constant(dispatch, "SIZE", job->size);
   ln_dispatch_constant(dispatch, "GRU", cell->kind == LN_GRU);
   ln_dispatch_constant(dispatch, "RESETS_STATE", cell->resets_state);
   ln_dispatch_constant(dispatch, "USUAL", is_usual(layer));
@@ -124,7 +131,6 @@ static void describe_layer(ln_dispatch *dispatch, const ln_recurrent_job *job, c
   ln_dispatch_int(dispatch, "is_batch_first", layer->is_batch_first);
   ln_dispatch_int(dispatch, "steps", (int64_t)job->steps);
   ln_dispatch_int(dispatch, "batch", (int64_t)job->batch);
-  ln_dispatch_int(dispatch, "size", (int64_t)job->size);
   for (size_t i = R_SCALES; i < TERM_KINDS; i++) {
     ln_dispatch_int(dispatch, names[i], all->starts[i]);
   }
@@ -154,8 +160,9 @@ bool ln_gpu_supports_recurrent(const ln_recurrent_job *job) {
 }
 
 bool ln_gpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
-  // A system resets a GPU on which one dispatch takes seconds.
-  enum { MOST_STEPS = 2048, FEW_UNITS = 32 };
+  // A system resets a GPU on which one dispatch takes seconds, and a workgroup cannot be cut short.
+  // A step's barriers and gates take about as long as LEAST_STEP_WORK multiply-adds.
+  enum { MOST_WORKGROUP_WORK = 1 << 25, LEAST_STEP_WORK = 1 << 15, FEW_UNITS = 32 };
   bool stays = stays_in_workgroup(job);
 
   size_t directions = job->layer->directions,
@@ -165,15 +172,16 @@ bool ln_gpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
       gather_terms(call, job, columns, &all) ? multiply_input(call, job, columns, &all) : NULL;
   if (!from_input) return false;
 
-  size_t width = FEW_UNITS, steps = stays ? MOST_STEPS : 1;
+  size_t width = FEW_UNITS, step_work = ln_max(work_of_step(job), LEAST_STEP_WORK);
+  size_t steps = stays ? MOST_WORKGROUP_WORK / step_work : 1;
   while (stays && width < ln_min(job->size, WORKGROUP_SIZE)) width *= 2;
   size_t turns = stays ? ln_ceil_div(job->size, width) : 1;
   ln_name_kernel(call, stays ? "sequences" : "steps");
   ln_dispatch common;
   ln_dispatch_begin(&common, "recurrent");
   describe_layer(&common, job, &all);
-  ln_dispatch_int(&common, "width", (int64_t)width);
-  ln_dispatch_int(&common, "turns", (int64_t)turns);
+  ln_dispatch_constant(&common, "WIDTH", width);
+  ln_dispatch_constant(&common, "TURNS", turns);
   ln_dispatch_bind(&common, "from_input", from_input, LN_READ);
 
   // The states go back and forth between the results and spares, so as to end in the results.
@@ -183,7 +191,9 @@ bool ln_gpu_recurrent(ln_call *call, const ln_recurrent_job *job) {
   for (size_t first = 0; first < job->steps; first += steps) {
     ln_dispatch dispatch = common;
     ln_dispatch_int(&dispatch, "first_step", (int64_t)first);
-    ln_dispatch_int(&dispatch, "end_step", (int64_t)ln_min(job->steps, first + steps));
+    size_t end = ln_min(job->steps, first + steps);
+    ln_dispatch_int(&dispatch, "end_step", (int64_t)end);
+    ln_dispatch_work(&dispatch, (uint64_t)directions * job->batch * (end - first) * step_work);
     for (size_t i = 0; i < 2 && states[i][0]; i++) {
       const ln_tensor **next = &states[i][(job->steps - 1 - first) / steps % 2];
       if (!*next && !(*next = ln_temporary(call, LN_FLOAT32, &job->hidden->shape))) return false;

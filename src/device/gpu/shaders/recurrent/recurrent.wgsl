@@ -1,23 +1,29 @@
-// Steps [u.first_step, u.end_step) of a recurrent layer; see device/jobs/recurrent.h. A workgroup
-// updates `u.turns` times `u.width` units of one sample in one direction. If that is not all of
-// them, a dispatch is one step.
+// Time steps [u.first_step, u.end_step) of an RNN, GRU or LSTM; see device/jobs/recurrent.h. A step
+// multiplies the hidden state, which is in workgroup memory, by R, and then applies the gates. A
+// workgroup updates TURNS times WIDTH of the SIZE units of one sample in one direction. If that is
+// not all of them, a dispatch is one step.
+#include divide
 #include stages
 #include dynamic_range
 
 const WORKGROUP_SIZE = 256;
-const GATE_SLOTS = select(4, 1, GATES == 1);
+// An invocation multiplies four units of one gate by one slice of the state. It loads BATCH rows of
+// R at once, so that it waits for memory only once for all of them.
+const SLICES = WORKGROUP_SIZE * 4 / WIDTH / GATE_SLOTS;
+const BATCH = 16;
+const BATCHES = (SIZE + BATCH - 1) / BATCH;
 
 // What R multiplies: the hidden state, perhaps quantised or reset.
-var<workgroup> recalled: array<f32, 2048>;
-// Products for each slice of the state, gate and four units.
-var<workgroup> partial: array<vec4f, WORKGROUP_SIZE>;
+var<workgroup> operand: array<f32, BATCHES * BATCH>;
+// Products for each slice, gate and unit.
+var<workgroup> partial: array<array<f32, WIDTH>, SLICES * GATE_SLOTS>;
 // The bits of the state's greatest size above 0, and below.
 var<workgroup> extent: array<atomic<u32>, 2>;
 
 var<private> direction: i32;
 var<private> state_scale: f32;
 
-fn column_of(gate: i32, unit: i32) -> i32 { return (direction * GATES + gate) * u.size + unit; }
+fn column_of(gate: i32, unit: i32) -> i32 { return (direction * GATES + gate) * SIZE + unit; }
 
 fn state_row(sample: i32) -> i32 {
   return select(direction * u.batch + sample, sample * u.directions + direction, u.is_batch_first != 0);
@@ -25,39 +31,55 @@ fn state_row(sample: i32) -> i32 {
 
 fn old_hidden_at(sample: i32, unit: i32) -> f32 {
 #if old_hidden_FLOAT
-  return load_old_hidden(state_row(sample) * u.size + unit);
+  return load_old_hidden(state_row(sample) * SIZE + unit);
 #else
   return 0.0;
 #endif
 }
 
+// Whether a batch has an ith row. This is constant, but for the end of a last batch that is short.
+fn is_unit(first: i32, i: i32) -> bool { return (i <= (SIZE - 1) % BATCH) | (first + i < SIZE); }
+
 // Fills `partial` for the gates from `first_gate` to before `end_gate`.
 fn multiply(invocation: i32, first_unit: i32, first_gate: i32, end_gate: i32) {
-  let quads = u.width / 4;
-  let unit = first_unit + invocation % quads * 4;
-  let gate = invocation / quads % GATE_SLOTS;
-  let slices = WORKGROUP_SIZE / (quads * GATE_SLOTS);
+  let own = 4 * (u32(invocation) % (WIDTH / 4));
+  let line = u32(invocation) / (WIDTH / 4);
+  let unit = first_unit + i32(own);
+  let gate = i32(line % GATE_SLOTS);
   var sums = vec4f();
-  if (unit < u.size && gate >= first_gate && gate < end_gate) {
-#if !r_FLOAT
-    let zeros = load4_terms(u.zeros + column_of(gate, unit));
-#endif
-    let start = index_r(Place(vec4i(gate * u.size + unit, 0, direction, 0), vec4i()));
-    for (var k = invocation / (quads * GATE_SLOTS); k < u.size; k += slices) {
-#if r_VECTORS
-      let weights = vec4f(load4_r(start + k * u.r_strides.near.y));
-#else
-      let weights = vec4f(gather4_r(start + k * u.r_strides.near.y, u.r_strides.near.x));
-#endif
+  if (unit < SIZE && gate >= first_gate && gate < end_gate) {
+    let columns = min(unit + vec4i(0, 1, 2, 3), vec4i(SIZE - 1));
 #if r_FLOAT
-      sums += weights * recalled[k];
+    let zeros = vec4f();
 #else
-      sums += (weights - zeros) * recalled[k];
+    let zeros = load_each_terms(u.zeros + column_of(gate, 0) + columns);
 #endif
+    let starts = direction * u.r_strides.near.z + (gate * SIZE + columns) * u.r_strides.near.x;
+    for (var batch = line / GATE_SLOTS; batch < BATCHES; batch += SLICES) {
+      let first = i32(batch) * BATCH;
+      let first_row = first * u.r_strides.near.y;
+      var weights = array<r_type4, BATCH>();
+      var state = array<f32, BATCH>();
+#for i in BATCH
+      let row = first_row + select(0, i * u.r_strides.near.y, is_unit(first, i));
+#if r_VECTORS
+      weights[i] = load4_r(starts.x + row);
+#else
+      weights[i] = load_each_r(starts + row);
+#endif
+#endfor
+#for i in BATCH
+      state[i] = operand[first + i];
+#endfor
+#for i in BATCH
+      sums = select(sums, fma(vec4f(weights[i]) - zeros, vec4f(state[i]), sums), is_unit(first, i));
+#endfor
     }
   }
   workgroupBarrier();
-  partial[invocation] = sums;
+#for i in 4
+  partial[line][own + i] = sums[i];
+#endfor
   workgroupBarrier();
 }
 
@@ -65,24 +87,30 @@ fn multiply(invocation: i32, first_unit: i32, first_gate: i32, end_gate: i32) {
 struct Products { from_input: vec4f, from_state: vec4f }
 
 fn products_of(invocation: i32, unit: i32, input_row: i32) -> Products {
-  let quads = u.width / 4;
-  var products = Products();
-  for (var gate = 0; gate < GATES; gate++) {
-    var sum = 0.0;
-    for (var at = gate * quads + invocation / 4; at < WORKGROUP_SIZE; at += quads * GATE_SLOTS) {
-      sum += partial[at][invocation % 4];
-    }
+  let columns = column_of(0, unit) + min(vec4i(0, 1, 2, 3), vec4i(GATES - 1)) * SIZE;
+  var products = Products(load_each_from_input(input_row * u.directions * GATES * SIZE + columns), vec4f());
+  // Without a bias these are unused, but loading them regardless saves a wait.
+  let has_bias = u.bias >= 0;
+  let bias_at = u.bias + direction * GATES * SIZE + columns;
+  let input_bias = load_each_terms(select(vec4i(), bias_at, has_bias));
+  let state_bias = load_each_terms(select(vec4i(), bias_at + GATES * SIZE, has_bias));
 #if !r_FLOAT
-    sum *= load_terms(u.scales + column_of(gate, unit)) * state_scale;
+  let scales = load_each_terms(u.scales + columns) * state_scale;
 #endif
-    products.from_state[gate] = sum;
-    products.from_input[gate] = load_from_input(input_row * u.directions * GATES * u.size + column_of(gate, unit));
-  }
-  if (u.bias >= 0) {
-    let at = u.bias + column_of(direction * GATES, unit);
-    products.from_input += gather4_terms(at, u.size);
-    products.from_state += gather4_terms(at + GATES * u.size, u.size);
-  }
+  var slices = array<vec4f, SLICES>();
+#for slice in SLICES
+#for gate in GATES
+  slices[slice][gate] = partial[slice * GATE_SLOTS + gate][invocation];
+#endfor
+#endfor
+#for slice in SLICES
+  products.from_state += slices[slice];
+#endfor
+#if !r_FLOAT
+  products.from_state *= scales;
+#endif
+  products.from_input += select(vec4f(), input_bias, has_bias);
+  products.from_state += select(vec4f(), state_bias, has_bias);
   return products;
 }
 
@@ -92,7 +120,7 @@ fn evaluated(which: i32, x: vec4f) -> vec4f {
   if (which == 0 && GATES > 1) { return sigmoid_of(x); }
   return stage_tanh(x, 0.0, 0.0);
 #else
-  let given = load4_terms((direction * 3 + which) * 3);
+  let given = load_each_terms((direction * 3 + which) * 3 + vec4i(0, 1, 2, 2));
   let alpha = given.y;
   let beta = given.z;
   switch (i32(given.x)) {
@@ -126,7 +154,7 @@ fn stepped(products: Products, unit: i32, state: vec2f) -> vec2f {
 #if cell_FLOAT
   let peeps = u.peepholes >= 0;
   var peepholes = vec3f();
-  if (peeps) { peepholes = gather4_terms(u.peepholes + direction * 3 * u.size + unit, u.size).xyz; }
+  if (peeps) { peepholes = load_each_terms(u.peepholes + (direction * 3 + vec4i(0, 1, 2, 2)) * SIZE + unit).xyz; }
   let gates = activated(0, select(both, both + vec4f(peepholes, 0.0) * state.y, peeps));
   let forget = select(gates.z, 1.0 - gates.x, u.couples_gates != 0);
   let kept = forget * state.y + gates.x * activated(1, both).w;
@@ -147,10 +175,10 @@ fn stepped(products: Products, unit: i32, state: vec2f) -> vec2f {
 fn widen_extent(own: vec2f, x: f32) -> vec2f { return select(max(own, vec2f(x, -x)), own, is_nan(x)); }
 
 // With more than one sample a dispatch is one step, so the others' states are the old ones.
-fn quantize_recalled(invocation: i32, sample: i32) {
+fn quantize_operand(invocation: i32, sample: i32) {
   var own = vec2f();
-  for (var unit = invocation; unit < u.size; unit += WORKGROUP_SIZE) {
-    own = widen_extent(own, recalled[unit]);
+  for (var unit = invocation; unit < SIZE; unit += WORKGROUP_SIZE) {
+    own = widen_extent(own, operand[unit]);
     for (var other = 0; other < u.batch; other++) {
       if (other != sample) { own = widen_extent(own, old_hidden_at(other, unit)); }
     }
@@ -160,8 +188,8 @@ fn quantize_recalled(invocation: i32, sample: i32) {
   workgroupBarrier();
   let quantization = quantization_for(-from_bits(atomicLoad(&extent[1])), from_bits(atomicLoad(&extent[0])));
   state_scale = quantization.scale;
-  for (var unit = invocation; unit < u.size; unit += WORKGROUP_SIZE) {
-    recalled[unit] = steps_from_zero(vec4f(recalled[unit]), quantization).x;
+  for (var unit = invocation; unit < SIZE; unit += WORKGROUP_SIZE) {
+    operand[unit] = steps_from_zero(vec4f(operand[unit]), quantization).x;
   }
   workgroupBarrier();
   if (invocation < 2) { atomicStore(&extent[invocation], 0u); }
@@ -169,13 +197,13 @@ fn quantize_recalled(invocation: i32, sample: i32) {
 
 // Each turn gives an invocation one unit, or none.
 fn unit_of(invocation: i32, first_unit: i32, turn: i32) -> i32 {
-  return select(u.size, first_unit + turn * u.width + invocation, invocation < u.width);
+  return select(SIZE, first_unit + turn * WIDTH + invocation, invocation < WIDTH);
 }
 
-fn recall(values: vec4f, invocation: i32) {
-  for (var turn = 0; turn < u.turns; turn++) {
+fn set_operand(values: vec4f, invocation: i32) {
+  for (var turn = 0; turn < TURNS; turn++) {
     let unit = unit_of(invocation, 0, turn);
-    if (unit < u.size) { recalled[unit] = values[turn]; }
+    if (unit < SIZE) { operand[unit] = values[turn]; }
   }
   workgroupBarrier();
 }
@@ -184,65 +212,67 @@ fn recall(values: vec4f, invocation: i32) {
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
   let invocation = i32(index);
   let sequences = u.directions * u.batch;
-  let first_unit = group_number(group) / sequences * u.width * u.turns;
-  if (first_unit >= u.size) { return; }
-  let sample = group_number(group) % u.batch;
-  direction = group_number(group) % sequences / u.batch;
-  let length = select(u.steps, i32(load_terms(u.lengths + sample)), u.lengths >= 0);
-  let state = state_row(sample) * u.size;
+  let by_sequences = divide(group_number(group), sequences);
+  let first_unit = by_sequences.quotient * WIDTH * TURNS;
+  if (first_unit >= SIZE) { return; }
+  direction = i32(by_sequences.remainder >= u.batch);
+  let sample = by_sequences.remainder - direction * u.batch;
+  var length = u.steps;
+  if (u.lengths >= 0) { length = i32(load_terms(u.lengths + sample)); }
+  let state = state_row(sample) * SIZE;
 
   var hiddens = vec4f();
   var cells = vec4f();
-  for (var turn = 0; turn < u.turns; turn++) {
-    let unit = min(unit_of(invocation, first_unit, turn), u.size - 1);
+  for (var turn = 0; turn < TURNS; turn++) {
+    let unit = min(unit_of(invocation, first_unit, turn), SIZE - 1);
     hiddens[turn] = old_hidden_at(sample, unit);
 #if old_cell_FLOAT
     cells[turn] = load_old_cell(state + unit);
 #endif
   }
-  for (var unit = invocation; unit < u.size; unit += WORKGROUP_SIZE) { recalled[unit] = old_hidden_at(sample, unit); }
+  for (var unit = invocation; unit < SIZE; unit += WORKGROUP_SIZE) { operand[unit] = old_hidden_at(sample, unit); }
   workgroupBarrier();
 
   for (var done = u.first_step; done < u.end_step; done++) {
     let step = select(done, u.steps - 1 - done, direction + u.is_reversed != 0);
     let input_row = select(step * u.batch + sample, sample * u.steps + step, u.is_batch_first != 0);
-    if (done > u.first_step) { recall(hiddens, invocation); }
+    if (done > u.first_step) { set_operand(hiddens, invocation); }
 #if !r_FLOAT
-    quantize_recalled(invocation, sample);
+    quantize_operand(invocation, sample);
 #endif
 #if RESETS_STATE
     var reset = vec4f();
-    for (var turn = 0; turn < u.turns; turn++) {
-      multiply(invocation, turn * u.width, 0, 2);
+    for (var turn = 0; turn < TURNS; turn++) {
+      multiply(invocation, turn * WIDTH, 0, 2);
       let unit = unit_of(invocation, 0, turn);
-      if (unit < u.size) {
+      if (unit < SIZE) {
         let products = products_of(invocation, unit, input_row);
         let gates = activated(0, products.from_input + products.from_state);
         cells[turn] = gates.x;
         reset[turn] = gates.y * hiddens[turn];
       }
     }
-    recall(reset, invocation);
+    set_operand(reset, invocation);
 #endif
-    for (var turn = 0; turn < u.turns; turn++) {
-      multiply(invocation, first_unit + turn * u.width, 2 * RESETS_STATE, GATES);
+    for (var turn = 0; turn < TURNS; turn++) {
+      multiply(invocation, first_unit + turn * WIDTH, 2 * RESETS_STATE, GATES);
       let unit = unit_of(invocation, first_unit, turn);
-      if (unit < u.size && step < length) {
+      if (unit < SIZE && step < length) {
         let next = stepped(products_of(invocation, unit, input_row), unit, vec2f(hiddens[turn], cells[turn]));
         hiddens[turn] = next.x;
         cells[turn] = next.y;
       }
 #if y_FLOAT
       let row = select(step * sequences + state_row(sample), input_row * u.directions + direction, u.is_batch_first != 0);
-      if (unit < u.size) { store_y(row * u.size + unit, select(0.0, hiddens[turn], step < length)); }
+      if (unit < SIZE) { store_y(row * SIZE + unit, select(0.0, hiddens[turn], step < length)); }
 #endif
     }
   }
 
   let ends_in_zeros = length == 0 && u.end_step == u.steps;
-  for (var turn = 0; turn < u.turns; turn++) {
+  for (var turn = 0; turn < TURNS; turn++) {
     let unit = unit_of(invocation, first_unit, turn);
-    if (unit >= u.size) { break; }
+    if (unit >= SIZE) { break; }
     store_hidden(state + unit, select(hiddens[turn], 0.0, ends_in_zeros));
 #if cell_FLOAT
     store_cell(state + unit, select(cells[turn], 0.0, ends_in_zeros));
