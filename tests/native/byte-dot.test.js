@@ -148,7 +148,7 @@ test('rows of floats meet a table of bytes as exactly as sums in float32 would',
             table.data[i * n + (at % n)],
           ];
           sums[at] += value * (weight - zero);
-          sizes[at] += Math.abs(value) * (weight - low + (zero - low));
+          sizes[at] += Math.abs(value * (weight - zero));
         }
       }
       for (const [engine, options] of ENGINES) {

@@ -5,6 +5,8 @@
 // The keys are split into pieces that threads share, as in Flash-Decoding, in four passes: scores,
 // softmax, weighted values for each piece, and the sum of those partial results. The pieces do not
 // depend on the number of threads, and so neither do the results.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/attention/kernels/attention_rows.h"
 #include "device/cpu/attention/kernels/quantized_cache.h"
@@ -162,6 +164,7 @@ static size_t piece_keys_of(const ln_attention_sizes *sizes) {
 }
 
 bool ln_attention_decode(const ln_attention *work) {
+  assert(work->sizes.heads && work->sizes.queries && ln_attention_suits_decode(work));
   const ln_attention_sizes *sizes = &work->sizes;
   bool widens = work->caches[0].type != LN_FLOAT32 || work->caches[1].type != LN_FLOAT32;
   decode_plan plan = {.work = work,

@@ -2,6 +2,8 @@
 // group's keys and values once for the float32 GEMM. It then takes the queries in blocks of 48
 // rows: one GEMM gives the block's scores, a softmax turns each row into weights, and a second GEMM
 // applies them to the values. Only one block of scores exists at a time.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/attention/kernels/attention_rows.h"
 #include "device/cpu/gemm/kernels/gemm.h"
@@ -116,6 +118,8 @@ static void attend_blocks(const void *context, size_t begin, size_t end, void *s
 }
 
 bool ln_attention_prefill(const ln_attention *work) {
+  assert(work->sizes.heads && work->sizes.queries && work->sizes.heads % work->sizes.group == 0);
+  assert(work->caches[0].type == LN_FLOAT32 && work->caches[1].type == LN_FLOAT32);
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
   attention_plan plan = {.work = work,
                          .rows = work->sizes.queries * work->sizes.group,

@@ -2,6 +2,8 @@
 // the conversion is a separate pass.
 #include "device/cpu/attention/kernels/quantized_cache.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/elementwise/kernels/quantize.h"
 #include "device/cpu/elementwise/kernels/stages.h"
@@ -25,6 +27,7 @@ static void scale_head(const ln_kv_quantize *work, ln_stage_kind kind, size_t he
 }
 
 void ln_kv_quantize_rows(const ln_kv_quantize *work) {
+  assert(work->scales && (work->type != LN_UINT8 || work->size % 2 == 0));
   size_t heads = work->batch * work->heads, count = heads * work->length * work->size;
   for (size_t head = 0; head < heads; head++) {
     scale_head(work, LN_STAGE_DIV, head, work->numbers + head * work->length * work->size);

@@ -4,6 +4,8 @@
 // The images between the layers are often six times as large as the input, and far larger than the
 // cache. So the output is cut into bands of rows, and each band goes through all the layers before
 // the next starts. This is used on one thread only, and only where those images pass about 1 MB.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
 #include "device/cpu/vector/simd.h"
@@ -104,6 +106,8 @@ bool ln_banded_block_pays(const ln_banded_block *block) {
 }
 
 bool ln_banded_block_run(const ln_banded_block *block) {
+  assert(!block->expand.b || block->expand.n == block->depthwise.in_channels);
+  assert(!block->project.b || block->project.k == block->depthwise.out_channels);
   band_work work = plan(block);
   float *scratch = ln_alloc(
       ln_size_add(work.expanded_floats, ln_size_mul(work.band, work.filtered_line)), sizeof(float));

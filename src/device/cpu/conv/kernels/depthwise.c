@@ -4,6 +4,8 @@
 // a time. It loads each input once for each row of the filter, and adds it into every pixel whose
 // window holds it. There is one for each common filter width and stride, and each has a slower twin
 // that checks for the image's edge.
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
@@ -182,6 +184,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
 }
 
 static depthwise_work plan(const ln_conv_2d *conv) {
+  assert(conv->in_channels >= 4 && conv->out_channels == conv->in_channels);
   const ln_window_axis *x = &conv->x;
   depthwise_work work = {.conv = conv, .kernels = variants};
   while (work.kernels->taps &&

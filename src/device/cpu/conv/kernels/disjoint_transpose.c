@@ -2,6 +2,8 @@
 // Each input pixel then becomes a block of output pixels of its own, and nothing is summed across
 // pixels. A GEMM over a few pixels at a time writes its results straight to their places, or into a
 // small buffer if the channels do not fill whole panels.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
@@ -74,6 +76,8 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
 }
 
 bool ln_disjoint_transpose_run(const ln_conv_2d *conv) {
+  assert(conv->x.output == conv->x.input * conv->x.kernel);
+  assert(conv->y.output == conv->y.input * conv->y.kernel);
   transpose_work work = {
       .conv = conv,
       .n = ln_round_up(conv->y.kernel * conv->x.kernel * conv->out_channels, LN_GEMM_PANEL)};

@@ -2,6 +2,7 @@
 // copied as strided runs of bytes, and the others tap by tap.
 #include "device/cpu/conv/kernels/im2col.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "core/memory.h"
@@ -64,6 +65,7 @@ size_t ln_im2col_line_taps(const ln_im2col *im2col) {
 
 void ln_im2col_gather(const ln_im2col *im2col, const void *image, size_t element_size, uint8_t fill,
                       size_t first, size_t count, void *rows, size_t row_bytes) {
+  assert(im2col->rank && im2col->channels <= im2col->pixel_stride);
   if (!im2col->channels) return; // however many taps the empty weights claim
   line_work work = {.axis = im2col->axes[im2col->rank - 1],
                     .tap_bytes = im2col->channels * element_size,

@@ -3,6 +3,8 @@
 // Each row of the image is spread into one row for each of a group's input channels. In such a row,
 // every filter finds that channel of its own group at its own place. To the depthwise kernel, those
 // are just more rows of the image under more rows of the filter.
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
@@ -69,6 +71,8 @@ static void convolve_bands(const void *context, size_t begin, size_t end, void *
 }
 
 bool ln_narrow_groups_run(const ln_conv_2d *conv, size_t groups) {
+  assert(conv->out_channels >= 4 && conv->out_channels / groups <= LN_MOST_NARROW_FILTERS);
+  assert(conv->in_channels % groups == 0 && conv->out_channels % groups == 0);
   const ln_window_axis *y = &conv->y;
   narrow_work work = {
       .conv = conv, .channels = conv->in_channels / groups, .filters = conv->out_channels / groups};

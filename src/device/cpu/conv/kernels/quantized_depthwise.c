@@ -2,6 +2,8 @@
 // to float32, convolved and converted back, while it is in cache.
 #include "device/cpu/conv/kernels/quantized_depthwise.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/move/kernels/convert.h"
@@ -68,6 +70,8 @@ static void convolve_bands(const void *context, size_t begin, size_t end, void *
 }
 
 bool ln_quantized_depthwise_run(const ln_quantized_depthwise *depthwise) {
+  assert(depthwise->conv.y.kernel * depthwise->conv.x.kernel <= LN_MOST_EXACT_TAPS);
+  assert(depthwise->bias_parts <= 2);
   const ln_conv_2d *conv = &depthwise->conv;
   const ln_window_axis *y = &conv->y;
   size_t line = conv->x.input * conv->in_channels, output_line = conv->x.output * conv->in_channels;

@@ -6,6 +6,8 @@
 // Transformed weights are two to four times the size of the model's, and making them is about as
 // quick as reading them from main memory would be. So they are not stored: each task transforms
 // those that it needs, in cache.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/winograd_form.h"
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
@@ -158,6 +160,7 @@ static void divide_work(winograd_work *work, unsigned threads) {
 }
 
 bool ln_winograd_run(const ln_conv_2d *conv) {
+  assert(ln_winograd_pays(conv));
   winograd_work work = {conv};
   choose_form(conv, &work.form);
   uint64_t cost = estimate_cost(conv, &work.form);

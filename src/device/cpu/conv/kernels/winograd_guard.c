@@ -6,6 +6,8 @@
 // are.
 #include "device/cpu/conv/kernels/winograd_guard.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
@@ -117,6 +119,7 @@ static void measure_windows(const ln_window_axis *x, const uint8_t *pixels, uint
 }
 
 uint8_t *ln_window_exponents(const ln_conv_2d *conv) {
+  assert(conv->x.stride == 1 && conv->in_channels >= 4);
   const ln_window_axis *y = &conv->y, *x = &conv->x;
   size_t rows = conv->images * y->output, pixels = conv->images * y->input * x->input;
   uint8_t *windows = ln_alloc(rows * x->output + pixels, 1);

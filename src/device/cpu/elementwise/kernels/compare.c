@@ -3,6 +3,8 @@
 // outcome with masks.
 #include "device/cpu/elementwise/kernels/compare.h"
 
+#include <assert.h>
+
 #include "device/cpu/vector/simd.h"
 
 // Reads a row a vector at a time. A repeated element comes from a splat that the caller holds.
@@ -77,6 +79,7 @@ LN_INLINE size_t equal_x64(uint8_t *out, ln_row a, ln_row b, size_t count) {
 
 void ln_compare_integers(uint8_t *out, ln_row a, ln_row b, size_t count, unsigned outcomes,
                          size_t size) {
+  assert(size == 4 || size == 8);
   size_t i = size == 8 && outcomes == LN_EQUAL ? equal_x64(out, a, b, count) : 0;
   LN_SCALAR for (; i < count; i++) {
     int64_t x = integer_at(a, i, size), y = integer_at(b, i, size);
@@ -93,6 +96,7 @@ void ln_match_bits(uint8_t *out, ln_row a, size_t count, int32_t mask, int32_t b
 }
 
 void ln_extreme_f32(float *out, ln_row a, ln_row b, size_t count, unsigned outcome) {
+  assert(outcome == LN_LESS || outcome == LN_GREATER);
   // The lesser of two numbers is the greater of their negations, negated.
   const i32x4 flip = mask_of(outcome == LN_LESS) & INT32_MIN;
   const i32x4 a_splat = i32x4_load_splat(a.data), b_splat = i32x4_load_splat(b.data);
@@ -137,6 +141,7 @@ LN_INLINE size_t select_x32(float *out, ln_row condition, ln_row a, ln_row b, si
 }
 
 void ln_select(void *out, ln_row condition, ln_row a, ln_row b, size_t count, size_t size) {
+  assert(size <= 16 && __builtin_popcountl(size) == 1);
   size_t i = size == 4 ? select_x32(out, condition, a, b, count) : 0;
   LN_SCALAR for (; i < count; i++) {
     ln_row chosen = byte_at(condition, i) ? a : b;

@@ -3,6 +3,8 @@
 // the range and a second to quantise.
 #include "device/cpu/elementwise/kernels/quantize.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
@@ -63,6 +65,8 @@ static LN_NOINLINE void quantize_f32_x8(const ln_quantization *to, const float *
 }
 
 void ln_quantize(const ln_quantization *quantization, const float *x, void *q, size_t count) {
+  assert(quantization->low < quantization->high &&
+         quantization->high - quantization->low <= UINT16_MAX);
   // Read through a volatile, or the compiler would rebuild the vector inside the loop.
   static const volatile float rounder = ROUNDER;
   const size_t size = 1 + has_16_bits(quantization), whole = count - count % GROUP;

@@ -3,6 +3,8 @@
 // needs no code of its own and gives the same bits as separate nodes.
 #include "device/cpu/elementwise/kernels/stages.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "device/cpu/vector/math.h"
 
@@ -240,6 +242,7 @@ static void map_repeated(const ln_stage *stage, ln_operand x, const ln_tile *til
 }
 
 void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
+  assert(stages.count && x.step <= 1);
   if (x.step || tile->columns == 1) {
     map_stage(stages.stages, (ln_operand){.data = x.data, .row_stride = x.row_stride, .step = 1},
               tile);
@@ -250,11 +253,13 @@ void ln_stages_map(ln_stages stages, ln_operand x, const ln_tile *tile) {
 }
 
 void ln_stage_map_row(const ln_stage *stage, const float *x, float *y, size_t count) {
+  assert(!ln_stage_has_operand(stage->kind));
   map_stage(stage, (ln_operand){.data = x, .step = 1},
             &(ln_tile){.data = y, .rows = 1, .columns = count});
 }
 
 ln_stages ln_stages_at(ln_stages stages, size_t row, size_t column, ln_stage *storage) {
+  assert(stages.count <= LN_MAX_STAGES);
   for (size_t i = 0; i < stages.count; i++) {
     storage[i] = stages.stages[i];
     if (ln_stage_has_operand(storage[i].kind))

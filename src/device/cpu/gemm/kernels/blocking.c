@@ -2,6 +2,8 @@
 // are then split further until each thread has several.
 #include "device/cpu/gemm/kernels/blocking.h"
 
+#include <assert.h>
+
 enum {
   B_BLOCK_BYTES = 256 * 1024,
   A_BLOCK_BYTES = 512 * 1024,
@@ -18,6 +20,7 @@ static size_t even_part(size_t total, size_t most, size_t step) {
 }
 
 ln_blocking ln_choose_blocking(ln_matmul_size size) {
+  assert(size.m && size.n && size.tile_rows);
   size_t columns = even_part(size.n, B_BLOCK_BYTES / ln_max(size.b_column_bytes, 1), COLUMN_STEP);
   size_t a_bytes = columns >= size.n ? SMALL_A_BLOCK_BYTES : A_BLOCK_BYTES;
   size_t least = size.tile_rows * (columns >= size.n ? 2 : LEAST_TILES);

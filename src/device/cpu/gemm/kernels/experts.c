@@ -3,6 +3,7 @@
 // between them, and adds its weighted results to those tokens' outputs.
 #include "device/cpu/gemm/kernels/experts.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -137,6 +138,8 @@ static bool serve_tokens(const ln_experts_job *job, size_t expert, const bool *t
 }
 
 bool ln_experts_run(const ln_experts_job *job) {
+  assert(job->top_k <= job->experts);
+  assert(job->fc1.weights->layout == LN_PACKED && job->fc2.weights->layout == LN_PACKED);
   size_t size = job->fc1.k, pairs = job->tokens * job->experts;
   size_t rows = ln_min(job->tokens, BATCH_ROWS);
   bool *taken = ln_alloc_zeroed(pairs, sizeof *taken);

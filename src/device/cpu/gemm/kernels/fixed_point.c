@@ -1,6 +1,8 @@
 // Finds a row's outliers from its geometric mean, and rounds the rest to a power-of-two unit.
 #include "device/cpu/gemm/kernels/fixed_point.h"
 
+#include <assert.h>
+
 #include "device/cpu/vector/simd.h"
 
 #define FAR_FROM_OVERFLOW 0x1p90F
@@ -19,6 +21,7 @@ bool ln_may_scale_after_sum(const float *a, size_t count) {
 // The rounding error of a float32 dot product grows as the root of its length. With a limit that
 // does too, the error of fixed point stays within a few times as much.
 ln_residuals ln_residuals_for_row(ln_residual *items, const float *a, size_t k, size_t digits) {
+  assert(k && (digits == 3 || digits == 4));
   f32x4 logarithms = f32x4_splat(0);
   i32x4 nonzero = {0};
   for (size_t i = 0; i < k; i += 4) {
@@ -46,6 +49,7 @@ static LN_NOINLINE void add_residuals(ln_residuals *residuals, size_t first, f32
 
 LN_NOINLINE float ln_to_fixed_point(int32_t *integers, const float *a, size_t first, size_t count,
                                     size_t digits, ln_residuals *residuals) {
+  assert(count % 4 == 0 && (digits == 3 || digits == 4));
   static const volatile float least_precision = 0x1p14F; // or V8 rebuilds the vector at each use
   const uint32_t EXPONENT = 0x7f800000;
   const f32x4 limit = f32x4_splat(residuals->outlier_limit);

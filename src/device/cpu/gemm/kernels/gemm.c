@@ -3,6 +3,8 @@
 // rows at a time, while they are in the L1 cache.
 #include "device/cpu/gemm/kernels/gemm.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/blocking.h"
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
@@ -170,12 +172,15 @@ static ln_blocking choose_blocking(const ln_gemm *gemm, unsigned threads) {
 }
 
 void ln_gemm_serial(const ln_gemm *gemm) {
+  assert(!gemm->im2col);
+  assert(gemm->m <= 1 || gemm->c_stride >= gemm->n);
   if (!gemm->m || !gemm->n) return;
   gemm_work work = {.gemm = gemm, .blocking = choose_blocking(gemm, 1)};
   multiply_blocks(&work, 0, work.blocking.down * work.blocking.across, NULL);
 }
 
 bool ln_gemm_run(const ln_gemm *gemm) {
+  assert(gemm->m <= 1 || gemm->c_stride >= gemm->n);
   if (!gemm->m || !gemm->n) return true;
   // A few rows are bound by reading B, and cost as much as two.
   uint64_t cost =

@@ -2,6 +2,8 @@
 // its inputs, since models seldom spend time here.
 #include "device/cpu/gemm/kernels/gemm_64bit.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "device/cpu/vector/simd.h"
 
@@ -45,6 +47,7 @@ static LN_NOINLINE void gemm_u64_row(const ln_gemm_64bit *gemm, size_t row) {
 }
 
 void ln_gemm_64bit_run(const ln_gemm_64bit *gemm) {
+  assert(ln_type_size(gemm->type) == 8);
   if (gemm->type != LN_FLOAT64) {
     for (size_t row = 0; row < gemm->m; row++) gemm_u64_row(gemm, row);
     return;

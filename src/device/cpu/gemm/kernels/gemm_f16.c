@@ -3,6 +3,8 @@
 // of two. The row of A, or the widened panel, is scaled to make up for that.
 #include "device/cpu/gemm/kernels/gemm_f16.h"
 
+#include <assert.h>
+
 #include "device/cpu/move/kernels/convert.h"
 #include "device/cpu/move/kernels/copy.h"
 #include "device/cpu/vector/simd.h"
@@ -64,6 +66,7 @@ LN_INLINE void load_weights(widening d, const uint16_t *stored, f32x4 weights[2]
 }
 
 LN_NOINLINE void ln_gemm_f16_widen(float *to, const uint16_t *packed, size_t count) {
+  assert(count % PANEL == 0);
   const widening d = {.mask = i32x4_splat(stored_bits), .raise = i32x4_splat(low_half_up)};
   const f32x4 factor = f32x4_splat(unit);
   for (size_t i = 0; i < count; i += PANEL) {
@@ -99,6 +102,7 @@ static LN_NOINLINE void gemv_f16_1x32(f32x4 totals[STREAMS][2], const float *a,
 }
 
 void ln_gemv_f16(float *c, const float *a, const uint16_t *packed, size_t k, size_t n) {
+  assert(n);
   const size_t apart = ln_ceil_div(n, STREAMS * PANEL) * PANEL, last = (n - 1) / PANEL * PANEL;
   for (size_t first = 0; first < apart; first += PANEL) {
     size_t columns[STREAMS];

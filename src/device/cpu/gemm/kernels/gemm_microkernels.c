@@ -3,6 +3,8 @@
 // A name gives the tile's rows and columns, as in gemm_f32_6x8. All come from one inlined template.
 #include "device/cpu/gemm/kernels/gemm_microkernels.h"
 
+#include <assert.h>
+
 #include "device/cpu/vector/simd.h"
 
 enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
@@ -119,6 +121,8 @@ static microkernel *const one_panel[LN_GEMM_ROWS] = {
 static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
 
 void ln_gemm_tiles(const ln_gemm_strip *strip) {
+  assert(strip->rows && strip->panels);
+  assert(!strip->residual.data || strip->residual.step == 1);
   for (size_t row = 0, rows; row < strip->rows; row += rows) {
     size_t left = strip->rows - row, panel = 0;
     // Two tiles of medium height are quicker than a full one and one of a row or two.

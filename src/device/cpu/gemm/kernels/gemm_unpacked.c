@@ -1,6 +1,8 @@
 // Matrix-vector kernels (GEMV) for a float32 B that is used only once, so that packing it would not
 // pay. If B is [k, n], its rows are scaled and added to C. If it is [n, k], each result is a dot
 // product. Both read several distant parts of B at once, which memory serves faster than one.
+#include <assert.h>
+
 #include "device/cpu/gemm/kernels/gemm.h"
 #include "device/cpu/vector/simd.h"
 
@@ -46,6 +48,7 @@ static LN_NOINLINE void add_rows(const ln_gemm *gemm, size_t b_stride, size_t fi
 // Memory serves a few long streams faster than one, so B is read in parts, a few rows of each in
 // turn.
 void ln_gemm_unpacked(const ln_gemm *gemm, size_t b_stride) {
+  assert(!gemm->im2col);
   enum { STREAMS = 4, LENGTH = 2 };
   for (size_t row = 0; row < gemm->m; row++)
     memset(gemm->c + row * gemm->c_stride, 0, gemm->n * sizeof(float));
@@ -97,6 +100,7 @@ static LN_NOINLINE void dot_rows(const ln_gemm *gemm, size_t b_stride, size_t fi
 }
 
 void ln_gemm_unpacked_transposed(const ln_gemm *gemm, size_t b_stride) {
+  assert(!gemm->im2col);
   enum { CALL_FLOATS = 64 * 1024 };
   const size_t width = 4 * ln_max(CALL_FLOATS / 4 / (gemm->k + 1), 1);
   for (size_t column = 0; column < gemm->n; column += width) {

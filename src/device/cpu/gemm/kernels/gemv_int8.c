@@ -4,6 +4,8 @@
 // name gives the type and number of those digits, and its tile.
 #include "device/cpu/gemm/kernels/gemv_int8.h"
 
+#include <assert.h>
+
 #include "device/cpu/qgemm/kernels/byte_dot.h"
 
 enum { COLUMNS = 4, DIGITS = 4 };
@@ -212,6 +214,8 @@ void ln_gemv_int8_prepare_row(ln_gemv_row *row, const float *a, size_t k, ln_res
 }
 
 void ln_gemv_int8(float *c, const ln_gemv_row *row, const ln_int8_matrix *b) {
+  assert(b->n && b->zero_step <= 1);
+  assert(row->form == LN_ROW_OF_FLOATS || b->k % 16 == 0);
   if (row->form == LN_ROW_OF_FLOATS) {
     gemv_int8_f32_1x4(c, row->prepared, b);
     return;

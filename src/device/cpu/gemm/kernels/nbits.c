@@ -4,6 +4,8 @@
 // to sum across lanes.
 #include "device/cpu/gemm/kernels/nbits.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
@@ -109,6 +111,7 @@ static void float_task(const void *context, size_t begin, size_t end, void *scra
 LN_NOINLINE void ln_nbits_add_residuals(const ln_nbits_matrix *matrix,
                                         const ln_residuals *residuals, size_t panel,
                                         f32x4 totals[VECTORS]) {
+  assert(residuals->count <= residuals->capacity);
   const ln_nbits_matrix b = *matrix;
   const u32x4 mask = (u32x4)i32x4_splat((1 << b.bits) - 1);
   const int block_log = __builtin_ctzl(b.block_size);
@@ -164,6 +167,7 @@ static void expand_panels(const void *context, size_t first, size_t count, float
 
 LN_NOINLINE void ln_expand_codebook(const ln_codebook_weights *weights, size_t at, size_t end,
                                     float *to) {
+  assert(at % 2 == 0);
   while (at < end) {
     size_t block = at / weights->block_size, stop = ln_min(end, (block + 1) * weights->block_size);
     float values[16];
@@ -179,6 +183,10 @@ LN_NOINLINE void ln_expand_codebook(const ln_codebook_weights *weights, size_t a
 }
 
 const char *ln_nbits_multiply(const ln_nbits_matmul *matmul) {
+  assert(matmul->m && matmul->b.k && matmul->b.n);
+  assert(matmul->b.bits == 2 || matmul->b.bits == 4 || matmul->b.bits == 8);
+  assert(matmul->b.block_size >= 16 && __builtin_popcountl(matmul->b.block_size) == 1);
+  assert(!matmul->b.zeros || !matmul->b.float_zeros);
   const ln_nbits_matrix *b = &matmul->b;
   const bool has_chunks = b->bits == 4 && b->block_size >= CHUNK && !b->block_of;
   if (matmul->may_quantize && has_chunks)

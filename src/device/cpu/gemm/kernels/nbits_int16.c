@@ -4,6 +4,8 @@
 //
 // One shift and one mask leave a weight in each half of a word, and one dot product multiplies both
 // by their digits. The zero point is taken off the exact sums, as zero * sum(digits).
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_panels.h"
 
@@ -112,6 +114,7 @@ static void multiply_panels(const void *context, size_t begin, size_t end, void 
 }
 
 bool ln_nbits_multiply_int16(const ln_nbits_matmul *matmul) {
+  assert(matmul->m <= LN_MOST_GEMV_ROWS && !matmul->b.block_of && !matmul->b.float_zeros);
   const ln_nbits_matrix *b = &matmul->b;
   const size_t m = matmul->m, capacity = ln_residual_capacity(b->k);
   int16_work work = {.matmul = matmul,

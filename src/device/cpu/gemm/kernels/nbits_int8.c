@@ -5,6 +5,8 @@
 // A single row unpacks the weights in registers, from two panels at once. Tiles of four rows share
 // a panel that has been unpacked into bytes in cache. A kernel's name gives the width of its sums,
 // the activations' type and its tile, as in nbits4_acc32_i8_4x8.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_activations.h"
 
@@ -266,6 +268,8 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
 }
 
 bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul) {
+  assert(matmul->b.bits == 4 && matmul->b.block_size >= CHUNK && !matmul->b.block_of);
+  assert(matmul->may_quantize || (HAS_DIGITS && matmul->m <= LN_MOST_GEMV_ROWS));
   const ln_nbits_matrix *b = &matmul->b;
   const size_t m = matmul->m;
   const bool in_digits = HAS_DIGITS && !matmul->may_quantize;

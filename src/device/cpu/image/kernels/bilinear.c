@@ -2,6 +2,8 @@
 // channels at a time where the image is channels-last.
 #include "device/cpu/image/kernels/bilinear.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
 
@@ -57,5 +59,6 @@ static void sample_points(const void *context, size_t begin, size_t end, void *s
 }
 
 void ln_bilinear_run(const ln_bilinear *work) {
+  assert(work->dims[0] && work->dims[1] && work->dims[2] && work->dims[3]);
   ln_parallel(work->dims[0] * work->points, 40 + 2 * (uint64_t)work->dims[1], sample_points, work);
 }

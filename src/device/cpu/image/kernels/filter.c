@@ -3,6 +3,8 @@
 // it. The vectors run across a pixel's channels.
 #include "device/cpu/image/kernels/filter.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/move/kernels/copy.h"
@@ -189,6 +191,8 @@ static uint64_t typical_taps(const ln_filter_axis *axis) {
 }
 
 bool ln_filter_run(const ln_filter *filter, const void *in, void *out) {
+  assert(filter->rows.spans || filter->columns.spans);
+  assert(filter->images && filter->pixel_bytes && filter->rows.output && filter->columns.output);
   filter_work work = {.filter = filter, .in = in, .out = out, .band = band_rows(filter)};
   uint64_t pixels = typical_taps(&filter->rows) * filter->columns.input +
                     typical_taps(&filter->columns) * filter->columns.output;

@@ -3,6 +3,8 @@
 // one writer. Floats of 16 bits and fewer share one encoder, driven by a table of their formats.
 #include "device/cpu/move/kernels/convert.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "device/cpu/vector/simd.h"
 
@@ -316,6 +318,8 @@ LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair,
 
 void ln_convert_with(void *to, ln_type to_type, const void *from, ln_type from_type, size_t count,
                      ln_convert_options options) {
+  assert(to_type == from_type ||
+         (ln_type_in(to_type, LN_CONVERTIBLE) && ln_type_in(from_type, LN_CONVERTIBLE)));
   size_t to_size = ln_type_size(to_type), from_size = ln_type_size(from_type), done = 0;
   if (to_type == from_type) {
     if (count) memcpy(to, from, count * to_size);

@@ -3,6 +3,8 @@
 // is copied as runs of bytes, as 4x4 vector transposes, or element by element.
 #include "device/cpu/move/kernels/copy.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
@@ -207,6 +209,7 @@ static size_t simplify(axis *axes, const ptrdiff_t *to, const ptrdiff_t *from,
 
 void ln_copy_strided(void *to, const ptrdiff_t *to_strides, const void *from,
                      const ptrdiff_t *from_strides, const ln_shape *shape, size_t element_size) {
+  assert(element_size <= 16 && __builtin_popcountl(element_size) == 1);
   size_t count = ln_shape_product(shape, 0, shape->rank);
   if (!count) return;
   copy_work work;

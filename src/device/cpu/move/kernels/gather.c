@@ -2,6 +2,8 @@
 // arithmetic that the compiler can vectorise.
 #include "device/cpu/move/kernels/gather.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
@@ -32,6 +34,7 @@ static void gather_part(const void *context, size_t begin, size_t end, void *scr
 }
 
 void ln_gather(const ln_row_gather *work) {
+  assert(work->tables && work->row_count);
   ln_parallel(work->tables * work->row_count, 2 + work->row_bytes / 16, gather_part, work);
 }
 

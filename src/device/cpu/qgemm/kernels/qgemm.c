@@ -4,6 +4,8 @@
 // The microkernels multiply raw bytes A' and B', where A - a_zero = A' + a_shift and B - b_zero =
 // B' + b_shift. So each result is the microkernel's sum, plus b_shift times the sum of the row of
 // A', plus a term for the column. All of that is arithmetic modulo 2^32.
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/blocking.h"
 #include "device/cpu/qgemm/kernels/qgemm_microkernels.h"
@@ -242,6 +244,8 @@ static LN_NOINLINE void fill_columns(qgemm_work *work) {
 }
 
 bool ln_qgemm_run(const ln_qgemm *q) {
+  assert(q->b_zero_step <= 1);
+  assert(q->m <= 1 || q->c_stride >= q->n);
   if (!q->m || !q->n) return true;
   qgemm_work work = {.qgemm = q,
                      .kind = (ln_dot_kind)((const ln_qgemm_header *)q->b)->kind,

@@ -3,6 +3,8 @@
 // product and the tile, as in qgemm_dot_4x8. All come from the same inlined templates.
 #include "device/cpu/qgemm/kernels/qgemm_microkernels.h"
 
+#include <assert.h>
+
 enum { PANEL = LN_QGEMM_PANEL, STEP_BYTES = 4 * LN_QGEMM_ROWS };
 
 // Not constant, so that V8 keeps it in a register and does not rebuild it at each use.
@@ -169,6 +171,8 @@ static void (*const microkernels[][2])(const ln_qgemm_strip *strip, size_t row) 
 };
 
 void ln_qgemm_tiles(const ln_qgemm_strip *strip) {
+  assert(strip->depth % 4 == 0);
+  assert(!strip->runs || strip->kind == LN_DOT_SATURATING);
   for (size_t row = 0; row < strip->rows; row += LN_QGEMM_ROWS) {
 #ifdef LN_HAS_BYTE_DOT
     if (strip->runs) {

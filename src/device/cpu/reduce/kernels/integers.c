@@ -2,6 +2,8 @@
 // for 64 bits. The position of an extreme is found by a second search for its value.
 #include "device/cpu/reduce/kernels/integers.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
 
@@ -85,6 +87,8 @@ static void reduce_strips(const void *context, size_t begin, size_t end, void *s
 }
 
 void ln_reduce_integers(const ln_integer_reduction *work) {
+  assert(work->lines.outer && work->lines.length && work->lines.inner);
+  assert((work->size == 4 || work->size == 8) && work->kind <= LN_REDUCE_PRODUCT);
   ln_lines lines = work->lines;
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP),
               (uint64_t)lines.length * ln_min(lines.inner, STRIP) / 2 + 16, reduce_strips, work);

@@ -2,6 +2,8 @@
 // that mean, and to scale and shift. Threads take different rows.
 #include "device/cpu/reduce/kernels/layer_norm.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
 
@@ -86,5 +88,7 @@ static void normalize_rows(const void *context, size_t begin, size_t end, void *
 }
 
 void ln_layer_norm_f32(const ln_layer_norm *norm) {
+  assert(!norm->bias.data || norm->skip.data);
+  assert(!norm->skip.data || norm->sum);
   ln_parallel(norm->rows, norm->columns + 60, normalize_rows, norm);
 }

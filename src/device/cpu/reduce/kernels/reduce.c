@@ -3,6 +3,8 @@
 // position of an extreme is found by a second search for its value.
 #include "device/cpu/reduce/kernels/reduce.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/vector/simd.h"
@@ -152,6 +154,8 @@ static void reduce_strips(const void *context, size_t begin, size_t end, void *s
 }
 
 static void reduce(const reduction *work) {
+  assert(work->lines.outer && work->lines.length && work->lines.inner);
+  assert(work->kind <= LN_REDUCE_MIN);
   ln_lines lines = work->lines;
   uint64_t cost = (uint64_t)lines.length * ln_min(lines.inner, STRIP) / (work->values ? 4 : 1) + 16;
   ln_parallel(lines.outer * ln_ceil_div(lines.inner, STRIP), cost, reduce_strips, work);

@@ -3,6 +3,8 @@
 // vector.
 #include "device/cpu/reduce/kernels/softmax.h"
 
+#include <assert.h>
+
 #include "core/threads.h"
 #include "device/cpu/vector/math.h"
 
@@ -133,6 +135,7 @@ static void softmax_columns(const void *context, size_t begin, size_t end, void 
 }
 
 void ln_softmax_f32(const ln_softmax *softmax) {
+  assert(softmax->outer && softmax->length && softmax->inner);
   uint64_t length = softmax->length;
   if (softmax->inner == 1) {
     ln_parallel(softmax->outer, 2 * length + 40, softmax_rows, softmax);

@@ -3,6 +3,8 @@
 // two.
 #include "device/cpu/signal/kernels/fft.h"
 
+#include <assert.h>
+
 #include "core/memory.h"
 #include "device/cpu/vector/simd.h"
 
@@ -60,6 +62,7 @@ static LN_NOINLINE ln_complex *transform(const ln_fft *fft, ln_complex *x, ln_co
 }
 
 size_t ln_fft_plan(ln_fft *fft, size_t length) {
+  assert(length);
   size_t rest = length;
   for (size_t factor = 2; factor <= LARGEST_RADIX; factor++) {
     while (rest % factor == 0) rest /= factor;
