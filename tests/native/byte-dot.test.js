@@ -161,3 +161,23 @@ test('rows of floats meet a table of bytes as exactly as sums in float32 would',
     }
   }
 });
+
+// The kind of dot product also tells the float32 GEMM that it runs on ARM.
+test("ARM's wide float32 tiles give the bits of the narrow ones", async () => {
+  const random = createRandom(5);
+  for (let m = 3; m <= 23; m++) {
+    const [k, n] = [random.int(1, 20), random.pick([16, 24, 37, 48])];
+    const layer = {
+      feeds: { a: random.tensor('float32', [m, k]), skip: random.tensor('float32', [m, n]) },
+      initializers: { b: random.tensor('float32', [k, n]), bias: random.tensor('float32', [n]) },
+      nodes: [
+        node('Gemm', 'a b bias', 'product'),
+        node('Add', 'product skip', 'sum'),
+        node('Relu', 'sum', 'y'),
+      ],
+      outputs: ['y'],
+    };
+    const on = async (dot) => (await run(layer, { native: true, dot })).y;
+    assert.deepEqual(await on('signed'), await on('unsigned'), `${[m, k, n]}`);
+  }
+});

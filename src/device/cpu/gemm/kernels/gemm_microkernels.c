@@ -5,11 +5,11 @@
 
 #include <assert.h>
 
-#include "device/cpu/vector/simd.h"
+#include "device/cpu/qgemm/kernels/byte_dot.h"
 
-enum { PANEL = LN_GEMM_PANEL, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
+enum { PANEL = LN_GEMM_PANEL, MOST_ROWS = 6, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
 
-typedef f32x4 tile_sums[LN_GEMM_ROWS][MOST_VECTORS];
+typedef f32x4 tile_sums[MOST_ROWS][MOST_VECTORS];
 
 // Adds the product of ROWS rows of A with VECTORS / 2 panels of B.
 //
@@ -18,8 +18,8 @@ typedef f32x4 tile_sums[LN_GEMM_ROWS][MOST_VECTORS];
 // keeps the compilers from mixing the steps, which would need more registers than there are.
 LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
                           const float *first_row, size_t a_stride, const float *b, size_t k) {
-  const size_t STEPS = ROWS >= 4 ? UNROLLED_STEPS : 1;
-  const float *a[LN_GEMM_ROWS];
+  const size_t STEPS = ROWS < 4 ? 1 : VECTORS <= 2 ? UNROLLED_STEPS : UNROLLED_STEPS / 2;
+  const float *a[MOST_ROWS];
   LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
   for (size_t left = k;; left -= STEPS) {
     LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
@@ -120,10 +120,39 @@ static microkernel *const one_panel[LN_GEMM_ROWS] = {
 };
 static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
 
+#ifdef LN_HAS_BYTE_DOT
+// ARM has 32 vector registers, and each load costs it several instructions, above all where the
+// engine checks bounds, as on Android. Tiles of two panels need fewer loads for each
+// multiplication. They give the same bits as the others.
+MICROKERNEL(4, 16)
+MICROKERNEL(5, 16)
+
+// Covers as many rows as it can with tiles of five and of four, and returns how many that is.
+static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip) {
+  size_t row = 0;
+  for (size_t left = strip->rows, rows; left >= 4 && left != 6; left -= rows, row += rows) {
+    rows = left % 4 == 0 && left <= 16 ? 4 : 5;
+    (rows == 5 ? gemm_f32_5x16 : gemm_f32_4x16)(strip, row, 0);
+    // Of an odd number of panels, that has left the last.
+    for (size_t done = 0, some; strip->panels % 2 && done < rows; done += some) {
+      some = ln_min(rows - done, LN_GEMM_ROWS);
+      one_panel[some - 1](strip, row + done, strip->panels - 1);
+    }
+  }
+  return row;
+}
+#endif
+
 void ln_gemm_tiles(const ln_gemm_strip *strip) {
   assert(strip->rows && strip->panels);
   assert(!strip->residual.data || strip->residual.step == 1);
-  for (size_t row = 0, rows; row < strip->rows; row += rows) {
+  size_t first = 0;
+#ifdef LN_HAS_BYTE_DOT
+  // Only ARM has this kind of dot product.
+  if (strip->rows >= 4 && strip->panels >= 2 && ln_probe_dot() == LN_DOT_SIGNED)
+    first = multiply_in_wide_tiles(strip);
+#endif
+  for (size_t row = first, rows; row < strip->rows; row += rows) {
     size_t left = strip->rows - row, panel = 0;
     // Two tiles of medium height are quicker than a full one and one of a row or two.
     rows = left >= LN_GEMM_ROWS + 3 || left == LN_GEMM_ROWS ? LN_GEMM_ROWS

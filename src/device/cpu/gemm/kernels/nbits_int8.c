@@ -267,6 +267,21 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   finish_tile(matmul, work->tiled_rows, matmul->m, begin, end);
 }
 
+// Returns false if a row has more residuals than `items` can hold for it.
+static bool prepare_rows(const int8_work *work, ln_residual *items) {
+  const size_t k = work->matmul->b.k, rows = work->residuals ? work->matmul->m : 0;
+  const size_t capacity = ln_residual_capacity(k);
+  for (size_t row = 0; row < rows; row++) {
+    work->residuals[row] =
+        ln_residuals_for_row(items + row * capacity, work->matmul->a + row * k, k, DIGITS);
+  }
+  ln_nbits_quantize_rows(work);
+  for (size_t row = 0; row < rows; row++) {
+    if (work->residuals[row].count > capacity) return false;
+  }
+  return true;
+}
+
 bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul) {
   assert(matmul->b.bits == 4 && matmul->b.block_size >= CHUNK && !matmul->b.block_of);
   assert(matmul->may_quantize || (HAS_DIGITS && matmul->m <= LN_MOST_GEMV_ROWS));
@@ -285,15 +300,8 @@ bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul) {
                     .steps = STEPS};
   work.rows = ln_alloc(in_digits ? m * TILE_ROWS : ln_round_up(m, TILE_ROWS),
                        ln_size_mul(work.chunks, sizeof(chunk)));
-  const size_t capacity = ln_residual_capacity(b->k);
-  ln_residual *items = in_digits ? ln_alloc(m * capacity, sizeof *items) : NULL;
-  bool done = work.rows && (items || !in_digits);
-  for (size_t row = 0; done && in_digits && row < m; row++) {
-    residuals[row] =
-        ln_residuals_for_row(items + row * capacity, matmul->a + row * b->k, b->k, DIGITS);
-  }
-  if (done) ln_nbits_quantize_rows(&work);
-  for (size_t row = 0; done && in_digits && row < m; row++) done = residuals[row].count <= capacity;
+  ln_residual *items = in_digits ? ln_alloc(m * ln_residual_capacity(b->k), sizeof *items) : NULL;
+  bool done = work.rows && (items || !in_digits) && prepare_rows(&work, items);
   done = done && ln_parallel_with_scratch(
                      ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs,
                      &work, work.tiled_rows ? ln_size_mul(work.chunks, sizeof(unpacked_chunk)) : 0);

@@ -156,6 +156,29 @@ MICROKERNELS(int16, LN_DOT_INT16)
 MICROKERNELS(dot, LN_DOT_UNSIGNED)
 MICROKERNELS(saturating, LN_DOT_SATURATING)
 
+// ARM has the registers for two panels at once, which then share the loads of A. Of an odd number,
+// the last panel is computed twice.
+static void qgemm_dot_4x16(const ln_qgemm_strip *strip, size_t row) {
+  const size_t size = strip->depth * PANEL, panels = strip->panels;
+  const i16x8 ones = i16x8_splat(one);
+  float *c[LN_QGEMM_ROWS];
+  LN_EACH (r, LN_QGEMM_ROWS) c[r] = strip->c + ln_min(row + r, strip->rows - 1) * strip->c_stride;
+  for (size_t first = 0; first < panels; first += 2) {
+    const size_t pair[] = {first, ln_min(first + 1, panels - 1)};
+    const uint8_t *a = strip->a + row * strip->a_stride;
+    const int8_t *b[] = {strip->b + pair[0] * size, strip->b + pair[1] * size};
+    tile_sums sums[2] = {0};
+    for (const int8_t *end = b[0] + size; b[0] < end; a += STEP_BYTES) {
+      LN_EACH (p, 2) {
+        add_group(LN_DOT_SIGNED, LN_QGEMM_ROWS, sums[p], a, b[p], ones);
+        b[p] += LN_QGEMM_GROUP_BYTES;
+      }
+    }
+    LN_EACH (p, 2)
+      finish_panel(LN_DOT_SIGNED, LN_QGEMM_ROWS, strip, row, pair[p], sums[p], c, ones);
+  }
+}
+
 static LN_NOINLINE void qgemm_runs_4x8(const ln_qgemm_strip *strip, size_t row) {
   multiply_tile(LN_DOT_SATURATING, true, strip, row);
 }
@@ -165,7 +188,7 @@ static void (*const microkernels[][2])(const ln_qgemm_strip *strip, size_t row) 
     [LN_DOT_INT16] = {qgemm_int16_1x32, qgemm_int16_4x8},
 #ifdef LN_HAS_BYTE_DOT
     [LN_DOT_UNSIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
-    [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
+    [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x16},
     [LN_DOT_SATURATING] = {qgemm_saturating_1x32, qgemm_saturating_4x8},
 #endif
 };
