@@ -42,6 +42,7 @@ static pass *const cpu_lowering[] = {
 
 static pass *const gpu_lowering[] = {
     ln_fuse_dynamic_scales, // before an epilogue takes the nodes of its pattern
+    ln_join_gated_matmuls,  // likewise
     ln_fuse_epilogues,      ln_fuse_chains, ln_join_matmuls, ln_pack_weights, NULL,
 };
 

@@ -39,6 +39,7 @@ bool ln_fuse_dynamic_scales(ln_graph *graph);
 bool ln_fuse_epilogues(ln_graph *graph);
 bool ln_fuse_chains(ln_graph *graph);
 bool ln_join_matmuls(ln_graph *graph);
+bool ln_join_gated_matmuls(ln_graph *graph); // in join_matmuls.c
 bool ln_pack_weights(ln_graph *graph);
 bool ln_fuse_conv_blocks(ln_graph *graph);
 

@@ -57,7 +57,7 @@ const LAYERS = {
   direct_conv: {
     'from three channels': conv([3, 16], [11, 13], [3, 3], { strides: twos }),
     'to one channel': conv([72, 1], [5, 7], [3, 3]),
-    'of one pixel': conv([130, 37], [1, 1], [1, 1]),
+    'of two pixels': conv([130, 37], [1, 2], [1, 1]),
     'of small groups': conv([12, 24], [19], [4], { group: 3 }),
     'of groups that share a quad': conv([6, 9], [5, 6], [2, 3], { group: 3 }),
     'dilated and depthwise': conv([8, 8], [7, 9], [3, 3], { group: 8, dilations: twos }),
@@ -69,6 +69,7 @@ const LAYERS = {
       dilations: [6],
     }),
   },
+  rows: { 'of one pixel': conv([130, 37], [1, 1], [1, 1]) },
   tiled_conv: {
     pointwise: conv([22, 37], [7, 9], [1, 1]),
     'with large tiles': conv([8, 68], [55, 55], [3, 1]),

@@ -192,6 +192,47 @@ test('products of one input are one dispatch, with their biases', async () => {
   for (const kind of [plain, quantized]) await agree(projections(kind));
 });
 
+function gatedMlp(m, { activation, zeros, swapped }) {
+  const [K, N] = [64, 44];
+  const weights = (name) => ({
+    [`${name}_w`]: bytes(N, 2, 16),
+    [`${name}_s`]: scalesOf('float32', N, 2),
+    ...(zeros && { [`${name}_z`]: bytes(N) }),
+  });
+  const initializers = { ...weights('gate'), ...weights('up'), shift: floats(N) };
+  const project = (name) =>
+    node(
+      'com.microsoft.MatMulNBits',
+      ['x', ...Object.keys(initializers).filter((key) => key.startsWith(name))],
+      [name],
+      { K, N, block_size: 32 },
+    );
+  const activate = activation
+    ? [node(activation, 'gate', 'active')]
+    : [node('Sigmoid', 'gate', 'sigmoid'), node('Mul', 'gate sigmoid', 'active')];
+  const product = node('Mul', swapped ? 'up active' : 'active up', 'y');
+  const nodes = [project('gate'), project('up'), ...activate, product];
+  return { feeds: { x: floats(2, m, K) }, initializers, nodes, outputs: ['y'] };
+}
+
+test('the gate and up projections of an MLP are one dispatch, with their activation', async () => {
+  await agree(gatedMlp(1, { zeros: true }), 'rows');
+  await agree(gatedMlp(20, { activation: 'Relu', swapped: true }), 'tiles');
+  const shifted = gatedMlp(1, { zeros: true });
+  shifted.nodes.push(node('Add', 'y shift', 'z'));
+  await agree({ ...shifted, outputs: ['z'] }, undefined, { dispatches: 2 });
+  // The gate is wanted too, so the matmuls stay as they are.
+  await agree({ ...gatedMlp(1, {}), outputs: ['y', 'active'] }, undefined, { dispatches: 2 });
+});
+
+test('a gated MLP whose result the GPU cannot bind gives the same on the CPU', async () => {
+  const device = await deviceWithBindingsOf(16 * 1024);
+  const testCase = gatedMlp(60, { zeros: true });
+  using model = await load(modelOf(testCase), { device });
+  assertClose((await model.run(testCase.feeds)).y, (await run(testCase)).y, { atol: 2e-4 });
+  assert.equal((await model.profile(testCase.feeds)).at(-1).device, 'cpu');
+});
+
 test('float16 weights take half the memory', async () => {
   const b = constant(random.tensor('float16', [512, 1024]));
   const testCase = oneNode('MatMul', [random.tensor('float16', [1, 512]), b]);
@@ -239,9 +280,7 @@ test('GatherBlockQuantized, and its error for an index out of range', async () =
 });
 
 test('weights over the limit of a binding take a dispatch for each range', async () => {
-  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
-  const limits = { maxStorageBufferBindingSize: 16 * 1024 };
-  Object.defineProperty(device, 'limits', { value: { ...limitsOf(device), ...limits } });
+  const device = await deviceWithBindingsOf(16 * 1024);
   for (const testCase of [
     oneNode('Gemm', [floats(1, 50), constant(floats(50, 201)), constant(floats(201))]),
     oneNode('MatMul', [floats(10, 64), constant(floats(64, 160))]),
@@ -253,10 +292,12 @@ test('weights over the limit of a binding take a dispatch for each range', async
   }
 });
 
-function limitsOf({ limits }) {
-  const copy = {};
-  for (const name in limits) copy[name] = limits[name];
-  return copy;
+async function deviceWithBindingsOf(bytes) {
+  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const limits = {};
+  for (const name in device.limits) limits[name] = device.limits[name];
+  limits.maxStorageBufferBindingSize = bytes;
+  return Object.defineProperty(device, 'limits', { value: limits });
 }
 
 test('a new number of rows compiles nothing', async () => {

@@ -64,19 +64,23 @@ static bool run_depthwise(ln_call *call, const plan *plan, const ln_window_axis 
   begin(call, &dispatch, "depthwise", plan);
   ln_dispatch_constant(&dispatch, "TAPS", across->kernel);
   ln_dispatch_constant(&dispatch, "STRIDE", across->stride);
+  ln_dispatch_constant(&dispatch, "REACH", across->stride * (PIXELS - 1) + across->kernel);
   ln_dispatch_int(&dispatch, "items", (int64_t)items);
   return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE));
 }
 
 static bool run_direct(ln_call *call, const plan *plan) {
   size_t items = ln_ceil_div(plan->rows, PIXELS) * plan->phases * plan->quads;
-  size_t step = plan->depth % 4 || plan->mixes_groups ? 1 : 4;
+  bool has_vec4s = plan->depth % 4 == 0 && !plan->mixes_groups;
+  size_t step = has_vec4s ? 4 : plan->depth < 4 ? plan->depth : 1;
   size_t sharers = ln_sharers(items, plan->depth / step, WORKGROUP_SIZE / 2);
   ln_dispatch dispatch;
   begin(call, &dispatch, "direct_conv", plan);
   ln_dispatch_constant(&dispatch, "DEPTHWISE", plan->is_depthwise);
   ln_dispatch_constant(&dispatch, "MIXES_GROUPS", plan->mixes_groups);
-  ln_dispatch_constant(&dispatch, "FOUR_DEEP", step == 4);
+  ln_dispatch_constant(&dispatch, "FOUR_DEEP", has_vec4s);
+  ln_dispatch_constant(&dispatch, "DEEP", step);
+  ln_dispatch_constant(&dispatch, "LOADS", has_vec4s ? 1 : step);
   ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
   ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
   ln_dispatch_int(&dispatch, "n", (int64_t)plan->n);
@@ -103,7 +107,15 @@ static bool is_pointwise(const plan *plan, ptrdiff_t *stride) {
   return !plan->is_transposed;
 }
 
-static bool run_tiled(ln_call *call, const plan *plan, size_t k) {
+// One pixel for each of a few images, as in a squeeze-and-excitation block, is a GEMV.
+static bool is_gemv(const plan *plan) {
+  enum { FEW_IMAGES = 8 };
+  ptrdiff_t stride;
+  return plan->rows == plan->x->shape.dims[0] && plan->rows <= FEW_IMAGES &&
+         plan->job->groups == 1 && is_pointwise(plan, &stride);
+}
+
+static bool run_as_matmul(ln_call *call, const plan *plan, size_t k) {
   size_t groups = plan->job->groups;
   bool has_vec4s = plan->depth % 4 == 0;
   ptrdiff_t pixel_stride;
@@ -111,6 +123,7 @@ static bool run_tiled(ln_call *call, const plan *plan, size_t k) {
   ln_dispatch dispatch;
   begin(call, &dispatch, "tiled_conv", plan);
   ln_dispatch_constant(&dispatch, "BATCHES_DIFFER", true);
+  ln_dispatch_constant(&dispatch, "B_ALONG_K", false);
   ln_dispatch_int(&dispatch, "groups", (int64_t)groups);
   if (is_matmul) {
     ln_dispatch_int(&dispatch, "pixel_stride", pixel_stride);
@@ -118,6 +131,10 @@ static bool run_tiled(ln_call *call, const plan *plan, size_t k) {
     ln_dispatch_constant(&dispatch, "HAS_CURSOR", true);
     ln_dispatch_constant(&dispatch, "CURSORS", has_vec4s ? 1 : 4);
     ln_dispatch_constant(&dispatch, "CARRIES", plan->job->window->rank > 2 ? 2 : 1);
+  }
+  if (is_gemv(plan)) {
+    ln_name_kernel(call, "rows");
+    return ln_dispatch_rows(&dispatch, 1, plan->rows, plan->n, k, 4, false);
   }
   return ln_dispatch_tiles(&dispatch, plan->phases * groups, plan->rows, plan->n, k);
 }
@@ -155,9 +172,9 @@ static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_tr
   }
   // Patches that are gathered a number at a time take more outputs to repay.
   size_t k = plan.w->count / result->dims[1], few_outputs = HALF_A_TILE << (plan.depth % 4 != 0);
-  return plan.n > few_outputs && plan.rows > HALF_A_TILE && k >= HALF_A_TILE && !plan.mixes_groups
-             ? run_tiled(call, &plan, k)
-             : run_direct(call, &plan);
+  bool fills_tiles =
+      plan.n > few_outputs && plan.rows > HALF_A_TILE && k >= HALF_A_TILE && !plan.mixes_groups;
+  return fills_tiles || is_gemv(&plan) ? run_as_matmul(call, &plan, k) : run_direct(call, &plan);
 }
 
 static bool can_convolve(const ln_tensor *x, const ln_tensor *w, const ln_tensor *y,

@@ -135,12 +135,19 @@ static uint64_t plan_rows(ln_dispatch *dispatch, const factors *f) {
 
 static uint64_t plan_tiles(ln_dispatch *dispatch, const factors *f) {
   // With fewer large tiles than this, much of a GPU would be idle.
-  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32 };
+  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32, SHORT_SUM = 64 };
   bool is_large = ln_min(f->m, f->n) > SMALL &&
                   f->batches * f->m * f->n >= (size_t)ENOUGH_TILES * LARGE * LARGE;
   size_t tile = is_large ? LARGE : SMALL;
   ln_dispatch_constant(dispatch, "TILE", tile);
-  return (uint64_t)f->batches * ln_ceil_div(f->m, tile) * ln_ceil_div(f->n, tile);
+  bool splits_k = !is_large && f->taps * f->depth > SHORT_SUM &&
+                  ln_tuning.workgroup_bytes >= LN_DEEP_SLAB_BYTES;
+  size_t down = ln_ceil_div(f->m, tile), across = ln_ceil_div(f->n, tile);
+  ln_dispatch_constant(dispatch, "SPLITS_K", splits_k);
+  ln_dispatch_constant(dispatch, "SLICES", splits_k ? 4 : 1);
+  ln_dispatch_int(dispatch, "down", (int64_t)down);
+  ln_dispatch_int(dispatch, "across", (int64_t)across);
+  return (uint64_t)f->batches * down * across;
 }
 
 bool ln_gpu_supports_integer_matmul(const ln_integer_matmul_job *job) {

@@ -18,9 +18,9 @@ static bool run_sized(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
 
 bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k) {
   // With fewer large tiles than this, much of a GPU would be idle. Small ones also split k.
-  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32, DEEP_SLAB_BYTES = 9 * 1024 };
+  enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32 };
   bool is_large = (uint64_t)batches * m * n >= (uint64_t)ENOUGH_TILES * LARGE * LARGE;
-  bool is_deep = ln_tuning.workgroup_bytes >= DEEP_SLAB_BYTES;
+  bool is_deep = ln_tuning.workgroup_bytes >= LN_DEEP_SLAB_BYTES;
   // Narrow tiles load more for each multiply-add, so they must spare an eighth of the columns.
   bool is_wide = is_large && ln_round_up(n, LARGE) - ln_round_up(n, SMALL) <= n / 8;
   size_t rows = is_large ? LARGE : SMALL, columns = is_wide ? LARGE : SMALL;
@@ -39,7 +39,7 @@ bool ln_dispatch_rows(ln_dispatch *dispatch, size_t batches, size_t m, size_t n,
   enum { INVOCATIONS = 128, ENOUGH_INVOCATIONS = 32 * 1024, SEVERAL_ROWS = 4 };
   // Neighbours that read one stretch of B cover about 64 along k, or 32 along its rows.
   size_t rows = m > 1 ? SEVERAL_ROWS : 1, units = ln_max(ln_ceil_div(k, unit), 1);
-  size_t lanes = along_k ? ln_max(64 / unit, 8) : SEVERAL_ROWS, most = along_k ? 64 : 16;
+  size_t lanes = along_k ? ln_max(64 / unit, 8) : SEVERAL_ROWS, most = along_k ? 64 : 32;
   while (lanes < most && batches * n / 4 < ENOUGH_INVOCATIONS / lanes) lanes *= 2;
   // The fewest lanes that take no more turns, so that few are idle in the last.
   lanes = ln_max(ln_ceil_div(units, ln_ceil_div(units, lanes)), SEVERAL_ROWS);
@@ -71,6 +71,7 @@ static size_t unit_of(const ln_nbits_job *job) {
 
 static void describe_nbits(ln_dispatch *dispatch, const ln_nbits_job *job) {
   ln_dispatch_constant(dispatch, "BITS", job->bits);
+  ln_dispatch_constant(dispatch, "GATED", job->is_gated);
   ln_dispatch_constant(dispatch, "UNIT_WORDS", ln_ceil_div(unit_of(job) * job->bits, 32));
   ln_dispatch_constant(dispatch, "ENDS_WITHIN_UNIT", job->k % unit_of(job) != 0);
   ln_dispatch_constant(dispatch, "CODEBOOK", job->codebook != NULL);
@@ -104,7 +105,8 @@ static bool multiply_columns(ln_call *call, const matmul_operands *job, const ln
   ln_dispatch_walk(&dispatch, &walk);
   ln_dispatch_int(&dispatch, "first_column", (int64_t)first);
   ln_dispatch_int(&dispatch, "width", (int64_t)p->n);
-  ln_dispatch_bind(&dispatch, "y", job->result, p->n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);
+  bool writes_vec4s = p->n % 4 == 0 && !(job->nbits && job->nbits->is_gated);
+  ln_dispatch_bind(&dispatch, "y", job->result, writes_vec4s ? LN_WRITE | LN_VECTORS : LN_WRITE);
   ln_dispatch_bind_strided(&dispatch, "a", p->a.tensor, LN_VECTORS, walk.strides[0]);
   if (job->scales) ln_dispatch_bind(&dispatch, "scales", job->scales, LN_READ);
   if (job->zeros) ln_dispatch_bind(&dispatch, "zeros", job->zeros, LN_READ);
@@ -122,6 +124,7 @@ static bool multiply_columns(ln_call *call, const matmul_operands *job, const ln
   if (job->a_scales) {
     ln_name_kernel(call, "int8 tiles");
     ln_dispatch_constant(&dispatch, "INT8_ACTIVATIONS", true);
+    ln_dispatch_constant(&dispatch, "BYTE_DOTS", true);
     ln_dispatch_bind(&dispatch, "a_scales", job->a_scales, LN_READ);
     return run_sized(&dispatch, 1, p->m, count, p->k, INT8_TILE, INT8_TILE);
   }
@@ -252,7 +255,7 @@ bool ln_gpu_nbits(ln_call *call, const ln_nbits_job *job) {
   if (zeros && !ln_type_in(zeros->type, LN_FLOATS | LN_TYPE(UINT8)) &&
       !(zeros = ln_as_type(call, zeros, LN_FLOAT32)))
     return false;
-  ln_matmul_plan plan = {.m = job->result->count / job->n,
+  ln_matmul_plan plan = {.m = job->a->count / job->k,
                          .n = job->n,
                          .k = job->k,
                          .batch_count = 1,

@@ -5,6 +5,10 @@
 #include "device/gpu/dispatch.h"
 #include "device/jobs/matmul.h"
 
+// The workgroup memory of a tile that takes long steps along k. Where ln_tuning allows less, steps
+// are shorter.
+enum { LN_DEEP_SLAB_BYTES = 9 * 1024 };
+
 // Chooses the tiles for a batch of matmuls [m, k] by [k, n], declares `u.batches`, `u.m`, `u.n`
 // and `u.k`, and runs the dispatch. The caller sets B_ALONG_K if that is how B lies.
 bool ln_dispatch_tiles(ln_dispatch *dispatch, size_t batches, size_t m, size_t n, size_t k);

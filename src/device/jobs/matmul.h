@@ -70,6 +70,9 @@ struct ln_nbits_job {
   // high half of its byte, and they and their blocks run on from column to column.
   ln_tensor *codebook;
   bool may_quantize; // whether A may be rounded to 8 bits
+  // For the GPU only: the result has n / 2 columns, each the chain of an even column times the odd
+  // one after it. The chain has no operands.
+  bool is_gated;
   ln_tensor *result;
   const ln_chain *chain;
 };

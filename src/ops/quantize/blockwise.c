@@ -78,6 +78,31 @@ static bool check_blocks(const ln_tensor *block_of, const ln_nbits_params *param
   return true;
 }
 
+// The GPU gates within the matmul. Otherwise all the columns are computed, and then combined.
+static bool run_gated(ln_call *call, ln_nbits_job *job, ln_shape shape) {
+  ln_stage activation = ((const ln_nbits_params *)call->params)->activation;
+  ln_chain chain = {.count = 1, .bound = 1, .stages = {activation}};
+  job->chain = &chain;
+  job->is_gated = call->workspace.device == LN_GPU;
+  shape.dims[shape.rank - 1] /= 2;
+  ln_tensor *y = job->result = ln_temporary(call, LN_FLOAT32, &shape);
+  if (y && y->count && job->is_gated && !ln_run_nbits(call, job)) return false;
+  if (y && y->count && !job->is_gated) {
+    chain.bound = 0;
+    job->result = ln_temporary(call, LN_FLOAT32, LN_SHAPE(2 * y->count / job->n, job->n));
+    if (!job->result || !ln_run_nbits(call, job)) return false;
+    ln_tensor *halves[2];
+    for (ptrdiff_t i = 0; i < 2; i++)
+      halves[i] =
+          ln_hold(call, ln_tensor_view(job->result, LN_SHAPE(y->count), (ptrdiff_t[]){2}, i));
+    y = ln_failed() ? NULL
+                    : ln_apply_stages(call, halves, LN_STAGES(activation, {.kind = LN_STAGE_MUL}));
+    y = y ? ln_hold(call, ln_tensor_view(y, &shape, NULL, 0)) : NULL;
+  }
+  chain.count = chain.bound = 0;
+  return y && ln_epilogue_bind(call, &chain, NULL, NULL) && ln_epilogue_complete(call, &chain, y);
+}
+
 static bool matmul_nbits(ln_call *call) {
   static const char *const names[] = {[WEIGHTS] = "B", "scales", "zero_points"};
   const ln_nbits_params *params = call->params;
@@ -95,12 +120,6 @@ static bool matmul_nbits(ln_call *call) {
     if (!ln_expect_count(tensor, names[input], expected_count(params, input, tensor->type)))
       return false;
   }
-  ln_tensor *y = ln_temporary(call, LN_FLOAT32, &shape);
-  ln_chain chain;
-  chain.count = chain.bound = 0;
-  if (bias) ln_chain_add_bias(&chain, bias);
-  if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
-  if (block_of && y->count && !check_blocks(block_of, params)) return false;
   ln_nbits_job job = {.k = params->k,
                       .n = params->n,
                       .bits = params->bits,
@@ -110,9 +129,15 @@ static bool matmul_nbits(ln_call *call) {
                       .scales = call->in[SCALES],
                       .zeros = call->in[ZEROS],
                       .block_of = block_of,
-                      .may_quantize = params->may_quantize,
-                      .result = y,
-                      .chain = &chain};
+                      .may_quantize = params->may_quantize};
+  if (params->is_gated) return run_gated(call, &job, shape);
+  ln_tensor *y = job.result = ln_temporary(call, LN_FLOAT32, &shape);
+  ln_chain chain;
+  job.chain = &chain;
+  chain.count = chain.bound = 0;
+  if (bias) ln_chain_add_bias(&chain, bias);
+  if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
+  if (block_of && y->count && !check_blocks(block_of, params)) return false;
   while (y->count && chain.bound && !ln_supports_nbits(call, &job)) chain.bound--;
   return (!y->count || ln_run_nbits(call, &job)) && ln_epilogue_complete(call, &chain, y);
 }

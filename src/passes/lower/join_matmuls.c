@@ -6,12 +6,20 @@
 //
 // The weights and biases are concatenated once, at load. The Split gives strided views and copies
 // nothing. MatMulNBits is joined in the same way.
+//
+// The two MatMulNBits of a gated MLP, such as SwiGLU, become one too:
+//
+//   Mul(activation(MatMulNBits(x, Wgate)), MatMulNBits(x, Wup))  ->  gated MatMulNBits(x, W)
+//
+// There the weights' columns are interleaved, so that one invocation has both terms of a result.
 #include "ops/epilogue.h"
 #include "ops/invoke.h"
 #include "ops/movement/parts.h"
 #include "ops/quantize/blockwise.h"
 #include "ops/registry.h"
+#include "passes/node_stages.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 #include "passes/rewrite.h"
 
 // G_IDX is the input of MatMulNBits that assigns rows to blocks out of order.
@@ -39,7 +47,8 @@ static size_t columns_of(const ln_node *node) {
   if (is_matmul(node) && b->shape.rank == 2 && !node->attribute_count) {
     columns = b->shape.dims[1];
   } else if (node->op->id == LN_ID_MATMUL_NBITS && !ln_input(node, G_IDX)) {
-    columns = ((const ln_nbits_params *)node->params)->n;
+    const ln_nbits_params *params = node->params;
+    columns = params->is_gated ? 0 : params->n;
   }
   // A reader that needs a dense input would copy the view, which costs the dispatch that was saved.
   for (const ln_use *use = node->outputs[0]->uses; use; use = use->next) {
@@ -63,19 +72,21 @@ static bool are_alike(const ln_node *a, const ln_node *b) {
   }
   const ln_nbits_params *p = a->params, *q = b->params;
   return b_columns &&
-         (is_matmul(a) || (p->k == q->k && p->bits == q->bits && p->block_size == q->block_size));
+         (is_matmul(a) || (p->k == q->k && p->bits == q->bits && p->block_size == q->block_size &&
+                           p->may_quantize == q->may_quantize));
 }
 
 // Concatenates one constant input of all the nodes. MatMul's B is joined along its columns. Any
-// other input stores all of one column's data before the next one's, so it is joined end to end.
-static bool join_input(ln_node *const *nodes, size_t count, size_t input) {
+// other input stores all of one column's data before the next one's, so it is joined end to end,
+// or in so many `pieces` that take turns.
+static bool join_input(ln_node *const *nodes, size_t count, size_t input, size_t pieces) {
   ln_tensor *parts[MOST_JOINED];
   ln_device device = LN_CPU;
   for (size_t i = 0; i < count; i++) {
     ln_tensor *part = ln_input(nodes[i], input)->tensor;
     bool is_matrix = is_matmul(nodes[i]) && input == 1;
-    parts[i] =
-        is_matrix ? ln_tensor_retain(part) : ln_tensor_view(part, LN_SHAPE(part->count), NULL, 0);
+    ln_shape shape = pieces > 1 ? *LN_SHAPE(pieces, part->count / pieces) : *LN_SHAPE(part->count);
+    parts[i] = is_matrix ? ln_tensor_retain(part) : ln_tensor_view(part, &shape, NULL, 0);
     if (ln_device_of(part) == LN_GPU) device = LN_GPU;
   }
   ln_tensor *joined = ln_failed() ? NULL : ln_concatenate_on(device, parts, count, -1, false);
@@ -105,7 +116,7 @@ static bool join(ln_node *const *nodes, size_t count, const ln_op *split_op) {
   }
   ln_node_set_output(first, 0, inputs[0]);
   for (size_t i = 1; i < first->input_count; i++) {
-    if (ln_input(first, i) && !join_input(nodes, count, i)) return false;
+    if (ln_input(first, i) && !join_input(nodes, count, i, 1)) return false;
   }
   if (!is_matmul(first)) ((ln_nbits_params *)first->params)->n = total;
   for (size_t i = 1; i < count; i++) ln_node_remove(nodes[i]);
@@ -131,6 +142,44 @@ bool ln_join_matmuls(ln_graph *graph) {
       }
     }
     if (count > 1 && !join(nodes, count, split)) return false;
+  }
+  return true;
+}
+
+// `activated` and `value` are the inputs of the Mul. The gate's node becomes the gated matmul.
+static bool join_gate(ln_node *mul, const ln_value *activated, const ln_value *value) {
+  enum { BIAS = 5 };
+  const ln_node *activation = ln_sole_reader(activated) ? activated->producer : NULL;
+  ln_node *gate = ln_sole_producer(ln_input(activation, 0), LN_ID(MATMUL_NBITS));
+  ln_node *up = ln_sole_producer(value, LN_ID(MATMUL_NBITS));
+  ln_node_chain chain = {0};
+  if (!gate || !up || ln_input(gate, 0) != ln_input(up, 0) || ln_input(gate, BIAS) ||
+      !ln_chain_extend(&chain, activation, gate->outputs[0]) || chain.epilogue.count != 1 ||
+      chain.operand_count || chain.epilogue.least_rank || chain.epilogue.types) {
+    return true;
+  }
+  size_t columns = columns_of(gate);
+  if (!columns || columns != columns_of(up) || !are_alike(gate, up)) return true;
+  ln_nbits_params *params = gate->params;
+  for (size_t i = 1; i < gate->input_count; i++) {
+    if (ln_input(gate, i) && ln_input(gate, i)->tensor->count % columns) return true;
+  }
+  for (size_t i = 1; i < gate->input_count; i++) {
+    if (ln_input(gate, i) && !join_input((ln_node *[]){gate, up}, 2, i, columns)) return false;
+  }
+  params->n *= 2;
+  params->is_gated = true;
+  params->activation = chain.epilogue.stages[0];
+  return ln_node_supersede(mul, gate);
+}
+
+bool ln_join_gated_matmuls(ln_graph *graph) {
+  // A join removes the Mul and nodes before it.
+  for (ln_node *node = graph->first, *next; node; node = next) {
+    next = node->next;
+    if (!ln_node_is_binary(node, LN_ID(MUL))) continue;
+    size_t value = ln_node_is(ln_input(node, 1)->producer, LN_ID(MATMUL_NBITS));
+    if (!join_gate(node, ln_input(node, !value), ln_input(node, value))) return false;
   }
   return true;
 }

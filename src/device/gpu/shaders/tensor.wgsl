@@ -69,7 +69,11 @@ fn fetch_$(index: i32) -> u32 {
 }
 
 fn unpack_$(word: u32, index: i32) -> $_type {
+#if BITS32
+  return decode_$(word);
+#else
   return decode_$(word >> ((u32(u.$_offset + index) * $_BITS) & 31u));
+#endif
 }
 
 fn load_$(index: i32) -> $_type { return unpack_$(fetch_$(index), index); }

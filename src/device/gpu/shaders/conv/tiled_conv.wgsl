@@ -2,7 +2,11 @@
 // exist in memory: k counts over the taps, and within each over the group's input channels. Without
 // HAS_CURSOR the convolution is pointwise, and its input is a matrix as it lies.
 #include phase
+#if ROWS
+#include matmul_rows
+#else
 #include matmul_tiles
+#endif
 
 var<private> own: Phase;
 var<private> first_input: i32;

@@ -56,5 +56,12 @@ fn decode_from_b(column: ColumnOfB, k: i32, stored: StoredB) -> vec4f {
 
 fn finish(batch: i32, row: i32, column: i32, sums: vec4f) {
   let place = cell(batch * u.m + row, u.first_column + column);
-  store4_y(place.near.y * u.width + place.near.x, stages4(sums, place), min(4, u.n - column));
+  let index = place.near.y * u.width + place.near.x;
+#if GATED
+  // Columns are pairs of a gate, which goes through the stages, and the value that it multiplies.
+  let gated = stages4(sums.xzxz, place) * sums.ywyw;
+  store4_y(i32(u32(index) / 2), gated, min(4, u.n - column) / 2);
+#else
+  store4_y(index, stages4(sums, place), min(4, u.n - column));
+#endif
 }

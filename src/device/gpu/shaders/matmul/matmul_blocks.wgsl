@@ -1,5 +1,5 @@
-// What matmul_tiles.wgsl and matmul_rows.wgsl share: the 4 by 4 block of multiply-adds, and the
-// position of a workgroup. They compute a batch of matmuls [u.m, u.k] by [u.k, u.n].
+// What matmul_tiles.wgsl and matmul_rows.wgsl share: the 4 by 4 block of multiply-adds. They
+// compute a batch of matmuls [u.m, u.k] by [u.k, u.n].
 //
 // The shader that includes one of them says where the operands come from and where the result goes:
 //   fn row_of_a(batch: i32, row: i32) -> RowOfA           any type; worked out once for a row
@@ -10,30 +10,11 @@
 //   fn finish(batch: i32, row: i32, column: i32, sums: vec4f)   four columns
 // A fetch does no arithmetic on what it loads, since that would wait for the load to arrive.
 // A vec4 starts at a multiple of 4 within the matrix. What it holds past the edge may be anything.
-#include divide
-
-// The batch of a workgroup, and which tile of u.across by u.down it computes.
-struct Tile { batch: i32, across: i32, down: i32 }
-
-fn tile_of(group: vec3u) -> Tile {
-  let line = divide(group_number(group), u.across);
-  if (u.batches == 1 && line.quotient < u.down) { return Tile(0, line.remainder, line.quotient); }
-  let matrix = divide(line.quotient, u.down);
-  return Tile(matrix.quotient, line.remainder, matrix.remainder);
-}
+#include tile_position
 
 // Clears all but the first `count`. Multiplying by zero would not do, as they may be infinite.
 fn first_of(values: vec4f, count: i32) -> vec4f {
   return select(vec4f(), values, vec4i(0, 1, 2, 3) < vec4i(count));
-}
-
-// The same for a vec4 of B, which starts `count` before the end of k.
-fn first_of_b(values: vec4f, count: i32) -> vec4f {
-#if B_ALONG_K
-  return first_of(values, count);
-#else
-  return select(vec4f(), values, count > 0);
-#endif
 }
 
 // The rows of a block of B, from four vec4s as they lie in memory.

@@ -2,8 +2,8 @@
 // `a_scales` come from quantize_activations.wgsl. The tiling is that of matmul_tiles.wgsl, in steps
 // of two blocks of 32. Weights are widened to centred bytes on their way into workgroup memory, and
 // each block's integer sum is scaled and added to a float32 one.
-requires packed_4x8_integer_dot_product;
-#include matmul_blocks
+#include byte_dots
+#include tile_position
 
 const TILE = 64;
 const ROWS_EACH = 8;
@@ -19,10 +19,6 @@ var<workgroup> block_scales: array<f32, 2 * LINES>;
 fn widened(words: vec2u, zero: u32) -> vec4u {
   let fields = (words.xxyy >> vec4u(0, 4, 0, 4)) & vec4u(0x0f0f0f0fu);
   return (fields + (0x80808080u - zero * 0x01010101u)) ^ vec4u(0x80808080u);
-}
-
-fn add_dots(sum: i32, a: vec4u, b: vec4u) -> i32 {
-  return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
 }
 
 @compute @workgroup_size(ACROSS * DOWN)
@@ -53,24 +49,32 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
     let next_block = fetch_block(column, block);
 
     // This never runs; see matmul_tiles.wgsl.
-    if (u.m < 0) { units[0] = next_a[0] + next_a[1] + next_b + vec4u(u32(next_a_scale), next_block.scale, next_block.zero, 0); }
+    if (u.m < 0) {
+      units[0] = next_a[0];
+      units[1] = next_a[1];
+      units[2] = widened(next_b.xw, next_block.zero);
+      block_scales[0] = next_a_scale * scale_of(column, block, next_block);
+    }
 
 #for part in 2
     if (k > 0 && k + (part - 2) * 32 < u.k) {
       const AT = 2 * part * LINES;
-      var b: array<array<vec4u, 2>, 4>;
+      var b: array<Units, 2>;
       var b_scales: vec4f;
 #for i in 4
-      b[i] = array(units[x + (AT + TILE + i * ACROSS)], units[x + (AT + LINES + TILE + i * ACROSS)]);
+      b[0][i] = units[x + (AT + TILE + i * ACROSS)];
+      b[1][i] = units[x + (AT + LINES + TILE + i * ACROSS)];
       b_scales[i] = block_scales[x + (part * LINES + TILE + i * ACROSS)];
 #endfor
+      // Each row is read while the one before it is multiplied.
+      var a = array(units[y + AT], units[y + (AT + LINES)]);
 #for r in ROWS_EACH
-      let a = array(units[y + (AT + r * DOWN)], units[y + (AT + LINES + r * DOWN)]);
-      var dots: vec4i;
-#for i in 4
-      dots[i] = add_dots(add_dots(0, a[0], b[i][0]), a[1], b[i][1]);
-#endfor
-      sums[r] = fma(vec4f(dots) * b_scales, vec4f(block_scales[y + (part * LINES + r * DOWN)]), sums[r]);
+      const NEXT = AT + (r + 1) % ROWS_EACH * DOWN;
+      let a_scale = block_scales[y + (part * LINES + r * DOWN)];
+      let next = array(units[y + NEXT], units[y + (NEXT + LINES)]);
+      let dots = add_dots(add_dots(vec4i(), a[0], b[0]), a[1], b[1]);
+      sums[r] = fma(vec4f(dots) * b_scales, vec4f(a_scale), sums[r]);
+      a = next;
 #endfor
     }
 #endfor

@@ -1,7 +1,8 @@
 // The `main` of a matmul with few rows (GEMV), which takes as long as reading B does;
 // matmul_blocks.wgsl lists what the including shader supplies. u.lanes invocations split k for ROWS
 // rows of four columns, so that neighbours read neighbouring parts of B. They then add up their
-// sums through workgroup memory, eight at a time.
+// sums through workgroup memory, eight at a time. BATCHES_DIFFER is as in matmul_tiles.wgsl, but all
+// batches have the same k.
 #include matmul_blocks
 
 const INVOCATIONS = 128;
@@ -53,6 +54,9 @@ fn sum_of_eight(row: i32, first: i32, apart: i32, end: i32) -> vec4f {
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) invocation: u32) {
   let tile = tile_of(group);
   if (tile.batch >= u.batches) { return; }
+#if BATCHES_DIFFER
+  _ = begin_batch(tile.batch);
+#endif
   let index = i32(invocation);
   let top = tile.down * ROWS;
   let left = tile.across * u.vec4s * 4;

@@ -27,6 +27,21 @@ const LOADS_APART = INVOCATIONS / STEP_VEC4S;
 const PITCH = TILE_ROWS + TILE_COLUMNS + 8 / STEP_VEC4S;
 var<workgroup> slab: array<vec4f, STEP_VEC4S * PITCH>;
 
+#if !HAS_CURSOR
+fn seek(k: i32) {}
+fn advance() {}
+fn without_padding(row: RowOfA, values: vec4f) -> vec4f { return values; }
+#endif
+
+// Clears what lies past the end of k in one vec4 of the slab, as it may be infinite.
+fn clear_from(at: u32, count: i32) {
+  if (count <= 0) {
+    slab[at] = vec4f();
+  } else {
+    for (var i = count; i < 4; i++) { slab[at][i] = 0; }
+  }
+}
+
 @compute @workgroup_size(INVOCATIONS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
   let tile = tile_of(group);
@@ -75,9 +90,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
   columns[i] = column_of_b(batch, min(left + 4 * i32(x), (u.n - 1) & ~3));
 #endfor
 #endif
-#if HAS_CURSOR
   seek(a_k);
-#endif
 
   var sums: array<vec4f, ROWS_EACH>;
   for (var k = 0; ; k += STEP) {
@@ -94,14 +107,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
 
     // This never runs. Without a use here, compilers move the loads down past the multiplication.
     if (end < 0) {
-      var used = vec4f();
 #for i in A_LOADS
-      used += next_a[i];
+      slab[i] = without_padding(rows[i], next_a[i]);
 #endfor
 #for i in B_LOADS
-      used += decode_from_b(columns[i], k, next_b[i]);
+      slab[A_LOADS + i] = decode_from_b(columns[i], k, next_b[i]);
 #endfor
-      slab[0] = used;
     }
 
 #for part in 2
@@ -123,27 +134,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
 #endfor
     if (left_of_k <= 0) { break; }
 
-#if HAS_CURSOR
+    workgroupBarrier();
 #for i in A_LOADS
-    next_a[i] = without_padding(rows[i], next_a[i]);
+    slab[a_writes + i * LOADS_APART] = without_padding(rows[i], next_a[i]);
+#endfor
+#for i in B_LOADS
+    slab[b_writes + i * B_WRITES_APART] = decode_from_b(columns[i], k + b_k + i * B_K_APART, next_b[i]);
 #endfor
     advance();
-#endif
-    workgroupBarrier();
-    if (left_of_k >= STEP) {
+    if (left_of_k < STEP) {
 #for i in A_LOADS
-      slab[a_writes + i * LOADS_APART] = next_a[i];
+      clear_from(a_writes + i * LOADS_APART, left_of_k - a_k);
 #endfor
 #for i in B_LOADS
-      slab[b_writes + i * B_WRITES_APART] = decode_from_b(columns[i], k + b_k + i * B_K_APART, next_b[i]);
-#endfor
-    } else {
-#for i in A_LOADS
-      slab[a_writes + i * LOADS_APART] = first_of(next_a[i], left_of_k - a_k);
-#endfor
-#for i in B_LOADS
-      let own_k = k + b_k + i * B_K_APART;
-      slab[b_writes + i * B_WRITES_APART] = first_of_b(decode_from_b(columns[i], own_k, next_b[i]), end - own_k);
+      let count = left_of_k - b_k - i * B_K_APART;
+      clear_from(b_writes + i * B_WRITES_APART, select(4 * count, count, B_ALONG_K != 0));
 #endfor
     }
     workgroupBarrier();

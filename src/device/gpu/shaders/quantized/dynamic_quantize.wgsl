@@ -11,12 +11,19 @@ fn largest(x: vec4u) -> u32 { return max(max(x.x, x.y), max(x.z, x.w)); }
 fn find_range(lane: u32, start: i32, step: i32) -> vec2f {
   var below = vec4u();
   var above = vec4u();
-  for (var at = start; at < u.seen_count; at += step) {
-    let bits = load4_seen(at);
-    let size = bits & vec4u(0x7fffffffu);
-    let counts = (size <= vec4u(0x7f800000u)) & (at + vec4i(0, 1, 2, 3) < vec4i(u.seen_count));
-    below = max(below, select(vec4u(), size, counts & (bits != size)));
-    above = max(above, select(vec4u(), size, counts & (bits == size)));
+  // Four loads are under way at once.
+  let last = (u.seen_count - 1) & ~3;
+  for (var first = start; first < u.seen_count; first += 4 * step) {
+    var loaded: array<vec4u, 4>;
+#for i in 4
+    loaded[i] = load4_seen(min(first + i * step, last));
+#endfor
+#for i in 4
+    let size = loaded[i] & vec4u(0x7fffffffu);
+    let counts = (size <= vec4u(0x7f800000u)) & (vec4i(0, 1, 2, 3) < vec4i(u.seen_count - first - i * step));
+    below = max(below, select(vec4u(), size, counts & (loaded[i] != size)));
+    above = max(above, select(vec4u(), size, counts & (loaded[i] == size)));
+#endfor
   }
   atomicMax(&ends[0], largest(below));
   atomicMax(&ends[1], largest(above));

@@ -39,7 +39,8 @@ fn zero_of_row(batch: i32, row: i32) -> i32 {
 }
 
 fn row_of(batch: i32, row: i32) -> Row {
-  let start = index_x(place_of(batch));
+  var start = 0;
+  if (u.batches > 1) { start = index_x(place_of(batch)); }
 #if WINDOW
   let at = unravel(row, outputs());
   return Row(start + at.w * volume(inputs()) * u.x_strides.near.y, at.xyz * strides() - pads(),

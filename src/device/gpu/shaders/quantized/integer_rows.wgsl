@@ -24,7 +24,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     let a = unit_of_row(row, unit);
     let b = Units(unit_of_column(starts.x, unit), unit_of_column(starts.y, unit),
                   unit_of_column(starts.z, unit), unit_of_column(starts.w, unit));
-    own = Share(own.products + dots(a, b), own.column_sums + dots(ONES, b), own.row_sum + dot_units(a, ONES));
+    own = Share(add_dots(own.products, a, b), add_dots(own.column_sums, ONES, b), own.row_sum + dot_units(a, ONES));
   }
   shares[index] = own;
   workgroupBarrier();

@@ -1,71 +1,91 @@
-// A workgroup makes TILE by TILE results, and an invocation 4 by 4 in its registers. For each step
-// along k, every invocation brings one unit of each factor into the workgroup's memory.
+// A tiled int8 matmul. A workgroup makes TILE by TILE results, and an invocation 4 by 4 in its
+// registers. For each step along k, every invocation brings one unit of each operand into workgroup
+// memory. With SPLITS_K, four slices of invocations share each step.
 #include integer_units
+#include tile_position
 
 const ACROSS = TILE / 4;
-const STEP = ACROSS * ACROSS / TILE;
-// The padding has neighbours write to different banks.
-const PITCH = TILE + 8 / STEP;
-var<workgroup> row_units: array<vec4u, STEP * PITCH>;
-// The four columns of an invocation lie ACROSS apart, so that neighbours read neighbouring units.
-var<workgroup> column_units: array<vec4u, STEP * PITCH>;
+const SLICE_SIZE = ACROSS * ACROSS;
+const INVOCATIONS = SLICE_SIZE * SLICES;
+const STEP = INVOCATIONS / TILE;
+// For each unit along k, the rows and then the columns. An invocation's four columns lie ACROSS
+// apart, so that neighbours read neighbouring units, and the padding has them write to different banks.
+const PITCH = 2 * TILE + 8 / STEP;
+var<workgroup> slab: array<vec4u, STEP * PITCH>;
 var<workgroup> row_sums: array<atomic<i32>, TILE>;
 var<workgroup> column_sums: array<atomic<i32>, TILE>;
 
-@compute @workgroup_size(ACROSS * ACROSS)
+@compute @workgroup_size(INVOCATIONS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let across = (u.n + TILE - 1) / TILE;
-  let down = (u.m + TILE - 1) / TILE;
-  let number = group_number(group);
-  let batch = number / across / down;
+  let tile = tile_of(group);
+  let batch = tile.batch;
   if (batch >= u.batches) { return; }
-  let top = number / across % down * TILE;
-  let left = number % across * TILE;
-  let x = i32(lane % ACROSS);
-  let y = i32(lane / ACROSS);
+  let top = tile.down * TILE;
+  let left = tile.across * TILE;
+  let x = lane % ACROSS;
+  let y = lane / ACROSS % ACROSS;
+  let slice = lane / SLICE_SIZE;
+  let row_reads = slice * PITCH + y;
+  let column_reads = slice * PITCH + x + TILE;
 
-  let line = i32(lane / STEP);
+  let line = lane / STEP;
   let part = i32(lane % STEP);
-  let row = row_of(batch, min(top + line, u.m - 1));
-  let column = start_of_column(batch, left + line % ACROSS * 4 + line / ACROSS);
+  let writes = lane % STEP * PITCH + line;
+  let row = row_of(batch, min(top + i32(line), u.m - 1));
+  let column = start_of_column(batch, left + i32(line % ACROSS * 4 + line / ACROSS));
   let units = unit_count();
   var totals = vec2i();
   var sums = array<vec4i, 4>();
-  // Each turn asks for one step's units, and multiplies the step before while they come.
-  for (var first = 0; first < units + STEP; first += STEP) {
-    var next_of_row = vec4u();
-    var next_of_column = vec4u();
+  for (var first = 0; first < units; first += STEP) {
+    var of_row = vec4u();
+    var of_column = vec4u();
     if (first + part < units) {
-      next_of_row = unit_of_row(row, first + part);
-      next_of_column = unit_of_column(column, first + part);
+      of_row = unit_of_row(row, first + part);
+      of_column = unit_of_column(column, first + part);
     }
-    if (first > 0) {
-      for (var at = 0; at < STEP * PITCH; at += PITCH) {
-        let b = Units(column_units[at + x], column_units[at + x + ACROSS],
-                      column_units[at + x + 2 * ACROSS], column_units[at + x + 3 * ACROSS]);
-        sums[0] += dots(row_units[at + y], b);
-        sums[1] += dots(row_units[at + y + ACROSS], b);
-        sums[2] += dots(row_units[at + y + 2 * ACROSS], b);
-        sums[3] += dots(row_units[at + y + 3 * ACROSS], b);
-      }
-    }
-    if (first >= units) { break; }
+    totals += vec2i(dot_units(of_row, ONES), dot_units(of_column, ONES));
+    slab[writes] = of_row;
+    slab[writes + TILE] = of_column;
     workgroupBarrier();
-    row_units[part * PITCH + line] = next_of_row;
-    column_units[part * PITCH + line] = next_of_column;
-    totals += vec2i(dot_units(next_of_row, ONES), dot_units(next_of_column, ONES));
+#for i in STEP / SLICES
+    const AT = i * SLICES * PITCH;
+    var a: Units;
+    var b: Units;
+#for j in 4
+    a[j] = slab[row_reads + (AT + j * ACROSS)];
+    b[j] = slab[column_reads + (AT + j * ACROSS)];
+#endfor
+#for r in 4
+    sums[r] = add_dots(sums[r], a[r], b);
+#endfor
+#endfor
     workgroupBarrier();
   }
   atomicAdd(&row_sums[line], totals.x);
   atomicAdd(&column_sums[line], totals.y);
-  workgroupBarrier();
 
-  if (left + 4 * x >= u.n) { return; }
-  let columns = columns_of(batch, left + 4 * x);
+#if SPLITS_K
+  // The slices add up their sums two rows at a time, and each is left with the total of one row.
+#for turn in 2
+  slab[lane] = bitcast<vec4u>(sums[2 * turn]);
+  slab[lane + INVOCATIONS] = bitcast<vec4u>(sums[2 * turn + 1]);
+  workgroupBarrier();
+  if (slice / 2 == turn) {
+    let first = slice % 2 * INVOCATIONS + lane % SLICE_SIZE;
+    sums[0] = bitcast<vec4i>(slab[first] + slab[first + SLICE_SIZE] + slab[first + 2 * SLICE_SIZE] + slab[first + 3 * SLICE_SIZE]);
+  }
+  workgroupBarrier();
+#endfor
+#else
+  workgroupBarrier();
+#endif
+
+  if (left + 4 * i32(x) >= u.n) { return; }
+  let columns = columns_of(batch, left + 4 * i32(x));
   let of_columns = vec4i(atomicLoad(&column_sums[x]), atomicLoad(&column_sums[x + ACROSS]),
                          atomicLoad(&column_sums[x + 2 * ACROSS]), atomicLoad(&column_sums[x + 3 * ACROSS]));
   // One copy of the epilogue, with no dynamic index to put the sums in memory.
-  for (var at = y; at < min(TILE, u.m - top); at += ACROSS) {
+  for (var at = i32(y + slice * ACROSS); at < min(TILE, u.m - top); at += SLICES * ACROSS) {
     let zero = zero_of_row(batch, top + at);
     finish(batch, top + at, columns, corrected(sums[0], atomicLoad(&row_sums[at]), of_columns, zero, columns));
     sums = array(sums[1], sums[2], sums[3], vec4i());
