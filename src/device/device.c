@@ -120,13 +120,7 @@ ln_tensor *ln_tensor_upload(ln_tensor *tensor) {
   return ln_require_support(ln_gpu_can_upload(tensor)) ? ln_gpu_upload(tensor) : NULL;
 }
 
-bool ln_device_open_gpu(const ln_gpu_limits *limits) {
-  if (!ln_gpu_open()) return false;
-  ln_gpu = *limits;
-  ln_tuning = ln_tuning_for(limits);
-  ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
-  return true;
-}
+bool ln_device_open_gpu(const ln_gpu_limits *limits) { return ln_gpu_open(limits); }
 
 size_t ln_device_buffer_bytes(void) { return ln_gpu.buffer_bytes; }
 

@@ -6,7 +6,7 @@
 ln_gpu_limits ln_gpu;
 ln_gpu_tape_state ln_gpu_tape;
 
-bool ln_gpu_open(void) {
+bool ln_gpu_open(const ln_gpu_limits *limits) {
   return ln_fail(LN_UNSUPPORTED, "this binary was built for the CPU alone");
 }
 

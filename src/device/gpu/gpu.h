@@ -75,7 +75,7 @@ bool ln_gpu_is_full(void);
 const ln_tape *ln_gpu_show_tape(void);
 bool ln_gpu_settle(const void **label);
 void ln_gpu_end_run(void);
-bool ln_gpu_open(void);
+bool ln_gpu_open(const ln_gpu_limits *limits);
 void ln_gpu_close(void);
 
 bool ln_gpu_supports_copy(const ln_tensor *target, const ln_tensor *source);

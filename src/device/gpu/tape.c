@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "device/gpu/gpu.h"
+#include "device/gpu/tuning.h"
 
 enum {
   // Few enough that the GPU starts early, and enough that a submission's own cost is small.
@@ -160,7 +161,10 @@ void ln_gpu_end_run(void) {
   ln_gpu_trim(IDLE_RUNS);
 }
 
-bool ln_gpu_open(void) {
+bool ln_gpu_open(const ln_gpu_limits *limits) {
+  ln_gpu = *limits;
+  ln_gpu.binding_bytes -= ln_gpu.binding_bytes % LN_BINDING_ALIGNMENT;
+  ln_tuning = ln_tuning_for(limits);
   ln_gpu_tape.is_loading = true;
   return true;
 }
