@@ -306,6 +306,8 @@ typedef struct {
   const ln_download *downloads;
   size_t download_count;
   uint32_t is_partial; // more commands follow, so the embedder need not wait for these
+  // The one download is the shaders' fault report, which is all zeros unless the run should fail.
+  uint32_t is_only_report;
 } ln_tape;
 
 // The GPU work that has been recorded: commands to execute in order, and downloads to do after

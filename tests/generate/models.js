@@ -106,7 +106,7 @@ export function genai(type = 'float32', vocabulary = VOCABULARY, changes = {}) {
       ),
       ...logits(),
     ],
-    outputs: 'logits present.0.key present.0.value',
+    outputs: changes.outputs ?? 'logits present.0.key present.0.value',
   });
 }
 
@@ -253,6 +253,10 @@ export function inParts(type = 'float32') {
         attention_mask: MASK,
       },
       start: [node('Add', 'inputs_embeds per_layer_inputs', 'x')],
+      outputs: {
+        logits: declared(type, 'batch_size', 'sequence_length', VOCABULARY),
+        ...cacheOf(type, 'present.0', 'batch_size', HEADS, 'total', SIZE),
+      },
     }),
   };
 }

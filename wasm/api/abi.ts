@@ -250,7 +250,8 @@ export enum TapeLayout {
   Downloads = 4,
   DownloadCount = 5,
   IsPartial = 6,
-  WORDS = 7,
+  IsOnlyReport = 7,
+  WORDS = 8,
 }
 
 /** ln_command: the offset of each field, and the size, in 32-bit words. */

@@ -117,7 +117,8 @@ const ln_tape *ln_gpu_show_tape(void) {
                     .uniform_words = tape->uniforms.count,
                     .downloads = tape->downloads.items,
                     .download_count = tape->is_partial ? 0 : tape->downloads.count,
-                    .is_partial = tape->is_partial};
+                    .is_partial = tape->is_partial,
+                    .is_only_report = tape->fault && tape->downloads.count == 1};
   return &shown;
 }
 

@@ -179,8 +179,11 @@ export class Decoder {
     const isFirst = !cache.length && !this.setup.text.earlierMask.length;
     const changing = states.filter(({ isCross }) => !isCross || isFirst);
     const keep = new Map(changing.map(({ input, output }) => [input.name, output]));
-    const query = combine(this.#hold(keep), lastLogits, question?.query);
-    const answers = await this.#run(rows, end, question?.count ?? 0, query, [...keep.values()]);
+    const query = { ...question?.query, ...combine(this.#hold(keep), lastLogits, question?.query) };
+    const answers = await this.#run(rows, end, question?.count ?? 0, query, [
+      ...keep.values(),
+      ...(query.keep ?? []),
+    ]);
     for (const [input, output] of keep) cache.set(input, answers[output] as never as Kept);
     // Without a cache, each run reads the whole text again.
     if (states.length) cache.length = end;
@@ -210,7 +213,13 @@ export class Decoder {
       this.setup.lastTurn = now();
     }
     const { length: past, tensors } = this.cache;
-    const span: Span = { text, rows: rows.map((row) => row.slice(past, end)), past, logitCount };
+    const span: Span = {
+      text,
+      rows: rows.map((row) => row.slice(past, end)),
+      past,
+      logitCount,
+      idsOnGpu: query.idsOnGpu,
+    };
     const feeds = { ...this.#otherFeeds, ...query.feeds };
     for (const [name, derive] of layout.derived) feeds[name] = derive(span);
     for (const name of this.#tensorFeeds) feeds[name] = tensors.get(name) ?? text.feeds[name];
@@ -219,7 +228,7 @@ export class Decoder {
       feeds[name] = tensors.get(name) ?? text.startingState[name] ?? emptyState(state, rows.length);
     }
     const embeddings = embedder && (await embedder.run(span, signal));
-    const extension = { nodes: query.nodes, wantsSwitches: true };
+    const extension = { nodes: query.nodes, wantsSwitches: true, late: query.late };
     const options: InternalOptions = {
       outputs: query.outputs ?? [],
       keep,

@@ -83,13 +83,30 @@ export class Embedder {
       return `${source} as ${type}`;
     });
     const keep = [this.#model, this.#decoder].every(isOnThisThreadsGpu) ? outputs : [];
-    const options: InternalOptions = { outputs, keep, signal, [EXTENSION]: { nodes } };
+    const options: InternalOptions = {
+      outputs,
+      keep,
+      signal,
+      [EXTENSION]: { nodes, late: span.idsOnGpu && [] },
+    };
     const results = await this.#model.run(feeds, options);
     const named = this.#embedded.map(({ name }, index) => [
       name,
       results[outputs[index] as string],
     ]);
     return Object.fromEntries(named);
+  }
+
+  /**
+   * Whether it can be run on ids that lie on the GPU, with no readback. Nobody would hear of an id
+   * that is out of range then, so this tries the highest that the decoder can choose.
+   */
+  async takesIdsOnGpu(text: Text, vocabulary: number): Promise<boolean> {
+    if (![this.#model, this.#decoder].every(isOnThisThreadsGpu)) return false;
+    const span = { text, rows: [[vocabulary - 1]], past: text.ids.length, logitCount: 0 };
+    const outputs = await this.run(span).catch(() => undefined);
+    for (const tensor of Object.values(outputs ?? {})) (tensor as KeptTensor).dispose();
+    return !!outputs;
   }
 
   /** A feed that holds these consecutive rows of the features, and their indices in it. */

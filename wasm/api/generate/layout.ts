@@ -2,7 +2,7 @@
 import { countOf, ELEMENT_TYPES } from '../elements.js';
 import { fail } from '../error.js';
 import { isFixed } from '../run/feeds.js';
-import type { Feeds, ModelInfo, TensorFeed, ValueInfo } from '../types.js';
+import type { Feeds, KeptTensor, ModelInfo, TensorFeed, ValueInfo } from '../types.js';
 import { positionsOf, type Text } from './text.js';
 
 /** The tokens that one run reads. */
@@ -14,6 +14,8 @@ export interface Span {
   past: number;
   /** How many of the last tokens need logits. */
   logitCount: number;
+  /** If it is set, `rows` only says how many tokens there are. */
+  idsOnGpu?: KeptTensor;
 }
 
 /** An input that takes what an output of the run before gave: a KV cache or a recurrent state. */
@@ -28,7 +30,7 @@ export interface State {
   isCross: boolean;
 }
 
-export type Derived = Map<string, (span: Span) => TensorFeed>;
+export type Derived = Map<string, (span: Span) => TensorFeed | KeptTensor>;
 
 export interface Layout {
   logits: string;
@@ -137,8 +139,8 @@ export const TOKEN_TYPES = /token_type_ids$/;
 export const PAST_LENGTH = /^past_seq(uence)?_len(gth)?$/;
 const BRANCH = 'use_cache_branch';
 
-const DERIVED: [name: RegExp, feed: (input: ValueInfo, span: Span) => TensorFeed][] = [
-  [IDS, (input, { rows }) => perToken(input, [rows])],
+const DERIVED: [name: RegExp, feed: (input: ValueInfo, span: Span) => TensorFeed | KeptTensor][] = [
+  [IDS, (input, { rows, idsOnGpu }) => idsOnGpu ?? perToken(input, [rows])],
   [MASK, mask],
   [POSITIONS, positions],
   [/^cache_position$/, cachePositions],

@@ -1,7 +1,7 @@
 // The nodes that `generate` appends to a model's graph, so that its work on logits, caches and
 // embeddings is done by the engine, on the device where they lie.
 import type { AddedNode } from '../run/internal.js';
-import type { Feeds, Tensor, TensorFeed } from '../types.js';
+import type { Feeds, KeptTensor, Tensor, TensorFeed } from '../types.js';
 import type { TokenLogprob } from './options.js';
 
 /** All that may be added. A binary that is built for certain models includes them for a decoder. */
@@ -46,6 +46,11 @@ export interface Query {
   nodes: AddedNode[];
   feeds?: Feeds;
   outputs?: string[];
+  /** For a run that the decoder takes alone: outputs to keep, and those of them to read late. */
+  keep?: string[];
+  late?: string[];
+  /** Is fed in place of the span's ids, which the host does not know yet. */
+  idsOnGpu?: KeptTensor;
 }
 
 export type Answers = Record<string, Tensor<'float32'>>;
@@ -61,6 +66,7 @@ export function combine(...queries: (Query | undefined | false)[]): Query {
 
 /** float32 [rows, vocabulary]. The decoder adds it, with a row for each token that is asked about. */
 export const LOGITS = 'linnet:logits';
+export const TOKEN = 'linnet:token';
 export const LOGPROBS = 'linnet:logprobs';
 /** Logits or log-probabilities that JavaScript has changed. */
 export const CHANGED = 'linnet:changed';

@@ -3,6 +3,7 @@
 import { fail } from '../error.js';
 import type { Tensor } from '../types.js';
 import type { Conversation } from './conversation.js';
+import { Lookahead } from './lookahead.js';
 import {
   ALL_LOGITS,
   ALL_LOGPROBS,
@@ -14,6 +15,7 @@ import {
   logprobQuery,
   node,
   type Query,
+  TOKEN,
   topOf,
   topQuery,
 } from './nodes.js';
@@ -27,18 +29,15 @@ function scrambled(bits: number): number {
 }
 
 /** SplitMix32. Its numbers have only 24 bits, so that they stay below 1 as a float32. */
-function randomNumbers(seed: number): () => number {
+function randomNumbers(seed: number): (index: number) => number {
   const GOLDEN_RATIO = 0x9e3779b9;
   const [low = 0, high = 0] = new Uint32Array(Float64Array.of(seed).buffer);
-  let counter = scrambled(low ^ scrambled(high));
-  return () => {
-    counter = (counter + GOLDEN_RATIO) >>> 0;
-    return (scrambled(counter) >>> 8) / 2 ** 24;
-  };
+  const start = scrambled(low ^ scrambled(high));
+  return (index) => (scrambled((start + Math.imul(index + 1, GOLDEN_RATIO)) >>> 0) >>> 8) / 2 ** 24;
 }
 
 const [SEEN, SETTINGS] = ['linnet:seen', 'linnet:settings'];
-const [TOKEN, TOKEN_OF_CHANGED] = ['linnet:token', 'linnet:token of changed'];
+const TOKEN_OF_CHANGED = 'linnet:token of changed';
 const SAMPLE = [node('Sample', [LOGITS, SEEN, SETTINGS], TOKEN)];
 const SAMPLE_CHANGED = [node('SampleOnCpu', [CHANGED, SEEN, SETTINGS], TOKEN_OF_CHANGED)];
 
@@ -65,34 +64,60 @@ export async function* sample(
   const seen = new Set(repetitionPenalty === 1 ? [] : ids);
   const top = !!onToken && !!topLogprobs && topQuery(LOGPROBS, topLogprobs);
 
-  if (maxTokens) await conversation.prefill();
-  while (ids.length - start < maxTokens) {
-    const feeds = {
-      [SEEN]: Int32Array.from(seen),
-      [SETTINGS]: Float32Array.of(temperature, topK || Infinity, topP, repetitionPenalty, random()),
-    };
-    const query: Query = process
+  const settings = (index: number) => ({
+    [SEEN]: Int32Array.from(seen),
+    [SETTINGS]: Float32Array.of(
+      temperature,
+      topK || Infinity,
+      topP,
+      repetitionPenalty,
+      random(index),
+    ),
+  });
+  const queryAt = (index: number): Query =>
+    process
       ? combine(ALL_LOGITS, onToken && ALL_LOGPROBS, top)
-      : combine({ nodes: SAMPLE, feeds, outputs: [TOKEN] }, onToken && logprobQuery(TOKEN), top);
-    const answers = await decoder.read([ids], { count: 1, query });
-    let token = answers[TOKEN]?.data[0] as number;
-    let logprob = answers[logprobOf(TOKEN)]?.data[0] as number;
-    if (process) {
-      const logits = answers[LOGITS] as Tensor<'float32'>;
-      await process(logits.data, ids.slice(start));
-      const outputs = [TOKEN_OF_CHANGED];
-      const chosen = await decoder.ask({
-        nodes: SAMPLE_CHANGED,
-        feeds: { ...feeds, [CHANGED]: logits },
-        outputs,
-      });
-      token = chosen[TOKEN_OF_CHANGED]?.data[0] as number;
-      logprob = answers[LOGPROBS]?.data[token] as number;
+      : combine(
+          { nodes: SAMPLE, feeds: settings(index), outputs: [TOKEN] },
+          onToken && logprobQuery(TOKEN),
+          top,
+        );
+  // `process` and the penalty have to know each token before the next can be chosen.
+  const mayLookAhead = !process && repetitionPenalty === 1;
+  let lookahead: Lookahead | undefined;
+
+  if (maxTokens) await conversation.prefill();
+  try {
+    for (let index = 0; index < maxTokens; index++) {
+      const query = queryAt(index);
+      const answers =
+        (await lookahead?.read(
+          ids,
+          query,
+          index + 1 < maxTokens ? queryAt(index + 1) : undefined,
+        )) ?? (await decoder.read([ids], { count: 1, query }));
+      if (!index && mayLookAhead) lookahead = await Lookahead.of(decoder);
+      let token = answers[TOKEN]?.data[0] as number;
+      let logprob = answers[logprobOf(TOKEN)]?.data[0] as number;
+      if (process) {
+        const logits = answers[LOGITS] as Tensor<'float32'>;
+        await process(logits.data, ids.slice(start));
+        const feeds = { ...settings(index), [CHANGED]: logits };
+        const chosen = await decoder.ask({
+          nodes: SAMPLE_CHANGED,
+          feeds,
+          outputs: [TOKEN_OF_CHANGED],
+        });
+        token = chosen[TOKEN_OF_CHANGED]?.data[0] as number;
+        logprob = answers[LOGPROBS]?.data[token] as number;
+      }
+      if (token < 0) failToChoose(ids.length, options);
+      if (stop.has(token)) return;
+      ids.push(token);
+      if (repetitionPenalty !== 1) seen.add(token);
+      yield { token, logprob, top: (top && topOf(LOGPROBS, answers)[0]) || [] };
     }
-    if (token < 0) failToChoose(ids.length, options);
-    if (stop.has(token)) return;
-    ids.push(token);
-    if (repetitionPenalty !== 1) seen.add(token);
-    yield { token, logprob, top: (top && topOf(LOGPROBS, answers)[0]) || [] };
+  } finally {
+    lookahead?.dispose();
   }
 }

@@ -3,6 +3,7 @@
 import { WorkLimit } from '../abi.js';
 import type { Engine, Pointer } from '../engine.js';
 import { ErrorScopes, failure } from './error-scopes.js';
+import { LateReadbacks } from './late-readback.js';
 import { type Pipeline, pipelineFor, UNIFORM_BYTES } from './pipelines.js';
 import { Readback } from './readback.js';
 import { Stopwatch } from './stopwatch.js';
@@ -38,6 +39,7 @@ export class Player {
   readonly device: GPUDevice;
   /** Each node's milliseconds, in a profiled run on a device that has timestamps. */
   times: Map<Pointer, number> | undefined;
+  readonly late: LateReadbacks;
   readonly #engine: Engine;
   readonly #errors: ErrorScopes;
   /** It never uses an id twice, so a step whose words match has live buffers. */
@@ -57,6 +59,7 @@ export class Player {
     this.#errors = new ErrorScopes(device);
     this.#storage = new Storage(device, this.#errors);
     this.#throttle = new Throttle(device);
+    this.late = new LateReadbacks(device, this.#errors, this.#throttle);
     this.#readback = new Readback(
       device,
       this.#errors,
@@ -86,6 +89,7 @@ export class Player {
   /** Says that the next tape is the first of a run. */
   rewind(profile: boolean): void {
     this.times = profile && this.device.features.has('timestamp-query') ? new Map() : undefined;
+    this.late.rewind();
     this.#played = 0;
   }
 
@@ -95,9 +99,14 @@ export class Player {
     this.#readback.shrink();
   }
 
-  /** Does what the engine waits for. The run may not end before this has settled. */
-  async play(): Promise<void> {
-    const { commands, uniforms, downloads, isPartial } = readTape(this.#engine);
+  /**
+   * Does what the engine waits for. The run may not end before this has settled. With `defersReport`,
+   * the engine is told that no shader has found a fault, and `late.finish` tells if one has.
+   */
+  async play(defersReport = false): Promise<void> {
+    const { commands, uniforms, downloads, isPartial, isOnlyReport } = readTape(this.#engine);
+    const defers = defersReport && isOnlyReport && this.late.fits(0, downloads[0]?.size ?? 0);
+    const reports = defers ? downloads.splice(0) : [];
     try {
       if (commands.length) this.#writeUniforms(uniforms);
       let first = 0;
@@ -111,6 +120,8 @@ export class Player {
         }
         first = end;
       } while (first < commands.length);
+      for (const { buffer, offset, size } of reports)
+        this.late.addReport(this.buffer(buffer), offset, size);
       if (isPartial) return;
     } catch (error) {
       // What the device says of itself explains any other error.
@@ -136,6 +147,7 @@ export class Player {
     this.#closed = true;
     this.#storage.close();
     this.#readback.close();
+    this.late.close();
     this.#uniforms?.destroy();
     this.#steps = [];
     // Dawn frees destroyed buffers only with a submission.

@@ -28,6 +28,8 @@ export interface Tape {
   downloads: Download[];
   /** More commands follow, so the engine need not wait for these. */
   isPartial: boolean;
+  /** Its download is no result, but says whether a shader has found a fault. */
+  isOnlyReport: boolean;
 }
 
 /** Where the fields start in a Command's `words`, which begin with the shader. */
@@ -71,7 +73,13 @@ export function readTape(engine: Engine): Tape {
     size: download(DownloadLayout.Bytes),
     target: download(DownloadLayout.Target),
   }));
-  return { commands, uniforms, downloads, isPartial: !!tape(TapeLayout.IsPartial) };
+  return {
+    commands,
+    uniforms,
+    downloads,
+    isPartial: !!tape(TapeLayout.IsPartial),
+    isOnlyReport: !!tape(TapeLayout.IsOnlyReport),
+  };
 }
 
 export function shaderOf(engine: Engine, { words, bindingsAt }: Command): [string, Field[]] {

@@ -20,6 +20,11 @@ export interface Extension {
   nodes: AddedNode[];
   /** Also computes the output LENGTH_SWITCHES, if the model has it. */
   wantsSwitches?: boolean;
+  /**
+   * Small outputs among `keep`, each of one dense row. On the GPU their readback begins with the run,
+   * which does not wait for it. Nor does it wait to hear of a shader's fault, which fails their `read`.
+   */
+  late?: string[];
 }
 
 export const EXTENSION = 'linnet:extension';

@@ -1,9 +1,16 @@
 // The kept tensors of a model on this thread: counts their bytes, lends them to other models, and
 // brings in those that other models keep.
 import { GpuPlaceLayout, type Pointer } from '../abi.js';
-import { bytesOf, type NumberArray } from '../elements.js';
+import {
+  bytesOf,
+  countOf,
+  ELEMENT_TYPES,
+  type ElementType,
+  type NumberArray,
+} from '../elements.js';
 import type { Engine } from '../engine.js';
 import { fail } from '../error.js';
+import { blameGpu } from '../load/device.js';
 import type { Tensor, TensorType } from '../types.js';
 import type { Checked } from './feeds.js';
 import { type GpuPlace, type Hold, type Keeper, Kept, letGo } from './kept.js';
@@ -30,6 +37,8 @@ export class EngineKeeper implements Keeper {
   /** Set in a worker, where the handles are the page's. */
   reclaimElsewhere?: (method: Reclaim) => Promise<void>;
   readonly #owner: Owner;
+  /** Waits for a tensor's late readback, and gives the tensor if it was part of that. */
+  readonly #late = new WeakMap<Hold, () => Promise<Tensor | undefined>>();
   #count = 0;
   #bytes = 0;
   /** The fewest bytes that were kept at any time since the last collection. */
@@ -59,7 +68,45 @@ export class EngineKeeper implements Keeper {
   }
 
   async read(hold: Hold): Promise<Tensor> {
-    return this.#readFromHost(hold) ?? this.#owner.fetch(hold);
+    const late = this.#late.get(hold);
+    if (!late) return this.#readFromHost(hold) ?? this.#owner.fetch(hold);
+    // The handle may be disposed of in the meantime.
+    hold.users++;
+    try {
+      return (await late()) ?? this.#readFromHost(hold) ?? (await this.#owner.fetch(hold));
+    } finally {
+      letGo(hold);
+    }
+  }
+
+  /** At the end of a run: begins one readback of those of its outputs that lie on the GPU. */
+  readLate(outputs: Kept[]): void {
+    const { exports, player } = this.#owner.live();
+    if (!player || !outputs.length) return;
+    const places = outputs.map((output) => {
+      const { hold } = output.use();
+      const place = exports.tensorData(hold.id) ? undefined : this.#placeOf(hold);
+      const fits = place && player.late.fits(place.offset, bytesOf(hold));
+      return [
+        hold,
+        fits ? player.late.add(place.buffer, place.offset, bytesOf(hold)) : -1,
+      ] as const;
+    });
+    const arrival = player.late.finish();
+    arrival.catch(() => {}); // the outputs may never be read
+    for (const [hold, start] of places) {
+      this.#late.set(hold, async () => {
+        const bytes = await arrival.catch(blameGpu);
+        if (start < 0) return;
+        const { type, dims } = hold;
+        const { array } = ELEMENT_TYPES.find(({ name }) => name === type) as ElementType;
+        return {
+          type,
+          dims: [...dims],
+          data: new array(bytes, start, countOf(dims)).slice(),
+        } as never;
+      });
+    }
   }
 
   lend(hold: Hold): Tensor | GpuPlace {

@@ -21,7 +21,7 @@ import type {
   ValueInfo,
 } from '../types.js';
 import { EngineKeeper } from './keeper.js';
-import { type Hold, letGo } from './kept.js';
+import { type Hold, type Kept, letGo } from './kept.js';
 import { OperatorCall, type Operators } from './operators.js';
 import { newRun, Planner, type Run } from './plan.js';
 import { Queue } from './queue.js';
@@ -156,7 +156,7 @@ export class LoadedModel implements Model {
           step ??= this.#begin(run);
           if (step) holdFeeds(run, this.#live());
           if (step === Step.GpuWait) {
-            playing = this.#play();
+            playing = this.#play(run);
             await abortable(playing, signal);
             playing = undefined;
           }
@@ -200,7 +200,12 @@ export class LoadedModel implements Model {
   }
 
   #collect(run: Run): unknown {
-    return collectResults(this.#live(), run, this.#planner.outputNames.all, this.#keeper);
+    const results = collectResults(this.#live(), run, this.#planner.outputNames.all, this.#keeper);
+    if (run.late)
+      this.#keeper.readLate(
+        run.late.map((name) => (results as Record<string, Kept>)[name] as Kept),
+      );
+    return results;
   }
 
   #callOperatorSync(): void {
@@ -232,9 +237,9 @@ export class LoadedModel implements Model {
     }
   }
 
-  async #play(): Promise<void> {
+  async #play(run: Run): Promise<void> {
     try {
-      await this.#live().player?.play();
+      await this.#live().player?.play(!!run.late);
     } catch (error) {
       this.#live();
       blameGpu(error as Error);

@@ -35,6 +35,8 @@ export interface Run {
   /** What has been tried after each failure so far; see restart.ts. */
   remedies: Set<Remedy>;
   profile?: boolean;
+  /** See Extension. */
+  late?: string[];
   /** See RETURN_FEEDS. */
   returnsFeeds?: boolean;
   /** Instead of running the model, it brings this tensor from the GPU. */
@@ -144,6 +146,7 @@ export class Planner {
       // Chosen outputs may not need it, which only the engine knows.
       else if (!names) fail('INVALID_INPUT', `input "${name}" is missing`);
     }
+    run.late = extension?.late;
     run.returnsFeeds = options?.[RETURN_FEEDS];
     return run;
   }
