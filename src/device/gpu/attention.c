@@ -4,8 +4,6 @@
 // parts.
 #include "device/jobs/attention.h"
 
-#include <math.h>
-
 #include "device/gpu/dispatch.h"
 #include "device/gpu/tuning.h"
 
@@ -164,9 +162,6 @@ static void bind_softmax(ln_dispatch *dispatch, const attention_plan *plan, bool
   static const char *const names[] = {"unpadded", "position",   "before",       "after",
                                       "stage",    "zero_rows",  "blocks",       "skipped_keys",
                                       "splits",   "split_keys", "sample_heads", "sink_count"};
-  // As uniforms, these are safe from a compiler that assumes that they never occur.
-  ln_dispatch_float(dispatch, "minus_infinity", -INFINITY);
-  ln_dispatch_float(dispatch, "not_a_number", NAN);
   for (size_t i = 0; i < LN_COUNT_OF(names); i++) ln_dispatch_int(dispatch, names[i], values[i]);
   const ln_tensor *scores = job->stacks[LN_SCORES].tensor;
   if (scores) ln_dispatch_bind(dispatch, "scores", scores, LN_WRITE);

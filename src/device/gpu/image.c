@@ -104,6 +104,10 @@ static ln_tensor *filter_pass(ln_call *call, filter *filter, const ln_tensor *x,
   ln_dispatch_constant(&dispatch, kinds[filter->kind], true);
   ln_dispatch_constant(&dispatch, "SINGLE", is_single);
   ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
+  bool is_dilated = false;
+  for (size_t i = 0; i < LN_GPU_WINDOW_RANK; i++) is_dilated |= window.axes[i].dilation > 1;
+  ln_dispatch_constant(&dispatch, "DILATED", is_dilated);
+  ln_dispatch_work(&dispatch, y->count * taps);
   ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
   ln_dispatch_int(&dispatch, "counts_padding", filter->counts_padding);
   ln_dispatch_float(&dispatch, "number", filter->number);

@@ -102,6 +102,7 @@ bool ln_dispatch_lines(ln_call *call, ln_dispatch *dispatch, uint32_t axes, ln_l
   ln_dispatch_constant(dispatch, "AXES_ACROSS", l.walk.dims[HALF_RANK + 1] > 1);
   ln_dispatch_constant(dispatch, "WHOLE_QUADS", l.are_rows && l.walk.dims[0] % 4 == 0);
   ln_dispatch_walk(dispatch, &l.walk);
+  ln_dispatch_work(dispatch, tensors->tensor->count);
   ln_dispatch_int(dispatch, "lines", (int64_t)l.lines);
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
   ln_dispatch_int(dispatch, "lane_bits", __builtin_ctz(lanes));

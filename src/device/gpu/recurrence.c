@@ -109,5 +109,6 @@ bool ln_gpu_causal_conv(ln_call *call, const ln_causal_conv_job *job) {
   bind_series(&dispatch, "state", job->state, LN_WRITE);
   ln_dispatch_bind(&dispatch, "weights", job->weights, LN_READ);
   if (job->bias) ln_dispatch_bind(&dispatch, "bias", job->bias, LN_READ);
+  ln_dispatch_work(&dispatch, (uint64_t)job->y->count * job->taps);
   return ln_dispatch_run(&dispatch, ln_ceil_div(job->y->count + job->state->count, 64));
 }

@@ -75,6 +75,8 @@ bool ln_gpu_top_k(ln_call *call, const ln_top_k_job *job) {
   ln_dispatch_constant(&dispatch, "MIN", !job->largest);
   ln_dispatch_constant(&dispatch, "SORTS", true);
   ln_dispatch_int(&dispatch, "k", (int64_t)k);
+  // In each round one lane reads its share again while the others wait.
+  ln_dispatch_work(&dispatch, (uint64_t)k * job->x->count);
   const ln_line_tensor tensors[] = {{"x", job->x},
                                     {"values", job->values, .is_written = true},
                                     {"indices", job->indices, .is_written = true}};

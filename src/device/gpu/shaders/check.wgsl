@@ -1,3 +1,5 @@
+// How a shader reports bad input, such as an index out of range, through the buffer `fault`.
+
 // Fails the run with this dispatch's check, unless another fault came first. The value is an int64.
 fn report(value: vec2u) { report_check(u.check, value); }
 

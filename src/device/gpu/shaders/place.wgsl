@@ -14,14 +14,14 @@ fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u
 fn are_nan(x: vec4f) -> vec4<bool> {
   return (bitcast<vec4u>(x) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
 }
-// Where a maximum starts. Metal's compiler assumes that there is no infinity.
-const LOWEST = -0x1.fffffep+127f;
-// A choice among bits is safe from that assumption.
-const MINUS_INFINITY_BITS = 0xff800000u;
-const NAN_BITS = 0x7fc00000u;
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn infinity() -> f32 { return from_bits(0x7f800000u); }
-fn not_a_number() -> f32 { return from_bits(NAN_BITS); }
+// Metal's compiler may discard a constant that is not finite, along with the choice of it. It cannot
+// know that these are such, since it does not know that a dispatch has under 2^30 workgroups.
+fn disguised(bits: u32) -> f32 { return from_bits(bits ^ (u32(u.first_group) & 0x40000000u)); }
+fn infinity() -> f32 { return disguised(0x7f800000u); }
+fn not_a_number() -> f32 { return disguised(0x7fc00000u); }
+// Where a maximum starts, so that differences from it are never NaN.
+const LOWEST = -0x1.fffffep+127f;
 
 // pack2x16float may round either way, and gives anything on overflow.
 fn to_float16(x: f32) -> u32 {

@@ -96,10 +96,20 @@ fn load_each_$(indices: vec4i) -> $_type4 {
   return $_type4(load_$(indices.x), load_$(indices.y), load_$(indices.z), load_$(indices.w));
 }
 
-// Four elements that are `step` apart. Those past the tensor are anything.
+// A load out of bounds may end the invocation, so this gives the buffer's last element instead.
+fn load_or_last_$(index: i32) -> $_type {
+#if VECTORS
+  const PER_UNIT = 4u;
+#else
+  const PER_UNIT = max(32u / $_BITS, 1u);
+#endif
+  return load_$(i32(min(u32(u.$_offset + index), arrayLength(&$_data) * PER_UNIT - 1u)) - u.$_offset);
+}
+
+// Four elements that are `step` apart. Those past the tensor are anything, but the first is within it.
 fn gather4_$(index: i32, step: i32) -> $_type4 {
-  return $_type4(load_$(index), load_$(index + step), load_$(index + 2 * step),
-                 load_$(index + 3 * step));
+  return $_type4(load_$(index), load_or_last_$(index + step), load_or_last_$(index + 2 * step),
+                 load_or_last_$(index + 3 * step));
 }
 
 // The same two parts for four elements. With VECTORS the step is 1.

@@ -1,19 +1,25 @@
-// The place of the first of a quad's four elements. u.dims counts the first axis in quads.
+// Indexing for a walk over strided tensors, in quads: runs of four elements along the first axis.
+#include divide
+
+// The place of the first of a quad's four elements. u.dims counts the first axis in quads. Most
+// walks have one or two axes, and so take at most one division.
 fn place_of(quad: i32) -> Place {
-  var place = Place();
-  var rest = u32(quad);
-  for (var axis = 0; axis < 8; axis++) {
-    var position = rest;
-    if (axis + 1 < u.rank) {
-      let dim = u32(select(u.dims.near, u.dims.far, axis >= 4)[axis & 3]);
-      rest /= dim;
-      position -= rest * dim;
-    }
-    if (axis < 4) { place.near[axis] = i32(position); } else { place.far[axis & 3] = i32(position); }
-    if (axis + 1 >= u.rank) { break; }
-  }
-  place.near.x *= 4;
-  return place;
+  var positions = array<i32, 8>();
+  var rest = quad;
+#for axis in 7
+  positions[axis] = rest;
+  if (axis + 1 >= u.rank) { return quad_at(positions); }
+  let division = divide(rest, on_axis(u.dims, axis));
+  positions[axis] = division.remainder;
+  rest = division.quotient;
+#endfor
+  positions[7] = rest;
+  return quad_at(positions);
+}
+
+fn quad_at(positions: array<i32, 8>) -> Place {
+  return Place(vec4i(4 * positions[0], positions[1], positions[2], positions[3]),
+               vec4i(positions[4], positions[5], positions[6], positions[7]));
 }
 
 // How many of the four are within the first axis.

@@ -2,8 +2,8 @@
 // the results. A row is one query of one head. The rows of the heads that share a KV head are
 // numbered query by query, so that a block of them sees a narrow window of keys.
 //
-// Metal's compiler assumes that there is no infinity, so none is written here. A hidden key has the
-// lowest finite score, and its weight is set to zero separately.
+// Metal's compiler assumes that there is no infinity, so a hidden key has the lowest finite score,
+// and its weight is set to zero separately.
 #include attention_heads
 #if CAPS
 #include stages
@@ -153,7 +153,7 @@ fn score(share: Share, rows: RowQuad, key: i32, products: vec4f) -> vec4f {
   let visible = sees(share, rows, key);
 #if scores
   let unmasked = select(capped, products, u.stage == SCORES_SCALED);
-  let output = select(select(vec4f(u.minus_infinity), x, visible), unmasked, u.stage < SCORES_MASKED);
+  let output = select(select(vec4f(-infinity()), x, visible), unmasked, u.stage < SCORES_MASKED);
   for (var i = 0; i < 4; i++) {
     if (owns_scores && key < share.end && rows.indices[i] >= 0) { store_scores(rows.indices[i] * u.keys + key, output[i]); }
   }
@@ -211,7 +211,7 @@ fn scaling_of(row: Row, softmax: Softmax) -> Scaling {
   let is_empty = sum == 0.0 && !is_nan(sum);
   let is_zero = (row.end <= row.begin) | (is_empty & (u.zero_rows >= ZERO_MASKED_ROWS)) |
                 (is_nan(sum) & (u.zero_rows == ZERO_NAN_ROWS));
-  return Scaling(select(kept / sum, u.not_a_number, is_empty), is_zero);
+  return Scaling(select(kept / sum, not_a_number(), is_empty), is_zero);
 }
 #endif
 

@@ -5,6 +5,8 @@
 // The inputs of an output along each axis: `count` of them from `first` on, a dilation apart.
 struct Span { first: vec3i, count: vec3i }
 
+fn tap_distances() -> vec3i { return select(vec3i(1), dilations(), DILATED != 0); }
+
 #if WEIGHTED || PICK
 fn table_rows(output: vec3i) -> vec3i { return pads() + output * (2 + kernel()); }
 fn look_up(at: vec3i) -> vec3u { return vec3u(load_table(at.x), load_table(at.y), load_table(at.z)); }
@@ -13,11 +15,20 @@ fn span_of(output: vec3i) -> Span {
   return Span(vec3i(look_up(table_rows(output))), vec3i(look_up(table_rows(output) + 1)));
 }
 #else
+// How many taps lie within so many inputs.
+fn taps_in(length: vec3i) -> vec3i {
+#if DILATED
+  return ceil_div(length, dilations());
+#else
+  return max(length, vec3i());
+#endif
+}
+
 // The taps of the window at `start` that lie from 0 to `end`.
 fn clip(start: vec3i, end: vec3i) -> Span {
-  let skipped = ceil_div(-start, dilations());
-  let reached = min(ceil_div(end - start, dilations()), kernel());
-  return Span(start + skipped * dilations(), max(reached - skipped, vec3i()));
+  let skipped = taps_in(-start);
+  let reached = min(taps_in(end - start), kernel());
+  return Span(start + skipped * tap_distances(), max(reached - skipped, vec3i()));
 }
 
 fn span_of(output: vec3i) -> Span { return clip(output * strides() - pads(), inputs()); }
@@ -48,8 +59,8 @@ fn join(a: vec4f, b: vec4f) -> vec4f {
 #endif
 }
 
-fn term(first: i32, output: vec3i, tap: vec3i) -> vec4f {
-  let x = vec4f(channels_at(first + pixel_offset(tap * dilations())));
+fn term(at: i32, output: vec3i, tap: vec3i) -> vec4f {
+  let x = vec4f(channels_at(at));
 #if WEIGHTED
   let weights = bitcast<vec3f>(look_up(table_rows(output) + 2 + tap));
   return x * (weights.x * weights.y * weights.z);
@@ -83,6 +94,19 @@ fn finish(total: vec4f, output: vec3i, span: Span) -> y_type4 {
 
 #if SHARED
 var<workgroup> parts: array<vec4f, 256>;
+
+fn tap_numbered(number: i32, count: vec3i) -> vec3i {
+  let line = divide(number, count.x);
+  let plane = divide(line.quotient, count.y);
+  return vec3i(line.remainder, plane.remainder, plane.quotient);
+}
+
+// The tap whose number is the sum of those of two others, with no division.
+fn sum_with_carries(a: vec3i, b: vec3i, count: vec3i) -> vec3i {
+  var sum = a + b;
+  sum += select(vec3i(), vec3i(-count.x, 1, 0), sum.x >= count.x);
+  return sum + select(vec3i(), vec3i(0, -count.y, 1), sum.y >= count.y);
+}
 #endif
 
 @compute @workgroup_size(256)
@@ -90,10 +114,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let lane = i32(index);
 #if SHARED
   // Neighbouring lanes read neighbouring memory, whether that is along the window or across it.
-  let width = 256 / u.sharers;
-  let apart = select(width, 1, SINGLE != 0);
-  let share = lane / apart % u.sharers;
-  let quad = group_number(group) * width + select(lane % width, lane / u.sharers, SINGLE != 0);
+  let sharer_bits = firstTrailingBit(u32(u.sharers));
+  let width_bits = 8u - sharer_bits;
+  let apart_bits = select(width_bits, 0u, SINGLE != 0);
+  let share = (lane >> apart_bits) & (u.sharers - 1);
+  let quad = (group_number(group) << width_bits) + select(lane & ((1 << width_bits) - 1), lane >> sharer_bits, SINGLE != 0);
 #else
   let quad = group_number(group) * 256 + lane;
   if (quad >= u.quads) { return; }
@@ -106,21 +131,40 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   var y = channels_at(first);
 #else
   var total = nothing();
+  let steps = tap_distances() * u.x_strides.near.yzw;
 #if SHARED
-  for (var tap = share; tap < volume(span.count); tap += u.sharers) {
-    total = join(total, term(first, output, unravel(tap, span.count).xyz));
+  // Four taps at a time, so that their loads overlap. Those past the last read the first instead.
+  let taps = volume(span.count);
+  let leap = tap_numbered(u.sharers, span.count);
+  var tap = tap_numbered(share, span.count);
+  for (var next = share; next < taps; next += 4 * u.sharers) {
+    var four = mat4x4f();
+#for i in 4
+    let within = select(vec3i(), tap, next + i * u.sharers < taps);
+    four[i] = term(first + dot(within, steps), output, within);
+    tap = sum_with_carries(tap, leap, span.count);
+#endfor
+#for i in 4
+    total = join(total, select(nothing(), four[i], next + i * u.sharers < taps));
+#endfor
   }
   parts[lane] = total;
-  for (var half = u.sharers / 2; half > 0; half /= 2) {
+  for (var half = u.sharers >> 1u; half > 0; half >>= 1u) {
     workgroupBarrier();
-    if (share < half) { parts[lane] = join(parts[lane], parts[lane + half * apart]); }
+    if (share < half) { parts[lane] = join(parts[lane], parts[lane + (half << apart_bits)]); }
   }
   if (share > 0 || quad >= u.quads) { return; }
   total = parts[lane];
 #else
   for (var z = 0; z < span.count.z; z++) {
+    var row = first + z * steps.z;
     for (var y = 0; y < span.count.y; y++) {
-      for (var x = 0; x < span.count.x; x++) { total = join(total, term(first, output, vec3i(x, y, z))); }
+      var at = row;
+      for (var x = 0; x < span.count.x; x++) {
+        total = join(total, term(at, output, vec3i(x, y, z)));
+        at += steps.x;
+      }
+      row += steps.y;
     }
   }
 #endif

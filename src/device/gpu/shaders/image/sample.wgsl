@@ -13,7 +13,7 @@ fn fold_inside(position: f32, last: f32) -> f32 {
   if (u.outside == REFLECTION && (x < 0.0 || x > last)) {
     let margin = select(0.5, 0.0, u.align_corners != 0);
     let width = last + 2.0 * margin;
-    if (width == 0.0 || abs(x) >= infinity()) { return 0.0; }
+    if (width == 0.0 || (bitcast<u32>(x) & 0x7fffffffu) == 0x7f800000u) { return 0.0; }
     x = width - abs(abs(x + margin) % (2.0 * width) - width) - margin;
   }
   return clamp(x, 0.0, last);

@@ -36,7 +36,7 @@ fn result(share: Share, total: Summary) -> y_type {
   return read_x(place);
 #elif LOG_SUM_EXP
   let sum = select(total.x, total.x + log_of_one_plus(total.y), is_finite(total.x));
-  return from_bits(select(select(bitcast<u32>(sum), MINUS_INFINITY_BITS, is_nothing(total)), NAN_BITS, total.z != 0.0));
+  return select(select(sum, -infinity(), is_nothing(total)), not_a_number(), total.z != 0.0);
 #elif AVERAGE && x_FLOAT
   return total.x / f32(line_length());
 #elif AVERAGE
@@ -47,7 +47,7 @@ fn result(share: Share, total: Summary) -> y_type {
 #elif ROOT
   return sqrt(total.x);
 #elif LOGARITHM
-  return from_bits(select(select(bitcast<u32>(log(total.x)), MINUS_INFINITY_BITS, total.x == 0.0), NAN_BITS, total.x < 0.0));
+  return select(select(log(total.x), -infinity(), total.x == 0.0), not_a_number(), total.x < 0.0);
 #elif PRODUCT && x_FLOAT
   let exponent = i32(clamp(total.y, -200.0, 200.0));
   let scaled = ldexp(ldexp(total.x, exponent / 2), min(exponent, 127) - exponent / 2);

@@ -18,6 +18,6 @@ fn finish(share: Share, summary: Summary) {
 #else
     let y = relative(read4_x(place), summary.x) * factor;
 #endif
-    write4_y(place, bitcast<vec4f>(select(vec4u(NAN_BITS), bitcast<vec4u>(y), is_defined)), count_in(place));
+    write4_y(place, select(vec4f(not_a_number()), y, is_defined), count_in(place));
   }
 }

@@ -23,7 +23,7 @@ fn sum_over_rows(which: u32, lane: u32, part: vec4f) -> vec4f {
   return sum;
 }
 
-// The first row of each of an invocation's runs.
+// The first row of one of an invocation's runs.
 fn run_start(lane: u32, run: i32) -> i32 { return 64 * run + i32(lane / 4 * 4); }
 
 // The four from `first` on, or the last in place of those past the end. No load leaves its row.
