@@ -77,10 +77,11 @@ for (const model of gpuModels) {
 test('each model takes fewer dispatches than the peer, and 0.55 of them in the mean', async (t) => {
   process.env.DAWN = 'backend=null'; // for the processes that count
   const shares = [];
-  // The peer runs ppocr-rec on shapes that it reads back, which the null back end leaves at zero.
-  for (const model of gpuModels.filter(({ name }) => name !== 'ppocr-rec')) {
-    const { feed, decoder } = model;
-    const job = { source: await pathOf(model), feed, decoder, onGpu: true, countsOnly: true };
+  // The peer cannot run these two there. It reads shapes back for one, and the other takes more
+  // storage buffers than the null back end has.
+  const isCounted = ({ name, decoder }) => name !== 'ppocr-rec' && !decoder;
+  for (const model of gpuModels.filter(isCounted)) {
+    const job = { source: await pathOf(model), feed: model.feed, onGpu: true, countsOnly: true };
     const [own, peer] = await Promise.all(
       ['linnet', 'peer'].map((engine) => nodeHost().measure({ ...job, engine })),
     );

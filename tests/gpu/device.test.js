@@ -193,11 +193,11 @@ test("'auto' says what it cannot bring back from a lost GPU", async (t) => {
 test('a GPUDevice is used as given, and outlives its models', async (t) => {
   const device = await newDevice();
   const submit = t.mock.method(device.queue, 'submit');
-  for (const runs of [1, 2]) {
+  for (let models = 0; models < 2; models++) {
     using model = await load(small, { device });
+    submit.mock.resetCalls();
     await assertSums(model);
-    const withWork = submit.mock.calls.filter(({ arguments: [commands] }) => commands.length);
-    assert.equal(withWork.length, runs);
+    assert.equal(submit.mock.callCount(), 1);
   }
   const refusal = linnetError('INVALID_INPUT', /a GPUDevice cannot be sent to a worker/);
   await assert.rejects(loadInWorker(small, { device }), refusal);

@@ -131,7 +131,10 @@ export class Player {
     await this.checkErrors();
   }
 
-  /** While a model loads: plays the tape, and waits until the GPU has done that and every write. */
+  /**
+   * While a model loads: plays the tape, and waits until the GPU has done that and every write.
+   * Even an empty tape is submitted, since wgpu holds writes back until a submission.
+   */
   async drain(): Promise<void> {
     await this.play();
     await this.#throttle.drain();
@@ -163,8 +166,6 @@ export class Player {
   }
 
   async #submit(commands: Command[], downloads: Download[]): Promise<void> {
-    // Writes reach the GPU only with a submission.
-    if (!commands.length && !downloads.length) return this.device.queue.submit([]);
     const { times } = this;
     const steps = await this.#stepsOf(commands);
     const encoder = this.device.createCommandEncoder();
