@@ -17,7 +17,7 @@ const DISPATCHES = {
   'ppocr-cls': 75,
   'ppocr-det': 95,
   'ppocr-rec': 61,
-  'llama-135m-4-bit': 243,
+  'llama-135m-4-bit': 213,
 };
 
 // For the models that take any size: a few that make the variants, and others in between.

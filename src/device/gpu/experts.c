@@ -24,14 +24,28 @@ static ln_tensor *sort_choices(ln_call *call, const ln_grouped_matmul_job *job, 
   return ln_dispatch_run(&dispatch, 1) ? sorted : NULL;
 }
 
-static void bind_weights(ln_dispatch *dispatch, const ln_expert_layer *layer, bool along_k) {
-  bool has_quads = (along_k ? layer->k : layer->n) % 4 == 0;
+// How many weights of a column the kernels of MatMulNBits can take at a time, or 0 if they cannot
+// read this layer.
+static size_t unit_of(const ln_expert_layer *layer) {
+  enum { WORD_BITS = 32, VEC4_BITS = 128 };
+  if (!layer->bits || 8 % layer->bits || (layer->zeros && layer->zeros->shape.rank == 2)) return 0;
+  size_t unit = VEC4_BITS / layer->bits;
+  if (layer->blocks > 1) unit = ln_min(unit, layer->block_size);
+  return layer->k % unit == 0 && unit * layer->bits >= WORD_BITS ? unit : 0;
+}
+
+static void bind_weights(ln_dispatch *dispatch, const ln_expert_layer *layer, bool along_k,
+                         bool is_tiled) {
+  size_t unit_words = unit_of(layer) * layer->bits / 32;
+  bool has_vec4s =
+      layer->bits ? unit_words == 4 && !is_tiled : (along_k ? layer->k : layer->n) % 4 == 0;
   ln_dispatch_constant(dispatch, "B_ALONG_K", along_k);
   ln_dispatch_constant(dispatch, "BITS", layer->bits);
+  ln_dispatch_constant(dispatch, "WHOLE_WORDS", unit_words != 0);
+  ln_dispatch_constant(dispatch, "UNIT_WORDS", unit_words);
+  ln_dispatch_int(dispatch, "column_words", (int64_t)((uint64_t)layer->k * layer->bits / 32));
   ln_dispatch_bind(dispatch, "b", layer->weights,
-                   layer->bits ? LN_AS_WORDS
-                   : has_quads ? LN_VECTORS
-                               : LN_READ);
+                   (layer->bits ? LN_AS_WORDS : LN_READ) | (has_vec4s ? LN_VECTORS : LN_READ));
   if (layer->bias) ln_dispatch_bind(dispatch, "bias", layer->bias, LN_READ);
   if (!layer->bits) return;
   ln_dispatch_int(dispatch, "blocks", (int64_t)layer->blocks);
@@ -81,10 +95,11 @@ bool ln_gpu_grouped_matmul(ln_call *call, const ln_grouped_matmul_job *job) {
   ln_dispatch_bind(&dispatch, "y", job->y, n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);
   ln_dispatch_bind(&dispatch, "a", job->x, k % 4 ? LN_READ : LN_VECTORS);
   ln_dispatch_bind(&dispatch, "choices", job->choices, LN_READ);
-  bind_weights(&dispatch, layer, !job->is_by_rows);
+  bind_weights(&dispatch, layer, !job->is_by_rows, sorts);
   if (!layer->bits) ln_dispatch_check(&dispatch, LN_NO_SUCH_GROUP, layer->experts);
   ln_name_kernel(call, sorts ? "tiles" : "rows");
-  if (!sorted) return ln_dispatch_rows(&dispatch, count, 1, n, k, 4, !job->is_by_rows);
+  if (!sorted)
+    return ln_dispatch_rows(&dispatch, count, 1, n, k, ln_max(unit_of(layer), 4), !job->is_by_rows);
   ln_dispatch_bind(&dispatch, "sorted", sorted, LN_READ);
   return ln_dispatch_tiles(&dispatch, sorted->shape.dims[0], BATCH_ROWS, n, k);
 }
@@ -151,6 +166,7 @@ bool ln_gpu_experts(ln_call *call, const ln_experts_job *job) {
   if (!choices || !shares) return false;
   ln_dispatch dispatch;
   begin_routing(&dispatch, "route", job);
+  ln_dispatch_constant(&dispatch, "EXPERT_VEC4S", ln_ceil_div(job->experts, 4));
   ln_dispatch_constant(&dispatch, "SPARSE_MIXER", job->routing == LN_ROUTE_SPARSE_MIXER);
   ln_dispatch_int(&dispatch, "normalizes", job->normalizes);
   ln_dispatch_bind(&dispatch, "scores", job->scores, LN_READ);

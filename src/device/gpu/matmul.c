@@ -78,6 +78,7 @@ static void describe_nbits(ln_dispatch *dispatch, const ln_nbits_job *job) {
   ln_dispatch_constant(dispatch, "WHOLE_WORDS", !job->codebook && !job->block_of);
   ln_dispatch_int(dispatch, "blocks", (int64_t)ln_ceil_div(job->k, job->block_size));
   ln_dispatch_int(dispatch, "block_log", __builtin_ctzl(job->block_size));
+  ln_dispatch_int(dispatch, "column_words", (int64_t)(job->weights->count / job->n / 4));
   if (job->codebook) ln_dispatch_bind(dispatch, "codebook", job->codebook, LN_READ);
   if (job->block_of) ln_dispatch_bind(dispatch, "block_of", job->block_of, LN_READ);
 }

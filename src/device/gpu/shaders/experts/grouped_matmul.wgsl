@@ -18,8 +18,15 @@ fn row_of_a(batch: i32, row: i32) -> RowOfA { return max(choice_at(batch, row), 
 fn load_from_a(row: RowOfA, k: i32) -> vec4f { return load4_a(row + k); }
 fn expert_of_batch(batch: i32) -> i32 { return expert_of(max(choice_at(batch, 0), 0)); }
 
-#if BITS
-// Columns of bit fields, each of which starts a byte. The zero points are bit fields too.
+#if WHOLE_WORDS
+#include matmul_nbits
+
+fn column_of_b(batch: i32, column: i32) -> ColumnOfB {
+  let own = expert_of_batch(batch) * u.n + column;
+  return quantized_column(own, own);
+}
+#elif BITS
+// Any other columns of bit fields, each of which starts a byte. The zero points are bit fields too.
 const FIELD = (1u << BITS) - 1u;
 struct ColumnOfB { byte: i32, first_scale: i32, zeros_byte: i32, zero_bit: i32 }
 struct StoredB { words: vec2u, scale: u32, zeros: vec2u }

@@ -25,6 +25,8 @@ fn load_from_a(row: RowOfA, k: i32) -> vec4f {
 
 #if BITS
 #include matmul_nbits
+
+fn column_of_b(batch: i32, column: i32) -> ColumnOfB { return quantized_column(column, u.first_column + column); }
 #else
 // An 8-bit B has a zero point and a scale for each column.
 struct ColumnOfB { start: i32, zero: f32, scale: f32 }

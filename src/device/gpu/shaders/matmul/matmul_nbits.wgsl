@@ -1,4 +1,4 @@
-// The B of matmul.wgsl for MatMulNBits: bit fields of BITS bits, column after column, with a scale
+// A block-quantised B, for matmul_blocks.wgsl: bit fields of BITS bits, column after column, with a scale
 // and a zero point for each block of 2^u.block_log. They are dequantised in registers; see
 // ln_nbits_job. Without a CODEBOOK or a list of blocks, a word's weights share their scale, and
 // WHOLE_WORDS is set.
@@ -7,7 +7,7 @@
 struct ColumnOfB { start: i32, first_scale: i32, first_zeros: i32 }
 
 #if CODEBOOK
-fn column_of_b(batch: i32, column: i32) -> ColumnOfB { return ColumnOfB(column * u.k, 0, 0); }
+fn quantized_column(in_binding: i32, in_scales: i32) -> ColumnOfB { return ColumnOfB(in_binding * u.k, 0, 0); }
 
 fn weight_at(column: ColumnOfB, k: i32) -> f32 {
   let at = column.start + k;
@@ -23,10 +23,9 @@ const PER_BYTE = 8 / BITS;
 const HEADROOM_LOG = 6 + BITS;
 const HEADROOM = f32(1 << HEADROOM_LOG);
 
-fn column_of_b(batch: i32, column: i32) -> ColumnOfB {
-  let own = u.first_column + column;
-  return ColumnOfB(column * (u.blocks * ((1 << u32(u.block_log)) / PER_WORD)), own * u.blocks,
-                   own * ((u.blocks + PER_BYTE - 1) / PER_BYTE));
+// A column by its number among those that `b` holds, and among those that have scales.
+fn quantized_column(in_binding: i32, in_scales: i32) -> ColumnOfB {
+  return ColumnOfB(in_binding * u.column_words, in_scales * u.blocks, in_scales * ((u.blocks + PER_BYTE - 1) / PER_BYTE));
 }
 
 // The words that hold a block's scale and zero point.
