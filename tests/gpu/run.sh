@@ -36,5 +36,5 @@ else
   run_on gpu tests/gpu/{.,large}/*.test.js "${shared[@]}"
   run_on bare-gpu tests/gpu/*.test.js "${shared[@]}"
   run_on_wgpu tests/gpu/{runs,streamed-passes,attention,bytes,convolutions,elementwise}.test.js \
-    tests/gpu/{experts,lines,movement,products,recurrent}.test.js
+    tests/gpu/{experts,lines,movement,products,recurrent,sampling}.test.js
 fi
