@@ -33,7 +33,7 @@ bool ln_gpu_supports_prefix_sum(const ln_prefix_sum_job *job) {
 bool ln_gpu_prefix_sum(ln_call *call, const ln_prefix_sum_job *job) {
   ln_dispatch dispatch;
   ln_dispatch_begin(&dispatch, "prefix_sum");
-  ln_dispatch_constant(&dispatch, "RUNS", true);
+  ln_dispatch_constant(&dispatch, "PREFIX_SUM", true);
   ln_dispatch_int(&dispatch, "is_exclusive", job->exclusive);
   ln_dispatch_int(&dispatch, "is_reversed", job->reverse);
   const ln_line_tensor tensors[] = {{"x", job->x}, {"y", job->result, .is_written = true}};

@@ -1,4 +1,5 @@
-// Gather and scatter. Both walk what is selected, and follow the indices into the data.
+// Gather and scatter on the GPU. Both walk the selected elements, and look up where each lies in
+// the data by its indices.
 #include "device/gpu/dispatch.h"
 #include "device/jobs/movement.h"
 

@@ -1,4 +1,5 @@
-// y = the sum of a row of each table, for each token. Each table has a check, and the last has ours.
+// Embedding lookup: for each token, y is the sum of one row of each table. Each table has a check of
+// its own for an id out of range, and `u.check` is the last table's.
 #include int64
 
 fn checked(id: vec2u, entries: i32, table: i32) -> i32 {

@@ -1,4 +1,4 @@
-// y = stages(x), with x and the operands broadcast.
+// Runs a fused chain of elementwise stages: y = stages(x), with x and the operands broadcast.
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {

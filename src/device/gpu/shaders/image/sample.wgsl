@@ -1,5 +1,5 @@
-// Four channels of `x` at one point of `grid`, from TAPS pixels along each of RANK axes: 1 for the
-// nearest, 2 for linear and 4 for cubic weights.
+// Grid sampling. An invocation interpolates four channels of `x` at one point of `grid`, from TAPS
+// pixels along each of RANK axes: 1 for the nearest, 2 for linear and 4 for cubic weights.
 #include window
 
 const ZEROS = 0;

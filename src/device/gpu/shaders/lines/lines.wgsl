@@ -139,15 +139,15 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   var summary = nothing();
 #if summaries && !summaries_WRITTEN
   for (var other = lane; exists && other < u.summary_count; other += u.lanes) {
-#if RUNS
+#if PREFIX_SUM
     if (select(other >= part, other <= part, u.is_reversed != 0)) { continue; }
 #endif
     summary = merged(summary, bitcast<Summary>(load4_summaries((line * u.summary_count + other) * 4)));
   }
-#elif summaries_WRITTEN || !RUNS
+#elif summaries_WRITTEN || !PREFIX_SUM
   summary = summarize_share(share);
 #endif
-#if summaries || !RUNS
+#if summaries || !PREFIX_SUM
   summary = merged_over_lanes(summary, share);
 #endif
 

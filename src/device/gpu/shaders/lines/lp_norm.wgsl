@@ -1,4 +1,4 @@
-// y = x / (the sum of |x|^POWER)^(1 / POWER).
+// L1 and L2 normalisation: y = x / (the sum of |x|^POWER)^(1 / POWER).
 #include lines
 
 // An exponent e, and the sum for x / 2^e, which neither overflows nor vanishes.

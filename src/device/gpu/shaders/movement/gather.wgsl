@@ -1,4 +1,5 @@
-// y = what is selected of the data, as far as it lies in x: u.span elements from u.first on.
+// Gathers into y the selected elements of the data. Data that is too large for one binding comes by
+// ranges, so x holds only u.span of its elements, from u.first on.
 #include selection
 
 @compute @workgroup_size(64)

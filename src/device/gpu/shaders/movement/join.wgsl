@@ -1,4 +1,4 @@
-// y = up to seven parts, one after another along an axis. Part i begins at u.starts' number i.
+// Concatenation: y is up to seven parts, one after another along an axis. Part i begins at u.starts' number i.
 
 // The place in the part that begins at `start`.
 fn within(place: Place, start: i32) -> Place {

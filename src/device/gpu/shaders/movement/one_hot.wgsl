@@ -1,4 +1,5 @@
-// y = values[1] where the position along an axis is what x gives, and values[0] elsewhere.
+// One-hot encoding: y is values[1] where the position along an axis is what x gives, and values[0]
+// elsewhere.
 #include int64
 
 fn value_at(place: Place) -> y_type {

@@ -1,4 +1,4 @@
-// y = x from u.starts on, with padding around it.
+// Padding: y is x from u.starts on, with padding around it.
 
 // The position in x for one in y, or -1 for the constant. MODE is an ln_pad_mode.
 fn source(position: i32, axis: i32) -> i32 {

@@ -1,4 +1,4 @@
-// Puts the updates x into what is selected of y, which is a whole tensor.
+// Scatters the updates x into the selected elements of y, which is a whole tensor.
 #include selection
 
 #if REDUCTION
