@@ -24,7 +24,7 @@ static ln_tensor *sort_choices(ln_call *call, const ln_grouped_matmul_job *job, 
   return ln_dispatch_run(&dispatch, 1) ? sorted : NULL;
 }
 
-// How many weights of a column the kernels of MatMulNBits can take at a time, or 0 if they cannot
+// How many weights of a column the n-bit matmul kernels can take at a time, or 0 if they cannot
 // read this layer.
 static size_t unit_of(const ln_expert_layer *layer) {
   enum { WORD_BITS = 32, VEC4_BITS = 128 };

@@ -1,3 +1,4 @@
+// Converts the elements of an output, of any numeric type, to a Float32Array.
 import { countOf } from '../elements.js';
 import { fail } from '../error.js';
 import type { MaybeKeptTensor, Tensor, TensorType } from '../types.js';

@@ -1,4 +1,4 @@
-// The operands and the epilogue of MatMul and MatMulNBits: y = stages(a * b), for u.n of y's u.width
+// The operands and the epilogue of float and n-bit matmuls: y = stages(a * b), for u.n of y's u.width
 // columns from u.first_column on. `b` starts at that column. The axes of a's and b's strides are
 // that of their vec4s, the matrix's other one, and then the batch's.
 #if ROWS
