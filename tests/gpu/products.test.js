@@ -134,20 +134,25 @@ test('MatMulNBits is one dispatch for a step and for a prompt', async () => {
   }
 });
 
+const hasDots = navigator.gpu.wgslLanguageFeatures.has('packed_4x8_integer_dot_product');
+
+/** Fills each block of 32 with multiples of a power of two, up to 127, so rounding loses nothing. */
+function makeExactInInt8(x) {
+  for (let first = 0; first < x.data.length; first += 32) {
+    const step = random.pick([0, 2 ** -9, 2 ** -7]);
+    for (let at = 0; at < 32; at++) x.data[first + at] = random.int(-127, 127) * step;
+    x.data[first + random.int(0, 31)] = random.pick([-127, 127]) * step;
+  }
+  return x;
+}
+
 test('at accuracy_level 4, a prompt is rounded to int8 where dot products are packed', async () => {
-  const hasDots = navigator.gpu.wgslLanguageFeatures.has('packed_4x8_integer_dot_product');
   for (const options of [
     { m: 64, k: 32, n: 4 },
     { m: 131, k: 160, n: 70, zeros: 'fields', block: 64 },
   ]) {
     const exact = nbits(options);
-    // Each block of 32 is whole multiples of a power of two, up to 127, so rounding loses nothing.
-    const { data } = exact.feeds.x0;
-    for (let first = 0; first < data.length; first += 32) {
-      const step = random.pick([0, 2 ** -9, 2 ** -7]);
-      for (let at = 0; at < 32; at++) data[first + at] = random.int(-127, 127) * step;
-      data[first + random.int(0, 31)] = random.pick([-127, 127]) * step;
-    }
+    const { data } = makeExactInInt8(exact.feeds.x0);
     data.fill(2 ** 120, 0, 32);
     data[options.k + 1] = NaN;
     const rounded = nbits({ ...options, accuracy_level: 4 });
@@ -192,7 +197,7 @@ test('products of one input are one dispatch, with their biases', async () => {
   for (const kind of [plain, quantized]) await agree(projections(kind));
 });
 
-function gatedMlp(m, { activation, zeros, swapped }) {
+function gatedMlp(m, { activation, zeros, swapped, accuracy_level = 0 }) {
   const [K, N] = [64, 44];
   const weights = (name) => ({
     [`${name}_w`]: bytes(N, 2, 16),
@@ -205,7 +210,7 @@ function gatedMlp(m, { activation, zeros, swapped }) {
       'com.microsoft.MatMulNBits',
       ['x', ...Object.keys(initializers).filter((key) => key.startsWith(name))],
       [name],
-      { K, N, block_size: 32 },
+      { K, N, block_size: 32, accuracy_level },
     );
   const activate = activation
     ? [node(activation, 'gate', 'active')]
@@ -218,6 +223,9 @@ function gatedMlp(m, { activation, zeros, swapped }) {
 test('the gate and up projections of an MLP are one dispatch, with their activation', async () => {
   await agree(gatedMlp(1, { zeros: true }), 'rows');
   await agree(gatedMlp(20, { activation: 'Relu', swapped: true }), 'tiles');
+  const prompt = gatedMlp(35, { zeros: true, accuracy_level: 4 });
+  makeExactInInt8(prompt.feeds.x);
+  await agree(prompt, hasDots ? 'int8 tiles' : 'tiles', { dispatches: hasDots ? 2 : 1 });
   const shifted = gatedMlp(1, { zeros: true });
   shifted.nodes.push(node('Add', 'y shift', 'z'));
   await agree({ ...shifted, outputs: ['z'] }, undefined, { dispatches: 2 });

@@ -37,7 +37,7 @@ typedef struct {
   const ln_tensor *x, *w;
   size_t n, depth;     // a group's outputs and inputs
   size_t phases, rows; // see shaders/conv/phase.wgsl
-  size_t quads;        // of a pixel of the result
+  size_t vec4s;        // of a pixel of the result
   bool is_depthwise, mixes_groups;
 } plan;
 
@@ -58,19 +58,22 @@ static void begin(ln_call *call, ln_dispatch *dispatch, const char *shader, cons
   ln_dispatch_chain(dispatch, plan->job->chain);
 }
 
+static uint64_t multiply_adds_of(const plan *plan) { return (uint64_t)plan->rows * plan->w->count; }
+
 static bool run_depthwise(ln_call *call, const plan *plan, const ln_window_axis *across) {
-  size_t items = plan->rows / across->output * ln_ceil_div(across->output, PIXELS) * plan->quads;
+  size_t items = plan->rows / across->output * ln_ceil_div(across->output, PIXELS) * plan->vec4s;
   ln_dispatch dispatch;
   begin(call, &dispatch, "depthwise", plan);
   ln_dispatch_constant(&dispatch, "TAPS", across->kernel);
   ln_dispatch_constant(&dispatch, "STRIDE", across->stride);
   ln_dispatch_constant(&dispatch, "REACH", across->stride * (PIXELS - 1) + across->kernel);
   ln_dispatch_int(&dispatch, "items", (int64_t)items);
+  ln_dispatch_work(&dispatch, multiply_adds_of(plan));
   return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE));
 }
 
 static bool run_direct(ln_call *call, const plan *plan) {
-  size_t items = ln_ceil_div(plan->rows, PIXELS) * plan->phases * plan->quads;
+  size_t items = ln_ceil_div(plan->rows, PIXELS) * plan->phases * plan->vec4s;
   bool has_vec4s = plan->depth % 4 == 0 && !plan->mixes_groups;
   size_t step = has_vec4s ? 4 : plan->depth < 4 ? plan->depth : 1;
   size_t sharers = ln_sharers(items, plan->depth / step, WORKGROUP_SIZE / 2);
@@ -84,7 +87,7 @@ static bool run_direct(ln_call *call, const plan *plan) {
   ln_dispatch_constant(&dispatch, "SHARED", sharers > 1);
   ln_dispatch_int(&dispatch, "sharers", (int64_t)sharers);
   ln_dispatch_int(&dispatch, "n", (int64_t)plan->n);
-  ln_dispatch_work(&dispatch, (uint64_t)plan->job->result->count * plan->depth);
+  ln_dispatch_work(&dispatch, multiply_adds_of(plan));
   return ln_dispatch_run(&dispatch, ln_ceil_div(items, WORKGROUP_SIZE / sharers));
 }
 
@@ -155,11 +158,13 @@ static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_tr
                .depth = job->input->shape.dims[1] / job->groups,
                .phases = 1,
                .rows = result->dims[0],
-               .quads = ln_ceil_div(result->dims[1], 4)};
+               .vec4s = ln_ceil_div(result->dims[1], 4)};
   if (!plan.x || !plan.w) return false;
+  bool fits_cursor = true; // which adds two distances within the window
   for (const ln_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
     size_t step = is_transposed ? ln_min(axis->stride, axis->output) : 1;
     plan.phases *= step;
+    fits_cursor &= (uint64_t)axis->kernel * axis->dilation <= INT32_MAX / 2;
     plan.rows *= ln_ceil_div(axis->output, step);
   }
   plan.mixes_groups = job->groups > 1 && plan.n % 4;
@@ -174,7 +179,8 @@ static bool convolve(ln_call *call, const ln_conv_transpose_job *job, bool is_tr
   size_t k = plan.w->count / result->dims[1], few_outputs = HALF_A_TILE << (plan.depth % 4 != 0);
   bool fills_tiles =
       plan.n > few_outputs && plan.rows > HALF_A_TILE && k >= HALF_A_TILE && !plan.mixes_groups;
-  return fills_tiles || is_gemv(&plan) ? run_as_matmul(call, &plan, k) : run_direct(call, &plan);
+  return (fills_tiles && fits_cursor) || is_gemv(&plan) ? run_as_matmul(call, &plan, k)
+                                                        : run_direct(call, &plan);
 }
 
 static bool can_convolve(const ln_tensor *x, const ln_tensor *w, const ln_tensor *y,

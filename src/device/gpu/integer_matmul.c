@@ -1,5 +1,5 @@
 // 8-bit matmuls and convolutions on the GPU, with exact int32 sums. It chooses a depthwise shader,
-// one for few rows or a tiled one, and binds each factor in the widest words that its alignment
+// one for few rows or a tiled one, and binds each operand in the widest words that its alignment
 // allows.
 #include "device/gpu/matmul.h"
 #include "device/gpu/quantize.h"
@@ -25,24 +25,24 @@ ln_tensor *ln_gpu_pack_integers(ln_call *call, const ln_pack_integers_job *job) 
   return ln_copy_in_order(job->weights, order);
 }
 
-// Matmuls of `batches` pairs of matrices. For each factor, the walk has the strides along k, from
+// Matmuls of `batches` pairs of matrices. For each operand, the walk has the strides along k, from
 // one row or column to the next, and then through the batch.
 typedef struct {
   size_t batches, m, n, taps, depth;
   const ln_tensor *x, *w;
   ln_walk walk;
-} factors;
+} operands;
 
-static void describe_matrices(factors *f, const ln_matmul_plan *p) {
-  *f =
-      (factors){.batches = p->batch_count,
-                .m = p->m,
-                .n = p->n,
-                .taps = 1,
-                .depth = p->k,
-                .x = p->a.tensor,
-                .w = p->b.tensor,
-                .walk = {2, {1, 1}, {{1, p->a.row_stride}, {p->b.row_stride, p->b.column_stride}}}};
+static void describe_matrices(operands *f, const ln_matmul_plan *p) {
+  *f = (operands){
+      .batches = p->batch_count,
+      .m = p->m,
+      .n = p->n,
+      .taps = 1,
+      .depth = p->k,
+      .x = p->a.tensor,
+      .w = p->b.tensor,
+      .walk = {2, {1, 1}, {{1, p->a.row_stride}, {p->b.row_stride, p->b.column_stride}}}};
   ln_walk *walk = &f->walk;
   for (size_t i = p->batch.rank; p->batch_count > 1 && i--;) {
     if (p->batch.dims[i] == 1) continue;
@@ -53,22 +53,22 @@ static void describe_matrices(factors *f, const ln_matmul_plan *p) {
   }
 }
 
-static bool describe_groups(ln_call *call, factors *f, const ln_integer_matmul_job *job) {
+static bool describe_groups(ln_call *call, operands *f, const ln_integer_matmul_job *job) {
   const ln_convolution *conv = job->convolution;
   const ln_shape *weights = &job->b->shape;
   size_t order[LN_MAX_RANK], depth = weights->dims[1];
   order_filters(weights, conv->groups, order);
-  *f = (factors){.batches = conv->groups,
-                 .m = conv->pixels,
-                 .n = conv->n,
-                 .taps = ln_shape_product(weights, 2, weights->rank),
-                 .depth = depth,
-                 .x = job->a,
-                 .w = ln_as_ordered(call, job->b, order),
-                 .walk = {3,
-                          {1, 1, conv->groups},
-                          {{1, (ptrdiff_t)conv->in_channels, (ptrdiff_t)depth},
-                           {1, (ptrdiff_t)conv->k, (ptrdiff_t)(conv->n * conv->k)}}}};
+  *f = (operands){.batches = conv->groups,
+                  .m = conv->pixels,
+                  .n = conv->n,
+                  .taps = ln_shape_product(weights, 2, weights->rank),
+                  .depth = depth,
+                  .x = job->a,
+                  .w = ln_as_ordered(call, job->b, order),
+                  .walk = {3,
+                           {1, 1, conv->groups},
+                           {{1, (ptrdiff_t)conv->in_channels, (ptrdiff_t)depth},
+                            {1, (ptrdiff_t)conv->k, (ptrdiff_t)(conv->n * conv->k)}}}};
   if (is_depthwise(weights, conv->groups)) {
     f->batches = 1;
     f->n = f->depth = conv->groups;
@@ -78,8 +78,8 @@ static bool describe_groups(ln_call *call, factors *f, const ln_integer_matmul_j
 }
 
 // As vectors of 16 bytes, as words or as bytes: the widest that its runs of `depth` start on.
-static void bind_factor(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
-                        const ptrdiff_t *strides, size_t depth) {
+static void bind_operand(ln_dispatch *dispatch, const char *name, const ln_tensor *tensor,
+                         const ptrdiff_t *strides, size_t depth) {
   size_t starts = 0;
   ln_gpu_buffer_of(tensor, &starts);
   starts |= depth | (strides[0] != 1);
@@ -89,7 +89,7 @@ static void bind_factor(ln_dispatch *dispatch, const char *name, const ln_tensor
 }
 
 static void describe_job(ln_dispatch *dispatch, const ln_integer_matmul_job *job,
-                         const factors *f) {
+                         const operands *f) {
   size_t groups = job->convolution ? f->batches : 1;
   const struct {
     const char *name;
@@ -113,8 +113,8 @@ static void describe_job(ln_dispatch *dispatch, const ln_integer_matmul_job *job
   ln_dispatch_constant(dispatch, "ODD_GROUPS", groups > 1 && f->n % 4);
   ln_dispatch_walk(dispatch, &f->walk);
   ln_dispatch_bind(dispatch, "y", job->result, f->n % 4 ? LN_WRITE : LN_WRITE | LN_VECTORS);
-  bind_factor(dispatch, "x", f->x, f->walk.strides[0], f->depth);
-  bind_factor(dispatch, "w", f->w, f->walk.strides[1], f->depth);
+  bind_operand(dispatch, "x", f->x, f->walk.strides[0], f->depth);
+  bind_operand(dispatch, "w", f->w, f->walk.strides[1], f->depth);
   ln_dispatch_numbers(dispatch, "x_zero", job->a_zero, 0);
   ln_dispatch_numbers(dispatch, "w_zero", job->b_zero, 0);
   ln_dispatch_numbers(dispatch, "x_scale", job->a_scale, 1);
@@ -122,18 +122,18 @@ static void describe_job(ln_dispatch *dispatch, const ln_integer_matmul_job *job
   if (job->bias) ln_dispatch_bind(dispatch, "bias", job->bias, LN_READ);
 }
 
-static uint64_t plan_rows(ln_dispatch *dispatch, const factors *f) {
+static uint64_t plan_rows(ln_dispatch *dispatch, const operands *f) {
   enum { INVOCATIONS = 64, MOST_LANES = 32, UNIT = 16, ENOUGH_INVOCATIONS = 32 * 1024 };
-  size_t lanes = 4, quads = f->batches * f->m * ln_ceil_div(f->n, 4);
+  size_t lanes = 4, vec4s = f->batches * f->m * ln_ceil_div(f->n, 4);
   while (lanes < MOST_LANES && lanes * UNIT < f->taps * f->depth &&
-         (lanes < 8 || quads < ENOUGH_INVOCATIONS / lanes)) {
+         (lanes < 8 || vec4s < ENOUGH_INVOCATIONS / lanes)) {
     lanes *= 2;
   }
   ln_dispatch_int(dispatch, "lanes", (int64_t)lanes);
   return (uint64_t)f->batches * f->m * ln_ceil_div(f->n, INVOCATIONS / lanes * 4);
 }
 
-static uint64_t plan_tiles(ln_dispatch *dispatch, const factors *f) {
+static uint64_t plan_tiles(ln_dispatch *dispatch, const operands *f) {
   // With fewer large tiles than this, much of a GPU would be idle.
   enum { ENOUGH_TILES = 96, LARGE = 64, SMALL = 32, SHORT_SUM = 64 };
   bool is_large = ln_min(f->m, f->n) > SMALL &&
@@ -168,7 +168,7 @@ bool ln_gpu_integer_matmul(ln_call *call, const ln_integer_matmul_job *job) {
   enum { FEW_ROWS = 8, DEPTHWISE_INVOCATIONS = 64 };
   const ln_convolution *conv = job->convolution;
 
-  factors f;
+  operands f;
   if (!conv) {
     describe_matrices(&f, job->matrices);
   } else if (!describe_groups(call, &f, job)) {

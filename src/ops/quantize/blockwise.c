@@ -78,29 +78,27 @@ static bool check_blocks(const ln_tensor *block_of, const ln_nbits_params *param
   return true;
 }
 
-// The GPU gates within the matmul. Otherwise all the columns are computed, and then combined.
-static bool run_gated(ln_call *call, ln_nbits_job *job, ln_shape shape) {
+// Gives the gated result, of this shape, as a temporary. The GPU gates within the matmul, while the
+// CPU computes all the columns and then combines them.
+static ln_tensor *multiply_gated(ln_call *call, ln_nbits_job job, const ln_shape *shape) {
   ln_stage activation = ((const ln_nbits_params *)call->params)->activation;
-  ln_chain chain = {.count = 1, .bound = 1, .stages = {activation}};
-  job->chain = &chain;
-  job->is_gated = call->workspace.device == LN_GPU;
-  shape.dims[shape.rank - 1] /= 2;
-  ln_tensor *y = job->result = ln_temporary(call, LN_FLOAT32, &shape);
-  if (y && y->count && job->is_gated && !ln_run_nbits(call, job)) return false;
-  if (y && y->count && !job->is_gated) {
-    chain.bound = 0;
-    job->result = ln_temporary(call, LN_FLOAT32, LN_SHAPE(2 * y->count / job->n, job->n));
-    if (!job->result || !ln_run_nbits(call, job)) return false;
-    ln_tensor *halves[2];
-    for (ptrdiff_t i = 0; i < 2; i++)
-      halves[i] =
-          ln_hold(call, ln_tensor_view(job->result, LN_SHAPE(y->count), (ptrdiff_t[]){2}, i));
-    y = ln_failed() ? NULL
-                    : ln_apply_stages(call, halves, LN_STAGES(activation, {.kind = LN_STAGE_MUL}));
-    y = y ? ln_hold(call, ln_tensor_view(y, &shape, NULL, 0)) : NULL;
-  }
-  chain.count = chain.bound = 0;
-  return y && ln_epilogue_bind(call, &chain, NULL, NULL) && ln_epilogue_complete(call, &chain, y);
+  job.is_gated = call->workspace.device == LN_GPU;
+  ln_chain chain = {.count = 1, .bound = job.is_gated, .stages = {activation}};
+  job.chain = &chain;
+  ln_shape computed = *shape;
+  if (!job.is_gated) computed.dims[computed.rank - 1] = job.n;
+  job.result = ln_temporary(call, LN_FLOAT32, &computed);
+  if (!job.result || (job.result->count && !ln_run_nbits(call, &job))) return NULL;
+  if (job.is_gated) return job.result;
+  if (!job.result->count) return ln_temporary(call, LN_FLOAT32, shape);
+
+  const ln_shape *pairs = LN_SHAPE(job.result->count / 2);
+  const ptrdiff_t apart[] = {2};
+  ln_tensor *terms[] = {ln_hold(call, ln_tensor_view(job.result, pairs, apart, 0)),
+                        ln_hold(call, ln_tensor_view(job.result, pairs, apart, 1))};
+  if (ln_failed()) return NULL;
+  ln_tensor *y = ln_apply_stages(call, terms, LN_STAGES(activation, {.kind = LN_STAGE_MUL}));
+  return y ? ln_hold(call, ln_tensor_view(y, shape, NULL, 0)) : NULL;
 }
 
 static bool matmul_nbits(ln_call *call) {
@@ -130,11 +128,16 @@ static bool matmul_nbits(ln_call *call) {
                       .zeros = call->in[ZEROS],
                       .block_of = block_of,
                       .may_quantize = params->may_quantize};
-  if (params->is_gated) return run_gated(call, &job, shape);
-  ln_tensor *y = job.result = ln_temporary(call, LN_FLOAT32, &shape);
   ln_chain chain;
-  job.chain = &chain;
   chain.count = chain.bound = 0;
+  if (params->is_gated) {
+    shape.dims[shape.rank - 1] /= 2;
+    ln_tensor *gated = multiply_gated(call, job, &shape);
+    return gated && ln_epilogue_bind(call, &chain, NULL, NULL) &&
+           ln_epilogue_complete(call, &chain, gated);
+  }
+  ln_tensor *y = job.result = ln_temporary(call, LN_FLOAT32, &shape);
+  job.chain = &chain;
   if (bias) ln_chain_add_bias(&chain, bias);
   if (!y || !ln_epilogue_bind(call, &chain, y, NULL)) return false;
   if (block_of && y->count && !check_blocks(block_of, params)) return false;

@@ -1,6 +1,7 @@
 // A convolution as an implicit matmul for each phase and group. A's rows are the patches, which never
 // exist in memory: k counts over the taps, and within each over the group's input channels. Without
-// HAS_CURSOR the convolution is pointwise, and its input is a matrix as it lies.
+// HAS_CURSOR the convolution is pointwise, and its input is a matrix as it lies. With ROWS it is
+// also so small that it runs as a GEMV.
 #include phase
 #if ROWS
 #include matmul_rows

@@ -1,4 +1,5 @@
-// One element of ln_gather_blocks_job, if it is among the u.bytes of the table from u.first on.
+// Gathers from a block-quantised table (ln_gather_blocks_job). An invocation dequantises one element,
+// if that is among the u.bytes of the table that are bound, from u.first on.
 const PER_BYTE = 8u / BITS;
 
 fn field_of(byte: table_type, index: u32) -> f32 {

@@ -1,7 +1,7 @@
-// A block-quantised B, for matmul_blocks.wgsl: bit fields of BITS bits, column after column, with a scale
-// and a zero point for each block of 2^u.block_log. They are dequantised in registers; see
+// A block-quantised B, for matmul_blocks.wgsl: bit fields of BITS bits, column after column, with a
+// scale and a zero point for each block of 2^u.block_log. They are dequantised in registers; see
 // ln_nbits_job. Without a CODEBOOK or a list of blocks, a word's weights share their scale, and
-// WHOLE_WORDS is set.
+// WHOLE_WORDS is set. The including shader makes column_of_b from quantized_column.
 
 // Where a column starts in `b`, among the scales, and among zero points that are bit fields.
 struct ColumnOfB { start: i32, first_scale: i32, first_zeros: i32 }
@@ -18,8 +18,8 @@ fn weight_at(column: ColumnOfB, k: i32) -> f32 {
 const FIELD = (1u << BITS) - 1u;
 const PER_WORD = 32 / BITS;
 const PER_BYTE = 8 / BITS;
-// Centred weights are divided by this, and scales multiplied, so that a sum of 64 products cannot overflow
-// before it is scaled.
+// Centred weights are divided by HEADROOM, and scales multiplied, so that a sum of 64 products
+// cannot overflow before it is scaled.
 const HEADROOM_LOG = 6 + BITS;
 const HEADROOM = f32(1 << HEADROOM_LOG);
 

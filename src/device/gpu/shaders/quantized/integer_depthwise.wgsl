@@ -1,13 +1,13 @@
-// An invocation convolves four channels of one pixel. w is [taps, channels].
-#include integer_ends
+// A depthwise int8 convolution. An invocation computes four channels of one pixel. w is [taps, channels].
+#include integer_operands
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-  let quads = (u.n + 3) / 4;
+  let vec4s = (u.n + 3) / 4;
   let number = group_number(group) * 64 + i32(lane);
-  let pixel = number / quads;
+  let pixel = number / vec4s;
   if (pixel >= u.m) { return; }
-  let channel = number % quads * 4;
+  let channel = number % vec4s * 4;
   let row = row_of(0, pixel);
   let columns = columns_of(0, channel);
   var sums = vec4i();

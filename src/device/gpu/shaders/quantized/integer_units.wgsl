@@ -1,7 +1,7 @@
-// The factors of a matmul in units of 16 bytes along k. That counts over u.taps, and then u.depth
+// The operands of a matmul in units of 16 bytes along k. That counts over u.taps, and then u.depth
 // bytes, which zeros fill up to whole words.
 #include byte_dots
-#include integer_ends
+#include integer_operands
 
 fn words_per_tap() -> i32 { return (u.depth + 3) >> 2u; }
 fn unit_count() -> i32 { return (words_per_tap() * u.taps + 3) >> 2u; }

@@ -1,4 +1,5 @@
-// The two ends of ln_integer_matmul_job: words of its factors, x and w, and what becomes of sums.
+// What the shaders of ln_integer_matmul_job share: the loads of its operands, x and w, and the
+// epilogue, which adds the bias to the int32 sums, and dequantises or requantises them.
 // Bytes are made signed, by flipping the top bit of unsigned ones, and zero points shift to match.
 // A batch is a matrix of a matmul, or a group of a convolution.
 #include exact_rounding
@@ -10,7 +11,7 @@ fn repeated(byte: i32) -> u32 { return (u32(byte) & 0xffu) * 0x01010101u; }
 fn packed(bytes: vec4u) -> u32 { return dot(bytes, vec4u(1u, 0x100u, 0x10000u, 0x1000000u)); }
 fn unpacked(word: u32) -> vec4i { return bitcast<vec4i>(vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24); }
 
-// Indices count bytes, even where a factor is so aligned that it is bound as words.
+// Indices count bytes, even where an operand is so aligned that it is bound as words.
 fn word_of_x(index: i32) -> u32 {
 #if x_BITS32
   return load_x(index >> 2u) ^ repeated(u.x_shift);
