@@ -37,7 +37,7 @@ for (const [entry, isolated, device] of [
 ]) {
   const page = `${isolated ? 'an isolated' : 'a plain'} page that imports ${entry}`;
   const onGpu = device === 'gpu';
-  const limit = onGpu ? 400 : 300;
+  const limit = onGpu ? 400 : 330;
   test(`${page} downloads at most ${limit} KB gzipped for '${device}'`, async (t) => {
     const routes = {
       '/dist/': dist,

@@ -33,13 +33,14 @@ test('outputs can be used without a cast, and mistakes are still caught', (t) =>
 });
 
 /** What the examples take for granted. Any other name that they do not define has no type. */
-const GIVEN = `
+const GIVEN = `/// <reference lib="esnext" />
   declare const load: typeof import('linnet-onnx').load;
   declare const toFloat32: typeof import('linnet-onnx').toFloat32;
   declare const generate: typeof import('linnet-onnx/generate').generate;
   declare const toImage: typeof import('linnet-onnx/image').toImage;
   declare const model: import('linnet-onnx').Model, encoder: typeof model, decoder: typeof model;
-  declare const context: CanvasRenderingContext2D;`;
+  declare const context: CanvasRenderingContext2D;
+  declare module '@mlc-ai/web-xgrammar';`;
 
 test("the docs' examples compile, and have no cast", (t) => {
   const files = { 'given.d.ts': GIVEN };
@@ -59,7 +60,9 @@ test("the docs' examples compile, and have no cast", (t) => {
   assert.ok(Object.keys(files).length > 15);
   const isUndefinedName = (error) => /TS(2304|2552|18004):/.test(error);
   assert.deepEqual(
-    errorsOf(t, files).filter((error) => !isUndefinedName(error)),
+    errorsOf(t, files, { others: ['@huggingface'], module: 'preserve' }).filter(
+      (error) => !isUndefinedName(error),
+    ),
     [],
   );
 });

@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { Tokenizer } from '@huggingface/tokenizers';
+import { transformSync } from 'esbuild';
 import { load } from 'linnet-onnx';
 import { toImage } from 'linnet-onnx/image';
 import { spectrogramModel } from '../../web/site/models.ts';
@@ -23,9 +24,9 @@ mkdirSync(join(folder, 'node_modules/@mlc-ai'), { recursive: true });
 
 function recipe(heading) {
   const page = readFileSync(join(root, 'docs/recipes.md'), 'utf8');
-  const [, code] = RegExp(`## ${heading}.*?\`\`\`js\n(.*?)\`\`\``, 's').exec(page);
+  const [, code] = RegExp(`## ${heading}.*?\`\`\`ts\n(.*?)\`\`\``, 's').exec(page);
   const path = join(folder, `${heading.replaceAll(' ', '-')}.js`);
-  writeFileSync(path, code);
+  writeFileSync(path, transformSync(code, { loader: 'ts' }).code);
   return import(pathToFileURL(path));
 }
 
