@@ -38,7 +38,6 @@ const CASES = {
     {},
     { opset: 23 },
   ],
-  Cast: (n) => [[bytes(n, 8)], { to: 1 }],
   Concat: (n) => [[floats(n, 2), floats(n, 3)], { axis: 1 }],
   Conv: (n) => [[floats(1, 1, n), constant(floats(8, 1, 1))]],
   CumSum: (n) => [[floats(n, 8), list(0)]],
@@ -63,6 +62,11 @@ for (const [operator, describe] of Object.entries(CASES)) {
     assert.equal((await agree(oneNode(operator, ...describe(300)), device)).dispatches, 0);
   });
 }
+
+test('a Cast that is over a binding stays on the GPU, in tiles', async () => {
+  const cast = oneNode('Cast', [bytes(300, 8)], { to: 1 });
+  assert.ok((await agree(cast, await deviceWithSmallBindings())).dispatches > 1);
+});
 
 test('a matmul with an empty inner dimension stays on the GPU, as an unused LoRA adapter has', async () => {
   const nodes = [
