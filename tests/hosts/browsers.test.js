@@ -8,6 +8,10 @@ import { assertSpeech, modelRoutes } from './expected.js';
 
 const dist = join(root, 'dist');
 const csp = "script-src 'self' 'wasm-unsafe-eval'";
+const isolatedUnder = (policy) => ({
+  isolated: true,
+  headers: { 'Content-Security-Policy': policy },
+});
 
 /** Has a page run the scenarios of pages/page.js that `checks` names, each as a subtest. */
 async function check(t, browser, serverOptions, checks) {
@@ -52,7 +56,7 @@ for (const browser of Object.keys(browsers)) {
   });
 
   test(`${browser}, isolated and under a strict policy`, (t) =>
-    check(t, browser, { isolated: true, csp }, everyScope(true)));
+    check(t, browser, isolatedUnder(csp), everyScope(true)));
 
   // Ten disposals must not each start a worker. One is replaced only if the browser's garbage
   // collection takes over a second, which a busy machine can cause once or twice.
@@ -64,16 +68,16 @@ for (const browser of Object.keys(browsers)) {
     check(t, browser, { isolated: true }, { secondOrigin: speechThenThreads(true) }));
 }
 
+test('in Chromium, Document-Isolation-Policy alone gives threads', (t) => {
+  const headers = { 'Document-Isolation-Policy': 'isolate-and-credentialless' };
+  return check(t, 'Chromium', { headers }, everyScope(true));
+});
+
 test('where a policy forbids workers, models run on one thread', (t) =>
-  check(
-    t,
-    'Chromium',
-    { isolated: true, csp: `${csp}; worker-src 'none'` },
-    {
-      threads: (joined) => assert.equal(joined, false),
-      workerEntry: (error) => assert.match(error, /^LinnetError: the model's worker did not start/),
-    },
-  ));
+  check(t, 'Chromium', isolatedUnder(`${csp}; worker-src 'none'`), {
+    threads: (joined) => assert.equal(joined, false),
+    workerEntry: (error) => assert.match(error, /^LinnetError: the model's worker did not start/),
+  }));
 
 test('too many live models is an error that disposing cures', (t) =>
   check(

@@ -71,8 +71,8 @@ async function assertPage(url) {
 
 /** Serves a build under a strict policy, away from the root as many sites are. */
 async function assertBuild(t, folder, base = '/app/') {
-  const csp = "script-src 'self' 'wasm-unsafe-eval'";
-  const site = await serve({ [base]: join(app, folder) }, { isolated: true, csp });
+  const headers = { 'Content-Security-Policy': "script-src 'self' 'wasm-unsafe-eval'" };
+  const site = await serve({ [base]: join(app, folder) }, { isolated: true, headers });
   t.after(site.close);
   await assertPage(site.url + base);
 }

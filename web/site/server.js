@@ -40,9 +40,12 @@ function findFile(routes, path) {
  *     const server = await serve({ '/': root, '/a.html': { body: '<p>' } }, { isolated: true });
  *
  * @param {Record<string, Route>} routes
- * @param {{ isolated?: boolean, csp?: string, cors?: boolean, port?: number }} [options]
+ * @param {{ isolated?: boolean, cors?: boolean, headers?: Record<string, string>, port?: number }} [options]
  */
-export async function serve(routes, { isolated = false, csp, cors = false, port = 0 } = {}) {
+export async function serve(
+  routes,
+  { isolated = false, cors = false, headers = {}, port = 0 } = {},
+) {
   /** @type {string[]} */
   const requests = [];
   const server = createServer((request, response) => {
@@ -56,7 +59,8 @@ export async function serve(routes, { isolated = false, csp, cors = false, port 
       response.setHeader('Cross-Origin-Opener-Policy', 'same-origin');
       response.setHeader('Cross-Origin-Embedder-Policy', 'require-corp');
     }
-    if (csp) response.setHeader('Content-Security-Policy', csp);
+    response.setHeaders(new Headers(headers));
+
     if (cors) response.setHeader('Access-Control-Allow-Origin', '*');
 
     const route = routes[path];
