@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { load } from 'linnet-onnx';
+import { InferenceSession, Tensor } from 'linnet-onnx/ort';
 import { distance } from '../support/compare.js';
 import { decode, keptBy } from '../support/decoding.js';
 import { randomLlama } from '../support/random-llama.js';
@@ -18,23 +19,39 @@ const model = randomLlama('llama-135m-4-bit-level-4', {
   accuracyLevel: 4,
 });
 
-/** For each length, `{ steps, times, logits }`: the ids and time of each run, and the last logits. */
-async function onLinnet(source, threads) {
+async function openMain(source, threads) {
   const loaded = await load(source, { threads });
-  const [keep, texts] = [keptBy(model), []];
+  const keep = keptBy(model);
+  return { run: (feeds) => loaded.run(feeds, { keep }), close: () => loaded.dispose() };
+}
+
+async function openOrt(source, threads) {
+  const session = await InferenceSession.create(source, { intraOpNumThreads: threads });
+  const tensorOf = (feed) =>
+    feed instanceof Tensor ? feed : new Tensor(feed.type, feed.data, feed.dims);
+  const run = (feeds) =>
+    session.run(
+      Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, tensorOf(feed)])),
+    );
+  return { run, close: () => session.release() };
+}
+
+/** For each length, `{ steps, times, logits }`: the ids and time of each run, and the last logits. */
+async function onLinnet({ run, close }) {
+  const texts = [];
   for (const length of [WARM_UP_LENGTH, ...LENGTHS]) {
     const text = { steps: [], times: [] };
     async function timedRun(feeds) {
       text.steps.push(Array.from(feeds.input_ids.data, Number));
       const began = performance.now();
-      const outputs = await loaded.run(feeds, { keep });
+      const outputs = await run(feeds);
       text.times.push(performance.now() - began);
       return outputs;
     }
     const { logits } = await decode(timedRun, model, [length, ...Array(STEPS).fill(1)]);
     texts.push({ ...text, logits });
   }
-  await loaded.dispose();
+  await close();
   return texts;
 }
 
@@ -53,11 +70,13 @@ export const tokenRates = (length, rounds) => [
 /** Resolves to `{ peer, table, agrees }`, where `peer` is onnxruntime's version. */
 export async function languageRace(threads, rounds) {
   const source = await model.create();
-  const [ours, theirs] = [[], []];
+  const [ours, theirs, throughOrt] = [[], [], []];
   let peer;
   for (let round = 0; round < rounds; round++) {
     console.error(`round ${round + 1} of ${rounds}`);
-    const texts = await onLinnet(source, threads);
+    const texts = await onLinnet(await openMain(source, threads));
+    throughOrt.push((await onLinnet(await openOrt(source, threads))).slice(1));
+
     const native = onNative({
       source,
       threads,
@@ -69,10 +88,10 @@ export async function languageRace(threads, rounds) {
     peer = native.version;
   }
 
-  const lines = [['Tokens a second', 'Linnet', 'Native', 'Ratio', 'Distance']];
+  const lines = [['Tokens a second', 'Linnet', 'Native', 'Ratio', 'Distance', 'Through ort']];
   let agrees = true;
   for (const [at, length] of LENGTHS.entries()) {
-    const [own, native] = [ours, theirs].map((all) =>
+    const [own, native, ort] = [ours, theirs, throughOrt].map((all) =>
       tokenRates(
         length,
         all.map((texts) => texts[at].times),
@@ -84,8 +103,8 @@ export async function languageRace(threads, rounds) {
     const cells = (i) => [figure(own[i]), figure(native[i]), times(own[i] / native[i])];
     const shown = apart.toExponential(1) + (apart <= TOLERANCE ? '' : ' TOO FAR');
     lines.push(
-      [`A prompt of ${length}`, ...cells(0), ''],
-      [`Generation after ${length}`, ...cells(1), shown],
+      [`A prompt of ${length}`, ...cells(0), '', figure(ort[0])],
+      [`Generation after ${length}`, ...cells(1), shown, figure(ort[1])],
     );
   }
   return { peer, table: markdown(lines), agrees };

@@ -62,10 +62,13 @@ test("a device in env or in the provider's options is used", async (t) => {
   const own = await (await navigator.gpu.requestAdapter()).requestDevice();
   const submit = t.mock.method(own.queue, 'submit');
   const executionProviders = [{ name: 'webgpu', device: own }];
-  await (await open(t, arithmetic(), { executionProviders })).run({ x });
+  const first = await open(t, arithmetic(), { executionProviders });
   env.webgpu.device = own;
   t.after(() => (env.webgpu.device = device));
-  await (await open(t, arithmetic())).run({ x });
+  const second = await open(t, arithmetic());
+  submit.mock.resetCalls(); // a load submits its weights
+  await Promise.all([first.run({ x }), second.run({ x })]);
+
   assert.equal(submit.mock.callCount(), 2);
 });
 

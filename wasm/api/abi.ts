@@ -30,6 +30,7 @@ export interface Exports {
   encodeTensor(tensor: Pointer): Pointer;
   newString(size: number): Pointer;
   cropTensor(tensor: Pointer): Pointer;
+  isCropOf(part: Pointer, whole: Pointer): number;
   roundTensor(numbers: Pointer, type: TypeCode): Pointer;
   open(inspectOnly: boolean): number;
   addOperator(key: Pointer): number;

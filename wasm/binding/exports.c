@@ -97,6 +97,21 @@ EXPORT(ln_tensor *, cropTensor, ln_tensor *tensor) {
   return ln_tensor_view(tensor, &shape, strides, 0);
 }
 
+// Whether `part` is such a view of `whole`, on the host.
+EXPORT(bool, isCropOf, const ln_tensor *part, const ln_tensor *whole) {
+  if (!part->data || part->data != whole->data || part->type != whole->type) return false;
+  if (part->shape.rank != whole->shape.rank) return false;
+  ptrdiff_t part_strides[LN_MAX_RANK], whole_strides[LN_MAX_RANK];
+  ln_tensor_strides(part, part_strides);
+  ln_tensor_strides(whole, whole_strides);
+  for (size_t i = 0; i < part->shape.rank; i++) {
+    size_t length = part->shape.dims[i];
+    if (length > whole->shape.dims[i]) return false;
+    if (length > 1 && part_strides[i] != whole_strides[i]) return false;
+  }
+  return true;
+}
+
 // Trades a float64 tensor for one of a type that JavaScript has no array of.
 EXPORT(ln_tensor *, roundTensor, ln_tensor *numbers, ln_type type) {
   ln_tensor *tensor = ln_tensor_new(type, &numbers->shape);

@@ -15,7 +15,7 @@ import type { KeptTensor } from '../types.js';
 type GpuCode = typeof import('../gpu.js');
 
 /** The element types that a Tensor on the GPU may have, apart from the 4-bit ones. */
-export const GPU_TYPES = /^(float(16|32)|int(32|64)|uint(8|32)|bool)$/;
+const GPU_TYPES = /^(float(16|32)|int(32|64)|uint(8|32)|bool)$/;
 
 /** Where an output's elements are: at most one of the two, and neither once it is disposed of. */
 interface Place {
@@ -69,9 +69,11 @@ export class GpuTensors {
     await this.#player.checkErrors().catch(blameGpu);
   }
 
-  /** The tensor owns `kept` from here on. */
-  wrap(kept: KeptTensor): Tensor {
+  /** A tensor that owns `kept` from here on, unless its type must be on the CPU. */
+  wrap(kept: KeptTensor): Tensor | undefined {
     const { type, dims } = kept;
+    if (!GPU_TYPES.test(type)) return;
+
     const place: Place = { kept };
     const download = async () => {
       const data = place.kept

@@ -3,11 +3,18 @@
 // on the GPU as `preferredOutputLocation` asks.
 import { type InferenceSession, type SessionHandler, Tensor } from 'onnxruntime-common';
 import { fail } from '../error.js';
-import { isKept, mapTensors } from '../run/kept.js';
+import { isKept, type Kept, mapTensors } from '../run/kept.js';
 import type { AsyncModel, Feed, KeptTensor, Value } from '../types.js';
-import { GPU_TYPES, type GpuTensors } from './gpu-tensors.js';
+import type { GpuTensors } from './gpu-tensors.js';
+import type { LazyTensors } from './lazy-tensors.js';
 
 type Locations = InferenceSession.SessionOptions['preferredOutputLocation'];
+
+/** How a session leaves outputs in the engine, by its device. One with a proxy has neither. */
+export interface KeptOutputs {
+  gpu?: GpuTensors;
+  lazy?: LazyTensors;
+}
 
 const isOnGpu = (tensor: Tensor | null | undefined) => tensor?.location === 'gpu-buffer';
 
@@ -22,11 +29,13 @@ export class Runner {
   readonly #model: AsyncModel;
   readonly #locations: Locations;
   readonly #gpu: GpuTensors | undefined;
+  readonly #lazy: LazyTensors | undefined;
 
-  constructor(model: AsyncModel, locations: Locations, gpu: GpuTensors | undefined) {
+  constructor(model: AsyncModel, locations: Locations, { gpu, lazy }: KeptOutputs) {
     this.#model = model;
     this.#locations = locations;
     this.#gpu = gpu;
+    this.#lazy = lazy;
   }
 
   async run(
@@ -34,13 +43,17 @@ export class Runner {
     fetches: SessionHandler.FetchesType,
   ): Promise<SessionHandler.ReturnType> {
     const outputs = Object.keys(fetches);
-    const keep = outputs.filter((name) => this.#staysOnGpu(name, fetches[name]));
+    const unread = this.#lazy?.takeFeeds(Object.values(feeds));
+    const keep = outputs.filter((name) => this.#isToKeep(name, fetches[name]));
+
     /** Disposed of at the end, unless a Tensor has taken it over. */
     const made: KeptTensor[] = [];
     try {
       const fed = Object.entries(feeds).map(([name, feed]): [string, Feed] => [
         name,
-        (isOnGpu(feed) ? this.#gpuFor(`input "${name}"`).feed(name, feed, made) : feed) as Feed,
+        (isOnGpu(feed)
+          ? this.#gpuFor(`input "${name}"`).feed(name, feed, made)
+          : (unread?.get(feed) ?? feed)) as Feed,
       ]);
       const values = await this.#model.run<Record<string, Value | KeptTensor>>(
         Object.fromEntries(fed),
@@ -62,9 +75,11 @@ export class Runner {
     return this.#gpu ?? fail('INVALID_INPUT', `${what}: ${reason}`);
   }
 
-  #staysOnGpu(name: string, target: Tensor | null | undefined): boolean {
+  #isToKeep(name: string, target: Tensor | null | undefined): boolean {
     if (target) return isOnGpu(target) && !!this.#gpuFor(`output "${name}"`);
+    if (this.#lazy) return this.#lazy.isFedBack(name);
     const locations = this.#locations;
+
     const location = typeof locations === 'string' ? locations : locations?.[name];
     return !!this.#gpu && location === 'gpu-buffer';
   }
@@ -80,16 +95,22 @@ export class Runner {
       fail('UNSUPPORTED', `output "${name}" is not a tensor: fetch the others, or use linnet-onnx`);
     }
     if (target) checkFit(name, value, target);
-    if (isKept(value) && this.#gpu) {
-      if (target) return this.#gpu.fill(name, target, value).then(() => target);
-      if (GPU_TYPES.test(value.type)) {
+    if (isKept(value)) {
+      if (target && this.#gpu) return this.#gpu.fill(name, target, value).then(() => target);
+      const owner = (this.#gpu ?? this.#lazy)?.wrap(value as Kept);
+      if (owner) {
         made.splice(made.indexOf(value), 1);
-        return this.#gpu.wrap(value);
+        return owner;
       }
     }
+
     const { type, data, dims } = isKept(value) ? await value.read() : value;
     const tensor = new Tensor(type as Tensor.Type, data, dims);
-    if (!target) return tensor;
+    if (!target) {
+      this.#lazy?.watch(name, tensor);
+      return tensor;
+    }
+
     if (Array.isArray(target.data)) Object.assign(target.data, tensor.data);
     else (target.data as Float32Array).set(tensor.data as Float32Array);
     return target;

@@ -14,7 +14,8 @@ import { LoadedModel } from '../run/model.js';
 import type { AsyncModel, Source, ValueInfo } from '../types.js';
 import { load as loadInWorker } from '../worker.js';
 import { GpuTensors } from './gpu-tensors.js';
-import { Runner } from './runner.js';
+import { LazyTensors } from './lazy-tensors.js';
+import { type KeptOutputs, Runner } from './runner.js';
 import { deviceFor } from './webgpu.js';
 
 type Overrides = NonNullable<InferenceSession.SessionOptions['freeDimensionOverrides']>;
@@ -41,10 +42,10 @@ function checkOverrides({ name, dims }: ValueInfo, feed: Tensor, overrides: Over
 function handlerOf(
   model: AsyncModel,
   options: InferenceSession.SessionOptions,
-  gpu?: GpuTensors,
+  kept: KeptOutputs,
 ): InferenceSessionHandler {
   const overrides = options.freeDimensionOverrides ?? {};
-  const runner = new Runner(model, options.preferredOutputLocation, gpu);
+  const runner = new Runner(model, options.preferredOutputLocation, kept);
   return {
     inputNames: model.inputs.map(({ name }) => name),
     outputNames: model.outputs.map(({ name }) => name),
@@ -61,7 +62,7 @@ function handlerOf(
 
     async dispose() {
       try {
-        gpu?.close();
+        (kept.gpu ?? kept.lazy)?.close();
       } finally {
         model.dispose();
       }
@@ -70,6 +71,12 @@ function handlerOf(
     startProfiling() {},
     endProfiling() {},
   };
+}
+
+async function keptOutputsOf(model: AsyncModel): Promise<KeptOutputs> {
+  if (!(model instanceof LoadedModel)) return {};
+  if (model.device === 'cpu') return { lazy: new LazyTensors(model) };
+  return { gpu: new GpuTensors(model, await importGpu()) };
 }
 
 export async function createSession(
@@ -86,10 +93,5 @@ export async function createSession(
     optimize: options.graphOptimizationLevel !== 'disabled',
     externalData: Object.fromEntries(files),
   });
-  const hasBuffers = model instanceof LoadedModel && model.device === 'gpu';
-  return handlerOf(
-    model,
-    options,
-    hasBuffers ? new GpuTensors(model, await importGpu()) : undefined,
-  );
+  return handlerOf(model, options, await keptOutputsOf(model));
 }
