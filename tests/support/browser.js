@@ -1,11 +1,11 @@
-// Headless Chromium and Firefox, through Playwright.
+// Finds the browsers, and drives headless Chromium and Firefox through Playwright.
 import { existsSync } from 'node:fs';
+import { machine } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 
 /** The program that the environment variable `setting` names, else the first of `names` on PATH. */
-export function findProgram(setting, names) {
-  const folders = process.env.PATH.split(delimiter);
+export function findProgram(setting, names, folders = process.env.PATH.split(delimiter)) {
   const candidates = names.flatMap((name) => folders.map((folder) => join(folder, name)));
   const program = process.env[setting] ?? candidates.find((path) => existsSync(path));
   if (!program) throw new Error(`install ${names[0]}, or set ${setting} to its path`);
@@ -44,4 +44,9 @@ export async function launchFirefox() {
       'browser.sessionhistory.max_total_viewers': 0, // Back loads the page anew, as Playwright needs
     },
   });
+}
+
+/** WebKitGTK's MiniBrowser, which Debian keeps off the PATH. */
+export function findWebKit() {
+  return findProgram('WEBKIT', ['MiniBrowser'], [`/usr/lib/${machine()}-linux-gnu/webkit2gtk-4.1`]);
 }

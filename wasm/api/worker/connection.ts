@@ -21,7 +21,8 @@ const LAUNCHERS: (() => AnyWorker)[] = [
     nodeWorker(hostScript) ??
     // Bundlers recognise exactly this form.
     new Worker(new URL('./worker-host.js', import.meta.url), { type: 'module' }),
-  () => blobWorker(`import ${JSON.stringify(hostScript())}`),
+  // On an isolated page, WebKit lets a worker import from another origin only dynamically.
+  () => blobWorker(`import(${JSON.stringify(hostScript())}).catch(reportError)`),
 ];
 
 export class Connection implements Keeper {
