@@ -43,12 +43,14 @@ install_packages() {
     npm ci --ignore-scripts --no-audit --no-fund >&2
 }
 
-# Programs that conda-forge lacks. As root on Debian or the like, as in a container, installs them.
+# Debian's packages, for what conda-forge lacks. A program of the same name will do. As root on
+# Debian or the like, as in a container, installs those that are missing.
 install_programs() {
-  local program missing=()
-  for program; do
-    command -v "$program" >/dev/null || missing+=("$program")
+  local name missing=()
+  for name; do
+    command -v "$name" >/dev/null || dpkg -s "$name" &>/dev/null || missing+=("$name")
   done
+
   if ((${#missing[@]} && EUID == 0)) && command -v apt-get >/dev/null; then
     echo "linnet: installing ${missing[*]} with apt-get" >&2
     apt-get update -qq >&2
