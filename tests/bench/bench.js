@@ -10,7 +10,7 @@ import { gpuModels, largeGpuModels } from '../support/gpu-models.js';
 import { largeModels, models, pathOf } from '../support/models.js';
 import { root } from '../support/toolchain.js';
 import { chart } from './chart.js';
-import { chromiumHost, gpuHost, nodeHost } from './hosts.js';
+import { browserHosts, gpuHost, nodeHost } from './hosts.js';
 import { limitFinder } from './limit.js';
 import { median } from './measure.js';
 import { heading, MEASURES, table } from './report.js';
@@ -27,6 +27,9 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
   --chromium    in pages of headless Chromium instead of Node processes
+  --firefox     or of Firefox
+  --webkit      or of WebKitGTK, which has Safari's engine
+
   --json FILE   also write the figures as JSON
   --svg FILE    also write a chart`;
 
@@ -42,6 +45,9 @@ const { values: flags, positionals } = parseArgs({
     rounds: { type: 'string', default: '3' },
     time: { type: 'string', default: '500' },
     chromium: { type: 'boolean' },
+    firefox: { type: 'boolean' },
+    webkit: { type: 'boolean' },
+
     json: { type: 'string' },
     svg: { type: 'string' },
     help: { type: 'boolean', short: 'h' },
@@ -53,9 +59,11 @@ const [usual, large] = flags.gpu ? [gpuModels, largeGpuModels] : [models, largeM
 const chosen = (flags.large ? large : usual).filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
 const isOfParts = flags.kernels || flags.operators;
+const [browser, secondBrowser] = Object.keys(browserHosts).filter((name) => flags[name]);
 const clashes =
-  (flags.gpu && (flags.chromium || isOfParts || flags.svg || threads > 1)) ||
-  (flags.language && (flags.gpu || flags.chromium || isOfParts || flags.json || flags.svg));
+  secondBrowser ||
+  (flags.gpu && (browser || isOfParts || flags.svg || threads > 1)) ||
+  (flags.language && (flags.gpu || browser || isOfParts || flags.json || flags.svg));
 if (flags.help || !areCounts || clashes || !(chosen.length || isOfParts)) {
   console.log(USAGE);
   process.exit(flags.help ? 0 : 2);
@@ -90,8 +98,8 @@ async function compare(host, model, findLimit) {
 
 async function compareModels() {
   // The peak is that of the CPU, in Node.
-  const findLimit = flags.chromium || flags.gpu ? undefined : await limitFinder();
-  const host = await (flags.gpu ? gpuHost : flags.chromium ? chromiumHost : nodeHost)();
+  const findLimit = browser || flags.gpu ? undefined : await limitFinder();
+  const host = await (flags.gpu ? gpuHost : (browserHosts[browser] ?? nodeHost))();
   const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
   const peer = devDependencies['onnxruntime-web'];
   const machine = { host: host.name, cpu: cpus()[0].model.trim(), adapter: host.adapter };

@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join, relative } from 'node:path';
+import { arrayBuffer } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { serve } from '../support/server.js';
 import { cache, root } from '../support/toolchain.js';
@@ -47,17 +48,25 @@ export async function gpuHost() {
   return { name, adapter, measure: measureBest, close };
 }
 
-export async function chromiumHost() {
-  const { launchChromium } = await import('../support/browser.js');
+/** Serves the checkout, the models, and a page that can import both engines. */
+function servePage(content = '', routes = {}) {
   const urlOf = (name) => `/${relative(root, fileURLToPath(import.meta.resolve(name)))}`;
   const imports = {
     'linnet-onnx': urlOf('linnet-onnx'),
     // The peer's smallest build, which has no GPU providers.
     'onnxruntime-web': urlOf('onnxruntime-web/wasm'),
   };
-  const body = `<script type="importmap">${JSON.stringify({ imports })}</script>`;
-  const routes = { '/': root, '/cache/': cache, '/bench.html': { body } };
-  const server = await serve(routes, { isolated: true });
+  const body = `<script type="importmap">${JSON.stringify({ imports })}</script>${content}`;
+  const all = { '/': root, '/cache/': cache, '/bench.html': { body }, ...routes };
+  return serve(all, { isolated: true });
+}
+
+const forPage = (job) => ({ ...job, source: `/cache/${relative(cache, job.source)}` });
+
+async function chromiumHost() {
+  const { launchChromium } = await import('../support/browser.js');
+  const server = await servePage();
+
   const browser = await launchChromium();
 
   async function measure(job) {
@@ -66,7 +75,7 @@ export async function chromiumHost() {
     await page.goto(`${server.url}/bench.html`);
     const result = await page.evaluate(
       async (pageJob) => (await import('/tests/bench/measure.js')).measure(pageJob),
-      { ...job, source: `/cache/${relative(cache, job.source)}` },
+      forPage(job),
     );
     await page.close();
     return result;
@@ -75,3 +84,32 @@ export async function chromiumHost() {
   const close = () => Promise.all([browser.close(), server.close()]);
   return { name: `Chromium ${browser.version()}`, measure, close };
 }
+
+/** Starts the browser anew for each measurement. */
+async function driverlessHost(name) {
+  const { visit } = await import('../hosts/browsers.js');
+  const buffers = [];
+  const server = await servePage('<script type="module" src="/tests/bench/page.js"></script>', {
+    async '/output'(request, response) {
+      buffers.push(await arrayBuffer(request));
+      response.end();
+    },
+  });
+
+  async function measure(job) {
+    const query = new URLSearchParams({ job: JSON.stringify(forPage(job)) });
+    const result = await visit(name, `${server.url}/bench.html?${query}`);
+    for (const output of Object.values(result.outputs)) {
+      output.data = new globalThis[output.data](buffers.shift());
+    }
+    return result;
+  }
+  return { name, measure, close: server.close };
+}
+
+/** By the benchmark's flag. */
+export const browserHosts = {
+  chromium: chromiumHost,
+  firefox: () => driverlessHost('Firefox'),
+  webkit: () => driverlessHost('WebKit'),
+};

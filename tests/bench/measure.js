@@ -50,7 +50,7 @@ export async function measure(job, memory) {
   const firstMs = performance.now() - began;
 
   // V8 compiles hot functions a second time, in the background.
-  await timeRuns(run, WARM_UP_MS, 1);
+  await timeRuns(run, job.warmUpMs ?? WARM_UP_MS, 1);
   const runMs = median(await timeRuns(run, job.milliseconds, MIN_RUNS));
   const memoryMb = memory && (memory.peak() - before) / 1e6;
   const outputs = Object.entries(first).map(([name, { type, dims, data }]) => [
