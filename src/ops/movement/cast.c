@@ -50,7 +50,9 @@ static bool cast(ln_call *call) {
   // A half holds nearly all the values of a one-byte type exactly, and takes half the memory.
   bool stays_wide = params->is_deferred && ln_type_in(type, LN_HALF_FLOATS) &&
                     ln_type_size(call->in[0]->type) > 1;
-  ln_type held = stays_wide ? LN_FLOAT32 : type;
+  ln_type held = type;
+  if (stays_wide) held = LN_FLOAT32;
+
   return ln_output_share(call, 0, ln_cast(call, call->in[0], held, params->options)) &&
          ln_restate(&call->out[0], type);
 }
