@@ -146,9 +146,9 @@ test('a long answer stays in view on a phone, can be scrolled, and says that it 
     });
     observer.observe(own, { childList: true, subtree: true });
   });
-  await say(page, 'tick');
-  await log.locator('p').nth(3).waitFor(); // or the outcome may still be the first answer's
-  await outcome(page);
+    await say(page, ' tick'); // with no template, it would join the answer's last word
+  assert.match(await outcome(page), /^The answer was cut/);
+
   assert.equal(await log.evaluate((own) => own.scrollTop), 0);
 });
 
