@@ -146,7 +146,7 @@ test('a long answer stays in view on a phone, can be scrolled, and says that it 
     });
     observer.observe(own, { childList: true, subtree: true });
   });
-    await say(page, ' tick'); // with no template, it would join the answer's last word
+  await say(page, ' tick'); // with no template, it would join the answer's last word
   assert.match(await outcome(page), /^The answer was cut/);
 
   assert.equal(await log.evaluate((own) => own.scrollTop), 0);
