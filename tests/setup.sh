@@ -50,7 +50,6 @@ install_programs() {
   for name; do
     command -v "$name" >/dev/null || dpkg -s "$name" &>/dev/null || missing+=("$name")
   done
-
   if ((${#missing[@]} && EUID == 0)) && command -v apt-get >/dev/null; then
     echo "linnet: installing ${missing[*]} with apt-get" >&2
     apt-get update -qq >&2

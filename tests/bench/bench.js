@@ -29,7 +29,6 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --chromium    in pages of headless Chromium instead of Node processes
   --firefox     or of Firefox
   --webkit      or of WebKitGTK, which has Safari's engine
-
   --json FILE   also write the figures as JSON
   --svg FILE    also write a chart`;
 
@@ -47,7 +46,6 @@ const { values: flags, positionals } = parseArgs({
     chromium: { type: 'boolean' },
     firefox: { type: 'boolean' },
     webkit: { type: 'boolean' },
-
     json: { type: 'string' },
     svg: { type: 'string' },
     help: { type: 'boolean', short: 'h' },

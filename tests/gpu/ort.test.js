@@ -68,7 +68,6 @@ test("a device in env or in the provider's options is used", async (t) => {
   const second = await open(t, arithmetic());
   submit.mock.resetCalls(); // a load submits its weights
   await Promise.all([first.run({ x }), second.run({ x })]);
-
   assert.equal(submit.mock.callCount(), 2);
 });
 

@@ -60,7 +60,6 @@ export async function serve(
       response.setHeader('Cross-Origin-Embedder-Policy', 'require-corp');
     }
     response.setHeaders(new Headers(headers));
-
     if (cors) response.setHeader('Access-Control-Allow-Origin', '*');
 
     const route = routes[path];

@@ -52,7 +52,6 @@ static bool cast(ln_call *call) {
                     ln_type_size(call->in[0]->type) > 1;
   ln_type held = type;
   if (stays_wide) held = LN_FLOAT32;
-
   return ln_output_share(call, 0, ln_cast(call, call->in[0], held, params->options)) &&
          ln_restate(&call->out[0], type);
 }

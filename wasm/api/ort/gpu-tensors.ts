@@ -73,7 +73,6 @@ export class GpuTensors {
   wrap(kept: KeptTensor): Tensor | undefined {
     const { type, dims } = kept;
     if (!GPU_TYPES.test(type)) return;
-
     const place: Place = { kept };
     const download = async () => {
       const data = place.kept

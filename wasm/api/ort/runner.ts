@@ -45,7 +45,6 @@ export class Runner {
     const outputs = Object.keys(fetches);
     const unread = this.#lazy?.takeFeeds(Object.values(feeds));
     const keep = outputs.filter((name) => this.#isToKeep(name, fetches[name]));
-
     /** Disposed of at the end, unless a Tensor has taken it over. */
     const made: KeptTensor[] = [];
     try {
@@ -79,7 +78,6 @@ export class Runner {
     if (target) return isOnGpu(target) && !!this.#gpuFor(`output "${name}"`);
     if (this.#lazy) return this.#lazy.isFedBack(name);
     const locations = this.#locations;
-
     const location = typeof locations === 'string' ? locations : locations?.[name];
     return !!this.#gpu && location === 'gpu-buffer';
   }
@@ -110,7 +108,6 @@ export class Runner {
       this.#lazy?.watch(name, tensor);
       return tensor;
     }
-
     if (Array.isArray(target.data)) Object.assign(target.data, tensor.data);
     else (target.data as Float32Array).set(tensor.data as Float32Array);
     return target;
