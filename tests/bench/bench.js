@@ -10,6 +10,7 @@ import { gpuModels, largeGpuModels } from '../support/gpu-models.js';
 import { largeModels, models, pathOf } from '../support/models.js';
 import { root } from '../support/toolchain.js';
 import { chart } from './chart.js';
+import { decoders } from './decoders.js';
 import { browserHosts, gpuHost, nodeHost } from './hosts.js';
 import { limitFinder } from './limit.js';
 import { median } from './measure.js';
@@ -22,7 +23,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --kernels     single operators, as a share of the machine's peak, on one thread in Node
   --operators   every common operator alone, on one thread in Node
   --gpu         on WebGPU in Node: times on a real adapter, and only counts on a software one
-  --language    a language model's tokens a second, beside native onnxruntime, in Node
+  --language    language models' tokens a second, beside native onnxruntime, in Node
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
@@ -54,7 +55,8 @@ const { values: flags, positionals } = parseArgs({
 const [threads, rounds, milliseconds] = [flags.threads, flags.rounds, flags.time].map(Number);
 const pattern = new RegExp(positionals[0] ?? '');
 const [usual, large] = flags.gpu ? [gpuModels, largeGpuModels] : [models, largeModels];
-const chosen = (flags.large ? large : usual).filter(({ name }) => pattern.test(name));
+const candidates = flags.language ? decoders : flags.large ? large : usual;
+const chosen = candidates.filter(({ name }) => pattern.test(name));
 const areCounts = [threads, rounds, milliseconds].every((n) => Number.isInteger(n) && n > 0);
 const isOfParts = flags.kernels || flags.operators;
 const [browser, secondBrowser] = Object.keys(browserHosts).filter((name) => flags[name]);
@@ -125,7 +127,7 @@ if (flags.kernels) {
   console.log(await operatorTable(pattern, rounds, milliseconds));
 } else if (flags.language) {
   const { languageRace } = await import('./language.js');
-  const { peer, table: rates, agrees } = await languageRace(threads, rounds);
+  const { peer, table: rates, agrees } = await languageRace(chosen, threads, rounds);
   const machine = { host: nodeHost().name, threads, cpu: cpus()[0].model.trim() };
   console.log(`Linnet beside native onnxruntime ${peer}: ${heading(machine)}\n\n${rates}`);
   process.exitCode = agrees ? 0 : 1;

@@ -13,20 +13,18 @@ def main() -> None:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job["threads"]
     session = onnxruntime.InferenceSession(job["source"], options)
-    caches = job["decoder"]["caches"]
-    pasts = [f"past_key_values.{name}" for name in caches]
-    wanted = ["logits", *(f"present.{name}" for name in caches)]
+    state = job["state"]
+    wanted = ["logits", *(item["present"] for item in state)]
     texts = []
-    for steps in job["texts"]:
-        cache = [np.zeros(job["decoder"]["emptyDims"], np.float32)] * len(caches)
-        total, times = 0, []
-        for ids in steps:
-            total += len(ids)
-            feeds = dict(zip(pasts, cache, strict=True))
-            feeds["input_ids"] = np.array([ids], np.int64)
-            feeds["attention_mask"] = np.ones((1, total), np.int64)
+    for text in job["texts"]:
+        past = [np.zeros(item["dims"], item["type"]) for item in state]
+        times = []
+        for step in text:
+            feeds = {item["name"]: value for item, value in zip(state, past, strict=True)}
+            for name, feed in step.items():
+                feeds[name] = np.array(feed["data"], feed["type"]).reshape(feed["dims"])
             began = time.perf_counter()
-            logits, *cache = session.run(wanted, feeds)
+            logits, *past = session.run(wanted, feeds)
             times.append(1000 * (time.perf_counter() - began))
         texts.append({"times": times, "logits": logits.ravel().tolist()})
     json.dump({"version": onnxruntime.__version__, "texts": texts}, sys.stdout)

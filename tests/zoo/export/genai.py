@@ -10,15 +10,42 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 import onnxruntime
+import tokenizers
+import torch
+import transformers as hf
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from onnxruntime_genai.models import builder
+from safetensors.torch import load_file, save_file
 
 Array: TypeAlias = NDArray[Any]
 
 TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int64)": np.int64}
 # Native onnxruntime needs a buffer of at least a window for a layer that slides.
 SLIDING_ROWS = 32
+
+
+def add_mxfp4_experts(path: Path) -> None:
+    """The builder takes gpt-oss's experts only in the 4-bit form in which they are published."""
+    weights = load_file(path)
+    for name, (experts, rows, columns) in [
+        (name, weight.shape) for name, weight in weights.items() if name.endswith("_proj")
+    ]:
+        blocks = (experts, columns, rows // 32)
+        weights[f"{name}_blocks"] = torch.randint(256, (*blocks, 16), dtype=torch.uint8)
+        weights[f"{name}_scales"] = torch.full(blocks, 122, dtype=torch.uint8)
+    save_file(weights, path, {"format": "pt"})
+
+
+def save_checkpoint(model: Any, folder: Path) -> None:
+    """Saves a Transformers model as the builder reads it, with a tokenizer of numbers."""
+    model.save_pretrained(folder)
+    if model.config.model_type == "gpt_oss":
+        add_mxfp4_experts(folder / "model.safetensors")
+    ids = range(model.get_input_embeddings().num_embeddings)
+    words = tokenizers.models.WordLevel({str(id): id for id in ids}, unk_token="0")
+    tokenizer = tokenizers.Tokenizer(words)
+    hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="2").save_pretrained(folder)
 
 
 def build(checkpoint: Path, folder: Path, provider: str, *options: str) -> Path:

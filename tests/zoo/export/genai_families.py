@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tokenizers
 import torch
 import transformers as hf
-from genai import Array, build, decode, save_embedding
-from safetensors.torch import load_file, save_file
+from genai import Array, build, decode, save_checkpoint, save_embedding
 
 VOCABULARY, WIDTH, HEAD_SIZE, COUNT = 192, 128, 32, 10
 IMAGE_TOKEN = VOCABULARY - 1
@@ -87,27 +85,6 @@ FAMILIES: dict[str, Callable[[], Any]] = {
         )
     ),
 }
-
-
-def add_mxfp4_experts(path: Path) -> None:
-    """The builder takes gpt-oss's experts only in the 4-bit form in which they are published."""
-    weights = load_file(path)
-    for name, (experts, rows, columns) in [
-        (name, weight.shape) for name, weight in weights.items() if name.endswith("_proj")
-    ]:
-        blocks = (experts, columns, rows // 32)
-        weights[f"{name}_blocks"] = torch.randint(256, (*blocks, 16), dtype=torch.uint8)
-        weights[f"{name}_scales"] = torch.full(blocks, 122, dtype=torch.uint8)
-    save_file(weights, path, {"format": "pt"})
-
-
-def save_checkpoint(model: Any, folder: Path) -> None:
-    model.save_pretrained(folder)
-    if model.config.model_type == "gpt_oss":
-        add_mxfp4_experts(folder / "model.safetensors")
-    words = tokenizers.models.WordLevel({str(id): id for id in range(VOCABULARY)}, unk_token="0")
-    tokenizer = tokenizers.Tokenizer(words)
-    hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="2").save_pretrained(folder)
 
 
 def picture_case(model: Any, path: Path, table: Array) -> dict[str, Any]:
