@@ -27,10 +27,10 @@ struct ln_linear_attention_job {
 
 // A depthwise convolution, without padding, of `past` followed by `x`.
 struct ln_causal_conv_job {
-  ln_tensor *x;             // [batch, channels, length], perhaps strided
-  ln_tensor *past;          // [batch, channels, carried], perhaps strided; or NULL for zeros
-  const ln_tensor *weights; // dense [channels, taps]
-  const ln_tensor *bias;    // [channels], or NULL
+  ln_tensor *x;       // [batch, channels, length], perhaps strided
+  ln_tensor *past;    // [batch, channels, carried], perhaps strided; or NULL for zeros
+  ln_tensor *weights; // dense [channels, 1, taps]
+  ln_tensor *bias;    // [channels], or NULL
   size_t taps, dilation, carried;
   bool activated;     // by x * sigmoid(x)
   bool channels_last; // the results lie so in memory, and are dense otherwise

@@ -136,13 +136,16 @@ static ln_tensor *channels_first(ln_call *call, ln_tensor *tensor) {
 // Takes and makes [batch, channels, length].
 static bool convolve(ln_call *call, ln_tensor *x, ln_tensor *past, size_t taps, size_t carried) {
   const conv_params *params = call->params;
-  const ln_tensor *weight = call->in[CONV_WEIGHT], *bias = call->in[CONV_BIAS];
+  ln_tensor *weight = call->in[CONV_WEIGHT], *bias = call->in[CONV_BIAS];
   const size_t *dims = x->shape.dims;
   if (!ln_expect_shape(weight, "weight", LN_SHAPE(dims[1], 1, taps)) ||
       !ln_expect_count(bias, "bias", dims[1])) {
     return false;
   }
-  bool last = params->channels_last;
+  // Models transpose the input from channels-last and the result back, so the result follows suit.
+  ptrdiff_t strides[3];
+  ln_tensor_strides(x, strides);
+  bool last = params->channels_last || (dims[2] > 1 && strides[1] == 1);
   const size_t order[] = {0, last ? 2 : 1, last ? 1 : 2};
   const ln_causal_conv_job job = {
       .x = x,

@@ -58,6 +58,12 @@ static void locate(ln_attention *work, ln_attention_head *heads, size_t matrix, 
   }
 }
 
+static bool can_widen(const ln_attention *work, size_t matrix, size_t size) {
+  const ln_type type = work->caches[matrix - LN_KEYS].type;
+  return type == LN_FLOAT32 || (work->strides[matrix].column == 1 &&
+                                (size_t)work->strides[matrix].row == size >> (type == LN_UINT8));
+}
+
 bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
   ln_attention_job own = *given, *job = &own;
   if (job->new_kv[0] && !ln_attention_append(call, job)) return false;
@@ -83,9 +89,10 @@ bool ln_cpu_attention(ln_call *call, const ln_attention_job *given) {
     }
     locate(&work, heads, LN_KEYS + i, stack);
   }
-  // The decode kernel converts a float16 or quantised cache piece by piece. For the many queries of
-  // a prefill, a whole float32 copy pays.
-  bool reads_cache_in_place = type == LN_FLOAT32 && ln_attention_suits_decode(&work);
+  // The float32 kernels widen a float16 or quantised cache a head at a time, or less.
+  bool reads_cache_in_place = type == LN_FLOAT32 &&
+                              can_widen(&work, LN_KEYS, job->sizes.head_size) &&
+                              can_widen(&work, LN_VALUES, job->sizes.value_size);
   if (!reads_cache_in_place) {
     if (!ln_attention_dequantize(call, job)) return false;
     work.caches[0] = work.caches[1] = (ln_cache_form){type};

@@ -30,6 +30,8 @@ typedef uint8_t u8x16 __attribute__((vector_size(16)));
 #define LN_UNROLL _Pragma("clang loop unroll(full)")
 // A loop that is written out in full.
 #define LN_EACH(index, count) LN_UNROLL for (size_t index = 0; index < (count); index++)
+// The same in steps of two, for vectors that are stored with f32x4_store_pair.
+#define LN_EACH_PAIR(index, count) LN_UNROLL for (size_t index = 0; index < (count); index += 2)
 // Keeps the compiler from growing a loop that serves only leftovers or rare cases.
 #define LN_SCALAR _Pragma("clang loop vectorize(disable)")
 // Hides where a pointer or a count came from, so that the compiler addresses memory as written.
@@ -50,6 +52,19 @@ LN_INLINE i32x4 i32x4_load(const int32_t *from) { return (i32x4)u8x16_load(from)
 LN_INLINE void i32x4_store(int32_t *to, i32x4 value) { u8x16_store(to, (u8x16)value); }
 LN_INLINE i16x8 i16x8_load(const int16_t *from) { return (i16x8)u8x16_load(from); }
 LN_INLINE void i16x8_store(int16_t *to, i16x8 value) { u8x16_store(to, (u8x16)value); }
+
+// V8 can join two vectors into one of 256 bits. It starts from two stores that share an address
+// register and have no load between them, and follows their values back to loads of the same kind.
+LN_INLINE void f32x4_store_pair(void *to, f32x4 low, f32x4 high) {
+  f32x4_store(to, low);
+  f32x4_store((float *)to + 4, high);
+}
+
+// Reads a byte of each cache line, since WebAssembly has no prefetch instruction.
+LN_INLINE void ln_prefetch(const void *from, size_t bytes) {
+  enum { CACHE_LINE = 64 };
+  for (size_t at = 0; at < bytes; at += CACHE_LINE) (void)((const volatile char *)from)[at];
+}
 
 LN_INLINE f32x4 f32x4_splat(float x) { return (f32x4){x, x, x, x}; }
 LN_INLINE f64x2 f64x2_splat(double x) { return (f64x2){x, x}; }

@@ -14,7 +14,8 @@ typedef struct {
   float sink; // or minus infinity
 } ln_attention_head;
 
-// How the keys or the values are held. With scales, they are quantised as in quantized_cache.h.
+// How the keys or the values are held. With scales, they are quantised as in quantized_cache.h. In
+// any type but float32, a head's rows lie end to end.
 typedef struct {
   ln_type type;
   const float *scales;
@@ -46,7 +47,6 @@ ln_key_range ln_attention_visible(const ln_attention *work, ln_attention_span sp
 // be.
 bool ln_attention_suits_decode(const ln_attention *work);
 bool ln_attention_decode(const ln_attention *work);
-// The keys and values are float32.
 bool ln_attention_prefill(const ln_attention *work);
 // For float64.
 bool ln_attention_f64(const ln_attention *work);

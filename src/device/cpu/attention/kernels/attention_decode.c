@@ -9,7 +9,6 @@
 
 #include "core/threads.h"
 #include "device/cpu/attention/kernels/attention_rows.h"
-#include "device/cpu/attention/kernels/quantized_cache.h"
 #include "device/cpu/gemm/kernels/gemm.h"
 #include "device/cpu/reduce/kernels/softmax.h"
 #include "device/cpu/vector/simd.h"
@@ -33,18 +32,15 @@ typedef struct {
   float *factors;                  // [group, row]
 } decode_plan;
 
-// Whether the GEMV kernels can read this matrix in place.
-static bool is_readable(const ln_attention *work, size_t matrix, size_t size) {
+// Whether the GEMV kernels can read this matrix, as it lies or once it is widened.
+static bool is_readable(const ln_attention *work, size_t matrix) {
   ptrdiff_t row = work->strides[matrix].row, column = work->strides[matrix].column;
-  ln_type type = work->caches[matrix - LN_KEYS].type;
-  if (type != LN_FLOAT32) return column == 1 && (size_t)row == size >> (type == LN_UINT8);
   return (row == 1 && column >= 0) || (column == 1 && row >= 0);
 }
 
 bool ln_attention_suits_decode(const ln_attention *work) {
-  return work->sizes.queries * work->sizes.group <= MOST_ROWS &&
-         is_readable(work, LN_KEYS, work->sizes.head_size) &&
-         is_readable(work, LN_VALUES, work->sizes.value_size);
+  return work->sizes.queries * work->sizes.group <= MOST_ROWS && is_readable(work, LN_KEYS) &&
+         is_readable(work, LN_VALUES);
 }
 
 static const ln_attention_head *group_at(const decode_plan *plan, size_t group) {
@@ -68,24 +64,8 @@ static LN_NOINLINE void multiply_piece(const decode_plan *plan, size_t matrix, s
   size_t size = scores ? work->sizes.head_size : work->sizes.value_size;
   float *weights = plan->weights + item / plan->pieces * plan->rows * work->sizes.keys + first;
 
-  ptrdiff_t row = work->strides[matrix].row, column = work->strides[matrix].column;
-  ln_cache_form form = work->caches[matrix - LN_KEYS];
-  uint8_t *data = group->data[matrix];
-  if (count) data += first * (size_t)row * ln_type_size(form.type);
-  const float *b = (const float *)data;
-  if (form.type != LN_FLOAT32 && count && size) {
-    ln_kv_dequantize_head(&(ln_kv_quantize){.batch = 1,
-                                            .heads = form.heads,
-                                            .length = count,
-                                            .size = size,
-                                            .type = form.type,
-                                            .scales = form.scales,
-                                            .by_channel = form.by_channel},
-                          (size_t)(group - work->heads) / work->sizes.group, data, scratch);
-    b = scratch;
-    row = (ptrdiff_t)size;
-    scratch += count * size;
-  }
+  const ln_cache_rows b =
+      ln_read_cache(work, group, matrix, first, count, scratch + plan->rows * size);
 
   ln_gemm gemm;
   if (scores) {
@@ -95,7 +75,7 @@ static LN_NOINLINE void multiply_piece(const decode_plan *plan, size_t matrix, s
                      .k = size,
                      .a = scratch,
                      .a_stride = size,
-                     .b = b,
+                     .b = b.data,
                      .c = weights,
                      .c_stride = work->sizes.keys};
   } else {
@@ -104,11 +84,11 @@ static LN_NOINLINE void multiply_piece(const decode_plan *plan, size_t matrix, s
                      .k = count,
                      .a = weights,
                      .a_stride = work->sizes.keys,
-                     .b = b,
+                     .b = b.data,
                      .c = plan->partials + item * plan->rows * size,
                      .c_stride = size};
   }
-  ptrdiff_t k_stride = scores ? column : row, n_stride = scores ? row : column;
+  ptrdiff_t k_stride = scores ? b.column : b.row, n_stride = scores ? b.row : b.column;
   if (n_stride == 1) {
     ln_gemm_unpacked(&gemm, (size_t)k_stride);
   } else {
@@ -166,7 +146,7 @@ static size_t piece_keys_of(const ln_attention_sizes *sizes) {
 bool ln_attention_decode(const ln_attention *work) {
   assert(work->sizes.heads && work->sizes.queries && ln_attention_suits_decode(work));
   const ln_attention_sizes *sizes = &work->sizes;
-  bool widens = work->caches[0].type != LN_FLOAT32 || work->caches[1].type != LN_FLOAT32;
+  bool widens = ln_has_narrow_cache(work);
   decode_plan plan = {.work = work,
                       .rows = sizes->queries * sizes->group,
                       .piece_keys = widens ? WIDENED_PIECE_KEYS : piece_keys_of(sizes)};

@@ -13,7 +13,15 @@
 enum { BLOCK_ROWS = 48 };
 
 // The parts of a thread's scratch memory.
-enum { PACKED_KEYS, PACKED_VALUES, BLOCK_QUERIES, BLOCK_WEIGHTS, BLOCK_RESULTS, PART_COUNT };
+enum {
+  PACKED_KEYS,
+  PACKED_VALUES,
+  BLOCK_QUERIES,
+  BLOCK_WEIGHTS,
+  BLOCK_RESULTS,
+  WIDENED,
+  PART_COUNT
+};
 
 typedef struct {
   const ln_attention *work;
@@ -27,11 +35,12 @@ static size_t scored_keys(const ln_attention *work, const ln_attention_head *gro
 }
 
 static void pack_group(const ln_attention *work, const ln_attention_head *group, float **parts) {
-  ln_gemm_pack(parts[PACKED_KEYS], group->data[LN_KEYS], work->sizes.head_size,
-               scored_keys(work, group), work->strides[LN_KEYS].column, work->strides[LN_KEYS].row);
-  ln_gemm_pack(parts[PACKED_VALUES], group->data[LN_VALUES], group->span.keys,
-               work->sizes.value_size, work->strides[LN_VALUES].row,
-               work->strides[LN_VALUES].column);
+  const size_t scored = scored_keys(work, group), count = group->span.keys;
+  const ln_cache_rows keys = ln_read_cache(work, group, LN_KEYS, 0, scored, parts[WIDENED]);
+  ln_gemm_pack(parts[PACKED_KEYS], keys.data, work->sizes.head_size, scored, keys.column, keys.row);
+  const ln_cache_rows values = ln_read_cache(work, group, LN_VALUES, 0, count, parts[WIDENED]);
+  ln_gemm_pack(parts[PACKED_VALUES], values.data, count, work->sizes.value_size, values.row,
+               values.column);
 }
 
 static void score_block(const attention_plan *plan, size_t rows, ln_key_range keys, float **parts) {
@@ -119,7 +128,6 @@ static void attend_blocks(const void *context, size_t begin, size_t end, void *s
 
 bool ln_attention_prefill(const ln_attention *work) {
   assert(work->sizes.heads && work->sizes.queries && work->sizes.heads % work->sizes.group == 0);
-  assert(work->caches[0].type == LN_FLOAT32 && work->caches[1].type == LN_FLOAT32);
   // Rows of weights lie an odd number of cache lines apart, so that they do not evict each other.
   attention_plan plan = {.work = work,
                          .rows = work->sizes.queries * work->sizes.group,
@@ -133,6 +141,7 @@ bool ln_attention_prefill(const ln_attention *work) {
       [BLOCK_QUERIES] = rows * work->sizes.head_size,
       [BLOCK_WEIGHTS] = ln_size_mul(rows, plan.weights_stride),
       [BLOCK_RESULTS] = ln_size_mul(rows, plan.results_stride)};
+  if (ln_has_narrow_cache(work)) sizes[WIDENED] = ln_max(sizes[PACKED_KEYS], sizes[PACKED_VALUES]);
   for (size_t i = 0; i < PART_COUNT; i++) {
     plan.offsets[i + 1] = ln_size_add(plan.offsets[i], ln_size_add(sizes[i], -sizes[i] % 16));
   }

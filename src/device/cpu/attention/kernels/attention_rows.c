@@ -1,8 +1,9 @@
 // Turns one row of attention scores into weights: soft cap, masks, and then a softmax that
 // subtracts the row's maximum and may include an attention sink. It also works out which keys a
-// query sees.
+// query sees, and reads them from the cache.
 #include "device/cpu/attention/kernels/attention_rows.h"
 
+#include "device/cpu/attention/kernels/quantized_cache.h"
 #include "device/cpu/reduce/kernels/softmax.h"
 #include "device/cpu/vector/math.h"
 
@@ -23,6 +24,28 @@ ln_key_range ln_keys_used(const ln_attention *work, const ln_attention_head *gro
   return (ln_key_range){
       .begin = ln_attention_visible(work, group->span, first / work->sizes.group).begin,
       .end = ln_attention_visible(work, group->span, (first + count - 1) / work->sizes.group).end};
+}
+
+ln_cache_rows ln_read_cache(const ln_attention *work, const ln_attention_head *group, size_t matrix,
+                            size_t first, size_t count, float *room) {
+  const ln_cache_form form = work->caches[matrix - LN_KEYS];
+  const size_t size = matrix == LN_KEYS ? work->sizes.head_size : work->sizes.value_size;
+  const ptrdiff_t row = work->strides[matrix].row;
+  uint8_t *data = group->data[matrix];
+  if (count) data += (ptrdiff_t)(first * ln_type_size(form.type)) * row;
+  if (form.type == LN_FLOAT32 || !count || !size) {
+    return (ln_cache_rows){
+        .data = (const float *)data, .row = row, .column = work->strides[matrix].column};
+  }
+  ln_kv_dequantize_head(&(ln_kv_quantize){.batch = 1,
+                                          .heads = form.heads,
+                                          .length = count,
+                                          .size = size,
+                                          .type = form.type,
+                                          .scales = form.scales,
+                                          .by_channel = form.by_channel},
+                        (size_t)(group - work->heads) / work->sizes.group, data, room);
+  return (ln_cache_rows){.data = room, .row = (ptrdiff_t)size, .column = 1};
 }
 
 void ln_scale_queries(const ln_attention *work, const ln_attention_head *group, size_t first,

@@ -17,6 +17,18 @@ static inline float *float_at(const ln_attention *work, const ln_attention_head 
   return (float *)head->data[matrix] + offset_of(work, matrix, row, column);
 }
 
+static inline bool ln_has_narrow_cache(const ln_attention *work) {
+  return work->caches[0].type != LN_FLOAT32 || work->caches[1].type != LN_FLOAT32;
+}
+
+typedef struct {
+  const float *data;
+  ptrdiff_t row, column; // strides
+} ln_cache_rows;
+
+// `count` of a group's keys or values, from `first` on. Narrow ones are widened into `room`.
+ln_cache_rows ln_read_cache(const ln_attention *work, const ln_attention_head *group, size_t matrix,
+                            size_t first, size_t count, float *room);
 // Writes `count` rows of a group's queries, from `first` on, times the scale.
 void ln_scale_queries(const ln_attention *work, const ln_attention_head *group, size_t first,
                       size_t count, float *to);

@@ -1,23 +1,12 @@
-// The float32 kernels that carry a state from token to token in place of a KV cache: linear
-// attention, and the short causal convolution that comes before it.
+// The float32 kernel of linear attention, which carries a state from token to token in place of a
+// KV cache.
 #ifndef LN_CPU_ATTENTION_KERNELS_LINEAR_ATTENTION_H
 #define LN_CPU_ATTENTION_KERNELS_LINEAR_ATTENTION_H
 
 #include "device/jobs/recurrence.h"
 
-// A depthwise convolution without padding.
-typedef struct {
-  size_t rows, channels, length, taps, dilation; // rows take the channels in turn
-  const float *x;                                // [rows, length + (taps - 1) * dilation]
-  const float *weights;                          // [channels, taps]
-  const float *bias;                             // [channels], or NULL
-  float *y;                                      // [rows, length]
-} ln_causal_conv;
-
-// ---- Both share the work between threads.
-
-// The state must be set. `decay` is e to the job's `log_decay`.
-void ln_linear_attention_run(const ln_linear_attention_job *job, const float *decay);
-void ln_causal_conv_run(const ln_causal_conv *job);
+// `decay` is e to the job's `log_decay`. Shares the work between threads, and fails only for lack
+// of memory.
+bool ln_linear_attention_run(const ln_linear_attention_job *job, const float *decay);
 
 #endif

@@ -12,7 +12,7 @@
 #include "device/cpu/vector/simd.h"
 
 enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096 };
-enum { CACHE_LINE_FLOATS = 16, CACHED_FLOATS = 1 << 18 };
+enum { CACHED_FLOATS = 1 << 18 };
 
 // The rows of the filter that lie inside the image, for one row of the output.
 typedef struct {
@@ -140,14 +140,13 @@ static void select_row(row_work *work, const ln_conv_2d *conv, size_t row) {
 }
 
 // Reads, in order, the inputs of pixels [first, last) that the row above did not. With a stride the
-// kernels hop too far for the CPU's prefetcher, and WebAssembly has no instruction for this.
+// kernels hop too far for the CPU's prefetcher.
 static LN_NOINLINE void prefetch(const row_work *work, size_t new_rows, size_t first, size_t last) {
   const size_t left = ln_min(first * work->x.stride, work->x.input) * work->channels;
   const size_t right = ln_min(last * work->x.stride, work->x.input) * work->channels;
   for (size_t row = work->filter_rows - ln_min(work->filter_rows, new_rows);
        row < work->filter_rows; row++) {
-    const volatile float *line = work->input + row * work->input_row_step;
-    for (size_t i = left; i < right; i += CACHE_LINE_FLOATS) (void)line[i];
+    ln_prefetch(work->input + row * work->input_row_step + left, (right - left) * sizeof(float));
   }
 }
 

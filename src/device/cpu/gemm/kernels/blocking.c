@@ -5,8 +5,8 @@
 #include <assert.h>
 
 enum {
-  B_BLOCK_BYTES = 256 * 1024,
-  A_BLOCK_BYTES = 512 * 1024,
+  B_BLOCK_BYTES = 128 * 1024,
+  A_BLOCK_BYTES = 2048 * 1024,
   SMALL_A_BLOCK_BYTES = 16 * 1024, // enough when B needs only one block, and fits the L1 cache
   LEAST_TILES = 8,                 // so that a block of B is not fetched for only a few rows
   MOST_ROWS = 192,

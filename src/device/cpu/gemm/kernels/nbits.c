@@ -133,6 +133,24 @@ LN_NOINLINE void ln_nbits_add_residuals(const ln_nbits_matrix *matrix,
 
 // ---- Many rows of floats: a few panels at a time are expanded for the float32 GEMM
 
+// The commonest width has its shifts written out. Returns the first word after those expanded.
+LN_INLINE const uint32_t *expand_4_bit_words(const uint32_t *words, size_t count, uint32_t mask,
+                                             const f32x4 offsets[VECTORS],
+                                             const f32x4 scales[VECTORS], float *expanded) {
+  for (; count; count--, words += PANEL, expanded += 8 * PANEL) {
+    LN_OPAQUE(words);
+    LN_OPAQUE(expanded);
+    const u32x4 packed[] = {load_words(words), load_words(words + 4)};
+    LN_EACH (i, 8) {
+      f32x4 weights[VECTORS];
+      LN_EACH (v, VECTORS)
+        weights[v] = (f32x4_from_i32((i32x4)(packed[v] >> 4 * i & mask)) + offsets[v]) * scales[v];
+      f32x4_store_pair(expanded + i * PANEL, weights[0], weights[1]);
+    }
+  }
+  return words;
+}
+
 static LN_NOINLINE void expand_panel(const nbits_work *work, size_t panel, float *expanded) {
   const ln_nbits_matrix *b = &work->matmul->b;
   const size_t bits = b->bits, per_word = 32 / bits, run = b->block_of ? 1 : b->block_size;
@@ -144,6 +162,12 @@ static LN_NOINLINE void expand_panel(const nbits_work *work, size_t panel, float
     load_offsets(b, index, offsets);
     LN_EACH (v, VECTORS) scales[v] = load_scales(block_at(b, index), v);
     if (!(at & (b->block_size - 1))) words += PANEL;
+    if (bits == 4 && run > 1 && at + run <= b->k) {
+      words = expand_4_bit_words(words, run / 8, mask, offsets, scales, expanded);
+      at += run;
+      expanded += run * PANEL;
+      continue;
+    }
     for (size_t end = ln_min(at + run, b->k); at < end; at++, expanded += PANEL) {
       if (!(at & (per_word - 1))) {
         LN_EACH (v, VECTORS) packed[v] = load_words(words + 4 * v);

@@ -56,12 +56,13 @@ LN_INLINE void add_chunk(const bool SUMS_16_BITS, const int8_work *work, const c
   }
 }
 
-// The same for a row in digits, which leaves registers for one panel at a time.
+// The same for a row in digits, which leaves registers for one panel at a time. The loop over them
+// is written out, because the CPU's prefetcher follows one stream for each load instruction.
 LN_INLINE void add_digits(const bool SUMS_16_BITS, const int8_work *work, const chunk *a,
                           pair_place at, pair_totals totals) {
   const ln_nbits_matrix *b = &work->matmul->b;
   size_t steps = work->steps;
-  for (size_t p = 0; p < 2; p++) {
+  LN_EACH (p, 2) {
     const uint32_t *words = at.words + p * at.items_gap;
     const chunk *digits[DIGITS];
     LN_EACH (d, DIGITS) {
@@ -234,6 +235,26 @@ LN_INLINE void multiply_tile(const bool SUMS_16_BITS, const int8_work *work, con
 MICROKERNELS(nbits4_acc32, false)
 MICROKERNELS(nbits4_acc16, WORD_STEPS == 2)
 
+// Rows [first, last) with one panel. Between its tiles, the next panel is fetched a little at a
+// time, which memory can do beside the arithmetic.
+static void multiply_panel(const int8_work *work, size_t first, size_t last, size_t panel,
+                           unpacked_chunk *unpacked) {
+  const ln_nbits_matrix *b = &work->matmul->b;
+  const bool sums_16_bits = WORD_STEPS == 2 && work->sums_16_bits;
+  const uint32_t *items = block_at(b, panel * b->blocks);
+  const uint32_t *next = block_at(b, (panel + 1) * b->blocks);
+  const size_t share =
+      (panel + 1) * PANEL < b->n ? (size_t)(next - items) / ((last - first) / TILE_ROWS) : 0;
+  unpack_panel(work, panel, unpacked);
+  for (size_t row = first; row < last; row += TILE_ROWS, next += share) {
+    ln_prefetch(next, share * sizeof *next);
+    tile_totals totals = {0};
+    (sums_16_bits ? nbits4_acc16_i8_4x8 : nbits4_acc32_i8_4x8)(work, first_chunk(work, row),
+                                                               unpacked, totals);
+    for (size_t r = 0; r < TILE_ROWS; r++) store_row(work->matmul, row + r, panel, totals[r]);
+  }
+}
+
 static void multiply_pairs(const void *context, size_t first_pair, size_t last_pair,
                            void *scratch) {
   enum { CACHED_ROWS = 48 * TILE_ROWS };
@@ -243,15 +264,8 @@ static void multiply_pairs(const void *context, size_t first_pair, size_t last_p
   const size_t begin = 2 * first_pair, end = ln_min(2 * last_pair, ln_ceil_div(matmul->b.n, PANEL));
   for (size_t first = 0; first < work->tiled_rows; first += CACHED_ROWS) {
     size_t last = ln_min(first + CACHED_ROWS, work->tiled_rows);
-    for (size_t panel = begin; panel < end; panel++) {
-      unpack_panel(work, panel, scratch);
-      for (size_t row = first; row < last; row += TILE_ROWS) {
-        tile_totals totals = {0};
-        (sums_16_bits ? nbits4_acc16_i8_4x8 : nbits4_acc32_i8_4x8)(work, first_chunk(work, row),
-                                                                   scratch, totals);
-        for (size_t r = 0; r < TILE_ROWS; r++) store_row(matmul, row + r, panel, totals[r]);
-      }
-    }
+    for (size_t panel = begin; panel < end; panel++)
+      multiply_panel(work, first, last, panel, scratch);
     finish_tile(matmul, first, last, begin, end);
   }
   if (work->tiled_rows == matmul->m) return;
