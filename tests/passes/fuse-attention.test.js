@@ -221,8 +221,11 @@ test('a fault is reported by the node that the model has', () => {
   );
 });
 
-/** Keys and values of fewer heads, repeated as Transformers does, with a mask cut to their length. */
-function sharingCase(random, { batch, shared, repeats, queries, keys }, axes = [2, 2]) {
+/**
+ * Keys and values of fewer heads, repeated as Transformers does, with a mask cut to their length.
+ * With `flatten`, which gives a shape from the head size, the keys are transposed in three axes.
+ */
+function sharingCase(random, { batch, shared, repeats, queries, keys, flatten }, axes = [2, 2]) {
   const [heads, size] = [shared * repeats, random.int(1, 24)];
   const wide = (axis) => vector('int64', [batch, shared, keys, size].toSpliced(axis, 0, repeats));
   const lines = ['k', 'v'].flatMap((x) => [
@@ -233,12 +236,17 @@ function sharingCase(random, { batch, shared, repeats, queries, keys }, axes = [
   lines.push(
     'Shape k_all: length',
     'Slice bias first length last: mask',
-    'Transpose k_all: turned',
+    ...(flatten
+      ? ['Reshape k_all flat: k3', 'Transpose k3: turned3', 'Reshape turned3 unflat: turned']
+      : ['Transpose k_all: turned']),
   );
   lines.push('Mul turned half: k2', 'MatMul q k2: scores', 'Add scores mask: masked');
   lines.push('Softmax masked: weights', 'MatMul weights v_all: y');
   return {
-    nodes: nodesOf(lines, { Transpose: { perm: [0, 1, 3, 2] }, Shape: { start: 2, end: 3 } }),
+    nodes: nodesOf(lines, {
+      Transpose: { perm: flatten ? [0, 2, 1] : [0, 1, 3, 2] },
+      Shape: { start: 2, end: 3 },
+    }),
     feeds: {
       q: random.tensor('float32', [batch, heads, queries, size]),
       k: random.tensor('float32', [batch, shared, keys, size]),
@@ -250,6 +258,8 @@ function sharingCase(random, { batch, shared, repeats, queries, keys }, axes = [
       ...{ v_axis: vector('int64', [axes[1]]), v_wide: wide(axes[1]) },
       joined: vector('int64', [0, heads, -1, size]),
       ...{ first: vector('int64', [0]), last: vector('int64', [-1]) },
+      ...(flatten && { flat: vector('int64', flatten(size)) }),
+      unflat: vector('int64', [batch, heads, size, keys]),
       half: scalar('float32', 0.5),
     },
     outputs: ['y'],
@@ -266,14 +276,27 @@ differential('repeated heads are part of the one node, in either order', 40, asy
   return testCase;
 });
 
-test('repeated heads are never written out', async () => {
-  const sizes = { batch: 1, shared: 2, repeats: 256, queries: 1, keys: 4096 };
-  const testCase = sharingCase(createRandom(1), sizes);
-  testCase.feeds.bias = tensor('float32', [1, 1, 1, sizes.keys], () => 0);
-  const repeatedBytes = testCase.feeds.k.data.byteLength * sizes.repeats;
-  const { y } = await run(testCase, { threads: 1, maxMemory: repeatedBytes / 2 });
-  assertClose(y, (await run(testCase, { threads: 1, optimize: false })).y, { atol: 1e-5 });
+differential('so are Reshapes around the transpose, whatever they do', 40, (random) => {
+  const [[batch, shared, repeats], keys] = [random.dims(3, 1, 3), random.int(1, 40)];
+  const flatten = random.pick([
+    (size) => [-1, keys, size],
+    (size) => [-1, size, keys],
+    (size) => [0, -1, size],
+  ]);
+  const sizes = { batch, shared, repeats, keys, flatten, queries: random.int(1, 20) };
+  return withStridedFeeds(random, sharingCase(random, sizes));
 });
+
+for (const flatten of [undefined, (size) => [-1, 4096, size]]) {
+  test(`repeated heads are never written out${flatten ? ', in the dynamo form' : ''}`, async () => {
+    const sizes = { batch: 1, shared: 2, repeats: 256, queries: 1, keys: 4096, flatten };
+    const testCase = sharingCase(createRandom(1), sizes);
+    testCase.feeds.bias = tensor('float32', [1, 1, 1, sizes.keys], () => 0);
+    const repeatedBytes = testCase.feeds.k.data.byteLength * sizes.repeats;
+    const { y } = await run(testCase, { threads: 1, maxMemory: repeatedBytes / 2 });
+    assertClose(y, (await run(testCase, { threads: 1, optimize: false })).y, { atol: 1e-5 });
+  });
+}
 
 test('repeated heads that something else reads are right too', async () => {
   const sizes = { batch: 2, shared: 2, repeats: 3, queries: 2, keys: 5 };

@@ -165,15 +165,30 @@ static bool only_repeats(const ln_tensor *tensor, const ln_shape *shape) {
          ln_shape_equal(shape, LN_SHAPE(dims[0], dims[1] * dims[2], dims[3], dims[4]));
 }
 
+// Whether the Reshapes around the transpose of `keys` only join its first two axes and part them.
+// A zero in their shapes has two meanings, so none may be there.
+static bool only_flattens(ln_call *call, ln_tensor *keys, ln_tensor *const requested[2]) {
+  const size_t *dims = keys->shape.dims;
+  const ln_shape *wanted[] = {LN_SHAPE(dims[0] * dims[1], dims[2], dims[3]),
+                              LN_SHAPE(dims[0], dims[1], dims[3], dims[2])};
+  for (size_t i = 0; i < 2; i++) {
+    const ln_tensor *reshaped = ln_hold(call, outline_of(call, keys, requested[i], true));
+    if (!reshaped || !reshaped->count || !ln_shape_equal(&reshaped->shape, wanted[i])) return false;
+  }
+  return true;
+}
+
 // As `describe`, but the repeated heads are not copied, and each is read once for all its queries.
-static bool describe_sharing(ln_call *call, score_state *state, bool allow_zero) {
-  ln_tensor *const *given = call->in + 1, *outlines[2];
+static bool describe_sharing(ln_call *call, score_state *state) {
+  const ln_score_steps *steps = call->params;
+  ln_tensor *const *given = call->in + 1, *const *requested = call->in + call->input_count - 2;
+  ln_tensor *outlines[2];
   bool shares = true;
   for (size_t i = 0; i < 2; i++) {
-    outlines[i] =
-        ln_hold(call, outline_of(call, given[i], call->in[call->input_count - 2 + i], allow_zero));
+    outlines[i] = ln_hold(call, outline_of(call, given[i], requested[i], steps->allow_zero));
     if (!outlines[i] || outlines[i]->shape.rank != 4) return false;
   }
+  if (steps->flattens_keys && !only_flattens(call, outlines[0], requested - 2)) return false;
   ln_tensor *transposed = ln_move_axis(call, outlines[0], 4, 2, 3);
   if (!transposed || !describe(call, state, transposed, outlines[1])) return false;
   for (size_t i = 0; i < 2; i++) {
@@ -201,7 +216,7 @@ static bool fused_attention(ln_call *call) {
   score_state state = {
       .job.settings.scale = 1, .type = ln_stated_type(call->in[0]), .operands = call->in + 3};
   const ln_score_steps *steps = call->params;
-  if (!(steps->reshapes_heads ? describe_sharing(call, &state, steps->allow_zero)
+  if (!(steps->reshapes_heads ? describe_sharing(call, &state)
                               : describe(call, &state, call->in[1], call->in[2]))) {
     // The replaced nodes report a fault in their inputs themselves, under their own names.
     ln_error_forgive();

@@ -30,6 +30,8 @@ typedef struct {
   // If set, K is not yet transposed, and it and V are yet to be reshaped by the last two inputs.
   // That is how exporters repeat the heads that several queries share.
   bool reshapes_heads, allow_zero;
+  // If set too, the two inputs before those reshape K before its transpose and after it.
+  bool flattens_keys;
 } ln_score_steps;
 
 #endif

@@ -17,8 +17,8 @@
 
 enum { QUERIES, KEYS, VALUES, FIRST_OPERAND };
 // The first places in a match's nodes. They are NULL unless the KV heads are repeated.
-enum { KEYS_RESHAPE, KEYS_TRANSPOSE, VALUES_RESHAPE, FIRST_NODE };
-enum { MOST_NODES_OF_A_STEP = 4, MOST_OPERANDS_OF_A_STEP = 2 };
+enum { KEYS_RESHAPE, KEYS_FLATTEN, KEYS_TRANSPOSE, KEYS_UNFLATTEN, VALUES_RESHAPE, FIRST_NODE };
+enum { MOST_NODES_OF_A_STEP = 4, MOST_OPERANDS_OF_A_STEP = 4 };
 
 // The state of the walk from the first matmul to the second.
 typedef struct {
@@ -143,27 +143,40 @@ static bool is_repeat_kv(const ln_node *node) {
          ln_node_is(ln_input(node, 0)->producer, LN_ID(EXPAND));
 }
 
-static bool swaps_last_of_four(const ln_node *transpose) {
+static bool swaps_last_axes(const ln_node *transpose, size_t rank) {
   ln_config config = ln_node_config(transpose);
   const ln_tensor *order = ln_attr_ints(&config, "perm");
-  return order && order->count == 4 &&
-         !memcmp(order->data, (int64_t[]){0, 1, 3, 2}, ln_tensor_bytes(order));
+  const int64_t *swapped = rank == 4 ? (int64_t[]){0, 1, 3, 2} : (int64_t[]){0, 2, 1};
+  return order && order->count == rank && !memcmp(order->data, swapped, ln_tensor_bytes(order));
 }
 
+// PyTorch's dynamo exporter transposes the keys between two more Reshapes, to three axes and back.
 static void take_repeat_kv(walk *w) {
   ln_match *match = w->match;
-  ln_node *transpose = ln_sole_producer(match->inputs[KEYS], LN_ID(TRANSPOSE));
-  ln_node *keys = ln_sole_producer(ln_input(transpose, 0), LN_ID(RESHAPE));
+  ln_node *unflatten = ln_sole_producer(match->inputs[KEYS], LN_ID(RESHAPE));
+  ln_node *transpose =
+      ln_sole_producer(unflatten ? ln_input(unflatten, 0) : match->inputs[KEYS], LN_ID(TRANSPOSE));
+  ln_node *flatten = unflatten ? ln_sole_producer(ln_input(transpose, 0), LN_ID(RESHAPE)) : NULL;
+  ln_node *keys = ln_sole_producer(ln_input(unflatten ? flatten : transpose, 0), LN_ID(RESHAPE));
   ln_node *values = ln_sole_producer(match->inputs[VALUES], LN_ID(RESHAPE));
-  if (!is_repeat_kv(keys) || !is_repeat_kv(values) || !swaps_last_of_four(transpose)) return;
+  if (!is_repeat_kv(keys) || !is_repeat_kv(values) ||
+      !swaps_last_axes(transpose, unflatten ? 3 : 4))
+    return;
   w->steps->allow_zero = ln_node_int(keys, "allowzero", 0);
   if (w->steps->allow_zero != (ln_node_int(values, "allowzero", 0) != 0)) return;
   w->steps->reshapes_heads = true;
   match->nodes[KEYS_RESHAPE] = keys;
+  match->nodes[KEYS_FLATTEN] = flatten;
   match->nodes[KEYS_TRANSPOSE] = transpose;
+  match->nodes[KEYS_UNFLATTEN] = unflatten;
   match->nodes[VALUES_RESHAPE] = values;
   match->inputs[KEYS] = ln_input(keys, 0);
   match->inputs[VALUES] = ln_input(values, 0);
+  w->steps->flattens_keys = unflatten;
+  if (unflatten) {
+    add_operand(w, ln_input(flatten, 1));
+    add_operand(w, ln_input(unflatten, 1));
+  }
   add_operand(w, ln_input(keys, 1));
   add_operand(w, ln_input(values, 1));
 }
