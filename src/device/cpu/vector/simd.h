@@ -71,12 +71,18 @@ LN_INLINE f64x2 f64x2_splat(double x) { return (f64x2){x, x}; }
 LN_INLINE i32x4 i32x4_splat(int32_t x) { return (i32x4){x, x, x, x}; }
 LN_INLINE i16x8 i16x8_splat(int16_t x) { return (i16x8){x, x, x, x, x, x, x, x}; }
 
-// Four bytes, repeated.
+// Four bytes, repeated. Safari's engine, which is the one without relaxed SIMD, takes three
+// instructions for that if the address has a constant offset. So there the offset is added first.
 LN_INLINE i32x4 i32x4_load_splat(const void *from) {
+#ifndef __wasm_relaxed_simd__
+  LN_OPAQUE(from);
+#endif
   int32_t value;
   __builtin_memcpy(&value, from, sizeof value);
   return i32x4_splat(value);
 }
+
+LN_INLINE f32x4 f32x4_load_splat(const float *from) { return (f32x4)i32x4_load_splat(from); }
 
 // The first `count` lanes, 1 or more. The other lanes repeat the first.
 LN_INLINE f32x4 f32x4_load_part(const float *from, size_t count) {

@@ -28,7 +28,7 @@ LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sum
       f32x4 weights[MOST_VECTORS];
       LN_EACH (v, VECTORS) weights[v] = f32x4_load(&(b + v / 2 * PANEL * k)[i * PANEL + v % 2 * 4]);
       LN_EACH (r, ROWS) {
-        f32x4 x = f32x4_splat(a[r][i]);
+        f32x4 x = f32x4_load_splat(a[r] + i);
         LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
       }
     }
