@@ -56,8 +56,15 @@ LN_INLINE void i16x8_store(int16_t *to, i16x8 value) { u8x16_store(to, (u8x16)va
 // V8 can join two vectors into one of 256 bits. It starts from two stores that share an address
 // register and have no load between them, and follows their values back to loads of the same kind.
 LN_INLINE void f32x4_store_pair(void *to, f32x4 low, f32x4 high) {
+#ifdef __wasm_relaxed_simd__
+  __asm__("" : "+r"(to), "+r"(low), "+r"(high));
+#endif
   f32x4_store(to, low);
   f32x4_store((float *)to + 4, high);
+}
+LN_INLINE void f32x4_load_pair(const void *from, f32x4 pair[2]) {
+  LN_OPAQUE(from);
+  LN_EACH (v, 2) pair[v] = f32x4_load((const float *)from + 4 * v);
 }
 
 // Reads a byte of each cache line, since WebAssembly has no prefetch instruction.

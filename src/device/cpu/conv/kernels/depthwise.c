@@ -3,13 +3,14 @@
 // A microkernel computes four to eight neighbouring pixels of one output row, for four channels at
 // a time. It loads each input once for each row of the filter, and adds it into every pixel whose
 // window holds it. There is one for each common filter width and stride, and each has a slower twin
-// that checks for the image's edge.
+// that checks for the image's edge. Where there are the registers, the commonest take eight
+// channels at a time.
 #include <assert.h>
 
 #include "core/memory.h"
 #include "core/threads.h"
 #include "device/cpu/conv/kernels/conv.h"
-#include "device/cpu/vector/simd.h"
+#include "device/cpu/vector/kernels/registers.h"
 
 enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096 };
 enum { CACHED_FLOATS = 1 << 18 };
@@ -25,25 +26,34 @@ typedef struct {
   float low, high;
 } row_work;
 
-// TAPS is the filter's width and STRIDE its step, with no dilation; or both are 0 for any filter.
+LN_INLINE void load_vectors(const size_t VECTORS, const float *from, f32x4 *to) {
+  if (VECTORS == 2)
+    f32x4_load_pair(from, to);
+  else
+    *to = f32x4_load(from);
+}
+
+// TAPS is the filter's width and STRIDE its step, with no dilation; or both are 0 for any filter,
+// which takes one vector of channels.
 // Only with CHECKED may a window leave the image, or a pixel lie past the row's end.
 LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WIDTH,
-                        const bool CHECKED, const row_work *work, size_t first) {
+                        const size_t VECTORS, const bool CHECKED, const row_work *work,
+                        size_t first) {
   const size_t channels = work->channels, input_width = work->x.input;
   const size_t start = first * work->x.stride - (size_t)work->x.pad; // wraps, if in the padding
   const size_t pixels = ln_min(WIDTH, work->x.output - first);
-  for (size_t next = 0; next < channels; next += 4) {
-    const size_t channel = ln_min(next, channels - 4); // the last vector overlaps the one before
-    f32x4 sums[PIXELS];
-    LN_EACH (p, WIDTH) sums[p] = f32x4_splat(0);
+  for (size_t next = 0; next < channels; next += 4 * VECTORS) {
+    const size_t channel = ln_min(next, channels - 4 * VECTORS); // the last overlap those before
+    f32x4 sums[PIXELS][2];
+    LN_EACH (i, WIDTH * VECTORS) sums[i / VECTORS][i % VECTORS] = f32x4_splat(0);
 
     const float *weights = work->weights + channel;
     for (size_t row = 0; row < work->filter_rows; row++) {
       const float *input = work->input + row * work->input_row_step + channel;
       if (TAPS) {
-        f32x4 taps[MOST_TAPS];
+        f32x4 taps[MOST_TAPS][2], values[2];
         LN_EACH (t, TAPS) {
-          taps[t] = f32x4_load(weights);
+          load_vectors(VECTORS, weights, taps[t]);
           weights += channels;
           LN_OPAQUE(weights);
         }
@@ -52,12 +62,14 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
           if (CHECKED && start + i >= input_width) continue;
           // Never true. It keeps the compiler from reordering a long filter's steps by pixel, which
           // holds more inputs than there are registers.
-          if (!CHECKED && TAPS > 3 && i % 2 == 0 && i == input_width) break;
-          f32x4 value = f32x4_load(input);
+          if (!CHECKED && TAPS * VECTORS > 3 && i % 2 == 0 && i == input_width) break;
+          load_vectors(VECTORS, input, values);
           input += channels;
           LN_OPAQUE(input); // or each pixel's offset takes a register
           LN_EACH (p, WIDTH) {
-            if (i - p * STRIDE < TAPS) sums[p] = f32x4_madd(value, taps[i - p * STRIDE], sums[p]);
+            if (i - p * STRIDE >= TAPS) continue;
+            LN_EACH (v, VECTORS)
+              sums[p][v] = f32x4_madd(values[v], taps[i - p * STRIDE][v], sums[p][v]);
           }
         }
         continue;
@@ -68,23 +80,28 @@ LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WID
         size_t at = start + t * work->x.dilation, offset = at * channels;
         LN_UNROLL for (size_t p = 0; p < WIDTH; p++, at += stride, offset += step) {
           if (!CHECKED || at < input_width)
-            sums[p] = f32x4_madd(f32x4_load(input + offset), tap, sums[p]);
+            sums[p][0] = f32x4_madd(f32x4_load(input + offset), tap, sums[p][0]);
         }
       }
     }
 
     if (work->bias) { // last, as a separate addition would come
-      const f32x4 bias = f32x4_load(work->bias + channel);
-      LN_EACH (p, WIDTH) sums[p] += bias;
+      f32x4 bias[2];
+      load_vectors(VECTORS, work->bias + channel, bias);
+      LN_EACH (i, WIDTH * VECTORS) sums[i / VECTORS][i % VECTORS] += bias[i % VECTORS];
     }
     if (work->clamps) {
       const f32x4 low = f32x4_splat(work->low), high = f32x4_splat(work->high);
-      LN_EACH (p, WIDTH) sums[p] = f32x4_clamp(sums[p], low, high);
+      LN_EACH (p, WIDTH) {
+        LN_EACH (v, VECTORS) sums[p][v] = f32x4_clamp(sums[p][v], low, high);
+      }
     }
     float *output = work->output + first * channels + channel;
     LN_EACH (p, WIDTH) {
       LN_OPAQUE(output);
-      if (!CHECKED || p < pixels) f32x4_store(output, sums[p]);
+      LN_EACH (v, VECTORS) {
+        if (!CHECKED || p < pixels) f32x4_store(output + 4 * v, sums[p][v]);
+      }
       output += channels;
     }
   }
@@ -108,16 +125,37 @@ typedef struct {
 
 #define DEFINE(name, taps, stride, width)                                                          \
   static void depthwise_##name(const row_work *work, size_t first) {                               \
-    convolve(taps, stride, width, false, work, first);                                             \
+    convolve(taps, stride, width, 1, false, work, first);                                          \
   }                                                                                                \
   static void depthwise_##name##_edge(const row_work *work, size_t first) {                        \
-    convolve(taps, stride, width, true, work, first);                                              \
+    convolve(taps, stride, width, 1, true, work, first);                                           \
   }
 VARIANTS(DEFINE)
 
 #define LIST(name, taps, stride, width)                                                            \
   {taps, stride, width, depthwise_##name, depthwise_##name##_edge},
 static const variant variants[] = {VARIANTS(LIST)};
+
+#ifdef __wasm_relaxed_simd__
+static void depthwise_3_x8(const row_work *work, size_t first) {
+  convolve(3, 1, PIXELS, 2, false, work, first);
+}
+static void depthwise_5_x8(const row_work *work, size_t first) {
+  convolve(5, 1, PIXELS, 2, false, work, first);
+}
+#endif
+
+// The kernel for pixels whose windows lie inside the image.
+static microkernel *inside_kernel(const variant *kernels, size_t channels) {
+#ifdef __wasm_relaxed_simd__
+  if (channels >= 8 && ln_has_spare_registers(0)) {
+    if (kernels->inside == depthwise_3) return depthwise_3_x8;
+    if (kernels->inside == depthwise_5) return depthwise_5_x8;
+  }
+#endif
+  (void)channels;
+  return kernels->inside;
+}
 
 typedef struct {
   const ln_conv_2d *conv;
@@ -160,6 +198,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
       .bias = ln_stages_take_row(&rest, LN_STAGE_ADD), .channels = conv->in_channels, .x = *x};
   work.clamps = ln_stages_take_clamp(&rest, &work.low, &work.high);
   size_t width = whole->kernels->width;
+  microkernel *const unchecked = inside_kernel(whole->kernels, work.channels);
   bool prefetches = x->stride > 1 && conv->y.input * x->input * work.channels > CACHED_FLOATS;
   int64_t span =
       (int64_t)(width - 1) * (int64_t)x->stride + (int64_t)((x->kernel - 1) * x->dilation) + 1;
@@ -172,7 +211,7 @@ static void convolve_segments(const void *context, size_t begin, size_t end, voi
     for (size_t pixel = first; pixel < last; pixel += width) {
       int64_t start = (int64_t)(pixel * x->stride) - x->pad;
       bool inside = start >= 0 && start + span <= (int64_t)x->input && pixel + width <= last;
-      (inside ? whole->kernels->inside : whole->kernels->edge)(&work, pixel);
+      (inside ? unchecked : whole->kernels->edge)(&work, pixel);
     }
     ln_stages_apply(rest, &(ln_tile){.data = work.output + first * work.channels,
                                      .row_stride = work.channels,

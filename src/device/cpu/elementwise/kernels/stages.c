@@ -16,6 +16,13 @@ LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
     case LN_STAGE_CLAMP: return f32x4_clamp(x, y, beta);
     case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
+    case LN_STAGE_SIGMOID: return f32x4_sigmoid(x);
+    case LN_STAGE_SWISH: return f32x4_logistic_share(x, x * -y);
+    case LN_STAGE_GELU: {
+      i32x4 counts;
+      const f32x4 log_tail = f32x4_gelu_log_tail(x, &counts);
+      return f32x4_gelu(x, log_tail, counts);
+    }
     case LN_STAGE_TANH: return f32x4_tanh(x);
     case LN_STAGE_GELU_TANH: return f32x4_gelu_tanh(x);
     case LN_STAGE_ERF: return f32x4_erf(x);
@@ -41,60 +48,72 @@ typedef struct {
   float alpha, beta;
 } sweep;
 
-// The operand is `y` or else `fixed`. Cheap kinds take more than a vector an iteration,
-// or the loop itself would cost more than they do.
-LN_INLINE void sweep_row(ln_stage_kind kind, const size_t VECTORS, const float *x, const float *y,
-                         f32x4 fixed, f32x4 beta, float *out, size_t columns, const bool Y_VARIES) {
-  size_t i = 0;
-  for (; VECTORS > 1 && i + 4 * VECTORS <= columns; i += 4 * VECTORS) {
+// The loops over a row take pairs of vectors, and return how many columns that covered.
+
+// The operand is `y` or else `fixed`. Cheap kinds take two pairs an iteration, or the loop itself
+// would cost more than they do.
+LN_INLINE size_t sweep_pairs(ln_stage_kind kind, const size_t VECTORS, const float *x,
+                             const float *y, f32x4 fixed, f32x4 beta, float *out, size_t columns,
+                             const bool Y_VARIES) {
+  const size_t whole = columns - columns % (4 * VECTORS);
+  for (size_t i = 0; i < whole; i += 4 * VECTORS) {
+    const float *from = x + i, *operands = Y_VARIES ? y + i : NULL;
+    float *to = out + i;
+    LN_OPAQUE(from);
+    if (Y_VARIES) LN_OPAQUE(operands);
+    LN_OPAQUE(to);
+    f32x4 results[4];
     LN_EACH (v, VECTORS) {
-      f32x4 operand = Y_VARIES ? f32x4_load(y + i + 4 * v) : fixed;
-      f32x4_store(out + i + 4 * v, evaluate(kind, f32x4_load(x + i + 4 * v), operand, beta));
+      const f32x4 operand = Y_VARIES ? f32x4_load(operands + 4 * v) : fixed;
+      results[v] = evaluate(kind, f32x4_load(from + 4 * v), operand, beta);
     }
+    LN_EACH_PAIR(v, VECTORS) f32x4_store_pair(to + 4 * v, results[v], results[v + 1]);
   }
-  for (; i < columns; i += 4)
-    f32x4_store(out + i,
-                evaluate(kind, f32x4_load(x + i), Y_VARIES ? f32x4_load(y + i) : fixed, beta));
+  return whole;
 }
 
-// f32x4_logistic_share, in two passes. As one chain it is so long that the CPU cannot hold enough
-// of them at once to stay busy.
-LN_INLINE void sweep_logistic(ln_stage_kind kind, const float *x, f32x4 alpha, float *out,
-                              size_t columns) {
+// The first half of a sigmoid, swish or GELU gives two vectors, and the second half takes them.
+LN_INLINE f32x4 first_half(ln_stage_kind kind, f32x4 x, f32x4 alpha, f32x4 *second) {
+  if (kind == LN_STAGE_GELU) return f32x4_gelu_log_tail(x, (i32x4 *)second);
+  const f32x4 power = kind == LN_STAGE_SWISH ? x * -alpha : -x;
+  return f32x4_exp_reduce(f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest), second);
+}
+
+LN_INLINE f32x4 second_half(ln_stage_kind kind, f32x4 x, f32x4 first, f32x4 second) {
+  if (kind == LN_STAGE_GELU) return f32x4_gelu(x, first, (i32x4)second);
+  const f32x4 power = second * (f32x4_expm1_reduced(first) + ln_k.one);
+  return (kind == LN_STAGE_SWISH ? x : ln_k.one) / (power + ln_k.one);
+}
+
+// As one chain, those are so long that the CPU cannot hold enough of them at once to stay busy.
+LN_INLINE size_t sweep_in_halves(ln_stage_kind kind, const float *x, f32x4 alpha, float *out,
+                                 size_t columns) {
   enum { BLOCK = 512 };
-  float parts[2 * BLOCK];
-  for (size_t first = 0; first < columns; first += BLOCK, x += BLOCK, out += BLOCK) {
-    const size_t count = ln_min(BLOCK, columns - first);
-    for (size_t i = 0; i < count; i += 4) {
-      f32x4 scale, power = kind == LN_STAGE_SWISH ? f32x4_load(x + i) * -alpha : -f32x4_load(x + i);
-      power = f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest);
-      f32x4_store(parts + 2 * i, f32x4_exp_reduce(power, &scale));
-      f32x4_store(parts + 2 * i + 4, scale);
+  f32x4 parts[BLOCK / 8][4];
+  const size_t whole = columns - columns % 8;
+  for (size_t first = 0; first < whole; first += BLOCK, x += BLOCK, out += BLOCK) {
+    const size_t pairs = ln_min(BLOCK, whole - first) / 8;
+    for (size_t i = 0; i < pairs; i++) {
+      f32x4 values[2], seconds[2];
+      f32x4_load_pair(x + 8 * i, values);
+      LN_EACH (v, 2) values[v] = first_half(kind, values[v], alpha, seconds + v);
+      f32x4_store_pair(parts[i], values[0], values[1]);
+      f32x4_store_pair(parts[i] + 2, seconds[0], seconds[1]);
     }
-    for (size_t i = 0; i < count; i += 4) {
-      f32x4 rest = f32x4_expm1_reduced(f32x4_load(parts + 2 * i)) + ln_k.one;
-      f32x4 numerator = kind == LN_STAGE_SWISH ? f32x4_load(x + i) : ln_k.one;
-      f32x4_store(out + i, numerator / (f32x4_load(parts + 2 * i + 4) * rest + ln_k.one));
+    for (size_t i = 0; i < pairs; i++) {
+      f32x4 values[2], firsts[2], seconds[2];
+      f32x4_load_pair(x + 8 * i, values);
+      f32x4_load_pair(parts[i], firsts);
+      f32x4_load_pair(parts[i] + 2, seconds);
+      LN_EACH (v, 2) values[v] = second_half(kind, values[v], firsts[v], seconds[v]);
+      f32x4_store_pair(out + 8 * i, values[0], values[1]);
     }
   }
-}
-
-// In two loops, for the same reason.
-LN_INLINE void sweep_gelu(const float *x, float *out, size_t columns) {
-  enum { BLOCK = 96 };
-  f32x4 log_tails[BLOCK];
-  i32x4 counts[BLOCK];
-  for (size_t left = columns / 4, vectors; left; left -= vectors) {
-    vectors = left < BLOCK ? left : BLOCK;
-    for (size_t i = 0; i < vectors; i++)
-      log_tails[i] = f32x4_gelu_log_tail(f32x4_load(x + 4 * i), counts + i);
-    for (size_t i = 0; i < vectors; i++, x += 4, out += 4)
-      f32x4_store(out, f32x4_gelu(f32x4_load(x), log_tails[i], counts[i]));
-  }
+  return whole;
 }
 
 LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *work) {
-  const size_t VECTORS = COST <= 2 ? 4 : 1;
+  const size_t VECTORS = COST <= 2 ? 4 : 2;
   const float *x = work->x.data, *y = work->y.data;
   const ptrdiff_t x_stride = work->x.row_stride, y_stride = work->y.row_stride;
   const size_t rows = work->rows, columns = work->columns, out_stride = work->out_stride;
@@ -103,15 +122,18 @@ LN_INLINE void sweep_rows(ln_stage_kind kind, const size_t COST, const sweep *wo
   float *out = work->out;
   for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++, out += out_stride) {
     const float *x_row = x + row * x_stride, *y_row = has_operand ? y + row * y_stride : NULL;
-    if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH) {
-      sweep_logistic(kind, x_row, alpha, out, columns);
-    } else if (kind == LN_STAGE_GELU) {
-      sweep_gelu(x_row, out, columns);
+    const f32x4 fixed = has_operand ? f32x4_splat(*y_row) : alpha;
+    size_t i;
+    if (kind == LN_STAGE_SIGMOID || kind == LN_STAGE_SWISH || kind == LN_STAGE_GELU) {
+      i = sweep_in_halves(kind, x_row, alpha, out, columns);
     } else if (y_varies) {
-      sweep_row(kind, VECTORS, x_row, y_row, alpha, beta, out, columns, true);
+      i = sweep_pairs(kind, VECTORS, x_row, y_row, fixed, beta, out, columns, true);
     } else {
-      f32x4 fixed = has_operand ? f32x4_splat(*y_row) : alpha;
-      sweep_row(kind, VECTORS, x_row, NULL, fixed, beta, out, columns, false);
+      i = sweep_pairs(kind, VECTORS, x_row, NULL, fixed, beta, out, columns, false);
+    }
+    for (; i < columns; i += 4) {
+      const f32x4 operand = y_varies ? f32x4_load(y_row + i) : fixed;
+      f32x4_store(out + i, evaluate(kind, f32x4_load(x_row + i), operand, beta));
     }
   }
 }
@@ -201,10 +223,13 @@ static LN_NOINLINE void swish_and_scale(const ln_stage pair[2], const ln_tile *t
   float *row = tile->data;
   for (size_t r = 0; r < rows; r++, row += stride) {
     for (float *x = row; x < row + columns; x += 8) {
+      f32x4 y[2];
+      f32x4_load_pair(x, y);
       LN_EACH (v, 2) {
-        f32x4 y = evaluate(LN_STAGE_HARD_SWISH, f32x4_load(x + 4 * v), slope, offset);
-        f32x4_store(x + 4 * v, evaluate(LN_STAGE_AFFINE, y, scale, shift));
+        y[v] = evaluate(LN_STAGE_HARD_SWISH, y[v], slope, offset);
+        y[v] = evaluate(LN_STAGE_AFFINE, y[v], scale, shift);
       }
+      f32x4_store_pair(x, y[0], y[1]);
     }
   }
 }

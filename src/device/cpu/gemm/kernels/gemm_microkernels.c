@@ -6,6 +6,7 @@
 #include <assert.h>
 
 #include "device/cpu/qgemm/kernels/byte_dot.h"
+#include "device/cpu/vector/kernels/registers.h"
 
 enum { PANEL = LN_GEMM_PANEL, MOST_ROWS = 6, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
 
@@ -17,23 +18,26 @@ typedef f32x4 tile_sums[MOST_ROWS][MOST_VECTORS];
 // it multiplies, so an iteration of the loop takes several steps. Testing for the end after each
 // keeps the compilers from mixing the steps, which would need more registers than there are.
 LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
-                          const float *first_row, size_t a_stride, const float *b, size_t k) {
+                          const float *first_row, size_t a_stride, const float *first_panel,
+                          size_t k) {
   const size_t STEPS = ROWS < 4 ? 1 : VECTORS <= 2 ? UNROLLED_STEPS : UNROLLED_STEPS / 2;
-  const float *a[MOST_ROWS];
+  const size_t PANELS = (VECTORS + 1) / 2;
+  const float *a[MOST_ROWS], *b[MOST_VECTORS / 2];
+  LN_EACH (p, PANELS) b[p] = first_panel + p * PANEL * k;
   LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
   for (size_t left = k;; left -= STEPS) {
     LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
       if (left == i) return;
-      LN_OPAQUE(b); // or the step's offset is not made part of its loads
+      LN_EACH (p, PANELS) LN_OPAQUE(b[p]); // or the step's offset is not made part of its loads
       f32x4 weights[MOST_VECTORS];
-      LN_EACH (v, VECTORS) weights[v] = f32x4_load(&(b + v / 2 * PANEL * k)[i * PANEL + v % 2 * 4]);
+      LN_EACH (v, VECTORS) weights[v] = f32x4_load(&b[v / 2][i * PANEL + v % 2 * 4]);
       LN_EACH (r, ROWS) {
         f32x4 x = f32x4_load_splat(a[r] + i);
         LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
       }
     }
     LN_EACH (r, ROWS) a[r] += STEPS;
-    b += STEPS * PANEL;
+    LN_EACH (p, PANELS) b[p] += STEPS * PANEL;
     LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
     LN_OPAQUE(left);
   }
@@ -121,9 +125,6 @@ static microkernel *const one_panel[LN_GEMM_ROWS] = {
 static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
 
 #ifdef LN_HAS_BYTE_DOT
-// ARM has 32 vector registers, and each load costs it several instructions, above all where the
-// engine checks bounds, as on Android. Tiles of two panels need fewer loads for each
-// multiplication. They give the same bits as the others.
 MICROKERNEL(4, 16)
 MICROKERNEL(5, 16)
 
@@ -148,8 +149,8 @@ void ln_gemm_tiles(const ln_gemm_strip *strip) {
   assert(!strip->residual.data || strip->residual.step == 1);
   size_t first = 0;
 #ifdef LN_HAS_BYTE_DOT
-  // Only ARM has this kind of dot product.
-  if (strip->rows >= 4 && strip->panels >= 2 && ln_probe_dot() == LN_DOT_SIGNED)
+  if (strip->rows >= 4 && strip->panels >= 2 &&
+      ln_has_spare_registers(strip->rows * strip->panels * PANEL * strip->k))
     first = multiply_in_wide_tiles(strip);
 #endif
   for (size_t row = first, rows; row < strip->rows; row += rows) {

@@ -212,9 +212,10 @@ LN_INLINE void multiply_tile(const bool SUMS_16_BITS, const int8_work *work, con
     const f32x4 scales[VECTORS] = {b->scales[0], b->scales[1]};
     LN_EACH (r, TILE_ROWS) {
       const f32x4 scale = f32x4_splat(a[r]->scale);
+      f32x4 pair[VECTORS];
       LN_EACH (v, VECTORS)
-        totals[r][v] =
-            f32x4_madd(finish(SUMS_16_BITS, sums[r][v]) * scale, scales[v], totals[r][v]);
+        pair[v] = f32x4_madd(finish(SUMS_16_BITS, sums[r][v]) * scale, scales[v], totals[r][v]);
+      f32x4_store_pair(totals[r], pair[0], pair[1]);
     }
   }
 }

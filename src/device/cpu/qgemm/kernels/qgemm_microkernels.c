@@ -5,6 +5,8 @@
 
 #include <assert.h>
 
+#include "device/cpu/vector/kernels/registers.h"
+
 enum { PANEL = LN_QGEMM_PANEL, STEP_BYTES = 4 * LN_QGEMM_ROWS };
 
 // Not constant, so that V8 keeps it in a register and does not rebuild it at each use.
@@ -156,9 +158,8 @@ MICROKERNELS(int16, LN_DOT_INT16)
 MICROKERNELS(dot, LN_DOT_UNSIGNED)
 MICROKERNELS(saturating, LN_DOT_SATURATING)
 
-// ARM has the registers for two panels at once, which then share the loads of A. Of an odd number,
-// the last panel is computed twice.
-static void qgemm_dot_4x16(const ln_qgemm_strip *strip, size_t row) {
+// Two panels at once, which share the loads of A. Of an odd number, the last is computed twice.
+static LN_NOINLINE void qgemm_dot_4x16(const ln_qgemm_strip *strip, size_t row) {
   const size_t size = strip->depth * PANEL, panels = strip->panels;
   const i16x8 ones = i16x8_splat(one);
   float *c[LN_QGEMM_ROWS];
@@ -170,6 +171,7 @@ static void qgemm_dot_4x16(const ln_qgemm_strip *strip, size_t row) {
     tile_sums sums[2] = {0};
     for (const int8_t *end = b[0] + size; b[0] < end; a += STEP_BYTES) {
       LN_EACH (p, 2) {
+        LN_OPAQUE(b[p]);
         add_group(LN_DOT_SIGNED, LN_QGEMM_ROWS, sums[p], a, b[p], ones);
         b[p] += LN_QGEMM_GROUP_BYTES;
       }
@@ -188,7 +190,7 @@ static void (*const microkernels[][2])(const ln_qgemm_strip *strip, size_t row) 
     [LN_DOT_INT16] = {qgemm_int16_1x32, qgemm_int16_4x8},
 #ifdef LN_HAS_BYTE_DOT
     [LN_DOT_UNSIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
-    [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x16},
+    [LN_DOT_SIGNED] = {qgemm_dot_1x32, qgemm_dot_4x8},
     [LN_DOT_SATURATING] = {qgemm_saturating_1x32, qgemm_saturating_4x8},
 #endif
 };
@@ -200,6 +202,11 @@ void ln_qgemm_tiles(const ln_qgemm_strip *strip) {
 #ifdef LN_HAS_BYTE_DOT
     if (strip->runs) {
       qgemm_runs_4x8(strip, row);
+      continue;
+    }
+    if (strip->rows - row > 1 && strip->kind != LN_DOT_SATURATING && strip->kind != LN_DOT_INT16 &&
+        ln_has_spare_registers(strip->panels * PANEL * strip->depth)) {
+      qgemm_dot_4x16(strip, row);
       continue;
     }
 #endif

@@ -22,14 +22,18 @@ LN_NOINLINE float ln_row_largest(const float *x, size_t count) {
 }
 
 LN_NOINLINE float ln_row_exp(const float *x, float *y, size_t count, float largest) {
-  f32x4 shift = f32x4_splat(largest), sums = f32x4_splat(0);
+  const f32x4 shift = f32x4_splat(largest);
+  f32x4 pair[2] = {0}, totals[2];
   size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    f32x4 power = f32x4_exp_nonpositive(f32x4_load(x + i) - shift);
-    f32x4_store(y + i, power);
-    sums += power;
+  for (; i + 8 <= count; i += 8) {
+    f32x4 powers[2];
+    f32x4_load_pair(x + i, powers);
+    LN_EACH (v, 2) pair[v] += powers[v] = f32x4_exp_nonpositive(powers[v] - shift);
+    f32x4_store_pair(y + i, powers[0], powers[1]);
   }
-  if (i < count) {
+  f32x4_store_pair(totals, pair[0], pair[1]);
+  f32x4 sums = totals[0] + totals[1];
+  for (; i < count; i += 4) {
     f32x4 power = f32x4_exp_nonpositive(f32x4_load_part(x + i, count - i) - shift);
     f32x4_store_part(y + i, power, count - i);
     sums += (f32x4)((i32x4)power & ((i32x4){0, 1, 2, 3} < i32x4_splat((int32_t)(count - i))));
@@ -39,8 +43,12 @@ LN_NOINLINE float ln_row_exp(const float *x, float *y, size_t count, float large
 
 LN_NOINLINE void ln_row_scale(const float *x, float *y, size_t count, float factor) {
   size_t i = 0;
-  for (; i + 4 <= count; i += 4) f32x4_store(y + i, f32x4_load(x + i) * factor);
-  if (i < count) f32x4_store_part(y + i, f32x4_load_part(x + i, count - i) * factor, count - i);
+  for (f32x4 pair[2]; i + 8 <= count; i += 8) {
+    f32x4_load_pair(x + i, pair);
+    f32x4_store_pair(y + i, pair[0] * factor, pair[1] * factor);
+  }
+  for (; i < count; i += 4)
+    f32x4_store_part(y + i, f32x4_load_part(x + i, count - i) * factor, count - i);
 }
 
 // Two subtractions, because the sum of a large shift and a small one would lose the small one.
