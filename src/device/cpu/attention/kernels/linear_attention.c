@@ -97,6 +97,9 @@ static void advance_strips(const void *context, size_t begin, size_t end, void *
     const size_t bytes = ln_min(STRIP, job->value_size - column) * sizeof(float);
     if (!job->past || bytes < sizeof *strip) memset(strip, 0, rows * sizeof *strip);
     if (job->past) {
+      // Memory serves a head's state faster in order than strip by strip.
+      if (!column) ln_prefetch(floats_of(job->past) + head * size, size * sizeof(float));
+      if (!column) ln_prefetch(floats_of(job->state) + head * size, size * sizeof(float));
       ln_copy_runs(strip, sizeof *strip, floats_of(job->past) + head * size + column, stride, rows,
                    bytes);
     }

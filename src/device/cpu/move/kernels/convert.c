@@ -228,47 +228,58 @@ typedef int8_t i8x4 __attribute__((vector_size(4)));
 typedef int64_t i64x4 __attribute__((vector_size(32)));
 typedef double f64x4 __attribute__((vector_size(32)));
 
-LN_INLINE f32x4 from_float16(u16x4 halves) {
-  i32x4 bits = __builtin_convertvector(halves, i32x4), magnitude = bits & 0x7fff;
-  i32x4 normal = (magnitude << 13) + (112 << 23) + ((magnitude > 0x7bff) & (112 << 23));
-  f32x4 value =
-      f32x4_select(magnitude > 0x3ff, (f32x4)normal, f32x4_from_i32(magnitude) * 0x1p-24F);
-  return (f32x4)((u32x4)value | (u32x4)(bits ^ magnitude) << 16);
-}
+// A float16 KV cache or state passes through the next two at each step, eight elements at a time.
+// Their constants are volatile, or V8 would rebuild the vectors inside the loop.
 
-// Normal numbers and zeros take 16-bit steps, eight at a time. A float16 cache is read through
-// this.
-static LN_NOINLINE void widen_float16(float *to, const uint16_t *from, size_t quads) {
-  // Read through a volatile, or V8 would rebuild the vectors inside the loop.
-  static const volatile int16_t numbers[] = {0x7fff, 0x400, 0x7bff, 112 << 7};
-  const i16x8 unsigned_bits = i16x8_splat(numbers[0]), least = i16x8_splat(numbers[1]);
-  const i16x8 most = i16x8_splat(numbers[2]), bias = i16x8_splat(numbers[3]);
-  for (size_t i = 0; i < quads;) {
-    for (; i + 2 <= quads; i += 2) {
-      i16x8 bits = (i16x8)u8x16_load(from + 4 * i), magnitude = bits & unsigned_bits;
-      i16x8 is_zero = magnitude == 0;
-      if (u8x16_any((u8x16)(((least > magnitude) ^ is_zero) | (magnitude > most)))) break;
-      i16x8 high = (((magnitude >> 3) + bias) & ~is_zero) | (bits ^ magnitude);
-      i16x8 low = (i16x8)((u16x8)bits << 13);
-      u8x16_store(to + 4 * i, (u8x16)LN_SHUFFLE(low, high, 0, 8, 1, 9, 2, 10, 3, 11));
-      u8x16_store(to + 4 * i + 4, (u8x16)LN_SHUFFLE(low, high, 4, 12, 5, 13, 6, 14, 7, 15));
+// With 224 added to its exponent, an infinity or NaN is one in float32 too, and a product with
+// 2^-112 brings the other numbers back. That reads a subnormal f * 2^-14 as (1 + f) * 2^-15. So
+// twice that less 2^-14 is right for a subnormal, and too large for any other number.
+static LN_NOINLINE void widen_float16(float *to, const uint16_t *from, size_t octets) {
+  static const volatile int16_t unsigned_bits = 0x7fff, exponent_bias = 224 << 7;
+  static const volatile float numbers[] = {0x1p-112F, 2, -0x1p-14F};
+  const u16x8 mask = (u16x8)i16x8_splat(unsigned_bits), bias = (u16x8)i16x8_splat(exponent_bias);
+  const f32x4 scale = f32x4_splat(numbers[0]), two = f32x4_splat(numbers[1]);
+  const f32x4 offset = f32x4_splat(numbers[2]);
+  for (; octets; octets--, from += 8, to += 8) {
+    const u16x8 bits = (u16x8)u8x16_load(from), magnitude = bits & mask, zeros = {0};
+    const u16x8 high = (magnitude >> 3) + bias, low = bits << 13, sign = bits ^ magnitude;
+    const f32x4 raised[] = {(f32x4)LN_SHUFFLE(low, high, 0, 8, 1, 9, 2, 10, 3, 11),
+                            (f32x4)LN_SHUFFLE(low, high, 4, 12, 5, 13, 6, 14, 7, 15)};
+    const u32x4 signs[] = {(u32x4)LN_SHUFFLE(zeros, sign, 0, 8, 1, 9, 2, 10, 3, 11),
+                           (u32x4)LN_SHUFFLE(zeros, sign, 4, 12, 5, 13, 6, 14, 7, 15)};
+    f32x4 values[2];
+    LN_EACH (v, 2) {
+      const f32x4 normal = raised[v] * scale;
+      values[v] = (f32x4)((u32x4)f32x4_min(normal, f32x4_madd(normal, two, offset)) | signs[v]);
     }
-    for (size_t end = ln_min(i + 2, quads); i < end; i++) {
-      u16x4 halves;
-      __builtin_memcpy(&halves, from + 4 * i, sizeof halves);
-      f32x4_store(to + 4 * i, from_float16(halves));
-    }
+    f32x4_store_pair(to, values[0], values[1]);
   }
 }
 
-LN_INLINE u16x4 to_float16(f32x4 value) {
-  // Adding a power of two 13 binades up makes the processor round away the surplus bits.
-  f32x4 magnitude = f32x4_min(f32x4_abs(value), f32x4_splat(0x1p16F));
-  u32x4 binade = (u32x4)f32x4_max(magnitude, f32x4_splat(0x1p-14F)) & 0x7f800000;
-  u32x4 sum = (u32x4)(magnitude + (f32x4)(binade + (13 << 23)));
-  u32x4 encoded = (sum & 0xfff) + ((binade - (113 << 23)) >> 13);
-  encoded = (u32x4)f32x4_select(value == value, (f32x4)encoded, (f32x4)i32x4_splat(0x7e00));
-  return __builtin_convertvector(encoded | ((u32x4)value >> 16 & 0x8000), u16x4);
+// Adding a power of two 13 binades up makes the processor round away the surplus bits. A NaN
+// saturates on its way to 16 bits, and is then cut down to the usual one.
+static LN_NOINLINE void narrow_to_float16(uint16_t *to, const float *from, size_t octets) {
+  static const volatile int32_t words[] = {0x7f800000, 13 << 23, 126 << 23, 0x7e007e00, 0x7fff7fff};
+  static const volatile float numbers[] = {0x1p16F, 0x1p-14F};
+  const u32x4 exponent = (u32x4)i32x4_splat(words[0]), raise = (u32x4)i32x4_splat(words[1]);
+  const u32x4 lower = (u32x4)i32x4_splat(words[2]);
+  const i16x8 nan = (i16x8)i32x4_splat(words[3]), unsigned_bits = (i16x8)i32x4_splat(words[4]);
+  const f32x4 beyond = f32x4_splat(numbers[0]), least_normal = f32x4_splat(numbers[1]);
+  for (; octets; octets--, from += 8, to += 8) {
+    f32x4 values[2];
+    i32x4 encoded[2];
+    f32x4_load_pair(from, values);
+    LN_EACH (v, 2) {
+      const f32x4 magnitude = f32x4_min(f32x4_abs(values[v]), beyond);
+      const u32x4 rounder = ((u32x4)f32x4_max(least_normal, magnitude) & exponent) + raise;
+      const u32x4 steps = (u32x4)(magnitude + (f32x4)rounder) - rounder;
+      encoded[v] = (i32x4)(steps + ((rounder - lower) >> 13));
+    }
+    const u16x8 sizes =
+        __builtin_elementwise_min((u16x8)i16x8_narrow(encoded[0], encoded[1]), (u16x8)nan);
+    const i16x8 signs = i16x8_narrow((i32x4)values[0], (i32x4)values[1]) & ~unsigned_bits;
+    i16x8_store((int16_t *)to, (i16x8)sizes | signs);
+  }
 }
 
 LN_INLINE i32x4 to_int32(f32x4 value) {
@@ -291,15 +302,16 @@ static void to_int64(int64_t *to, const float *from, size_t count) {
   }                                                                                                \
   return true
 
+// `quads` is even.
 LN_NOINLINE static bool convert_quads(void *to, const void *from, unsigned pair, size_t quads) {
   switch (pair) {
-    case PAIR(FLOAT16, FLOAT32): widen_float16(to, from, quads); return true;
+    case PAIR(FLOAT16, FLOAT32): widen_float16(to, from, quads / 2); return true;
     case PAIR(BFLOAT16, FLOAT32): QUADS(u16x4, __builtin_convertvector(x, u32x4) << 16);
     case PAIR(INT32, FLOAT32): QUADS(i32x4, f32x4_from_i32(x));
     case PAIR(INT8, FLOAT32): QUADS(i8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
     case PAIR(BOOL, FLOAT32):
     case PAIR(UINT8, FLOAT32): QUADS(u8x4, f32x4_from_i32(__builtin_convertvector(x, i32x4)));
-    case PAIR(FLOAT32, FLOAT16): QUADS(f32x4, to_float16(x));
+    case PAIR(FLOAT32, FLOAT16): narrow_to_float16(to, from, quads / 2); return true;
     case PAIR(FLOAT32, INT32): QUADS(f32x4, to_int32(x));
     case PAIR(FLOAT32, INT64): to_int64(to, from, 4 * quads); return true;
     case PAIR(FLOAT32, INT8):
@@ -325,8 +337,8 @@ void ln_convert_with(void *to, ln_type to_type, const void *from, ln_type from_t
     if (count) memcpy(to, from, count * to_size);
     return;
   }
-  if (count >= 4 && convert_quads(to, from, from_type * 32 + to_type, count / 4)) {
-    done = count / 4 * 4;
+  if (count >= 8 && convert_quads(to, from, from_type * 32 + to_type, count / 8 * 2)) {
+    done = count / 8 * 8;
   }
   for (; done < count; done += BLOCK) {
     convert_block((char *)to + done * to_size, to_type, (const char *)from + done * from_size,
