@@ -8,6 +8,7 @@
 #include "device/cpu/gemm/kernels/gemm_f16.h"
 #include "device/cpu/gemm/kernels/gemv_int8.h"
 #include "device/cpu/move/kernels/convert.h"
+#include "device/cpu/vector/kernels/registers.h"
 
 enum { MOST_F16_GEMV_ROWS = 3, MOST_INT8_GEMV_ROWS = 4, STREAMED_BYTES = 256 * 1024 };
 
@@ -250,7 +251,7 @@ bool ln_cpu_matmul(ln_call *call, const ln_matmul_job *job) {
   if (job->scales) return multiply_int8(call, job, &whole);
   if (p->b.tensor->layout == LN_PACKED) {
     if (holds_f16(p->b.tensor)) return multiply_f16(call, whole);
-    ln_name_kernel(call, "gemm");
+    ln_name_kernel(call, ln_probe_registers(0) == LN_REGISTERS_JOINED ? "gemm, 256-bit" : "gemm");
     return ln_gemm_run(&whole);
   }
   const ln_sliced_matmul sliced = {.whole = whole, .floats = p};

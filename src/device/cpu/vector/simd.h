@@ -91,6 +91,14 @@ LN_INLINE i32x4 i32x4_load_splat(const void *from) {
 
 LN_INLINE f32x4 f32x4_load_splat(const float *from) { return (f32x4)i32x4_load_splat(from); }
 
+// One of four lanes, repeated. Hiding the vector keeps the compiler from loading that lane alone.
+LN_INLINE i32x4 i32x4_splat_lane(i32x4 x, size_t lane) {
+#ifdef __wasm_simd128__
+  LN_OPAQUE(x);
+#endif
+  return i32x4_splat(x[lane]);
+}
+
 // The first `count` lanes, 1 or more. The other lanes repeat the first.
 LN_INLINE f32x4 f32x4_load_part(const float *from, size_t count) {
   if (count >= 4) return f32x4_load(from);

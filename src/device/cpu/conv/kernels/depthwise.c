@@ -3,7 +3,7 @@
 // A microkernel computes four to eight neighbouring pixels of one output row, for four channels at
 // a time. It loads each input once for each row of the filter, and adds it into every pixel whose
 // window holds it. There is one for each common filter width and stride, and each has a slower twin
-// that checks for the image's edge. Where there are the registers, the commonest take eight
+// that checks for the image's edge. Where V8 joins vectors, the commonest take eight
 // channels at a time.
 #include <assert.h>
 
@@ -136,7 +136,7 @@ VARIANTS(DEFINE)
   {taps, stride, width, depthwise_##name, depthwise_##name##_edge},
 static const variant variants[] = {VARIANTS(LIST)};
 
-#ifdef __wasm_relaxed_simd__
+#ifdef LN_HAS_WIDE_TILES
 static void depthwise_3_x8(const row_work *work, size_t first) {
   convolve(3, 1, PIXELS, 2, false, work, first);
 }
@@ -147,8 +147,8 @@ static void depthwise_5_x8(const row_work *work, size_t first) {
 
 // The kernel for pixels whose windows lie inside the image.
 static microkernel *inside_kernel(const variant *kernels, size_t channels) {
-#ifdef __wasm_relaxed_simd__
-  if (channels >= 8 && ln_has_spare_registers(0)) {
+#ifdef LN_HAS_WIDE_TILES
+  if (channels >= 8 && ln_probe_registers(0) == LN_REGISTERS_JOINED) {
     if (kernels->inside == depthwise_3) return depthwise_3_x8;
     if (kernels->inside == depthwise_5) return depthwise_5_x8;
   }

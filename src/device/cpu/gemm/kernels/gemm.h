@@ -3,7 +3,7 @@
 //
 // B is packed into panels of 8 columns, once at load if it is a weight. A is read in place, or for
 // a convolution is gathered by im2col one block at a time. The microkernel computes a tile of 6x8
-// results with relaxed SIMD, and of 4x8 without. On ARM with relaxed SIMD it is 5x16.
+// results with relaxed SIMD, and of 4x8 without. With more registers it is 4x16 or 5x16.
 #ifndef LN_CPU_GEMM_KERNELS_GEMM_H
 #define LN_CPU_GEMM_KERNELS_GEMM_H
 

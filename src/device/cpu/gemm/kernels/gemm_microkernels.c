@@ -5,12 +5,34 @@
 
 #include <assert.h>
 
-#include "device/cpu/qgemm/kernels/byte_dot.h"
 #include "device/cpu/vector/kernels/registers.h"
 
 enum { PANEL = LN_GEMM_PANEL, MOST_ROWS = 6, MOST_VECTORS = 8, UNROLLED_STEPS = 8 };
 
 typedef f32x4 tile_sums[MOST_ROWS][MOST_VECTORS];
+
+// The rows of A and the panels of B, from some step along k on.
+typedef struct {
+  const float *a[MOST_ROWS], *b[MOST_VECTORS / 2];
+} cursor;
+
+// Adds step `i` from the cursor. `fours` has the next four numbers of each row, or is NULL.
+LN_INLINE void add_step(const size_t ROWS, const size_t VECTORS, tile_sums sums, cursor *at,
+                        size_t i, const i32x4 *fours) {
+  LN_EACH (p, (VECTORS + 1) / 2) LN_OPAQUE(at->b[p]); // or the offset is not made part of the loads
+  f32x4 weights[MOST_VECTORS];
+  LN_EACH (v, VECTORS) weights[v] = f32x4_load(&at->b[v / 2][i * PANEL + v % 2 * 4]);
+  LN_EACH (r, ROWS) {
+    f32x4 x = fours ? (f32x4)i32x4_splat_lane(fours[r], i) : f32x4_load_splat(at->a[r] + i);
+    LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
+  }
+}
+
+LN_INLINE void advance(const size_t ROWS, const size_t VECTORS, cursor *at, size_t steps) {
+  LN_EACH (r, ROWS) at->a[r] += steps;
+  LN_EACH (p, (VECTORS + 1) / 2) at->b[p] += steps * PANEL;
+  LN_EACH (r, ROWS) LN_OPAQUE(at->a[r]);
+}
 
 // Adds the product of ROWS rows of A with VECTORS / 2 panels of B.
 //
@@ -20,25 +42,30 @@ typedef f32x4 tile_sums[MOST_ROWS][MOST_VECTORS];
 LN_INLINE void accumulate(const size_t ROWS, const size_t VECTORS, tile_sums sums,
                           const float *first_row, size_t a_stride, const float *first_panel,
                           size_t k) {
-  const size_t STEPS = ROWS < 4 ? 1 : VECTORS <= 2 ? UNROLLED_STEPS : UNROLLED_STEPS / 2;
-  const size_t PANELS = (VECTORS + 1) / 2;
-  const float *a[MOST_ROWS], *b[MOST_VECTORS / 2];
-  LN_EACH (p, PANELS) b[p] = first_panel + p * PANEL * k;
-  LN_EACH (r, ROWS) a[r] = first_row + r * a_stride;
-  for (size_t left = k;; left -= STEPS) {
-    LN_UNROLL for (size_t i = 0; i < STEPS; i++) {
-      if (left == i) return;
-      LN_EACH (p, PANELS) LN_OPAQUE(b[p]); // or the step's offset is not made part of its loads
-      f32x4 weights[MOST_VECTORS];
-      LN_EACH (v, VECTORS) weights[v] = f32x4_load(&b[v / 2][i * PANEL + v % 2 * 4]);
-      LN_EACH (r, ROWS) {
-        f32x4 x = f32x4_load_splat(a[r] + i);
-        LN_EACH (v, VECTORS) sums[r][v] = f32x4_madd(x, weights[v], sums[r][v]);
-      }
+  const bool IN_FOURS = ROWS == 4 && VECTORS == 4; // ARM's tile, with the registers to hold them
+  const size_t STEPS = ROWS < 4 || IN_FOURS ? 1
+                       : VECTORS <= 2       ? UNROLLED_STEPS
+                                            : UNROLLED_STEPS / 2;
+  cursor at;
+  LN_EACH (r, ROWS) at.a[r] = first_row + r * a_stride;
+  LN_EACH (p, (VECTORS + 1) / 2) at.b[p] = first_panel + p * PANEL * k;
+  size_t left = k;
+  for (; IN_FOURS && left >= 4; left -= 4) {
+    i32x4 fours[MOST_ROWS];
+    LN_EACH (r, ROWS) fours[r] = (i32x4)f32x4_load(at.a[r]);
+    LN_EACH (i, 4) {
+      if (i && left == i) break;
+      add_step(ROWS, VECTORS, sums, &at, i, fours);
+      LN_OPAQUE(left);
     }
-    LN_EACH (r, ROWS) a[r] += STEPS;
-    LN_EACH (p, PANELS) b[p] += STEPS * PANEL;
-    LN_EACH (r, ROWS) LN_OPAQUE(a[r]);
+    advance(ROWS, VECTORS, &at, 4);
+  }
+  for (;; left -= STEPS) {
+    LN_EACH (i, STEPS) {
+      if (left == i) return;
+      add_step(ROWS, VECTORS, sums, &at, i, NULL);
+    }
+    advance(ROWS, VECTORS, &at, STEPS);
     LN_OPAQUE(left);
   }
 }
@@ -124,15 +151,16 @@ static microkernel *const one_panel[LN_GEMM_ROWS] = {
 };
 static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
 
-#ifdef LN_HAS_BYTE_DOT
+#ifdef LN_HAS_WIDE_TILES
 MICROKERNEL(4, 16)
 MICROKERNEL(5, 16)
 
-// Covers as many rows as it can with tiles of five and of four, and returns how many that is.
-static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip) {
+// Covers as many rows as it can with tiles of five and of four, and returns how many that is. Four
+// suit ARM better, and five suit joined vectors.
+static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip, ln_registers registers) {
   size_t row = 0;
   for (size_t left = strip->rows, rows; left >= 4 && left != 6; left -= rows, row += rows) {
-    rows = left % 4 == 0 && left <= 16 ? 4 : 5;
+    rows = left % 4 == 0 && (left <= 16 || registers == LN_REGISTERS_MANY) ? 4 : 5;
     (rows == 5 ? gemm_f32_5x16 : gemm_f32_4x16)(strip, row, 0);
     // Of an odd number of panels, that has left the last.
     for (size_t done = 0, some; strip->panels % 2 && done < rows; done += some) {
@@ -148,10 +176,11 @@ void ln_gemm_tiles(const ln_gemm_strip *strip) {
   assert(strip->rows && strip->panels);
   assert(!strip->residual.data || strip->residual.step == 1);
   size_t first = 0;
-#ifdef LN_HAS_BYTE_DOT
-  if (strip->rows >= 4 && strip->panels >= 2 &&
-      ln_has_spare_registers(strip->rows * strip->panels * PANEL * strip->k))
-    first = multiply_in_wide_tiles(strip);
+#ifdef LN_HAS_WIDE_TILES
+  if (strip->rows >= 4 && strip->panels >= 2) {
+    ln_registers registers = ln_probe_registers(strip->rows * strip->panels * PANEL * strip->k);
+    if (registers != LN_REGISTERS_USUAL) first = multiply_in_wide_tiles(strip, registers);
+  }
 #endif
   for (size_t row = first, rows; row < strip->rows; row += rows) {
     size_t left = strip->rows - row, panel = 0;

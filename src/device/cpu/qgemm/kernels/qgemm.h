@@ -2,9 +2,9 @@
 // matmuls and convolutions.
 //
 // It is exact over the whole range of both types, on every CPU: B is packed to suit the way in
-// which this CPU multiplies bytes (see byte_dot.h). A tile of 4x8 sums, or 4x16 on ARM, is scaled
-// and biased in its registers. Where the CPU has no 32-bit sum of bytes, small weights are summed
-// in 16 bits for as long as that cannot overflow.
+// which this CPU multiplies bytes (see byte_dot.h). A tile of 4x8 sums, or 4x16 with more
+// registers, is scaled and biased in its registers. Where the CPU has no 32-bit sum of bytes, small
+// weights are summed in 16 bits for as long as that cannot overflow.
 #ifndef LN_CPU_QGEMM_KERNELS_QGEMM_H
 #define LN_CPU_QGEMM_KERNELS_QGEMM_H
 

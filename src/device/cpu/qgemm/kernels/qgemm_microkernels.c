@@ -170,10 +170,19 @@ static LN_NOINLINE void qgemm_dot_4x16(const ln_qgemm_strip *strip, size_t row) 
     const int8_t *b[] = {strip->b + pair[0] * size, strip->b + pair[1] * size};
     tile_sums sums[2] = {0};
     for (const int8_t *end = b[0] + size; b[0] < end; a += STEP_BYTES) {
+      const i32x4 rows = (i32x4)u8x16_load(a);
+      i32x4 weights[2][2];
       LN_EACH (p, 2) {
         LN_OPAQUE(b[p]);
-        add_group(LN_DOT_SIGNED, LN_QGEMM_ROWS, sums[p], a, b[p], ones);
+        LN_EACH (v, 2) weights[p][v] = (i32x4)u8x16_load(b[p] + 16 * v);
         b[p] += LN_QGEMM_GROUP_BYTES;
+      }
+      LN_EACH (r, LN_QGEMM_ROWS) {
+        const i32x4 x = i32x4_splat_lane(rows, r);
+        LN_EACH (i, 4) {
+          i32x4 *sum = &sums[i / 2][r][i % 2];
+          *sum = i32x4_dot_bytes_add(weights[i / 2][i % 2], x, *sum);
+        }
       }
     }
     LN_EACH (p, 2)
@@ -205,7 +214,7 @@ void ln_qgemm_tiles(const ln_qgemm_strip *strip) {
       continue;
     }
     if (strip->rows - row > 1 && strip->kind != LN_DOT_SATURATING && strip->kind != LN_DOT_INT16 &&
-        ln_has_spare_registers(strip->panels * PANEL * strip->depth)) {
+        ln_probe_registers(strip->panels * PANEL * strip->depth) != LN_REGISTERS_USUAL) {
       qgemm_dot_4x16(strip, row);
       continue;
     }

@@ -41,25 +41,34 @@ static bool joins_vectors(size_t turns) {
 }
 
 // V8 optimises a function once it has run for a while. So the probe gets a hundredth of the time of
-// the first products, and its last answer stands. Threads that race here only repeat some turns.
-bool ln_has_spare_registers(size_t work) {
-  enum { TURNS = 500000, WORK_PER_TURN = 8192 };
+// the first products. After those, only large ones ask it again. Threads that race here at worst
+// repeat some turns.
+ln_registers ln_probe_registers(size_t work) {
+  enum { WARM_UP_TURNS = 250000, WORK_PER_TURN = 8192, LARGE = 1 << 20 };
   static volatile size_t turns_taken;
-  static volatile bool has_room;
-  const size_t taken = turns_taken, turns = work / WORK_PER_TURN + 1;
-  if (!has_room && taken < TURNS) {
-    turns_taken = taken + turns;
-    if (ln_probe_dot() == LN_DOT_SIGNED || joins_vectors(turns)) has_room = true;
+  static volatile ln_registers found;
+  const bool is_warm = turns_taken >= WARM_UP_TURNS;
+  if (found != LN_REGISTERS_USUAL || (is_warm && work < LARGE)) return found;
+  const size_t turns = is_warm ? 1 : work / WORK_PER_TURN + 1;
+  if (!is_warm) turns_taken += turns;
+  if (ln_probe_dot() == LN_DOT_SIGNED) {
+    found = LN_REGISTERS_MANY;
+  } else if (joins_vectors(turns)) {
+    found = LN_REGISTERS_JOINED;
   }
-  return has_room;
+  return found;
 }
 
 #else
 
-// The native build has those tiles too, for the sanitizers.
-bool ln_has_spare_registers(size_t work) {
+// The native build imitates each kind along with a kind of dot product, for the sanitizers.
+ln_registers ln_probe_registers(size_t work) {
   (void)work;
-  return ln_probe_dot() == LN_DOT_SIGNED;
+#ifndef __wasm__
+  if (ln_imitated_dot == LN_DOT_SIGNED) return LN_REGISTERS_MANY;
+  if (ln_imitated_dot == LN_DOT_UNSIGNED) return LN_REGISTERS_JOINED;
+#endif
+  return LN_REGISTERS_USUAL;
 }
 
 #endif

@@ -1,16 +1,27 @@
-// Whether the engine has room for twice the sums that x86-64's sixteen 128-bit registers hold. The
-// microkernels then take tiles of two panels, which give the same bits as tiles of one.
-//
-// ARM has 32 registers, and each load costs it several instructions, above all where the engine
-// checks bounds, as on Android. On x86-64, V8 may join pairs of vectors into 256-bit ones, and then
-// one panel leaves too few independent sums to hide a multiplication's latency.
+// The vector registers that the engine gives a kernel. With more than the usual, the microkernels
+// take wider tiles, which give the same bits as the others.
 #ifndef LN_CPU_VECTOR_REGISTERS_H
 #define LN_CPU_VECTOR_REGISTERS_H
 
 #include "device/cpu/vector/simd.h"
 
-// `work` is about how many multiplications the answer is for. It can change from false to true
-// within a model's first tenth of a second, when V8's optimising compiler has reached the probe.
-bool ln_has_spare_registers(size_t work);
+// Without relaxed SIMD a kernel is bound by its arithmetic whatever the tile.
+#if defined(__wasm_relaxed_simd__) || !defined(__wasm__)
+#define LN_HAS_WIDE_TILES
+#endif
+
+typedef enum {
+  LN_REGISTERS_USUAL, // 16 of 128 bits, as on x86-64; or not known
+  // 32, on ARM. There a load takes several instructions, above all where the engine checks bounds,
+  // as on Android. So a tile loads four numbers of A at once, and uses each for two panels.
+  LN_REGISTERS_MANY,
+  // 16, but V8 joins pairs of vectors into 256 bits (see f32x4_store_pair). One panel then leaves
+  // too few independent sums to hide a multiplication's latency.
+  LN_REGISTERS_JOINED,
+} ln_registers;
+
+// `work` is about how many multiplications the answer is for. It can change to LN_REGISTERS_JOINED
+// in a model's first tenth of a second, when V8's optimising compiler has reached the probe.
+ln_registers ln_probe_registers(size_t work);
 
 #endif
