@@ -71,6 +71,32 @@ test('a clone has the data, and a transfer takes it from that tensor alone', asy
   assertRows(caches[10], 10);
 });
 
+test('a test of the class of `cpuData`, as by transformers.js, copies nothing', async (t) => {
+  const [session, caches] = await grow(t);
+  assert.ok(caches[12].cpuData instanceof Float32Array);
+  assert.equal(caches[12].location, 'cpu');
+  assertRows(await append(session, caches[12]), 13);
+  assert.ok(isUnread(caches[12]));
+});
+
+test('any other use of `cpuData` meets the elements', async (t) => {
+  const [, caches] = await grow(t);
+  const uses = [
+    (data) => [data.length, data[5], data.constructor, 7 in data],
+    (data) => [...data],
+    (data) => Object.values(data),
+    (data) => data.slice(3, 9),
+    (data) => new Float32Array(data),
+    (data) => new Uint8Array(data.buffer),
+  ];
+  for (const [at, use] of uses.entries()) {
+    assert.deepEqual(use(caches[5 + at].cpuData), use(rows(0, 5 + at)));
+  }
+  caches[12].cpuData[1] = -1;
+  assert.deepEqual(caches[12].data, rows(0, 12).with(1, -1));
+  assert.deepEqual({ ...caches[11] }, { ...tensorOf(0, 11) });
+});
+
 test('a change to the data or the dims is fed, and reaches no other tensor', async (t) => {
   const [session, caches] = await grow(t);
   caches[12].data[0] = -1;

@@ -4,10 +4,11 @@
 // Programs seldom dispose of these tensors, so the bound on memory cannot rest on that, nor on the
 // garbage collector. The engine holds only the last run's feeds and outputs, and the rest is copied
 // out. A cache that grows in place is copied out once, for all its lengths.
-import { Tensor } from 'onnxruntime-common';
+import type { Tensor } from 'onnxruntime-common';
 import { bytesOf, countOf, type NumberArray } from '../elements.js';
 import type { Kept } from '../run/kept.js';
 import { LoadedModel } from '../run/model.js';
+import { deferredTensor } from './deferred-tensor.js';
 
 /** A smaller tensor is quicker to copy than to keep. */
 const LEAST_BYTES = 2 ** 14;
@@ -40,7 +41,6 @@ function crop(whole: Dense, dims: readonly number[]): NumberArray {
   const copy = (axis: number, from: number, to: number) => {
     const wholeStride = countOf(whole.dims.slice(axis + 1));
     const stride = countOf(dims.slice(axis + 1));
-
     const length = dims[axis] as number;
     if (wholeStride === stride) {
       part.set(data.subarray(from, from + length * stride), to);
@@ -101,31 +101,17 @@ export class LazyTensors {
   wrap(kept: Kept): Tensor | undefined {
     if (bytesOf(kept) < LEAST_BYTES) return;
     const { type, dims } = kept;
-
-    const tensor = Object.assign(new Tensor('float32', [], [0]), {
+    const part = { backing: this.#backingFor(kept), dims };
+    const tensor = deferredTensor({
       type,
-
-      dims: [...dims],
-      size: countOf(dims),
-    });
-    // Tensor's `data` and structuredClone both read this property, and `dispose` clears it.
-    let data: unknown;
-    const settle = (value: unknown) => {
-      data = value;
-      const part = this.#parts.get(tensor);
-      this.#parts.delete(tensor);
-      if (part && !--part.backing.unread) this.#release(part.backing);
-    };
-    Object.defineProperty(tensor, 'cpuData', {
-      get: () => {
-        const part = this.#parts.get(tensor);
-        // Tensor's constructor picks the array class that this host uses for float16.
-        if (part) settle(new Tensor(type as never, this.#read(part) as never).data);
-        return data;
+      dims,
+      fetch: () => this.#read(part),
+      settled: () => {
+        this.#parts.delete(tensor);
+        if (!--part.backing.unread) this.#release(part.backing);
       },
-      set: settle,
     });
-    this.#parts.set(tensor, { backing: this.#backingFor(kept), dims });
+    this.#parts.set(tensor, part);
     return tensor;
   }
 
