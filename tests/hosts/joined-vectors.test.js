@@ -6,7 +6,7 @@ import { cases, runCases } from './kernel-cases.js';
 
 const [plain, joined] = await Promise.all(
   [[], ['--experimental-wasm-revectorize']].map((flags) =>
-    runCases(process.execPath, ['--no-liftoff', ...flags]),
+    runCases('relaxed', process.execPath, ['--no-liftoff', ...flags]),
   ),
 );
 

@@ -69,10 +69,10 @@ for (const [from, to] of [
 }
 
 /** Resolves to each case's `{ output, kernel }`, from a runtime that takes a script after `flags`. */
-export async function runCases(program, flags, env) {
+export async function runCases(binary, program, flags, env) {
   const file = join(createEmptyApp(), 'cases');
   const all = [...cases.values()].map((one) => ({ bytes: modelOf(one), feeds: one.feeds }));
   writeFileSync(file, serialize(all));
-  await run(root, program, [...flags, 'tests/hosts/run-cases.js', file], env);
+  await run(root, program, [...flags, 'tests/hosts/run-cases.js', file, binary], env);
   return deserialize(readFileSync(file));
 }

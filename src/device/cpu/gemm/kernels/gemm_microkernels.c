@@ -125,7 +125,8 @@ LN_INLINE void multiply(const size_t ROWS, const size_t VECTORS, const ln_gemm_s
 typedef void microkernel(const ln_gemm_strip *strip, size_t row, size_t panel);
 
 #define MICROKERNEL(rows, columns)                                                                 \
-  static void gemm_f32_##rows##x##columns(const ln_gemm_strip *strip, size_t row, size_t panel) {  \
+  static LN_NOINLINE void gemm_f32_##rows##x##columns(const ln_gemm_strip *strip, size_t row,      \
+                                                      size_t panel) {                              \
     multiply(rows, (columns) / 4, strip, row, panel);                                              \
   }
 MICROKERNEL(1, 8)
@@ -151,17 +152,28 @@ static microkernel *const one_panel[LN_GEMM_ROWS] = {
 };
 static microkernel *const four_over_rows_panels[2] = {gemm_f32_1x32, gemm_f32_2x16};
 
-#ifdef LN_HAS_WIDE_TILES
 MICROKERNEL(4, 16)
+#ifdef LN_HAS_WIDE_TILES
 MICROKERNEL(5, 16)
+#endif
 
 // Covers as many rows as it can with tiles of five and of four, and returns how many that is. Four
 // suit ARM better, and five suit joined vectors.
-static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip, ln_registers registers) {
+static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip) {
+  if (strip->rows < 4 || strip->panels < 2) return 0;
+  const ln_registers registers = ln_probe_registers(strip->rows * strip->panels * PANEL * strip->k);
+  if (registers == LN_REGISTERS_USUAL) return 0;
   size_t row = 0;
   for (size_t left = strip->rows, rows; left >= 4 && left != 6; left -= rows, row += rows) {
-    rows = left % 4 == 0 && (left <= 16 || registers == LN_REGISTERS_MANY) ? 4 : 5;
-    (rows == 5 ? gemm_f32_5x16 : gemm_f32_4x16)(strip, row, 0);
+    microkernel *tile = gemm_f32_4x16;
+    rows = 4;
+#ifdef LN_HAS_WIDE_TILES
+    if (left % 4 || (left > 16 && registers == LN_REGISTERS_JOINED)) {
+      tile = gemm_f32_5x16;
+      rows = 5;
+    }
+#endif
+    tile(strip, row, 0);
     // Of an odd number of panels, that has left the last.
     for (size_t done = 0, some; strip->panels % 2 && done < rows; done += some) {
       some = ln_min(rows - done, LN_GEMM_ROWS);
@@ -170,19 +182,11 @@ static size_t multiply_in_wide_tiles(const ln_gemm_strip *strip, ln_registers re
   }
   return row;
 }
-#endif
 
 void ln_gemm_tiles(const ln_gemm_strip *strip) {
   assert(strip->rows && strip->panels);
   assert(!strip->residual.data || strip->residual.step == 1);
-  size_t first = 0;
-#ifdef LN_HAS_WIDE_TILES
-  if (strip->rows >= 4 && strip->panels >= 2) {
-    ln_registers registers = ln_probe_registers(strip->rows * strip->panels * PANEL * strip->k);
-    if (registers != LN_REGISTERS_USUAL) first = multiply_in_wide_tiles(strip, registers);
-  }
-#endif
-  for (size_t row = first, rows; row < strip->rows; row += rows) {
+  for (size_t row = multiply_in_wide_tiles(strip), rows; row < strip->rows; row += rows) {
     size_t left = strip->rows - row, panel = 0;
     // Two tiles of medium height are quicker than a full one and one of a row or two.
     rows = left >= LN_GEMM_ROWS + 3 || left == LN_GEMM_ROWS ? LN_GEMM_ROWS

@@ -193,7 +193,7 @@ static ln_gemv_row_form fastest_form(size_t k) {
   if (k % 16) return LN_ROW_OF_FLOATS;
   if ((kind == LN_DOT_UNSIGNED || kind == LN_DOT_SIGNED) && k <= LONGEST_IN_INT8)
     return LN_ROW_OF_INT8_DIGITS;
-  return ln_has_fast_int16_dot() ? LN_ROW_OF_INT16_DIGITS : LN_ROW_OF_FLOATS;
+  return ln_is_x86() ? LN_ROW_OF_INT16_DIGITS : LN_ROW_OF_FLOATS;
 }
 
 void ln_gemv_int8_prepare_row(ln_gemv_row *row, const float *a, size_t k, ln_residual *residuals) {

@@ -219,7 +219,7 @@ const char *ln_nbits_multiply(const ln_nbits_matmul *matmul) {
   const bool has_few_rows = m <= LN_MOST_GEMV_ROWS && !b->block_of;
   if (HAS_DIGITS && has_few_rows && has_chunks) {
     if (ln_nbits_multiply_int8(matmul)) return "nbits-int24";
-  } else if (has_few_rows && !b->float_zeros && ln_has_fast_int16_dot()) {
+  } else if (has_few_rows && !b->float_zeros && ln_is_x86()) {
     if (ln_nbits_multiply_int16(matmul)) return "nbits-int16";
   }
   if (ln_failed()) return NULL;

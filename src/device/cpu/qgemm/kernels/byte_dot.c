@@ -22,7 +22,7 @@ ln_dot_kind ln_probe_dot(void) {
 }
 
 // WebAssembly leaves the sign of a new NaN to the CPU. Only x86 sets it.
-bool ln_has_fast_int16_dot(void) {
+bool ln_is_x86(void) {
 #ifdef __wasm__
   static volatile float zero = 0;
   return signbit(zero / zero);

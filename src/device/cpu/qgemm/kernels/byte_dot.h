@@ -14,8 +14,8 @@ typedef enum {
 
 ln_dot_kind ln_probe_dot(void);
 
-// Whether i32x4_dot is one instruction, as on x86-64. On ARM it is three.
-bool ln_has_fast_int16_dot(void);
+// There i32x4_dot is one instruction. On ARM it is three.
+bool ln_is_x86(void);
 
 #if defined(__wasm_relaxed_simd__) || !defined(__wasm__)
 #define LN_HAS_BYTE_DOT

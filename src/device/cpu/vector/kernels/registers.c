@@ -51,7 +51,7 @@ ln_registers ln_probe_registers(size_t work) {
   if (found != LN_REGISTERS_USUAL || (is_warm && work < LARGE)) return found;
   const size_t turns = is_warm ? 1 : work / WORK_PER_TURN + 1;
   if (!is_warm) turns_taken += turns;
-  if (ln_probe_dot() == LN_DOT_SIGNED) {
+  if (!ln_is_x86()) {
     found = LN_REGISTERS_MANY;
   } else if (joins_vectors(turns)) {
     found = LN_REGISTERS_JOINED;
@@ -65,10 +65,9 @@ ln_registers ln_probe_registers(size_t work) {
 ln_registers ln_probe_registers(size_t work) {
   (void)work;
 #ifndef __wasm__
-  if (ln_imitated_dot == LN_DOT_SIGNED) return LN_REGISTERS_MANY;
   if (ln_imitated_dot == LN_DOT_UNSIGNED) return LN_REGISTERS_JOINED;
 #endif
-  return LN_REGISTERS_USUAL;
+  return ln_is_x86() ? LN_REGISTERS_USUAL : LN_REGISTERS_MANY;
 }
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "device/cpu/vector/simd.h"
 
-// Without relaxed SIMD a kernel is bound by its arithmetic whatever the tile.
+// Engines without relaxed SIMD join no vectors, and only their float32 GEMM gains from a wide tile.
 #if defined(__wasm_relaxed_simd__) || !defined(__wasm__)
 #define LN_HAS_WIDE_TILES
 #endif
@@ -13,7 +13,8 @@
 typedef enum {
   LN_REGISTERS_USUAL, // 16 of 128 bits, as on x86-64; or not known
   // 32, on ARM. There a load takes several instructions, above all where the engine checks bounds,
-  // as on Android. So a tile loads four numbers of A at once, and uses each for two panels.
+  // as on Android. So a tile loads four numbers of A at once, and uses each for two panels. Without
+  // relaxed SIMD, the multiplication itself then picks the lane.
   LN_REGISTERS_MANY,
   // 16, but V8 joins pairs of vectors into 256 bits (see f32x4_store_pair). One panel then leaves
   // too few independent sums to hide a multiplication's latency.
