@@ -27,6 +27,7 @@ const USAGE = `usage: [NODE_MAJOR=20] npm run bench -- [OPTION...] [REGEX]
   --threads N   for both engines (1)
   --rounds N    processes for each engine and model, taken in turn (3)
   --time MS     timed runs in each process last at least this long (500)
+  --revectorize in Node with V8's flag that joins vectors into 256-bit ones, for both engines
   --chromium    in pages of headless Chromium instead of Node processes
   --firefox     or of Firefox
   --webkit      or of WebKitGTK, which has Safari's engine
@@ -44,6 +45,7 @@ const { values: flags, positionals } = parseArgs({
     threads: { type: 'string', default: '1' },
     rounds: { type: 'string', default: '3' },
     time: { type: 'string', default: '500' },
+    revectorize: { type: 'boolean' },
     chromium: { type: 'boolean' },
     firefox: { type: 'boolean' },
     webkit: { type: 'boolean' },
@@ -62,6 +64,7 @@ const isOfParts = flags.kernels || flags.operators;
 const [browser, secondBrowser] = Object.keys(browserHosts).filter((name) => flags[name]);
 const clashes =
   secondBrowser ||
+  (flags.revectorize && (browser || flags.gpu || flags.language || isOfParts)) ||
   (flags.gpu && (browser || isOfParts || flags.svg || threads > 1)) ||
   (flags.language && (flags.gpu || browser || isOfParts || flags.json || flags.svg));
 if (flags.help || !areCounts || clashes || !(chosen.length || isOfParts)) {
@@ -97,9 +100,10 @@ async function compare(host, model, findLimit) {
 }
 
 async function compareModels() {
-  // The peak is that of the CPU, in Node.
-  const findLimit = browser || flags.gpu ? undefined : await limitFinder();
-  const host = await (flags.gpu ? gpuHost : (browserHosts[browser] ?? nodeHost))();
+  // The peak is that of the CPU, in Node without the flag.
+  const findLimit = browser || flags.gpu || flags.revectorize ? undefined : await limitFinder();
+  const inNode = () => nodeHost(flags.revectorize ? ['--experimental-wasm-revectorize'] : []);
+  const host = await (flags.gpu ? gpuHost : (browserHosts[browser] ?? inNode))();
   const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json')));
   const peer = devDependencies['onnxruntime-web'];
   const machine = { host: host.name, cpu: cpus()[0].model.trim(), adapter: host.adapter };

@@ -7,7 +7,8 @@ import { fileURLToPath } from 'node:url';
 import { serve } from '../support/server.js';
 import { cache, root } from '../support/toolchain.js';
 
-export function nodeHost() {
+/** `flags` are for Node. */
+export function nodeHost(flags = []) {
   async function measure(job) {
     // Linux starts a child's peak memory at its parent's, so a small shell stands between them.
     const command = [
@@ -15,6 +16,7 @@ export function nodeHost() {
       '"$@"; exit',
       'sh',
       process.execPath,
+      ...flags,
       join(root, 'tests/bench/child.js'),
     ];
     const stdio = ['ignore', 'inherit', 'inherit', 'ipc'];
@@ -28,7 +30,7 @@ export function nodeHost() {
     if (!result) throw new Error(`${job.engine} failed on ${job.source}`);
     return result;
   }
-  return { name: `Node ${process.versions.node}`, measure, close() {} };
+  return { name: ['Node', process.versions.node, ...flags].join(' '), measure, close() {} };
 }
 
 /** Node with Dawn. A software adapter's times say nothing of a GPU's, so there it only counts. */

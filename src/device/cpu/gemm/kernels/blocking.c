@@ -6,7 +6,8 @@
 
 enum {
   B_BLOCK_BYTES = 128 * 1024,
-  A_BLOCK_BYTES = 2048 * 1024,
+  STREAMED_B_BYTES = 1024 * 1024, // for one tile of rows, which reads B once and likes long streams
+  A_BLOCK_BYTES = 2048 * 1024, // past the L2 cache, as each further block reads B from memory again
   SMALL_A_BLOCK_BYTES = 16 * 1024, // enough when B needs only one block, and fits the L1 cache
   LEAST_TILES = 8,                 // so that a block of B is not fetched for only a few rows
   MOST_ROWS = 192,
@@ -21,7 +22,8 @@ static size_t even_part(size_t total, size_t most, size_t step) {
 
 ln_blocking ln_choose_blocking(ln_matmul_size size) {
   assert(size.m && size.n && size.tile_rows);
-  size_t columns = even_part(size.n, B_BLOCK_BYTES / ln_max(size.b_column_bytes, 1), COLUMN_STEP);
+  size_t b_bytes = size.m <= size.tile_rows ? STREAMED_B_BYTES : B_BLOCK_BYTES;
+  size_t columns = even_part(size.n, b_bytes / ln_max(size.b_column_bytes, 1), COLUMN_STEP);
   size_t a_bytes = columns >= size.n ? SMALL_A_BLOCK_BYTES : A_BLOCK_BYTES;
   size_t least = size.tile_rows * (columns >= size.n ? 2 : LEAST_TILES);
   size_t rows = ln_min(ln_max(a_bytes / ln_max(size.a_row_bytes, 1), least), MOST_ROWS);

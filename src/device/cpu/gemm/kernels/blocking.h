@@ -1,5 +1,5 @@
-// Cache blocking for a matmul: how C is cut into blocks whose rows of A and columns of B fit the L2
-// cache together. Each block is one task for a thread.
+// Cache blocking for a matmul: how C is cut into blocks whose columns of B stay in the L2 cache
+// while rows of A pass them. Each block is one task for a thread.
 #ifndef LN_CPU_GEMM_KERNELS_BLOCKING_H
 #define LN_CPU_GEMM_KERNELS_BLOCKING_H
 

@@ -262,9 +262,11 @@ static LN_NOINLINE void nbits4_acc32_i8_4x16(const int8_work *work, const chunk 
 #endif
 
 // Rows [first, last) with one panel or two of the `most` from `panel` on. Returns how many. Between
-// the tiles, the next panels are fetched a little at a time, which memory can do beside arithmetic.
+// many tiles, the next panels are fetched a little at a time, which memory can do beside
+// arithmetic.
 static size_t multiply_panels(const int8_work *work, size_t first, size_t last, size_t panel,
                               size_t most, unpacked_chunk *unpacked) {
+  enum { MANY_TILES = 10 };
   const ln_nbits_matrix *b = &work->matmul->b;
   const bool sums_16_bits = WORD_STEPS == 2 && work->sums_16_bits;
   void (*multiply)(const int8_work *, const chunk *, const unpacked_chunk *, tile_totals *) =
@@ -280,10 +282,14 @@ static size_t multiply_panels(const int8_work *work, size_t first, size_t last, 
   for (size_t p = 0; p < count; p++) unpack_panel(work, panel + p, unpacked + p * work->chunks);
   const uint32_t *next = block_at(b, (panel + count) * b->blocks);
   const uint32_t *end = block_at(b, (panel + ln_min(2 * count, most)) * b->blocks);
-  const size_t share = (size_t)(end - next) / ((last - first) / TILE_ROWS);
+  const size_t tiles = (last - first) / TILE_ROWS;
+  const size_t share = tiles >= MANY_TILES ? (size_t)(end - next) / tiles : 0;
   for (size_t row = first; row < last; row += TILE_ROWS, next += share) {
     ln_prefetch(next, share * sizeof *next);
-    tile_totals totals[2] = {0};
+    tile_totals totals[2];
+    for (size_t p = 0; p < count; p++) {
+      LN_EACH (r, TILE_ROWS) f32x4_store_pair(totals[p][r], f32x4_splat(0), f32x4_splat(0));
+    }
     multiply(work, first_chunk(work, row), unpacked, totals);
     for (size_t p = 0; p < count; p++) {
       for (size_t r = 0; r < TILE_ROWS; r++)

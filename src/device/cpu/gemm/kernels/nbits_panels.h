@@ -62,6 +62,10 @@ LN_INLINE void load_whole_zeros(const ln_nbits_matrix *b, size_t index, i32x4 ze
 static inline void store_row(const ln_nbits_matmul *matmul, size_t row, size_t panel,
                              const f32x4 sums[VECTORS]) {
   size_t n = matmul->b.n, column = panel * PANEL;
+  if (column + PANEL <= n) {
+    f32x4_store_pair(matmul->c + row * n + column, sums[0], sums[1]);
+    return;
+  }
   for (size_t v = 0; v < VECTORS && column < n; v++, column += 4) {
     f32x4_store_part(matmul->c + row * n + column, sums[v], n - column);
   }
