@@ -381,3 +381,32 @@ test("the room in GroupQueryAttention's float16 cache is not widened", async () 
     assert.equal(keys.type, 'float16');
   }
 });
+
+test('a prompt widens a float16 cache one head at a time', async () => {
+  const [heads, size, length, held] = [32, 8, 9, MB / 64];
+  const prompt = {
+    nodes: [
+      node('Add', 'x x', 'q'),
+      node('com.microsoft.GroupQueryAttention', 'q q q past past last total', 'y', {
+        num_heads: heads,
+        kv_num_heads: heads,
+      }),
+    ],
+    feeds: {
+      x: half([1, length, heads * size], () => 0.5),
+      past: half([1, heads, held, size], () => 1),
+    },
+    initializers: {
+      last: vector('int32', [held + length - 1]),
+      total: scalar('int32', held + length),
+    },
+    outputs: ['y'],
+  };
+  // The past and the two presents take 8 MB each, and wide copies of those would take 32 more.
+  for (const { y } of await runWithin(44, prompt)) {
+    assert.deepEqual(
+      y,
+      half([1, length, heads * size], () => 1),
+    );
+  }
+});

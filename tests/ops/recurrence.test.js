@@ -7,7 +7,8 @@ import { withStridedFeeds } from '../support/strided.js';
 
 differential('LinearAttention', 50, (random) => {
   const [batch, length, keyHeads, group] = random.dims(4, 1, 3);
-  const [depth, width] = random.dims(2, 2, 11);
+  // The kernel takes strips of 32 columns.
+  const [depth, width] = [random.int(2, 11), random.pick([random.int(2, 11), 32, 64, 77])];
   const rule = random.pick(['linear', 'gated', 'delta', 'gated_delta']);
   const tokens = (size, range) => random.tensor('float32', [batch, length, size], range);
   const inputs = [
@@ -65,10 +66,10 @@ test('CausalConvWithState refuses by name what onnxruntime has only on CUDA', as
 });
 
 differential('CausalConvWithState', 40, (random) => {
-  const [batch, channels, taps] = random.dims(3, 1, 4);
+  const [[batch, taps], channels] = [random.dims(2, 1, 4), random.pick([1, 2, 3, 4, 13, 24])];
   const floats = (...dims) => random.tensor('float32', dims);
   const inputs = [
-    floats(batch, channels, random.int(1, 12)),
+    floats(batch, channels, random.int(1, 30)),
     floats(channels, 1, taps),
     random.bool() ? floats(channels) : null,
     random.bool() ? floats(batch, channels, taps - 1) : null,
