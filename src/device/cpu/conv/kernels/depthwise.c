@@ -3,8 +3,7 @@
 // A microkernel computes four to eight neighbouring pixels of one output row, for four channels at
 // a time. It loads each input once for each row of the filter, and adds it into every pixel whose
 // window holds it. There is one for each common filter width and stride, and each has a slower twin
-// that checks for the image's edge. Where V8 joins vectors, the commonest take eight
-// channels at a time.
+// that checks for the image's edge. Where V8 joins vectors, the commonest take eight channels.
 #include <assert.h>
 
 #include "core/memory.h"
@@ -12,8 +11,7 @@
 #include "device/cpu/conv/kernels/conv.h"
 #include "device/cpu/vector/kernels/registers.h"
 
-enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096 };
-enum { CACHED_FLOATS = 1 << 18 };
+enum { PIXELS = 8, MOST_TAPS = 7, SEGMENT_ELEMENTS = 4096, CACHED_FLOATS = 1 << 18 };
 
 // The rows of the filter that lie inside the image, for one row of the output.
 typedef struct {
@@ -34,8 +32,8 @@ LN_INLINE void load_vectors(const size_t VECTORS, const float *from, f32x4 *to) 
 }
 
 // TAPS is the filter's width and STRIDE its step, with no dilation; or both are 0 for any filter,
-// which takes one vector of channels.
-// Only with CHECKED may a window leave the image, or a pixel lie past the row's end.
+// which takes one vector of channels. Only with CHECKED may a window leave the image, or a pixel
+// lie past the row's end.
 LN_INLINE void convolve(const size_t TAPS, const size_t STRIDE, const size_t WIDTH,
                         const size_t VECTORS, const bool CHECKED, const row_work *work,
                         size_t first) {

@@ -100,5 +100,8 @@ static inline chunk *first_chunk(const int8_work *work, size_t row) {
 bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul);
 // Fills the job's rows. Shares the work between threads.
 void ln_nbits_quantize_rows(const int8_work *work);
+// The tiled rows with panels [begin, end), on the calling thread, and the bytes of scratch for it.
+void ln_nbits_multiply_tiles(const int8_work *work, size_t begin, size_t end, void *scratch);
+size_t ln_nbits_tile_scratch(const int8_work *work);
 
 #endif

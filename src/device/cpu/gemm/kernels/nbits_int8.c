@@ -2,16 +2,13 @@
 // products. Each chunk of 32 is summed exactly and then scaled in float32, so a row gives the same
 // bits alone as in a tile.
 //
-// A single row unpacks the weights in registers, from two panels at once. Tiles of four rows share
-// one or two panels that have been unpacked into bytes in cache. A kernel's name gives the width of
-// its sums, the activations' type and its tile, as in nbits4_acc32_i8_4x8.
+// Whole tiles of four rows go to nbits_int8_tiles.c. Each other row unpacks the weights in
+// registers, from two panels at once. A kernel's name gives the width of its sums, the activations'
+// type and its tile, as in nbits4_acc32_i8_1x16.
 #include <assert.h>
 
 #include "core/threads.h"
 #include "device/cpu/gemm/kernels/nbits_activations.h"
-#include "device/cpu/vector/kernels/registers.h"
-
-// ---- One row, from the weights as they lie
 
 // A row is multiplied by two panels at once. They lie far apart, as memory serves two long streams
 // faster than one or than short ones.
@@ -147,97 +144,6 @@ LN_INLINE void multiply_row(const bool SUMS_16_BITS, const bool IN_DIGITS, const
   }
 }
 
-// ---- Tiles of rows, from a panel that is unpacked once for many of them
-
-// One chunk of a panel. Each weight is less its zero point and plus LARGEST_WEIGHT, which keeps it
-// positive.
-typedef struct {
-  u32x4 steps[STEPS][VECTORS];
-  f32x4 scales[VECTORS];
-} unpacked_chunk;
-
-static LN_NOINLINE void unpack_panel(const int8_work *work, size_t panel, unpacked_chunk *to) {
-  const ln_nbits_matrix b = work->matmul->b;
-  const size_t chunks = work->chunks, chunks_log = work->chunks_log;
-  const uint32_t mask = work->mask;
-  const u32x4 default_raises = (mask - (u32x4)i32x4_splat(work->default_zero)) * 0x11111111;
-  for (size_t at = 0; at < chunks; at++, to++) {
-    size_t block = panel * b.blocks + (at >> chunks_log);
-    size_t first_word = (1 + (at & (b.block_size / CHUNK - 1)) * CHUNK_WORDS) * PANEL;
-    const uint32_t *items = block_at(&b, block), *words = items + first_word;
-    LN_OPAQUE(to);
-    LN_OPAQUE(words);
-    LN_EACH (v, VECTORS) {
-      u32x4 raises = default_raises;
-      if (b.zeros) {
-        LN_EACH (i, 4) raises[i] = b.zeros[block * PANEL + 4 * v + i];
-        raises = (mask - raises) * 0x11111111;
-      }
-      LN_EACH (step, STEPS) {
-        u32x4 word = load_words(words + step / WORD_STEPS * PANEL + 4 * v);
-        to->steps[step][v] =
-            unpack(word, step % WORD_STEPS, mask) + unpack(raises, step % WORD_STEPS, mask);
-      }
-      to->scales[v] = load_scales(items, v);
-    }
-  }
-}
-
-typedef f32x4 tile_totals[TILE_ROWS][VECTORS];
-
-// The registers go to a chunk's sums, so the totals stay in memory. Testing for the end after each
-// step keeps the compilers from mixing the steps, which would spill. With two panels there are
-// registers to load four steps of A at once.
-LN_INLINE void multiply_tile(const bool SUMS_16_BITS, const size_t PANELS, const int8_work *work,
-                             const chunk *first, const unpacked_chunk *unpacked,
-                             tile_totals *totals) {
-  size_t steps = work->steps;
-  const unpacked_chunk *b[] = {unpacked, unpacked + work->chunks};
-  for (const unpacked_chunk *end = b[1]; b[0] < end; first += TILE_ROWS) {
-    // V8 spends an instruction on each offset of a repeated word, unless the rows share it.
-    const chunk *a[TILE_ROWS];
-    LN_EACH (r, TILE_ROWS) {
-      a[r] = first + r;
-      LN_OPAQUE(a[r]);
-    }
-    LN_OPAQUE(totals);
-    LN_OPAQUE(steps);
-    i32x4 sums[TILE_ROWS][2 * VECTORS], fours[TILE_ROWS];
-    LN_EACH (r, TILE_ROWS) {
-      const i32x4 start = i32x4_load_splat(&a[r]->start);
-      LN_EACH (v, PANELS * VECTORS) sums[r][v] = start;
-    }
-    LN_EACH (step, STEPS) {
-      if (step && step == steps) break;
-      LN_EACH (p, PANELS) LN_OPAQUE(b[p]);
-      u32x4 weights[2 * VECTORS];
-      LN_EACH (v, PANELS * VECTORS) weights[v] = b[v / VECTORS]->steps[step][v % VECTORS];
-      LN_EACH (r, TILE_ROWS) {
-        if (PANELS == 2 && step % 4 == 0) fours[r] = (i32x4)u8x16_load(a[r]->steps[step]);
-        const i32x4 factors = PANELS == 2 ? i32x4_splat_lane(fours[r], step % 4)
-                                          : i32x4_load_splat(a[r]->steps[step]);
-        LN_EACH (v, PANELS * VECTORS)
-          sums[r][v] = multiply_add(SUMS_16_BITS, factors, weights[v], sums[r][v]);
-      }
-    }
-    LN_EACH (p, PANELS) LN_OPAQUE(b[p]);
-    f32x4 scales[2 * VECTORS];
-    LN_EACH (v, PANELS * VECTORS) scales[v] = b[v / VECTORS]->scales[v % VECTORS];
-    LN_EACH (r, TILE_ROWS) {
-      const f32x4 scale = f32x4_splat(a[r]->scale);
-      LN_EACH (p, PANELS) {
-        f32x4 pair[VECTORS];
-        LN_EACH (v, VECTORS) {
-          const f32x4 sum = finish(SUMS_16_BITS, sums[r][p * VECTORS + v]);
-          pair[v] = f32x4_madd(sum * scale, scales[p * VECTORS + v], totals[p][r][v]);
-        }
-        f32x4_store_pair(totals[p][r], pair[0], pair[1]);
-      }
-    }
-    LN_EACH (p, PANELS) b[p]++;
-  }
-}
-
 #define MICROKERNELS(name, sums_16_bits)                                                           \
   static LN_NOINLINE void name##_i8_1x16(const int8_work *work, size_t row, size_t first,          \
                                          size_t second) {                                          \
@@ -246,72 +152,17 @@ LN_INLINE void multiply_tile(const bool SUMS_16_BITS, const size_t PANELS, const
   static LN_NOINLINE void name##_i8x3_1x16(const int8_work *work, size_t row, size_t first,        \
                                            size_t second) {                                        \
     multiply_row(sums_16_bits, true, work, row, first, second);                                    \
-  }                                                                                                \
-  static LN_NOINLINE void name##_i8_4x8(const int8_work *work, const chunk *a,                     \
-                                        const unpacked_chunk *b, tile_totals *totals) {            \
-    multiply_tile(sums_16_bits, 1, work, a, b, totals);                                            \
   }
 MICROKERNELS(nbits4_acc32, false)
 MICROKERNELS(nbits4_acc16, WORD_STEPS == 2)
 
-#ifdef LN_HAS_WIDE_TILES
-static LN_NOINLINE void nbits4_acc32_i8_4x16(const int8_work *work, const chunk *a,
-                                             const unpacked_chunk *b, tile_totals *totals) {
-  multiply_tile(false, 2, work, a, b, totals);
-}
-#endif
-
-// Rows [first, last) with one panel or two of the `most` from `panel` on. Returns how many. Between
-// many tiles, the next panels are fetched a little at a time, which memory can do beside
-// arithmetic.
-static size_t multiply_panels(const int8_work *work, size_t first, size_t last, size_t panel,
-                              size_t most, unpacked_chunk *unpacked) {
-  enum { MANY_TILES = 10 };
-  const ln_nbits_matrix *b = &work->matmul->b;
-  const bool sums_16_bits = WORD_STEPS == 2 && work->sums_16_bits;
-  void (*multiply)(const int8_work *, const chunk *, const unpacked_chunk *, tile_totals *) =
-      sums_16_bits ? nbits4_acc16_i8_4x8 : nbits4_acc32_i8_4x8;
-  size_t count = 1;
-#ifdef LN_HAS_WIDE_TILES
-  if (ln_probe_registers((last - first) * b->k) != LN_REGISTERS_USUAL && !sums_16_bits &&
-      most > 1) {
-    multiply = nbits4_acc32_i8_4x16;
-    count = 2;
-  }
-#endif
-  for (size_t p = 0; p < count; p++) unpack_panel(work, panel + p, unpacked + p * work->chunks);
-  const uint32_t *next = block_at(b, (panel + count) * b->blocks);
-  const uint32_t *end = block_at(b, (panel + ln_min(2 * count, most)) * b->blocks);
-  const size_t tiles = (last - first) / TILE_ROWS;
-  const size_t share = tiles >= MANY_TILES ? (size_t)(end - next) / tiles : 0;
-  for (size_t row = first; row < last; row += TILE_ROWS, next += share) {
-    ln_prefetch(next, share * sizeof *next);
-    tile_totals totals[2];
-    for (size_t p = 0; p < count; p++) {
-      LN_EACH (r, TILE_ROWS) f32x4_store_pair(totals[p][r], f32x4_splat(0), f32x4_splat(0));
-    }
-    multiply(work, first_chunk(work, row), unpacked, totals);
-    for (size_t p = 0; p < count; p++) {
-      for (size_t r = 0; r < TILE_ROWS; r++)
-        store_row(work->matmul, row + r, panel + p, totals[p][r]);
-    }
-  }
-  return count;
-}
-
 static void multiply_pairs(const void *context, size_t first_pair, size_t last_pair,
                            void *scratch) {
-  enum { CACHED_ROWS = 48 * TILE_ROWS };
   const int8_work *work = context;
   const ln_nbits_matmul *matmul = work->matmul;
   const bool sums_16_bits = WORD_STEPS == 2 && work->sums_16_bits;
   const size_t begin = 2 * first_pair, end = ln_min(2 * last_pair, ln_ceil_div(matmul->b.n, PANEL));
-  for (size_t first = 0; first < work->tiled_rows; first += CACHED_ROWS) {
-    size_t last = ln_min(first + CACHED_ROWS, work->tiled_rows);
-    for (size_t panel = begin; panel < end;)
-      panel += multiply_panels(work, first, last, panel, end - panel, scratch);
-    finish_tile(matmul, first, last, begin, end);
-  }
+  ln_nbits_multiply_tiles(work, begin, end, scratch);
   if (work->tiled_rows == matmul->m) return;
   void (*multiply)(const int8_work *, size_t, size_t, size_t) =
       sums_16_bits ? nbits4_acc16_i8_1x16 : nbits4_acc32_i8_1x16;
@@ -361,9 +212,8 @@ bool ln_nbits_multiply_int8(const ln_nbits_matmul *matmul) {
   ln_residual *items = in_digits ? ln_alloc(m * ln_residual_capacity(b->k), sizeof *items) : NULL;
   bool done = work.rows && (items || !in_digits) && prepare_rows(&work, items);
   done = done &&
-         ln_parallel_with_scratch(
-             ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k, multiply_pairs, &work,
-             work.tiled_rows ? ln_size_mul(work.chunks, 2 * sizeof(unpacked_chunk)) : 0);
+         ln_parallel_with_scratch(ln_ceil_div(b->n, (size_t)2 * PANEL), (uint64_t)(m + 1) * b->k,
+                                  multiply_pairs, &work, ln_nbits_tile_scratch(&work));
   ln_free(items);
   ln_free(work.rows);
   return done;
