@@ -95,8 +95,6 @@ LN_INLINE f32x4 f32x4_logistic_share(f32x4 numerator, f32x4 x) {
   return numerator / (f32x4_exp_coarse(x) + ln_k.one);
 }
 
-LN_INLINE f32x4 f32x4_sigmoid(f32x4 x) { return f32x4_logistic_share(ln_k.one, -x); }
-
 LN_INLINE f32x4 f32x4_tanh(f32x4 x) {
   f32x4 e = f32x4_expm1_nonpositive((f32x4)((i32x4)(x + x) | (i32x4)ln_k.sign));
   return f32x4_copy_sign(e / (e + ln_k.two), x);

@@ -43,7 +43,7 @@ static LN_NOINLINE void update_strip(strip_row *strip, size_t rows, const float 
   for (size_t i = 0; i < rows; i++, strip++, decay.data += decay.step) {
     const f32x4 weight = f32x4_splat(key[i]), kept = f32x4_splat(*decay.data);
     LN_OPAQUE(strip);
-    LN_EACH_PAIR(v, VECTORS) {
+    LN_EACH_PAIR (v, VECTORS) {
       f32x4_store_pair(*strip + v, f32x4_madd(held[v], weight, (*strip)[v] * kept),
                        f32x4_madd(held[v + 1], weight, (*strip)[v + 1] * kept));
     }
@@ -98,8 +98,10 @@ static void advance_strips(const void *context, size_t begin, size_t end, void *
     if (!job->past || bytes < sizeof *strip) memset(strip, 0, rows * sizeof *strip);
     if (job->past) {
       // Memory serves a head's state faster in order than strip by strip.
-      if (!column) ln_prefetch(floats_of(job->past) + head * size, size * sizeof(float));
-      if (!column) ln_prefetch(floats_of(job->state) + head * size, size * sizeof(float));
+      if (!column) {
+        ln_prefetch(floats_of(job->past) + head * size, size * sizeof(float));
+        ln_prefetch(floats_of(job->state) + head * size, size * sizeof(float));
+      }
       ln_copy_runs(strip, sizeof *strip, floats_of(job->past) + head * size + column, stride, rows,
                    bytes);
     }

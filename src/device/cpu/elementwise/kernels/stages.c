@@ -8,6 +8,19 @@
 #include "core/memory.h"
 #include "device/cpu/vector/math.h"
 
+// The first half of a sigmoid, swish or GELU gives two vectors, and the second half takes them.
+LN_INLINE f32x4 first_half(ln_stage_kind kind, f32x4 x, f32x4 alpha, f32x4 *second) {
+  if (kind == LN_STAGE_GELU) return f32x4_gelu_log_tail(x, (i32x4 *)second);
+  const f32x4 power = kind == LN_STAGE_SWISH ? x * -alpha : -x;
+  return f32x4_exp_reduce(f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest), second);
+}
+
+LN_INLINE f32x4 second_half(ln_stage_kind kind, f32x4 x, f32x4 first, f32x4 second) {
+  if (kind == LN_STAGE_GELU) return f32x4_gelu(x, first, (i32x4)second);
+  const f32x4 power = second * (f32x4_expm1_reduced(first) + ln_k.one);
+  return (kind == LN_STAGE_SWISH ? x : ln_k.one) / (power + ln_k.one);
+}
+
 // `y` is the operand, or alpha for a stage without one.
 LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
   const f32x4 zero = f32x4_splat(0);
@@ -16,12 +29,12 @@ LN_INLINE f32x4 evaluate(ln_stage_kind kind, f32x4 x, f32x4 y, f32x4 beta) {
     case LN_STAGE_CLAMP: return f32x4_clamp(x, y, beta);
     case LN_STAGE_HARD_SIGMOID: return f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
     case LN_STAGE_HARD_SWISH: return x * f32x4_clamp(f32x4_madd(x, y, beta), zero, ln_k.one);
-    case LN_STAGE_SIGMOID: return f32x4_sigmoid(x);
-    case LN_STAGE_SWISH: return f32x4_logistic_share(x, x * -y);
+    case LN_STAGE_SIGMOID:
+    case LN_STAGE_SWISH:
     case LN_STAGE_GELU: {
-      i32x4 counts;
-      const f32x4 log_tail = f32x4_gelu_log_tail(x, &counts);
-      return f32x4_gelu(x, log_tail, counts);
+      f32x4 second;
+      const f32x4 first = first_half(kind, x, y, &second);
+      return second_half(kind, x, first, second);
     }
     case LN_STAGE_TANH: return f32x4_tanh(x);
     case LN_STAGE_GELU_TANH: return f32x4_gelu_tanh(x);
@@ -67,25 +80,13 @@ LN_INLINE size_t sweep_pairs(ln_stage_kind kind, const size_t VECTORS, const flo
       const f32x4 operand = Y_VARIES ? f32x4_load(operands + 4 * v) : fixed;
       results[v] = evaluate(kind, f32x4_load(from + 4 * v), operand, beta);
     }
-    LN_EACH_PAIR(v, VECTORS) f32x4_store_pair(to + 4 * v, results[v], results[v + 1]);
+    LN_EACH_PAIR (v, VECTORS) f32x4_store_pair(to + 4 * v, results[v], results[v + 1]);
   }
   return whole;
 }
 
-// The first half of a sigmoid, swish or GELU gives two vectors, and the second half takes them.
-LN_INLINE f32x4 first_half(ln_stage_kind kind, f32x4 x, f32x4 alpha, f32x4 *second) {
-  if (kind == LN_STAGE_GELU) return f32x4_gelu_log_tail(x, (i32x4 *)second);
-  const f32x4 power = kind == LN_STAGE_SWISH ? x * -alpha : -x;
-  return f32x4_exp_reduce(f32x4_clamp(power, ln_k.exp_lowest, ln_k.exp_highest), second);
-}
-
-LN_INLINE f32x4 second_half(ln_stage_kind kind, f32x4 x, f32x4 first, f32x4 second) {
-  if (kind == LN_STAGE_GELU) return f32x4_gelu(x, first, (i32x4)second);
-  const f32x4 power = second * (f32x4_expm1_reduced(first) + ln_k.one);
-  return (kind == LN_STAGE_SWISH ? x : ln_k.one) / (power + ln_k.one);
-}
-
-// As one chain, those are so long that the CPU cannot hold enough of them at once to stay busy.
+// As one chain, the two halves are so long that the CPU cannot hold enough of them at once to stay
+// busy.
 LN_INLINE size_t sweep_in_halves(ln_stage_kind kind, const float *x, f32x4 alpha, float *out,
                                  size_t columns) {
   enum { BLOCK = 512 };
